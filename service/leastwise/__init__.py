@@ -1,0 +1,1 @@
+"""Leastwise: a trustworthy regression model from a table in one call."""

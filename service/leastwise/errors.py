@@ -1,0 +1,99 @@
+"""What can go wrong, and what is worth telling, in the user's terms."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+Location = Sequence[str | int]
+
+
+class Note(BaseModel):
+    """Something that was decided for the caller, or that limits the answer."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    code: str
+    message: str
+
+
+class LeastwiseError(Exception):
+    """`detail` gives the cause and the fix in a sentence; `code` is stable."""
+
+    code: ClassVar[str]
+
+    def __init__(
+        self,
+        detail: str,
+        *,
+        columns: Sequence[str] = (),
+        errors: Sequence[tuple[Location, str]] = (),
+    ) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.columns = list(columns)
+        self.errors = list(errors)
+
+
+class InvalidRequest(LeastwiseError):
+    code = "invalid_request"
+
+
+class InvalidData(LeastwiseError):
+    code = "invalid_data"
+
+
+class SingularMatrix(LeastwiseError):
+    code = "singular_matrix"
+
+
+class LimitExceeded(LeastwiseError):
+    code = "limit_exceeded"
+
+
+class BodyTooLarge(LeastwiseError):
+    code = "body_too_large"
+
+
+class UnsupportedMediaType(LeastwiseError):
+    code = "unsupported_media_type"
+
+
+class Busy(LeastwiseError):
+    code = "busy"
+
+
+class NotFound(LeastwiseError):
+    code = "not_found"
+
+
+class ModelNotFound(LeastwiseError):
+    code = "model_not_found"
+
+
+class ModelInUse(LeastwiseError):
+    code = "model_in_use"
+
+
+class RegistryFull(LeastwiseError):
+    code = "registry_full"
+
+
+class StoreUnavailable(LeastwiseError):
+    code = "store_unavailable"
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """A user's name or cell for a message, cut short so that errors never echo bulk input."""
+    shown = str(text)
+    return repr(shown if len(shown) <= limit else shown[:limit] + "…")
+
+
+def listed(items: Sequence[object], limit: int = 8) -> str:
+    """The first few names (quoted) or numbers, and how many more there are."""
+    shown = ", ".join(quoted(i) if isinstance(i, str) else str(i) for i in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
