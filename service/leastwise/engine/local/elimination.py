@@ -1,0 +1,159 @@
+"""Least squares with weights any number of orders apart, for a batch of problems.
+
+The method is that of Peters and Wilkinson (1970), "The least squares problem and
+pseudo-inverses". Gaussian elimination, pivoting on the weighted entries, gives A = C·U. Weighted
+and scaled, C is a unit trapezoid with no entry above 1, so its normal equations are harmless.
+
+Heavy rows that depend on each other leave rounding noise where elimination should leave zeros,
+and that noise would outweigh the light rows. As in Hough and Vavasis (1997), "Complete orthogonal
+decomposition for weighted least squares", it is set to zero. Here noise means "within the
+entry's own error bound", which no choice of units can change.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise import work
+from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
+
+ROUNDOFF = 16 * EPSILON
+COARSEST_INPUT = 1e-9  # a difference between stored numbers is trusted to at least this
+GROWTH = 32.0  # how far a pivot may fall short of the largest entry in its row
+SEARCHES = 4
+HEAVY = 32.0  # in a row whose root weight is under this many times the pivot's, noise is harmless
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Each array is problems × targets."""
+
+    estimates: Floats  # NaN where the rows do not determine one
+    unsettled: Floats  # the last refinement's change, beyond what rounding explains
+    lost: Floats  # a bound on what the rows that were left out would change
+
+
+def solve(
+    table: Floats, roots: Floats, targets: Floats, rounding: Floats, extent: Floats, rest: Floats
+) -> Solution:
+    """Estimate targets·b, where b minimises ‖roots·(y − A·b)‖. The first axis is the problem.
+
+    `table` is the columns of A, then y. `rounding` is the error with which each column was
+    stored. Rows that were left out lie within `extent`, and have a total weight of `rest`².
+    """
+    count = roots.shape[1]
+    factors = _Factors(table[:, :-1], roots, targets, rounding)
+    lower, wanted, basis = np.split(factors.lower, [count, count + targets.shape[1]], axis=2)
+
+    # Each normal equation is divided by its pivot's weight, in an order that cannot overflow.
+    pivots = factors.pivots[..., None]
+    weighted = lower * roots[:, None]
+    weighted /= pivots
+    weighted *= roots[:, None]
+    weighted /= pivots
+    normal = weighted @ lower.mT + np.isinf(pivots) * np.eye(table.shape[1] - 1)
+    inverse = _inverses(normal)
+    solution = step = np.zeros(normal.shape[:2])
+    for _ in range(3):
+        step = np.matvec(inverse, np.matvec(weighted, table[:, -1] - np.vecmat(solution, lower)))
+        solution = solution + step
+
+    # The bound on left-out rows is that of the fast path, in the coordinates of C.
+    reach = np.matvec(np.abs(basis), extent[:, :-1]) * (rest[:, None] / factors.pivots) ** 2
+    residual = extent[:, -1] + np.vecdot(np.abs(np.vecmat(solution, basis)), extent[:, :-1])
+    return Solution(
+        np.where(factors.determined, np.vecmat(solution, wanted), np.nan),
+        np.vecmat(np.abs(step) - 1e-10 * np.abs(solution), np.abs(wanted)),
+        np.matvec(np.abs(wanted.mT @ inverse), reach) * residual[:, None],
+    )
+
+
+def _inverses(matrices: Floats) -> Floats:
+    """NaN for a singular matrix, which takes an overflow to make."""
+    try:
+        return np.linalg.inv(matrices).astype(np.float64, copy=False)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return np.full_like(matrices, np.nan)
+        return np.concatenate([_inverses(matrix[None]) for matrix in matrices])
+
+
+class _Factors:
+    """A = C·U in Crout's order, with threshold rook pivoting (Higham 2002, chapter 9).
+
+    The targets and an identity matrix ride along as rows of no weight. The first come out in the
+    coordinates of C; the second as the columns v of U⁻¹, so that a column of C is A·v.
+
+    The pivot rows B·U are reproduced to within E = ε|B||U| plus their own rounding (Higham,
+    theorem 9.3). A row c·U that depends on them therefore leaves at most |c||B⁻¹|E|v| in the next
+    column, where exact arithmetic would leave 0.
+    """
+
+    def __init__(self, columns: Floats, roots: Floats, targets: Floats, rounding: Floats) -> None:
+        problems, terms, self.count = columns.shape
+        identity = np.broadcast_to(np.eye(terms), (problems, terms, terms))
+        self.columns = np.concatenate([columns, targets.mT, identity], axis=2)
+        self.roots, self.rounding = roots, rounding
+        self.each = np.arange(problems)
+        self.open = np.ones((problems, terms), bool)
+        self.lower = np.empty_like(self.columns)  # Cᵀ
+        self.sizes = np.empty_like(self.columns)  # |Cᵀ|
+        self.upper, self.upper_sizes, self.inverse, self.errors, self.noise = np.zeros(
+            (5, problems, terms, terms)
+        )  # U, |U|, B⁻¹, E, |B⁻¹|E
+        self.pivots = np.empty((problems, terms))  # weighted; infinite where a column has none
+        self.determined: Mask = np.ones(targets.shape[:2], bool)
+        for step in range(terms):
+            work.checkpoint()
+            self._eliminate(step)
+
+    def _eliminate(self, step: int) -> None:
+        each, count = self.each, self.count
+        column = self.open.argmax(axis=1)
+        for search in range(SEARCHES):
+            entries, real = self._column(step, column)
+            weighted = np.abs(entries[:, :count])
+            weighted *= self.roots
+            weighted *= real[:, :count]
+            row = weighted.argmax(axis=1)
+            found = weighted[each, row] != 0
+            pivot = np.where(found, entries[each, row], np.inf)
+            known = self.lower[each, :step, row]
+            across = self.columns[each, :, row] - np.vecmat(known, self.upper[:, :step])
+            across *= self.open / pivot[:, None]
+            poor = np.abs(across).max(axis=1) > GROWTH
+            if search == SEARCHES - 1 or not poor.any():
+                break
+            column = np.where(poor, np.abs(across).argmax(axis=1), column)
+
+        root = self.roots[each, row]
+        entries[:, :count] *= real[:, :count] | (self.roots <= HEAVY * root[:, None])
+        if not found.all():
+            self.determined &= found[:, None] | ~real[:, count : count + self.determined.shape[1]]
+            entries[~found] = 0
+        self.open[each, column] = False
+        self.pivots[:, step] = np.abs(pivot) * np.where(found, root, 1)
+        self.lower[:, step], self.upper[:, step] = entries, across
+        np.abs(entries, out=self.sizes[:, step])
+        np.abs(across, out=self.upper_sizes[:, step])
+        self._bound_noise(step, row, pivot)
+
+    def _column(self, step: int, column: Indices) -> tuple[Floats, Mask]:
+        """What is left of a column after `step` eliminations, and which entries are not noise."""
+        entries = self.columns[self.each, column]
+        entries -= (self.upper[self.each, None, :step, column] @ self.lower[:, :step])[:, 0]
+        errors = np.matvec(self.noise[:, :step], np.abs(entries[:, -self.open.shape[1] :]))
+        noise = (errors[:, None] @ self.sizes[:, :step])[:, 0]
+        return entries, ~(np.abs(entries) <= noise)
+
+    def _bound_noise(self, step: int, row: Indices, pivot: Floats) -> None:
+        done = step + 1
+        known = self.lower[self.each, :done, row]
+        stored = np.minimum(self.rounding, COARSEST_INPUT * np.abs(self.columns[self.each, :, row]))
+        self.errors[:, step] = ROUNDOFF * np.vecmat(np.abs(known), self.upper_sizes[:, :done])
+        self.errors[:, step] += stored
+        line = -np.vecmat(known[:, :step], self.inverse[:, :step, :done])
+        line[:, step] = 1
+        line /= pivot[:, None]
+        self.inverse[:, step, :done] = line
+        self.noise[:, step] = np.vecmat(np.abs(line), self.errors[:, :done])

@@ -1,0 +1,168 @@
+"""The local model: queries go to the fast path, and those it cannot vouch for to the stable one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from leastwise import work
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.local.fast import REACH, fast_fits
+from leastwise.engine.local.rows import Queries, Rows
+from leastwise.engine.local.stable import LIVE_REACH, stable_fits
+
+# What the error bounds may reach, relative to the value. Actual errors are well below them.
+TOLERANCE = 2e-10
+TUNING_TOLERANCE = 1e-6
+
+TARGET_CELLS = 1 << 22  # queries are taken in runs whose targets hold this many numbers
+
+
+@dataclass(frozen=True)
+class LocalFits:
+    """NaN marks a number that the rows near its query do not determine."""
+
+    values: Floats
+    coefficients: Floats | None  # queries × (the intercept, then each column of x)
+
+
+class LocalRegression:
+    """At each query q, least squares with weights·exp(−‖metric·(x − q)‖² / 2k²).
+
+    The regressors are the columns `terms`, and a constant if `intercept`. A row counts if its
+    weight, relative to the heaviest, has a square root that float64 can hold. The arrays are read
+    on first use, and must not change.
+    """
+
+    def __init__(
+        self,
+        x: Floats,
+        y: Floats,
+        weights: Floats | None,
+        *,
+        metric: Floats,
+        terms: Indices,
+        intercept: bool,
+    ) -> None:
+        self._x, self._y, self._weights, self._metric = x, y, weights, metric
+        self._terms = np.asarray(terms, np.intp)
+        # A constant column does an intercept's work, and so allows centring too.
+        self._bias = None if intercept else _constant_column(x, self._terms)
+        if self._bias is not None:
+            self._terms = self._terms[self._terms != self._bias]
+        self._constant = intercept or self._bias is not None
+        self._width = self._constant + len(self._terms)
+
+    def fit(self, queries: Floats, k: float, *, coefficients: bool = False) -> LocalFits:
+        functions = 1 + coefficients * self._width
+        columns = 1 + coefficients * (1 + self._x.shape[1])
+        with (
+            work.borrowed(8 * len(queries) * (functions + columns), "Local regression"),
+            np.errstate(all="ignore"),  # overflow ends as NaN, which no error bound lets pass
+        ):
+            found = np.zeros((len(queries), functions))
+            for run in self._runs(len(queries), functions):
+                asked = self._ask(queries[run], coefficients)
+                estimates = fast_fits(self._rows, asked, np.array([k], float), TOLERANCE)[0]
+                if len(stiff := np.flatnonzero(np.isnan(estimates[:, 0]))):
+                    estimates[stiff] = stable_fits(self._rows, asked[stiff], k, TOLERANCE)
+                found[run] = self._in_data_units(estimates)
+            return LocalFits(
+                found[:, 0].copy(), self._spread(found[:, 1:]) if coefficients else None
+            )
+
+    def predict_each(
+        self, queries: Floats, ks: Floats, *, max_stiff_operations: float = inf
+    ) -> Floats:
+        """The values to about six digits, as queries × ks.
+
+        Where one k's stiff queries would take over `max_stiff_operations`, they are left NaN.
+        """
+        ks = np.asarray(ks, float)
+        with (
+            work.borrowed(24 * len(queries) * len(ks), "Tuning k"),
+            np.errstate(all="ignore"),
+        ):
+            values = np.zeros((len(queries), len(ks)))
+            runs = self._runs(len(queries), 1)
+            for run in runs:
+                asked = self._ask(queries[run], False)
+                for group in self._groups(ks):
+                    estimates = fast_fits(self._rows, asked, ks[group], TUNING_TOLERANCE)
+                    values[run, group] = estimates[..., 0].T
+            for line, k in zip(values.T, ks, strict=True):
+                stiff = np.flatnonzero(np.isnan(line))
+                if len(stiff) and self._stiff_operations(len(stiff), k) <= max_stiff_operations:
+                    for run in self._runs(len(stiff), 1):
+                        asked = self._ask(queries[stiff[run]], False)
+                        line[stiff[run]] = stable_fits(self._rows, asked, k, TUNING_TOLERANCE)[:, 0]
+            return self._in_data_units(values[..., None])[..., 0] if runs else values
+
+    def operations(self, n_queries: int, k: float) -> float:
+        """Roughly the floating-point operations of `fit`, if few of the queries are stiff."""
+        with np.errstate(all="ignore"):
+            rows = self._rows
+            near = rows.count * rows.share(REACH * k)
+        pair = (self._width + 2) ** 2 + 2 * len(rows.points) + 30
+        return float(n_queries * (near * pair + 3 * self._width**3 + 2_000))
+
+    def _stiff_operations(self, n_queries: int, k: float) -> float:
+        """Weighing every row in reach, and eliminating on a few hundred of them."""
+        rows = self._rows
+        near = rows.count * rows.share(LIVE_REACH * k)
+        kept = min(near, 300 + 4 * self._width) + 2 * self._width
+        return n_queries * (
+            near * (30 * len(rows.points) + 100) + 30 * kept * (self._width + 4) ** 2
+        )
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return Rows(self._x, self._y, self._weights, self._metric, self._terms, self._constant)
+
+    def _runs(self, count: int, functions: int) -> list[slice]:
+        """None if there are no regressors: every value is then 0."""
+        if not self._width:
+            return []
+        size = max(1, TARGET_CELLS // (functions * self._width + self._x.shape[1]))
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def _groups(self, ks: Floats) -> list[Indices]:
+        """Wide kernels share one pass over the rows. A narrow one does better by skipping most."""
+        rows = self._rows
+        narrow = np.array([rows.count > 10_000 and rows.share(REACH * k) < 0.25 for k in ks], bool)
+        groups = [np.flatnonzero(~narrow), *np.flatnonzero(narrow)[:, None]]
+        return [group for group in groups if len(group)]
+
+    def _ask(self, queries: Floats, coefficients: bool) -> Queries:
+        rows = self._rows
+        targets = np.empty((len(queries), 1 + coefficients * self._width, self._width))
+        targets[:, 0, 0] = 1 if self._bias is None else queries[:, self._bias] / self._level()
+        targets[:, 0, int(self._constant) :] = queries[:, self._terms]
+        targets[:, 0] /= rows.units[:-1]
+        if coefficients:
+            targets[:, 1:] = np.eye(self._width)
+        return Queries(queries[:, rows.coordinates], targets)
+
+    def _level(self) -> float:
+        return float(self._x[0, self._bias])
+
+    def _in_data_units(self, estimates: Floats) -> Floats:
+        units = self._rows.units
+        estimates = estimates * (units[-1] / np.append(1, units[: estimates.shape[-1] - 1]))
+        return np.where(np.isfinite(estimates), estimates, np.nan)
+
+    def _spread(self, found: Floats) -> Floats:
+        """From one coefficient for each regressor to one for the intercept and each column."""
+        coefficients = np.zeros((len(found), 1 + self._x.shape[1]))
+        coefficients[:, 1 + self._terms] = found[:, int(self._constant) :]
+        if self._bias is not None:
+            coefficients[:, 1 + self._bias] = found[:, 0] / self._level()
+        elif self._constant:
+            coefficients[:, 0] = found[:, 0]
+        return coefficients
+
+
+def _constant_column(x: Floats, terms: Indices) -> int | None:
+    likely = terms[(x[0, terms] == x[-1, terms]) & (x[0, terms] != 0)]
+    return next((int(j) for j in likely if (x[:, j] == x[0, j]).all()), None)

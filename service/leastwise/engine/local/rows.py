@@ -1,0 +1,139 @@
+"""The training rows, laid out for local fits, and the queries that are put to them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
+
+SAMPLE = 256
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Where each local fit is made, and the linear functions of its coefficients to report."""
+
+    points: Floats  # queries × coordinates
+    targets: Floats  # queries × functions × terms; the first function is the fitted value
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, chosen: Indices | slice) -> "Queries":
+        return Queries(self.points[chosen], self.targets[chosen])
+
+    def targets_about(self, centre: Floats) -> tuple[Floats, Floats]:
+        """The targets once `centre` (terms, then y) is the origin, and what to add back."""
+        constant = self.targets[..., 0]
+        moved = self.targets - constant[..., None] * centre[..., None, :-1]
+        return moved, constant * centre[..., -1:]
+
+
+class Rows:
+    """One array row for each variable, sorted along the coordinate that spreads the widest.
+
+    `points` are the coordinates of the distance, as given. `table` is the constant if there is
+    one, the other terms, and y, each divided by its entry of `units`: a power of two near its
+    typical spread, so that nothing is rounded.
+    """
+
+    def __init__(
+        self,
+        x: Floats,
+        y: Floats,
+        weights: Floats | None,
+        metric: Floats,
+        terms: Indices,
+        constant: bool,
+    ) -> None:
+        self.count = len(y)
+        self.constant = constant
+        self.terms = constant + len(terms)
+        # With no distance at all, one coordinate of metric 0 spares every caller a special case.
+        self.coordinates = np.flatnonzero(metric) if metric.any() else np.zeros(1, np.intp)
+        self.metric = np.abs(metric[self.coordinates])
+        stride = -(-self.count // SAMPLE)
+        sample = np.sort(x[::stride, self.coordinates], axis=0)
+        tenth = len(sample) // 10
+        self.axis = int(np.argmax((sample[-1 - tenth] - sample[tenth]) * self.metric))
+        order = np.argsort(x[:, self.coordinates[self.axis]])
+
+        self.points = np.empty((len(self.coordinates), self.count))
+        self.table = np.ones((self.terms + 1, self.count))
+        for line, column in zip(self.points, self.coordinates, strict=True):
+            line[:] = x[:, column][order]
+        for line, column in zip(self.table[int(constant) : -1], terms, strict=True):
+            line[:] = x[:, column][order]
+        self.table[-1] = y[order]
+        self.log_weights = None
+        if weights is not None:
+            self.log_weights = np.log(weights[order]) - np.log(weights.max())
+
+        sample = np.sort(self.table[:, ::stride], axis=1)
+        middle = self.origin(sample[:, sample.shape[1] // 2])
+        low, high = self.table.min(axis=1), self.table.max(axis=1)
+        self.units = _typical(np.abs(sample - middle[:, None]), np.maximum(high, -low))
+        self.table /= self.units[:, None]
+        self.low, self.high = low / self.units, high / self.units
+        self.middle_y = middle[-1] / self.units[-1]
+
+    def origin(self, row: Floats) -> Floats:
+        """The point to centre on, given a row of the table. Only a constant can absorb a shift."""
+        centre = row * self.constant
+        centre[..., 0] = 0
+        return centre
+
+    def extent(self, centre: Floats) -> Floats:
+        """How far any row lies from `centre`, in each variable of the table."""
+        extent: Floats = np.maximum(self.high - centre, centre - self.low)
+        return extent
+
+    def magnitude(self, estimates: Floats, queries: Queries) -> Floats:
+        """What an error is measured against: not an offset in y, nor a chance value near zero."""
+        offset = queries.targets[..., 0] * self.middle_y
+        size: Floats = np.minimum(np.abs(estimates), np.abs(estimates - offset))
+        return size + 0.01
+
+    def window(self, points: Floats, radius: Floats | float) -> slice:
+        """The rows that lie within `radius` of one of the points, along the sorted coordinate."""
+        along, reach = points[:, self.axis], radius / self.metric[self.axis]
+        line = self.points[self.axis]
+        start = line.searchsorted((along - reach).min())
+        return slice(int(start), int(line.searchsorted((along + reach).max(), "right")))
+
+    def share(self, radius: float) -> float:
+        """The part of the rows in the window of a typical row."""
+        line, reach = self.points[self.axis], radius / self.metric[self.axis]
+        along = line[:: -(-self.count // 32)]
+        counts = line.searchsorted(along + reach, "right") - line.searchsorted(along - reach)
+        return float(counts.mean()) / self.count
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """The relative error with which each term was stored. Whole numbers have none."""
+        whole: Mask = np.array(
+            [
+                not np.modf(line * unit)[0].any() and np.abs(line).max() * unit <= 2**53
+                for line, unit in zip(self.table[:-1], self.units[:-1], strict=True)
+            ]
+        )
+        return np.where(whole, 0.0, EPSILON)
+
+    @cached_property
+    def narrowest(self) -> float:
+        """A k so far below any gap between rows that a smaller one gives the same weights."""
+        sizes = np.array(
+            [np.abs(line).min(where=line != 0, initial=np.inf) for line in self.points]
+        )
+        smallest = float((sizes * self.metric).min())
+        return 1e-30 * smallest if smallest < np.inf else 0.0
+
+
+def _typical(deviations: Floats, fallback: Floats) -> Floats:
+    """For each line, a power of two near the median of its non-zero entries."""
+    zeros = (deviations == 0).sum(axis=1)
+    middle = (zeros + deviations.shape[1] - 1) // 2
+    middle = np.minimum(np.maximum(middle, zeros), deviations.shape[1] - 1)
+    median = np.sort(deviations, axis=1)[np.arange(len(middle)), middle]
+    return np.ldexp(0.5, np.frexp(np.where(median > 0, median, fallback))[1])
