@@ -1,0 +1,92 @@
+"""Dates written as text, counted in days since 1970-01-01."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+SECONDS_A_DAY = 86_400
+
+# Whatever separates the parts of a date is read as one space.
+FORMATS = (
+    "%Y %m %d",
+    "%Y %m",
+    "%y %m %d",
+    *(
+        f"{order} {year}"
+        for month in ("%m", "%b", "%B")
+        for order in (f"%d {month}", f"{month} %d")
+        for year in ("%Y", "%y")
+    ),
+    "%b %Y",
+    "%B %Y",
+)
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_TIME = r"(?:,? |T)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
+_SHAPE = re.compile(
+    rf"""(?: \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}
+           | (?:19|20)\d\d[-/](?:0\d|1[0-2])
+           | \d\d?\.?[-/\ ]{_MONTH}[-/,\ ]+\d{{2,4}} | {_MONTH}\ (?:\d\d?,?\ )?\d{{4}}
+         ) (?:,?[T\ ]\d\d?:\d\d.{{0,24}})?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_TIME_AT_END = re.compile(_TIME + "$", re.IGNORECASE)
+_SEPARATORS = re.compile(r"[-/.,\s]+")
+
+
+def check_format(date_format: str) -> str:
+    try:
+        example = datetime(2001, 2, 3, tzinfo=UTC).strftime(date_format)
+        if datetime.strptime(example, date_format).year == 2001 and not example.isdigit():
+            return date_format
+    except (ValueError, re.error):
+        pass
+    raise ValueError("use strftime codes with a year and separators, such as %d/%m/%Y")
+
+
+def looks_like_date(text: str, date_format: str | None = None) -> bool:
+    return bool(_SHAPE.fullmatch(text) or (date_format and readings(text, [date_format])))
+
+
+def _days(moment: datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_A_DAY
+
+
+def _read(text: str, date_format: str) -> float | None:
+    with suppress(ValueError):
+        return _days(datetime.strptime(text, date_format))
+    seconds = 0.0
+    if time := _TIME_AT_END.search(text):
+        hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
+        seconds = 3600 * hour + 60 * int(time[2]) + float(time[3] or 0)
+        text = text[: time.start()]
+    with suppress(ValueError):
+        day = datetime.strptime(_SEPARATORS.sub(" ", text), _SEPARATORS.sub(" ", date_format))
+        return (_days(day) * SECONDS_A_DAY + seconds) / SECONDS_A_DAY
+    return None
+
+
+def _iso(text: str) -> float | None:
+    try:
+        return _days(datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        return None
+
+
+def readings(text: str, formats: Sequence[str]) -> set[float]:
+    """Every day that `text` can mean. ISO 8601 is understood unless a format says otherwise."""
+    if (day := _iso(text)) is not None and not formats[0].startswith("%Y-%d"):
+        return {day}
+    return {day for form in formats if (day := _read(text, form)) is not None}
+
+
+def fitting_formats(texts: Iterable[str]) -> set[str]:
+    """The formats that read all of these. A cell that is no date at all has no say."""
+    formats = set(FORMATS)
+    for text in texts:
+        if _iso(text) is None:
+            fitting = {form for form in formats if _read(text, form) is not None}
+            if fitting or readings(text, FORMATS):
+                formats = fitting
+    return formats

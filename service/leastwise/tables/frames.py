@@ -1,0 +1,97 @@
+"""From polars frames to blocks and tables."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from leastwise.batches import Batches
+from leastwise.engine.arrays import Floats
+from leastwise.errors import InvalidData, LimitExceeded, quoted
+from leastwise.tables.block import Block, Text
+from leastwise.tables.dates import SECONDS_A_DAY
+from leastwise.tables.names import column_names
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.table import Table, text_mark
+from leastwise.work import MIB, checkpoint, limits
+
+Schema = Mapping[str, pl.DataType]
+
+_TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Time)
+_DATES = (pl.Date, pl.Datetime)
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, _TEXT)
+
+
+def is_readable(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or isinstance(dtype, (*_TEXT, *_DATES, pl.Duration, pl.Null))
+
+
+def to_text(series: pl.Series) -> Text:
+    checkpoint()
+    series = series.cast(pl.String)
+    if len(series) < 500:  # polars takes longer than this to get going
+        return Text.of(series.to_list())
+    values = series.unique().drop_nulls()
+    codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1)
+    return Text(values.to_list(), codes.to_numpy())
+
+
+def _as_numbers(series: pl.Series) -> pl.Series:
+    dtype = series.dtype
+    if isinstance(dtype, pl.Date):
+        return series.to_physical().cast(pl.Float64)
+    if isinstance(dtype, pl.Datetime | pl.Duration):
+        ticks = {"ms": 1e3, "us": 1e6, "ns": 1e9}[dtype.time_unit]
+        days = series.to_physical().cast(pl.Float64).to_numpy() / ticks / SECONDS_A_DAY
+        return pl.Series(series.name, days)
+    if isinstance(dtype, pl.Decimal):
+        series = series.cast(pl.String)  # parsing rounds correctly, and dividing does not
+    elif not dtype.is_numeric():
+        return pl.Series(series.name, np.full(len(series), np.nan))
+    return series.cast(pl.Float64)
+
+
+def to_block(frame: pl.DataFrame) -> Block:
+    others = [(c, dtype) for c, dtype in enumerate(frame.dtypes) if type(dtype) is not pl.Float64]
+    texts = {c: to_text(frame.to_series(c)) for c, dtype in others if is_text(dtype)}
+    if others:
+        columns = frame.get_columns()
+        for column, _ in others:
+            columns[column] = _as_numbers(columns[column])
+        frame = pl.DataFrame(columns)
+    numbers: Floats = frame.to_numpy(writable=True)
+    return Block(numbers, texts)
+
+
+def check_unpacked(size: int) -> None:
+    if size > limits().max_unpacked_bytes:
+        raise LimitExceeded(
+            f"The file unpacks to about {size / MIB:,.0f} MiB, and the limit is "
+            f"{limits().max_unpacked_bytes / MIB:,.0f} MiB (LEASTWISE_MAX_UNPACKED_BYTES). "
+            "Send fewer rows or columns."
+        )
+
+
+def typed_table(
+    schema: Schema, blocks: Batches[Block], sizes: list[int], streamed: bool, options: ReadOptions
+) -> Table:
+    """A table whose file says what each column is."""
+    if not schema:
+        raise InvalidData("The file has no columns.")
+    names, blank = column_names(list(schema))
+    table = Table("file", blocks, sizes, len(names), names, blank, streamed)
+    dtypes = list(schema.values())
+    table.dates = frozenset(c for c, dtype in enumerate(dtypes) if isinstance(dtype, _DATES))
+    table.unreadable = {
+        column: f"Column {quoted(names[column])} is of type {dtype.base_type()}"
+        for column, dtype in enumerate(dtypes)
+        if not is_readable(dtype)
+    }
+    if options.decimal:
+        table.decimal = options.decimal
+    elif sizes and any(map(is_text, dtypes)):
+        table.decimal = next(Batches(blocks.loaders[:1], blocks.runner).map(text_mark))
+    return table

@@ -1,0 +1,114 @@
+"""Learning an encoding from the training table."""
+
+import math
+from collections import Counter
+from functools import partial
+
+from leastwise.batches import Batches
+from leastwise.errors import InvalidData, LimitExceeded, listed, quoted
+from leastwise.tables.block import Reading, settle
+from leastwise.tables.encoded import Encoded, encode, table_rows
+from leastwise.tables.encoding import Encoding
+from leastwise.tables.names import repeated
+from leastwise.tables.options import Roles, TableOptions
+from leastwise.tables.rows import Rows, role_values
+from leastwise.tables.selection import choose, resolve
+from leastwise.tables.spelling import fold, parse_number
+from leastwise.tables.table import Table
+from leastwise.tables.terms import Terms
+from leastwise.tables.totals import check_totals
+from leastwise.work import limits
+
+
+def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, Encoded]:
+    table.require_rows()
+    given = roles.given()
+    request = resolve(table, options, given)
+    arrays = role_values(table, given | {"target": None})
+    used = frozenset([*request.candidates, *request.roles.values()])
+    table.require_readable(used)
+    decimal = options.decimal or table.decimal
+    reading = Reading(decimal, options.na or ())
+    blocks = table.derive(table.blocks, partial(settle, columns=used, reading=reading))
+    plan, notes = choose(table, blocks, request, options)
+
+    rows, sizes = table_rows(table, blocks, plan, arrays)
+    features = [plan.names[column] for column in plan.features]
+    levels = _levels(rows, features) if plan.categories else {}
+    terms = Terms(features, levels, options.degree, options.interactions)
+    terms.check_count()
+    if table.streamed:
+        rows, sizes = table_rows(table, blocks, plan, arrays, max(1, terms.count))
+    encoded = encode(table, rows, sizes, terms, notes, target=True, unseen="null")
+    _check_terms(terms)
+    if table.form == "file":
+        encoded.notes += check_totals(table, encoded)
+
+    layout = list(plan.names[: max(table.width - table.padding, max(plan.features) + 1)])
+    encoding = Encoding(
+        target=request.target,
+        features=features,
+        levels=levels,
+        dates={plan.names[column]: form for column, form in plan.dates.items()},
+        degree=options.degree,
+        interactions=options.interactions,
+        weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
+        layout=None if table.form == "json" or layout == features else layout,
+        delimiter=table.delimiter,
+        decimal=decimal if decimal in (".", ",") else None,
+        na=options.na or [],
+    )
+    return encoding, encoded
+
+
+def _check_terms(terms: Terms) -> None:
+    if not terms.count:
+        raise InvalidData(
+            f"In the rows that can be used, {listed(terms.features)} never varies, so there is "
+            "nothing to predict from. Add rows or features.",
+            columns=terms.features[:20],
+        )
+    if twice := repeated(terms.names):
+        raise InvalidData(
+            f"Two terms would both be named {listed(twice)}. Rename the column that has ^, : or = "
+            "in its name, or leave it out with `exclude`.",
+            columns=twice[:20],
+        )
+
+
+def _levels(rows: Batches[Rows], features: list[str]) -> dict[str, list[str]]:
+    """The levels of each category in the rows that the fit uses."""
+    spellings: dict[int, Counter[str]] = {}
+    for counts in rows.map(_count_labels):
+        for place, own in counts.items():
+            spellings.setdefault(place, Counter()).update(own)
+            if len(spellings[place]) > limits().max_terms:
+                raise LimitExceeded(
+                    f"{quoted(features[place])} has more levels than a model may have terms, "
+                    f"{limits().max_terms:,} (LEASTWISE_MAX_TERMS). Leave it out, or merge levels.",
+                    columns=[features[place]],
+                )
+    # With no usable row there is no level either; a stand-in lets the rows be counted and refused.
+    return {features[place]: _sorted_levels(own) or [""] for place, own in spellings.items()}
+
+
+def _count_labels(rows: Rows) -> dict[int, dict[str, int]]:
+    unused = rows.unused()
+    counts = {}
+    for place, text in rows.labels.items():
+        pairs = zip(text.values, text.counts(unused).tolist(), strict=True)
+        counts[place] = {value: count for value, count in pairs if count}
+    return counts
+
+
+def _sorted_levels(spellings: Counter[str]) -> list[str]:
+    """Each level in its commonest spelling: numbers by value, then words whatever their case."""
+    levels: dict[str, str] = {}
+    for spelling in sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling)):
+        levels.setdefault(fold(spelling), spelling)
+
+    def order(folded: str) -> tuple[float, str]:
+        number = parse_number(folded, "point?")
+        return math.inf if number is None else number, folded
+
+    return [levels[folded] for folded in sorted(levels, key=order)]

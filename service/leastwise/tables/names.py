@@ -1,0 +1,92 @@
+"""Column names: making them, and finding the one that a caller means."""
+
+import difflib
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.tables.spelling import fold, tidy
+from leastwise.work import limits
+
+
+def positional(width: int) -> list[str]:
+    return [f"x{index}" for index in range(width)]
+
+
+def repeated(names: Sequence[str]) -> list[str]:
+    if len(set(names)) == len(names):
+        return []
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def check_width(width: int) -> None:
+    """Refuse a table that is far wider than any model, before a column of it is built."""
+    if width > 2 * limits().max_terms:
+        raise LimitExceeded(
+            f"The table has {width:,} columns, and a model may have {limits().max_terms:,} terms "
+            "(LEASTWISE_MAX_TERMS). Send fewer columns."
+        )
+
+
+def column_names(header: Sequence[str]) -> tuple[list[str], frozenset[int]]:
+    """Unique names for a header, and the columns that had none and are named by position."""
+    check_width(len(header))
+    names = [tidy(name) for name in header]
+    blank = frozenset(index for index, name in enumerate(names) if not name)
+    taken = set(names)
+    for index in blank:
+        names[index] = unused(f"x{index}", taken)
+    if twice := repeated(names):
+        raise InvalidData(
+            f"More than one column is named {listed(twice)}. Give each column its own name, or "
+            "set header=false if the first row of a file is data.",
+            columns=twice[:20],
+        )
+    return names, blank
+
+
+def unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _key(name: str) -> str:
+    # numpy writes a header as a comment, so its first name starts with "#".
+    return fold(tidy(name)).replace(" ", "").removeprefix("#")
+
+
+class Finder:
+    """Finds a column by its exact name, or else by the only name like it but for case or spaces."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self.exact = {name: index for index, name in enumerate(names)}
+
+    @cached_property
+    def _alike(self) -> dict[str, int | None]:
+        alike: dict[str, int | None] = {}
+        for index, key in enumerate(map(_key, self.names)):
+            alike[key] = None if key in alike else index
+        return alike
+
+    def find(self, name: str) -> int | None:
+        return self.exact[name] if name in self.exact else self._alike.get(_key(name))
+
+    def require(self, name: str, option: str) -> int:
+        index = self.find(name)
+        if index is None:
+            raise InvalidRequest(
+                f"`{option}` names {quoted(name)}, which is not a column. {self.hint(name)}",
+                columns=[name[:200]],
+            )
+        return index
+
+    def hint(self, name: str) -> str:
+        short = {other[:60].lower(): other for other in self.names[:2000]}
+        if close := difflib.get_close_matches(name[:60].lower(), short, n=1):
+            return f"Did you mean {quoted(short[close[0]])}?"
+        if "," in name and all(self.find(part) is not None for part in name.split(",")):
+            return "Repeat the option for each name."
+        return f"The columns are {listed(self.names)}."

@@ -1,0 +1,140 @@
+"""Parquet: one uploaded file, or many that a cluster reads."""
+
+import io
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from leastwise.batches import Batches, Runner
+from leastwise.errors import InvalidData, listed, quoted
+from leastwise.tables import table as tables
+from leastwise.tables.block import Block
+from leastwise.tables.files import Source, opened, reading
+from leastwise.tables.frames import (
+    Schema,
+    check_unpacked,
+    is_readable,
+    is_text,
+    to_block,
+    typed_table,
+)
+from leastwise.tables.names import check_width
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.table import Table, gather
+from leastwise.work import borrowed, checkpoint, limits, reserve
+
+
+def read_parquet(source: Source, options: ReadOptions) -> Table:
+    schema, rows, size, largest = _measure(source)
+    check_unpacked(size)
+    streamed = isinstance(source, Path) or size > limits().stream_above_bytes
+    if not streamed:
+        reserve(size, "The table")
+    cuts = _cuts(rows, size) if streamed else [(0, rows)]
+    with borrowed(largest if streamed else size, "Unpacking the file"):
+        blocks, sizes = gather((_load(source, schema, *cut) for cut in cuts), streamed)
+    return typed_table(schema, blocks, sizes, streamed, options)
+
+
+def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> Table:
+    if not paths:
+        raise InvalidData("There are no files to read.")
+    first: Schema = {}
+    loaders, sizes = [], []
+    for path in paths:
+        checkpoint()
+        schema, rows, size, _ = _measure(path)
+        first = first or schema
+        differing = set(_outline(first)) ^ set(_outline(schema))
+        if names := sorted({name for name, _ in differing}):
+            raise InvalidData(
+                f"{quoted(path.name)} and {quoted(paths[0].name)} differ in {listed(names)}. "
+                "Every file must have the same columns, of the same kinds.",
+                columns=names[:20],
+            )
+        for start, count in _cuts(rows, size):
+            loaders.append(partial(_load, path, first, start, count))
+            sizes.append(count)
+    return typed_table(first, Batches(loaders, runner), sizes, True, options)
+
+
+def _outline(schema: Schema) -> Iterator[tuple[str, tuple[bool, bool]]]:
+    return ((name, (is_readable(t), t.is_temporal())) for name, t in schema.items())
+
+
+def _scan(source: Source) -> pl.LazyFrame:
+    return pl.scan_parquet(source, glob=False, hive_partitioning=False)
+
+
+def _load(source: Source, schema: Schema, start: int, count: int) -> Block:
+    with reading("Parquet"):
+        scan = _scan(source).slice(start, count)
+        if skipped := [name for name, dtype in schema.items() if not is_readable(dtype)]:
+            scan = scan.with_columns(pl.lit(None).alias(name) for name in skipped)
+        frame = scan.collect()
+        if frame.height != count:
+            raise ValueError("the footer miscounts the rows")
+        return to_block(frame if frame.columns == list(schema) else frame[list(schema)])
+
+
+def _cuts(rows: int, size: int) -> list[tuple[int, int]]:
+    step = max(1, 2 * tables.PIECE_BYTES * rows // max(1, size))
+    return [(start, min(step, rows - start)) for start in range(0, rows, step)]
+
+
+def _measure(source: Source) -> tuple[Schema, int, int, int]:
+    """The schema and the number of rows; and the unpacked bytes, in all and of one row group."""
+    scan = _scan(source)
+    schema = dict(scan.collect_schema())
+    check_width(len(schema))
+    rows = scan.select(pl.len().cast(pl.Int64)).collect().item()
+    texts = sum(map(is_text, schema.values()))
+    # Only text can unpack to more than the number of rows tells.
+    groups = _row_group_bytes(source) if texts else []
+    size = max(8 * rows * (len(schema) + texts), sum(groups))
+    return schema, rows, size, max([*groups, 4 * tables.PIECE_BYTES])
+
+
+def _row_group_bytes(source: Source) -> list[int]:
+    """From the footer's FileMetaData.row_groups[].total_byte_size, which polars does not show."""
+    with opened(source) as file:
+        file.seek(-8, io.SEEK_END)
+        length = int.from_bytes(file.read(4), "little")
+        file.seek(-8 - length, io.SEEK_END)
+        footer = _thrift(iter(file.read(length)), _STRUCT)
+    return [abs(group[2]) for group in footer[4]]
+
+
+_BYTE, _DOUBLE, _BINARY, _STRUCT = 3, 7, 8, 12
+
+
+def _varint(data: Iterator[int]) -> int:
+    number = 0
+    for shift in range(0, 70, 7):
+        byte = next(data)
+        number |= (byte & 127) << shift
+        if byte < 128:
+            break
+    return number
+
+
+def _thrift(data: Iterator[int], kind: int) -> Any:
+    """One value in Thrift's compact protocol. Only structs, lists and integers are kept."""
+    if kind == _STRUCT:
+        fields, number = {}, 0
+        while byte := next(data):
+            number = number + (byte >> 4) if byte >> 4 else _varint(data) >> 1
+            fields[number] = _thrift(data, byte & 15) if byte & 15 >= _BYTE else None
+        return fields
+    if kind > _BINARY:
+        byte = next(data)
+        count = _varint(data) if byte >> 4 == 15 else byte >> 4
+        return [_thrift(data, byte & 15) for _ in range(count)]
+    if _BYTE < kind < _DOUBLE:
+        return _varint(data) >> 1
+    for _ in range(_varint(data) if kind == _BINARY else 8 if kind == _DOUBLE else 1):
+        next(data)
+    return None

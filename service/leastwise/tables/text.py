@@ -1,0 +1,97 @@
+"""From the bytes of a text file to UTF-8, in pieces that end where a row ends."""
+
+import codecs
+from collections.abc import Iterator
+from functools import partial
+
+import charset_normalizer
+import numpy as np
+
+from leastwise.errors import InvalidData
+from leastwise.tables import table as tables
+from leastwise.tables.files import Source, opened
+from leastwise.work import MIB, checkpoint
+
+_MAX_ROW_BYTES = 32 * MIB
+
+
+def not_text() -> InvalidData:
+    return InvalidData(
+        "The file is not Parquet, Arrow, xlsx, or text in the expected encoding. If it is text, "
+        "save it as UTF-8 or name its `encoding`."
+    )
+
+
+def find_encoding(source: Source) -> str:
+    """Judged by the first stretch that is not ASCII, which may lie far into the file."""
+    if isinstance(source, bytes) and source.isascii():
+        return "utf-8"
+    with opened(source) as file:
+        while sample := file.read(MIB // 4) + file.readline(MIB):
+            if not sample.isascii():
+                if sample.endswith(b"\n"):  # half of a line end, in UTF-16
+                    sample = sample[: len(sample) // 2 * 2]
+                best = charset_normalizer.from_bytes(
+                    sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+                ).best()
+                if best is None:
+                    raise not_text()
+                return codecs.lookup(best.encoding).name
+    return "utf-8"
+
+
+def count(data: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    array = np.frombuffer(data, np.uint8)
+    parts = (array[at : at + MIB // 4] for at in range(0, len(array), MIB // 4))
+    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
+
+
+def pieces(source: Source, encoding: str) -> Iterator[bytes]:
+    """Lines end in LF or CRLF. Bytes in memory make one piece."""
+    chunks = _as_utf8(source, encoding)
+    rest = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    for chunk in chunks:
+        checkpoint()
+        end = _last_row_end(rest)
+        if end:
+            yield _plain_line_ends(rest[:end])
+        elif len(rest) > _MAX_ROW_BYTES:
+            raise InvalidData(f"A row is longer than {_MAX_ROW_BYTES // MIB} MiB. Is this a table?")
+        rest = rest[end:] + chunk
+    yield _plain_line_ends(rest)
+
+
+def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
+    with opened(source) as file:
+        whole = isinstance(source, bytes)
+        chunks = iter(partial(file.read, -1 if whole else tables.PIECE_BYTES // 2), b"")
+        if encoding == "utf-8":
+            yield from chunks
+        else:
+            try:
+                yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
+            except UnicodeError:
+                raise not_text() from None
+
+
+def _last_row_end(data: bytes) -> int:
+    """Just past the last line end that is not inside quotes, or 0 if there is none."""
+    # A CR at the very end may be half of a CRLF.
+    ending = b"\n" if b"\n" in data else b"\r"
+    last = end = data.rfind(ending, 0, len(data) - (ending == b"\r")) + 1
+    quotes = count(data, '"') - data.count(b'"', end) if b'"' in data else 0
+    while quotes % 2 and last - end < MIB:
+        earlier = data.rfind(ending, 0, end - 1) + 1
+        quotes -= data.count(b'"', earlier, end)
+        end = earlier
+    return last if quotes % 2 else end  # a quote that stays open so long is a stray one, as in 5"
+
+
+def _plain_line_ends(data: bytes) -> bytes:
+    if b"\r" in data:
+        array = np.frombuffer(data, np.uint8)
+        after = np.flatnonzero(array[:-1] == ord("\r")) + 1
+        if data.endswith(b"\r") or (array[after] != ord("\n")).any():
+            return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data

@@ -1,0 +1,67 @@
+"""Short ways to get from a table to its terms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.tables import (
+    Encoded,
+    Encoding,
+    ReadOptions,
+    Roles,
+    TableOptions,
+    from_columns,
+    from_matrix,
+    from_records,
+    learn,
+    read_file,
+)
+
+
+def table_of(data, options):
+    if isinstance(data, dict):
+        return from_columns(data, options)
+    if isinstance(data, list):
+        return from_records(data, options)
+    if isinstance(data, tuple):
+        x, y, names = (*data, None, None)[:3]
+        return from_matrix(np.asarray(x, float), None if y is None else np.asarray(y, float), names)
+    return read_file(data.encode() if isinstance(data, str) else data, options)
+
+
+@dataclass
+class Result:
+    """An encoded table with its batches joined."""
+
+    encoding: Encoding
+    encoded: Encoded
+
+    def __post_init__(self):
+        batches = list(self.encoded.batches)
+        for name in ("x", "y", "weights", "groups", "truth"):
+            parts = [getattr(batch, name) for batch in batches]
+            setattr(self, name, None if parts[0] is None else np.concatenate(parts))
+        for name in ("predictable", "usable"):
+            parts = [(getattr(batch, name), np.ones(len(batch.x), bool)) for batch in batches]
+            setattr(self, name, np.concatenate([m if m is not None else a for m, a in parts]))
+        self.terms = self.encoding.terms
+        self.codes = [note.code for note in self.encoded.notes]
+        self.messages = " | ".join(note.message for note in self.encoded.notes)
+
+    @property
+    def rows(self):
+        """The terms of each row, or None where it cannot be predicted."""
+        return [x if ok else None for x, ok in zip(self.x.tolist(), self.predictable, strict=True)]
+
+    def replay(self, data, roles=None, *, target=False, unseen="error", **options):
+        options = ReadOptions(**options)
+        table = table_of(data, options)
+        encoded = self.encoding.replay(
+            table, options, roles or Roles(), target=target, unseen=unseen
+        )
+        return Result(self.encoding, encoded)
+
+
+def fit(data, roles=None, **options):
+    options = TableOptions(**options)
+    return Result(*learn(table_of(data, options), options, roles or Roles()))
