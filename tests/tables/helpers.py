@@ -1,5 +1,6 @@
 """Short ways to get from a table to its terms."""
 
+import io
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,3 +66,37 @@ class Result:
 def fit(data, roles=None, **options):
     options = TableOptions(**options)
     return Result(*learn(table_of(data, options), options, roles or Roles()))
+
+
+def _writer(write):
+    def to_bytes(frame):
+        write(frame, file := io.BytesIO())
+        return file.getvalue()
+
+    return to_bytes
+
+
+def _pyarrow(new, **options):
+    def write(frame, file):
+        import pyarrow as pa
+
+        table = frame.to_arrow()
+        settings = pa.ipc.IpcWriteOptions(**options)
+        with getattr(pa.ipc, new)(file, table.schema, options=settings) as writer:
+            writer.write_table(table, max_chunksize=400)
+
+    return write
+
+
+# Each turns a polars frame into a file.
+WRITERS = {
+    "csv": _writer(lambda frame, file: frame.write_csv(file)),
+    "parquet": _writer(lambda frame, file: frame.write_parquet(file)),
+    "parquet by pyarrow": _writer(lambda frame, file: frame.write_parquet(file, use_pyarrow=True)),
+    "arrow": _writer(lambda frame, file: frame.write_ipc(file)),
+    "arrow zstd": _writer(lambda frame, file: frame.write_ipc(file, compression="zstd")),
+    "arrow stream": _writer(lambda frame, file: frame.write_ipc_stream(file)),
+    "arrow by pyarrow": _writer(_pyarrow("new_file", compression="lz4")),
+    "arrow stream by pyarrow": _writer(_pyarrow("new_stream")),
+    "xlsx": _writer(lambda frame, file: frame.write_excel(file)),
+}

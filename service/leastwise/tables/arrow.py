@@ -17,10 +17,10 @@ import polars as pl
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
 from leastwise.tables.files import Source, opened
-from leastwise.tables.frames import check_unpacked, to_block, typed_table
+from leastwise.tables.frames import typed_table, unpack
 from leastwise.tables.names import check_width
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.table import Table, gather
+from leastwise.tables.table import Table, check_unpacked, gather
 from leastwise.work import borrowed, checkpoint, limits, reserve
 
 _SCHEMA, _DICTIONARY, _RECORDS = 1, 2, 3
@@ -86,7 +86,7 @@ def _contents(file: BinaryIO) -> tuple[bytes, list[_Message]]:
     end = file.seek(0, io.SEEK_END)
     if _bytes(file, 0, 6) != b"ARROW1":
         messages = [_message(file, 0, end)]
-        while messages[-1].stop < end and _bytes(file, messages[-1].stop, 8) != _END:
+        while _bytes(file, messages[-1].stop, 8) != _END:
             messages.append(_message(file, messages[-1].stop, end))
         return _bytes(file, 0, messages[0].stop), messages[1:]
     length, magic = struct.unpack("<I6s", _bytes(file, end - 10, 10))
@@ -140,7 +140,7 @@ def _blocks(
             parts = (_bytes(file, m.start, m.stop - m.start) for m in wanted)
             frame = pl.read_ipc_stream(b"".join([head, *parts, _END]))
             step = max(1, 2 * tables.PIECE_BYTES * frame.height // max(1, size))
-            yield from map(to_block, frame.iter_slices(step) if streamed else [frame])
+            yield from map(unpack, frame.iter_slices(step) if streamed else [frame])
             del frame
         dictionaries += [message for message in group if message.kind == _DICTIONARY]
 

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
+
+from leastwise.work import checkpoint
 
 SECONDS_A_DAY = 86_400
 
@@ -23,7 +25,7 @@ FORMATS = (
 )
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_TIME = r"(?:,? |T)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
+_TIME = r"(?:,? |T)([01]?\d|2[0-4]):([0-5]\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
 _SHAPE = re.compile(
     rf"""(?: \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}
            | (?:19|20)\d\d[-/](?:0\d|1[0-2])
@@ -53,18 +55,26 @@ def _days(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_A_DAY
 
 
-def _read(text: str, date_format: str) -> float | None:
-    with suppress(ValueError):
+@lru_cache(maxsize=1 << 14)  # strptime is slow, and timestamps share their days
+def _parse(text: str, date_format: str) -> float | None:
+    try:
         return _days(datetime.strptime(text, date_format))
+    except ValueError:
+        return None
+
+
+def _read(text: str, date_format: str) -> float | None:
+    if len(text) > 100:
+        return None
+    if date_format not in FORMATS and (day := _parse(text, date_format)) is not None:
+        return day
     seconds = 0.0
     if time := _TIME_AT_END.search(text):
         hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
         seconds = 3600 * hour + 60 * int(time[2]) + float(time[3] or 0)
         text = text[: time.start()]
-    with suppress(ValueError):
-        day = datetime.strptime(_SEPARATORS.sub(" ", text), _SEPARATORS.sub(" ", date_format))
-        return (_days(day) * SECONDS_A_DAY + seconds) / SECONDS_A_DAY
-    return None
+    day = _parse(_SEPARATORS.sub(" ", text), _SEPARATORS.sub(" ", date_format))
+    return None if day is None else (day * SECONDS_A_DAY + seconds) / SECONDS_A_DAY
 
 
 def _iso(text: str) -> float | None:
@@ -78,6 +88,7 @@ def readings(text: str, formats: Sequence[str]) -> set[float]:
     """Every day that `text` can mean. ISO 8601 is understood unless a format says otherwise."""
     if (day := _iso(text)) is not None and not formats[0].startswith("%Y-%d"):
         return {day}
+    checkpoint()
     return {day for form in formats if (day := _read(text, form)) is not None}
 
 
@@ -86,6 +97,7 @@ def fitting_formats(texts: Iterable[str]) -> set[str]:
     formats = set(FORMATS)
     for text in texts:
         if _iso(text) is None:
+            checkpoint()
             fitting = {form for form in formats if _read(text, form) is not None}
             if fitting or readings(text, FORMATS):
                 formats = fitting

@@ -1,6 +1,5 @@
 """Delimited text. Polars reads what is regular; anything else is first rewritten to be so."""
 
-import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,20 +9,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from leastwise.errors import InvalidData, Note, counted
+from leastwise.errors import Note, counted
 from leastwise.tables.block import Block
-from leastwise.tables.dialect import Dialect, find_dialect, split_rows
+from leastwise.tables.dialect import Dialect, find_dialect
 from leastwise.tables.files import Source
 from leastwise.tables.frames import to_block, to_text
-from leastwise.tables.layout import is_comment
 from leastwise.tables.options import ReadOptions
+from leastwise.tables.repair import rewrite, squeeze
 from leastwise.tables.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.table import Table, gather
 from leastwise.tables.text import count, find_encoding, not_text, pieces
 from leastwise.work import borrowed, checkpoint, reserve
 
 _COMMON_NA = ["NA", "N/A", "n/a", "?", "null", "NULL", "#N/A"]
-_END = "\0end\0"  # a last line, which an open quote swallows
 
 
 def read_delimited(source: Source, options: ReadOptions) -> Table:
@@ -77,9 +75,9 @@ def _blocks(
             if len(block):
                 yield block
             del block
-        separator = dialect.delimiter.encode()
         if width == 1 or dialect.delimiter != " ":
-            waiting += sum(width == 1 or separator in line for line in io.BytesIO(data[end:]))
+            separator, fewest = dialect.delimiter.encode(), dialect.layout.fewest_fields
+            waiting += sum(line.count(separator) >= fewest - 1 for line in io.BytesIO(data[end:]))
     if waiting and width > 1:
         message = f"Skipped {counted(waiting, 'empty row')} below the table"
         notes.append(Note(code="lines_skipped", message=message))
@@ -98,12 +96,14 @@ def _read(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> Block:
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
     with borrowed(2 * len(data) + 24 * cells, "Reading the file"):
+        block = None
         if cells == lines * width and _may_be_regular(data, dialect.delimiter):
             block = _parse(data, skip, dialect)
-            if block is not None:
-                return block
-        data = _rewrite(data, skip, rows_before, dialect)
-        block = _parse(data, 0, dialect) if data else Block(np.empty((0, width)))
+        if block is None and (squeezed := squeeze(data, skip, dialect)):
+            block = _parse(squeezed, 0, dialect)
+        if block is None:
+            data = rewrite(data, skip, rows_before, dialect)
+            block = _parse(data, 0, dialect) if data else Block(np.empty((0, width)))
     if block is None:
         raise not_text()
     return block
@@ -182,44 +182,3 @@ def _to_numbers(cells: pl.Series, mark: Mark) -> pl.Series:
     elif mark == "either":
         cell = pl.when(~cell.str.contains(".", literal=True)).then(cell)
     return cells.to_frame().select(cell.cast(pl.Float64, strict=False)).to_series()
-
-
-def _rewrite(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> bytes:
-    """The same rows with regular quoting and width, or an error for the first that has neither."""
-    width, delimiter = dialect.layout.width, dialect.delimiter
-    least = width - dialect.layout.padding
-    lines = (line.decode() for line in islice(io.BytesIO(data), skip, None))
-    output = io.StringIO()
-    writer = csv.writer(output, delimiter=delimiter, lineterminator="\n")
-    number = rows_before + 1
-    with suppress(csv.Error):  # a field too long, which is what an open quote leads to
-        for row in split_rows(chain(lines, [_END]), delimiter):
-            if row == [_END]:
-                return output.getvalue().encode()
-            if row and _END in row[-1]:
-                break
-            if len(row) != width:
-                if width > 1 and (is_comment(row) or (len(row) < 2 and not "".join(row).strip())):
-                    continue
-                if "".join(row[width:] if len(row) >= least else row).strip():
-                    raise _ragged(number, len(row), dialect)
-                row = (row + [""] * width)[:width]
-            writer.writerow(row)
-            number += 1
-            if number % 10_000 == 0:
-                checkpoint()
-    raise InvalidData(f'Row {number:,} opens a quote that is never closed. Close it, or write "".')
-
-
-def _ragged(number: int, fields: int, dialect: Dialect) -> InvalidData:
-    width = dialect.layout.width - dialect.layout.padding
-    advice = (
-        "Complete the row, or remove it if it is a footer or the file was cut short"
-        if fields < width
-        else "Put quotes around values that hold the delimiter, decimal commas included"
-    )
-    return InvalidData(
-        f"Row {number:,} has {counted(fields, 'field')}, and the table has "
-        f"{counted(width, 'column')}. {advice}; or set `delimiter` if it is not "
-        f"{dialect.delimiter!r}."
-    )

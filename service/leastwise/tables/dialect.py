@@ -1,7 +1,6 @@
 """How a delimited file is written, judged by its first lines."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from leastwise.errors import InvalidData, Note
 from leastwise.tables.layout import Layout, Row, find_layout, is_comment, usual_width
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.spelling import MISSING, Mark, decimal_mark, is_number, reads_two_ways
-from leastwise.tables.text import not_text
+from leastwise.tables.text import lines_of, not_text
 
 # In order of preference: 1,5;2,5 splits evenly at commas too.
 _DELIMITERS = "\t;|, "
@@ -59,7 +58,7 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     decimal, notes = options.decimal, list(layout.notes)
     mark = decimal or _find_mark(data, skip, body, delimiter, notes)
     words, na = set(), set()
-    for row in body[: 1 + 400 // layout.width]:
+    for row in body[: 1 + 200 // layout.width]:
         for column, cell in enumerate(row[: layout.width]):
             if cell and not is_number(cell):
                 if cell.lower() in MISSING:
@@ -72,9 +71,9 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
 def _first_lines(data: bytes) -> list[str]:
     """Enough lines to judge by, not counting comments; fewer where they are long."""
     lines, seen, size = [], 0, 0
-    for line in islice(io.BytesIO(data), 5000):
-        lines.append(line.decode())
-        if line.strip() and not line.startswith(b"#"):
+    for line in islice(lines_of(data), 5000):
+        lines.append(line)
+        if line.strip() and not line.startswith("#"):
             seen, size = seen + 1, size + len(line)
         if seen >= _LINES_SEEN or (size > _BYTES_SEEN and seen >= 8):
             break
@@ -115,8 +114,6 @@ def _find_delimiter(lines: list[str]) -> str:
             continue
         # Rows that are ragged still speak for a delimiter, though less.
         score = (len(alike) + sum(len(row) > 1 for row in rows)) / len(rows)
-        if delimiter == " " and best_score and not all(map(is_number, alike[-1])):
-            continue
         if score > best_score:
             best, best_score = delimiter, score
         if score == 2:
@@ -125,9 +122,10 @@ def _find_delimiter(lines: list[str]) -> str:
 
 
 def _splits_values(rows: list[list[str]], alike: list[list[str]], delimiter: str) -> bool:
-    """Whether these are the values of one column, as 1,5 or New York, below one name."""
+    """Whether it only cuts up values, as 1,5 below one name or New York, or follows a comma."""
     if delimiter == " ":
-        return not any(is_number(cell) for row in alike[-3:] for cell in row[:100])
+        cells = [cell for row in alike[-3:] for cell in row[:100]]
+        return not any(map(is_number, cells)) or any(cell[-1:] in ",;|" for cell in cells if cell)
     whole = (delimiter.join(row) for row in rows[1:])
     return delimiter == "," and len(rows[0]) == 1 and all(map(is_number, whole))
 
@@ -136,7 +134,7 @@ def _find_mark(data: bytes, skip: int, body: list[Row], delimiter: str, notes: l
     unsettled: Mark = "either" if delimiter == ";" and len(body and body[0]) > 1 else "point?"
     cells = [cell for row in body for cell in row[:200]]
     mark = decimal_mark(cells, unsettled)
-    doubtful = [cell for cell in cells if reads_two_ways(cell)]
+    doubtful = [cell for cell in cells if cell[-4:-3] in (".", ",") and reads_two_ways(cell)]
     if mark == unsettled and doubtful:
         lines = data[: 8 * _BYTES_SEEN].decode(errors="ignore").split("\n")[skip:-1]
         mark = decimal_mark(map(str.strip, chain(*split_rows(lines, delimiter))), unsettled)

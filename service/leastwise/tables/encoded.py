@@ -15,7 +15,7 @@ from leastwise.tables import table as tables
 from leastwise.tables.block import Block
 from leastwise.tables.rows import Plan, Rows, any_of, read_rows
 from leastwise.tables.spelling import fold
-from leastwise.tables.table import Table
+from leastwise.tables.table import Table, check_unpacked
 from leastwise.tables.terms import Terms
 from leastwise.work import reserve
 
@@ -92,6 +92,7 @@ def table_rows(
     starts, sizes = table.starts, table.sizes
     step = max(1, 2 * tables.PIECE_BYTES // (8 * terms))
     if table.streamed and max(sizes) > step:
+        check_unpacked(8 * sum(sizes) * (terms - table.width), "As terms, the table")
         cuts = [(b, at) for b, size in enumerate(sizes) for at in range(0, size, step)]
         blocks = Batches([blocks.loaders[b] for b, _ in cuts], blocks.runner).then(
             Block.cut, [at for _, at in cuts], [at + step for _, at in cuts]
@@ -128,18 +129,18 @@ def encode(
     if dropped.count:
         causes.append(dropped.describe("no value for"))
         notes.append(Note(code="rows_dropped", message=causes[-1]))
-    if unknown.count:
+    if unknown.count and (any(counts) or not target):
         causes.append(unknown.describe("no prediction, as the fit never saw the level of"))
         notes.append(Note(code="unseen_category", message=causes[-1]))
     if target and not any(counts):
-        raise no_usable_rows(causes, dropped.names)
+        raise _no_usable_rows(causes, dropped.names)
     batches = table.derive(coded, partial(_batch, terms=terms))
     return Encoded(batches, sizes, counts, dropped.count, notes, table.streamed)
 
 
-def no_usable_rows(causes: list[str], columns: list[str]) -> InvalidData:
+def _no_usable_rows(causes: list[str], columns: list[str]) -> InvalidData:
     if not causes:
-        return InvalidData("Every row has weight 0. Give some rows a positive weight.")
+        return InvalidData("Every row has weight 0 or an unseen level, so none can be used.")
     return InvalidData(
         f"No row can be used: {'; '.join(causes)}. Fill in the values or leave out the columns.",
         columns=columns[:20],
@@ -164,6 +165,10 @@ def _code(rows: Rows, *, terms: Terms, refuse: bool) -> _Coded:
             columns=list(unseen)[:20],
         )
     unpredictable = any_of([rows.featureless, *unseen.values()])
+    if rows.featureless is not None:  # those rows are already accounted for
+        unseen = {
+            name: new for name, mask in unseen.items() if (new := mask & ~rows.featureless).any()
+        }
     return _Coded(rows, codes, unseen, unpredictable, any_of([unpredictable, rows.unused()]))
 
 

@@ -7,13 +7,13 @@ import polars as pl
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidData, LimitExceeded, quoted
+from leastwise.errors import InvalidData, quoted
 from leastwise.tables.block import Block, Text
 from leastwise.tables.dates import SECONDS_A_DAY
 from leastwise.tables.names import column_names
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.table import Table, text_mark
-from leastwise.work import MIB, checkpoint, limits
+from leastwise.tables.table import Table, check_unpacked, text_mark
+from leastwise.work import borrowed, checkpoint
 
 Schema = Mapping[str, pl.DataType]
 
@@ -32,11 +32,14 @@ def is_readable(dtype: pl.DataType) -> bool:
 def to_text(series: pl.Series) -> Text:
     checkpoint()
     series = series.cast(pl.String)
-    if len(series) < 500:  # polars takes longer than this to get going
+    if len(series) < 1000:  # polars takes longer than this to get going
         return Text.of(series.to_list())
-    values = series.unique().drop_nulls()
-    codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1)
-    return Text(values.to_list(), codes.to_numpy())
+    categories = pl.Categories.random()  # of its own, and freed with the series
+    coded = series.cast(pl.Categorical(categories))
+    codes = coded.to_physical().to_numpy()
+    if series.has_nulls():
+        codes = np.where(np.isnan(codes), -1, codes)
+    return Text(categories.to_series().to_list(), codes.astype(np.int32))
 
 
 def _as_numbers(series: pl.Series) -> pl.Series:
@@ -66,13 +69,14 @@ def to_block(frame: pl.DataFrame) -> Block:
     return Block(numbers, texts)
 
 
-def check_unpacked(size: int) -> None:
-    if size > limits().max_unpacked_bytes:
-        raise LimitExceeded(
-            f"The file unpacks to about {size / MIB:,.0f} MiB, and the limit is "
-            f"{limits().max_unpacked_bytes / MIB:,.0f} MiB (LEASTWISE_MAX_UNPACKED_BYTES). "
-            "Send fewer rows or columns."
-        )
+def unpack(frame: pl.DataFrame) -> Block:
+    """For binary formats, in which any number of cells can point to one long text."""
+    texts = [pl.nth(column) for column, dtype in enumerate(frame.dtypes) if is_text(dtype)]
+    lengths = (text.cast(pl.String).str.len_bytes().cast(pl.Int64).sum() for text in texts)
+    size = sum(frame.select(lengths).row(0)) if texts else 0
+    check_unpacked(size)
+    with borrowed(size, "The text in the file"):
+        return to_block(frame)
 
 
 def typed_table(
@@ -83,6 +87,8 @@ def typed_table(
         raise InvalidData("The file has no columns.")
     names, blank = column_names(list(schema))
     table = Table("file", blocks, sizes, len(names), names, blank, streamed)
+    # pandas stores its index last, where it would be taken for the target.
+    table.padding = sum(name.startswith("__index_level_") for name in names[1:])
     dtypes = list(schema.values())
     table.dates = frozenset(c for c, dtype in enumerate(dtypes) if isinstance(dtype, _DATES))
     table.unreadable = {

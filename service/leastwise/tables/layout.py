@@ -1,5 +1,6 @@
 """Where a table starts among the first rows of a file or a sheet, and what its header is."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ Row = Sequence[str]
 
 # This many columns are enough to tell a header from data.
 _COLUMNS_SEEN = 100
+# numpy writes its header as a comment.
+_COMMENT_MARK = re.compile(r"^# ?(?!of )(?=\w)")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,11 @@ class Layout:
     blank: frozenset[int]
     first_row: Row
     notes: list[Note]
+
+    @property
+    def fewest_fields(self) -> int:
+        """A row may lack the padding, unless filling it in would multiply the file's size."""
+        return max(self.width - self.padding, self.width // 4)
 
 
 def is_comment(row: Row) -> bool:
@@ -79,6 +87,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, row_names: bool = F
     filled = max(map(_extent, [first, *(r for r in rows[top:] if not is_comment(r))]))
     if not named:
         return Layout(top, width, max(0, width - filled), None, frozenset(), first, notes)
+    first[0] = _COMMENT_MARK.sub("", first[0])
     if row_names and len(first) == width - 1 == extent - 1:
         first.insert(0, "")
     # Cells past the header's end are an error in their row, unless they are empty.
@@ -89,12 +98,12 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, row_names: bool = F
 
 
 def _is_sparse_data(row: Row) -> bool:
-    return len(row) > 1 and not any(map(_is_word, row[:_COLUMNS_SEEN]))
+    return not any(map(_is_word, row[:_COLUMNS_SEEN]))
 
 
 def _top(rows: Sequence[Row], body: Sequence[Row], width: int) -> tuple[int, bool, list[Note]]:
     """The table's first row, whether it is a header, and a note if that is open to doubt."""
-    seen = [row[:_COLUMNS_SEEN] for row in body[-8:]]
+    seen = [row[:_COLUMNS_SEEN] for row in body[-6:]]
     numeric = []
     for column in range(min(width, _COLUMNS_SEEN)):
         cells = [row[column] for row in seen if column < len(row)]

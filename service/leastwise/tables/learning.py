@@ -5,14 +5,15 @@ from collections import Counter
 from functools import partial
 
 from leastwise.batches import Batches
-from leastwise.errors import InvalidData, LimitExceeded, listed, quoted
+from leastwise.errors import InvalidData, LimitExceeded, Note, listed, quoted
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.encoded import Encoded, encode, table_rows
 from leastwise.tables.encoding import Encoding
 from leastwise.tables.names import repeated
 from leastwise.tables.options import Roles, TableOptions
+from leastwise.tables.request import resolve
 from leastwise.tables.rows import Rows, role_values
-from leastwise.tables.selection import choose, resolve
+from leastwise.tables.selection import choose, screen
 from leastwise.tables.spelling import fold, parse_number
 from leastwise.tables.table import Table
 from leastwise.tables.terms import Terms
@@ -23,12 +24,12 @@ from leastwise.work import limits
 def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, Encoded]:
     table.require_rows()
     given = roles.given()
-    request = resolve(table, options, given)
+    decimal = options.decimal or table.decimal
+    reading = Reading(decimal, options.na or ())
+    request = screen(table, resolve(table, options, given), reading)
     arrays = role_values(table, given | {"target": None})
     used = frozenset([*request.candidates, *request.roles.values()])
     table.require_readable(used)
-    decimal = options.decimal or table.decimal
-    reading = Reading(decimal, options.na or ())
     blocks = table.derive(table.blocks, partial(settle, columns=used, reading=reading))
     plan, notes = choose(table, blocks, request, options)
 
@@ -41,7 +42,8 @@ def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, 
         rows, sizes = table_rows(table, blocks, plan, arrays, max(1, terms.count))
     encoded = encode(table, rows, sizes, terms, notes, target=True, unseen="null")
     _check_terms(terms)
-    if table.form == "file":
+    encoded.notes += _near_twins(levels)
+    if table.reread:  # text and workbooks, which people write
         encoded.notes += check_totals(table, encoded)
 
     layout = list(plan.names[: max(table.width - table.padding, max(plan.features) + 1)])
@@ -74,6 +76,12 @@ def _check_terms(terms: Terms) -> None:
             "in its name, or leave it out with `exclude`.",
             columns=twice[:20],
         )
+
+
+def _near_twins(levels: dict[str, list[str]]) -> list[Note]:
+    twins = [name for name, own in levels.items() if repeated([fold(v).rstrip(".,;") for v in own])]
+    message = f"Levels of {listed(twins)} differ only in a closing mark, and were kept apart"
+    return [Note(code="similar_levels", message=message)] if twins else []
 
 
 def _levels(rows: Batches[Rows], features: list[str]) -> dict[str, list[str]]:

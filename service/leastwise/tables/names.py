@@ -53,7 +53,6 @@ def unused(name: str, taken: set[str]) -> str:
 
 
 def _key(name: str) -> str:
-    # numpy writes a header as a comment, so its first name starts with "#".
     return fold(tidy(name)).replace(" ", "").removeprefix("#")
 
 
@@ -84,9 +83,9 @@ class Finder:
         return index
 
     def hint(self, name: str) -> str:
+        if "," in name and all(self.find(part) is not None for part in name.split(",")):
+            return "Repeat the option for each name."
         short = {other[:60].lower(): other for other in self.names[:2000]}
         if close := difflib.get_close_matches(name[:60].lower(), short, n=1):
             return f"Did you mean {quoted(short[close[0]])}?"
-        if "," in name and all(self.find(part) is not None for part in name.split(",")):
-            return "Repeat the option for each name."
         return f"The columns are {listed(self.names)}."

@@ -2,10 +2,12 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from leastwise.batches import Batches, Runner
@@ -15,27 +17,39 @@ from leastwise.tables.block import Block
 from leastwise.tables.files import Source, opened, reading
 from leastwise.tables.frames import (
     Schema,
-    check_unpacked,
     is_readable,
     is_text,
-    to_block,
     typed_table,
+    unpack,
 )
 from leastwise.tables.names import check_width
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.table import Table, gather
+from leastwise.tables.table import Table, check_unpacked, gather
 from leastwise.work import borrowed, checkpoint, limits, reserve
 
 
+@dataclass(frozen=True)
+class _Size:
+    rows: int
+    total: int  # bytes, unpacked
+    group: int  # bytes of the largest row group, or 0 if that was not needed
+
+    def cuts(self) -> list[tuple[int, int]]:
+        step = max(1, 2 * tables.PIECE_BYTES * self.rows // max(1, self.total))
+        return [(start, min(step, self.rows - start)) for start in range(0, self.rows, step)]
+
+
 def read_parquet(source: Source, options: ReadOptions) -> Table:
-    schema, rows, size, largest = _measure(source)
-    check_unpacked(size)
-    streamed = isinstance(source, Path) or size > limits().stream_above_bytes
+    schema, size = _measure(source)
+    check_unpacked(size.total)
+    streamed = isinstance(source, Path) or size.total > limits().stream_above_bytes
     if not streamed:
-        reserve(size, "The table")
-    cuts = _cuts(rows, size) if streamed else [(0, rows)]
-    with borrowed(largest if streamed else size, "Unpacking the file"):
-        blocks, sizes = gather((_load(source, schema, *cut) for cut in cuts), streamed)
+        reserve(size.total, "The table")
+    cuts = size.cuts() if streamed else [(0, size.rows)]
+    # Polars maps all of a row group to read any of it, so a large one is read by columns.
+    parts = 1 + size.group // (4 * tables.PIECE_BYTES) if streamed else 1
+    with borrowed(size.group if streamed else size.total, "Unpacking the file"):
+        blocks, sizes = gather((_load(source, schema, *cut, parts) for cut in cuts), streamed)
     return typed_table(schema, blocks, sizes, streamed, options)
 
 
@@ -46,7 +60,7 @@ def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> 
     loaders, sizes = [], []
     for path in paths:
         checkpoint()
-        schema, rows, size, _ = _measure(path)
+        schema, size = _measure(path)
         first = first or schema
         differing = set(_outline(first)) ^ set(_outline(schema))
         if names := sorted({name for name, _ in differing}):
@@ -55,7 +69,7 @@ def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> 
                 "Every file must have the same columns, of the same kinds.",
                 columns=names[:20],
             )
-        for start, count in _cuts(rows, size):
+        for start, count in size.cuts():
             loaders.append(partial(_load, path, first, start, count))
             sizes.append(count)
     return typed_table(first, Batches(loaders, runner), sizes, True, options)
@@ -69,33 +83,32 @@ def _scan(source: Source) -> pl.LazyFrame:
     return pl.scan_parquet(source, glob=False, hive_partitioning=False)
 
 
-def _load(source: Source, schema: Schema, start: int, count: int) -> Block:
+def _load(source: Source, schema: Schema, start: int, count: int, parts: int = 1) -> Block:
     with reading("Parquet"):
         scan = _scan(source).slice(start, count)
         if skipped := [name for name, dtype in schema.items() if not is_readable(dtype)]:
             scan = scan.with_columns(pl.lit(None).alias(name) for name in skipped)
-        frame = scan.collect()
+        if parts == 1:
+            frame = scan.collect()
+        else:
+            shares = np.array_split(np.arange(len(schema)), min(parts, len(schema)))
+            frames = [scan.select(pl.nth(share.tolist())).collect() for share in shares]
+            frame = pl.DataFrame([column for part in frames for column in part])
         if frame.height != count:
             raise ValueError("the footer miscounts the rows")
-        return to_block(frame if frame.columns == list(schema) else frame[list(schema)])
+        return unpack(frame if frame.columns == list(schema) else frame[list(schema)])
 
 
-def _cuts(rows: int, size: int) -> list[tuple[int, int]]:
-    step = max(1, 2 * tables.PIECE_BYTES * rows // max(1, size))
-    return [(start, min(step, rows - start)) for start in range(0, rows, step)]
-
-
-def _measure(source: Source) -> tuple[Schema, int, int, int]:
-    """The schema and the number of rows; and the unpacked bytes, in all and of one row group."""
+def _measure(source: Source) -> tuple[Schema, _Size]:
     scan = _scan(source)
     schema = dict(scan.collect_schema())
     check_width(len(schema))
     rows = scan.select(pl.len().cast(pl.Int64)).collect().item()
     texts = sum(map(is_text, schema.values()))
-    # Only text can unpack to more than the number of rows tells.
-    groups = _row_group_bytes(source) if texts else []
-    size = max(8 * rows * (len(schema) + texts), sum(groups))
-    return schema, rows, size, max([*groups, 4 * tables.PIECE_BYTES])
+    cells = 8 * rows * (len(schema) + texts)
+    # The footer is slow to read here, and a small table of numbers has no use for it.
+    groups = _row_group_bytes(source) if texts or cells > limits().stream_above_bytes else []
+    return schema, _Size(rows, max(cells, sum(groups)), max(groups, default=0))
 
 
 def _row_group_bytes(source: Source) -> list[int]:

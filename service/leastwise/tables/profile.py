@@ -24,7 +24,8 @@ class Words:
 
     count: int = 0
     placeholders: int = 0
-    amounts: int = 0
+    amounts: int = 0  # numbers that could not be read as such
+    measures: int = 0  # those of them that end in a word, as 12 kg or 2 door
     dates: int = 0
     date_formats: frozenset[str] = frozenset(FORMATS)
     distinct: frozenset[str] = frozenset()  # cut short past MAX_LEVELS
@@ -35,6 +36,7 @@ class Words:
             self.count + other.count,
             self.placeholders + other.placeholders,
             self.amounts + other.amounts,
+            self.measures + other.measures,
             self.dates + other.dates,
             self.date_formats & other.date_formats,
             self.distinct if full else self.distinct | other.distinct,
@@ -85,7 +87,7 @@ def profile_block(
 def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
     checkpoint()
     counts = text.counts().tolist()
-    placeholders = amounts = dated = 0
+    placeholders = amounts = measures = dated = 0
     dates, distinct = [], set[str]()
     for value, count in zip(text.values, counts, strict=True):
         folded = fold(value)
@@ -98,5 +100,6 @@ def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
             dates.append(value)
         elif is_amount(value):
             amounts += count
+            measures += count * value[-1].isalpha()
     formats = frozenset(fitting_formats(dates) if find_format else FORMATS)
-    return Words(sum(counts), placeholders, amounts, dated, formats, frozenset(distinct))
+    return Words(sum(counts), placeholders, amounts, measures, dated, formats, frozenset(distinct))

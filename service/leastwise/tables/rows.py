@@ -12,7 +12,14 @@ from leastwise.errors import InvalidData, counted, quoted
 from leastwise.tables.block import Block, Reading, Text, settle
 from leastwise.tables.dates import FORMATS, readings
 from leastwise.tables.records import UnreadableCell, split_cells
-from leastwise.tables.spelling import PLACEHOLDERS, fold, is_number, number_label, reads_two_ways
+from leastwise.tables.spelling import (
+    PLACEHOLDERS,
+    fold,
+    is_amount,
+    is_number,
+    number_label,
+    reads_two_ways,
+)
 from leastwise.tables.table import Table
 
 # From here on, float64 cannot tell one whole number from the next.
@@ -158,6 +165,8 @@ class _Cells:
                 fault = "which can be read in two ways. Set `decimal` to '.' or ','"
             elif is_number(word):
                 fault = f"which has another decimal mark than the rest. Set `decimal`{way_out}"
+            elif is_amount(word):
+                fault = f"which is more than a number. Take the units out of the cells{way_out}"
             else:
                 fault = f"which is not a number. Correct the cell, list it in `na`{way_out}"
             self.flag(rows, name, f"is {quoted(word)}, {fault}.")

@@ -2,18 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from leastwise.batches import Batches
-from leastwise.errors import InvalidData, InvalidRequest, Note, listed, quoted
-from leastwise.tables.block import Block
+from leastwise.errors import InvalidData, Note, listed, quoted
+from leastwise.tables.block import Block, Reading, Text, settle
 from leastwise.tables.dates import FORMATS
-from leastwise.tables.names import Finder, repeated, unused
 from leastwise.tables.options import TableOptions
 from leastwise.tables.profile import MAX_LEVELS, Profile, Words, merged, profile_block
+from leastwise.tables.request import Request
 from leastwise.tables.rows import Plan
 from leastwise.tables.table import Table
 
@@ -24,71 +22,32 @@ _ID_LIKE = re.compile(
 )
 _NOTES_SHOWN = 20
 _NO_WORDS = Words()
+_ROWS_SCREENED = 3 * MAX_LEVELS
+_DATES = "holds dates"
+_TOO_MANY = f"has more than {MAX_LEVELS:,} different values"
 
 
-@dataclass(frozen=True)
-class Request:
-    """The options, with names turned into columns."""
-
-    target: str
-    roles: dict[str, int]
-    candidates: list[int]
-    categorical: frozenset[int]
-    asked: frozenset[int]  # never left out
-
-
-def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Request:
-    names = table.names
-    finder = Finder(names)
-
-    def columns(option: str) -> list[int]:
-        return [finder.require(name, option) for name in getattr(options, option) or ()]
-
-    roles = {r: finder.require(name, r) for r, name in given.items() if isinstance(name, str)}
-    if table.y is not None:
-        if options.target in finder.exact:
-            raise InvalidRequest("`target` names a column of `x`, and `y` is given too. Drop one.")
-        target = options.target or unused("y", set(names))
-    else:
-        column = _target_column(table, options, finder)
-        if column in (roles.get("weights"), roles.get("groups")):
-            raise InvalidRequest(
-                f"{quoted(names[column])} is the target, so it cannot give the weights or groups "
-                "too. Name another column as `target`."
-            )
-        roles["target"], target = column, names[column]
-    barred = {*columns("exclude"), *roles.values()}
-    categorical = frozenset(columns("categorical"))
-    if roles.get("target") in categorical:
-        raise InvalidRequest(f"The target {quoted(target)} must be a number, not `categorical`.")
-    if options.features is None:
-        candidates = [column for column in range(table.width) if column not in barred]
-        asked = frozenset(candidates) if table.form == "matrix" else categorical
-        return Request(target, roles, candidates, categorical, asked)
-    features = columns("features")
-    if twice := repeated([names[column] for column in features]):
-        raise InvalidRequest(f"`features` names {listed(twice)} more than once.", columns=twice)
-    for role, column in roles.items():
-        if column in features:
-            raise InvalidRequest(
-                f"{quoted(names[column])} is the `{role}` column, so it cannot be a feature too. "
-                "Take it out of `features`.",
-                columns=[names[column]],
-            )
-    candidates = [column for column in features if column not in barred]
-    return Request(target, roles, candidates, categorical, frozenset(candidates))
+def screen(table: Table, request: Request, reading: Reading) -> Request:
+    """Leave out text whose first rows already differ too much, as the rest is slow to look at."""
+    optional = frozenset(request.candidates) - request.asked
+    if not optional or table.sizes[0] < 2 * _ROWS_SCREENED:
+        return request
+    first = Batches(table.blocks.loaders[:1], table.blocks.runner)
+    profile = next(first.map(partial(_profile_start, columns=optional, reading=reading)))
+    left_out = {}
+    for column, words in profile.words.items():
+        kind = _kind(int(profile.numbers[column]), words)
+        if len(words.distinct) > MAX_LEVELS and kind != "number":
+            left_out[column] = _DATES if kind == "date" else _TOO_MANY
+    candidates = [column for column in request.candidates if column not in left_out]
+    return replace(request, candidates=candidates, left_out=left_out)
 
 
-def _target_column(table: Table, options: TableOptions, finder: Finder) -> int:
-    if options.target is not None:
-        return finder.require(options.target, "target")
-    if table.form == "matrix":
-        raise InvalidRequest("A fit needs targets. Send `y` with one number for each row of `x`.")
-    if table.form == "json":
-        raise InvalidRequest(
-            f"`data` needs a `target`: name the column to predict, one of {listed(table.names)}."
-        )
-    return table.width - table.padding - 1
+def _profile_start(block: Block, *, columns: frozenset[int], reading: Reading) -> Profile:
+    varied = {c for c, text in block.texts.items() if len(text.values) > MAX_LEVELS} & columns
+    texts = {c: Text.of(map(block.texts[c].at, range(_ROWS_SCREENED))) for c in varied}
+    start = settle(Block(block.numbers[:_ROWS_SCREENED], texts), columns, reading)
+    return profile_block(start, suspects=(), asked=(), date_format=None)
 
 
 def choose(
@@ -110,7 +69,7 @@ def choose(
         )
     )
     features, categories, dates = [], set(), {}
-    left_out: list[tuple[str, str]] = []
+    reasons = dict(request.left_out)
     for column, numbers in zip(
         request.candidates, profile.numbers[request.candidates].tolist(), strict=True
     ):
@@ -121,13 +80,14 @@ def choose(
             if not numbers + words.count and (column in table.blank or not table.header):
                 continue  # a stray separator, not a column
             if reason := _objection(profile, column, kind, rows, column in suspects):
-                left_out.append((names[column], reason))
+                reasons[column] = reason
                 continue
         features.append(column)
         if kind == "category":
             categories.add(column)
         elif kind == "date":
             dates[column] = options.date_format or _only_format(words)
+    left_out = [(names[column], reasons[column]) for column in sorted(reasons)]
     notes = _notes(left_out)
     if not features:
         why = "".join(f" {note.message}." for note in notes[:3])
@@ -146,7 +106,12 @@ def _kind(numbers: int, words: Words) -> str:
     others = words.count - words.placeholders - words.amounts - words.dates
     if words.dates > numbers + words.amounts and words.dates >= others:
         return "date"
-    return "number" if numbers + words.amounts >= others else "category"
+    levels = len(words.distinct)
+    if not numbers and words.measures == words.amounts and 0 < levels <= min(12, words.count / 2):
+        return "category"
+    # Many numbers beside a few words, such as "below limit", are still a column of numbers.
+    many = numbers > max(20, levels, words.count / 10)
+    return "number" if many or numbers + words.amounts >= others else "category"
 
 
 def _only_format(words: Words) -> str | None:
@@ -161,7 +126,7 @@ def _objection(profile: Profile, column: int, kind: str, rows: int, id_like: boo
     if 2 * present < rows:
         return "is mostly empty" if present else "is empty"
     if kind == "date":
-        return "holds dates"
+        return _DATES
     if kind == "number":
         unique = id_like and rows > 1 and profile.never_repeats(column)
         return "is an identifier" if unique else None
@@ -169,7 +134,7 @@ def _objection(profile: Profile, column: int, kind: str, rows: int, id_like: boo
     if levels == 1 and not numbers:
         return "has only one value"
     if levels > MAX_LEVELS:
-        return f"has more than {MAX_LEVELS:,} different values"
+        return _TOO_MANY
     # In a handful of rows, even the levels of a true category may all differ.
     all_differ = levels == words.count and (id_like or levels > 5)
     if all_differ or (levels > 20 and 2 * levels > words.count):

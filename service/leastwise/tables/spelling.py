@@ -39,6 +39,7 @@ _TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _AMOUNT = re.compile(
     r"[-+(]?[$€£¥₹]? ?[-+]?[0-9][0-9.,' ]{0,30}(?: ?[%$€£¥₹)]|(?<= )[^\W\d][\w/]{0,3}| ?°[CF]?)?"
 )
+_AMOUNT_STARTS = frozenset("0123456789+-.,($€£¥₹iI")
 _INVISIBLE = str.maketrans("−", "-", "\0\u200b\u200e\u200f\ufeff")
 
 
@@ -72,7 +73,7 @@ def is_number(text: str) -> bool:
 
 def is_amount(text: str) -> bool:
     """Meant as a number, though it may have a unit or the wrong marks: $5, 12 kg, 1,2,3."""
-    return bool(_AMOUNT.fullmatch(text)) or is_number(text)
+    return text[:1] in _AMOUNT_STARTS and bool(_AMOUNT.fullmatch(text) or is_number(text))
 
 
 def reads_two_ways(text: str) -> bool:
@@ -87,6 +88,8 @@ def decimal_mark(cells: Iterable[str], otherwise: Mark) -> Mark:
             point, comma = _POINT.fullmatch(cell), _COMMA.fullmatch(cell)
             points += bool(point and not comma)
             commas += bool(comma and not point)
+            if abs(points - commas) > 20:
+                break
     return "," if commas > points else "." if points else otherwise
 
 

@@ -11,12 +11,12 @@ from typing import Any, Literal, TypeVar
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidData, Note, counted
+from leastwise.errors import InvalidData, LimitExceeded, Note, counted
 from leastwise.tables.block import Block
 from leastwise.tables.names import column_names, positional
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.spelling import Mark, decimal_mark
-from leastwise.work import MIB, checkpoint, scratch
+from leastwise.work import MIB, checkpoint, limits, scratch
 
 R = TypeVar("R")
 
@@ -42,7 +42,7 @@ class Table:
     y: Floats | None = None
     # What a model needs to read an ambiguous file again, in the way that it was trained.
     delimiter: str | None = None
-    padding: int = 0  # columns at the end that are only trailing separators
+    padding: int = 0  # columns at the end that hold no data, as from trailing separators
     first_row: Sequence[str] = ()
     reread: Callable[[ReadOptions], "Table"] | None = None
 
@@ -94,6 +94,15 @@ def from_matrix(x: Floats, y: Floats | None, feature_names: list[str] | None) ->
         feature_names, _ = column_names(feature_names)
     blocks = Batches([partial(Block, x, finite=True)])
     return Table("matrix", blocks, [rows], width, feature_names, x=x, y=y)
+
+
+def check_unpacked(size: int, what: str = "Unpacked, the file") -> None:
+    if size > limits().max_unpacked_bytes:
+        raise LimitExceeded(
+            f"{what} takes about {size / MIB:,.0f} MiB, and the limit is "
+            f"{limits().max_unpacked_bytes / MIB:,.0f} MiB (LEASTWISE_MAX_UNPACKED_BYTES). "
+            "Use fewer rows, columns or terms."
+        )
 
 
 def gather(blocks: Iterable[Block], streamed: bool) -> tuple[Batches[Block], list[int]]:

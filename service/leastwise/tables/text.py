@@ -1,8 +1,10 @@
 """From the bytes of a text file to UTF-8, in pieces that end where a row ends."""
 
 import codecs
+import io
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import charset_normalizer
 import numpy as np
@@ -12,7 +14,8 @@ from leastwise.tables import table as tables
 from leastwise.tables.files import Source, opened
 from leastwise.work import MIB, checkpoint
 
-_MAX_ROW_BYTES = 32 * MIB
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MAX_ROW_BYTES = 4 * MIB
 
 
 def not_text() -> InvalidData:
@@ -20,6 +23,17 @@ def not_text() -> InvalidData:
         "The file is not Parquet, Arrow, xlsx, or text in the expected encoding. If it is text, "
         "save it as UTF-8 or name its `encoding`."
     )
+
+
+def _row_too_long() -> InvalidData:
+    return InvalidData(f"A row is longer than {_MAX_ROW_BYTES // MIB} MiB. Send a table in rows.")
+
+
+def lines_of(data: bytes, skip: int = 0) -> Iterator[str]:
+    for line in islice(io.BytesIO(data), skip, None):
+        if len(line) > _MAX_ROW_BYTES:
+            raise _row_too_long()
+        yield line.decode()
 
 
 def find_encoding(source: Source) -> str:
@@ -31,12 +45,13 @@ def find_encoding(source: Source) -> str:
             if not sample.isascii():
                 if sample.endswith(b"\n"):  # half of a line end, in UTF-16
                     sample = sample[: len(sample) // 2 * 2]
-                best = charset_normalizer.from_bytes(
-                    sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-                ).best()
-                if best is None:
+                # Any that decodes will do, in this order: its own ranking garbles short UTF-8.
+                found = charset_normalizer.from_bytes(
+                    sample, cp_isolation=_ENCODINGS, threshold=1e3
+                )
+                if not found:
                     raise not_text()
-                return codecs.lookup(best.encoding).name
+                return codecs.lookup(min((m.encoding for m in found), key=_ENCODINGS.index)).name
     return "utf-8"
 
 
@@ -57,7 +72,7 @@ def pieces(source: Source, encoding: str) -> Iterator[bytes]:
         if end:
             yield _plain_line_ends(rest[:end])
         elif len(rest) > _MAX_ROW_BYTES:
-            raise InvalidData(f"A row is longer than {_MAX_ROW_BYTES // MIB} MiB. Is this a table?")
+            raise _row_too_long()
         rest = rest[end:] + chunk
     yield _plain_line_ends(rest)
 

@@ -5,13 +5,14 @@ import re
 
 import numpy as np
 
-from leastwise.batches import Batches
 from leastwise.errors import InvalidData, Note
 from leastwise.tables.block import Block
 from leastwise.tables.encoded import Batch, Encoded
 from leastwise.tables.table import Table
 
-_LABEL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|all)\W*", re.IGNORECASE)
+_LABEL = re.compile(
+    r"\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|overall|mean|average)\W*", re.IGNORECASE
+)
 
 
 def check_totals(table: Table, encoded: Encoded) -> list[Note]:
@@ -20,12 +21,14 @@ def check_totals(table: Table, encoded: Encoded) -> list[Note]:
     if rows < 4:
         return []
     *_, (last, _) = sums = list(encoded.batches.map(_last_and_sum))
-    if not last or not math.isclose(2 * last, sum(total for _, total in sums), rel_tol=1e-4):
+    if not last:
         return []
-    message = f"The target in the last row ({rows:,}) is the sum of those above it"
-    if next(Batches(table.blocks.loaders[-1:], table.blocks.runner).map(_ends_with_label)):
-        raise InvalidData(f"{message}, and the row is named as a total. Remove that row.")
-    return [Note(code="totals_row", message=f"{message}; remove the row if it holds totals")]
+    is_sum = math.isclose(2 * last, sum(total for _, total in sums), rel_tol=1e-4)
+    named = _ends_with_label(table.blocks.loaders[-1]())
+    if is_sum and named:
+        raise InvalidData(f"Row {rows:,} holds the totals of the rows above it. Remove that row.")
+    message = f"The last row ({rows:,}) looks like totals of the others; remove it if it is"
+    return [Note(code="totals_row", message=message)] if is_sum or named else []
 
 
 def _last_and_sum(batch: Batch) -> tuple[float, float]:
@@ -37,4 +40,8 @@ def _last_and_sum(batch: Batch) -> tuple[float, float]:
 
 
 def _ends_with_label(block: Block) -> bool:
-    return any(_LABEL.fullmatch(text.at(-1) or "") for text in block.texts.values())
+    """In that row alone: "average" may also be a level of a category."""
+    return any(
+        _LABEL.fullmatch(text.at(-1) or "") and text.counts()[text.codes[-1]] == 1
+        for text in block.texts.values()
+    )

@@ -1,0 +1,74 @@
+"""The table options, with the names in them turned into columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from leastwise.errors import InvalidRequest, listed, quoted
+from leastwise.tables.names import Finder, repeated, unused
+from leastwise.tables.options import TableOptions
+from leastwise.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Request:
+    target: str
+    roles: dict[str, int]
+    candidates: list[int]
+    categorical: frozenset[int]
+    asked: frozenset[int]  # never left out
+    left_out: dict[int, str] = field(default_factory=dict)  # column: why
+
+
+def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Request:
+    names = table.names
+    finder = Finder(names)
+
+    def columns(option: str) -> list[int]:
+        return [finder.require(name, option) for name in getattr(options, option) or ()]
+
+    roles = {r: finder.require(name, r) for r, name in given.items() if isinstance(name, str)}
+    if table.y is not None:
+        if options.target in finder.exact:
+            raise InvalidRequest("`target` names a column of `x`, and `y` is given too. Drop one.")
+        target = options.target or unused("y", set(names))
+    else:
+        column = _target_column(table, options, finder)
+        if column in (roles.get("weights"), roles.get("groups")):
+            raise InvalidRequest(
+                f"{quoted(names[column])} is the target, so it cannot give the weights or groups "
+                "too. Name another column as `target`."
+            )
+        roles["target"], target = column, names[column]
+    barred = {*columns("exclude"), *roles.values()}
+    categorical = frozenset(columns("categorical"))
+    if roles.get("target") in categorical:
+        raise InvalidRequest(f"The target {quoted(target)} must be a number, not `categorical`.")
+    if options.features is None:
+        candidates = [column for column in range(table.width) if column not in barred]
+        asked = frozenset(candidates) if table.form == "matrix" else categorical
+        return Request(target, roles, candidates, categorical, asked)
+    features = columns("features")
+    if twice := repeated([names[column] for column in features]):
+        raise InvalidRequest(f"`features` names {listed(twice)} more than once.", columns=twice)
+    for role, column in roles.items():
+        if column in features:
+            raise InvalidRequest(
+                f"{quoted(names[column])} is the `{role}` column, so it cannot be a feature too. "
+                "Take it out of `features`.",
+                columns=[names[column]],
+            )
+    candidates = [column for column in features if column not in barred]
+    return Request(target, roles, candidates, categorical, frozenset(candidates))
+
+
+def _target_column(table: Table, options: TableOptions, finder: Finder) -> int:
+    if options.target is not None:
+        return finder.require(options.target, "target")
+    if table.form == "matrix":
+        raise InvalidRequest("A fit needs targets. Send `y` with one number for each row of `x`.")
+    if table.form == "json":
+        raise InvalidRequest(
+            f"`data` needs a `target`: name the column to predict, one of {listed(table.names)}."
+        )
+    return table.width - table.padding - 1
