@@ -63,6 +63,14 @@ class Busy(LeastwiseError):
     code = "busy"
 
 
+class Unauthorized(LeastwiseError):
+    code = "unauthorized"
+
+
+class Forbidden(LeastwiseError):
+    code = "forbidden"
+
+
 class NotFound(LeastwiseError):
     code = "not_found"
 

@@ -28,6 +28,8 @@ R = TypeVar("R")
 
 MIB = 1 << 20
 GIB = 1 << 30
+# Costs are counted in floating-point operations. Interpreter time is converted at this rate.
+MICROSECOND = 3e4
 
 
 def _container_limit(name: str) -> list[int]:
@@ -63,6 +65,7 @@ class Limits(BaseModel):
     max_candidates: int = Field(1_000, gt=0)
     max_path_cells: int = Field(25_000_000, gt=0)
     max_operations: float = Field(3e12, gt=0)
+    max_compare_operations: float = Field(3e11, gt=0)
     max_seconds: float = Field(600, gt=0)
 
 
@@ -80,10 +83,13 @@ class Work:
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
-        self.deadline = time.monotonic() + budget.limits.max_seconds
+        self.deadline = math.inf
         self.abandoned = False
         self.reserved = 0
         self._scratch: Path | None = None
+
+    def start_clock(self) -> None:
+        self.deadline = time.monotonic() + self.budget.limits.max_seconds
 
     def reserve(self, size: int, what: str) -> None:
         total = self.budget.limits.work_memory_bytes
@@ -125,6 +131,13 @@ _default_limits = cache(Limits)
 
 class Stopped(LimitExceeded):
     """The request is over, so nothing should catch this and carry on."""
+
+
+def current() -> Work:
+    work = _current.get()
+    if work is None:
+        raise RuntimeError("This needs a `with Work(...)` around it.")
+    return work
 
 
 def limits() -> Limits:
@@ -169,10 +182,7 @@ def afford(operations: float, what: str, remedy: str) -> None:
 
 def scratch() -> Path:
     """A private folder that is removed when the request ends, however it ends."""
-    work = _current.get()
-    if work is None:
-        raise RuntimeError("Scratch space exists only inside `with Work(...)`.")
-    return work.scratch()
+    return current().scratch()
 
 
 @cache

@@ -8,7 +8,7 @@ from leastwise.engine.local import LocalRegression
 
 def exact_fit(x, y, weights, query, k, *, metric, terms, intercept):
     """The value, then the intercept and a coefficient for each column; NaN if not determined."""
-    with mp.workdps(1000):
+    with mp.workdps(1600):
         x = [[mpf(v) for v in row] for row in x.tolist()]
         query = [mpf(v) for v in query.tolist()]
         logs = [
@@ -39,7 +39,7 @@ def _estimates(system, targets):
     diagonal = [row[j] for j, row in enumerate(system)]
     determined = [True] * len(targets)
     for j, pivot in enumerate(system):
-        if pivot[j] <= diagonal[j] * mpf(10) ** -850:
+        if pivot[j] <= diagonal[j] * mpf(10) ** -800:
             determined = [
                 d and abs(t[j]) < mpf(10) ** -120 for d, t in zip(determined, targets, strict=True)
             ]
@@ -70,3 +70,11 @@ def assert_exact(x, y, queries, k, weights=None, *, tolerance=1e-9, **options):
     check(fits.values, want[:, 0], tolerance)
     check(fits.coefficients * spans, want[:, 1:] * spans, 10 * tolerance)
     return want[:, 0]
+
+
+def plain_model(x, y, weights=None, *, intercept=True):
+    """Every column is a term, and counts in the distance as it is."""
+    every = np.arange(x.shape[1])
+    return LocalRegression(
+        x, y, weights, metric=np.ones(len(every)), terms=every, intercept=intercept
+    )

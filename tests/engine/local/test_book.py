@@ -1,11 +1,12 @@
 """Chapter 8 of Harrington's Machine Learning in Action, recomputed in 100 digits."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
-from leastwise.engine.local import LocalRegression
+from tests.engine.local.exact import plain_model
 from tests.shared import DATA, needs_shared_data
 
 pytestmark = needs_shared_data
@@ -16,11 +17,7 @@ def load(name, rows=slice(None)):
     return table[:, :-1], table[:, -1]
 
 
-def model(x, y):
-    width = x.shape[1]
-    return LocalRegression(
-        x, y, None, metric=np.ones(width), terms=np.arange(width), intercept=False
-    )
+model = partial(plain_model, intercept=False)
 
 
 def expected(key):

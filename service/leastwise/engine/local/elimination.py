@@ -1,16 +1,10 @@
-"""Least squares with weights any number of orders apart, for a batch of problems.
-
-The method is that of Peters and Wilkinson (1970), "The least squares problem and
-pseudo-inverses". Gaussian elimination, pivoting on the weighted entries, gives A = C·U. Weighted
-and scaled, C is a unit trapezoid with no entry above 1, so its normal equations are harmless.
+"""Gaussian elimination on weighted rows, for a batch of problems (the first axis of each array).
 
 Heavy rows that depend on each other leave rounding noise where elimination should leave zeros,
 and that noise would outweigh the light rows. As in Hough and Vavasis (1997), "Complete orthogonal
 decomposition for weighted least squares", it is set to zero. Here noise means "within the
 entry's own error bound", which no choice of units can change.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,61 +18,7 @@ SEARCHES = 4
 HEAVY = 32.0  # in a row whose root weight is under this many times the pivot's, noise is harmless
 
 
-@dataclass(frozen=True)
-class Solution:
-    """Each array is problems × targets."""
-
-    estimates: Floats  # NaN where the rows do not determine one
-    unsettled: Floats  # the last refinement's change, beyond what rounding explains
-    lost: Floats  # a bound on what the rows that were left out would change
-
-
-def solve(
-    table: Floats, roots: Floats, targets: Floats, rounding: Floats, extent: Floats, rest: Floats
-) -> Solution:
-    """Estimate targets·b, where b minimises ‖roots·(y − A·b)‖. The first axis is the problem.
-
-    `table` is the columns of A, then y. `rounding` is the error with which each column was
-    stored. Rows that were left out lie within `extent`, and have a total weight of `rest`².
-    """
-    count = roots.shape[1]
-    factors = _Factors(table[:, :-1], roots, targets, rounding)
-    lower, wanted, basis = np.split(factors.lower, [count, count + targets.shape[1]], axis=2)
-
-    # Each normal equation is divided by its pivot's weight, in an order that cannot overflow.
-    pivots = factors.pivots[..., None]
-    weighted = lower * roots[:, None]
-    weighted /= pivots
-    weighted *= roots[:, None]
-    weighted /= pivots
-    normal = weighted @ lower.mT + np.isinf(pivots) * np.eye(table.shape[1] - 1)
-    inverse = _inverses(normal)
-    solution = step = np.zeros(normal.shape[:2])
-    for _ in range(3):
-        step = np.matvec(inverse, np.matvec(weighted, table[:, -1] - np.vecmat(solution, lower)))
-        solution = solution + step
-
-    # The bound on left-out rows is that of the fast path, in the coordinates of C.
-    reach = np.matvec(np.abs(basis), extent[:, :-1]) * (rest[:, None] / factors.pivots) ** 2
-    residual = extent[:, -1] + np.vecdot(np.abs(np.vecmat(solution, basis)), extent[:, :-1])
-    return Solution(
-        np.where(factors.determined, np.vecmat(solution, wanted), np.nan),
-        np.vecmat(np.abs(step) - 1e-10 * np.abs(solution), np.abs(wanted)),
-        np.matvec(np.abs(wanted.mT @ inverse), reach) * residual[:, None],
-    )
-
-
-def _inverses(matrices: Floats) -> Floats:
-    """NaN for a singular matrix, which takes an overflow to make."""
-    try:
-        return np.linalg.inv(matrices).astype(np.float64, copy=False)
-    except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return np.full_like(matrices, np.nan)
-        return np.concatenate([_inverses(matrix[None]) for matrix in matrices])
-
-
-class _Factors:
+class Factors:
     """A = C·U in Crout's order, with threshold rook pivoting (Higham 2002, chapter 9).
 
     The targets and an identity matrix ride along as rows of no weight. The first come out in the

@@ -3,108 +3,113 @@
 import numpy as np
 
 from leastwise import work
-from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
-from leastwise.engine.local.moments import BLOCK, FLOOR, weighted_moments
+from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
+from leastwise.engine.local.interpolation import interpolated_moments
+from leastwise.engine.local.inverses import inverses
+from leastwise.engine.local.moments import FLOOR, Moments, Neighbours
 from leastwise.engine.local.rows import Queries, Rows
 from leastwise.engine.local.tiles import tiles
 
 REACH = 10.0  # in units of k: rows further away are left out at first
 FULL_REACH = float(np.sqrt(-2 * FLOOR))
-WORST_CONDITION = 1e12  # past this the inverse, and so the bound made from it, means little
 
 
 def fast_fits(rows: Rows, queries: Queries, ks: Floats, tolerance: float) -> Floats:
     """The targets, as ks × queries × functions. NaN marks the stiff: those left unanswered."""
-    estimates, short = _fit_tiles(rows, queries, ks, REACH, tolerance)
-    if len(again := np.flatnonzero(short.any(axis=0))):
-        wider, _ = _fit_tiles(rows, queries[again], ks, FULL_REACH, tolerance)
-        estimates[:, again] = np.where(short[:, again, None], wider, estimates[:, again])
+    estimates, hopeful = _fit_tiles(rows, queries, ks, tolerance, shortcuts=True)
+    if len(again := np.flatnonzero(hopeful.any(axis=0))):
+        second, _ = _fit_tiles(rows, queries[again], ks, tolerance, shortcuts=False)
+        estimates[:, again] = np.where(hopeful[:, again, None], second, estimates[:, again])
     return estimates
 
 
 def _fit_tiles(
-    rows: Rows, queries: Queries, ks: Floats, reach: float, tolerance: float
+    rows: Rows, queries: Queries, ks: Floats, tolerance: float, *, shortcuts: bool
 ) -> tuple[Floats, Mask]:
+    """The estimates that pass, and which of the others might pass without the shortcuts."""
     estimates = np.full((len(ks), *queries.targets.shape[:2]), np.nan)
-    short = np.zeros(estimates.shape[:2], bool)
-    cells = len(ks) * (rows.terms + 1) ** 2
-    size = max(1, min(320, max(64, 640 // len(ks)), 16 * BLOCK // cells))
-
-    def fit(tile: Indices) -> None:
-        near = rows.window(queries.points[tile], reach * ks.max())
-        numbers = (near.stop - near.start) * (4 * len(rows.points) + 2 * rows.terms + 8)
-        with work.borrowed(8 * (numbers + 10 * len(tile) * cells), "Local regression"):
-            estimates[:, tile], short[:, tile] = _fit_tile(
-                rows, queries[tile], near, ks, reach, tolerance
-            )
-
-    work.parallel(fit, tiles(rows, queries.points, reach * ks.max(), size))
-    return estimates, short
-
-
-def _fit_tile(
-    rows: Rows, queries: Queries, near: slice, ks: Floats, reach: float, tolerance: float
-) -> tuple[Floats | float, Mask | bool]:
-    """The estimates that pass, and which of the others might with the rows beyond `reach`."""
-    middle = queries.points.min(axis=0) / 2 + queries.points.max(axis=0) / 2
-    factors = rows.metric / ks.max()
-    offsets = (queries.points - middle) * factors
-    points = (rows.points[:, near] - middle[:, None]) * factors[:, None]
-    table = rows.table[:, near]
-    weights = None if rows.log_weights is None else np.exp(rows.log_weights[near])
-    if len(points) > 1:
-        gaps = np.abs(points) - np.abs(offsets).max(axis=0)[:, None]
-        gaps *= gaps > 0
-        far = np.einsum("ij,ij->j", gaps, gaps) > reach**2
-        if 8 * far.sum() > len(far):
-            points, table = points.compress(~far, axis=1), table.compress(~far, axis=1)
-            weights = None if weights is None else weights[~far]
-    if not table.size:
-        return np.nan, True
-
-    # Centring on an actual row turns the values that are tied with it into exact zeros.
-    centre = rows.origin(table[:, np.einsum("ij,ij->j", points, points).argmin()])
+    hopeful = np.zeros(estimates.shape[:2], bool)
+    reach = REACH if shortcuts else FULL_REACH
     sharpness = (ks.max() / ks) ** 2
-    moments = weighted_moments(offsets, points, table - centre[:, None], weights, sharpness)
-    targets, shift = queries.targets_about(centre)
-    kernel_error = EPSILON * (2 * sharpness[:, None] * np.vecdot(offsets, offsets) + 50)
-    estimates, rounding, pull = _solve(moments, targets, kernel_error, rows.extent(centre))
-    estimates += shift
+    cells = len(ks) * (rows.terms + 1) ** 2
 
-    allowed = tolerance * rows.magnitude(estimates, queries)
-    left_out = (rows.count - table.shape[1]) * np.exp(-(reach**2) / 2 * sharpness)
-    lost = pull * (left_out[:, None, None] + rows.count * np.exp(FLOOR))
-    accurate = (rounding <= allowed).all(axis=-1) & np.isfinite(estimates).all(axis=-1)
-    complete = (lost <= allowed).all(axis=-1)
-    return (
-        np.where((accurate & complete)[..., None], estimates, np.nan),
-        accurate & ~complete & (table.shape[1] < rows.count),
-    )
+    def fit(tile: Indices, window: slice) -> None:
+        asked = queries[tile]
+        offsets, centre, near = _gather(rows, asked.points, window, ks.max(), reach)
+        if near is None:
+            hopeful[:, tile] = True
+            return
+        interpolated = interpolated_moments(near, offsets, sharpness) if shortcuts else None
+        moments = interpolated or near.moments(offsets, sharpness)
+        targets, shift = asked.targets_about(centre)
+        found, rounding, pull = _solve(moments, targets, rows.extent(centre))
+        found += shift
+
+        count = near.table.shape[1]
+        left_out = (rows.count - count) * np.exp(-(reach**2) / 2 * sharpness)
+        lost = pull * (left_out[:, None, None] + rows.count * moments.stray_weight)
+        allowed = tolerance * rows.magnitude(found, asked)
+        accurate = ((rounding <= allowed) & np.isfinite(found)).all(axis=-1)
+        passed = accurate & (lost <= allowed).all(axis=-1)
+        estimates[:, tile] = np.where(passed[..., None], found, np.nan)
+        hopeful[:, tile] = ~passed & (bool(interpolated) | (accurate & (count < rows.count)))
+
+    def fit_in_budget(tile: Indices) -> None:
+        window = rows.window(queries.points[tile], reach * ks.max())
+        numbers = (window.stop - window.start) * (4 * len(rows.points) + 2 * rows.terms + 8)
+        with work.borrowed(8 * (numbers + 10 * len(tile) * cells), "Local regression"):
+            fit(tile, window)
+
+    # Large tiles spread the cost of setting up; small ones spread the work over the cores.
+    size = 2560 if shortcuts and len(rows.points) == 1 else min(max(len(queries) // 6, 320), 1280)
+    size = max(1, min(max(32, size // len(ks)), 16 * BLOCK_CELLS // cells))
+    work.parallel(fit_in_budget, tiles(rows, queries.points, 1.4 * reach * ks.max(), size))
+    return estimates, hopeful
 
 
-def _solve(
-    moments: Floats, targets: Floats, kernel_error: Floats, extent: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _gather(
+    rows: Rows, queries: Floats, window: slice, k: float, reach: float
+) -> tuple[Floats, Floats, Neighbours | None]:
+    """The queries about their middle, a centre for the table, and the rows within reach."""
+    middle = queries.min(axis=0) / 2 + queries.max(axis=0) / 2
+    factors = rows.metric / k
+    offsets = (queries - middle) * factors
+    points = rows.points[:, window] - middle[:, None]
+    points *= factors[:, None]
+    table = rows.table[:, window]
+    weights = None if rows.log_weights is None else np.exp(rows.log_weights[window])
+    distances = np.einsum("ij,ij->j", points, points)
+    if len(points) > 1 and 8 * np.count_nonzero(distances > reach**2) > len(distances):
+        gaps = np.abs(points) - np.abs(offsets).max(axis=0)[:, None]
+        gaps.clip(0, np.inf, out=gaps)
+        kept = np.flatnonzero(np.einsum("ij,ij->j", gaps, gaps) <= reach**2)
+        points, table, distances = points.take(kept, 1), table.take(kept, 1), distances[kept]
+        weights = None if weights is None else weights[kept]
+    if not len(distances):
+        return offsets, middle, None
+    # Centring on an actual row turns the values that are tied with it into exact zeros.
+    centre = rows.origin(table[:, distances.argmin()])
+    return offsets, centre, Neighbours(points, table - centre[:, None], weights)
+
+
+def _solve(moments: Moments, targets: Floats, extent: Floats) -> tuple[Floats, Floats, Floats]:
     """The estimates, their rounding error, and how far a left-out row of weight 1 could move them.
 
     With G the cross-products of the terms, scaled to a unit diagonal, a target t has the
     estimate t·b, and h = G⁻¹t. An error of ε in each moment moves it by at most ε‖h‖₁(‖b‖₁ + ‖y‖)
-    (Higham 2002, Accuracy and Stability of Numerical Algorithms, §7.2 and §20.4); a relative
+    (Higham 2002, Accuracy and Stability of Numerical Algorithms, chapters 7 and 20); a relative
     error of ε in each weight by ε·√(t·h)·‖y‖; and further rows x, y of total weight w by at most
     w·max|h·x|·max|y − b·x|. The last two are the Cauchy–Schwarz inequality.
     """
     identity = np.eye(targets.shape[-1])
-    norms = np.sqrt(np.diagonal(moments, axis1=-2, axis2=-1)) + 1e-145
-    scaled = moments / norms[..., None] / norms[..., None, :]
+    norms = np.sqrt(np.diagonal(moments.sums, axis1=-2, axis2=-1)) + 1e-145
+    scaled = moments.sums / norms[..., None] / norms[..., None, :]
     finite = np.isfinite(scaled.sum(axis=(-2, -1)))
     gram = np.where(finite[..., None, None] & (identity == 0), scaled[..., :-1, :-1], identity)
     norms, size = norms[..., :-1], norms[..., -1:]
     right = scaled[..., :-1, -1] * size
-    try:
-        # The nudge keeps exact dependence from failing the batch; the next step takes it out.
-        inverse = np.linalg.inv(gram + 16 * EPSILON * identity)
-    except np.linalg.LinAlgError:
-        inverse = np.full_like(gram, np.nan)
+    # The nudge keeps the batch clear of exact singularity; the refinement takes it out again.
+    inverse = inverses(gram + 16 * EPSILON * identity)
     solution = np.matvec(inverse, right)
     step = np.matvec(inverse, right - np.matvec(gram, solution))
     solution += step
@@ -112,13 +117,18 @@ def _solve(
     targets = targets / norms[..., None, :]
     influence = np.abs(targets @ inverse)
     condition = np.abs(inverse).max(axis=(-2, -1))
-    moment_error = 2 * EPSILON * (np.abs(solution).sum(axis=-1, keepdims=True) + size)
-    rounding = influence.sum(axis=-1) * moment_error
-    rounding += np.sqrt(np.vecdot(influence, np.abs(targets))) * kernel_error[..., None] * size
+    sum_error, weight_error = moments.sum_error[..., None], moments.weight_error[..., None]
+    rounding = (
+        influence.sum(axis=-1) * sum_error * (np.abs(solution).sum(axis=-1)[..., None] + size)
+    )
+    rounding += np.sqrt(np.vecdot(influence, np.abs(targets))) * weight_error * size
     rounding += np.matvec(np.abs(targets), np.abs(step)) * (32 * EPSILON * condition[..., None])
-    rounding[~(finite & (condition < WORST_CONDITION) & (kernel_error < 1e-6))] = np.inf
+    # Nearer to singular than this, the inverse and the bounds made from it mean little.
+    sound = finite & (condition * moments.sum_error < 1e-3) & (moments.weight_error < 1e-6)
+    rounding[~sound] = np.inf
 
+    extent = extent + 1  # not 0, or a constant column would seem to determine its own slope
     reach = extent[:-1] / norms
-    residual = 1 + extent[-1] + np.vecdot(np.abs(solution), reach)
+    residual = extent[-1] + np.vecdot(np.abs(solution), reach)
     pull = np.matvec(influence, reach) * residual[..., None]
     return np.matvec(targets, solution), rounding, pull

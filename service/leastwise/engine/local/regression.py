@@ -7,10 +7,11 @@ from math import inf
 import numpy as np
 
 from leastwise import work
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.local.fast import REACH, fast_fits
+from leastwise.engine.local.kernel import LIVE_REACH
 from leastwise.engine.local.rows import Queries, Rows
-from leastwise.engine.local.stable import LIVE_REACH, stable_fits
+from leastwise.engine.local.stable import stable_fits
 
 # What the error bounds may reach, relative to the value. Actual errors are well below them.
 TOLERANCE = 2e-10
@@ -103,9 +104,13 @@ class LocalRegression:
         """Roughly the floating-point operations of `fit`, if few of the queries are stiff."""
         with np.errstate(all="ignore"):
             rows = self._rows
-            near = rows.count * rows.share(REACH * k)
+            share = rows.share(REACH * k)
+        passes = float(n_queries)
+        if len(rows.points) == 1:  # Chebyshev nodes stand in for the queries of a tile
+            passes = min(passes, n_queries / 40 + 150 / share)
         pair = (self._width + 2) ** 2 + 2 * len(rows.points) + 30
-        return float(n_queries * (near * pair + 3 * self._width**3 + 2_000))
+        each = 3 * self._width**3 + 3 * work.MICROSECOND
+        return passes * share * rows.count * pair + n_queries * each
 
     def _stiff_operations(self, n_queries: int, k: float) -> float:
         """Weighing every row in reach, and eliminating on a few hundred of them."""
@@ -118,20 +123,22 @@ class LocalRegression:
 
     @cached_property
     def _rows(self) -> Rows:
-        return Rows(self._x, self._y, self._weights, self._metric, self._terms, self._constant)
+        lines = np.count_nonzero(self._metric) + self._width + 5
+        with work.borrowed(8 * float(lines) * len(self._y), "Local regression"):
+            return Rows(self._x, self._y, self._weights, self._metric, self._terms, self._constant)
 
     def _runs(self, count: int, functions: int) -> list[slice]:
         """None if there are no regressors: every value is then 0."""
-        if not self._width:
-            return []
-        size = max(1, TARGET_CELLS // (functions * self._width + self._x.shape[1]))
-        return [slice(start, start + size) for start in range(0, count, size)]
+        size = TARGET_CELLS // (functions * self._width + self._x.shape[1])
+        return spans(count, size) if self._width else []
 
     def _groups(self, ks: Floats) -> list[Indices]:
-        """Wide kernels share one pass over the rows. A narrow one does better by skipping most."""
+        """Values of k share a pass over the rows, unless one alone can skip most of the work."""
         rows = self._rows
-        narrow = np.array([rows.count > 10_000 and rows.share(REACH * k) < 0.25 for k in ks], bool)
-        groups = [np.flatnonzero(~narrow), *np.flatnonzero(narrow)[:, None]]
+        alone = np.zeros(len(ks), bool)
+        if rows.count > 10_000:
+            alone[:] = [len(rows.points) == 1 or rows.share(REACH * k) < 0.25 for k in ks]
+        groups = [np.flatnonzero(~alone), *np.flatnonzero(alone)[:, None]]
         return [group for group in groups if len(group)]
 
     def _ask(self, queries: Floats, coefficients: bool) -> Queries:

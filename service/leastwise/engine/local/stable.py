@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise import work
-from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
-from leastwise.engine.local import elimination
+from leastwise.engine.arrays import Floats, Indices, Mask, spans
+from leastwise.engine.local.graded import GradedFits
+from leastwise.engine.local.kernel import LIGHTEST, LIVE_REACH, Kernel
 from leastwise.engine.local.rows import Queries, Rows
 from leastwise.engine.local.tiles import tiles
 
-LIGHTEST = 2 * float(np.log(5e-324))  # the least log-weight whose square root float64 holds
-LIVE_REACH = float(np.sqrt(-2 * LIGHTEST))  # the same as a distance, in units of k
 LIFT = 300.0  # added to log root weights, so that none is subnormal
-BATCH = 1 << 18  # numbers in one array of a batch
+WORST_ERROR = 1e-6  # an estimate that rounding may have moved by more is withheld
+BATCH = 1 << 17  # numbers in one array of a batch
 
 
 def stable_fits(rows: Rows, queries: Queries, k: float, tolerance: float) -> Floats:
@@ -24,160 +24,92 @@ def stable_fits(rows: Rows, queries: Queries, k: float, tolerance: float) -> Flo
         keys.view(f"V{keys.shape[1] * 8}").ravel(), return_index=True, return_inverse=True
     )
     queries = queries[first]
-    kernel = _Kernel(rows, k)
+    kernel = Kernel(rows, k)
     estimates = np.empty(queries.targets.shape[:2])
 
     def fit(tile: Indices) -> None:
         near = kernel.window(queries.points[tile])
-        size = max(1, 4 * BATCH // (near.stop - near.start))
-        with work.borrowed(
-            32 * min(size, len(tile)) * (near.stop - near.start), "Local regression"
-        ):
-            for start in range(0, len(tile), size):
-                some = tile[start : start + size]
-                estimates[some] = _fit_tile(kernel, queries[some], near, tolerance)
+        count = near.stop - near.start
+        for span in spans(len(tile), 8 * BATCH // count):
+            with work.borrowed(32 * len(tile[span]) * count, "Local regression"):
+                estimates[tile[span]] = _fit_tile(kernel, queries[tile[span]], near, tolerance)
 
-    work.parallel(fit, tiles(rows, queries.points, 2 * LIVE_REACH * k, 256))
+    most = max(8, min(256, 4096 // rows.terms))
+    work.parallel(fit, tiles(rows, queries.points, LIVE_REACH * k, most))
     return estimates[copies]
 
 
-class _Kernel:
-    """Log-weights that keep their digits, however small k is and however far the query."""
-
-    def __init__(self, rows: Rows, k: float) -> None:
-        self.rows = rows
-        self.k = max(k, rows.narrowest)
-        # Only a power of two scales the differences, so equal distances stay equal.
-        fraction, exponent = np.frexp(self.k)
-        self.factors = np.ldexp(rows.metric, -exponent)
-        self.scale = -0.5 / fraction**2
-
-    def window(self, points: Floats) -> slice:
-        """The rows that may have a weight: any row at hand limits how light the heaviest is."""
-        rows = self.rows
-        beside = rows.points[rows.axis].searchsorted(points[:, rows.axis]).clip(max=rows.count - 1)
-        gaps = (rows.points[:, beside].T - points) * self.factors
-        logs = self.scale * np.vecdot(gaps, gaps)
-        if rows.log_weights is not None:
-            logs += rows.log_weights[beside]
-        radius = 1.001 * self.k * np.sqrt(-2 * (logs + LIGHTEST))
-        return rows.window(points, np.where(radius > 0, radius, np.inf))
-
-    def rough(self, points: Floats, near: slice) -> tuple[Floats, Floats]:
-        """Log-weights relative to each query's heaviest row, and a bound on their error."""
-        lines = self.rows.points[:, near]
-        logs = np.zeros((len(points), lines.shape[1]))
-        size = max(1, BATCH // 8 // lines.shape[1])
-        for start in range(0, len(points), size):
-            some = slice(start, start + size)
-            for line, along, factor in zip(lines, points[some].T, self.factors, strict=True):
-                gaps = line - along[:, None]
-                gaps *= factor
-                gaps *= gaps
-                logs[some] += gaps
-        logs *= self.scale
-        if self.rows.log_weights is not None:
-            logs += self.rows.log_weights[near]
-        top = logs.max(axis=1)
-        logs -= top[:, None]
-        return logs, 2 * (len(lines) + 4) * EPSILON * np.abs(top + LIGHTEST)
-
-    def exact(self, points: Floats, chosen: Indices, heaviest: Indices) -> tuple[Floats, Indices]:
-        """The log-weights of the chosen rows relative to the heaviest, and which row that is.
-
-        With a the heaviest row, ‖x − q‖² − ‖a − q‖² = (x − a)·((x − q) + (a − q)), in which a
-        large distance to the query does not cancel.
-        """
-        rows = self.rows
-        for _ in range(len(rows.points) + 2):
-            logs = np.zeros(chosen.shape)
-            for line, along, factor in zip(rows.points, points.T, self.factors, strict=True):
-                values, anchor = line[chosen], line[heaviest, None]
-                sums = (values - along[:, None]) + (anchor - along[:, None])
-                logs += ((values - anchor) * factor) * (sums * factor)
-            logs *= self.scale
-            if rows.log_weights is not None:
-                logs += rows.log_weights[chosen] - rows.log_weights[heaviest, None]
-            top = logs.max(axis=1, keepdims=True)
-            heaviest = chosen[np.arange(len(chosen)), logs.argmax(axis=1)]
-            if not (top > 1).any():
-                break
-        return logs - top, heaviest
-
-
-def _fit_tile(kernel: _Kernel, queries: Queries, near: slice, tolerance: float) -> Floats:
+def _fit_tile(kernel: Kernel, queries: Queries, near: slice, tolerance: float) -> Floats:
     logs, slack = kernel.rough(queries.points, near)
     estimates = np.full(queries.targets.shape[:2], np.nan)
     terms, count = kernel.rows.terms, logs.shape[1]
     # `level` is a log-weight that is thought to matter; rows `depth` below it are left out.
-    place = max(0, count - terms)
-    level = np.partition(logs, place, axis=1)[:, place].copy()
-    depth = 15 - np.log(tolerance)
+    level, depth = _level_of_heaviest(logs, terms), 15 - np.log(tolerance)
     pending = np.flatnonzero(np.isfinite(slack))  # elsewhere every distance overflows
     while len(pending):
         cutoff = np.maximum(level[pending] - depth, LIGHTEST) - slack[pending]
-        counts = np.count_nonzero(logs[pending] >= cutoff[:, None], axis=1)
+        kept = logs[pending] >= cutoff[:, None]
+        level[pending] = np.where(kept, -np.inf, logs[pending]).max(axis=1)
+        lighter = level[pending] + slack[pending]
+        rest = np.where(lighter < LIGHTEST, 0, np.exp(lighter / 2 + LIFT) * np.sqrt(count))
+        counts = np.count_nonzero(kept, axis=1)
         finished = np.zeros(len(pending), bool)
-        for batch, kept in _batches(counts, terms):
-            some = pending[batch]
-            if kept < count:
-                order = np.argpartition(logs[some], count - kept - 1, axis=1)
-                chosen, level[some] = order[:, -kept:], logs[some, order[:, -kept - 1]]
-            else:
-                chosen, level[some] = np.tile(np.arange(count), (len(some), 1)), -np.inf
-            heaviest = logs[some].argmax(axis=1)
-            next_log = level[some] + slack[some]
-            rest = np.where(next_log < LIGHTEST, 0, np.exp(next_log / 2 + LIFT) * np.sqrt(count))
-            size = 8 * len(some) * (terms + 2) * (7 * kept + 20 * terms)
+        for batch in _batches(counts, terms):
+            some, most = pending[batch], counts[batch[0]]
+            size = 8 * len(some) * (terms + 2) * (20 * most + 20 * terms)
             with work.borrowed(size, "Local regression"):
+                present = np.arange(most) < counts[batch, None]
+                heaviest = near.start + logs[some].argmax(axis=1)
+                chosen = np.repeat(heaviest[:, None], most, axis=1)
+                chosen[present] = np.broadcast_to(np.r_[near], (len(some), count))[kept[batch]]
+                exact, heaviest = kernel.exact(queries.points[some], chosen, heaviest)
+                roots = np.exp(exact.clip(LIGHTEST, 0) / 2 + LIFT) * (present & (exact >= LIGHTEST))
                 estimates[some], finished[batch] = _fit_batch(
-                    kernel,
-                    queries[some],
-                    near.start + chosen,
-                    near.start + heaviest,
-                    rest,
-                    tolerance,
+                    kernel.rows, queries[some], chosen, heaviest, roots, rest[batch], tolerance
                 )
         pending = pending[~finished]
         depth *= 2
     return estimates
 
 
-def _batches(counts: Indices, terms: int) -> Iterator[tuple[Indices, int]]:
-    """Queries that need about as many rows as each other, and the most that one of them needs."""
+def _level_of_heaviest(logs: Floats, count: int) -> Floats:
+    """A log-weight that about `count` rows reach. Partitioning would be slow on ties."""
+    groups = min(logs.shape[1], 64 + 4 * count)
+    dealt = logs[:, : logs.shape[1] // groups * groups].reshape(len(logs), -1, groups)
+    return np.sort(dealt.max(axis=1), axis=1)[:, -min(count, groups)].copy()
+
+
+def _batches(counts: Indices, terms: int) -> Iterator[Indices]:
+    """Queries that need about as many rows as each other, the neediest first."""
     order = np.argsort(-counts, kind="stable")
     while len(order):
         most = int(counts[order[0]])
-        room = max(1, BATCH // (terms * (most + 2 * terms)))
+        # Each term is a step in Python, which more queries must share when the terms are many.
+        room = max(1, BATCH // (min(terms, 16) * (most + 2 * terms)))
         # Padding to the same length is cheaper than a batch too small to vectorise.
         alike = max(room // 4, int(np.count_nonzero(2 * counts[order] >= most)))
         batch, order = np.split(order, [min(room, alike)])
-        yield batch, most
+        yield batch
 
 
 def _fit_batch(
-    kernel: _Kernel,
+    rows: Rows,
     queries: Queries,
     chosen: Indices,
     heaviest: Indices,
+    roots: Floats,
     rest: Floats,
     tolerance: float,
 ) -> tuple[Floats, Mask]:
     """The estimates from the chosen rows, and whether the rest (of weight `rest`²) can go."""
-    rows = kernel.rows
-    logs, heaviest = kernel.exact(queries.points, chosen, heaviest)
-    live = logs >= LIGHTEST
-    roots = np.exp(np.maximum(logs, LIGHTEST) / 2 + LIFT) * live
-    anchor = rows.table[:, heaviest].T
-    centre = rows.origin(anchor)
+    centre = rows.origin(rows.table[:, heaviest].T)
     # A row of no weight is replaced by the heaviest, so that its values cannot overflow.
-    table = rows.table.take(np.where(live, chosen, heaviest[:, None]), axis=1).transpose(1, 0, 2)
-    table -= centre[..., None]
-    targets, shift = queries.targets_about(centre)
-    rounding = rows.rounding * np.abs(centre[:, :-1])
-    solution = elimination.solve(table, roots, targets, rounding, rows.extent(centre), rest)
-
-    estimates = solution.estimates + shift
-    magnitude = rows.magnitude(estimates, queries)
-    complete = (rest == 0) | (solution.lost <= tolerance * magnitude).all(axis=1)
-    return np.where(solution.unsettled <= 1e-7 * magnitude, estimates, np.nan), complete
+    chosen = np.where(roots > 0, chosen, heaviest[:, None])
+    table = rows.table.take(chosen, axis=1).transpose(1, 0, 2)
+    fits = GradedFits(queries, table, roots, centre, rows.rounding)
+    allowed = tolerance * rows.magnitude(fits.estimates, queries)
+    complete = (rest == 0) | (fits.pull(rows.extent(centre), rest) <= allowed).all(axis=1)
+    if len(poor := np.flatnonzero(complete & (fits.errors > allowed).any(axis=1))):
+        fits.refine(poor)
+    trusted = fits.errors <= WORST_ERROR * rows.magnitude(fits.estimates, queries)
+    return np.where(trusted, fits.estimates, np.nan), complete

@@ -5,19 +5,19 @@ import numpy as np
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.local.rows import Rows
 
-WORTH_A_TILE = 150_000  # pairs of a query and a row that take as long as setting a tile up
+WORTH_A_TILE = 300_000  # pairs of a query and a row that take as long as setting a tile up
 
 
-def tiles(rows: Rows, points: Floats, radius: float, size: int) -> list[Indices]:
+def tiles(rows: Rows, points: Floats, width: float, size: int) -> list[Indices]:
     """Halve the points as a k-d tree does (Bentley 1975), into tiles of at most `size`.
 
-    A smaller tile is halved too while it is wider than `radius` and spans many rows.
+    A smaller tile is halved too while it is wider than `width` and spans many rows.
     """
     finished = []
     pending = [np.arange(len(points))] if len(points) else []
     while pending:
         tile = pending.pop()
-        axis = _axis_to_halve(rows, points[tile], radius, size) if len(tile) > 1 else None
+        axis = _axis_to_halve(rows, points[tile], width, size) if len(tile) > 1 else None
         if axis is None:
             finished.append(tile)
         else:
@@ -27,10 +27,10 @@ def tiles(rows: Rows, points: Floats, radius: float, size: int) -> list[Indices]
     return finished
 
 
-def _axis_to_halve(rows: Rows, points: Floats, radius: float, size: int) -> int | None:
-    widths = np.ptp(points, axis=0) * rows.metric
+def _axis_to_halve(rows: Rows, points: Floats, width: float, size: int) -> int | None:
+    sides = np.ptp(points, axis=0) * rows.metric
     if len(points) > size:
-        return int(widths.argmax())
+        return int(sides.argmax())
     spanned = rows.window(points, 0.0)
     pairs = (spanned.stop - spanned.start) * (len(points) + 8)  # the rows are set up once, too
-    return rows.axis if widths[rows.axis] > radius and pairs > WORTH_A_TILE else None
+    return rows.axis if sides[rows.axis] > width and pairs > WORTH_A_TILE else None

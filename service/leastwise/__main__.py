@@ -1,0 +1,4 @@
+from leastwise.cli import app
+
+if __name__ == "__main__":
+    app(prog_name="leastwise")

@@ -1,0 +1,62 @@
+"""Put the application together."""
+
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from threadpoolctl import threadpool_limits
+
+from leastwise.api.gate import Gate
+from leastwise.api.openapi import DESCRIPTION, build_schema
+from leastwise.api.problems import on_framework_error
+from leastwise.api.routes import aliases, inference_protocol, models, probes, studies
+from leastwise.api.service import Service
+from leastwise.settings import Settings
+
+ROUTERS = [models.router, studies.router, aliases.router, inference_protocol.router, probes.router]
+
+
+def _own_the_threads() -> None:
+    """BLAS threads fight each other under load, so `work.parallel` is the only parallelism."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for scipy's copy, which is loaded on first use
+    threadpool_limits(1)
+    # A small prediction takes the GIL several times, and must not wait 5 ms for each.
+    sys.setswitchinterval(0.0005)
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    _own_the_threads()
+    service = Service(settings or Settings())
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        service.close()
+
+    app = FastAPIOffline(
+        title="Leastwise",
+        version=version("leastwise"),
+        description=DESCRIPTION,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        lifespan=lifespan,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys(
+            [HTTPException, RequestValidationError], on_framework_error
+        ),
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router)
+    routes = [route for router in ROUTERS for route in router.routes]
+    app.add_middleware(Gate, service=service, routes=routes)
+    app.openapi = cache(lambda: build_schema(app, routes))  # type: ignore[method-assign]
+    return app

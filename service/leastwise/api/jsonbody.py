@@ -1,0 +1,178 @@
+"""Parse JSON with its arrays of numbers going straight to numpy, with no Python object for each."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import simdjson
+from pydantic import (
+    Discriminator,
+    FailFast,
+    Field,
+    Tag,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+from leastwise.engine.arrays import Floats
+from leastwise.errors import InvalidRequest, quoted
+from leastwise.work import borrowed, reserve
+
+# Where arrays of numbers are expected. So are the columns of an object under "data".
+_BULK = frozenset({"x", "y", "weights", "groups", "truth", "data"})
+
+
+def parse_object(text: bytes) -> dict[str, Any]:
+    """Bulk arrays that hold only numbers, in rows of one length, come back as numpy arrays."""
+    values = 1 + 61 * text[::61].count(b",")
+    reserve(len(text) + 16 * values, "The JSON body")
+    with borrowed(3 * len(text) + 32 * values, "Parsing the JSON body"):
+        try:
+            found = _Reader(text).read()
+        except (ValueError, RuntimeError):
+            reserve(64 * values, "The JSON body")
+            found = _parse_slowly(text)
+    if not isinstance(found, dict):
+        raise InvalidRequest('The body must be a JSON object, such as {"x": [1, 2], "y": [3, 5]}.')
+    return found
+
+
+class _Reader:
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self._arrays = 0  # how many the values read so far account for
+        self._flattened: list[tuple[simdjson.Array, int]] = []
+
+    def read(self) -> Any:
+        document = simdjson.Parser().parse(self._text)
+        found = self._object(document, 0) if isinstance(document, simdjson.Object) else None
+        # `as_buffer` flattens any nesting. Unless brackets are left over, there was none to hide.
+        if self._flattened and self._text.count(b"[") != self._arrays:
+            for array, expected in self._flattened:
+                if array.mini.count(b"[") != expected:  # type: ignore[arg-type]
+                    raise ValueError("an array is nested too deeply")
+        return found
+
+    def _object(self, source: simdjson.Object, depth: int, *, bulk: bool = False) -> dict[str, Any]:
+        keys = list(source.keys())
+        _require_distinct(keys)
+        if len(keys) > 1_000 or any(
+            "\0" in key for key in keys
+        ):  # look-ups are linear, in C strings
+            return source.as_dict()
+        found: dict[str, Any] = {}
+        for key in keys:
+            value: Any = source[key]
+            if isinstance(value, simdjson.Array):
+                numbers = self._numbers(value, flat=bulk) if bulk or key in _BULK else None
+                if numbers is not None:
+                    value = numbers
+                elif (
+                    key == "inputs"
+                    and not depth
+                    and all(isinstance(v, simdjson.Object) for v in value)
+                ):
+                    self._arrays += 1
+                    value = [self._object(item, 1) for item in value]  # type: ignore[arg-type]
+                else:
+                    self._arrays += 1
+                    reserve(len(self._text) if len(value) > 1_000 else 0, "The JSON body")
+                    value = value.as_list()
+            elif isinstance(value, simdjson.Object):
+                value = (
+                    self._object(value, 1, bulk=True)
+                    if key == "data" and not depth
+                    else value.as_dict()
+                )
+            found[key] = value
+        return found
+
+    def _numbers(self, array: simdjson.Array, *, flat: bool) -> Floats | None:
+        rows = len(array)
+        first = array[0] if rows else None
+        try:
+            if isinstance(first, simdjson.Array) and not flat:
+                if set(map(len, array)) != {len(first)} or not len(first):  # type: ignore[arg-type]
+                    return None
+                shape: tuple[int, ...] = (rows, len(first))
+            elif isinstance(first, int | float):
+                shape = (rows,)
+            else:
+                return None
+            numbers = np.frombuffer(array.as_buffer(of_type="d")).reshape(shape)
+        except (TypeError, ValueError):
+            return None
+        expected = 1 + rows * (len(shape) - 1)
+        self._arrays += expected
+        self._flattened.append((array, expected))
+        return numbers
+
+
+def _require_distinct(keys: Sequence[str]) -> None:
+    if len(set(keys)) < len(keys):
+        repeated = Counter(keys).most_common(1)[0][0]
+        raise InvalidRequest(f"The JSON body gives {quoted(repeated)} twice. Give it once.")
+
+
+def _parse_slowly(text: bytes) -> Any:
+    """The standard parser reads on past NaN, 1e999 and long integers, so errors can say where."""
+
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        _require_distinct([key for key, _ in pairs])
+        return dict(pairs)
+
+    def integer(digits: str) -> int | float:
+        return int(digits) if len(digits) < 20 else float(digits)
+
+    try:
+        found = json.loads(text, object_pairs_hook=distinct, parse_int=integer)
+        if b"\\" in text or not text.isascii():
+            json.dumps(found, ensure_ascii=False).encode()  # half a surrogate pair is not text
+    except json.JSONDecodeError as error:
+        raise InvalidRequest(
+            f"The body is not valid JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
+        ) from None
+    except UnicodeError:
+        raise InvalidRequest("The body is not valid JSON: its text is not UTF-8.") from None
+    except RecursionError:
+        raise InvalidRequest("The JSON body is nested too deeply.") from None
+    return found
+
+
+def _array(value: Any, check: ValidatorFunctionWrapHandler) -> Floats:
+    if isinstance(value, np.ndarray):
+        return value
+    rows = check(value)
+    if isinstance(rows[0], list):
+        for index, row in enumerate(rows):
+            if len(row) != len(rows[0]):
+                raise ValueError(
+                    f"row {index + 1} has {len(row)} values and row 1 has {len(rows[0])}; "
+                    "all rows must be equally long"
+                )
+    return np.array(rows, dtype=np.float64)
+
+
+def _vector(value: Any, check: ValidatorFunctionWrapHandler) -> Floats:
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        raise ValueError("it must be a flat list, with one number for each row")
+    return _array(value, check)
+
+
+def _depth(value: Any) -> str:
+    return "rows" if isinstance(value, list) and value and isinstance(value[0], list) else "list"
+
+
+_Numbers = Annotated[
+    list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=1), FailFast()
+]
+# Both validate to numpy arrays.
+NumberList = Annotated[_Numbers, WrapValidator(_vector)]
+NumberRows = Annotated[
+    Annotated[list[_Numbers], Field(min_length=1), FailFast(), Tag("rows")]
+    | Annotated[_Numbers, Tag("list")],
+    Discriminator(_depth),
+    WrapValidator(_array),
+]

@@ -1,0 +1,172 @@
+"""The OpenAPI document, drawn from the same pydantic models that validate requests.
+
+Routes read their own bodies, for speed, so each says what it takes with `@described`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel, Field, create_model
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from starlette.routing import BaseRoute
+
+from leastwise.api.body import FILE_TYPES
+from leastwise.api.intake import Inline
+from leastwise.api.problems import STATUSES
+from leastwise.api.schemas import Problem
+
+F = TypeVar("F", bound=Callable[..., Any])
+Models = Sequence[type[BaseModel]]
+Schema = dict[str, Any]
+
+DESCRIPTION = """\
+Send a table, and get a regression model: its coefficients, predictions and errors.
+
+Rows come as a JSON matrix (`x`, `y`), a JSON table (`data`), or a file: delimited text, Parquet,
+Arrow or xlsx. Options have the same names in a JSON body and in the query string, where a list
+repeats its key. To try the routes that take an `id`, fit a model first and copy its `id`.
+"""
+_REF = "#/components/schemas/"
+_BINARY = {"type": "string", "format": "binary"}
+_EXAMPLE_FILE = "area,age,price\n50,30,152\n65,12,221\n80,25,243\n95,5,318\n120,18,367\n"
+
+
+@dataclass(frozen=True)
+class Operation:
+    answer: type[BaseModel] | None = None
+    status: int = 200
+    errors: Sequence[int] = ()
+    error: type[BaseModel] = Problem
+    other_types: Sequence[str] = ()  # of the answer
+    body: type[BaseModel] | None = None
+    # A body of rows has these options, and those of one of the `variants`.
+    options: Models = ()
+    variants: dict[str, Models] = field(default_factory=lambda: {"": ()})
+    examples: dict[str, Any] = field(default_factory=dict)
+
+
+def described(answer: type[BaseModel] | None = None, **more: Any) -> Callable[[F], F]:
+    def mark(endpoint: F) -> F:
+        vars(endpoint)["operation"] = Operation(answer, **more)
+        return endpoint
+
+    return mark
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        found = super().tagged_union_schema(schema)
+        return found if "discriminator" in found else {"anyOf": found["oneOf"]}
+
+
+def _flattened(name: str, method: str, models: Models) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        key: (info.annotation, info) for model in models for key, info in model.model_fields.items()
+    }
+    if method:
+        fields["method"] = (Literal[method], Field("ols" if method == "ols" else ...))
+    title = f"{method}_{name}_request".title().replace("_", "")
+    return create_model(title, __config__={"extra": "forbid"}, **fields)
+
+
+def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
+    schema = get_openapi(
+        title=app.title, version=app.version, description=app.description, routes=app.routes
+    )
+    marked: list[Any] = [r for r in routes if getattr(r, "include_in_schema", False)]
+    bodies: dict[str, Models] = {}
+    for route in marked:
+        operation = route.endpoint.operation
+        bodies[route.name] = [operation.body] if operation.body else []
+        if operation.options:
+            variants = operation.variants.items()
+            bodies[route.name] = [
+                _flattened(route.name, m, [*more, *operation.options]) for m, more in variants
+            ]
+    operations = [route.endpoint.operation for route in marked]
+    models = [m for o in operations for m in (o.answer, o.error) if m] + [
+        m for ms in bodies.values() for m in ms
+    ]
+    references, definitions = models_json_schema(
+        [(model, "validation") for model in dict.fromkeys(models)],
+        ref_template=_REF + "{model}",
+        schema_generator=_Generator,
+    )
+    refs = {model: reference for (model, _), reference in references.items()}
+    components = definitions["$defs"]
+    for route, operation in zip(marked, operations, strict=True):
+        entry = schema["paths"][route.path_format][min(route.methods).lower()]
+        entry["operationId"] = route.name
+        entry["responses"] = _responses(operation, refs)
+        if shapes := [refs[model] for model in bodies[route.name]]:
+            entry["requestBody"] = _request_body(operation, shapes)
+        if operation.options:
+            flat = [components[shape["$ref"].removeprefix(_REF)]["properties"] for shape in shapes]
+            entry["parameters"] = entry.get("parameters", []) + _query_parameters(operation, flat)
+    key = {"type": "http", "scheme": "bearer", "description": "Where the service has an API key."}
+    schema["components"] = {"schemas": components, "securitySchemes": {"key": key}}
+    schema["security"] = [{}, {"key": []}]
+    return schema
+
+
+def _responses(operation: Operation, refs: dict[type[BaseModel], Schema]) -> Schema:
+    content = {"application/json": {"schema": refs[operation.answer]}} if operation.answer else {}
+    content |= {kind: {"schema": _BINARY} for kind in operation.other_types}
+    success: Schema = {"description": "Success"} | ({"content": content} if content else {})
+    if operation.status == 201:
+        success["headers"] = {
+            "Location": {"description": "The new model.", "schema": {"type": "string"}}
+        }
+    responses = {str(operation.status): success}
+    reads_body = (413, 415, 422, 507) if operation.body or operation.options else ()
+    for status in sorted({401, 403, 503, *operation.errors, *reads_body}):
+        codes = ", ".join(f"`{kind.code}`" for kind, known in STATUSES.items() if known == status)
+        native = operation.error is Problem
+        responses[str(400 if status == 422 and not native else status)] = {
+            "description": codes,
+            "content": {
+                f"application/{'problem+' * native}json": {"schema": refs[operation.error]}
+            },
+        }
+    return responses
+
+
+def _request_body(operation: Operation, shapes: list[Schema]) -> Schema:
+    examples = {name: {"value": value} for name, value in operation.examples.items()}
+    json: Schema = {"schema": shapes[0] if len(shapes) == 1 else {"oneOf": shapes}}
+    content: Schema = {"application/json": json | ({"examples": examples} if examples else {})}
+    if operation.options:
+        form = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+        content["multipart/form-data"] = {"schema": form}
+        content["text/csv"] = {"schema": {"type": "string"}, "example": _EXAMPLE_FILE}
+        content |= {
+            kind: {"schema": _BINARY} for kind in FILE_TYPES if "/vnd.a" in kind or "sheet" in kind
+        }
+    return {"required": True, "content": content}
+
+
+def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Schema]:
+    """Without defaults, which an explorer would send to methods that do not take the option."""
+    parameters: dict[str, Schema] = {}
+    for properties in variants:
+        for name, found in properties.items():
+            if name in parameters or name in (*Inline.model_fields, "y"):
+                continue
+            shape = {k: v for k, v in found.items() if k not in ("default", "description")}
+            branches = [b for b in shape.pop("anyOf", []) if b.get("type") != "null"]
+            shape |= branches[0] if len(branches) == 1 else {"anyOf": branches} if branches else {}
+            if name == "method":
+                shape = {"type": "string", "enum": list(operation.variants)}
+            elif name in ("weights", "groups", "truth", "candidates"):
+                shape = {"type": "string"}
+            owners = [m for m, v in zip(operation.variants, variants, strict=True) if name in v]
+            text = found.get("description", "How to fit.")
+            text += f" For {', '.join(owners)}." if len(owners) < len(variants) else ""
+            parameters[name] = {"name": name, "in": "query", "description": text, "schema": shape}
+    return list(parameters.values())

@@ -1,0 +1,66 @@
+"""The one mapping from errors to answers (RFC 9457)."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from leastwise import errors
+from leastwise.api.answers import json_answer, to_json
+
+STATUSES: dict[type[errors.LeastwiseError], int] = {
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.ModelNotFound: 404,
+    errors.ModelInUse: 409,
+    errors.BodyTooLarge: 413,
+    errors.UnsupportedMediaType: 415,
+    errors.InvalidRequest: 422,
+    errors.InvalidData: 422,
+    errors.SingularMatrix: 422,
+    errors.LimitExceeded: 422,
+    errors.Busy: 503,
+    errors.StoreUnavailable: 503,
+    errors.RegistryFull: 507,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_MOST_COLUMNS = 50
+
+
+def problem(
+    path: str, status: int, code: str, detail: str, headers: Any = None, **more: Any
+) -> Response:
+    headers = headers or _HEADERS.get(status)
+    if path.startswith("/v2"):  # the Open Inference Protocol has its own form
+        return json_answer({"error": detail}, 400 if status == 422 else status, headers)
+    content = {"status": status, "title": HTTPStatus(status).phrase, "code": code, "detail": detail}
+    content |= {name: value for name, value in more.items() if value}
+    return Response(to_json(content), status, headers, "application/problem+json")
+
+
+def explain(path: str, error: errors.LeastwiseError) -> Response:
+    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    return problem(
+        path,
+        status,
+        error.code,
+        error.detail,
+        errors=[{"loc": list(loc), "msg": message} for loc, message in error.errors],
+        columns=[name[:200] for name in error.columns[:_MOST_COLUMNS]],
+    )
+
+
+async def on_framework_error(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
+    if isinstance(error, RequestValidationError):
+        found = [(item["loc"][1:], item["msg"]) for item in error.errors()[:5]]
+        detail = f"`{'.'.join(map(str, found[0][0]))}` is not valid: {found[0][1]}."
+        return explain(path, errors.InvalidRequest(detail, errors=found))
+    assert isinstance(error, HTTPException)
+    code = HTTPStatus(error.status_code).name.lower()
+    detail = f"No route answers {request.method} {errors.quoted(path)}. /docs lists the routes."
+    return problem(path, error.status_code, code, detail, error.headers)

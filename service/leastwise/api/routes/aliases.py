@@ -1,0 +1,53 @@
+"""Stable names for models."""
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from leastwise.api import schemas
+from leastwise.api.answers import json_answer
+from leastwise.api.body import Body
+from leastwise.api.given import Given
+from leastwise.api.jsonbody import parse_object
+from leastwise.api.openapi import described
+from leastwise.api.service import service_of
+from leastwise.engine.options import Options
+
+router = APIRouter(prefix="/v1/aliases", tags=["aliases"])
+
+
+class AliasTarget(Options):
+    id: str = Field(description="The model that the alias is to name.")
+
+
+@router.get("", summary="List aliases")
+@described(schemas.AliasList)
+def list_aliases(request: Request) -> Response:
+    aliases = sorted(service_of(request).registry.aliases().items())
+    return json_answer({"aliases": [{"name": name, "id": model_id} for name, model_id in aliases]})
+
+
+@router.put("/{name}", summary="Point an alias at a model")
+@described(schemas.Alias, errors=[404], body=AliasTarget)
+async def set_alias(request: Request, name: str) -> Response:
+    service = service_of(request)
+
+    def job(body: Body) -> Response:
+        given = Given(parse_object(body.take_bytes()), body.fields)
+        target = given.take(AliasTarget)
+        given.finish()
+        return json_answer({"name": name, "id": service.registry.set_alias(name, target.id)})
+
+    return await service.process(request, job, kind="json")
+
+
+@router.get("/{name}", summary="Read an alias")
+@described(schemas.Alias, errors=[404])
+def read_alias(request: Request, name: str) -> Response:
+    return json_answer({"name": name, "id": service_of(request).registry.alias(name)})
+
+
+@router.delete("/{name}", summary="Delete an alias, and keep its model")
+@described(status=204, errors=[404])
+def delete_alias(request: Request, name: str) -> Response:
+    service_of(request).registry.delete_alias(name)
+    return Response(status_code=204)

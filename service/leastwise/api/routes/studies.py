@@ -1,0 +1,61 @@
+"""Judge methods on a table, without keeping a model."""
+
+from fastapi import APIRouter, Request, Response
+
+from leastwise.api import examples, schemas
+from leastwise.api.answers import json_answer
+from leastwise.api.body import Body
+from leastwise.api.choice import Candidates, Named, finish
+from leastwise.api.intake import Groups, Intake, Labelled, Source, Truth, Weights
+from leastwise.api.openapi import described
+from leastwise.api.service import service_of
+from leastwise.engine.biasvariance import Resampling
+from leastwise.engine.folds import CrossValidation
+from leastwise.engine.methods import METHODS
+from leastwise.models import study
+from leastwise.tables import TableOptions
+
+router = APIRouter(prefix="/v1", tags=["choosing a method"])
+
+
+@router.post("/compare", summary="Rank methods on the same folds")
+@described(
+    schemas.Comparison,
+    options=[Labelled, Source, Candidates, TableOptions, Weights, Groups, CrossValidation],
+    examples=examples.COMPARISONS,
+)
+async def compare(request: Request) -> Response:
+    service = service_of(request)
+
+    def job(body: Body) -> Response:
+        intake = Intake.of(service, body, targets=True)
+        given = intake.given
+        candidates, validation = given.take(Candidates).methods(), given.take(CrossValidation)
+        options, roles = given.take(TableOptions), intake.roles(Weights, Groups)
+        finish(given, None)
+        training = study.Training.of(intake.table(options), options, roles)
+        return json_answer(study.comparison(training, candidates, validation))
+
+    return await service.process(request, job)
+
+
+@router.post("/bias-variance", summary="Resample to measure a method's bias and variance")
+@described(
+    schemas.BiasVariance,
+    options=[Labelled, Source, Resampling, TableOptions, Weights, Truth],
+    variants={name: [method] for name, method in METHODS.items()},
+    examples=examples.RESAMPLINGS,
+)
+async def bias_variance(request: Request) -> Response:
+    service = service_of(request)
+
+    def job(body: Body) -> Response:
+        intake = Intake.of(service, body, targets=True)
+        given = intake.given
+        method, resampling = given.take(METHODS[given.take(Named).method]), given.take(Resampling)
+        options, roles = given.take(TableOptions), intake.roles(Weights, Truth)
+        finish(given, method)
+        training = study.Training.of(intake.table(options), options, roles)
+        return json_answer(study.bias_variance(training, method, resampling))
+
+    return await service.process(request, job)

@@ -1,0 +1,111 @@
+"""The shapes of answers, for the OpenAPI document. The answers themselves are built from arrays."""
+
+from typing import Any
+
+from pydantic import Field
+
+from leastwise.engine.inference import Numbers
+from leastwise.engine.metrics import Metrics
+from leastwise.errors import Note
+from leastwise.models.report import Document, Listing, Report, Result, optional
+
+
+class Fault(Document):
+    loc: list[str | int]
+    msg: str
+
+
+class Problem(Document):
+    """An error, as RFC 9457 describes."""
+
+    status: int
+    title: str
+    code: str = Field(description="Stable, for programs.")
+    detail: str = Field(description="The cause and the fix.")
+    errors: list[Fault] | None = optional("Where in the request.")
+    columns: list[str] | None = optional("The columns at fault, up to 50.")
+
+
+class PerRow(Document):
+    predictions: Numbers | None = optional("One for each row sent; null where there is none.")
+    local_intercepts: Numbers | None = optional("With `local_coefficients`.")
+    local_coefficients: list[Numbers] | None = optional("Rows × terms; null where undetermined.")
+
+
+class Diagnostics(Document):
+    residuals: Numbers
+    leverage: Numbers
+    cooks_distance: Numbers
+
+
+class Fit(PerRow, Report):
+    diagnostics: Diagnostics | None = optional("With `diagnostics`.")
+
+
+class Prediction(PerRow):
+    lower: Numbers | None = optional("With `interval`.")
+    upper: Numbers | None = optional("With `interval`.")
+    notes: list[Note]
+
+
+class Evaluation(Prediction):
+    metrics: Metrics
+    n_rows: int
+    rows_dropped: int
+
+
+class ModelPage(Document):
+    models: list[Listing] = Field(description="Newest first.")
+    next: str | None = Field(description="Send it as `cursor` for the next page.")
+
+
+class CoefficientPath(Document):
+    """One entry for each of `values`. `lwlr` has no coefficients."""
+
+    parameter: str
+    values: list[float]
+    terms: list[str]
+    intercepts: Numbers | None
+    coefficients: list[Numbers] | None
+    scaled_coefficients: list[Numbers] | None
+    rss: Numbers
+    cv_mse: Numbers = Field(description="Null unless the fit was cross-validated.")
+    cv_se: Numbers
+    chosen: int = Field(description="The index of the model's own value.")
+
+
+class Comparison(Document):
+    results: list[Result] = Field(description="Best first.")
+    n_rows: int
+    notes: list[Note]
+
+
+class BiasVariance(Document):
+    """One entry for each of `values`. `test_mse` is `variance` + `bias2_plus_noise`."""
+
+    method: str
+    params: dict[str, Any]
+    parameter: str | None
+    values: Numbers
+    terms: list[str]
+    coefficient_std: list[Numbers] | None
+    train_mse: Numbers
+    test_mse: Numbers
+    variance: Numbers
+    bias2_plus_noise: Numbers
+    bias2: Numbers | None = optional("With `truth`.")
+    noise: Numbers | None = optional("With `truth`.")
+    notes: list[Note]
+
+
+class Alias(Document):
+    name: str
+    id: str
+
+
+class AliasList(Document):
+    aliases: list[Alias]
+
+
+class Health(Document):
+    status: str

@@ -1,0 +1,66 @@
+"""Run the batches of a pass on a Dask cluster."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise.errors import Busy, LeastwiseError
+from leastwise.work import checkpoint
+
+
+def _attempt(job: Callable[[], Any]) -> Any:
+    """A fault in the data travels as a result, so that workers do not log the cells it quotes."""
+    try:
+        with np.errstate(all="ignore"):
+            return job()
+    except LeastwiseError as error:
+        return error
+
+
+class Cluster:
+    """A `Runner`. Dask repeats the jobs of a worker that dies."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._lock = url, threading.Lock()
+        self._client: Any = None
+
+    def _connected(self) -> Any:
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise Busy(
+                'A cluster needs its extra: pip install ".[dask]" in the checkout.'
+            ) from error
+        with self._lock:
+            if self._client is None or self._client.status != "running":
+                self._client = Client(self._url, timeout=5, set_as_default=False)  # type: ignore[no-untyped-call]
+            if not self._client.nthreads():
+                raise Busy("The Dask cluster has no workers. Start some, and try again.")
+            return self._client
+
+    def __call__(self, jobs: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+        futures: list[Any] = []
+        try:
+            futures = self._connected().map(_attempt, list(jobs), pure=False)[::-1]
+            while futures:
+                checkpoint()
+                try:
+                    result = futures[-1].result(timeout=1)
+                except TimeoutError:
+                    continue
+                futures.pop()
+                if isinstance(result, LeastwiseError):
+                    raise result
+                yield result
+        except LeastwiseError:
+            raise
+        except Exception as error:
+            raise Busy(f"The Dask cluster failed ({type(error).__name__}). Try again.") from error
+        finally:
+            futures.clear()  # dropping a future cancels its job
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.close()

@@ -1,0 +1,76 @@
+"""Reduce many rows to a few with the same cross-products."""
+
+from collections.abc import Callable, Iterable
+from typing import cast
+
+import numpy as np
+import scipy
+
+from leastwise.engine.arrays import Floats
+from leastwise.work import checkpoint
+
+# Cholesky of the Gram matrix errs by about eps·κ² (Higham 2002, section 20.4), so these two bounds
+# keep about 11 digits in the coefficients and 9 in the RSS.
+_LARGEST_GRAM_CONDITION = 500.0
+_LEAST_RESIDUAL_SHARE = 1e-3
+# Below this many multiplications QR costs no more than the checks that Cholesky needs.
+_SMALL = 100_000
+
+
+def reduce_rows(blocks: Callable[[], Iterable[Floats]], height: int, width: int) -> Floats:
+    """F with FᵀF = AᵀA, at most min(height, width) rows, and zeros below its first corner.
+
+    `blocks` yields A in pieces, and may be called twice. A's last column is the target.
+    """
+    if height <= width:
+        return _reflect_first_column(np.concatenate([block.copy() for block in blocks()]))
+    factor = _by_cholesky(blocks(), width) if height * width**2 > _SMALL else None
+    return _by_qr(blocks(), width) if factor is None else factor
+
+
+def triangle_of(matrix: Floats) -> Floats:
+    """R of Householder QR."""
+    return cast(Floats, np.linalg.qr(matrix, mode="r"))
+
+
+def _reflect_first_column(rows: Floats) -> Floats:
+    """One Householder reflection (Golub and Van Loan 2013, section 5.1), in place."""
+    mirror = rows[:, 0].copy()
+    length = np.copysign(np.linalg.norm(mirror), mirror[0])
+    mirror[0] += length
+    rows -= np.outer(mirror, (mirror / mirror[0]) @ rows / length)
+    rows[1:, 0] = 0
+    return rows
+
+
+def _by_cholesky(blocks: Iterable[Floats], width: int) -> Floats | None:
+    gram = np.zeros((width, width))
+    for block in blocks:
+        checkpoint()
+        gram += block.T @ block
+    norms = np.sqrt(gram.diagonal())
+    # Constant columns are exactly zero here, and stay so. Their cross-products tell them from
+    # columns whose squares merely underflowed.
+    used = np.flatnonzero(gram.any(axis=0))
+    if not (np.isfinite(norms).all() and norms[used].min() > 1e-145):
+        return None
+    try:
+        unit = np.linalg.cholesky(gram[np.ix_(used, used)] / np.outer(norms[used], norms[used])).T
+    except np.linalg.LinAlgError:
+        return None
+    terms = unit[:-1, :-1] if norms[-1] and len(used) > 1 else unit
+    if scipy.linalg.lapack.dtrcon(terms)[0] < 1 / _LARGEST_GRAM_CONDITION:
+        return None
+    if unit[-1, -1] < _LEAST_RESIDUAL_SHARE:
+        return None
+    factor = np.zeros((len(used), width))
+    factor[:, used] = unit * norms[used]
+    return factor
+
+
+def _by_qr(blocks: Iterable[Floats], width: int) -> Floats:
+    factor: Floats = np.empty((0, width))
+    for block in blocks:
+        checkpoint()
+        factor = triangle_of(np.concatenate([factor, block]))
+    return factor

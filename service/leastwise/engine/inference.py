@@ -1,0 +1,193 @@
+"""Standard errors, tests and intervals of least squares (Seber and Lee 2003, chapters 3 to 5)."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Annotated
+
+import numpy as np
+import scipy
+from pydantic import BaseModel, ConfigDict, Field
+
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, defined, spans
+from leastwise.engine.dataset import Dataset
+from leastwise.engine.linear import LinearFits
+from leastwise.engine.metrics import has_constant
+from leastwise.engine.problem import is_constant
+from leastwise.engine.rank import LeastSquares
+from leastwise.engine.rows import Rows
+from leastwise.work import parallel
+
+Numbers = list[float | None]
+# A row this close to leverage 1 is fitted exactly, so its residual says nothing.
+FULL_LEVERAGE = 1 - 1e-10
+
+
+class Inference(BaseModel):
+    """Lists follow `terms`. A term that was not estimated has estimate 0 and null for the rest."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    terms: list[str]
+    estimates: Numbers
+    std_errors: Numbers
+    t_values: Numbers
+    p_values: Numbers
+    lower: Annotated[Numbers, Field(description="Of the 95% confidence interval.")]
+    upper: Numbers
+    vif: Annotated[Numbers, Field(description="Variance inflation factors.")]
+    df_residual: int
+    residual_std: float | None
+    adjusted_r2: float | None
+    f_statistic: float | None
+    f_p_value: float | None
+    aic: float | None
+    bic: float | None
+    condition_number: float | None = Field(description="Of the unscaled design, with its ones.")
+
+
+@dataclass(frozen=True)
+class Design:
+    """The estimated terms, the intercept first, in coordinates where they are orthonormal."""
+
+    fit: LeastSquares
+
+    @property
+    def df_residual(self) -> int:
+        return self.fit.problem.summary.count - len(self.to_estimates)
+
+    def whiten(self, x: Floats) -> Floats:
+        problem = self.fit.problem
+        white = problem.centre(x, self.fit.columns) @ self.fit.inverse
+        if problem.intercept:
+            return np.column_stack([np.full(len(x), problem.summary.weight**-0.5), white])
+        return white
+
+    def variance(self, x: Floats) -> Floats:
+        """Of the fitted value at each row, in units of σ². Times its weight, it is the leverage."""
+        pieces = spans(len(x), max(256, BLOCK_CELLS // x.shape[1]))
+        found = parallel(lambda span: column_norms(self.whiten(x[span]).T) ** 2, pieces)
+        return np.concatenate([np.zeros(0), *found])
+
+    @cached_property
+    def to_estimates(self) -> Floats:
+        """M with MMᵀ = (XᵀWX)⁻¹."""
+        problem = self.fit.problem
+        slopes = self.fit.inverse / problem.scales[self.fit.columns, None]
+        if not problem.intercept:
+            return slopes
+        at_zero = self.whiten(np.zeros((1, problem.summary.n_terms)))
+        return np.vstack([at_zero, np.column_stack([np.zeros(len(slopes)), slopes])])
+
+    def half_widths(self, x: Floats, weights: Floats | float, rss: float, level: float) -> Floats:
+        """Of the prediction interval for a new observation at each row."""
+        variance = rss / self.df_residual * (1 / weights + self.variance(x))
+        widths: Floats = _t_quantile(self.df_residual, level) * np.sqrt(variance)
+        return widths
+
+    def cooks_distance(self, leverage: Floats, squared_residuals: Floats, rss: float) -> Floats:
+        scale = len(self.to_estimates) * np.divide(rss, self.df_residual)
+        distance = squared_residuals * leverage / (1 - leverage) ** 2 / scale
+        return np.where(leverage < FULL_LEVERAGE, distance, np.nan)
+
+    def hc3(self, line: LinearFits, data: Dataset) -> Floats:
+        """The covariance of the whitened estimates (MacKinnon and White 1985)."""
+        return np.sum(list(data.map(partial(_hc3_sum, self, line))), axis=0)
+
+
+def _hc3_sum(design: Design, line: LinearFits, rows: Rows) -> Floats:
+    total = np.zeros_like(design.to_estimates)
+    for span in spans(len(rows), max(256, BLOCK_CELLS // rows.x.shape[1])):
+        block = rows.take(span)
+        white = design.whiten(block.x)
+        leverage = block.w * column_norms(white.T) ** 2
+        inflated = block.w * (block.y - line.predict(block.x)[:, 0]) / (1 - leverage)
+        white *= np.where(leverage < FULL_LEVERAGE, inflated, np.nan)[:, None]
+        total += white.T @ white
+    return total
+
+
+def without_each_row(rows: Rows, fitted: Floats, variance: Floats) -> Floats | None:
+    """Each row's prediction had it been left out (Allen 1974); None if leverage blurs one."""
+    spare = 1 - rows.w[:, None] * variance
+    if spare.min() < 1e-5:
+        return None
+    return rows.y[:, None] - (rows.y[:, None] - fitted) / spare
+
+
+def _t_quantile(df: int, level: float) -> float:
+    return float(-scipy.special.stdtrit(df, (1 - level) / 2))
+
+
+def infer(
+    design: Design, line: LinearFits, names: list[str], rss: float, robust: Floats | None
+) -> Inference:
+    """`robust` is the covariance of the whitened estimates, where it is not σ²·I."""
+    problem, summary = design.fit.problem, design.fit.problem.summary
+    root, df, intercept = design.to_estimates, design.df_residual, problem.intercept
+    terms = problem.terms[design.fit.columns]
+    places = np.concatenate([np.zeros(int(intercept), np.intp), terms + intercept])
+    estimates = np.concatenate([line.intercepts[: int(intercept)], line.dense(len(names))[0]])
+
+    def by_term(values: Floats) -> Floats:
+        full = np.full(len(estimates), np.nan)
+        full[places] = values
+        return full
+
+    variance = np.float64(rss / df if df else np.nan)
+    unit_errors = column_norms(root.T)
+    if robust is None:
+        errors = by_term(np.sqrt(variance) * unit_errors)
+    else:
+        errors = by_term(np.sqrt(np.einsum("ij,ij->i", root @ robust, root)))
+    t_values, margin = estimates / errors, _t_quantile(df, 0.95) * errors
+
+    centred = has_constant(summary, intercept=intercept)
+    norms = summary.raw_norms
+    if centred:
+        norms = np.where(is_constant(summary), np.nan, summary.centred_norms)
+    term_norms = np.concatenate([np.full(int(intercept), np.nan), norms[terms]])
+    slopes = np.isfinite(term_norms)
+    tested, total = np.float64(slopes.sum()), norms[-1] ** 2
+    if robust is None:
+        f_statistic = np.maximum(total - rss, 0) / tested / variance
+    else:
+        f_statistic = _wald(estimates[places][slopes], root[slopes], robust) / tested
+    f_statistic = f_statistic if tested else np.nan
+    deviance = summary.count * (np.log(2 * np.pi * rss / summary.count) + 1) - summary.log_weight
+    raw = summary.about(0.0)[:, places + (not intercept)]
+    return Inference(
+        terms=["(intercept)"] * intercept + names,
+        estimates=defined(estimates),
+        std_errors=defined(errors),
+        t_values=defined(t_values),
+        p_values=defined(2 * scipy.special.stdtr(df, -np.abs(t_values))),
+        lower=defined(estimates - margin),
+        upper=defined(estimates + margin),
+        vif=defined(by_term((unit_errors * term_norms) ** 2)),
+        df_residual=df,
+        residual_std=defined(np.sqrt(variance)),
+        adjusted_r2=defined(1 - variance * (summary.count - centred) / total),
+        f_statistic=defined(f_statistic),
+        f_p_value=defined(scipy.special.fdtrc(tested, df, f_statistic)),
+        aic=defined(deviance + 2 * len(root)),
+        bic=defined(deviance + np.log(summary.count) * len(root)),
+        condition_number=defined(_largest_singular_value(raw) * _largest_singular_value(root)),
+    )
+
+
+def _wald(estimates: Floats, root: Floats, covariance: Floats) -> float:
+    """bᵀV⁻¹b for V = root·covariance·rootᵀ, without forming the ill-conditioned V."""
+    basis, triangle = np.linalg.qr(root.T)
+    try:
+        white = np.linalg.solve(triangle.T, estimates)
+        return float(white @ np.linalg.solve(basis.T @ covariance @ basis, white))
+    except np.linalg.LinAlgError:
+        return np.nan
+
+
+def _largest_singular_value(matrix: Floats) -> float:
+    size = np.abs(matrix).max(initial=0)
+    if not 0 < size < np.inf:
+        return np.nan
+    unit = matrix / size
+    return float(size * np.sqrt(np.linalg.eigvalsh(unit.T @ unit)[-1]))

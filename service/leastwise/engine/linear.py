@@ -1,0 +1,95 @@
+"""Fitted linear models, one for each value of a tuning parameter."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.engine.arrays import (
+    BLOCK_CELLS,
+    Floats,
+    Matrix,
+    Positions,
+    Vector,
+    column_norms,
+    spans,
+)
+from leastwise.engine.dataset import Part
+from leastwise.engine.fits import Trial, scaled_residuals
+from leastwise.engine.summary import Summary
+from leastwise.work import parallel
+
+
+@dataclass(frozen=True)
+class LinearFits:
+    """Model i predicts levels[i] + (x − origin)·coefficients[i].
+
+    Only the columns `terms` have coefficients; the rest are zero. The origin is non-zero for
+    columns far from zero, where adding the intercept to x·b would cancel digits.
+    """
+
+    terms: Positions
+    scales: Vector
+    origin: Vector
+    coefficients: Matrix
+    levels: Vector
+    intercepts: Vector
+
+    def only(self, index: int) -> "LinearFits":
+        one = [index]
+        return LinearFits(
+            self.terms,
+            self.scales,
+            self.origin,
+            self.coefficients[one],
+            self.levels[one],
+            self.intercepts[one],
+        )
+
+    def dense(self, n_terms: int, *, scaled: bool = False) -> Floats:
+        """Coefficients with a column for every term."""
+        full = np.zeros((len(self.levels), n_terms))
+        full[:, self.terms] = self.coefficients * (self.scales if scaled else 1.0)
+        return full
+
+    def predict(self, x: Floats) -> Floats:
+        """Rows × models."""
+        if x.size > 4 * BLOCK_CELLS and len(x) > 1:
+            size = (4 if self._shifted or len(self.terms) < x.shape[1] else 32) * BLOCK_CELLS
+            pieces = spans(len(x), size // x.shape[1])
+            return np.concatenate(parallel(lambda span: self._predict(x[span]), pieces))
+        return self._predict(x)
+
+    def _predict(self, x: Floats) -> Floats:
+        if len(self.terms) < x.shape[1]:
+            x = x[:, self.terms]
+        if self._shifted:
+            x = x - self.origin
+        predictions = x @ self.coefficients.T
+        predictions += self.levels
+        return predictions
+
+    @cached_property
+    def _shifted(self) -> bool:
+        return bool(self.origin.any())
+
+    def residual_factor(self, summary: Summary) -> Floats:
+        """The column that each model's residuals would add to the summary's factor."""
+        factor = summary.factor
+        residuals: Floats = factor[:, -1:] - factor[:, 1 + self.terms] @ self.coefficients.T
+        at_origin = self.levels + self.coefficients @ (summary.origin[self.terms] - self.origin)
+        residuals[0] += factor[0, 0] * (summary.origin[-1] - at_origin)
+        return residuals
+
+    def rss(self, part: Part) -> Floats:
+        return column_norms(self.residual_factor(part.summary)) ** 2
+
+    def test(self, part: Part) -> Trial:
+        sample = part.rows()
+        if len(sample) < len(self.terms):  # then the predictions are the smaller thing to keep
+            return Trial.of(sample, self.predict(sample.x), self.rss(part), part.summary.weight)
+        return Trial(
+            self.rss(part),
+            part.summary.weight,
+            lambda index: scaled_residuals(sample, self.only(index).predict(sample.x))[:, 0],
+        )

@@ -1,0 +1,114 @@
+"""The lasso (Tibshirani 1996) and the elastic net (Zou and Hastie 2005).
+
+The least RSS/2n + λ·(l1_ratio·‖b‖₁ + (1 − l1_ratio)·‖b‖²/2), or the least RSS with ‖b‖₁ ≤ bound.
+"""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from leastwise.engine.activeset import is_optimal, minimise
+from leastwise.engine.arrays import Floats
+from leastwise.engine.homotopy import homotopy_operations, interpolate, knots
+from leastwise.engine.methods.base import PenalisedMethod
+from leastwise.engine.options import Penalty, Tunable
+from leastwise.engine.problem import Problem
+from leastwise.engine.rank import least_squares
+from leastwise.engine.spectrum import spectrum
+from leastwise.work import MICROSECOND
+
+
+class Lasso(PenalisedMethod):
+    """Shrinks coefficients and sets some to exactly zero. Suits a few real effects among many."""
+
+    method: Literal["lasso"] = "lasso"
+    lambda_: Tunable[Penalty] = Field("auto", alias="lambda", description="The penalty λ.")
+    bound: Penalty | None = Field(None, description="A limit on ‖b‖₁, in place of `lambda`.")
+    l1_ratio: float = Field(1, ge=0, le=1, description="Below 1, the elastic net.")
+
+    parallel_from = 200_000
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.bound is not None and (self.lambda_ != "auto" or self.l1_ratio != 1):
+            raise ValueError("bound takes the place of lambda and l1_ratio, so leave those out")
+        return self
+
+    @property
+    def parameter(self) -> str:
+        return "lambda" if self.bound is None else "bound"
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {k: v for k, v in super().params.items() if (k, v) != ("lambda", "auto")}
+
+    def grid(self, problem: Problem) -> Floats:
+        """Down from the least λ that keeps every coefficient at zero."""
+        largest = np.abs(problem.y @ problem.x).max(initial=0) / problem.summary.weight
+        if not largest:
+            return np.ones(1)
+        depth = 1e-3 if problem.most_rank < problem.n_terms else 1e-5
+        # A term in small units enters late. The ridge part knows nothing of the target's units.
+        last = largest * depth * problem.norms.min() / problem.norms.max()
+        if self.l1_ratio < 1:
+            last = min(last, depth * problem.norms.min() ** 2 / problem.summary.weight)
+        ends = np.clip([largest / max(self.l1_ratio, 1e-3), last], 1e-300, 1e300)
+        return np.geomspace(ends[0], ends[1], 100)
+
+    def solve(self, problem: Problem, values: Floats) -> Floats:
+        if self.bound is not None:
+            return _within_bounds(problem, values)
+        penalties = np.minimum(values * problem.summary.weight, 1e300)
+        l1, l2 = penalties * self.l1_ratio, penalties * (1 - self.l1_ratio)
+        if self.l1_ratio == 1:
+            scaled = _lasso_path(problem, l1)
+        elif self.l1_ratio == 0:
+            scaled = spectrum(problem).ridge(l2)
+        else:
+            scaled, start = np.zeros((len(values), problem.n_terms)), np.zeros(problem.n_terms)
+            for index in np.argsort(-values)[: np.count_nonzero(values)]:
+                scaled[index] = minimise(problem, start, l1[index], l2[index])
+                start = np.nan_to_num(scaled[index])
+        if not values.all():
+            scaled[values == 0] = least_squares(problem).coefficients
+        return scaled
+
+    def operations(self, rows: int, terms: int) -> float:
+        if self.l1_ratio == 1:
+            return homotopy_operations(rows, terms)
+        rank = min(rows, terms)
+        return 300 * (60 * MICROSECOND + 8.0 * rank * terms + 3.0 * rank**3)
+
+
+def _lasso_path(problem: Problem, l1: Floats) -> Floats:
+    """Follow the exact path, then finish any point that misses the optimality conditions."""
+    path, least = [], l1.min()
+    for knot in knots(problem, drops=True):
+        path.append(knot)
+        if knot.penalty <= least:
+            break
+    stations = -np.array([knot.penalty for knot in path])
+    # A penalty within rounding of a knot is at it, so that the term entering there is exactly 0.
+    nearest = stations[np.searchsorted(stations, -l1 * (1 - 1e-13), side="right").clip(1) - 1]
+    at = np.where(np.abs(nearest + l1) <= 1e-13 * l1, nearest, -l1)
+    scaled = interpolate(path, stations, at, problem.n_terms)
+    for index in np.flatnonzero(~is_optimal(problem, scaled, l1) & (l1 > 0)):
+        scaled[index] = minimise(problem, scaled[index], l1[index], 0.0)
+    return scaled
+
+
+def _within_bounds(problem: Problem, bounds: Floats) -> Floats:
+    """‖b‖₁ grows linearly between knots."""
+    path, norms = [], [0.0]
+    for knot in knots(problem, drops=True):
+        path.append(knot)
+        norms.append(max(norms[-1], np.abs(knot.coefficients).sum()))
+        if norms[-1] >= bounds.max():
+            break
+    stations = np.array(norms[1:])
+    scaled = interpolate(path, stations, bounds, problem.n_terms)
+    l1 = np.interp(bounds, stations, [knot.penalty for knot in path])
+    for index in np.flatnonzero(~is_optimal(problem, scaled, l1)):
+        scaled[index] = minimise(problem, scaled[index], l1[index], 0.0)
+    return scaled

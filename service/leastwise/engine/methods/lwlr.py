@@ -1,0 +1,151 @@
+"""Locally weighted linear regression (Harrington 2012, section 8.2)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.dataset import Part, sample_positions
+from leastwise.engine.fits import Trial
+from leastwise.engine.local import LocalFits, LocalRegression
+from leastwise.engine.methods.base import Method
+from leastwise.engine.options import Positive, Tunable
+from leastwise.engine.problem import INPUT_ROUNDING, Problem, Scale
+from leastwise.engine.rank import LeastSquares, least_squares
+from leastwise.engine.singular import constant_notes, dropped_notes
+from leastwise.errors import Note
+from leastwise.work import MICROSECOND
+
+_AUTO_CANDIDATES = 12
+# An automatic candidate whose stiff queries cost more than this in one fold is too narrow to use.
+_AUTO_STIFF_OPERATIONS = 2e8
+_TRAINING_SAMPLE = 200
+
+
+class Lwlr(Method):
+    """A line fitted afresh around each query. Follows curves; the model keeps the rows."""
+
+    method: Literal["lwlr"] = "lwlr"
+    k: Tunable[Positive] = Field("auto", description="The width of the Gaussian kernel.")
+    scale: Scale | None = Field(
+        None, description="The units of `k`: `none` when `k` is given, `std` when it is `auto`."
+    )
+
+    tunable = "k"
+    larger_is_simpler = True
+    held_out_rows = 1_000
+    needs_rows = True
+    settled_options = ("scale",)
+
+    def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
+        method = self.with_options(scale=self.scale or ("std" if self.k == "auto" else "none"))
+        kernels = Kernels(method, whole, np.zeros(0))
+        values = kernels.grid() if self.k == "auto" else np.array(self.k, float, ndmin=1)
+        notes = constant_notes(kernels.overall.problem, whole.names)
+        notes += dropped_notes(kernels.overall, whole.names)
+        if self.needs_cross_validation:
+            message = f"k was chosen by cross-validation, in the units of scale={method.scale}."
+            notes.append(Note(code="k_tuned", message=message))
+            if whole.summary.count > self.held_out_rows:
+                message = f"Each k was scored on a seeded sample of {self.held_out_rows:,} rows."
+                notes.append(Note(code="sampled", message=message))
+        return method, values, notes
+
+    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence["Kernels"]:
+        return [Kernels(self, part, values) for part in parts]
+
+    def operations(self, rows: int, terms: int) -> float:
+        return 1_000 * MICROSECOND + 300.0 * rows * terms
+
+    def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
+        candidates = _AUTO_CANDIDATES if self.k == "auto" else np.size(self.k)
+        queries = candidates * min(rows, self.held_out_rows) * bool(folds)
+        scoring = queries * self.query_operations(rows, terms)
+        return super().operations_with_folds(rows, terms, folds) + scoring
+
+    def query_operations(self, rows: int, terms: int) -> float:
+        return rows * (30 + (terms + 2.0) ** 2 / 2) + terms**3
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Local regression on a part's rows, at each of the widths `ks`."""
+
+    method: Lwlr
+    part: Part
+    ks: Floats
+
+    @cached_property
+    def overall(self) -> LeastSquares:
+        """The global fit: terms that are dependent in it are dependent in every local one."""
+        scale = self.method.scale or "none"
+        return least_squares(
+            Problem.of(self.part.summary, intercept=self.method.intercept, scale=scale)
+        )
+
+    @cached_property
+    def metric(self) -> Floats:
+        """Powers and interactions shape the local fit, but play no part in distance."""
+        problem = self.overall.problem
+        metric = np.zeros(len(self.part.names))
+        metric[problem.terms] = 1 / problem.scales
+        metric[[term for term, _, _ in self.part.products]] = 0
+        return metric
+
+    @cached_property
+    def regression(self) -> LocalRegression:
+        rows, terms = self.part.rows(), self.overall.problem.terms[self.overall.columns]
+        options: dict[str, Any] = {"terms": terms, "intercept": self.method.intercept}
+        return LocalRegression(rows.x, rows.y, rows.weights, metric=self.metric, **options)
+
+    def grid(self) -> Floats:
+        """From all but global down to about the distance between neighbouring rows."""
+        summary = self.part.summary
+        spreads = self.metric * summary.centred_norms[:-1] / np.sqrt(summary.weight)
+        if not spreads.any():
+            return np.ones(1)
+        radius = spreads.max() * np.linalg.norm(spreads / spreads.max())
+        dimensions = (radius / spreads.max()) ** 2
+        narrowest = np.clip(0.3 * (summary.count / 6) ** (-1 / dimensions), 1e-3, 0.2)
+        return radius * np.append(30, np.geomspace(2, narrowest, _AUTO_CANDIDATES - 1))
+
+    def predict(self, x: Floats) -> Floats:
+        if not len(x):
+            return np.zeros((0, len(self.ks)))
+        if len(self.ks) == 1:
+            return self.regression.fit(x, float(self.ks[0])).values[:, None]
+        most = _AUTO_STIFF_OPERATIONS if self.method.k == "auto" else np.inf
+        return self.regression.predict_each(x, self.ks, max_stiff_operations=most)
+
+    def rss(self, part: Part) -> Floats:
+        sample = part.rows().take(sample_positions(part.summary.count, _TRAINING_SAMPLE))
+        trial = Trial.of(sample, self.predict(sample.x))
+        return trial.rss * (part.summary.weight / trial.weight)
+
+    def test(self, part: Part) -> Trial:
+        sample = part.rows()
+        return Trial.of(sample, self.predict(sample.x))
+
+    def only(self, index: int) -> "Kernels":
+        return replace(self, ks=self.ks[[index]])
+
+    def answer(self, x: Floats, *, coefficients: bool) -> LocalFits:
+        """Unlike a fold, a finished model does not guess where its rows say nothing."""
+        found = self.regression.fit(x, float(self.ks[0]), coefficients=coefficients)
+        if not self.overall.full_rank:
+            found.values[self._breaks_dependencies(x)] = np.nan
+        return found
+
+    def _breaks_dependencies(self, x: Floats) -> Mask:
+        problem, kept = self.overall.problem, self.overall.columns
+        others, recipes = self.overall.dependencies()
+        gap = problem.centre(x, others) - problem.centre(x, kept) @ recipes
+        typical = self.part.summary.raw_norms[problem.terms] / np.sqrt(self.part.rows().w.min())
+        sizes = (np.abs(x[:, problem.terms]) + typical) / problem.scales
+        rounding = 64 * INPUT_ROUNDING * (sizes[:, others] + sizes[:, kept] @ np.abs(recipes))
+        broken: Mask = (np.abs(gap) > rounding).any(axis=1)
+        return broken

@@ -1,0 +1,43 @@
+"""Principal components regression (Hastie, Tibshirani and Friedman 2009, section 3.5.1)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.methods.base import LinearMethod, capped, require_at_most_terms
+from leastwise.engine.options import Count, Tunable
+from leastwise.engine.problem import Problem
+from leastwise.engine.spectrum import spectrum, spectrum_operations
+from leastwise.errors import Note
+from leastwise.work import MICROSECOND
+
+
+class Pcr(LinearMethod):
+    """Least squares on the leading principal components of the scaled terms."""
+
+    method: Literal["pcr"] = "pcr"
+    components: Tunable[Count] = Field("auto", description="How many components to keep.")
+
+    tunable = "components"
+    whole_numbers = True
+
+    def grid(self, problem: Problem) -> Floats:
+        rank = len(spectrum(problem).values)
+        return np.arange(min(1, rank), rank + 1.0)
+
+    def admit(
+        self, problem: Problem, values: Floats, names: Sequence[str]
+    ) -> tuple[Floats, list[Note]]:
+        require_at_most_terms("components", values, names)
+        return capped("components", values, len(spectrum(problem).values))
+
+    def solve(self, problem: Problem, values: Floats) -> Floats:
+        found = spectrum(problem)
+        kept = np.arange(len(found.values)) < values[:, None]
+        return (kept * (found.rotated_y / found.values)) @ found.directions.T
+
+    def operations(self, rows: int, terms: int) -> float:
+        return 200 * MICROSECOND + 1.5 * spectrum_operations(rows, terms)

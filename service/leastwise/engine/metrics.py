@@ -1,0 +1,76 @@
+"""How well predictions match their targets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from leastwise.engine.arrays import EPSILON, Floats, defined
+from leastwise.engine.linear import LinearFits
+from leastwise.engine.problem import is_constant
+from leastwise.engine.rows import Rows
+from leastwise.engine.summary import Summary, merge, summarise
+
+
+class Metrics(BaseModel):
+    """Weighted where the rows are. An undefined statistic is null."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rss: float | None = Field(description="The residual sum of squares, Σw·r².")
+    correlation: float | None = Field(description="Pearson's, of predictions with targets.")
+    r2: float | None = Field(description="Centred with an intercept or a constant term.")
+    rmse: float | None = Field(description="√(RSS / Σw).")
+    mae: float | None = Field(description="Σw·|r| / Σw.")
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """A mergeable summary of residuals beside their targets, with Σw·|r|."""
+
+    summary: Summary
+    absolute: float
+
+    @classmethod
+    def of(cls, predictions: Floats, y: Floats, weights: Floats | None) -> "Residuals":
+        residuals = y - predictions
+        summary = summarise(Rows(residuals[:, None], y, weights))
+        np.abs(residuals, out=residuals)
+        return cls(summary, float(residuals.sum() if weights is None else residuals @ weights))
+
+    @classmethod
+    def from_summary(cls, line: LinearFits, summary: Summary) -> "Residuals":
+        """All but the absolute errors follow from the summary of the rows."""
+        factor = summary.factor
+        columns = np.column_stack([factor[:, 0], line.residual_factor(summary), factor[:, -1]])
+        origin = np.array([0.0, summary.origin[-1]])
+        return cls(Summary(summary.count, summary.weight, 0.0, origin, columns), np.nan)
+
+    def __add__(self, other: "Residuals") -> "Residuals":
+        return Residuals(merge([self.summary, other.summary]), self.absolute + other.absolute)
+
+    def metrics(
+        self, *, centred: bool, exact_rss: float | None = None, share: float = 1
+    ) -> Metrics:
+        """`share` is the part of all the weight that these rows are a sample of."""
+        summary = self.summary
+        rss = summary.raw_norms[0] ** 2 if exact_rss is None else np.float64(exact_rss)
+        spread = np.nan if is_constant(summary)[1] else summary.centred_norms[1]
+        target = summary.centred[:, 1]
+        predicted = target - summary.centred[:, 0]
+        predicted_spread = np.linalg.norm(predicted)
+        # Predictions are known here as a difference, so only to the rounding of its two sides.
+        if predicted_spread <= 8 * EPSILON * summary.raw_norms.sum() + 1e-11 * spread:
+            predicted_spread = np.float64(np.nan)
+        return Metrics(
+            rss=defined(rss / share),
+            correlation=defined(np.clip((target / spread) @ predicted / predicted_spread, -1, 1)),
+            r2=defined(1 - rss / (spread if centred else summary.raw_norms[1]) ** 2),
+            rmse=defined(np.sqrt(rss / summary.weight)),
+            mae=defined(self.absolute / summary.weight),
+        )
+
+
+def has_constant(summary: Summary, *, intercept: bool) -> bool:
+    """Does the model have a level of its own, so that R² is measured from the mean?"""
+    return intercept or bool((is_constant(summary) & (summary.raw_norms > 0))[:-1].any())

@@ -1,0 +1,56 @@
+"""From a table to a model."""
+
+from typing import Any
+
+import numpy as np
+
+from leastwise.engine.compare import compare
+from leastwise.engine.folds import CrossValidation
+from leastwise.engine.methods import Method
+from leastwise.engine.tuning import Tuned, tune
+from leastwise.errors import InvalidData, Note, listed
+from leastwise.models.assemble import FitOutput, assemble
+from leastwise.models.model import Model
+from leastwise.models.study import Training, result
+
+
+@np.errstate(all="ignore")
+def fit(
+    training: Training, method: Method, validation: CrossValidation | None, output: FitOutput
+) -> tuple[Model, dict[str, Any]]:
+    """The model, and the output for each row sent."""
+    output.require_method(method)
+    tuned = tune(method, training.data, validation)
+    params = _params(training, tuned, validation or CrossValidation())
+    return assemble(training, tuned, output, params=params)
+
+
+@np.errstate(all="ignore")
+def fit_best(
+    training: Training, candidates: list[Method], validation: CrossValidation, output: FitOutput
+) -> tuple[Model, dict[str, Any]]:
+    output.require_method(None)
+    standings, notes = compare(candidates, training.data, validation)
+    winner = standings[0]
+    if winner.error or winner.tuned is None:
+        raise winner.error or InvalidData("No candidate could be fitted.")
+    scored = sum(standing.error is None for standing in standings)
+    message = f"{winner.method.method} had the least cross-validated error of {scored} candidates."
+    if unscored := [standing.method.method for standing in standings if standing.error]:
+        message += f" `comparison` says why {listed(unscored)} had no score."
+    return assemble(
+        training,
+        winner.tuned,
+        output,
+        params=_params(training, winner.tuned, validation),
+        notes=[*notes, Note(code="method_chosen", message=message)],
+        comparison=[result(standing, training) for standing in standings],
+    )
+
+
+def _params(training: Training, tuned: Tuned, validation: CrossValidation) -> dict[str, Any]:
+    params = tuned.method.params | training.params
+    if tuned.folds:
+        params |= validation.model_dump()
+        params["folds"] = "loo" if validation.folds == "loo" else max(2, tuned.folds)
+    return params

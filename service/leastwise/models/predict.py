@@ -1,0 +1,99 @@
+"""Predict new rows, and evaluate rows that come with their targets."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.metrics import has_constant
+from leastwise.engine.options import Options
+from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed, quoted
+from leastwise.models import intervals
+from leastwise.models.model import Model
+from leastwise.models.scoring import Columns, score
+from leastwise.tables import Batch, ReadOptions, Roles, Table
+
+
+class LocalOutput(Options):
+    local_coefficients: bool = Field(
+        False, description="For `lwlr`: add each row's own intercept and coefficients."
+    )
+
+    def require_local(self, needs_rows: bool) -> None:
+        if self.local_coefficients and not needs_rows:
+            raise InvalidRequest("Only lwlr has local_coefficients. Leave the option out.")
+
+
+class PredictOptions(LocalOutput):
+    interval: float | None = Field(
+        None, gt=0, lt=1, description="Add `lower` and `upper` for a new observation at this level."
+    )
+    unpredictable: Literal["error", "null"] = Field(
+        "error", description="What a row with an unseen category or a singular local fit gets."
+    )
+
+
+def failure_note(failed: list[int]) -> Note:
+    rows = listed([row + 1 for row in failed])
+    return Note(code="unpredictable", message=f"No prediction is determined for row {rows}.")
+
+
+@np.errstate(all="ignore")
+def predict(
+    model: Model,
+    table: Table,
+    reading: ReadOptions,
+    roles: Roles,
+    options: PredictOptions,
+    *,
+    evaluate: bool = False,
+    per_row: bool = True,
+) -> dict[str, Any]:
+    options.require_local(model.method.needs_rows)
+    level, notes = options.interval, []
+    if model.weighted and roles.weights is None and (evaluate or level):
+        roles, notes = training_weights(model, table, roles)
+    if level:
+        intervals.require_level(model, level)
+
+    def bounds(batch: Batch, predictions: Floats) -> Columns:
+        assert level is not None
+        return intervals.bounds(model, level, batch.x, batch.weights, predictions)
+
+    encoded = model.encoding.replay(
+        table, reading, roles, target=evaluate, unseen=options.unpredictable
+    )
+    local, extra = options.local_coefficients, bounds if level else None
+    scores = score(model.predictor, encoded, per_row=per_row, local=local, extra=extra)
+    notes += encoded.notes
+    if scores.failed:
+        notes.append(failure_note(scores.failed))
+        if options.unpredictable == "error":
+            if model.line is not None:
+                raise InvalidData(f"{notes[-1].message} Its values are too large for float64.")
+            raise SingularMatrix(
+                f"{notes[-1].message} The training rows near it do not pin down a local fit. "
+                "Fit with a larger k, or send unpredictable=null."
+            )
+    answer: dict[str, Any] = scores.columns
+    if evaluate:
+        if scores.residuals is None:
+            raise InvalidData("No row has both a prediction and a target to compare it with.")
+        centred = has_constant(model.summary, intercept=model.method.intercept)
+        answer["metrics"] = scores.residuals.metrics(centred=centred)
+        answer["n_rows"] = scores.residuals.summary.count
+        answer["rows_dropped"] = encoded.rows_dropped
+    answer["notes"] = notes
+    return answer
+
+
+def training_weights(model: Model, table: Table, roles: Roles) -> tuple[Roles, list[Note]]:
+    """For rows sent to a weighted model without weights: its own column, if they have it."""
+    name = model.encoding.weights
+    if name is not None and name in table.names:
+        message = f"Rows are weighted by {quoted(name)}, as in the fit."
+        return replace(roles, weights=name), [Note(code="weights", message=message)]
+    message = "The model was fitted with weights. These rows have none, so each has weight 1."
+    return roles, [Note(code="weights", message=message)]

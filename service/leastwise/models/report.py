@@ -1,0 +1,65 @@
+"""The document that describes a model to its users."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from leastwise.engine.inference import Inference
+from leastwise.engine.metrics import Metrics
+from leastwise.errors import Note
+
+
+def optional(description: str) -> Any:
+    """A field that is left out of the document when it does not apply."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Failure(Document):
+    code: str
+    detail: str
+
+
+class Result(Document):
+    """One candidate of a comparison."""
+
+    method: str
+    params: dict[str, JsonValue] = Field(description="As tuned on all the rows.")
+    cv_mse: float | None = Field(description="Over held-out rows, with tuning nested in each fold.")
+    cv_se: float | None
+    correlation: float | None = Field(description="Of held-out predictions with their targets.")
+    error: Failure | None = optional("Why the candidate has no score.")
+
+
+class Listing(Document):
+    """A model in a list."""
+
+    id: str
+    created_at: datetime
+    method: str
+    target: str
+    n_rows: int = Field(ge=1, description="Rows that counted in the fit.")
+    metrics: Metrics = Field(description="On the training rows.")
+
+
+class Report(Listing):
+    params: dict[str, JsonValue] = Field(description="Send these back to get the same model.")
+    features: list[str]
+    terms: list[str]
+    intercept: float | None
+    coefficients: list[float] | None = Field(description="One for each term, in the data's units.")
+    scaled_coefficients: list[float] | None
+    rows_dropped: int = Field(ge=0, description="Rows left out for missing values.")
+    cv_mse: float | None = optional("The chosen value's cross-validated error.")
+    cv_se: float | None = optional("Its standard error.")
+    inference: Inference | None = optional("For `ols` only: elsewhere p-values do not hold.")
+    comparison: list[Result] | None = optional("The ranking that `method=auto` chose from.")
+    parent: str | None = optional("The model that this one is an update of.")
+    notes: list[Note]
+
+    def listing(self) -> Listing:
+        return Listing(**{name: getattr(self, name) for name in Listing.model_fields})

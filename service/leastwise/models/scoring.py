@@ -1,0 +1,126 @@
+"""One pass over encoded rows: predictions, intervals, diagnostics and residuals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.batches import Batches
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.dataset import Dataset
+from leastwise.engine.linear import LinearFits
+from leastwise.engine.metrics import Residuals
+from leastwise.engine.rows import Rows
+from leastwise.models.model import Predictor
+from leastwise.tables import Batch, Encoded, Encoding
+from leastwise.work import afford, reserve
+
+Columns = dict[str, Floats]
+# More columns, from a batch's terms, targets, weights and predictions.
+Extra = Callable[[Batch, Floats], Columns]
+
+
+def usable_rows(batch: Batch) -> Rows:
+    assert batch.y is not None
+    rows = Rows(batch.x, batch.y, batch.weights, batch.groups, batch.truth)
+    return rows if batch.usable is None else rows.take(np.flatnonzero(batch.usable))
+
+
+def dataset(encoding: Encoding, encoded: Encoded, *, grouped: bool = False) -> Dataset:
+    batches = encoded.batches.then(usable_rows)
+    if not encoded.streamed:
+        if encoded.counts != encoded.sizes:
+            reserve(8 * sum(encoded.counts) * len(encoding.terms), "The complete rows")
+        batches = Batches.held(batches)
+    return Dataset(batches, encoded.counts, encoding.terms, encoding.products, grouped)
+
+
+@dataclass
+class Scores:
+    columns: Columns = field(default_factory=dict)  # one entry for each row sent
+    residuals: Residuals | None = None
+    # Rows, counted from 0, that have every feature and still no prediction.
+    failed: list[int] = field(default_factory=list)
+
+
+def predict_rows(predictor: Predictor, x: Floats, *, local: bool = False) -> Columns:
+    if isinstance(predictor, LinearFits):
+        return {"predictions": predictor.predict(x)[:, 0]}
+    operations = predictor.regression.operations(len(x), float(predictor.ks[0]))
+    remedy = "Send fewer rows; a fit takes predictions=false."
+    afford(operations, f"Local fits at {len(x):,} rows", remedy)
+    found = predictor.answer(x, coefficients=local)
+    if found.coefficients is None:
+        return {"predictions": found.values}
+    return {
+        "predictions": found.values,
+        "local_intercepts": found.coefficients[:, 0].copy(),
+        "local_coefficients": found.coefficients[:, 1:].copy(),
+    }
+
+
+def score(
+    predictor: Predictor,
+    encoded: Encoded,
+    *,
+    per_row: bool,
+    local: bool = False,
+    extra: Extra | None = None,
+) -> Scores:
+    """Residuals are measured where the rows have targets."""
+    if per_row and (count := sum(encoded.sizes)) > 10_000:
+        width = (
+            1
+            + 3 * (extra is not None)
+            + (len(predictor.part.names) if local and not isinstance(predictor, LinearFits) else 0)
+        )
+        reserve(64 * count * width, "The answer for each row (predictions=false leaves it out)")
+    scorer = partial(_score_batch, predictor, per_row, local, extra)
+    if len(encoded.sizes) == 1:
+        return next(encoded.batches.map(scorer))
+    total, pieces, start = Scores(), [], 0
+    for scores, size in zip(encoded.batches.map(scorer), encoded.sizes, strict=True):
+        pieces.append(scores.columns)
+        total.failed += [start + row for row in scores.failed]
+        if scores.residuals:
+            total.residuals = (
+                scores.residuals + total.residuals if total.residuals else scores.residuals
+            )
+        start += size
+    total.columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    return total
+
+
+def _score_batch(
+    predictor: Predictor, per_row: bool, local: bool, extra: Extra | None, batch: Batch
+) -> Scores:
+    known = batch.predictable
+    if known is None:
+        columns = predict_rows(predictor, batch.x, local=local)
+    else:
+        present = np.flatnonzero(known)
+        found = predict_rows(predictor, batch.x[present], local=local)
+        columns = {name: _spread(values, present, len(known)) for name, values in found.items()}
+    predictions = columns["predictions"]
+    answered = np.isfinite(predictions)
+    scores, complete = Scores(), np.count_nonzero(answered) == len(answered)
+    if not complete:
+        scores.failed = np.flatnonzero(~answered if known is None else known & ~answered).tolist()
+        predictions[~answered] = np.nan
+    if batch.y is not None:
+        counted = answered if batch.usable is None else answered & batch.usable
+        used: Any = slice(None) if complete and batch.usable is None else np.flatnonzero(counted)
+        if counted.any():
+            weights = None if batch.weights is None else batch.weights[used]
+            scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
+    if per_row:
+        scores.columns = columns | extra(batch, predictions) if extra else columns
+    return scores
+
+
+def _spread(values: Floats, rows: Indices, count: int) -> Floats:
+    full = np.full((count, *values.shape[1:]), np.nan)
+    full[rows] = values
+    return full

@@ -1,0 +1,137 @@
+"""A store on Redis or Valkey, which any number of replicas may share."""
+
+from collections.abc import Collection
+from typing import Any
+from urllib.parse import urlsplit
+
+from leastwise.errors import RegistryFull, StoreUnavailable
+from leastwise.registry.store import in_use, not_found, over_cap
+
+_LARGEST_VALUE = 512 << 20
+_KEYS = _DOCUMENTS, _LISTINGS, _ORDER, _ALIASES, _FACTS = [
+    f"leastwise:{name}" for name in ("documents", "listings", "order", "aliases", "facts")
+]
+# Scripts run whole, so a crash or a rival replica never sees half a change.
+_NAMES = "local documents, listings, order, aliases, facts = unpack(KEYS)\n"
+_PUT = """
+if redis.call('HEXISTS', listings, ARGV[1]) == 1 then return 1 end
+if (redis.call('HGET', facts, 'bytes') or 0) + #ARGV[2] > tonumber(ARGV[4]) then return 0 end
+redis.call('HSET', documents, ARGV[1], ARGV[2])
+redis.call('HSET', listings, ARGV[1], ARGV[3])
+redis.call('ZADD', order, redis.call('HINCRBY', facts, 'serial', 1), ARGV[1])
+redis.call('HINCRBY', facts, 'bytes', #ARGV[2])
+return 1
+"""
+_DELETE = """
+local all, names = redis.call('HGETALL', aliases), {}
+for i = 1, #all, 2 do if all[i + 1] == ARGV[1] then table.insert(names, all[i]) end end
+if #names > 0 then return names end
+local size = redis.call('HSTRLEN', documents, ARGV[1])
+if redis.call('HDEL', documents, ARGV[1]) == 0 then return 0 end
+redis.call('HDEL', listings, ARGV[1])
+redis.call('ZREM', order, ARGV[1])
+redis.call('HINCRBY', facts, 'bytes', -size)
+return redis.call('HINCRBY', facts, 'revision', 1)
+"""
+_PAGE = """
+local found = redis.call('ZREVRANGEBYSCORE', order, ARGV[1], 0, 'WITHSCORES', 'LIMIT', 0, ARGV[2])
+for i = 1, #found, 2 do found[i] = redis.call('HGET', listings, found[i]) end
+return found
+"""
+_SET_ALIAS = """
+if redis.call('HEXISTS', listings, ARGV[2]) == 0 then return 0 end
+redis.call('HSET', aliases, ARGV[1], ARGV[2])
+return redis.call('HINCRBY', facts, 'revision', 1)
+"""
+_DELETE_ALIAS = """
+if redis.call('HDEL', aliases, ARGV[1]) == 0 then return 0 end
+return redis.call('HINCRBY', facts, 'revision', 1)
+"""
+
+
+class RedisStore:
+    durable = True
+
+    def __init__(self, url: str, max_bytes: int) -> None:
+        try:
+            import redis.backoff
+            import redis.retry
+        except ImportError as error:
+            message = 'A Redis store needs its extra: pip install ".[redis]" in the checkout.'
+            raise StoreUnavailable(message) from error
+        parts = urlsplit(url)
+        self.description = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self._max_bytes, self._errors = max_bytes, redis.exceptions
+        self._client: Any = redis.Redis.from_url(
+            url,
+            protocol=2,
+            socket_connect_timeout=1,
+            socket_timeout=5,
+            retry=redis.retry.Retry(redis.backoff.NoBackoff(), 0),
+        )
+
+    def _send(self, *command: object) -> Any:
+        try:
+            return self._client.execute_command(*command)
+        except self._errors.RedisError as error:
+            if any(sign in str(error) for sign in ("maxmemory", "No space left")):
+                raise RegistryFull(
+                    "The store has no room. Delete models, or give it more."
+                ) from error
+            raise StoreUnavailable(
+                f"The store cannot be used ({type(error).__name__}). Models that are in memory "
+                "still predict; try again shortly."
+            ) from error
+
+    def _run(self, script: str, *values: object) -> Any:
+        return self._send("EVAL", _NAMES + script, len(_KEYS), *_KEYS, *values)
+
+    def put(self, model_id: str, document: bytes, listing: bytes) -> None:
+        if len(document) >= _LARGEST_VALUE:
+            raise RegistryFull("The model is past the 512 MiB that Redis allows. Use fewer rows.")
+        if not self._run(_PUT, model_id, document, listing, self._max_bytes):
+            raise over_cap(self._max_bytes)
+
+    def get(self, model_id: str) -> bytes | None:
+        document: bytes | None = self._send("HGET", _DOCUMENTS, model_id)
+        return document
+
+    def delete(self, model_id: str) -> None:
+        outcome = self._run(_DELETE, model_id)
+        if isinstance(outcome, list):
+            raise in_use([name.decode() for name in outcome])
+        if not outcome:
+            raise not_found(model_id)
+
+    def page(self, before: int | None, limit: int) -> list[tuple[int, bytes]]:
+        found = self._run(_PAGE, "+inf" if before is None else f"({before}", limit)
+        return list(zip(map(int, found[1::2]), found[::2], strict=True))
+
+    def missing(self, model_ids: Collection[str]) -> set[str]:
+        serials = self._send("ZMSCORE", _ORDER, *model_ids) if model_ids else []
+        return {key for key, serial in zip(model_ids, serials, strict=True) if serial is None}
+
+    def aliases(self) -> dict[str, str]:
+        return {
+            name.decode(): key.decode() for name, key in self._send("HGETALL", _ALIASES).items()
+        }
+
+    def set_alias(self, name: str, model_id: str) -> None:
+        if not self._run(_SET_ALIAS, name, model_id):
+            raise not_found(model_id)
+
+    def delete_alias(self, name: str) -> bool:
+        return bool(self._run(_DELETE_ALIAS, name))
+
+    def revision(self) -> int:
+        return int(self._send("HGET", _FACTS, "revision") or 0)
+
+    def usage(self) -> tuple[int, int]:
+        return self._send("ZCARD", _ORDER), int(self._send("HGET", _FACTS, "bytes") or 0)
+
+    def keep(self, name: str, value: str) -> str:
+        self._send("HSETNX", _FACTS, name, value)
+        return str(self._send("HGET", _FACTS, name).decode())
+
+    def close(self) -> None:
+        self._client.close()

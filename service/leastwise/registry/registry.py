@@ -1,0 +1,141 @@
+"""Models in memory, written through to a store."""
+
+import re
+import threading
+from collections import OrderedDict
+
+from leastwise.errors import InvalidRequest, RegistryFull, StoreUnavailable
+from leastwise.models.document import dump, load
+from leastwise.models.model import ID_PATTERN, Model
+from leastwise.registry.store import Store, not_found
+from leastwise.work import checkpoint
+
+ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+_SYNC_SECONDS = 0.25
+
+
+def _footprint(document: bytes) -> int:
+    """A model's objects, and the indexes it builds on first use, outweigh its document."""
+    return 2 * len(document) + 16_384
+
+
+class Registry:
+    """Safe across threads. Only `cached` never waits for the store.
+
+    A background thread follows the deletes and alias changes of other processes.
+    """
+
+    def __init__(self, store: Store, max_bytes: int) -> None:
+        self.store, self.used_bytes = store, 0
+        self._max_bytes = max_bytes
+        self._models: OrderedDict[str, tuple[Model, int]] = OrderedDict()  # least recent first
+        self._aliases: dict[str, str] = {}
+        self._revision: int | None = None
+        self._lock, self._alias_lock = threading.RLock(), threading.Lock()
+        self._closed = threading.Event()
+        threading.Thread(target=self._follow, name="leastwise-registry", daemon=True).start()
+
+    def cached(self, name: str) -> Model | None:
+        with self._lock:
+            model_id = self._aliases.get(name, name)
+            if (entry := self._models.get(model_id)) is None:
+                return None
+            self._models.move_to_end(model_id)
+            return entry[0]
+
+    def get(self, name: str) -> Model:
+        if model := self.cached(name):
+            return model
+        model_id = self.resolve(name)
+        if model := self.cached(model_id):
+            return model
+        if (document := self.store.get(model_id)) is None:
+            raise not_found(name)
+        model = load(document)
+        self._hold(model, _footprint(document))
+        self._revision = None  # it may have been deleted meanwhile, so look again
+        return model
+
+    def resolve(self, name: str) -> str:
+        return name if re.fullmatch(ID_PATTERN, name) else self.alias(name)
+
+    def alias(self, name: str) -> str:
+        if (model_id := self.aliases().get(name)) is None:
+            raise not_found(name)
+        return model_id
+
+    def add(self, model: Model) -> None:
+        document = dump(model)
+        listing = model.report.listing().model_dump_json().encode()
+        size = _footprint(document)
+        checkpoint()  # nobody is waiting for the id of a stopped request
+        if self.store.durable:
+            self.store.put(model.id, document, listing)
+            self._hold(model, size)
+            return
+        with self._lock:  # without a store nothing can be loaded again, so nothing is evicted
+            if self.used_bytes + size > self._max_bytes:
+                raise RegistryFull(
+                    f"The registry would pass its {self._max_bytes:,} bytes, so the model was not "
+                    "kept. Delete models, or raise LEASTWISE_REGISTRY_BYTES."
+                )
+            self.store.put(model.id, document, listing)
+            self._hold(model, size)
+
+    def delete(self, name: str) -> None:
+        model_id = self.resolve(name)
+        self.store.delete(model_id)
+        self._forget(model_id)
+
+    def aliases(self) -> dict[str, str]:
+        with self._alias_lock:  # so that an older reading never replaces a newer one
+            self._aliases = aliases = self.store.aliases()
+        return aliases
+
+    def set_alias(self, name: str, target: str) -> str:
+        if not re.fullmatch(ALIAS_PATTERN, name) or re.fullmatch(f"{ID_PATTERN}|import", name):
+            raise InvalidRequest(
+                "An alias is up to 64 letters, digits, dots, dashes and underscores, starts with a "
+                "letter or a digit, and is neither `import` nor shaped like an id."
+            )
+        model_id = self.resolve(target)
+        self.store.set_alias(name, model_id)
+        self.aliases()
+        return model_id
+
+    def delete_alias(self, name: str) -> None:
+        if not self.store.delete_alias(name):
+            raise not_found(name)
+        self.aliases()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.store.close()
+
+    def _hold(self, model: Model, size: int) -> None:
+        with self._lock:
+            self._forget(model.id)
+            if size <= self._max_bytes:
+                while self.used_bytes + size > self._max_bytes:
+                    self._forget(next(iter(self._models)))
+                self._models[model.id] = model, size
+                self.used_bytes += size
+
+    def _forget(self, model_id: str) -> None:
+        with self._lock:
+            if entry := self._models.pop(model_id, None):
+                self.used_bytes -= entry[1]
+
+    def _follow(self) -> None:
+        while not self._closed.wait(_SYNC_SECONDS):
+            try:
+                if (revision := self.store.revision()) == self._revision:
+                    continue
+                self._revision = revision
+                self.aliases()
+                with self._lock:
+                    held = list(self._models)
+                for model_id in self.store.missing(held):
+                    self._forget(model_id)
+            except (StoreUnavailable, RegistryFull):
+                self._revision = None  # what is in memory still predicts

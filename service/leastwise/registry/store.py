@@ -1,0 +1,72 @@
+"""What a store does. Each operation is atomic, also across processes."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Protocol
+
+from leastwise.errors import ModelInUse, ModelNotFound, RegistryFull, listed, quoted
+
+
+class Store(Protocol):
+    """Any operation raises StoreUnavailable while the store cannot be reached."""
+
+    description: str  # for people; it holds no password
+    durable: bool
+
+    def put(self, model_id: str, document: bytes, listing: bytes) -> None:
+        """Return only once the model is stored, or raise RegistryFull."""
+
+    def get(self, model_id: str) -> bytes | None: ...
+
+    def delete(self, model_id: str) -> None:
+        """Raise ModelNotFound, or ModelInUse while an alias names the model."""
+
+    def page(self, before: int | None, limit: int) -> list[tuple[int, bytes]]:
+        """Serial numbers and listings, newest first."""
+
+    def missing(self, model_ids: Collection[str]) -> set[str]: ...
+
+    def aliases(self) -> dict[str, str]: ...
+
+    def set_alias(self, name: str, model_id: str) -> None:
+        """Raise ModelNotFound if the model is not there."""
+
+    def delete_alias(self, name: str) -> bool: ...
+
+    def revision(self) -> int:
+        """Changes whenever a model is deleted or an alias changes."""
+
+    def usage(self) -> tuple[int, int]:
+        """Models, and their bytes."""
+
+    def keep(self, name: str, value: str) -> str:
+        """The value kept under `name`, which is `value` if there was none."""
+
+    def close(self) -> None: ...
+
+
+def open_store(location: str, max_bytes: int) -> Store:
+    """`location` is "memory", a Redis or Valkey URL, or the path of a SQLite file."""
+    if location.startswith(("redis://", "rediss://")):
+        from leastwise.registry.redis import RedisStore
+
+        return RedisStore(location, max_bytes)
+    from leastwise.registry.sqlite import SqliteStore
+
+    path = None if location == "memory" else Path(location.removeprefix("sqlite://")).expanduser()
+    return SqliteStore(path, max_bytes)
+
+
+def not_found(name: str) -> ModelNotFound:
+    return ModelNotFound(f"No model or alias is called {quoted(name)}. GET /v1/models lists them.")
+
+
+def in_use(aliases: list[str]) -> ModelInUse:
+    return ModelInUse(f"The alias {listed(aliases)} names this model. Move or delete it first.")
+
+
+def over_cap(max_bytes: int) -> RegistryFull:
+    return RegistryFull(
+        f"The store would pass its {max_bytes:,} bytes, so the model was not kept. "
+        "Delete models, or raise LEASTWISE_STORE_BYTES."
+    )

@@ -1,0 +1,66 @@
+"""Start the service: settle the store and the key, say what they are, and run the workers."""
+
+import ipaddress
+import os
+import secrets
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+
+import uvicorn
+
+from leastwise.errors import InvalidRequest
+from leastwise.registry import open_store
+from leastwise.settings import KEY_OFF, Settings
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def serve(host: str, port: int, workers: int) -> None:
+    """Workers read their settings from the environment, so what is settled here goes there."""
+    settings = Settings()
+    with closing(open_store(settings.store, settings.store_bytes)) as store:
+        if workers > 1 and not store.durable:
+            raise InvalidRequest(
+                "LEASTWISE_STORE=memory cannot be shared between workers. "
+                "Use --workers 1, or a store."
+            )
+        _say(f"Leastwise is starting at http://{f'[{host}]' if ':' in host else host}:{port}")
+        _say(f"Store: {store.description}")
+        if not _is_loopback(host) and settings.api_key is None:
+            os.environ["LEASTWISE_API_KEY"] = key = store.keep("api_key", secrets.token_hex(24))
+            _say(f"API key: {key}")
+            _say("Send it as `Authorization: Bearer <key>`, or choose one with LEASTWISE_API_KEY.")
+        elif not _is_loopback(host) and settings.api_key == KEY_OFF:
+            os.environ["LEASTWISE_ALLOWED_HOSTS"] = settings.allowed_hosts or "*"
+            _say("No API key: anyone who can reach this port can read and delete every model.")
+    for budget in {"work_memory_bytes", "registry_bytes"} - settings.model_fields_set:
+        os.environ[f"LEASTWISE_{budget.upper()}"] = str(getattr(settings, budget) // workers)
+
+    with ExitStack() as stack:
+        if workers > 1:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="leastwise-metrics-"))
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        uvicorn.run(
+            "leastwise.api:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            timeout_keep_alive=75,  # longer than a proxy's, which would reuse a closed connection
+            timeout_worker_healthcheck=60,
+        )

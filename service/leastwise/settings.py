@@ -1,0 +1,40 @@
+"""The service's settings. Each is read from LEASTWISE_ and its name in capitals."""
+
+from pathlib import Path
+
+import platformdirs
+from pydantic import ByteSize, DirectoryPath, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from leastwise.work import GIB, Limits, cores, machine_memory
+
+KEY_OFF = "off"
+
+
+def _default_store() -> str:
+    return str(Path(platformdirs.user_data_dir("leastwise", appauthor=False), "models.db"))
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix="LEASTWISE_", env_ignore_empty=True)
+
+    store: str = Field(default_factory=_default_store)
+    store_bytes: ByteSize = Field(ByteSize(10 * GIB), gt=0)
+    registry_bytes: ByteSize = Field(
+        default_factory=lambda: ByteSize(min(GIB, machine_memory() // 8)), gt=0
+    )
+
+    api_key: str | None = Field(None, repr=False)
+    # Host names besides the loopback ones, separated by commas; "*" allows any.
+    allowed_hosts: str = ""
+
+    threads: int = Field(default_factory=lambda: max(4, 2 * cores()), gt=0)
+    queue: int = Field(64, ge=0)
+    access_log: bool = True
+
+    data_root: DirectoryPath | None = None
+    dask_url: str | None = None
+
+    @property
+    def required_key(self) -> str | None:
+        return None if self.api_key == KEY_OFF else self.api_key
