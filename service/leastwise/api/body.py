@@ -29,6 +29,7 @@ FILE_TYPES = (
     "application/vnd.ms-excel",  # what Windows calls a CSV file
     "application/octet-stream",
 )
+NPZ_TYPE = "application/x-npz"
 # Of a body whose length is not announced, at most this much is held while it arrives.
 _UNANNOUNCED_BYTES = 16 * MIB
 _STALL_SECONDS = 60
@@ -36,7 +37,7 @@ _STALL_SECONDS = 60
 
 @dataclass(slots=True)
 class Body:
-    kind: str  # "json", "file", "export" or "none"
+    kind: str  # "json", "npz", "file", "export" or "none"
     content: bytes | Path = b""
     # Options that came as text: the query string's, and a form's other fields.
     fields: list[tuple[str, str]] = field(default_factory=list)
@@ -135,6 +136,8 @@ def _kind(content_type: str) -> str:
         return "json"
     if media_type == "multipart/form-data":
         return "form"
+    if media_type == NPZ_TYPE:
+        return "npz"
     if media_type in FILE_TYPES:
         return "file"
     raise UnsupportedMediaType(

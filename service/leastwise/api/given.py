@@ -30,7 +30,8 @@ def _defaults(model: type[BaseModel]) -> Any:
 @cache
 def _text_adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
     field = fields_of(model)[name]
-    return TypeAdapter(Annotated[field.annotation, *field.metadata, None])
+    annotated: Any = Annotated[field.annotation, *field.metadata, None]
+    return TypeAdapter(annotated)
 
 
 class Given:

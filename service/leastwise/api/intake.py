@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import Discriminator, FailFast, Field, SkipValidation, Tag
+from pydantic import Discriminator, Field, SkipValidation, Tag
 
 from leastwise.api.body import Body
 from leastwise.api.given import Given
 from leastwise.api.jsonbody import NumberList, NumberRows, parse_object
+from leastwise.api.npzbody import parse_arrays
 from leastwise.api.service import Service
 from leastwise.api.sources import files_under
 from leastwise.batches import run_here
@@ -38,7 +39,7 @@ def _form(value: Any) -> str:
 
 _Name = Annotated[str, Tag("name")]
 _Numbers = Annotated[NumberList, Tag("list")]
-_Labels = Annotated[list[str], Field(min_length=1), FailFast(), Tag("labels")]
+_Labels = Annotated[list[str], Field(min_length=1, fail_fast=True), Tag("labels")]
 PerRow = Annotated[
     _Name | _Numbers, Discriminator(lambda v: "name" if isinstance(v, str) else "list")
 ]
@@ -50,7 +51,7 @@ class Inline(Options):
     x: NumberRows | None = Field(
         None, description="Rows of numbers, or a flat list for one feature."
     )
-    feature_names: Annotated[list[str], FailFast()] | None = Field(
+    feature_names: Annotated[list[str], Field(fail_fast=True)] | None = Field(
         None, description="One for each column of `x`."
     )
     data: SkipValidation[list[dict[str, Cell]] | dict[str, list[Cell]] | None] = Field(
@@ -85,6 +86,7 @@ class Truth(Options):
 
 
 _NO_ROLES = Roles()
+_PARSERS = {"json": parse_object, "npz": parse_arrays}
 
 
 @dataclass(slots=True)
@@ -99,7 +101,8 @@ class Intake:
 
     @classmethod
     def of(cls, service: Service, body: Body, *, targets: bool) -> "Intake":
-        given = Given(parse_object(body.take_bytes()) if body.kind == "json" else {}, body.fields)
+        parse = _PARSERS.get(body.kind)
+        given = Given(parse(body.take_bytes()) if parse else {}, body.fields)
         inline = given.take(Labelled if targets else Inline)
         return cls(service, body, given, inline, given.take(Source).source if targets else None)
 
@@ -109,7 +112,7 @@ class Intake:
         return Roles(**{name: value for kind in kinds for name, value in self.given.take(kind)})
 
     def output(self, kind: type[M]) -> M:
-        """Files on the server are named so that their rows need not travel, predictions included."""
+        """Files on the server are named so that no rows travel, predictions included."""
         output = self.given.take(kind)
         if self.source is None or "predictions" in output.model_fields_set:
             return output
@@ -140,7 +143,7 @@ class Intake:
         if self.body.kind == "file":
             return read_file(self.body.take(), options)
         if isinstance(inline.data, dict):
-            return from_columns(inline.data, options)  # type: ignore[arg-type]
+            return from_columns(inline.data, options)
         if isinstance(inline.data, list):
             return from_records(inline.data, options)
         hint = " Rows of bare numbers go in `x`." if isinstance(inline.data, np.ndarray) else ""

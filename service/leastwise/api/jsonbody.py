@@ -9,7 +9,6 @@ import numpy as np
 import simdjson
 from pydantic import (
     Discriminator,
-    FailFast,
     Field,
     Tag,
     ValidatorFunctionWrapHandler,
@@ -131,9 +130,8 @@ def _parse_slowly(text: bytes) -> Any:
         if b"\\" in text or not text.isascii():
             json.dumps(found, ensure_ascii=False).encode()  # half a surrogate pair is not text
     except json.JSONDecodeError as error:
-        raise InvalidRequest(
-            f"The body is not valid JSON: {error.msg}, at line {error.lineno}, column {error.colno}."
-        ) from None
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InvalidRequest(f"The body is not valid JSON: {error.msg}, at {place}.") from None
     except UnicodeError:
         raise InvalidRequest("The body is not valid JSON: its text is not UTF-8.") from None
     except RecursionError:
@@ -166,12 +164,12 @@ def _depth(value: Any) -> str:
 
 
 _Numbers = Annotated[
-    list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=1), FailFast()
+    list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=1, fail_fast=True)
 ]
 # Both validate to numpy arrays.
 NumberList = Annotated[_Numbers, WrapValidator(_vector)]
 NumberRows = Annotated[
-    Annotated[list[_Numbers], Field(min_length=1), FailFast(), Tag("rows")]
+    Annotated[list[_Numbers], Field(min_length=1, fail_fast=True), Tag("rows")]
     | Annotated[_Numbers, Tag("list")],
     Discriminator(_depth),
     WrapValidator(_array),

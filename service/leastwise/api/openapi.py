@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import BaseRoute
 
-from leastwise.api.body import FILE_TYPES
+from leastwise.api.body import FILE_TYPES, NPZ_TYPE
 from leastwise.api.intake import Inline
 from leastwise.api.problems import STATUSES
 from leastwise.api.schemas import Problem
@@ -98,7 +98,7 @@ def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
         ref_template=_REF + "{model}",
         schema_generator=_Generator,
     )
-    refs = {model: reference for (model, _), reference in references.items()}
+    refs: dict[Any, Schema] = {model: reference for (model, _), reference in references.items()}
     components = definitions["$defs"]
     for route, operation in zip(marked, operations, strict=True):
         entry = schema["paths"][route.path_format][min(route.methods).lower()]
@@ -145,9 +145,8 @@ def _request_body(operation: Operation, shapes: list[Schema]) -> Schema:
         form = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
         content["multipart/form-data"] = {"schema": form}
         content["text/csv"] = {"schema": {"type": "string"}, "example": _EXAMPLE_FILE}
-        content |= {
-            kind: {"schema": _BINARY} for kind in FILE_TYPES if "/vnd.a" in kind or "sheet" in kind
-        }
+        binary = [kind for kind in FILE_TYPES if "/vnd.a" in kind or "sheet" in kind]
+        content |= {kind: {"schema": _BINARY} for kind in [*binary, NPZ_TYPE]}
     return {"required": True, "content": content}
 
 

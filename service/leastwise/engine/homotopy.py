@@ -48,7 +48,7 @@ def knots(problem: Problem, *, drops: bool) -> Iterator[Knot]:
         if drops and size:
             at = _crossings(-signs[:size] * fitted[:size], -signs[:size] * slope[:size], penalty)
             leaving = int(at.argmax())
-            leaves_at = float(at[leaving])
+            leaves_at = max(0.0, float(at[leaving]))
 
         added, enters_at = None, 0.0
         if not basis.full:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.engine.arrays import Indices
-from leastwise.engine.problem import Problem
-from leastwise.engine.rank import LeastSquares
+from leastwise.engine.problem import Problem, is_constant
+from leastwise.engine.rank import LeastSquares, least_squares
 from leastwise.errors import Note, SingularMatrix, counted, listed
 
 # A term takes part in a dependency when its share of it is above this.
@@ -33,9 +33,28 @@ def dropped_notes(fit: LeastSquares, names: Sequence[str]) -> list[Note]:
     return [Note(code="dependent_terms_dropped", message=message)] if dropped else []
 
 
-def require_bias_column_at_most(problem: Problem, names: Sequence[str], remedy: str) -> None:
+def idle_products(problem: Problem, products: Sequence[tuple[int, int, int]]) -> list[int]:
+    """Products with the column of ones, and powers of a flag, which nobody asks for on purpose."""
+    summary, places = problem.summary, {int(term): j for j, term in enumerate(problem.terms)}
+    ones = set(np.flatnonzero(is_constant(summary) & (summary.raw_norms > 0)).tolist())
+    # Far from zero, a square can be dependent through rounding alone, and that is an error.
+    near = summary.raw_norms < 1e3 * summary.centred_norms
+    idle: set[int] = set()
+    for term, left, right in products:
+        if left == right and near[left] and {left, term} <= places.keys():
+            pair = np.array([places[left], places[term]])
+            if len(least_squares(problem, pair).columns) < 2 < summary.count:
+                idle.add(term)
+        elif left in idle or {left, right} & ones or (left == right and term in ones):
+            idle.add(term)
+    return sorted(idle)
+
+
+def require_bias_column_at_most(
+    problem: Problem, names: Sequence[str], remedy: str, idle: Sequence[int]
+) -> None:
     """One non-zero constant beside varying terms is the book's column of ones. More is singular."""
-    constant = constant_terms(problem)
+    constant = np.setdiff1d(constant_terms(problem), np.array(idle, np.intp))
     zero = constant[problem.summary.raw_norms[constant] == 0]
     if len(constant) - len(zero) == 1 and problem.n_terms:
         constant = zero
@@ -48,11 +67,14 @@ def require_bias_column_at_most(problem: Problem, names: Sequence[str], remedy: 
         )
 
 
-def require_full_rank(fit: LeastSquares, names: Sequence[str], remedy: str) -> None:
-    if fit.full_rank:
-        return
+def require_full_rank(
+    fit: LeastSquares, names: Sequence[str], remedy: str, idle: Sequence[int] = ()
+) -> None:
     problem = fit.problem
-    others, recipes = fit.dependencies()
+    meant = ~np.isin(np.delete(problem.terms, fit.columns), idle)
+    if not meant.any():
+        return
+    others, recipes = (found[..., meant] for found in fit.dependencies())
     shares = np.abs(recipes) * problem.norms[fit.columns, None] / problem.norms[others]
     involved = np.union1d(others, fit.columns[(shares > _LEAST_SHARE).any(axis=1)])
     columns = [names[j] for j in problem.terms[involved]]

@@ -52,7 +52,7 @@ def predict(
     per_row: bool = True,
 ) -> dict[str, Any]:
     options.require_local(model.method.needs_rows)
-    level, notes = options.interval, []
+    level, notes = options.interval, list[Note]()
     if model.weighted and roles.weights is None and (evaluate or level):
         roles, notes = training_weights(model, table, roles)
     if level:

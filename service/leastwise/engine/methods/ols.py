@@ -11,7 +11,12 @@ from leastwise.engine.inference import Design, without_each_row
 from leastwise.engine.methods.base import LinearMethod
 from leastwise.engine.problem import Problem
 from leastwise.engine.rank import least_squares
-from leastwise.engine.singular import dropped_notes, require_bias_column_at_most, require_full_rank
+from leastwise.engine.singular import (
+    dropped_notes,
+    idle_products,
+    require_bias_column_at_most,
+    require_full_rank,
+)
 from leastwise.errors import Note
 from leastwise.work import MICROSECOND
 
@@ -37,8 +42,10 @@ class Ols(LinearMethod):
     def require_solvable(self, whole: Part, values: Floats) -> list[Note]:
         fit = least_squares(self.problem(whole))
         if self.singular == "error":
-            require_bias_column_at_most(fit.problem, whole.names, _REMEDY)
-            require_full_rank(fit, whole.names, _REMEDY)
+            complete = len(fit.columns) == len(whole.names)
+            idle = [] if complete else idle_products(fit.problem, whole.products)
+            require_bias_column_at_most(fit.problem, whole.names, _REMEDY, idle)
+            require_full_rank(fit, whole.names, _REMEDY, idle)
         return dropped_notes(fit, whole.names)
 
     def solve(self, problem: Problem, values: Floats) -> Floats:

@@ -1,0 +1,91 @@
+"""Real servers on loopback, which end with the test that started them."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.driver import Api
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError, ConnectionError):
+            if found := condition():
+                return found
+        time.sleep(0.03)
+    pytest.fail(f"not within {seconds} s")
+
+
+class _Process:
+    def kill(self):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class Server(_Process):
+    def __init__(self, folder, *arguments, **options):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._log, self.scratch = folder / f"{self.port}.log", folder / f"{self.port}.tmp"
+        self.scratch.mkdir()
+        settings = {f"LEASTWISE_{name.upper()}": str(value) for name, value in options.items()}
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "leastwise", "serve", "--port", str(self.port), *arguments],
+                env=os.environ | settings | {"TMPDIR": str(self.scratch)},
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.api = Api(base_url=self.url, timeout=120, trust_env=False)
+        eventually(lambda: self.process.poll() is not None or self.api.get("/healthz").is_success)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+
+class RedisServer(_Process):
+    def __init__(self, folder):
+        if not shutil.which("redis-server"):
+            pytest.skip("needs redis-server on the PATH")
+        self.port, self._folder = free_port(), folder
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.start()
+
+    def start(self):
+        options = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --appendfsync always"
+        self.process = subprocess.Popen(
+            ["redis-server", *options.split()],
+            cwd=self._folder,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        eventually(self._answers)
+
+    def _answers(self):
+        with socket.create_connection(("127.0.0.1", self.port)) as connection:
+            connection.sendall(b"DBSIZE\r\n")
+            return connection.recv(64).startswith(b":")
