@@ -1,9 +1,14 @@
 """Short ways to get from a table to its terms."""
 
 import io
+import zipfile
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet
+import xlsxwriter
 
 from leastwise.tables import (
     Encoded,
@@ -78,8 +83,6 @@ def _writer(write):
 
 def _pyarrow(new, **options):
     def write(frame, file):
-        import pyarrow as pa
-
         table = frame.to_arrow()
         settings = pa.ipc.IpcWriteOptions(**options)
         with getattr(pa.ipc, new)(file, table.schema, options=settings) as writer:
@@ -100,3 +103,31 @@ WRITERS = {
     "arrow stream by pyarrow": _writer(_pyarrow("new_stream")),
     "xlsx": _writer(lambda frame, file: frame.write_excel(file)),
 }
+
+
+def arrow_file(table, kind):
+    """A pyarrow table as "parquet" or "arrow", with types and metadata that polars lacks."""
+    write = {"parquet": pyarrow.parquet.write_table, "arrow": pyarrow.feather.write_feather}[kind]
+    return _writer(write)(table)
+
+
+def workbook(**sheets):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return file.getvalue()
+
+
+def edited(book, member, old, new):
+    file = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(book)) as source,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        for name in source.namelist():
+            content = source.read(name)
+            archive.writestr(name, content.replace(old, new) if member in name else content)
+    return file.getvalue()

@@ -1,6 +1,5 @@
 import datetime as dt
 import io
-import zipfile
 from decimal import Decimal
 
 import pandas as pd
@@ -8,11 +7,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 
 from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
 from leastwise.work import MIB, Budget, Limits, Work
-from tests.tables.helpers import WRITERS, fit
+from tests.tables.helpers import WRITERS, edited, fit, workbook
 
 FRAME = pl.DataFrame(
     {
@@ -23,28 +21,6 @@ FRAME = pl.DataFrame(
         "price": [1, 2, 3, 5],
     }
 )
-
-
-def workbook(**sheets):
-    file = io.BytesIO()
-    with xlsxwriter.Workbook(file) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for at, row in enumerate(rows):
-                sheet.write_row(at, 0, row)
-    return file.getvalue()
-
-
-def edited(book, member, old, new):
-    file = io.BytesIO()
-    with (
-        zipfile.ZipFile(io.BytesIO(book)) as source,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
-    ):
-        for name in source.namelist():
-            content = source.read(name)
-            archive.writestr(name, content.replace(old, new) if member in name else content)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("kind", WRITERS)

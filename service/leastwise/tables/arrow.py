@@ -78,7 +78,7 @@ def read_arrow(source: Source, options: ReadOptions) -> Table:
         if not streamed:
             reserve(size, "The table")
         blocks, sizes = gather(_blocks(file, head, messages, streamed), streamed)
-    return typed_table(schema, blocks, sizes, streamed, options)
+    return typed_table(schema, head, blocks, sizes, streamed, options)
 
 
 def _contents(file: BinaryIO) -> tuple[bytes, list[_Message]]:

@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.tables.spelling import MISSING, Mark, fold, parse_number, tidy
+from leastwise.tables.spelling import (
+    Mark,
+    fold,
+    missing_spellings,
+    parse_number,
+    split_currency,
+    tidy,
+)
 from leastwise.work import checkpoint
 
 
@@ -44,6 +51,7 @@ class Block:
     numbers: Floats
     texts: dict[int, Text] = field(default_factory=dict)
     finite: bool = False  # known to hold nothing but finite numbers
+    currencies: dict[int, set[str]] = field(default_factory=dict)  # taken off a column's numbers
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -57,7 +65,7 @@ class Block:
 
     def cut(self, start: int, stop: int) -> "Block":
         texts = {c: replace(text, codes=text.codes[start:stop]) for c, text in self.texts.items()}
-        return Block(self.numbers[start:stop], texts, self.finite)
+        return replace(self, numbers=self.numbers[start:stop], texts=texts)
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,7 @@ class Reading:
 
     decimal: Mark = "point?"
     na: Sequence[str] = ()
+    not_na: Sequence[str] = ()
 
 
 def settle(block: Block, columns: frozenset[int], reading: Reading) -> Block:
@@ -76,11 +85,11 @@ def settle(block: Block, columns: frozenset[int], reading: Reading) -> Block:
     if not block.texts and not reading.na:
         return block
     extra = [fold(tidy(spelling)) for spelling in reading.na]
-    missing = MISSING.union(extra)
-    numbers, texts = block.numbers, {}
+    missing = missing_spellings(reading.not_na).union(extra)
+    numbers, texts, currencies = block.numbers, {}, {}
     for column in columns.intersection(block.texts):
         checkpoint()
-        found, words = _sort_out(block.texts[column], missing, reading.decimal)
+        found, words, currencies[column] = _sort_out(block.texts[column], missing, reading.decimal)
         if words.values:
             texts[column] = words
         if found is not None:
@@ -89,24 +98,30 @@ def settle(block: Block, columns: frozenset[int], reading: Reading) -> Block:
     sentinels = [parse_number(text, reading.decimal) or parse_number(text, ".") for text in extra]
     if any(sentinel is not None for sentinel in sentinels):
         numbers = np.where(np.isin(numbers, np.array(sentinels, float)), np.nan, numbers)
-    return Block(numbers, texts)
+    return Block(numbers, texts, currencies=currencies)
 
 
-def _sort_out(text: Text, missing: frozenset[str], mark: Mark) -> tuple[Floats | None, Text]:
-    """The numbers among text cells, if there are any, and the words."""
+def _sort_out(
+    text: Text, missing: frozenset[str], mark: Mark
+) -> tuple[Floats | None, Text, set[str]]:
+    """The numbers among text cells, if there are any; the words; and the numbers' currencies."""
     numbers: dict[int, float] = {}
     words: dict[str, int] = {}
+    currencies: set[str] = set()
     codes = [-1] * (len(text.values) + 1)
     for place, value in enumerate(map(tidy, text.values)):
         folded = fold(value)
         if folded in missing:
             continue
-        if (number := parse_number(value, mark)) is None:
+        digits, currency = split_currency(value)
+        if (number := parse_number(digits, mark)) is None:
             word = folded if folded in ("true", "false") else value
             codes[place] = words.setdefault(word, len(words))
         else:
             numbers[place] = number
+            currencies.add(currency)
     left = Text(list(words), np.array(codes, np.int32)[text.codes])
     if not numbers:
-        return None, left
-    return text.spread([numbers.get(p, np.nan) for p in range(len(text.values))], np.nan), left
+        return None, left, currencies
+    found = text.spread([numbers.get(p, np.nan) for p in range(len(text.values))], np.nan)
+    return found, left, currencies - {""}

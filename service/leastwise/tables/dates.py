@@ -13,6 +13,7 @@ SECONDS_A_DAY = 86_400
 FORMATS = (
     "%Y %m %d",
     "%Y %m",
+    "%m %Y",
     "%y %m %d",
     *(
         f"{order} {year}"
@@ -24,16 +25,21 @@ FORMATS = (
     "%B %Y",
 )
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_SHORT_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = _SHORT_MONTH + r"[a-z]{0,6}\.?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},?\s"
 _TIME = r"(?:,? |T)([01]?\d|2[0-4]):([0-5]\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
 _SHAPE = re.compile(
-    rf"""(?: \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}
-           | (?:19|20)\d\d[-/](?:0\d|1[0-2])
+    rf"""(?:{_WEEKDAY})?
+         (?: \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}
+           | (?:19|20)\d\d[-/](?:0\d|1[0-2]) | (?:0\d|1[0-2])/(?:19|20)\d\d
+           | {_SHORT_MONTH}-\d\d | \d\d?-{_SHORT_MONTH}
            | \d\d?\.?[-/\ ]{_MONTH}[-/,\ ]+\d{{2,4}} | {_MONTH}\ (?:\d\d?,?\ )?\d{{4}}
          ) (?:,?[T\ ]\d\d?:\d\d.{{0,24}})?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _TIME_AT_END = re.compile(_TIME + "$", re.IGNORECASE)
+_REDUNDANT = re.compile(rf"^{_WEEKDAY}| (?:UTC|GMT)$", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[-/.,\s]+")
 
 
@@ -68,7 +74,7 @@ def _read(text: str, date_format: str) -> float | None:
         return None
     if date_format not in FORMATS and (day := _parse(text, date_format)) is not None:
         return day
-    seconds = 0.0
+    text, seconds = _REDUNDANT.sub("", text), 0.0
     if time := _TIME_AT_END.search(text):
         hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
         seconds = 3600 * hour + 60 * int(time[2]) + float(time[3] or 0)

@@ -21,8 +21,6 @@ from leastwise.tables.table import Table, gather
 from leastwise.tables.text import count, find_encoding, not_text, pieces
 from leastwise.work import borrowed, checkpoint, reserve
 
-_COMMON_NA = ["NA", "N/A", "n/a", "?", "null", "NULL", "#N/A"]
-
 
 def read_delimited(source: Source, options: ReadOptions) -> Table:
     encoding = options.encoding or find_encoding(source)
@@ -120,7 +118,7 @@ def _parse(data: bytes, skip: int, dialect: Dialect) -> Block | None:
     width = dialect.layout.width
     # Polars takes a point for a decimal mark whatever it is told.
     typed = dialect.decimal in (".", "point?") or data.find(b".", _offset(data, skip)) < 0
-    attempts = [dialect.na, _COMMON_NA + dialect.na] if typed else []
+    attempts = [dialect.na, dialect.common_na + dialect.na] if typed else []
     for na in (*attempts, None):
         checkpoint()
         number, string = pl.String() if na is None else pl.Float64(), pl.String()
@@ -164,7 +162,7 @@ def _from_strings(frame: pl.DataFrame, dialect: Dialect) -> Block:
         cells = pl.concat([columns[column] for column in numeric], rechunk=True)
         values = _to_numbers(cells, dialect.decimal)
         numbers.T[numeric] = values.to_numpy().reshape(len(numeric), -1)
-        left = (values.is_null() & ~cells.is_in(_COMMON_NA)).fill_null(False)
+        left = (values.is_null() & ~cells.is_in(dialect.common_na)).fill_null(False)
         left_over = left.to_numpy().reshape(len(numeric), -1)
         for place in np.flatnonzero(left_over.any(axis=1)).tolist():
             column = numeric[place]

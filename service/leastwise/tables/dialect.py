@@ -7,14 +7,24 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from leastwise.errors import InvalidData, Note
+from leastwise.tables.dates import looks_like_date
 from leastwise.tables.layout import Layout, Row, find_layout, is_comment, usual_width
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.spelling import MISSING, Mark, decimal_mark, is_number, reads_two_ways
+from leastwise.tables.spelling import (
+    MISSING,
+    Mark,
+    decimal_mark,
+    is_number,
+    missing_spellings,
+    reads_two_ways,
+    split_currency,
+)
 from leastwise.tables.text import lines_of, not_text
 
 # In order of preference: 1,5;2,5 splits evenly at commas too.
 _DELIMITERS = "\t;|, "
 _LINES_SEEN, _BYTES_SEEN = 40, 32_768
+_COMMON_NA = ["NA", "N/A", "n/a", "?", "null", "NULL", "#N/A"]
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
@@ -27,6 +37,7 @@ class Dialect:
     skip: int  # lines above the first row of data
     words: frozenset[int]  # columns that start with something other than numbers
     na: list[str]  # the spellings of missing that were seen
+    common_na: list[str]  # those that may well come later
     notes: list[Note]
 
 
@@ -57,15 +68,17 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     skip, body = ends[layout.start], [row for row in rows[layout.start :] if not is_comment(row)]
     decimal, notes = options.decimal, list(layout.notes)
     mark = decimal or _find_mark(data, skip, body, delimiter, notes)
+    missing = missing_spellings(options.not_na or ())
     words, na = set(), set()
     for row in body[: 1 + 200 // layout.width]:
         for column, cell in enumerate(row[: layout.width]):
-            if cell and not is_number(cell):
-                if cell.lower() in MISSING:
+            if cell and (not is_number(cell) or split_currency(cell)[1]):
+                if cell.lower() in missing:
                     na.add(cell)
                 else:
                     words.add(column)
-    return Dialect(delimiter, mark, layout, skip, frozenset(words), sorted(na), notes)
+    common = [spelling for spelling in _COMMON_NA if spelling.lower() in missing]
+    return Dialect(delimiter, mark, layout, skip, frozenset(words), sorted(na), common, notes)
 
 
 def _first_lines(data: bytes) -> list[str]:
@@ -122,19 +135,22 @@ def _find_delimiter(lines: list[str]) -> str:
 
 
 def _splits_values(rows: list[list[str]], alike: list[list[str]], delimiter: str) -> bool:
-    """Whether it only cuts up values, as 1,5 below one name or New York, or follows a comma."""
-    if delimiter == " ":
-        cells = [cell for row in alike[-3:] for cell in row[:100]]
-        return not any(map(is_number, cells)) or any(cell[-1:] in ",;|" for cell in cells if cell)
+    """Whether it only cuts up values, as 1,5 or 1 May 2024 below one name, or New York."""
     whole = (delimiter.join(row) for row in rows[1:])
-    return delimiter == "," and len(rows[0]) == 1 and all(map(is_number, whole))
+    one_name = delimiter in ", " and len(rows[0]) == 1
+    if one_name and all(is_number(c) or looks_like_date(c) or c.lower() in MISSING for c in whole):
+        return True
+    if delimiter != " ":
+        return False
+    cells = [cell for row in alike[-3:] for cell in row[:100]]
+    return not any(map(is_number, cells)) or any(cell[-1:] in ",;|" for cell in cells if cell)
 
 
 def _find_mark(data: bytes, skip: int, body: list[Row], delimiter: str, notes: list[Note]) -> Mark:
     unsettled: Mark = "either" if delimiter == ";" and len(body and body[0]) > 1 else "point?"
     cells = [cell for row in body for cell in row[:200]]
     mark = decimal_mark(cells, unsettled)
-    doubtful = [cell for cell in cells if cell[-4:-3] in (".", ",") and reads_two_ways(cell)]
+    doubtful = [cell for cell in cells if reads_two_ways(cell)]
     if mark == unsettled and doubtful:
         lines = data[: 8 * _BYTES_SEEN].decode(errors="ignore").split("\n")[skip:-1]
         mark = decimal_mark(map(str.strip, chain(*split_rows(lines, delimiter))), unsettled)

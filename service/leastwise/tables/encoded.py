@@ -13,6 +13,7 @@ from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.errors import InvalidData, Note, counted, listed, quoted
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
+from leastwise.tables.names import repeated
 from leastwise.tables.rows import Plan, Rows, any_of, read_rows
 from leastwise.tables.spelling import fold
 from leastwise.tables.table import Table, check_unpacked
@@ -120,11 +121,13 @@ def encode(
         reserve(8 * max(sizes) * terms.count, f"{max(sizes):,} rows of {terms.count:,} terms")
     coded = table.derive(rows, partial(_code, terms=terms, refuse=unseen == "error"))
     counts, dropped, unknown = [], _Lost(), _Lost()
-    for count, missing, new in coded.map(_tally):
+    currencies: set[tuple[str, str]] = set()
+    for count, missing, new, signs in coded.map(_tally):
+        currencies |= signs
         counts.append(count)
         dropped.add(missing)
         unknown.add(new)
-    notes = [*table.notes, *notes]
+    notes = [*table.notes, *notes, *_check_currencies(currencies)]
     causes = []
     if dropped.count:
         causes.append(dropped.describe("no value for"))
@@ -136,6 +139,22 @@ def encode(
         raise _no_usable_rows(causes, dropped.names)
     batches = table.derive(coded, partial(_batch, terms=terms))
     return Encoded(batches, sizes, counts, dropped.count, notes, table.streamed)
+
+
+def _check_currencies(found: set[tuple[str, str]]) -> list[Note]:
+    if not found:
+        return []
+    pairs = sorted(found)
+    names = [name for name, _ in pairs]
+    if mixed := repeated(names):
+        signs = [sign for name, sign in pairs if name == mixed[0]]
+        raise InvalidData(
+            f"{quoted(mixed[0])} holds amounts in {listed(signs)}. Write them in one currency.",
+            columns=mixed[:20],
+        )
+    signs = sorted({sign for _, sign in pairs})
+    message = f"Amounts in {listed(names)} were read as numbers, without {listed(signs)}"
+    return [Note(code="currency", message=message)]
 
 
 def _no_usable_rows(causes: list[str], columns: list[str]) -> InvalidData:
@@ -172,10 +191,11 @@ def _code(rows: Rows, *, terms: Terms, refuse: bool) -> _Coded:
     return _Coded(rows, codes, unseen, unpredictable, any_of([unpredictable, rows.unused()]))
 
 
-def _tally(coded: _Coded) -> tuple[int, _Lost, _Lost]:
+def _tally(coded: _Coded) -> tuple[int, _Lost, _Lost, set[tuple[str, str]]]:
     rows = coded.rows
     usable = len(rows.values) - (0 if coded.unusable is None else int(coded.unusable.sum()))
-    return usable, _Lost.of(rows.missing, rows.start), _Lost.of(coded.unseen, rows.start)
+    missing, unseen = _Lost.of(rows.missing, rows.start), _Lost.of(coded.unseen, rows.start)
+    return usable, missing, unseen, rows.currencies
 
 
 def _batch(coded: _Coded, *, terms: Terms) -> Batch:

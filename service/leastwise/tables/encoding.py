@@ -35,6 +35,7 @@ class Encoding(BaseModel):
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
     na: list[str] = Field([], max_length=100)
+    not_na: list[str] = Field([], max_length=100)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -105,8 +106,12 @@ class Encoding(BaseModel):
             held = Batches.held([Batch(table.x, table.y if target else None)])
             return Encoded(held, table.sizes, table.sizes, 0, [], False)
 
+        if self.not_na:
+            options = options.model_copy(update={"not_na": [*self.not_na, *(options.not_na or ())]})
+            # Text is read before the model is known, and such cells are then taken for missing.
+            table = table.reread(options) if table.reread else table
         training = Training(self.target, self._terms, self.layout, self.delimiter, self.decimal)
-        table, decimal = as_trained(table, options, training)
+        table, decimal = as_trained(table, options, training, with_target=target)
         table.require_rows()
         given = roles.given() | ({"target": self.target} if target else {})
         features, columns, notes = match_columns(table, training, given)
@@ -122,7 +127,7 @@ class Encoding(BaseModel):
             roles=columns,
             refuse_missing=options.missing == "error",
         )
-        reading = Reading(decimal, [*self.na, *(options.na or ())])
+        reading = Reading(decimal, [*self.na, *(options.na or ())], options.not_na or ())
         blocks = table.derive(table.blocks, partial(settle, columns=used, reading=reading))
         rows, sizes = table_rows(table, blocks, plan, role_values(table, given), len(self.terms))
         return encode(table, rows, sizes, self._terms, notes, target=target, unseen=unseen)

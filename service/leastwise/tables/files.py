@@ -1,6 +1,7 @@
 """Telling file formats apart. Each reader is imported when first used, as polars is heavy."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,14 +16,13 @@ from leastwise.tables.table import Table
 Source = bytes | Path
 
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as .xlsx or CSV",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first",
+    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as .xlsx or CSV",
+    rb"\x1f\x8b": "compressed with gzip. Unpack it first",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it first",
     b"%PDF": "a PDF. Send CSV, Parquet, Arrow or xlsx",
-    b'{"': "JSON. Send it with Content-Type: application/json, with the rows as `data`",
-    b"[{": "JSON. Send it with Content-Type: application/json, with the rows as `data`",
-    b"<!DOCTYPE": "a web page. Download the raw file and send that",
-    b"<html": "a web page. Download the raw file and send that",
+    rb'\{\s*"|\[\s*[{[]': "JSON. Send it as Content-Type: application/json, the rows as `data`",
+    b"<!DOCTYPE|<html": "a web page. Download the raw file and send that",
+    rb"\x93NUMPY": "one NumPy array. Send numpy.savez of x and y as application/x-npz",
 }
 
 
@@ -41,8 +41,8 @@ def reading(kind: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise  # the machine's fault, such as a full disk
         raise InvalidData(
-            f"The file could not be read as {kind}: it is cut short, damaged or of another kind. "
-            "Save it again and send all of it."
+            f"The file could not be read as {kind}: it is cut short, damaged or of a kind that is "
+            "not supported. Save it again and send all of it."
         ) from error
 
 
@@ -69,7 +69,7 @@ def read_file(source: Source, options: ReadOptions) -> Table:
         from leastwise.tables.delimited import read_delimited
 
         for signature, advice in _OTHER_FORMATS.items():
-            if start.lstrip().startswith(signature):
+            if re.match(signature, start.lstrip()):
                 raise InvalidData(f"The file is {advice}.")
         with reading("delimited text"):
             table = read_delimited(source, options)

@@ -1,6 +1,10 @@
 """From polars frames to blocks and tables."""
 
+import json
+import os
+import re
 from collections.abc import Mapping
+from itertools import takewhile
 
 import numpy as np
 import polars as pl
@@ -15,10 +19,15 @@ from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, check_unpacked, text_mark
 from leastwise.work import borrowed, checkpoint
 
+# Polars fails on a zone such as +05:30, and the instants do not depend on it.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
 Schema = Mapping[str, pl.DataType]
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Time)
 _DATES = (pl.Date, pl.Datetime)
+_FACTORS = (pl.Categorical, pl.Enum)
+_PANDAS_INDEX = re.compile(rb'"index_columns": \[([^\]]{0,2000})')
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -79,18 +88,33 @@ def unpack(frame: pl.DataFrame) -> Block:
         return to_block(frame)
 
 
+def _index_columns(names: list[str], metadata: bytes) -> int:
+    """pandas stores its index last, where it would be taken for the target."""
+    index = found[1] if (found := _PANDAS_INDEX.search(metadata)) else b""
+
+    def is_index(name: str) -> bool:
+        return name.startswith("__index_level_") or json.dumps(name).encode() in index
+
+    return len(list(takewhile(is_index, reversed(names))))
+
+
 def typed_table(
-    schema: Schema, blocks: Batches[Block], sizes: list[int], streamed: bool, options: ReadOptions
+    schema: Schema,
+    metadata: bytes,
+    blocks: Batches[Block],
+    sizes: list[int],
+    streamed: bool,
+    options: ReadOptions,
 ) -> Table:
     """A table whose file says what each column is."""
     if not schema:
         raise InvalidData("The file has no columns.")
     names, blank = column_names(list(schema))
     table = Table("file", blocks, sizes, len(names), names, blank, streamed)
-    # pandas stores its index last, where it would be taken for the target.
-    table.padding = sum(name.startswith("__index_level_") for name in names[1:])
+    table.padding = _index_columns(list(schema)[1:], metadata)
     dtypes = list(schema.values())
     table.dates = frozenset(c for c, dtype in enumerate(dtypes) if isinstance(dtype, _DATES))
+    table.factors = frozenset(c for c, dtype in enumerate(dtypes) if isinstance(dtype, _FACTORS))
     table.unreadable = {
         column: f"Column {quoted(names[column])} is of type {dtype.base_type()}"
         for column, dtype in enumerate(dtypes)

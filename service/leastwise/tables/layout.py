@@ -74,6 +74,8 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, row_names: bool = F
         # Without a header, every row that is as wide as the table is data, however empty.
         while top and len(rows[top - 1]) == width and _is_sparse_data(rows[top - 1]):
             top -= 1
+        if any(map(any, rows[:top])):  # but empty rows below a title only set it apart
+            top = next(at for at in range(top, len(rows)) if any(rows[at]))
         first = list(rows[top])
         if header is None:
             message = (

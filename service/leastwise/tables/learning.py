@@ -25,7 +25,7 @@ def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, 
     table.require_rows()
     given = roles.given()
     decimal = options.decimal or table.decimal
-    reading = Reading(decimal, options.na or ())
+    reading = Reading(decimal, options.na or (), options.not_na or ())
     request = screen(table, resolve(table, options, given), reading)
     arrays = role_values(table, given | {"target": None})
     used = frozenset([*request.candidates, *request.roles.values()])
@@ -59,6 +59,7 @@ def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, 
         delimiter=table.delimiter,
         decimal=decimal if decimal in (".", ",") else None,
         na=options.na or [],
+        not_na=options.not_na or [],
     )
     return encoding, encoded
 

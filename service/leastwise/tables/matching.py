@@ -23,13 +23,21 @@ class Training:
     decimal: Literal[".", ","] | None
 
 
-def as_trained(table: Table, options: ReadOptions, training: Training) -> tuple[Table, Mark]:
+def as_trained(
+    table: Table, options: ReadOptions, training: Training, *, with_target: bool
+) -> tuple[Table, Mark]:
     """Read a file that can be read in two ways as the training file was, and give its mark."""
     features = training.terms.features
+    same_dialect = table.delimiter == training.delimiter or (table.first_row and table.width == 1)
+    unsettled = table.decimal not in (".", ",")
+    mark = training.decimal if training.decimal and same_dialect and unsettled else table.decimal
     if table.reread:
         changes: dict[str, Any] = {}
-        if options.delimiter is None and len(features) == 1 and _is_one_column(table, training):
+        may_be_one = options.delimiter is None and len(features) == 1 and not with_target
+        if may_be_one and _is_one_column(table, training):
             changes["delimiter"] = ";"
+        elif (table.decimal, mark) == ("point?", ","):  # the reader took 1.000 for 1
+            changes["decimal"] = mark
         elif options.header is None:
             finder = Finder(table.first_row)
             names = all(finder.find(name) is not None for name in features)
@@ -39,11 +47,8 @@ def as_trained(table: Table, options: ReadOptions, training: Training) -> tuple[
                 changes["header"] = False
         if changes:
             options = options.model_copy(update=changes)
-            return as_trained(table.reread(options), options, training)
-    same_dialect = table.delimiter == training.delimiter or (table.first_row and table.width == 1)
-    if training.decimal and same_dialect and table.decimal not in (".", ","):
-        return table, training.decimal
-    return table, table.decimal
+            return as_trained(table.reread(options), options, training, with_target=with_target)
+    return table, mark
 
 
 def _is_one_column(table: Table, training: Training) -> bool:
@@ -53,6 +58,11 @@ def _is_one_column(table: Table, training: Training) -> bool:
     cell = fold(table.delimiter.join(table.first_row))
     if table.delimiter == "," and training.decimal == "," and training.delimiter != ",":
         return is_number(cell)
+    if table.delimiter != training.delimiter and not table.header and is_number(cell):
+        raise InvalidData(
+            f"The first row, {quoted(cell)}, can be one number or {table.width} columns. Put the "
+            "column names above it, or set `delimiter` (to ; for one number)."
+        )
     return cell == fold(training.terms.features[0]) or cell in training.terms.codes.get(0, ())
 
 

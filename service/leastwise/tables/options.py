@@ -47,6 +47,11 @@ class ReadOptions(BaseModel):
     na: list[str] | None = Field(
         None, max_length=100, description="More spellings of a missing value, such as `-999`."
     )
+    not_na: list[str] | None = Field(
+        None,
+        max_length=100,
+        description="Spellings that are values and not missing, such as `NA` for North America.",
+    )
     missing: Literal["drop", "error"] = Field(
         "drop", description="Leave out rows with a missing value, or refuse them."
     )

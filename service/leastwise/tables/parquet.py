@@ -50,7 +50,7 @@ def read_parquet(source: Source, options: ReadOptions) -> Table:
     parts = 1 + size.group // (4 * tables.PIECE_BYTES) if streamed else 1
     with borrowed(size.group if streamed else size.total, "Unpacking the file"):
         blocks, sizes = gather((_load(source, schema, *cut, parts) for cut in cuts), streamed)
-    return typed_table(schema, blocks, sizes, streamed, options)
+    return typed_table(schema, _footer(source), blocks, sizes, streamed, options)
 
 
 def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> Table:
@@ -72,7 +72,7 @@ def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> 
         for start, count in size.cuts():
             loaders.append(partial(_load, path, first, start, count))
             sizes.append(count)
-    return typed_table(first, Batches(loaders, runner), sizes, True, options)
+    return typed_table(first, _footer(paths[0]), Batches(loaders, runner), sizes, True, options)
 
 
 def _outline(schema: Schema) -> Iterator[tuple[str, tuple[bool, bool]]]:
@@ -113,12 +113,15 @@ def _measure(source: Source) -> tuple[Schema, _Size]:
 
 def _row_group_bytes(source: Source) -> list[int]:
     """From the footer's FileMetaData.row_groups[].total_byte_size, which polars does not show."""
+    return [abs(group[2]) for group in _thrift(iter(_footer(source)), _STRUCT)[4]]
+
+
+def _footer(source: Source) -> bytes:
     with opened(source) as file:
         file.seek(-8, io.SEEK_END)
         length = int.from_bytes(file.read(4), "little")
         file.seek(-8 - length, io.SEEK_END)
-        footer = _thrift(iter(file.read(length)), _STRUCT)
-    return [abs(group[2]) for group in footer[4]]
+        return file.read(length)
 
 
 _BYTE, _DOUBLE, _BINARY, _STRUCT = 3, 7, 8, 12

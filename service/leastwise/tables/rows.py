@@ -47,6 +47,7 @@ class Rows:
     roles: dict[str, Floats]
     missing: dict[str, Mask]  # by column, only where something is
     featureless: Mask | None  # rows that lack a feature
+    currencies: set[tuple[str, str]]  # (column, currency)
 
     def incomplete(self) -> Mask | None:
         return any_of(list(self.missing.values()))
@@ -121,7 +122,9 @@ def read_rows(block: Block, start: int, given: Mapping[str, Floats], *, plan: Pl
         for name, mask in missing.items():
             cells.flag(mask, name, "has no value. Fill it in, or set missing=drop.")
     cells.raise_first(start)
-    return Rows(start, values, labels, roles, missing, featureless)
+    used = {*plan.features, *plan.roles.values()} & block.currencies.keys()
+    currencies = {(plan.names[c], sign) for c in used for sign in block.currencies[c]}
+    return Rows(start, values, labels, roles, missing, featureless, currencies)
 
 
 def _take(numbers: Floats, columns: list[int]) -> Floats:
@@ -184,9 +187,9 @@ class _Cells:
         rows, word = self._first_word(
             column, [len(days) != 1 and fold(value) not in PLACEHOLDERS for days, value in pairs]
         )
-        fault = "is not a date like the others"
+        fault = "is not a date like the others" if known else "is not a date in a known form"
         if not known and readings(word, FORMATS):
-            fault = "could have its day or its month first"
+            fault = "could have its year, its day or its month first"
         self.flag(
             rows, name, f"is {quoted(word)}, which {fault}. Set `date_format`, as in %d/%m/%Y."
         )

@@ -75,7 +75,8 @@ def choose(
     ):
         words = profile.words.get(column, _NO_WORDS)
         kind = "date" if column in table.dates else _kind(numbers, words)
-        kind = "category" if column in request.categorical else kind
+        if column in request.categorical or (kind == "number" and column in table.factors):
+            kind = "category"
         if column not in request.asked:
             if not numbers + words.count and (column in table.blank or not table.header):
                 continue  # a stray separator, not a column
@@ -127,7 +128,7 @@ def _objection(profile: Profile, column: int, kind: str, rows: int, id_like: boo
         return "is mostly empty" if present else "is empty"
     if kind == "date":
         return _DATES
-    if kind == "number":
+    if kind == "number" or not words.count:
         unique = id_like and rows > 1 and profile.never_repeats(column)
         return "is an identifier" if unique else None
     levels = len(words.distinct)

@@ -36,10 +36,19 @@ _PLAIN = {
     ",": str.maketrans(",", ".", "." + GROUPING),
 }
 _TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_AMOUNT = re.compile(
-    r"[-+(]?[$€£¥₹]? ?[-+]?[0-9][0-9.,' ]{0,30}(?: ?[%$€£¥₹)]|(?<= )[^\W\d][\w/]{0,3}| ?°[CF]?)?"
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
+    r"|kr\.?|zł|Kč)"
 )
-_AMOUNT_STARTS = frozenset("0123456789+-.,($€£¥₹iI")
+_DIGITS = r"[-+]?[.,]?[0-9](?:[0-9.,'’ ]{0,30}[0-9])?"
+# Accountants write zero as a dash, and a loss in brackets.
+_MONEY = re.compile(rf"([-+]?)(?:({_CURRENCY}) ?({_DIGITS}|-)|({_DIGITS}|-) ?({_CURRENCY}))")
+_LOSS = re.compile(rf"({_CURRENCY} ?)?\((.{{1,40}})\)")
+_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，－–−\u00a0\u202f", "0123456789.,---  ")
+# Without a space only known units count, or codes such as 12A would too.
+_UNIT = r"(?<= )[^\W\d][\w/]{0,3}|[kmµ]?g|[kcm]?m[²³23]?|ml|lbs?|oz|ms|min|kWh?|[kMGT]B"
+_AMOUNT = re.compile(rf"[-+(]?[0-9][0-9.,' ]{{0,30}}(?: ?[%)]|{_UNIT}| ?°[CF]?)?")
+_AMOUNT_STARTS = frozenset("0123456789+-.,(iI")
 _INVISIBLE = str.maketrans("−", "-", "\0\u200b\u200e\u200f\ufeff")
 
 
@@ -55,6 +64,11 @@ def fold(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
+def missing_spellings(but: Iterable[str]) -> frozenset[str]:
+    """Folded. An empty cell is always missing."""
+    return MISSING - {fold(tidy(spelling)) for spelling in but} | {""}
+
+
 def parse_number(text: str, mark: Mark) -> float | None:
     if mark != "," and _POINT.fullmatch(text):
         in_doubt = mark == "either" or (mark == "point?" and "," in text)
@@ -66,25 +80,48 @@ def parse_number(text: str, mark: Mark) -> float | None:
     return None
 
 
+def split_currency(text: str) -> tuple[str, str]:
+    """A cell's number in ASCII, and its currency if it has one: ($5) gives -5 and $."""
+    if not text.isascii():
+        text = text.translate(_PLAIN_DIGITS)
+    if text[-1:].isdigit() and text.lstrip("+-")[:1].isdigit():
+        return text, ""
+    loss = _LOSS.fullmatch(text) if text.endswith(")") else None
+    money = _MONEY.fullmatch(f"-{loss[1] or ''}{loss[2]}" if loss else text)
+    if not money:
+        return text, ""
+    digits = money[3] or money[4]
+    return money[1] + ("0" if digits == "-" else digits), money[2] or money[5]
+
+
+def _without_currency(text: str) -> str:
+    return split_currency(text)[0]
+
+
 def is_number(text: str) -> bool:
-    """With one decimal mark or the other."""
+    """With one decimal mark or the other, and with or without a currency."""
+    text = _without_currency(text)
     return bool(_POINT.fullmatch(text) or _COMMA.fullmatch(text))
 
 
 def is_amount(text: str) -> bool:
-    """Meant as a number, though it may have a unit or the wrong marks: $5, 12 kg, 1,2,3."""
+    """Meant as a number, though it may have a unit or the wrong marks: 5%, 12 kg, 1,2,3."""
+    text = _without_currency(text)
     return text[:1] in _AMOUNT_STARTS and bool(_AMOUNT.fullmatch(text) or is_number(text))
 
 
 def reads_two_ways(text: str) -> bool:
-    return bool(_TWO_WAYS.fullmatch(text))
+    # The first test is only for speed: a dialect asks this of thousands of cells.
+    may = text[-4:-3] in (".", ",") or not text[-1:].isdigit()
+    return may and bool(_TWO_WAYS.fullmatch(_without_currency(text)))
 
 
 def decimal_mark(cells: Iterable[str], otherwise: Mark) -> Mark:
     """The mark that most cells show, of those that can be read in only one way."""
     points = commas = 0
-    for cell in cells:
-        if "." in cell or "," in cell:
+    for written in cells:
+        if "." in written or "," in written:
+            cell = _without_currency(written)
             point, comma = _POINT.fullmatch(cell), _COMMA.fullmatch(cell)
             points += bool(point and not comma)
             commas += bool(comma and not point)

@@ -36,6 +36,7 @@ class Table:
     notes: list[Note] = field(default_factory=list)
     decimal: Mark = "point?"
     dates: frozenset[int] = frozenset()  # columns whose numbers are days
+    factors: frozenset[int] = frozenset()  # columns that the file itself calls categories
     unreadable: dict[int, str] = field(default_factory=dict)  # column: what it holds instead
     # A matrix keeps its arrays as they came.
     x: Floats | None = None

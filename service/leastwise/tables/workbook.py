@@ -112,13 +112,17 @@ def _measure(source: Source) -> int:
     size = cells = shared = longest = 0
     with opened(source) as file, zipfile.ZipFile(file) as archive:
         if not any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
-            raise InvalidData("The file is a zip archive but not xlsx. Unpack it, or save as xlsx.")
+            raise InvalidData(
+                "The file is a zip archive but not xlsx. Unpack it or save it as xlsx; or, if it "
+                "is from numpy.savez, send it with Content-Type: application/x-npz."
+            )
         _check_size(sum(member.file_size for member in archive.infolist()))
         for member in archive.infolist():
-            height = width = unplaced = 0
+            height = width = unplaced = filled = 0
             for xml in _unpack(archive, member):
                 _check_size(size := size + len(xml))
                 if placed := _PLACED.findall(xml):
+                    filled += len(placed)
                     letters, rows = map(set, zip(*placed, strict=True))
                     width = max(width, *map(_column_number, letters))
                     height = max(height, *map(int, rows))
@@ -131,6 +135,11 @@ def _measure(source: Source) -> int:
                 if member.filename.lower().endswith("sharedstrings.xml"):
                     cells += sum(map(int, _STRING_COUNT.findall(xml)))
                     longest = max(longest, *map(len, _STRING.split(xml)[1:]), 0)
+            if not unplaced and height * width > max(1_000_000, 100 * filled):
+                raise LimitExceeded(
+                    f"A sheet spans {height:,} rows and {width:,} columns, and nearly all of that "
+                    "is empty. Delete stray cells far from the table."
+                )
             cells += height * (width + unplaced)
     _check_size(8 * cells)
     return size + _BYTES_A_CELL * cells + 2 * shared * longest
