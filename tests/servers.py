@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import pytest
@@ -61,6 +62,10 @@ class Server(_Process):
             )
         self.api = Api(base_url=self.url, timeout=120, trust_env=False)
         eventually(lambda: self.process.poll() is not None or self.api.get("/healthz").is_success)
+
+    def peak_bytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
     @property
     def log(self):

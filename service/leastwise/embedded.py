@@ -36,9 +36,8 @@ class EmbeddedTransport(httpx.BaseTransport):
         sent = httpx.Request(request.method, request.url, content=chunks())
         sent.headers = request.headers
         answer = await self._asgi.handle_async_request(sent)
-        return httpx.Response(
-            answer.status_code, headers=answer.headers, content=await answer.aread()
-        )
+        content = httpx.ByteStream(await answer.aread())
+        return httpx.Response(answer.status_code, headers=answer.headers, stream=content)
 
     def close(self) -> None:
         self.app.state.service.close()

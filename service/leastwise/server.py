@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import secrets
+import signal
 import sys
 import tempfile
 from contextlib import ExitStack, closing
@@ -46,6 +47,8 @@ def serve(host: str, port: int, workers: int) -> None:
     for budget in {"work_memory_bytes", "registry_bytes"} - settings.model_fields_set:
         os.environ[f"LEASTWISE_{budget.upper()}"] = str(getattr(settings, budget) // workers)
 
+    # uvicorn finishes the requests under way, then raises the signal again.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         if workers > 1:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="leastwise-metrics-"))

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -35,7 +35,7 @@ def test_each_greedy_step_is_the_best_one(api, search):
     x, y = linear_data(40, 8, noise=3)
     sets = [set(np.flatnonzero(row)) for row in path_of(api, x, y, search)["coefficients"]]
     sets = sets if search == "forward" else sets[::-1]
-    for before, after in zip(sets, sets[1:], strict=False):
+    for before, after in pairwise(sets):
         options = [before ^ {j} for j in range(8) if len(before ^ {j}) == len(after)]
         assert after == min(options, key=lambda columns: rss(x, y, columns))
 

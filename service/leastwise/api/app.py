@@ -11,16 +11,25 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
 from threadpoolctl import threadpool_limits
 
 from leastwise.api.gate import Gate
 from leastwise.api.openapi import DESCRIPTION, build_schema
+from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
 from leastwise.api.routes import aliases, inference_protocol, models, probes, studies
 from leastwise.api.service import Service
 from leastwise.settings import Settings
 
-ROUTERS = [models.router, studies.router, aliases.router, inference_protocol.router, probes.router]
+ROUTERS = [
+    models.router,
+    studies.router,
+    aliases.router,
+    inference_protocol.router,
+    probes.router,
+    page.router,
+]
 
 
 def _own_the_threads() -> None:
@@ -56,6 +65,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.service = service
     for router in ROUTERS:
         app.include_router(router)
+    app.mount("/static", StaticFiles(directory=page.STATIC))
     routes = [route for router in ROUTERS for route in router.routes]
     app.add_middleware(Gate, service=service, routes=routes)
     app.openapi = cache(lambda: build_schema(app, routes))  # type: ignore[method-assign]

@@ -106,8 +106,8 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
     body = Body("file" if kind == "form" else kind)
     if request.scope["query_string"]:
         body.fields = request.query_params.multi_items()
-    fits = 0 < announced <= limits().stream_above_bytes
-    spool = _Spool(announced if fits else _UNANNOUNCED_BYTES)
+    held = limits().stream_above_bytes
+    spool = _Spool(announced if 0 < announced <= held else min(held, _UNANNOUNCED_BYTES))
     form = Form(content_type, spool.write, body.fields) if kind == "form" else None
     message, size = await request.receive(), 0
     while True:

@@ -7,18 +7,22 @@ import numpy as np
 from pydantic import Discriminator, Field, SkipValidation, Tag
 
 from leastwise.api.body import Body
+from leastwise.api.choice import finish
 from leastwise.api.given import Given
 from leastwise.api.jsonbody import NumberList, NumberRows, parse_object
 from leastwise.api.npzbody import parse_arrays
 from leastwise.api.service import Service
 from leastwise.api.sources import files_under
 from leastwise.batches import run_here
+from leastwise.engine.methods import Method
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest
+from leastwise.models.study import Training
 from leastwise.tables import (
     ReadOptions,
     Roles,
     Table,
+    TableOptions,
     from_columns,
     from_matrix,
     from_records,
@@ -117,6 +121,12 @@ class Intake:
         if self.source is None or "predictions" in output.model_fields_set:
             return output
         return output.model_copy(update={"predictions": False})
+
+    def training(self, method: Method | None, *roles: type[Options]) -> Training:
+        """Take the last options, those of the table, and read the rows to fit `method` on."""
+        options, named = self.given.take(TableOptions), self.roles(Weights, *roles)
+        finish(self.given, method)
+        return Training.of(self.table(options), options, named)
 
     def table(self, options: ReadOptions) -> Table:
         inline = self.inline

@@ -55,6 +55,6 @@ def _array(name: str, file: IO[bytes], size: int) -> Any:
         or not 0 < count * dtype.itemsize < size
     ):
         raise InvalidData(f"`{name}` must be a whole array of numbers or names, in 1 or 2 axes.")
-    reserve(size + count * (100 if dtype.kind == "U" else 1 + 8 * (dtype != float)), "The arrays")
+    reserve(size + count * (100 if dtype.kind == "U" else 1 + 8 * (dtype != "f8")), "The arrays")
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)

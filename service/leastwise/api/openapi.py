@@ -16,7 +16,7 @@ from starlette.routing import BaseRoute
 from leastwise.api.body import FILE_TYPES, NPZ_TYPE
 from leastwise.api.intake import Inline
 from leastwise.api.problems import STATUSES
-from leastwise.api.schemas import Problem
+from leastwise.schemas import Problem
 
 F = TypeVar("F", bound=Callable[..., Any])
 Models = Sequence[type[BaseModel]]

@@ -74,7 +74,8 @@ def require_full_rank(
     meant = ~np.isin(np.delete(problem.terms, fit.columns), idle)
     if not meant.any():
         return
-    others, recipes = (found[..., meant] for found in fit.dependencies())
+    others, recipes = fit.dependencies()
+    others, recipes = others[meant], recipes[:, meant]
     shares = np.abs(recipes) * problem.norms[fit.columns, None] / problem.norms[others]
     involved = np.union1d(others, fit.columns[(shares > _LEAST_SHARE).any(axis=1)])
     columns = [names[j] for j in problem.terms[involved]]

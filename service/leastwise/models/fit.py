@@ -7,6 +7,7 @@ import numpy as np
 from leastwise.engine.compare import compare
 from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import Method
+from leastwise.engine.methods.lwlr import Lwlr
 from leastwise.engine.tuning import Tuned, tune
 from leastwise.errors import InvalidData, Note, listed
 from leastwise.models.assemble import FitOutput, assemble
@@ -46,6 +47,19 @@ def fit_best(
         notes=[*notes, Note(code="method_chosen", message=message)],
         comparison=[result(standing, training) for standing in standings],
     )
+
+
+def local_fits(training: Training, method: Lwlr) -> list[Model]:
+    """At three values of k: the first three listed, or the tuned one between two others."""
+
+    def at(local: Method) -> Model:
+        return fit(training, local, CrossValidation(), FitOutput(predictions=False))[0]
+
+    if isinstance(method.k, list) and len(method.k) > 2:
+        return [at(method.with_value(k)) for k in sorted(method.k[:3])]
+    middle = at(method)
+    narrow, wide = (middle.method.with_value(middle.method.asked * f) for f in (1 / 6, 6))
+    return [at(narrow), middle, at(wide)]
 
 
 def _params(training: Training, tuned: Tuned, validation: CrossValidation) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Prediction intervals for a new observation."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -26,6 +27,15 @@ def require_level(model: Model, level: float) -> None:
             f"{len(model.held_out):,}. Ask for a lower level"
             + (", or fit on more rows." if needed <= most else ".")
         )
+
+
+def usual_level(model: Model) -> float | None:
+    """95%, or less where the rows are too few for that."""
+    for level in (0.95, 0.8):
+        with suppress(InvalidRequest):
+            require_level(model, level)
+            return level
+    return None
 
 
 def _rank(count: int, level: float) -> int:

@@ -64,6 +64,11 @@ class Registry:
             raise not_found(name)
         return model_id
 
+    def page(self, cursor: str | None, limit: int) -> tuple[list[bytes], str | None]:
+        """Listings as JSON, newest first, and the cursor of the next page."""
+        page = self.store.page(int(cursor) if cursor else None, limit + 1)
+        return [item for _, item in page[:limit]], str(page[-2][0]) if len(page) > limit else None
+
     def add(self, model: Model) -> None:
         document = dump(model)
         listing = model.report.listing().model_dump_json().encode()

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from leastwise.api import schemas
+from leastwise import schemas
 from leastwise.api.answers import json_answer
 from leastwise.api.body import Body
 from leastwise.api.given import Given

@@ -3,13 +3,14 @@
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from leastwise.api import examples, schemas
+from leastwise import plots, schemas
+from leastwise.api import examples
 from leastwise.api.answers import created, csv_answer, json_answer, wants_csv
 from leastwise.api.body import Body
-from leastwise.api.choice import Candidates, NamedOrAuto, finish
+from leastwise.api.choice import Candidates, NamedOrAuto
 from leastwise.api.intake import Groups, Inline, Intake, Labelled, Source, Weights
 from leastwise.api.openapi import described
 from leastwise.api.service import service_of
@@ -22,12 +23,13 @@ from leastwise.models.assemble import FitOutput, Listed, RowOutput
 from leastwise.models.model import Model
 from leastwise.models.predict import PredictOptions
 from leastwise.models.report import Report
-from leastwise.models.study import Training
 from leastwise.tables import ReadOptions, TableOptions
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 _QUICK_BYTES = 256 * 1024
+
+Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
 
 
 class SameTarget(Options):
@@ -59,9 +61,7 @@ async def fit_model(request: Request) -> Response:
         candidates = [] if method else given.take(Candidates).methods()
         validated = given.mentions(CrossValidation) or given.mentions(Groups)
         validation, output = given.take(CrossValidation), intake.output(FitOutput)
-        options, roles = given.take(TableOptions), intake.roles(Weights, Groups)
-        finish(given, method)
-        training = Training.of(intake.table(options), options, roles)
+        training = intake.training(method, Groups)
         if method:
             model, rows = fit.fit(training, method, validation if validated else None, output)
         else:
@@ -78,11 +78,10 @@ async def fit_model(request: Request) -> Response:
 def list_models(
     request: Request,
     limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
-    cursor: Annotated[str | None, Query(pattern="^[0-9]{1,18}$")] = None,
+    cursor: Cursor = None,
 ) -> Response:
-    page = service_of(request).registry.store.page(int(cursor) if cursor else None, limit + 1)
-    models = [orjson.Fragment(listing) for _, listing in page[:limit]]
-    return json_answer({"models": models, "next": str(page[-2][0]) if len(page) > limit else None})
+    listings, later = service_of(request).registry.page(cursor, limit)
+    return json_answer({"models": [orjson.Fragment(item) for item in listings], "next": later})
 
 
 @router.post("/import", summary="Import an exported model, under a new id")
@@ -207,6 +206,20 @@ async def read_path(request: Request, id: str) -> Response:
     service = service_of(request)
     model = await service.model(id)
     return await service.compute(request, lambda: json_answer(path.path_of(model)))
+
+
+@router.get("/{id}/plots/{kind}.{format}", summary="Draw a plot")
+@described(errors=[404, 422], other_types=list(plots.MEDIA_TYPES.values()))
+async def read_plot(
+    request: Request,
+    id: str,
+    kind: Annotated[str, Path(json_schema_extra={"enum": list(plots.KINDS)})],
+    format: Annotated[str, Path(json_schema_extra={"enum": list(plots.MEDIA_TYPES)})],
+) -> Response:
+    service = service_of(request)
+    model = await service.model(id)
+    image = await service.compute(request, lambda: plots.of_model(model, kind, format))
+    return Response(image, media_type=plots.MEDIA_TYPES[format])
 
 
 @router.get("/{id}/export", summary="The model as one versioned JSON document")

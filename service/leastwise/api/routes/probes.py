@@ -7,9 +7,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
-from leastwise.api.schemas import Health
 from leastwise.api.service import service_of
 from leastwise.errors import StoreUnavailable
+from leastwise.schemas import Health
 
 router = APIRouter(tags=["operations"])
 

@@ -1,14 +1,17 @@
 """Judge methods on a table, without keeping a model."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 
-from leastwise.api import examples, schemas
+from leastwise import schemas
+from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.body import Body
-from leastwise.api.choice import Candidates, Named, finish
+from leastwise.api.choice import Candidates, Named
 from leastwise.api.intake import Groups, Intake, Labelled, Source, Truth, Weights
 from leastwise.api.openapi import described
-from leastwise.api.service import service_of
+from leastwise.api.service import Service, service_of
 from leastwise.engine.biasvariance import Resampling
 from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import METHODS
@@ -26,17 +29,14 @@ router = APIRouter(prefix="/v1", tags=["choosing a method"])
 )
 async def compare(request: Request) -> Response:
     service = service_of(request)
+    return await service.process(request, lambda body: json_answer(comparison(service, body)))
 
-    def job(body: Body) -> Response:
-        intake = Intake.of(service, body, targets=True)
-        given = intake.given
-        candidates, validation = given.take(Candidates).methods(), given.take(CrossValidation)
-        options, roles = given.take(TableOptions), intake.roles(Weights, Groups)
-        finish(given, None)
-        training = study.Training.of(intake.table(options), options, roles)
-        return json_answer(study.comparison(training, candidates, validation))
 
-    return await service.process(request, job)
+def comparison(service: Service, body: Body) -> dict[str, Any]:
+    intake = Intake.of(service, body, targets=True)
+    given = intake.given
+    candidates, validation = given.take(Candidates).methods(), given.take(CrossValidation)
+    return study.comparison(intake.training(None, Groups), candidates, validation)
 
 
 @router.post("/bias-variance", summary="Resample to measure a method's bias and variance")
@@ -48,14 +48,11 @@ async def compare(request: Request) -> Response:
 )
 async def bias_variance(request: Request) -> Response:
     service = service_of(request)
+    return await service.process(request, lambda body: json_answer(decomposition(service, body)))
 
-    def job(body: Body) -> Response:
-        intake = Intake.of(service, body, targets=True)
-        given = intake.given
-        method, resampling = given.take(METHODS[given.take(Named).method]), given.take(Resampling)
-        options, roles = given.take(TableOptions), intake.roles(Weights, Truth)
-        finish(given, method)
-        training = study.Training.of(intake.table(options), options, roles)
-        return json_answer(study.bias_variance(training, method, resampling))
 
-    return await service.process(request, job)
+def decomposition(service: Service, body: Body) -> dict[str, Any]:
+    intake = Intake.of(service, body, targets=True)
+    given = intake.given
+    method, resampling = given.take(METHODS[given.take(Named).method]), given.take(Resampling)
+    return study.bias_variance(intake.training(method, Truth), method, resampling)

@@ -1,4 +1,4 @@
-"""The shapes of answers, for the OpenAPI document. The answers themselves are built from arrays."""
+"""The shapes of answers, for the OpenAPI document and the client. Routes build them from arrays."""
 
 from typing import Any
 

@@ -1,0 +1,1 @@
+"""The page at /: HTML from the server, and a little script."""

@@ -1,0 +1,164 @@
+"""The page, and the pieces of HTML that its script swaps in."""
+
+import base64
+import re
+import shlex
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+
+from leastwise import display, plots
+from leastwise.api.body import Body
+from leastwise.api.choice import Named
+from leastwise.api.intake import Intake
+from leastwise.api.page.forms import controls
+from leastwise.api.routes.models import Cursor
+from leastwise.api.routes.studies import comparison, decomposition
+from leastwise.api.service import service_of
+from leastwise.engine.folds import CrossValidation
+from leastwise.engine.methods import METHODS
+from leastwise.engine.methods.lwlr import Lwlr
+from leastwise.errors import InvalidRequest
+from leastwise.models import intervals
+from leastwise.models.fit import local_fits
+from leastwise.models.report import Listing, Report
+from leastwise.tables import ReadOptions, TableOptions
+from leastwise.tables.preview import preview
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+router = APIRouter(include_in_schema=False)
+
+STATIC = Path(__file__).with_name("static")
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_MODELS_LISTED = 10
+
+
+@cache
+def _templates() -> "Environment":
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals["display"] = display
+    templates.filters["svg"] = lambda image: (
+        "data:image/svg+xml;base64," + base64.b64encode(image).decode()
+    )
+    return templates
+
+
+def _html(template: str, /, **values: Any) -> Response:
+    content = _templates().get_template(f"{template}.html").render(values)
+    return HTMLResponse(content, headers={"Content-Security-Policy": _POLICY})
+
+
+@router.get("/")
+def page() -> Response:
+    return _html(
+        "page",
+        methods={name: (method.__doc__, controls(method)) for name, method in METHODS.items()},
+        reading=controls(ReadOptions),
+        terms=controls(TableOptions, "degree", "interactions"),
+        validation=controls(CrossValidation),
+    )
+
+
+@router.get("/ui/models")
+def stored_models(request: Request, cursor: Cursor = None) -> Response:
+    listings, later = service_of(request).registry.page(cursor, _MODELS_LISTED)
+    models = display.models([Listing.model_validate_json(listing) for listing in listings])
+    return _html("models", models=models, cursor=cursor, later=later)
+
+
+@router.get("/ui/models/{id}")
+async def report(request: Request, id: str, file: str = "data.csv") -> Response:
+    service = service_of(request)
+    model = await service.model(id)
+
+    def job() -> Response:
+        return _html(
+            "report",
+            report=model.report,
+            plots=plots.kinds(model),
+            features=model.encoding.columns,
+            level=intervals.usual_level(model),
+            curl=_curl(
+                model.report, file, str(request.base_url), bool(service.settings.required_key)
+            ),
+        )
+
+    return await service.compute(request, job)
+
+
+def _curl(report: Report, file: str, base_url: str, needs_key: bool) -> str:
+    options: dict[str, Any] = {"method": report.method, "target": report.target} | report.params
+    pairs = {name: str(v).lower() if isinstance(v, bool) else v for name, v in options.items()}
+    if not re.fullmatch(r"[\w .-]+", file):  # curl reads ; , and " in a form field itself
+        file = '"' + re.sub(r'(["\\])', r"\\\1", file) + '"'
+    key = ' -H "Authorization: Bearer $LEASTWISE_API_KEY"' if needs_key else ""
+    url = f"{base_url}v1/models?{urlencode(pairs, doseq=True)}"
+    return f"curl{key} -F {shlex.quote(f'file=@{file}')} {shlex.quote(url)}"
+
+
+@router.post("/ui/columns")
+async def columns(request: Request) -> Response:
+    service = service_of(request)
+
+    def job(body: Body) -> Response:
+        intake = Intake.of(service, body, targets=False)
+        options = intake.given.take(TableOptions)
+        intake.given.finish()
+        table = intake.table(options)
+        found, notes = preview(table, options)
+        return _html("columns", columns=found, notes=notes, n_rows=sum(table.sizes))
+
+    return await service.process(request, job)
+
+
+@router.post("/ui/compare")
+async def compare(request: Request) -> Response:
+    service = service_of(request)
+    return await service.process(
+        request, lambda body: _html("compare", **comparison(service, body))
+    )
+
+
+@router.post("/ui/bias-variance")
+async def bias_variance(request: Request) -> Response:
+    service = service_of(request)
+
+    def job(body: Body) -> Response:
+        found = decomposition(service, body)
+        if len(found["values"]) < 2:
+            raise InvalidRequest("A curve needs a method with a value to tune, left at auto.")
+        return _html("bias_variance", image=plots.of_bias_variance(found), **found)
+
+    return await service.process(request, job)
+
+
+@router.post("/ui/local")
+async def three_widths(request: Request) -> Response:
+    service = service_of(request)
+
+    def job(body: Body) -> Response:
+        intake = Intake.of(service, body, targets=True)
+        intake.given.take(Named)
+        method = intake.given.take(Lwlr)
+        models = local_fits(intake.training(method), method)
+        fits = [(model.report, plots.of_model(model, "fit", "svg", small=True)) for model in models]
+        return _html("local", fits=fits)
+
+    return await service.process(request, job)

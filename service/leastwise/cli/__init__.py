@@ -1,0 +1,5 @@
+"""The `leastwise` command."""
+
+from leastwise.cli.commands import app
+
+__all__ = ["app"]

@@ -1,0 +1,32 @@
+"""Options that only the service knows. It validates them, so they are not listed again here."""
+
+import os
+from typing import Any
+
+import typer
+
+
+def split_arguments(arguments: list[str], *names: str) -> tuple[list[str], dict[str, Any]]:
+    """The positional arguments called `names`, and each --option's values."""
+    positional: list[str] = []
+    options: dict[str, list[str]] = {}
+    waiting = arguments[::-1]
+    while waiting:
+        word = waiting.pop()
+        if not word.startswith("--"):
+            positional.append(word)
+            continue
+        name, equals, value = word[2:].partition("=")
+        name = name.replace("-", "_")
+        if name.startswith("no_") and not equals:
+            name, value = name[3:], "false"
+        elif not equals:
+            bare = not waiting or waiting[-1].startswith("--")
+            is_file = not bare and len(positional) < len(names) and os.path.exists(waiting[-1])
+            value = "true" if bare or is_file else waiting.pop()
+        if name in ("data", "model", "x", "y", "self"):
+            raise typer.BadParameter(f"--{name} is not an option here.")
+        options.setdefault(name, []).append(value)
+    if len(positional) != len(names):
+        raise typer.BadParameter(f"Give {' and then '.join(names)}, before the options.")
+    return positional, options

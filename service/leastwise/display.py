@@ -1,0 +1,94 @@
+"""Answers as tables of text, which the page and the command line both show."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from leastwise.engine.methods import METHODS
+from leastwise.models.report import Listing, Report, Result
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: tuple[int, ...] = (0,)  # the rest hold numbers
+
+
+def number(value: float | None, digits: int = 5) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def settings(method: str, params: Mapping[str, Any]) -> str:
+    """The method's options that are not at their defaults."""
+    defaults = METHODS[method].model_validate({}).model_dump()
+    changed = {name: value for name, value in params.items() if defaults.get(name, value) != value}
+    return ", ".join(
+        f"{n}={number(v, 4) if isinstance(v, float) else v}" for n, v in changed.items()
+    )
+
+
+def headline(report: Report) -> str:
+    chosen = settings(report.method, report.params)
+    return f"{report.method}{f' ({chosen})' if chosen else ''} on {report.n_rows:,} rows"
+
+
+def metrics(report: Report) -> dict[str, str]:
+    found = report.metrics
+    values = {"R²": found.r2, "Correlation": found.correlation, "RMSE": found.rmse}
+    values |= {"MAE": found.mae, "RSS": found.rss}
+    if report.cv_mse is not None:
+        values["Held-out RMSE"] = report.cv_mse**0.5
+    return {name: number(value, 4) for name, value in values.items()}
+
+
+def coefficients(report: Report) -> Grid | None:
+    if found := report.inference:
+        columns = (found.estimates, found.std_errors, found.lower, found.upper, found.p_values)
+        rows = [
+            [term, *map(number, values), number(p, 2)]
+            for term, *values, p in zip(found.terms, *columns, strict=True)
+        ]
+        return Grid(["Term", "Coefficient", "Std. error", "95% from", "to", "p"], rows)
+    if report.coefficients is None or report.scaled_coefficients is None:
+        return None
+    terms = zip(report.terms, report.coefficients, report.scaled_coefficients, strict=True)
+    rows = [[term, number(value), number(scaled)] for term, value, scaled in terms]
+    return Grid(
+        ["Term", "Coefficient", "Scaled"], [["(intercept)", number(report.intercept), ""], *rows]
+    )
+
+
+def ranking(results: Sequence[Result]) -> Grid:
+    rows = [
+        [
+            result.method,
+            *(number(value, 4) for value in (result.cv_mse, result.cv_se, result.correlation)),
+            result.error.detail if result.error else settings(result.method, result.params),
+        ]
+        for result in results
+    ]
+    return Grid(["Method", "Held-out MSE", "Std. error", "Correlation", "Options"], rows, (0, 4))
+
+
+def models(listings: Sequence[Listing]) -> Grid:
+    rows = [
+        [
+            m.id,
+            f"{m.created_at:%Y-%m-%d %H:%M}",
+            m.method,
+            m.target,
+            f"{m.n_rows:,}",
+            number(m.metrics.r2, 4),
+        ]
+        for m in listings
+    ]
+    return Grid(["Id", "Created (UTC)", "Method", "Target", "Rows", "R²"], rows, (0, 1, 2, 3))
+
+
+def printable(text: str, limit: int) -> str:
+    """A user's text on one line, without the control characters that terminals and XML act on."""
+    shown = text if len(text) <= limit else f"{text[: limit * 2 // 3]}…{text[1 - limit // 3 :]}"
+    return "".join(c if c.isprintable() else " " for c in shown)

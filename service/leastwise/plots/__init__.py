@@ -1,0 +1,44 @@
+"""Plots of models, from the bounded sample that each keeps. matplotlib is loaded on first use."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.errors import NotFound
+from leastwise.models.model import Model
+
+KINDS = ("fit", "residuals", "path", "cv", "coefficients")
+MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+
+
+def kinds(model: Model) -> list[str]:
+    path = model.path
+    has = {
+        "path": path is not None and path.lines is not None and len(path.values) > 1,
+        "cv": path is not None and np.isfinite(path.cv_mse).sum() > 1,
+        "coefficients": model.line is not None,
+    }
+    return [kind for kind in KINDS if has.get(kind, True)]
+
+
+def of_model(model: Model, kind: str, image_format: str, *, small: bool = False) -> bytes:
+    if kind not in kinds(model) or image_format not in MEDIA_TYPES:
+        raise NotFound(f"This model's plots are {', '.join(kinds(model))}, as .svg or .png.")
+    from leastwise.plots import canvas, effects, fitted, tuning
+
+    drawers: dict[str, Callable[..., None]] = {
+        "fit": fitted.fit,
+        "residuals": fitted.residuals,
+        "path": tuning.path,
+        "cv": tuning.cross_validation,
+        "coefficients": effects.coefficients,
+    }
+    return canvas.render(partial(drawers[kind], model), image_format, small=small)
+
+
+def of_bias_variance(found: dict[str, Any]) -> bytes:
+    from leastwise.plots import canvas, tuning
+
+    return canvas.render(partial(tuning.bias_variance, found), "svg")

@@ -1,0 +1,83 @@
+"""The one style, and the one way to turn a drawing into bytes."""
+
+import io
+import logging
+import threading
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+
+from leastwise.display import printable
+from leastwise.work import checkpoint
+
+# Okabe and Ito's palette, which stays distinct for colour-blind readers.
+BLUE, RED, GREEN, ORANGE, PINK, SKY = COLOURS = (
+    "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9",
+)  # fmt: skip
+GREY, INK = "#aab1b9", "#20262c"
+_CJK_FONTS = (
+    "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "PingFang SC",
+    "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS",
+)  # fmt: skip
+
+# matplotlib's settings and font caches are shared by all threads.
+_lock = threading.Lock()
+# These would copy characters of users' column names into the log.
+warnings.filterwarnings("ignore", message=r"Glyph \d+")
+logging.getLogger("matplotlib").setLevel(logging.ERROR)
+
+
+@cache
+def _style() -> Any:
+    installed = set(get_font_names())
+    return {
+        "font.family": [
+            "DejaVu Sans",
+            *[f for f in _CJK_FONTS if f in installed][:1],
+            "sans-serif",
+        ],
+        "font.size": 9.5,
+        "text.parse_math": False,  # so that $ in a name stays $
+        "text.usetex": False,
+        "text.color": INK,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "leastwise",
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.edgecolor": GREY,
+        "axes.grid": True,
+        "axes.axisbelow": True,
+        "axes.titlelocation": "left",
+        "axes.titlesize": 11,
+        "axes.formatter.limits": (-4, 7),
+        "grid.color": "#eceff2",
+        "xtick.major.size": 0,
+        "ytick.major.size": 0,
+        "legend.frameon": False,
+        "date.converter": "concise",
+    }
+
+
+def label(name: str, limit: int = 48) -> str:
+    return printable(name, limit)
+
+
+def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = False) -> bytes:
+    with _lock, matplotlib.rc_context(_style()), np.errstate(all="ignore"):
+        checkpoint()
+        figure = Figure((4.2, 3.6) if small else (7.2, 4.4), layout="constrained")
+        draw(figure)
+        image = io.BytesIO()
+        metadata = {"Date": None, "Creator": None} if image_format == "svg" else {"Software": None}
+        figure.savefig(image, format=image_format, dpi=130, metadata=metadata)
+    return image.getvalue()
+
+
+def legend(figure: Figure) -> None:
+    figure.legend(loc="outside lower center", ncols=4, handlelength=1.4, columnspacing=1.2)

@@ -1,0 +1,90 @@
+"""One set of tests for every store."""
+
+from contextlib import closing
+
+import pytest
+
+from leastwise.errors import ModelInUse, ModelNotFound, RegistryFull
+from leastwise.registry import open_store
+from tests.driver import linear_data
+from tests.servers import eventually
+
+X, Y = linear_data()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def location(request, tmp_path):
+    if request.param == "redis":
+        return request.getfixturevalue("redis_server").url
+    return str(tmp_path / "models.db")
+
+
+@pytest.fixture
+def store(location):
+    with closing(open_store(location, 100)) as opened:
+        yield opened
+
+
+def test_put_get_page_and_delete(store):
+    for name in "abc":
+        store.put(name, name.encode() * 10, name.encode())
+    (_, newest), (serial, _) = store.page(None, 2)
+    assert (newest, store.get("b"), store.usage()) == (b"c", b"b" * 10, (3, 30))
+    assert [listing for _, listing in store.page(serial, 5)] == [b"a"]
+    revision = store.revision()
+    store.delete("b")
+    assert (store.get("b"), store.missing(["a", "b"]), store.usage()) == (None, {"b"}, (2, 20))
+    assert store.revision() != revision
+    with pytest.raises(ModelNotFound):
+        store.delete("b")
+
+
+def test_a_full_store_keeps_what_it_has(store):
+    store.put("a", bytes(60), b"a")
+    with pytest.raises(RegistryFull):
+        store.put("b", bytes(60), b"b")
+    assert (store.get("a"), store.get("b"), store.usage()) == (bytes(60), None, (1, 60))
+
+
+def test_an_alias_holds_its_model(store):
+    store.put("a", b"a", b"a")
+    with pytest.raises(ModelNotFound):
+        store.set_alias("live", "b")
+    store.set_alias("live", "a")
+    with pytest.raises(ModelInUse):
+        store.delete("a")
+    assert store.aliases() == {"live": "a"}
+    assert [store.delete_alias("live"), store.delete_alias("live")] == [True, False]
+
+
+def test_the_first_value_is_kept(store):
+    assert [store.keep("key", "first"), store.keep("key", "second")] == ["first", "first"]
+
+
+def test_evicted_models_are_loaded_again(make_api, location):
+    api = make_api(store=location, registry_bytes=60_000)
+    models = [api.fit(x=X, y=Y * scale) for scale in range(1, 7)]
+    assert api.service.registry.cached(models[0]["id"]) is None
+    assert all(api.predict(model, x=X) == model["predictions"] for model in models)
+    assert api.service.registry.used_bytes <= 60_000
+
+
+def test_registries_on_one_store_follow_each_other(make_api, location):
+    one, other = make_api(store=location), make_api(store=location)
+    old, new = one.fit(x=X, y=Y), one.fit(x=X, y=-Y)
+    one.put("/v1/aliases/live", json={"id": old["id"]})
+    assert other.predict({"id": "live"}, x=X) == old["predictions"]
+    one.put("/v1/aliases/live", json={"id": new["id"]})
+    eventually(lambda: other.predict({"id": "live"}, x=X) == new["predictions"])
+    one.delete(f"/v1/models/{old['id']}")
+    eventually(lambda: other.get(f"/v1/models/{old['id']}").status_code == 404)
+
+
+def test_a_full_disk_is_507_and_earlier_models_stay_whole(make_api, tmp_path):
+    api = make_api(store=str(tmp_path / "models.db"))
+    model = api.fit(x=X, y=Y)
+    api.service.registry.store._connection.execute("PRAGMA max_page_count = 1")
+    assert api.refusal(method="stagewise", x=X, y=Y, status=507)["code"] == "registry_full"
+    again = make_api(store=str(tmp_path / "models.db"))
+    assert [listed["id"] for listed in again.get("/v1/models").json()["models"]] == [model["id"]]
+    assert again.predict(model, x=X) == model["predictions"]

@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from leastwise.cli.arguments import split_arguments
+
+HOUSES = str(Path(__file__).parents[1] / "examples" / "houses.csv")
+
+
+@pytest.fixture
+def run(tmp_path):
+    def command(*arguments):
+        environment = os.environ | {"LEASTWISE_STORE": str(tmp_path / "local.db")}
+        line = [sys.executable, "-m", "leastwise", *arguments]
+        return subprocess.run(line, env=environment, capture_output=True, encoding="utf-8")
+
+    return command
+
+
+def test_without_a_server_models_go_to_the_store(run):
+    model = json.loads(run("fit", HOUSES, "--method", "ridge", "--lambda", "2", "--json").stdout)
+    assert model["params"]["lambda"] == 2
+    assert model["id"] in run("models").stdout
+    lines = run("predict", model["id"], HOUSES, "--interval", "0.9").stdout.splitlines()
+    assert lines[0].split() == ["Row", "Prediction", "Lower", "Upper"]
+    assert [float(line.split()[1]) for line in lines[1:]] == pytest.approx(model["predictions"])
+
+
+def test_with_a_url_it_talks_to_the_server(run, serve):
+    server = serve(api_key="key")
+    refused = run("fit", HOUSES, "--url", server.url)
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert "API key" in refused.stderr
+    candidates = ["--candidates", "ols", "--candidates", "pcr"]
+    ranking = run("compare", HOUSES, *candidates, "--url", server.url, "--key", "key").stdout
+    assert {line.split()[0] for line in ranking.splitlines()} == {"Method", "ols", "pcr"}
+
+
+def test_names_cannot_drive_the_terminal(run, tmp_path):
+    (tmp_path / "a.csv").write_text("[red]a\x1b[2J,y\n1,2\n2,3\n3,5\n")
+    shown = run("fit", str(tmp_path / "a.csv")).stdout
+    assert "[red]a" in shown
+    assert "\x1b" not in shown
+
+
+def test_options_for_the_service_come_in_any_order():
+    words = [
+        "--interactions",
+        HOUSES,
+        "--exclude=a",
+        "--exclude",
+        "b",
+        "--no-intercept",
+        "--l1-ratio",
+        "-1",
+    ]
+    options = {
+        "interactions": ["true"],
+        "exclude": ["a", "b"],
+        "intercept": ["false"],
+        "l1_ratio": ["-1"],
+    }
+    assert split_arguments(words, "FILE") == ([HOUSES], options)
+
+
+@pytest.mark.parametrize(
+    ("start", "heavy"),
+    [
+        ("import leastwise.cli", "numpy pydantic httpx"),
+        ("import leastwise.client", "fastapi polars matplotlib"),
+        ("from leastwise.api import create_app; create_app()", "matplotlib polars distributed"),
+    ],
+)
+def test_heavy_libraries_wait_until_they_are_needed(start, heavy):
+    line = [sys.executable, "-c", f"{start}; import sys; print(*sys.modules)"]
+    assert not set(heavy.split()) & set(subprocess.check_output(line, text=True).split())

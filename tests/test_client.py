@@ -1,0 +1,99 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+from leastwise import Client, ServiceError
+from leastwise.client.payload import payload
+from tests.driver import as_csv, linear_data
+from tests.servers import Server, free_port
+
+X, Y = linear_data(900)
+FRAME = pd.DataFrame(X, columns=["x0", "x1", "x2", "x3"]).assign(y=Y)
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with (
+        Server(tmp_path_factory.mktemp("client"), store="memory", api_key="key") as server,
+        Client(server.url, api_key="key") as connected,
+    ):
+        yield connected
+
+
+def test_every_kind_of_data_gives_the_same_model(client, tmp_path):
+    (path := tmp_path / "rows.csv").write_bytes(as_csv(X, Y))
+    wanted = client.fit(X.tolist(), Y.tolist())
+    tables = [
+        FRAME,
+        pl.from_pandas(FRAME),
+        pa.table(FRAME),
+        FRAME.to_dict("records"),
+        path,
+        str(path),
+    ]
+    models = [client.fit(table, target="y") for table in [*tables, dict(FRAME.items())]]
+    models += [
+        client.fit(X, Y),
+        client.fit(np.asfortranarray(X), FRAME.y),
+        client.fit(FRAME.iloc[:, :4], Y),
+    ]
+    for model in models:
+        assert_allclose(model.coefficients, wanted.coefficients, rtol=1e-13)
+    for rows in [*tables, X, X.tolist()]:
+        assert_allclose(client.predict(wanted, rows).predictions, wanted.predictions, rtol=1e-13)
+
+
+def test_large_arrays_go_in_binary_with_all_that_goes_with_them(client):
+    options = {"weights": Y**2, "groups": list("abc" * 300), "feature_names": list("pqrs")}
+    options |= {"method": "ridge", "lambda_": np.array([1.0, 10.0])}
+    assert payload(X, options).media_type == "application/x-npz"
+    binary, text = client.fit(X, Y, **options), client.fit(X.tolist(), Y, **options)
+    assert (binary.terms, binary.params, binary.cv_mse) == (text.terms, text.params, text.cv_mse)
+
+
+def test_pandas_columns_keep_their_meaning(client):
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, None, *range(28)], "Int64"),
+            "city": pd.Categorical(["Oslo", "Rome", None] * 10),
+            "new": Y[:30] > 1,
+            "day": pd.date_range("2024-01-01", periods=30, tz="UTC")[np.argsort(Y[:30])],
+        }
+    )
+    model = client.fit(frame, pd.Series(X[:30, 0], name="price"), features=list(frame))
+    assert (model.terms, model.rows_dropped) == (["count", "city=Rome", "new=true", "day"], 11)
+    assert client.evaluate(model.id, frame, X[:30, 0]).metrics.rss == pytest.approx(
+        model.metrics.rss
+    )
+
+
+def test_the_other_calls(client):
+    model = client.fit(X, Y, method="lasso")
+    client.set_alias("live", model)
+    assert client.path("live").values[client.path(model).chosen] == model.params["lambda"]
+    assert client.plot(model, "cv", "png").startswith(b"\x89PNG")
+    assert client.update(model, X, Y).n_rows == 1_800
+    assert client.import_model(client.export_model(model)).coefficients == model.coefficients
+    ranking = client.compare(X, Y, candidates=[{"method": "ridge", "lambda": 1e6}, "ols"])
+    assert [result.method for result in ranking.results] == ["ols", "ridge"]
+    assert client.bias_variance(X, Y, resamples=5).variance[0] > 0
+    client.delete_alias("live")
+    client.delete(model)
+    assert model.id not in {listing.id for listing in client.models()}
+
+
+def test_errors_carry_the_code_and_the_detail(client):
+    with pytest.raises(ServiceError, match="linearly dependent") as caught:
+        client.fit(X[:, [0, 0, 1]], Y)
+    assert (caught.value.status, caught.value.code) == (422, "singular_matrix")
+    assert caught.value.columns == ["x0", "x1"]
+    for rows in (3, 900):
+        with pytest.raises(ServiceError, match=r"y\[0\]"):
+            client.fit(X[:rows], Y[:rows] * np.nan)
+    with pytest.raises(ValueError, match="target="):
+        client.fit(FRAME)
+    with pytest.raises(ServiceError, match="unreachable"):
+        Client(f"127.0.0.1:{free_port()}").get("a")
