@@ -1,11 +1,9 @@
 """Parquet: one uploaded file, or many that a cluster reads."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +12,7 @@ from leastwise.batches import Batches, Runner
 from leastwise.errors import InvalidData, listed, quoted
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
-from leastwise.tables.files import Source, opened, reading
+from leastwise.tables.files import Source, reading
 from leastwise.tables.frames import (
     Schema,
     is_readable,
@@ -24,6 +22,7 @@ from leastwise.tables.frames import (
 )
 from leastwise.tables.names import check_width
 from leastwise.tables.options import ReadOptions
+from leastwise.tables.pages import survey
 from leastwise.tables.table import Table, check_unpacked, gather
 from leastwise.work import borrowed, checkpoint, limits, reserve
 
@@ -32,7 +31,7 @@ from leastwise.work import borrowed, checkpoint, limits, reserve
 class _Size:
     rows: int
     total: int  # bytes, unpacked
-    group: int  # bytes of the largest row group, or 0 if that was not needed
+    group: int  # bytes of the largest row group
 
     def cuts(self) -> list[tuple[int, int]]:
         step = max(1, 2 * tables.PIECE_BYTES * self.rows // max(1, self.total))
@@ -40,7 +39,7 @@ class _Size:
 
 
 def read_parquet(source: Source, options: ReadOptions) -> Table:
-    schema, size = _measure(source)
+    schema, size, footer = _measure(source)
     check_unpacked(size.total)
     streamed = isinstance(source, Path) or size.total > limits().stream_above_bytes
     if not streamed:
@@ -50,18 +49,19 @@ def read_parquet(source: Source, options: ReadOptions) -> Table:
     parts = 1 + size.group // (4 * tables.PIECE_BYTES) if streamed else 1
     with borrowed(size.group if streamed else size.total, "Unpacking the file"):
         blocks, sizes = gather((_load(source, schema, *cut, parts) for cut in cuts), streamed)
-    return typed_table(schema, _footer(source), blocks, sizes, streamed, options)
+    return typed_table(schema, footer, blocks, sizes, streamed, options)
 
 
 def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> Table:
     if not paths:
         raise InvalidData("There are no files to read.")
     first: Schema = {}
+    footer = b""
     loaders, sizes = [], []
     for path in paths:
         checkpoint()
-        schema, size = _measure(path)
-        first = first or schema
+        schema, size, own = _measure(path)
+        first, footer = first or schema, footer or own
         differing = set(_outline(first)) ^ set(_outline(schema))
         if names := sorted({name for name, _ in differing}):
             raise InvalidData(
@@ -72,7 +72,7 @@ def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> 
         for start, count in size.cuts():
             loaders.append(partial(_load, path, first, start, count))
             sizes.append(count)
-    return typed_table(first, _footer(paths[0]), Batches(loaders, runner), sizes, True, options)
+    return typed_table(first, footer, Batches(loaders, runner), sizes, True, options)
 
 
 def _outline(schema: Schema) -> Iterator[tuple[str, tuple[bool, bool]]]:
@@ -99,58 +99,11 @@ def _load(source: Source, schema: Schema, start: int, count: int, parts: int = 1
         return unpack(frame if frame.columns == list(schema) else frame[list(schema)])
 
 
-def _measure(source: Source) -> tuple[Schema, _Size]:
-    scan = _scan(source)
-    schema = dict(scan.collect_schema())
+def _measure(source: Source) -> tuple[Schema, _Size, bytes]:
+    """With the footer, which holds what pandas says of its index."""
+    contents = survey(source)
+    schema = dict(_scan(source).collect_schema())
     check_width(len(schema))
-    rows = scan.select(pl.len().cast(pl.Int64)).collect().item()
-    texts = sum(map(is_text, schema.values()))
-    cells = 8 * rows * (len(schema) + texts)
-    # The footer is slow to read here, and a small table of numbers has no use for it.
-    groups = _row_group_bytes(source) if texts or cells > limits().stream_above_bytes else []
-    return schema, _Size(rows, max(cells, sum(groups)), max(groups, default=0))
-
-
-def _row_group_bytes(source: Source) -> list[int]:
-    """From the footer's FileMetaData.row_groups[].total_byte_size, which polars does not show."""
-    return [abs(group[2]) for group in _thrift(iter(_footer(source)), _STRUCT)[4]]
-
-
-def _footer(source: Source) -> bytes:
-    with opened(source) as file:
-        file.seek(-8, io.SEEK_END)
-        length = int.from_bytes(file.read(4), "little")
-        file.seek(-8 - length, io.SEEK_END)
-        return file.read(length)
-
-
-_BYTE, _DOUBLE, _BINARY, _STRUCT = 3, 7, 8, 12
-
-
-def _varint(data: Iterator[int]) -> int:
-    number = 0
-    for shift in range(0, 70, 7):
-        byte = next(data)
-        number |= (byte & 127) << shift
-        if byte < 128:
-            break
-    return number
-
-
-def _thrift(data: Iterator[int], kind: int) -> Any:
-    """One value in Thrift's compact protocol. Only structs, lists and integers are kept."""
-    if kind == _STRUCT:
-        fields, number = {}, 0
-        while byte := next(data):
-            number = number + (byte >> 4) if byte >> 4 else _varint(data) >> 1
-            fields[number] = _thrift(data, byte & 15) if byte & 15 >= _BYTE else None
-        return fields
-    if kind > _BINARY:
-        byte = next(data)
-        count = _varint(data) if byte >> 4 == 15 else byte >> 4
-        return [_thrift(data, byte & 15) for _ in range(count)]
-    if _BYTE < kind < _DOUBLE:
-        return _varint(data) >> 1
-    for _ in range(_varint(data) if kind == _BINARY else 8 if kind == _DOUBLE else 1):
-        next(data)
-    return None
+    cells = 8 * contents.rows * (len(schema) + sum(map(is_text, schema.values())))
+    total, group = max(cells, sum(contents.groups)), max(contents.groups, default=0)
+    return schema, _Size(contents.rows, total, group), contents.footer
