@@ -7,6 +7,8 @@ from typing import Any
 from leastwise.engine.methods import METHODS
 from leastwise.models.report import Listing, Report, Result
 
+_TERM_DEFAULTS = {"degree": 1, "interactions": False}
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -23,7 +25,7 @@ def number(value: float | None, digits: int = 5) -> str:
 
 def settings(method: str, params: Mapping[str, Any]) -> str:
     """The method's options that are not at their defaults."""
-    defaults = METHODS[method].model_validate({}).model_dump()
+    defaults = METHODS[method].model_validate({}).model_dump() | _TERM_DEFAULTS
     changed = {name: value for name, value in params.items() if defaults.get(name, value) != value}
     return ", ".join(
         f"{n}={number(v, 4) if isinstance(v, float) else v}" for n, v in changed.items()

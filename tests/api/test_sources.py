@@ -59,7 +59,8 @@ def test_a_source_equals_an_upload(make_api, root, frame):
 @pytest.mark.parametrize(
     "source",
     ["../private.parquet", "sales/../../*", "link.parquet", "door/*.parquet", "*/private.parquet",
-     "{root}/../private.parquet", "{root}/sales/0.parquet", "file://{root}/sales/0.parquet", "", "\0"],
+     "{root}/../private.parquet", "{root}/sales/0.parquet", "file://{root}/sales/0.parquet",
+     "", "\0"],
 )  # fmt: skip
 def test_nothing_outside_the_root_is_reached(make_api, root, source):
     problem = make_api(data_root=root).refusal(source=source.format(root=root))

@@ -9,6 +9,7 @@ _MATRIX = {
     "x": [list(row) for row in zip(_AREAS, _AGES, strict=True)],
     "y": _PRICES,
     "feature_names": ["area", "age"],
+    "target": "price",
 }
 
 FITS = {

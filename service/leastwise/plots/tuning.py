@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from leastwise.display import number
 from leastwise.engine.arrays import Floats, Indices
@@ -99,11 +99,26 @@ def _spread(heights: Floats, gap: float = 0.055) -> Floats:
 
 
 def _error_axis(axes: Axes, errors: Floats) -> None:
-    """From zero, and no higher than leaves the least error easy to see."""
-    known = errors[np.isfinite(errors)]
-    top = min(known.max(), max(4 * known.min(), np.quantile(known, 0.3))) if len(known) else 0
-    axes.set_ylim(0, 1.15 * top or 1)
-    axes.set_ylabel("Mean squared error")
+    """From zero; or on a log scale, where the least error would otherwise be lost."""
+    known = errors[np.isfinite(errors) & (errors > 0)]
+    if len(known) and known.max() > 8 * known.min():
+        axes.set_yscale("log")
+        axes.set_ylim(max(axes.get_ylim()[0], known.min() / 1_000), 1.3 * known.max())
+        if np.divide(*axes.get_ylim()) > 1e-3:
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter(_PLAIN)
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.set_ylabel("Mean squared error, log scale")
+    else:
+        axes.set_ylim(0, 1.15 * known.max(initial=0) or 1)
+        axes.set_ylabel("Mean squared error")
+
+
+def _errors(axes: Axes, x: Floats, errors: Floats, name: str, colour: str) -> None:
+    """The training error is dashed, since it often lies on top of the other."""
+    style = "--" if name == "training" else "-"
+    marker = "o" if len(x) <= 30 else ""
+    axes.plot(x, errors, style + marker, color=colour, markersize=3.5, label=name)
 
 
 def cross_validation(model: Model, figure: Figure) -> None:
@@ -111,10 +126,8 @@ def cross_validation(model: Model, figure: Figure) -> None:
     axes, found = figure.subplots(), model.path
     points = _along_path(axes, model)
     x, errors, slack = found.values[points], found.cv_mse[points], found.cv_se[points]
-    marker = "o" if len(points) <= 30 else ""
-    training = found.rss[points] / model.summary.weight
-    axes.plot(x, training, color=BLUE, marker=marker, markersize=4, label="training")
-    axes.plot(x, errors, color=RED, marker=marker, markersize=4, label="held out")
+    _errors(axes, x, errors, "held out", RED)
+    _errors(axes, x, found.rss[points] / model.summary.weight, "training", BLUE)
     band = errors - slack, errors + slack
     axes.fill_between(x, *band, color=RED, alpha=0.15, linewidth=0, label="± 1 standard error")
     _error_axis(axes, errors + np.nan_to_num(slack))
@@ -132,15 +145,7 @@ def bias_variance(found: dict[str, Any], figure: Figure) -> None:
         "train_mse": ("training", BLUE),
     }
     for key, (name, colour) in curves.items():
-        marker = "o" if len(points) <= 30 else ""
-        axes.plot(
-            values[points],
-            found[key][points],
-            color=colour,
-            marker=marker,
-            markersize=4,
-            label=name,
-        )
+        _errors(axes, values[points], found[key][points], name, colour)
     _error_axis(axes, found["test_mse"])
     axes.set_title(f"Bias and variance of {found['method']}")
     legend(figure)

@@ -1,0 +1,1 @@
+"""Leastwise beside its peers, in one run. See docs/performance.md."""

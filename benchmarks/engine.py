@@ -1,0 +1,78 @@
+"""The engine alone, on arrays in memory, against other libraries. Each side gives its best time."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.data import Table
+from benchmarks.harness import EXACT, PEER_PYTHON, PEERS, TUNED, Run, duration, ratio
+from leastwise.batches import Batches
+from leastwise.engine.dataset import Dataset
+from leastwise.engine.methods import METHODS
+from leastwise.engine.rows import Rows
+from leastwise.engine.tuning import tune
+
+CASES = [
+    ("ols", 1_000_000, 20, ["polars-ols"], "2×"),
+    ("ols", 100_000, 200, ["polars-ols"], "2×"),
+    ("lasso", 1_000_000, 20, ["LassoCV", "cv.glmnet"], "15×"),
+    ("lasso", 100_000, 200, ["LassoCV", "cv.glmnet"], "15×"),
+    ("lasso", 200, 5_000, ["cv.glmnet"], "1×"),
+    ("subset", 500, 30, ["leaps"], ""),
+]
+
+
+def _own(method: str, table: Table) -> tuple[float, Any]:
+    options = {"search": "best", "criterion": "bic"} if method == "subset" else {}
+    rows, names = Rows(np.asfortranarray(table.x), table.y), [""] * table.x.shape[1]
+    times = []
+    for _ in range(7):
+        started = time.perf_counter()
+        data = Dataset(Batches.held([rows]), [len(rows)], names)
+        tuned = tune(METHODS[method].model_validate(options), data, None)
+        answer = tuned.path.rss[1:] if options else tuned.fit.predict(rows.x)[:200, 0]
+        times.append(time.perf_counter() - started)
+    return min(times), answer
+
+
+def _peer(peer: str, table: Table) -> tuple[float, Any]:
+    in_r = peer in ("cv.glmnet", "leaps")
+    program = ["Rscript", "engines.R"] if in_r else [PEER_PYTHON, "engines.py"]
+    with tempfile.NamedTemporaryFile() as file:
+        np.vstack([table.x.T, table.y]).tofile(file.name)
+        line = [*program, peer, file.name, str(table.x.shape[1])]
+        seconds, *answer = map(float, subprocess.check_output(line, cwd=PEERS).split())
+    return seconds, answer
+
+
+@np.errstate(all="ignore")
+def main(run: Run) -> None:
+    threadpool_limits(1)  # as in the service
+    run.header("Work", "Leastwise", "Peer", "Its time", "Ratio", "Goal", "Difference")
+    for method, rows, width, peers, goal in CASES:
+        title = {"lasso": "tuned lasso", "subset": "best subsets"}.get(method, method)
+        if not run.wants(name := f"{title}, {rows:,} × {width:,}"):
+            continue
+        table = Table.linear(run.seed, rows, width)
+        seconds, answer = _own(method, table)
+        for peer in peers:
+            if peer in ("cv.glmnet", "leaps") and not shutil.which("Rscript"):
+                run.line(name, duration(seconds), peer, "needs R, with glmnet and leaps")
+                continue
+            theirs, wanted = _peer(peer, table)
+            tolerance = TUNED * (1 + 3 * (width > rows)) if method == "lasso" else EXACT
+            difference = run.check(name, answer, wanted, tolerance)
+            run.line(
+                name,
+                duration(seconds),
+                peer,
+                duration(theirs),
+                ratio(seconds, theirs),
+                goal,
+                difference,
+            )

@@ -1,0 +1,143 @@
+"""Start both sides, time calls, read memory, and print the lines of a table."""
+
+import http.client
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import httpx
+import numpy as np
+import orjson
+
+from benchmarks.data import Body
+from tests.servers import Server, eventually, free_port
+
+PEERS = Path(__file__).with_name("peers")
+PEER_PYTHON = str(PEERS.parents[1] / ".venv-peers/bin/python")
+# The largest difference allowed, as a share of the answer's spread. Tuned fits differ in their
+# grids and folds, so they agree only as two good models do.
+EXACT, TUNED = 1e-6, 0.05
+_NO_BODY = Body()
+
+
+@dataclass
+class Side:
+    """A server on loopback, and one connection to it."""
+
+    port: int
+    pid: int
+
+    def __post_init__(self) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=900)
+
+    def call(self, path: str, body: Body = _NO_BODY, verb: str = "", /, **query: Any) -> bytes:
+        texts = {k: v if isinstance(v, str) else orjson.dumps(v) for k, v in query.items()}
+        url = f"{path}?{urlencode(texts)}"
+        verb = verb or ("POST" if body.content else "GET")
+        self._connection.request(verb, url, body.content, {"Content-Type": body.media_type})
+        answer = self._connection.getresponse()
+        content = answer.read()
+        if answer.status >= 400:
+            raise RuntimeError(f"{url} answered {answer.status}: {content[:300]!r}")
+        return content
+
+    def fit(self, body: Body, **query: Any) -> str:
+        """The path of a new model."""
+        answer = self.call("/v1/models", body, predictions=False, **query)
+        return f"/v1/models/{orjson.loads(answer)['id']}"
+
+    def megabytes(self, name: str = "VmRSS") -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{name}:")[2].split()[0]) * 1024 / 1e6
+
+    def reset_peak(self) -> None:
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")
+
+
+@contextmanager
+def ours(**settings: Any) -> Iterator[Side]:
+    """With default settings, on a new store."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Server(Path(folder), store=f"{folder}/models.db", **settings) as server,
+    ):
+        yield Side(server.port, server.process.pid)
+
+
+@contextmanager
+def plain() -> Iterator[Side]:
+    port = free_port()
+    options = f"--port {port} --log-level warning --timeout-keep-alive 900"
+    with subprocess.Popen(
+        [PEER_PYTHON, "-m", "uvicorn", "plain:app", *options.split()], cwd=PEERS
+    ) as process:
+        try:
+            eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/docs"))
+            yield Side(port, process.pid)
+        finally:
+            process.kill()
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    answer: Any
+    peak: float | None = None  # of the server's process, in MB
+
+
+def timed(call: Callable[[], Any], side: Side | None = None, *, budget: float = 2.0) -> Timing:
+    """The median of up to 25 calls. The first warms up, and counts only if it is the only one."""
+    if side:
+        side.reset_peak()
+    times: list[float] = []
+    while len(times) < 26 and (sum(times[1:]) < budget and sum(times) < 3 * budget):
+        started = time.perf_counter()
+        answer = call()
+        times.append(time.perf_counter() - started)
+    peak = side.megabytes("VmHWM") if side else None
+    return Timing(float(np.median(times[1:] or times)), answer, peak)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1e3 * seconds:.3g} ms"
+
+
+@dataclass
+class Run:
+    seed: int
+    only: str = ""
+    disagreements: list[str] = field(default_factory=list)
+
+    def wants(self, name: str) -> bool:
+        return bool(re.search(self.only, name))
+
+    def header(self, *names: str) -> None:
+        self.line(*names)
+        self.line(*["---"] * len(names))
+
+    def line(self, *cells: object) -> None:
+        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+    def check(self, name: str, found: Any, wanted: Any, tolerance: float = EXACT) -> str:
+        """The root-mean-square difference of the answers, over their spread."""
+        found, wanted = np.array(found, float, ndmin=1), np.array(wanted, float, ndmin=1)
+        difference = np.sqrt(np.mean((found[~np.isnan(found)] - wanted) ** 2))
+        difference /= wanted.std() or abs(wanted[0])
+        if not difference <= tolerance:
+            self.disagreements.append(name)
+        return f"{difference:.0e}" + ("" if difference <= tolerance else " (differs)")
+
+
+def ratio(own: float, peer: float) -> str:
+    return f"{peer / own:.{1 if peer < 30 * own else 0}f}×"
+
+
+def predictions(timing: Timing) -> Any:
+    return orjson.loads(timing.answer)["predictions"]

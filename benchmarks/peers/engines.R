@@ -1,0 +1,15 @@
+# As engines.py. For leaps, the answer is the least RSS of each size.
+arguments <- commandArgs(trailingOnly = TRUE)
+width <- as.integer(arguments[3])
+table <- matrix(readBin(arguments[2], "double", file.size(arguments[2]) / 8), ncol = width + 1)
+x <- table[, 1:width]
+y <- table[, width + 1]
+
+run <- switch(arguments[1],
+  cv.glmnet = function() head(predict(glmnet::cv.glmnet(x, y), x, s = "lambda.min"), 200),
+  leaps = function() summary(leaps::regsubsets(x, y, nvmax = width, really.big = TRUE))$rss
+)
+invisible(loadNamespace(if (arguments[1] == "leaps") "leaps" else "glmnet"))
+times <- c()
+while (length(times) < 7 && sum(times) < 5) times <- c(times, system.time(answer <- run())[3])
+cat(format(c(min(times), answer), digits = 17))

@@ -1,0 +1,61 @@
+"""The manual's commands run, and print what it says."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from leastwise.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page.read_text(), "sh")], ids=lambda page: page.name
+)
+def test_the_commands_of_a_page(page, serve, tmp_path):
+    text = page.read_text().replace("localhost:8000", f"127.0.0.1:{serve().port}")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "LEASTWISE_STORE": str(tmp_path / "models.db")}
+    script = 'set -eo pipefail; curl() { command curl --fail "$@"; }\n' + "".join(
+        blocks(text, "sh")
+    )
+    output = subprocess.check_output(["bash", "-c", script], cwd=tmp_path, env=environment).decode()
+    for program in blocks(text, "python"):
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert output
+    for line in "".join(blocks(text, "text")).splitlines():
+        assert " ".join(line.split()) in " ".join(output.split())
+
+
+def test_a_new_method_is_one_file_and_one_entry(tmp_path):
+    package = shutil.copytree(ROOT / "service", tmp_path, dirs_exist_ok=True) / "leastwise"
+    (source,) = blocks((ROOT / "docs" / "architecture.md").read_text(), "python")
+    (package / "engine/methods/shrunk.py").write_text(source)
+    listing = package / "engine/methods/__init__.py"
+    entry = "from leastwise.engine.methods.shrunk import Shrunk\nAnyMethod = Shrunk | "
+    listing.write_text(listing.read_text().replace("AnyMethod = ", entry))
+    line = [sys.executable, "-m", "pytest", "tests/methods/test_contract.py", "tests/test_plots.py"]
+    line += ["-k", "shrunk and (path or plots or update or export or intervals or params)"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    found = subprocess.run(line, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert found.returncode == 0, found.stdout
+
+
+def test_every_setting_is_documented_and_every_link_leads_somewhere():
+    deployment = (ROOT / "docs" / "deployment.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name.upper()}`" not in deployment] == []
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
