@@ -51,7 +51,7 @@ def throughput(run: Run) -> None:
 
 def latency(run: Run) -> None:
     small = Table.linear(run.seed, 1_000, 8)
-    largest = Table.linear(run.seed, int(Limits().max_json_bytes / 199), 20).body()
+    largest = Table.linear(run.seed, int(Limits().max_json_bytes / 203), 20).body()
     heavy: dict[str, tuple[Body, dict[str, Any]]] = {
         "an lwlr fit": (Table.linear(run.seed, 30_000, 8).body("CSV"), {"method": "lwlr"}),
         "an auto fit": (Table.linear(run.seed, 2_000, 18).body("CSV"), {"method": "auto"}),

@@ -44,7 +44,7 @@ class Api(httpx.Client):
     def embedded(cls, **options):
         transport = EmbeddedTransport(Settings(access_log=False, **options))
         api = cls(transport=transport, base_url="http://localhost")
-        api.service = transport.app.state.service
+        api.service = transport.app.service
         api.service.telemetry.crashed = _crash_loudly
         return api
 

@@ -40,7 +40,7 @@ class EmbeddedTransport(httpx.BaseTransport):
         return httpx.Response(answer.status_code, headers=answer.headers, stream=content)
 
     def close(self) -> None:
-        self.app.state.service.close()
+        self.app.service.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

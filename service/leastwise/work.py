@@ -105,13 +105,18 @@ class Work:
             self.budget.used += size
             self.reserved += size
 
+    def release(self, size: int) -> None:
+        with self.budget.lock:
+            self.budget.used -= size
+            self.reserved -= size
+
     def scratch(self) -> Path:
         if self._scratch is None:
             self._scratch = Path(tempfile.mkdtemp(prefix="leastwise-"))
         return self._scratch
 
     def close(self) -> None:
-        self.reserve(-self.reserved, "Nothing")
+        self.release(self.reserved)
         if self._scratch is not None:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -161,6 +166,11 @@ def reserve(size: float, what: str) -> None:
         work.reserve(int(size), what)
 
 
+def release(size: float) -> None:
+    if work := _current.get():
+        work.release(int(size))
+
+
 @contextmanager
 def borrowed(size: float, what: str) -> Iterator[None]:
     """Claim `size` bytes for the length of a block."""
@@ -168,7 +178,7 @@ def borrowed(size: float, what: str) -> Iterator[None]:
     try:
         yield
     finally:
-        reserve(-int(size), what)
+        release(size)
 
 
 def afford(operations: float, what: str, remedy: str) -> None:

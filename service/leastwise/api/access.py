@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from functools import lru_cache
 
 from leastwise.errors import Forbidden, Unauthorized
 from leastwise.settings import Settings
@@ -20,14 +21,13 @@ class Access:
         self._hosts = {
             name.strip().lower().encode() for name in settings.allowed_hosts.split(",")
         } - {b""}
+        self._check_site = lru_cache(maxsize=64)(self._require_own_site)
 
     def check(self, path: str, headers: dict[bytes, bytes]) -> None:
         if path in _PROBES:
             return
         if self._key is None:
-            self._require_own_site(
-                headers.get(b"host", b"localhost").lower(), headers.get(b"origin")
-            )
+            self._check_site(headers.get(b"host", b"localhost").lower(), headers.get(b"origin"))
             return
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         known = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._key)

@@ -40,7 +40,7 @@ def _own_the_threads() -> None:
     sys.setswitchinterval(0.0005)
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(settings: Settings | None = None) -> Gate:
     _own_the_threads()
     service = Service(settings or Settings())
 
@@ -59,14 +59,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(
-            [HTTPException, RequestValidationError], on_framework_error
+            [HTTPException, RequestValidationError, Exception], on_framework_error
         ),
     )
-    app.state.service = service
     for router in ROUTERS:
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=page.STATIC))
     routes = [route for router in ROUTERS for route in router.routes]
-    app.add_middleware(Gate, service=service, routes=routes)
     app.openapi = cache(lambda: build_schema(app, routes))  # type: ignore[method-assign]
-    return app
+    return Gate(app, service, routes)

@@ -2,11 +2,15 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
 from leastwise.api.form import Form
+from leastwise.api.jsonbody import parse_object
+from leastwise.api.npzbody import parse_arrays
 from leastwise.errors import (
     BodyTooLarge,
     InvalidRequest,
@@ -33,6 +37,7 @@ NPZ_TYPE = "application/x-npz"
 # Of a body whose length is not announced, at most this much is held while it arrives.
 _UNANNOUNCED_BYTES = 16 * MIB
 _STALL_SECONDS = 60
+_PARSERS = {"json": parse_object, "npz": parse_arrays}
 
 
 @dataclass(slots=True)
@@ -41,6 +46,15 @@ class Body:
     content: bytes | Path = b""
     # Options that came as text: the query string's, and a form's other fields.
     fields: list[tuple[str, str]] = field(default_factory=list)
+
+    _values: dict[str, Any] | None = None
+
+    def values(self) -> dict[str, Any]:
+        """The options and arrays in a JSON or npz body."""
+        if self._values is None:
+            parse = _PARSERS.get(self.kind)
+            self._values = parse(self.take_bytes()) if parse else {}
+        return self._values
 
     def take(self) -> bytes | Path:
         """Hand the content over, so that it is freed as soon as it has been read."""
@@ -98,18 +112,22 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
         raise UnsupportedMediaType("Send the body uncompressed, or as Parquet.")
     if kind is None:
         has_body = announced or b"transfer-encoding" in headers
-        kind = _kind(content_type.decode("latin-1")) if has_body else "none"
-    most = limits().max_json_bytes if kind == "json" else limits().max_file_bytes
+        kind = _kind(content_type) if has_body else "none"
+    allowed = limits()
+    most = allowed.max_json_bytes if kind == "json" else allowed.max_file_bytes
     if announced > most:
         raise _too_large(kind, most)
 
     body = Body("file" if kind == "form" else kind)
     if request.scope["query_string"]:
         body.fields = request.query_params.multi_items()
-    held = limits().stream_above_bytes
+    message, size = await request.receive(), 0
+    if kind != "form" and 0 < len(content := message.get("body", b"")) == announced < MIB // 8:
+        body.content = content  # it came whole, as a small one does
+        return body
+    held = allowed.stream_above_bytes
     spool = _Spool(announced if 0 < announced <= held else min(held, _UNANNOUNCED_BYTES))
     form = Form(content_type, spool.write, body.fields) if kind == "form" else None
-    message, size = await request.receive(), 0
     while True:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
@@ -130,8 +148,9 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
     return body
 
 
-def _kind(content_type: str) -> str:
-    media_type = content_type.partition(";")[0].strip().lower()
+@lru_cache(maxsize=16)
+def _kind(content_type: bytes) -> str:
+    media_type = content_type.decode("latin-1").partition(";")[0].strip().lower()
     if media_type == "application/json" or media_type.endswith("+json"):
         return "json"
     if media_type == "multipart/form-data":

@@ -21,7 +21,7 @@ _CLIENT_LEFT = 499
 
 class Gate:
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
-        self._app, self._service, self._access = app, service, Access(service.settings)
+        self._app, self.service, self._access = app, service, Access(service.settings)
         # Routing and dependency injection cost more than a small prediction, so these skip them.
         self._direct = [
             r for r in routes if isinstance(r, APIRoute) and r.name in ("predict", "infer")
@@ -35,7 +35,7 @@ class Gate:
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%016x" % random.getrandbits(64)
-        scope["service"], scope["header_values"] = self._service, headers
+        scope["service"], scope["header_values"] = self.service, headers
 
         async def send_marked(message: Message) -> None:
             nonlocal status
@@ -65,7 +65,7 @@ class Gate:
         except MemoryError:
             await explain(path, Busy("The machine is out of memory."))(scope, receive, send_marked)
         except Exception as error:
-            self._service.telemetry.crashed(request_id.decode(), error)
+            self.service.telemetry.crashed(request_id.decode(), error)
             if not status:
                 detail = (
                     f"The service failed. Its log has more under request {request_id.decode()}."
@@ -74,4 +74,4 @@ class Gate:
         finally:
             template = getattr(scope.get("route"), "path", "other")
             seconds = time.perf_counter() - started
-            self._service.telemetry.answered(request_id, scope["method"], template, status, seconds)
+            self.service.telemetry.answered(request_id, scope["method"], template, status, seconds)

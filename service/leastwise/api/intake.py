@@ -9,8 +9,7 @@ from pydantic import Discriminator, Field, SkipValidation, Tag
 from leastwise.api.body import Body
 from leastwise.api.choice import finish
 from leastwise.api.given import Given
-from leastwise.api.jsonbody import NumberList, NumberRows, parse_object
-from leastwise.api.npzbody import parse_arrays
+from leastwise.api.jsonbody import NumberList, NumberRows
 from leastwise.api.service import Service
 from leastwise.api.sources import files_under
 from leastwise.batches import run_here
@@ -90,7 +89,6 @@ class Truth(Options):
 
 
 _NO_ROLES = Roles()
-_PARSERS = {"json": parse_object, "npz": parse_arrays}
 
 
 @dataclass(slots=True)
@@ -105,8 +103,7 @@ class Intake:
 
     @classmethod
     def of(cls, service: Service, body: Body, *, targets: bool) -> "Intake":
-        parse = _PARSERS.get(body.kind)
-        given = Given(parse(body.take_bytes()) if parse else {}, body.fields)
+        given = Given(body.values(), body.fields)
         inline = given.take(Labelled if targets else Inline)
         return cls(service, body, given, inline, given.take(Source).source if targets else None)
 

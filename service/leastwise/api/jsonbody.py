@@ -15,9 +15,9 @@ from pydantic import (
     WrapValidator,
 )
 
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, count_byte
 from leastwise.errors import InvalidRequest, quoted
-from leastwise.work import borrowed, reserve
+from leastwise.work import release, reserve
 
 # Where arrays of numbers are expected. So are the columns of an object under "data".
 _BULK = frozenset({"x", "y", "weights", "groups", "truth", "data"})
@@ -26,13 +26,14 @@ _BULK = frozenset({"x", "y", "weights", "groups", "truth", "data"})
 def parse_object(text: bytes) -> dict[str, Any]:
     """Bulk arrays that hold only numbers, in rows of one length, come back as numpy arrays."""
     values = 1 + 61 * text[::61].count(b",")
-    reserve(len(text) + 16 * values, "The JSON body")
-    with borrowed(3 * len(text) + 32 * values, "Parsing the JSON body"):
-        try:
-            found = _Reader(text).read()
-        except (ValueError, RuntimeError):
-            reserve(64 * values, "The JSON body")
-            found = _parse_slowly(text)
+    parsing = 3 * len(text) + 32 * values
+    reserve(len(text) + 16 * values + parsing, "The JSON body")
+    try:
+        found = _Reader(text).read()
+    except (ValueError, RuntimeError):
+        reserve(64 * values, "The JSON body")
+        found = _parse_slowly(text)
+    release(parsing)
     if not isinstance(found, dict):
         raise InvalidRequest('The body must be a JSON object, such as {"x": [1, 2], "y": [3, 5]}.')
     return found
@@ -48,7 +49,7 @@ class _Reader:
         document = simdjson.Parser().parse(self._text)
         found = self._object(document, 0) if isinstance(document, simdjson.Object) else None
         # `as_buffer` flattens any nesting. Unless brackets are left over, there was none to hide.
-        if self._flattened and self._text.count(b"[") != self._arrays:
+        if self._flattened and count_byte(self._text, "[") != self._arrays:
             for array, expected in self._flattened:
                 if array.mini.count(b"[") != expected:  # type: ignore[arg-type]
                     raise ValueError("an array is nested too deeply")

@@ -60,7 +60,8 @@ async def on_framework_error(request: Request, error: Exception) -> Response:
         found = [(item["loc"][1:], item["msg"]) for item in error.errors()[:5]]
         detail = f"`{'.'.join(map(str, found[0][0]))}` is not valid: {found[0][1]}."
         return explain(path, errors.InvalidRequest(detail, errors=found))
-    assert isinstance(error, HTTPException)
+    if not isinstance(error, HTTPException):
+        raise error  # for the gate, which answers it
     code = HTTPStatus(error.status_code).name.lower()
     detail = f"No route answers {request.method} {errors.quoted(path)}. /docs lists the routes."
     return problem(path, error.status_code, code, detail, error.headers)

@@ -28,6 +28,15 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def count_byte(data: bytes, character: str) -> int:
+    """On long data, several times as fast as `bytes.count`."""
+    if len(data) < 8_000:
+        return data.count(ord(character))
+    array = np.frombuffer(data, np.uint8)
+    parts = spans(len(array), 4 * BLOCK_CELLS)
+    return sum(int(np.count_nonzero(array[part] == ord(character))) for part in parts)
+
+
 def defined(value: Any) -> Any:
     """A number or an array as plain Python values, with None for whatever is not finite."""
     return np.where(np.isfinite(value), value, np.array(None)).tolist()

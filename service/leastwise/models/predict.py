@@ -1,5 +1,6 @@
 """Predict new rows, and evaluate rows that come with their targets."""
 
+import math
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -38,6 +39,16 @@ class PredictOptions(LocalOutput):
 def failure_note(failed: list[int]) -> Note:
     rows = listed([row + 1 for row in failed])
     return Note(code="unpredictable", message=f"No prediction is determined for row {rows}.")
+
+
+@np.errstate(all="ignore")
+def bare_matrix(model: Model, x: object) -> Floats | None:
+    """The commonest request, with no options and nothing to encode. None if it needs `predict`."""
+    line = model.line
+    if not (line and isinstance(x, np.ndarray) and model.encoding.takes_as_is(x)):
+        return None
+    found = line.predict(x).ravel()
+    return found if math.isfinite(found.dot(found)) else None
 
 
 @np.errstate(all="ignore")

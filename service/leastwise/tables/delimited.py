@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from leastwise.engine.arrays import count_byte
 from leastwise.errors import Note, counted
 from leastwise.tables.block import Block
 from leastwise.tables.dialect import Dialect, find_dialect
@@ -18,7 +19,7 @@ from leastwise.tables.options import ReadOptions
 from leastwise.tables.repair import rewrite, squeeze
 from leastwise.tables.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.table import Table, gather
-from leastwise.tables.text import count, find_encoding, not_text, pieces
+from leastwise.tables.text import find_encoding, not_text, pieces
 from leastwise.work import borrowed, checkpoint, reserve
 
 
@@ -90,7 +91,7 @@ def _end_of_content(data: bytes, delimiter: str) -> int:
 
 
 def _read(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> Block:
-    lines, width = count(data, "\n") + 1 - skip, dialect.layout.width
+    lines, width = count_byte(data, "\n") + 1 - skip, dialect.layout.width
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
     with borrowed(2 * len(data) + 24 * cells, "Reading the file"):
@@ -147,7 +148,7 @@ def _offset(data: bytes, lines: int) -> int:
 
 def _count_separators(data: bytes, delimiter: str) -> int:
     if b'"' not in data:
-        return count(data, delimiter)
+        return count_byte(data, delimiter)
     array = np.frombuffer(data, np.uint8)
     quoted = np.logical_xor.accumulate(array == ord('"'))
     return int(np.count_nonzero((array == ord(delimiter)) & ~quoted))

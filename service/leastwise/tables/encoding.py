@@ -76,9 +76,13 @@ class Encoding(BaseModel):
         ]
 
     @cached_property
-    def _takes_matrix_as_is(self) -> bool:
+    def _terms_are_features(self) -> bool:
         reordered = self.layout is not None and len(self.layout) == len(self.features)
         return not (self.levels or self.products or self.na or reordered)
+
+    def takes_as_is(self, x: Floats) -> bool:
+        """Are these finite, unnamed rows already the terms?"""
+        return x.shape[1:] == (len(self.features),) and self._terms_are_features
 
     def expand(self, x: Floats) -> Floats:
         """All terms from the base terms."""
@@ -96,8 +100,7 @@ class Encoding(BaseModel):
         """Turn new rows into the terms of the training rows."""
         if (
             table.x is not None
-            and self._takes_matrix_as_is
-            and table.width == len(self.features)
+            and self.takes_as_is(table.x)
             and table.header in (None, self.features)
             and (table.y is not None or not target)
             and table.sizes[0]

@@ -9,6 +9,7 @@ from itertools import islice
 import charset_normalizer
 import numpy as np
 
+from leastwise.engine.arrays import count_byte
 from leastwise.errors import InvalidData
 from leastwise.tables import table as tables
 from leastwise.tables.files import Source, opened
@@ -55,13 +56,6 @@ def find_encoding(source: Source) -> str:
     return "utf-8"
 
 
-def count(data: bytes, character: str) -> int:
-    """Several times as fast as `bytes.count`."""
-    array = np.frombuffer(data, np.uint8)
-    parts = (array[at : at + MIB // 4] for at in range(0, len(array), MIB // 4))
-    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
-
-
 def pieces(source: Source, encoding: str) -> Iterator[bytes]:
     """Lines end in LF or CRLF. Bytes in memory make one piece."""
     chunks = _as_utf8(source, encoding)
@@ -95,7 +89,7 @@ def _last_row_end(data: bytes) -> int:
     # A CR at the very end may be half of a CRLF.
     ending = b"\n" if b"\n" in data else b"\r"
     last = end = data.rfind(ending, 0, len(data) - (ending == b"\r")) + 1
-    quotes = count(data, '"') - data.count(b'"', end) if b'"' in data else 0
+    quotes = count_byte(data, '"') - data.count(b'"', end) if b'"' in data else 0
     while quotes % 2 and last - end < MIB:
         earlier = data.rfind(ending, 0, end - 1) + 1
         quotes -= data.count(b'"', earlier, end)

@@ -7,7 +7,6 @@ from leastwise import schemas
 from leastwise.api.answers import json_answer
 from leastwise.api.body import Body
 from leastwise.api.given import Given
-from leastwise.api.jsonbody import parse_object
 from leastwise.api.openapi import described
 from leastwise.api.service import service_of
 from leastwise.engine.options import Options
@@ -32,7 +31,7 @@ async def set_alias(request: Request, name: str) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        given = Given(parse_object(body.take_bytes()), body.fields)
+        given = Given(body.values(), body.fields)
         target = given.take(AliasTarget)
         given.finish()
         return json_answer({"name": name, "id": service.registry.set_alias(name, target.id)})

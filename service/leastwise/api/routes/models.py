@@ -114,9 +114,11 @@ def is_quick(model: Model, body: Body) -> bool:
     """Will the prediction take so little time that a thread would only add to it?"""
     if model.line is None or body.kind != "json" or not isinstance(body.content, bytes):
         return False
-    growth = len(model.report.terms) / len(model.report.features)
-    exact_intervals = model.report.inference and (body.fields or b"interval" in body.content)
-    return len(body.content) * growth <= _QUICK_BYTES and not exact_intervals
+    report, content = model.report, body.content
+    if len(content) * len(report.terms) > _QUICK_BYTES * len(report.features):
+        return False
+    # Looking for one letter is far faster than looking for a word.
+    return not (report.inference and (body.fields or (b"v" in content and b"interval" in content)))
 
 
 async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
@@ -125,6 +127,10 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
     as_csv = wants_csv(request.scope["header_values"].get(b"accept", b""))
 
     def job(body: Body) -> Response:
+        if not (evaluate or as_csv or body.fields) and body.values().keys() == {"x"}:
+            found = predict.bare_matrix(model, body.values()["x"])
+            if found is not None:
+                return json_answer({"predictions": found, "notes": ()})
         intake = Intake.of(service, body, targets=evaluate)
         given, per_row = intake.given, True
         reading, options, roles = (
