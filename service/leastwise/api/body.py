@@ -1,6 +1,7 @@
 """Receive a request's body within the limits, spooling a large one to disk."""
 
 import asyncio
+import io
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -75,32 +76,31 @@ class Body:
 
 class _Spool:
     def __init__(self, most_held: int) -> None:
-        self._chunks: list[bytes] = []
+        self._held = io.BytesIO()  # it grows in place, and hands its bytes over without a copy
         self._room = most_held
         self._path: Path | None = None
 
     def write(self, chunk: bytes) -> None:
-        self._chunks.append(chunk)
         self._room -= len(chunk)
         if self._room >= 0 and self._path is None:
-            reserve(2 * len(chunk), "The body")
-        elif self._room < 0:
+            reserve(len(chunk), "The body")
+        self._held.write(chunk)
+        if self._room < 0:
             self._flush()
 
     def _flush(self) -> Path:
         try:
             self._path = self._path or scratch() / "body"
             with self._path.open("ab") as file:
-                file.writelines(self._chunks)
+                file.write(self._held.getvalue())
         except OSError as error:
             raise RegistryFull(f"The upload cannot be spooled: {error.strerror}.") from error
-        self._chunks, self._room = [], MIB
+        self._held, self._room = io.BytesIO(), MIB
         return self._path
 
     def finish(self) -> bytes | Path:
-        content = self._flush() if self._path else b"".join(self._chunks)
-        self._chunks.clear()
-        return content
+        with self._held:
+            return self._flush() if self._path else self._held.getvalue()
 
 
 async def read_body(request: Request, kind: str | None = None) -> Body:

@@ -15,6 +15,7 @@ from pydantic import (
     WrapValidator,
 )
 
+from leastwise.api.jsonnumbers import PIECE_BYTES, brackets, lift_long_arrays, numbers_of
 from leastwise.engine.arrays import Floats, count_byte
 from leastwise.errors import InvalidRequest, quoted
 from leastwise.work import release, reserve
@@ -25,30 +26,41 @@ _BULK = frozenset({"x", "y", "weights", "groups", "truth", "data"})
 
 def parse_object(text: bytes) -> dict[str, Any]:
     """Bulk arrays that hold only numbers, in rows of one length, come back as numpy arrays."""
-    values = 1 + 61 * text[::61].count(b",")
-    parsing = 3 * len(text) + 32 * values
-    reserve(len(text) + 16 * values + parsing, "The JSON body")
-    try:
-        found = _Reader(text).read()
-    except (ValueError, RuntimeError):
-        reserve(64 * values, "The JSON body")
-        found = _parse_slowly(text)
-    release(parsing)
+    found = None
+    if len(text) > PIECE_BYTES:
+        rest, lifted = lift_long_arrays(text)
+        found = _parse(rest, lifted) if lifted else None
+    if found is None:
+        found = _parse(text, {})
     if not isinstance(found, dict):
         raise InvalidRequest('The body must be a JSON object, such as {"x": [1, 2], "y": [3, 5]}.')
     return found
 
 
+def _parse(text: bytes, lifted: dict[str, Floats]) -> Any:
+    """None if some of the `lifted` arrays have no place, or the text around them is faulty."""
+    values = 1 + 61 * text[::61].count(b",")
+    parsing = 3 * len(text) + 32 * values
+    reserve(len(text) + 16 * values + parsing, "The JSON body")
+    try:
+        found = _Reader(text, lifted).read()
+    except (ValueError, RuntimeError):
+        reserve(64 * values, "The JSON body")
+        found = None if lifted else _parse_slowly(text)
+    release(parsing)
+    return None if lifted else found
+
+
 class _Reader:
-    def __init__(self, text: bytes) -> None:
-        self._text = text
+    def __init__(self, text: bytes, lifted: dict[str, Floats]) -> None:
+        self._text, self._lifted = text, lifted
         self._arrays = 0  # how many the values read so far account for
         self._flattened: list[tuple[simdjson.Array, int]] = []
 
     def read(self) -> Any:
         document = simdjson.Parser().parse(self._text)
         found = self._object(document, 0) if isinstance(document, simdjson.Object) else None
-        # `as_buffer` flattens any nesting. Unless brackets are left over, there was none to hide.
+        # Unless brackets are left over, no nesting was flattened away.
         if self._flattened and count_byte(self._text, "[") != self._arrays:
             for array, expected in self._flattened:
                 if array.mini.count(b"[") != expected:  # type: ignore[arg-type]
@@ -58,56 +70,34 @@ class _Reader:
     def _object(self, source: simdjson.Object, depth: int, *, bulk: bool = False) -> dict[str, Any]:
         keys = list(source.keys())
         _require_distinct(keys)
-        if len(keys) > 1_000 or any(
-            "\0" in key for key in keys
-        ):  # look-ups are linear, in C strings
+        if len(keys) > 1_000 or "\0" in "".join(keys):  # look-ups are linear, and in C strings
             return source.as_dict()
         found: dict[str, Any] = {}
         for key in keys:
             value: Any = source[key]
+            is_bulk = bulk or key in _BULK
             if isinstance(value, simdjson.Array):
-                numbers = self._numbers(value, flat=bulk) if bulk or key in _BULK else None
-                if numbers is not None:
-                    value = numbers
-                elif (
-                    key == "inputs"
-                    and not depth
-                    and all(isinstance(v, simdjson.Object) for v in value)
-                ):
-                    self._arrays += 1
-                    value = [self._object(item, 1) for item in value]  # type: ignore[arg-type]
-                else:
-                    self._arrays += 1
-                    reserve(len(self._text) if len(value) > 1_000 else 0, "The JSON body")
-                    value = value.as_list()
+                value = self._array(value, is_bulk=is_bulk, tensors=key == "inputs" and not depth)
             elif isinstance(value, simdjson.Object):
-                value = (
-                    self._object(value, 1, bulk=True)
-                    if key == "data" and not depth
-                    else value.as_dict()
-                )
+                has_columns = key == "data" and not depth
+                value = self._object(value, 1, bulk=True) if has_columns else value.as_dict()
+            elif is_bulk and isinstance(value, str):
+                value = self._lifted.pop(value, value)
             found[key] = value
         return found
 
-    def _numbers(self, array: simdjson.Array, *, flat: bool) -> Floats | None:
-        rows = len(array)
-        first = array[0] if rows else None
-        try:
-            if isinstance(first, simdjson.Array) and not flat:
-                if set(map(len, array)) != {len(first)} or not len(first):  # type: ignore[arg-type]
-                    return None
-                shape: tuple[int, ...] = (rows, len(first))
-            elif isinstance(first, int | float):
-                shape = (rows,)
-            else:
-                return None
-            numbers = np.frombuffer(array.as_buffer(of_type="d")).reshape(shape)
-        except (TypeError, ValueError):
-            return None
-        expected = 1 + rows * (len(shape) - 1)
-        self._arrays += expected
-        self._flattened.append((array, expected))
-        return numbers
+    def _array(self, array: simdjson.Array, *, is_bulk: bool, tensors: bool) -> Any:
+        if is_bulk and (numbers := numbers_of(array)) is not None:
+            self._arrays += brackets(numbers)
+            self._flattened.append((array, brackets(numbers)))
+            return numbers
+        self._arrays += 1
+        if tensors and all(isinstance(item, simdjson.Object) for item in array):
+            return [self._object(item, 1) for item in array]  # type: ignore[arg-type]
+        if len(array) > 1_000:  # a Python object for each item, and for records also for each cell
+            cells = len(first) if isinstance(first := array[0], simdjson.Object) else 0
+            reserve(64 * len(array) * (1 + cells), "The JSON body")
+        return array.as_list()
 
 
 def _require_distinct(keys: Sequence[str]) -> None:

@@ -28,10 +28,10 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def count_byte(data: bytes, character: str) -> int:
+def count_byte(data: bytes | memoryview, character: str) -> int:
     """On long data, several times as fast as `bytes.count`."""
     if len(data) < 8_000:
-        return data.count(ord(character))
+        return bytes(data).count(ord(character))
     array = np.frombuffer(data, np.uint8)
     parts = spans(len(array), 4 * BLOCK_CELLS)
     return sum(int(np.count_nonzero(array[part] == ord(character))) for part in parts)

@@ -16,7 +16,7 @@ from leastwise.engine.folds import Assignment, CrossValidation, assign
 from leastwise.engine.methods import Method
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.problem import INPUT_ROUNDING
-from leastwise.engine.tuning import Tally, Tuned, tune
+from leastwise.engine.tuning import KnownFolds, Tally, Tuned, tune
 from leastwise.errors import Busy, LeastwiseError, LimitExceeded, Note, SingularMatrix
 from leastwise.work import Stopped, limits
 
@@ -59,11 +59,12 @@ def compare(
             )
             standing.held_out = None if found is None else found[:, 0]
     _skip_the_costly(standings, data, sample, options)
+    known = KnownFolds()
     for standing in standings:
         with standing.failing_alone():
             if not standing.error:
                 validation = options if standing.method.needs_cross_validation else None
-                standing.tuned = tune(standing.method, data, validation)
+                standing.tuned = tune(standing.method, data, validation, known_folds=known)
 
     refitted = [s for s in standings if not s.error and s.held_out is None]
     segments, n_folds = np.arange(len(rows)), len(rows)
@@ -130,12 +131,13 @@ def _predict_held_out(
         test = np.flatnonzero(segments == fold)
         x = sample.rows.x[test]
         training = sample.like(assignment.training_rows(sample.rows, segments, fold), is_fold=True)
+        known = KnownFolds()
         for standing, held_out in zip(standings, predictions, strict=True):
             standing.held_out = held_out
             with standing.failing_alone():
                 if not standing.error:
                     validation = inner if standing.method.needs_cross_validation else None
-                    fit = tune(standing.method, training, validation).fit
+                    fit = tune(standing.method, training, validation, known_folds=known).fit
                     held_out[test] = fit.predict(x)[:, 0]
                     if not np.isfinite(held_out[test]).all():
                         raise SingularMatrix("It could not predict every held-out row.")

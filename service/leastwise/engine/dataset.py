@@ -1,7 +1,7 @@
 """Training data as the engine sees it, whether it is in memory, on disk or on a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -42,8 +42,6 @@ class Dataset:
     grouped: bool = False
     # One of many short-lived subsets of other data, whose memory that data has claimed.
     is_fold: bool = False
-    # Passes over the data that several methods share.
-    memo: dict[Any, Any] = field(default_factory=dict, compare=False, init=False)
 
     @property
     def count(self) -> int:

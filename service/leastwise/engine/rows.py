@@ -28,7 +28,7 @@ class Rows:
     def take(self, index: slice | Indices) -> "Rows":
         if isinstance(index, slice):
             x = self.x[index]
-        elif self.x.flags.f_contiguous:  # gather along the axis that is contiguous
+        elif self.x.flags.f_contiguous and self.x.shape[1] < 40:  # whichever measured fastest
             x = self.x.T.take(index, axis=1).T
         else:
             x = self.x.take(index, axis=0) if self.x.flags.c_contiguous else self.x[index]

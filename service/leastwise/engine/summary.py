@@ -104,13 +104,14 @@ def _summarise_span(rows: Rows, index: Indices | None) -> Summary:
     def take(span: slice) -> Rows:
         return rows.take(span if index is None else index[span])
 
-    origin = _typical_values(take(slice(0, count, 1 + count // 9)))
+    some = take(slice(0, count, 1 + count // 9))
+    origin = _typical_values(some)
     if weights is not None and weights.max() > 100 * weights.min():
         heaviest = int(weights.argmax())
         origin = _typical_values(take(slice(heaviest, heaviest + 1)))
 
     def blocks() -> Iterator[Floats]:
-        by_column = rows.x.strides[0] < rows.x.strides[1] or width < 12
+        by_column = some.x.strides[0] < some.x.strides[1] or width < 12
         buffer = np.empty((size, width), order="F" if by_column else "C")
         buffer[:, 0] = 1
         for span in spans(count, size):

@@ -1,9 +1,8 @@
 """Fit a method along its tunable, and choose a value (Hastie et al. 2009, section 7.10)."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import cast
 
 import numpy as np
 
@@ -18,6 +17,10 @@ from leastwise.work import MIB, afford, borrowed, checkpoint, limits
 
 # A nested fit is one of many whose errors average out, so it samples fewer held-out rows.
 _NESTED_SHARE = 4
+_CALIBRATION = CrossValidation(folds=5)
+
+# The folds of one dataset, which several methods can share.
+KnownFolds = dict[object, Folds]
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,14 @@ class Tally:
         return mean * self._unit, np.sqrt(spread / (self.folds - 1)) * self._unit
 
 
-def tune(method: Method, data: Dataset, validation: CrossValidation | None) -> Tuned:
+def tune(
+    method: Method,
+    data: Dataset,
+    validation: CrossValidation | None,
+    *,
+    intervals: bool = True,
+    known_folds: KnownFolds | None = None,
+) -> Tuned:
     """Cross-validate when there is a value to choose, or `validation` is given.
 
     Otherwise hold out only as many folds as prediction intervals need. A fit that is itself a
@@ -81,16 +91,20 @@ def tune(method: Method, data: Dataset, validation: CrossValidation | None) -> T
     """
     nested = data.is_fold
     scored = validation is not None or method.needs_cross_validation
-    options = validation or CrossValidation()
-    sample = 0 if nested else method.held_out_rows
+    options = validation or (CrossValidation() if scored else _CALIBRATION)
+    sample = method.held_out_rows if intervals and not nested else 0
+    if sample and not scored and isinstance(method.asked, list | str):
+        tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
+        return replace(tuned, held_out=tune(tuned.method, data, None).held_out)
     data = data.in_memory() if method.needs_rows else data
+    known = {} if known_folds is None else known_folds
 
     def folds() -> Folds:
         size = method.held_out_rows // (_NESTED_SHARE if nested else 1)
         key = (options.folds, options.seed, options.split, size, scored)
-        if key not in data.memo:
-            data.memo[key] = Folds(data, options, size, sample_only=not scored)
-        return cast(Folds, data.memo[key])
+        if key not in known:
+            known[key] = Folds(data, options, size, sample_only=not scored)
+        return known[key]
 
     held = scored or (sample > 0 and data.count > 1)
     by_row = options.leaves_one_row_out(data)

@@ -18,6 +18,8 @@ from leastwise.engine.rank import least_squares
 from leastwise.engine.spectrum import spectrum
 from leastwise.work import MICROSECOND
 
+_SATURATED = 0.8
+
 
 class Lasso(PenalisedMethod):
     """Shrinks coefficients and sets some to exactly zero. Suits a few real effects among many."""
@@ -48,11 +50,14 @@ class Lasso(PenalisedMethod):
         largest = np.abs(problem.y @ problem.x).max(initial=0) / problem.summary.weight
         if not largest:
             return np.ones(1)
-        depth = 1e-3 if problem.most_rank < problem.n_terms else 1e-5
+        is_wide = problem.most_rank < problem.n_terms
+        depth = 1e-3 if is_wide and self.l1_ratio < 1 else 1e-5
         # A term in small units enters late. The ridge part knows nothing of the target's units.
         last = largest * depth * problem.norms.min() / problem.norms.max()
         if self.l1_ratio < 1:
             last = min(last, depth * problem.norms.min() ** 2 / problem.summary.weight)
+        elif is_wide:
+            last = _saturated_at(problem, last)
         ends = np.clip([largest / max(self.l1_ratio, 1e-3), last], 1e-300, 1e300)
         return np.geomspace(ends[0], ends[1], 100)
 
@@ -79,6 +84,15 @@ class Lasso(PenalisedMethod):
             return homotopy_operations(rows, terms)
         rank = min(rows, terms)
         return 300 * (60 * MICROSECOND + 8.0 * rank * terms + 3.0 * rank**3)
+
+
+def _saturated_at(problem: Problem, least: float) -> float:
+    """The λ with nearly as many terms in as the rows allow. Below it, noise is being fitted."""
+    weight, most = problem.summary.weight, max(20, _SATURATED * problem.most_rank)
+    for knot in knots(problem, drops=True):
+        if knot.penalty <= least * weight or len(knot.columns) >= most:
+            break
+    return max(least, knot.penalty / weight)
 
 
 def _lasso_path(problem: Problem, l1: Floats) -> Floats:
