@@ -102,7 +102,7 @@ def estimator(options: dict[str, Any], width: int) -> Any:
         case "subset":
             model = searched(Forward(), "size", sizes)
         case "stagewise":
-            model = searched(Stagewise(options.get("eps", 0.01)), "iterations", [100, 1_000])
+            model = searched(Stagewise(options.get("eps", 0.02)), "iterations", [100, 1_000])
         case _:
             model = searched(Local(), "k", np.geomspace(1, 100, 6))
     return make_pipeline(StandardScaler(), model)

@@ -14,7 +14,7 @@ _LEAST_SHARE = 1e-6
 
 
 def constant_terms(problem: Problem) -> Indices:
-    return np.setdiff1d(np.arange(problem.summary.n_terms), problem.terms, assume_unique=True)
+    return np.delete(np.arange(problem.summary.n_terms), problem.terms)
 
 
 def constant_notes(problem: Problem, names: Sequence[str]) -> list[Note]:

@@ -183,7 +183,8 @@ def candidates(method: Method, whole: Part) -> tuple[Method, Floats, Mask, list[
             f"{most.max_path_cells:,} cells (LEASTWISE_MAX_PATH_CELLS). "
             f"Ask for fewer or smaller values of {method.parameter}."
         )
-    return method, values, np.isin(values, asked), notes
+    eligible = np.isin(values, asked) if method.every_step else np.ones(len(values), bool)
+    return method, values, eligible, notes
 
 
 def _fit_and_test(

@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from leastwise.display import printable
 from leastwise.work import checkpoint
@@ -25,6 +26,11 @@ _CJK_FONTS = (
     "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "PingFang SC",
     "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS",
 )  # fmt: skip
+
+_SAVING: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None, "Creator": None}},
+    "png": {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}},
+}
 
 # matplotlib's settings and font caches are shared by all threads.
 _lock = threading.Lock()
@@ -71,11 +77,11 @@ def label(name: str, limit: int = 48) -> str:
 def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = False) -> bytes:
     with _lock, matplotlib.rc_context(_style()), np.errstate(all="ignore"):
         checkpoint()
-        figure = Figure((4.2, 3.6) if small else (7.2, 4.4), layout="constrained")
+        figure = Figure((4.2, 3.6) if small else (7.2, 4.4), dpi=130)
         draw(figure)
+        ConstrainedLayoutEngine().execute(figure)  # left to savefig, it would draw everything twice
         image = io.BytesIO()
-        metadata = {"Date": None, "Creator": None} if image_format == "svg" else {"Software": None}
-        figure.savefig(image, format=image_format, dpi=130, metadata=metadata)
+        figure.savefig(image, format=image_format, **_SAVING[image_format])
     return image.getvalue()
 
 

@@ -41,9 +41,10 @@ class Ols(LinearMethod):
 
     def require_solvable(self, whole: Part, values: Floats) -> list[Note]:
         fit = least_squares(self.problem(whole))
+        if len(fit.columns) == len(whole.names):
+            return []
         if self.singular == "error":
-            complete = len(fit.columns) == len(whole.names)
-            idle = [] if complete else idle_products(fit.problem, whole.products)
+            idle = idle_products(fit.problem, whole.products)
             require_bias_column_at_most(fit.problem, whole.names, _REMEDY, idle)
             require_full_rank(fit, whole.names, _REMEDY, idle)
         return dropped_notes(fit, whole.names)
