@@ -104,6 +104,11 @@ def test_powers_of_a_flag_are_not_singular(api):
     assert api.refusal(x=np.arange(60) % 3, y=Y, degree=3)["code"] == "singular_matrix"
 
 
+def test_a_fit_says_when_its_predictions_lose_their_digits(api):
+    x = np.column_stack([X[:, 0], X[:, 0] + 1e-12 * X[:, 1]])
+    assert codes(api.fit(x=x, y=Y)) == ["ill_conditioned"]
+
+
 def test_an_update_says_when_it_may_have_lost_digits(api):
     x = np.linspace(10, 11, 60)
     updated = api.use("update", api.fit(x=x[::2], y=Y[::2], degree=5), x=x[1::2], y=Y[1::2])

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.engine.arrays import (
     BLOCK_CELLS,
+    EPSILON,
     Floats,
     Matrix,
     Positions,
@@ -80,6 +81,13 @@ class LinearFits:
         at_origin = self.levels + self.coefficients @ (summary.origin[self.terms] - self.origin)
         residuals[0] += factor[0, 0] * (summary.origin[-1] - at_origin)
         return residuals
+
+    def digits(self, summary: Summary) -> int:
+        """How many digits of the target's spread survive the rounding of a prediction's terms."""
+        shifts = (summary.mean[self.terms] - self.origin) * np.sqrt(summary.weight)
+        sizes = np.abs(self.coefficients[0]) @ np.hypot(summary.centred_norms[self.terms], shifts)
+        spread = summary.centred_norms[-1] or summary.raw_norms[-1]
+        return int(np.clip(-np.log10(EPSILON * sizes / spread), 0, 16)) if sizes and spread else 16
 
     def rss(self, part: Part) -> Floats:
         return column_norms(self.residual_factor(part.summary)) ** 2

@@ -20,8 +20,9 @@ from leastwise.engine.options import Options
 from leastwise.engine.problem import INPUT_ROUNDING, is_constant
 from leastwise.engine.refine import refine
 from leastwise.engine.rows import Rows
+from leastwise.engine.summary import Summary
 from leastwise.engine.tuning import Tuned
-from leastwise.errors import InvalidData, InvalidRequest, Note
+from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix
 from leastwise.models.model import Model, Predictor, Sample, new_id
 from leastwise.models.predict import LocalOutput, failure_note
 from leastwise.models.report import Report, Result
@@ -99,7 +100,8 @@ def assemble(
     if metrics.rss is None or (
         line and not np.isfinite(line.dense(len(terms), scaled=True) + line.intercepts).all()
     ):
-        raise InvalidData("The fit overflows float64. Rescale the data, or use a smaller step.")
+        raise _overflow()
+    notes += _cancellation_notes(line, summary) if line else []
 
     inference, path = None, tuned.path
     if design and line and isinstance(method, Ols):
@@ -147,11 +149,28 @@ def assemble(
     return model, _row_output(scores.columns, output, design, metrics.rss)
 
 
+def _overflow() -> InvalidData:
+    return InvalidData("The fit overflows float64. Rescale the data, or use a smaller step.")
+
+
+def _cancellation_notes(line: LinearFits, summary: Summary) -> list[Note]:
+    """Nearly dependent terms get huge coefficients, whose products cancel in a prediction."""
+    if (digits := line.digits(summary)) >= 6:
+        return []
+    message = (
+        f"The terms are so nearly dependent that predictions keep only about {digits} digits. "
+        "Leave out the terms with the largest scaled coefficients, or use ridge."
+    )
+    return [Note(code="ill_conditioned", message=message)]
+
+
 def _sample(predictor: Predictor, tuned: Tuned, rows: Rows) -> Sample:
     fitted = predict_rows(predictor, rows.x)["predictions"]
     known = np.flatnonzero(np.isfinite(fitted))
     if not len(known):
-        raise InvalidData("The fit overflows float64. Rescale the data, or use a smaller step.")
+        if isinstance(predictor, LinearFits):
+            raise _overflow()
+        raise SingularMatrix("No row's local fit is determined. Use a larger k, or fewer terms.")
     weights = None if rows.weights is None else rows.weights[known]
     sample = Sample(rows.y[known], fitted[known], weights)
     varying = ~is_constant(tuned.whole.summary)[:-1]

@@ -110,6 +110,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         count = len(path.values)
         yield "path", 0 <= path.chosen < count and count * terms <= limits().max_path_cells
         yield "path", _finite(path.values, count) and bool((path.values >= 0).all())
+        yield "path", not method.whole_numbers or path.values.max() < 2**53
         yield "path", path.rss.shape == path.cv_mse.shape == path.cv_se.shape == (count,)
         yield "path", (path.lines is None) == method.needs_rows
         yield "path", path.lines is None or _sound_lines(path.lines, count, terms)
