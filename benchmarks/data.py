@@ -44,6 +44,8 @@ class Table:
     def body(self, form: str = "JSON") -> Body:
         if form == "JSON":
             return json_body(x=self.x, y=self.y)
+        if form == "records":
+            return json_body(target="y", data=self.frame().to_dicts())
         file = io.BytesIO()
         self.frame().write_csv(file) if form == "CSV" else self.frame().write_parquet(
             file, compression="snappy"

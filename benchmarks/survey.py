@@ -117,7 +117,7 @@ def _cases(folder: str) -> Iterator[Case]:
             yield Case(
                 f"tuned {method}, CSV", shape, partial(_fit, "CSV", {"method": method}), tolerance
             )
-    for form in ("CSV", "Parquet"):
+    for form in ("records", "CSV", "Parquet"):
         for shape in (SMALL, TALL):
             yield Case(f"ols, {form}", shape, partial(_fit, form, {}))
             yield Case(f"ols, untidy {form}", shape, partial(_fit, form, {}), untidy=True)

@@ -52,7 +52,10 @@ async def fit(rows: Rows, request: Request) -> Response:
 @app.post("/file")
 async def fit_file(request: Request) -> Response:
     content = await request.body()
-    frame = (pd.read_parquet if content.startswith(b"PAR1") else pd.read_csv)(io.BytesIO(content))
+    if content.startswith(b"{"):
+        frame = pd.DataFrame(json.loads(content)["data"])
+    else:
+        frame = (pd.read_parquet if content[:4] == b"PAR1" else pd.read_csv)(io.BytesIO(content))
     if frame.isna().any(axis=None):
         frame = frame.dropna()
     y = frame.pop("y").to_numpy()

@@ -1,5 +1,6 @@
 """Put the application together."""
 
+import gc
 import os
 import sys
 from collections.abc import AsyncIterator
@@ -46,6 +47,7 @@ def create_app(settings: Settings | None = None) -> Gate:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        gc.freeze()  # or each full collection walks every imported module, pausing all requests
         yield
         service.close()
 

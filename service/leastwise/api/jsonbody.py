@@ -15,7 +15,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from leastwise.api.jsonnumbers import PIECE_BYTES, brackets, lift_long_arrays, numbers_of
+from leastwise.api.jsonbulk import PIECE_BYTES, brackets, lift_long_arrays, numbers_of
 from leastwise.engine.arrays import Floats, count_byte
 from leastwise.errors import InvalidRequest, quoted
 from leastwise.work import release, reserve
@@ -37,7 +37,7 @@ def parse_object(text: bytes) -> dict[str, Any]:
     return found
 
 
-def _parse(text: bytes, lifted: dict[str, Floats]) -> Any:
+def _parse(text: bytes, lifted: dict[str, Any]) -> Any:
     """None if some of the `lifted` arrays have no place, or the text around them is faulty."""
     values = 1 + 61 * text[::61].count(b",")
     parsing = 3 * len(text) + 32 * values
@@ -52,7 +52,7 @@ def _parse(text: bytes, lifted: dict[str, Floats]) -> Any:
 
 
 class _Reader:
-    def __init__(self, text: bytes, lifted: dict[str, Floats]) -> None:
+    def __init__(self, text: bytes, lifted: dict[str, Any]) -> None:
         self._text, self._lifted = text, lifted
         self._arrays = 0  # how many the values read so far account for
         self._flattened: list[tuple[simdjson.Array, int]] = []
@@ -81,8 +81,10 @@ class _Reader:
             elif isinstance(value, simdjson.Object):
                 has_columns = key == "data" and not depth
                 value = self._object(value, 1, bulk=True) if has_columns else value.as_dict()
-            elif is_bulk and isinstance(value, str):
-                value = self._lifted.pop(value, value)
+            elif is_bulk and isinstance(value, str) and value in self._lifted:
+                if depth and isinstance(self._lifted[value], dict):
+                    raise ValueError("records belong at the top only")
+                value = self._lifted.pop(value)
             found[key] = value
         return found
 

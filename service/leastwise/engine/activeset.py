@@ -88,7 +88,10 @@ def _newton_step(problem: Problem, active: Indices, unmet: Floats, l2: float) ->
     wide = x.shape[1] > x.shape[0]
     step: Floats
     if l2 * _LARGEST_CONDITION > norms @ norms:
-        gram = x @ x.T if wide else x.T @ x
+        if problem.n_terms <= len(x):
+            gram = problem.gram[active][:, active]
+        else:
+            gram = x @ x.T if wide else x.T @ x
         gram.flat[:: len(gram) + 1] += l2
         step = scipy.linalg.lapack.dposv(gram.T, x @ unmet if wide else unmet, overwrite_a=True)[1]
         return (unmet - step @ x) / l2 if wide else step  # Woodbury's identity

@@ -65,6 +65,11 @@ class Problem:
         noise: Floats = INPUT_ROUNDING / 2 * self.summary.raw_norms[self.terms] / self.scales + ours
         return noise
 
+    @cached_property
+    def gram(self) -> Floats:
+        """Not for wide problems, where it is far larger than `x`."""
+        return self.x.T @ self.x
+
     def centre(self, x: Floats, columns: Indices) -> Floats:
         """The problem's `columns` of raw rows, centred and scaled as in the fit."""
         terms = self.terms[columns]

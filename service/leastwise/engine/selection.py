@@ -17,7 +17,7 @@ from leastwise.work import checkpoint
 
 _TIE = 1 - 1e-12
 _BATCH = 2_000
-_MOST_NODES = 5_000_000
+_MOST_NODES = 30_000_000
 # A ridge this small gives dependent terms an inverse, and changes no RSS that float64 can tell.
 _NUDGE = 1e-7
 
@@ -106,6 +106,8 @@ def best(problem: Problem, sizes: Indices) -> list[Indices]:
         record((greedy != 0) @ bits, column_norms(z[:, None] - x @ greedy.T) ** 2)
     wanted = np.isin(np.arange(n_terms + 1), sizes)
     within = np.triu(np.ones((n_terms + 1, n_terms + 1), dtype=bool)) & wanted
+    first_lengths = column_norms(inverse.T)
+    overlaps = _overlaps(inverse / first_lengths[:, None])
 
     root = _Nodes(winners[-1:].copy(), np.zeros(1), np.arange(n_terms)[None], inverse[None])
     waiting: list[list[_Nodes]] = [[] for _ in range(n_terms)] + [[root]]
@@ -119,7 +121,8 @@ def best(problem: Problem, sizes: Indices) -> list[Indices]:
                 "Use search=forward."
             )
         lengths = np.sqrt(np.einsum("nft,nft->nf", nodes.rows, nodes.rows))
-        costs = (nodes.rows @ z / lengths) ** 2
+        coefficients = nodes.rows @ z
+        costs = (coefficients / lengths) ** 2
         order = np.argsort(-costs, axis=1)
         each = np.arange(len(order))[:, None]
         # Child i drops the i-th most important term and keeps those before it for good.
@@ -132,6 +135,12 @@ def best(problem: Problem, sizes: Indices) -> list[Indices]:
         n_free = order.shape[1]
         smallest = size - n_free + np.arange(n_free - 1)
         promising = rss[:, :-1] < bounds[smallest, np.maximum(size - 2, 0)]
+        # Dropping a set of terms raises the RSS by at least Σ shares / overlap.
+        shares = (coefficients[each, order] / first_lengths[free]) ** 2
+        more = np.arange(1, n_free)
+        room = np.where(wanted, least, -np.inf)[size - 1 - more] - nodes.rss[:, None]
+        room = room * overlaps[more] - np.sort(shares, axis=1)[:, :-1].cumsum(axis=1)
+        promising &= shares[:, :-1] < np.maximum.accumulate(room, axis=1)[:, ::-1]
         for child in np.flatnonzero(promising.any(axis=0)):
             kept = np.flatnonzero(promising[:, child])
             rows = nodes.rows[kept[:, None], order[kept, child:]]
@@ -141,6 +150,17 @@ def best(problem: Problem, sizes: Indices) -> list[Indices]:
                 _Nodes(members[kept, child], rss[kept, child], free[kept, child + 1 :], rows)
             )
     return [np.flatnonzero(winners[size] & bits) for size in sizes]
+
+
+def _overlaps(units: Floats) -> Floats:
+    """For each k, a bound on the largest eigenvalue of the Gram matrix of any k + 1 unit rows.
+
+    It is Gershgorin's, or that of all the rows. Projecting terms out only shrinks the matrix, so
+    the bound holds at every node.
+    """
+    gram = units @ units.T
+    discs = np.sort(np.abs(gram), axis=1)[:, ::-1].cumsum(axis=1).max(axis=0)
+    return np.minimum(discs, np.linalg.eigvalsh(gram)[-1])
 
 
 def _inverse_factor(problem: Problem) -> tuple[Floats, Floats, Floats]:

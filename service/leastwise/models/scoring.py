@@ -99,6 +99,8 @@ def _score_batch(
     known = batch.predictable
     if known is None:
         columns = predict_rows(predictor, batch.x, local=local)
+    elif isinstance(predictor, LinearFits):  # cheaper than copying the complete rows
+        columns = {"predictions": np.where(known, predictor.predict(batch.x)[:, 0], np.nan)}
     else:
         present = np.flatnonzero(known)
         found = predict_rows(predictor, batch.x[present], local=local)

@@ -1,6 +1,7 @@
 """Tables from the plain Python values of a JSON body."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -91,20 +92,24 @@ class UnreadableCell(Exception):
         self.row, self.what = row, what
 
 
+def as_numbers(cells: Sequence[Any]) -> Floats | None:
+    """With NaN for null; or None, if any cell is something else."""
+    if _NUMERIC.issuperset(map(type, cells)):
+        with suppress(OverflowError):
+            return np.fromiter(cells, float, len(cells))
+    return None
+
+
 def split_cells(cells: Any) -> tuple[Floats, Text | None]:
     """A list or an array of cells as numbers, and as text if any of them is."""
     if isinstance(cells, np.ndarray):
         if cells.dtype.kind in "fiu":
             return cells.astype(float, copy=False), None
         cells = cells.tolist()
-    types = set(map(type, cells))
-    if types <= {str, type(None)}:
+    if (plain := as_numbers(cells)) is not None:
+        return plain, None
+    if {str, type(None)}.issuperset(map(type, cells)):
         return np.full(len(cells), np.nan), Text.of(cells)
-    if types <= _NUMERIC:
-        try:
-            return np.array(cells, float), None
-        except OverflowError:
-            pass  # the loop finds its row
     numbers = np.full(len(cells), np.nan)
     words: list[str | None] = [None] * len(cells)
     for row, cell in enumerate(cells):

@@ -146,8 +146,10 @@ class LinearMethod(Method):
                 return problem.fits(np.zeros((len(values), problem.n_terms)))
             return problem.fits(self.solve(problem, values))
 
-        large = parts[0].summary.factor.size >= self.parallel_from
-        return parallel(fit, parts) if large else [fit(part) for part in parts]
+        return parallel(fit, parts) if self.gains_from_threads(parts[0]) else list(map(fit, parts))
+
+    def gains_from_threads(self, part: Part) -> bool:
+        return part.summary.factor.size >= self.parallel_from
 
 
 class PenalisedMethod(LinearMethod):

@@ -83,7 +83,9 @@ class Lasso(PenalisedMethod):
         if self.l1_ratio == 1:
             return homotopy_operations(rows, terms)
         rank = min(rows, terms)
-        return 300 * (60 * MICROSECOND + 8.0 * rank * terms + 3.0 * rank**3)
+        return 300 * (
+            60 * MICROSECOND + 100.0 * rank * terms + (0.3 if rows > terms else 3) * rank**3
+        )
 
 
 def _saturated_at(problem: Problem, least: float) -> float:

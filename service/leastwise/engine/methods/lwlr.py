@@ -68,7 +68,8 @@ class Lwlr(Method):
         return super().operations_with_folds(rows, terms, folds) + scoring
 
     def query_operations(self, rows: int, terms: int) -> float:
-        return rows * (30 + (terms + 2.0) ** 2 / 2) + terms**3
+        # Along one coordinate, a few nodes stand in for many queries.
+        return rows * (30 + (terms + 2.0) ** 2 / 2) / (10 if terms == 1 else 1) + terms**3
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,10 @@ class Kernels:
         return radius * np.append(30, np.geomspace(2, narrowest, _AUTO_CANDIDATES - 1))
 
     def predict(self, x: Floats) -> Floats:
+        """To the six or so digits that scoring needs. Users' rows go to `answer`."""
         if not len(x):
             return np.zeros((0, len(self.ks)))
-        if len(self.ks) == 1:
-            return self.regression.fit(x, float(self.ks[0])).values[:, None]
-        most = _AUTO_STIFF_OPERATIONS if self.method.k == "auto" else np.inf
+        most = _AUTO_STIFF_OPERATIONS if self.method.k == "auto" and len(self.ks) > 1 else np.inf
         return self.regression.predict_each(x, self.ks, max_stiff_operations=most)
 
     def rss(self, part: Part) -> Floats:

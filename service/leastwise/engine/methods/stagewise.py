@@ -85,7 +85,7 @@ class Stagewise(LinearMethod):
             tie = _TIE * (np.abs(pull).max(initial=0) + cost.min(initial=np.inf))
             change[:used] = cost - pull + tie * np.arange(used)
             if tabled:
-                effect[:used, :used] = _both_ways(_both_ways(eps * (problem.x.T @ problem.x)).T)
+                effect[:used, :used] = _both_ways(_both_ways(eps * problem.gram).T)
 
         @cache
         def effect_of(move: int) -> Floats:

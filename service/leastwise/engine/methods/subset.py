@@ -76,6 +76,9 @@ class Subset(LinearMethod):
         subsets = selection.best(problem, np.minimum(values, problem.most_rank).astype(np.intp))
         return np.array([least_squares(problem, columns).coefficients for columns in subsets])
 
+    def gains_from_threads(self, part: Part) -> bool:
+        return (self.search == "best" and len(part.names) > 24) or super().gains_from_threads(part)
+
     def scores(self, whole: Part, values: Floats, rss: Floats) -> Floats:
         """Akaike's (1974) or Schwarz's (1978) criterion, up to a constant."""
         count = whole.summary.count
