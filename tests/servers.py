@@ -63,6 +63,10 @@ class Server(_Process):
         self.api = Api(base_url=self.url, timeout=120, trust_env=False)
         eventually(lambda: self.process.poll() is not None or self.api.get("/healthz").is_success)
 
+    def __exit__(self, *_):
+        self.api.close()
+        self.kill()
+
     def peak_bytes(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(status.partition("VmHWM:")[2].split()[0])

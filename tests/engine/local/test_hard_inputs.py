@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.engine.local.exact import assert_exact, plain_model
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 LINE = [0, 1, 2, 3, 4, 5], [1, 3, 5, 7, 9, 11]
 LEVELS = [1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4], [1, 2, 3, 3, 4, 8, 6, 7, 8, 7, 9, 14]

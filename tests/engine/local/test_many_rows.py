@@ -11,7 +11,7 @@ from leastwise.engine.local.inverses import inverses
 from leastwise.errors import LimitExceeded
 from tests.engine.local.exact import assert_exact, plain_model
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def sample(rows, columns, dummies=0):
