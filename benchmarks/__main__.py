@@ -4,11 +4,12 @@ import argparse
 import importlib
 import os
 import secrets
+import shutil
 
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # before numpy loads, here or in a peer
     os.environ.pop(name, None)
 
-SUITES = ("goals", "engine", "service", "survey", "scale")
+SUITES = ("accuracy", "goals", "engine", "service", "survey", "scale")
 
 if __name__ == "__main__":  # Dask's workers import this file too
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -19,6 +20,8 @@ if __name__ == "__main__":  # Dask's workers import this file too
 
     print(f"Seed {arguments.seed}")
     run = importlib.import_module("benchmarks.harness").Run(arguments.seed, arguments.only)
+    if missing := [program for program in ("Rscript", "wrk") if not shutil.which(program)]:
+        parser.exit(1, f"Install {' and '.join(missing)} first; see docs/performance.md.\n")
     for suite in arguments.suites or SUITES:
         print(f"\n## {suite}\n")
         importlib.import_module(f"benchmarks.{suite}").main(run)

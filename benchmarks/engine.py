@@ -1,8 +1,5 @@
 """The engine alone, on arrays in memory, against other libraries. Each side gives its best time."""
 
-import shutil
-import subprocess
-import tempfile
 import time
 from typing import Any
 
@@ -10,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import Table
-from benchmarks.harness import EXACT, PEER_PYTHON, PEERS, TUNED, Run, duration, ratio
+from benchmarks.harness import EXACT, TUNED, Run, duration, peer_engine, ratio
 from leastwise.batches import Batches
 from leastwise.engine.dataset import Dataset
 from leastwise.engine.methods import METHODS
@@ -40,16 +37,6 @@ def _own(method: str, table: Table) -> tuple[float, Any]:
     return min(times), answer
 
 
-def _peer(peer: str, table: Table) -> tuple[float, Any]:
-    in_r = peer in ("cv.glmnet", "leaps")
-    program = ["Rscript", "engines.R"] if in_r else [PEER_PYTHON, "engines.py"]
-    with tempfile.NamedTemporaryFile() as file:
-        np.vstack([table.x.T, table.y]).tofile(file.name)
-        line = [*program, peer, file.name, str(table.x.shape[1])]
-        seconds, *answer = map(float, subprocess.check_output(line, cwd=PEERS).split())
-    return seconds, answer
-
-
 @np.errstate(all="ignore")
 def main(run: Run) -> None:
     threadpool_limits(1)  # as in the service
@@ -61,10 +48,7 @@ def main(run: Run) -> None:
         table = Table.linear(run.seed, rows, width)
         seconds, answer = _own(method, table)
         for peer in peers:
-            if peer in ("cv.glmnet", "leaps") and not shutil.which("Rscript"):
-                run.line(name, duration(seconds), peer, "needs R, with glmnet and leaps")
-                continue
-            theirs, wanted = _peer(peer, table)
+            theirs, wanted = peer_engine(peer, table)
             tolerance = TUNED * (1 + 3 * (width > rows)) if method == "lasso" else EXACT
             difference = run.check(name, answer, wanted, tolerance)
             run.line(

@@ -16,7 +16,7 @@ import httpx
 import numpy as np
 import orjson
 
-from benchmarks.data import Body
+from benchmarks.data import Body, Table
 from tests.servers import Server, eventually, free_port
 
 PEERS = Path(__file__).with_name("peers")
@@ -83,6 +83,17 @@ def plain() -> Iterator[Side]:
             yield Side(port, process.pid)
         finally:
             process.kill()
+
+
+def peer_engine(peer: str, table: Table) -> tuple[float, Any]:
+    """The peer's best time on arrays in memory, and its answer."""
+    in_r = peer in ("lm", "cv.glmnet", "leaps")
+    program = ["Rscript", "engines.R"] if in_r else [PEER_PYTHON, "engines.py"]
+    with tempfile.NamedTemporaryFile() as file:
+        np.vstack([table.x.T, table.y]).tofile(file.name)
+        line = [*program, peer, file.name, str(table.x.shape[1])]
+        seconds, *answer = map(float, subprocess.check_output(line, cwd=PEERS).split())
+    return seconds, answer
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ x <- table[, 1:width]
 y <- table[, width + 1]
 
 run <- switch(arguments[1],
+  lm = function() { b <- coef(lm(y ~ x - 1)); ifelse(is.na(b), 0, b) },
   cv.glmnet = function() head(predict(glmnet::cv.glmnet(x, y), x, s = "lambda.min"), 200),
   leaps = function() summary(leaps::regsubsets(x, y, nvmax = width, really.big = TRUE))$rss
 )

@@ -1,4 +1,4 @@
-"""A peer's engine alone: PEER FILE WIDTH prints its best seconds, then its first predictions.
+"""A peer's engine alone: PEER FILE WIDTH prints its best seconds, then its answer.
 
 FILE holds float64 columns, one after the other, with the target last. engines.R does the same.
 """
@@ -9,7 +9,9 @@ import time
 import numpy as np
 import polars as pl
 import polars_ols  # noqa: F401 (registers `least_squares`)
+import statsmodels.api as sm
 from estimators import estimator
+from sklearn.linear_model import LinearRegression
 
 peer, path, width = sys.argv[1], sys.argv[2], int(sys.argv[3])
 table = np.fromfile(path).reshape(width + 1, -1).T
@@ -17,6 +19,12 @@ frame = pl.DataFrame(table)
 
 
 def run() -> np.ndarray:
+    if peer == "statsmodels":
+        return sm.OLS(table[:, -1], table[:, :-1]).fit(method="qr").params
+    if peer == "scikit-learn":
+        ones = int((table[:, 0] == 1).all())
+        line = LinearRegression(fit_intercept=bool(ones)).fit(table[:, ones:-1], table[:, -1])
+        return np.append([line.intercept_] * ones, line.coef_)
     if peer == "LassoCV":
         return (
             estimator({"method": "lasso"}, width)

@@ -19,12 +19,13 @@ from leastwise.api.gate import Gate
 from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
-from leastwise.api.routes import aliases, inference_protocol, models, probes, studies
+from leastwise.api.routes import aliases, inference_protocol, models, predictions, probes, studies
 from leastwise.api.service import Service
 from leastwise.settings import Settings
 
 ROUTERS = [
     models.router,
+    predictions.router,
     studies.router,
     aliases.router,
     inference_protocol.router,

@@ -15,7 +15,8 @@ from leastwise.api.sources import files_under
 from leastwise.batches import run_here
 from leastwise.engine.methods import Method
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidData, InvalidRequest
+from leastwise.errors import InvalidData, InvalidRequest, quoted
+from leastwise.models.model import Model
 from leastwise.models.study import Training
 from leastwise.tables import (
     ReadOptions,
@@ -86,6 +87,16 @@ class Groups(Options):
 
 class Truth(Options):
     truth: PerRow | None = Field(None, description="The noise-free targets: a column, or a list.")
+
+
+class SameTarget(Options):
+    target: str | None = Field(None, description="If given, it must be the model's own target.")
+
+    def require(self, model: Model) -> None:
+        if self.target is not None and self.target.casefold() != model.report.target.casefold():
+            raise InvalidRequest(
+                f"The model's target is {quoted(model.report.target)}. Give the column that name."
+            )
 
 
 _NO_ROLES = Roles()

@@ -10,7 +10,7 @@ from leastwise.api import examples
 from leastwise.api.answers import json_answer, to_json
 from leastwise.api.body import Body
 from leastwise.api.openapi import described
-from leastwise.api.routes.models import is_quick
+from leastwise.api.routes.predictions import is_quick
 from leastwise.api.routes.probes import readiness
 from leastwise.api.service import service_of
 from leastwise.api.tensors import InferenceRequest, RequestedOutput, RequestParameters, read_request

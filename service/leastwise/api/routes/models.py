@@ -1,45 +1,29 @@
-"""Fit models, and use them."""
+"""Make, read and delete models."""
 
 from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
-from pydantic import Field
 
 from leastwise import plots, schemas
 from leastwise.api import examples
-from leastwise.api.answers import created, csv_answer, json_answer, wants_csv
+from leastwise.api.answers import created, json_answer
 from leastwise.api.body import Body
 from leastwise.api.choice import Candidates, NamedOrAuto
-from leastwise.api.intake import Groups, Inline, Intake, Labelled, Source, Weights
+from leastwise.api.intake import Groups, Intake, Labelled, SameTarget, Source, Weights
 from leastwise.api.openapi import described
 from leastwise.api.service import service_of
 from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import METHODS
-from leastwise.engine.options import Options
-from leastwise.errors import InvalidRequest, quoted
-from leastwise.models import document, fit, path, predict, update
-from leastwise.models.assemble import FitOutput, Listed, RowOutput
+from leastwise.models import document, fit, path, update
+from leastwise.models.assemble import FitOutput, RowOutput
 from leastwise.models.model import Model
-from leastwise.models.predict import PredictOptions
 from leastwise.models.report import Report
 from leastwise.tables import ReadOptions, TableOptions
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
-_QUICK_BYTES = 256 * 1024
-
 Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
-
-
-class SameTarget(Options):
-    target: str | None = Field(None, description="If given, it must be the model's own target.")
-
-    def require(self, model: Model) -> None:
-        if self.target is not None and self.target.casefold() != model.report.target.casefold():
-            raise InvalidRequest(
-                f"The model's target is {quoted(model.report.target)}. Give the column that name."
-            )
 
 
 @router.post("", summary="Fit a model")
@@ -108,73 +92,6 @@ async def read_model(request: Request, id: str) -> Response:
 def delete_model(request: Request, id: str) -> Response:
     service_of(request).registry.delete(id)
     return Response(status_code=204)
-
-
-def is_quick(model: Model, body: Body) -> bool:
-    """Will the prediction take so little time that a thread would only add to it?"""
-    if model.line is None or body.kind != "json" or not isinstance(body.content, bytes):
-        return False
-    report, content = model.report, body.content
-    if len(content) * len(report.terms) > _QUICK_BYTES * len(report.features):
-        return False
-    # Looking for one letter is far faster than looking for a word.
-    return not (report.inference and (body.fields or (b"v" in content and b"interval" in content)))
-
-
-async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
-    service = service_of(request)
-    model = await service.model(name)
-    as_csv = wants_csv(request.scope["header_values"].get(b"accept", b""))
-
-    def job(body: Body) -> Response:
-        if not (evaluate or as_csv or body.fields) and body.values().keys() == {"x"}:
-            found = predict.bare_matrix(model, body.values()["x"])
-            if found is not None:
-                return json_answer({"predictions": found, "notes": ()})
-        intake = Intake.of(service, body, targets=evaluate)
-        given, per_row = intake.given, True
-        reading, options, roles = (
-            given.take(ReadOptions),
-            given.take(PredictOptions),
-            intake.roles(Weights),
-        )
-        if evaluate:
-            given.take(SameTarget).require(model)
-            per_row = intake.output(Listed).predictions or as_csv
-        given.finish()
-        table = intake.table(reading)
-        answer = predict.predict(
-            model, table, reading, roles, options, evaluate=evaluate, per_row=per_row
-        )
-        return csv_answer(answer, model.report.terms) if as_csv else json_answer(answer)
-
-    return await service.process(
-        request, job, is_quick=lambda body: not (evaluate or as_csv) and is_quick(model, body)
-    )
-
-
-@router.post("/{id}/predict", name="predict", summary="Predict new rows")
-@described(
-    schemas.Prediction,
-    errors=[404],
-    other_types=["text/csv"],
-    options=[Inline, PredictOptions, Weights, ReadOptions],
-    examples=examples.PREDICTIONS,
-)
-async def predict_rows(request: Request, id: str) -> Response:
-    return await _score(request, id, evaluate=False)
-
-
-@router.post("/{id}/evaluate", summary="Measure the error on rows that come with their targets")
-@described(
-    schemas.Evaluation,
-    errors=[404],
-    other_types=["text/csv"],
-    options=[Labelled, Source, SameTarget, Listed, PredictOptions, Weights, ReadOptions],
-    examples=examples.NEW_ROWS,
-)
-async def evaluate(request: Request, id: str) -> Response:
-    return await _score(request, id, evaluate=True)
 
 
 @router.post("/{id}/update", summary="Make a new model from this one and more rows")

@@ -1,0 +1,87 @@
+"""Predict new rows, and evaluate rows that come with their targets."""
+
+from fastapi import APIRouter, Request, Response
+
+from leastwise import schemas
+from leastwise.api import examples
+from leastwise.api.answers import csv_answer, json_answer, wants_csv
+from leastwise.api.body import Body
+from leastwise.api.intake import Inline, Intake, Labelled, SameTarget, Source, Weights
+from leastwise.api.openapi import described
+from leastwise.api.service import service_of
+from leastwise.models import predict
+from leastwise.models.assemble import Listed
+from leastwise.models.model import Model
+from leastwise.models.predict import PredictOptions
+from leastwise.tables import ReadOptions
+
+router = APIRouter(prefix="/v1/models", tags=["predictions"])
+
+_QUICK_BYTES = 256 * 1024
+
+
+def is_quick(model: Model, body: Body) -> bool:
+    """Will the prediction take so little time that a thread would only add to it?"""
+    if model.line is None or body.kind != "json" or not isinstance(body.content, bytes):
+        return False
+    report, content = model.report, body.content
+    if len(content) * len(report.terms) > _QUICK_BYTES * len(report.features):
+        return False
+    # Looking for one letter is far faster than looking for a word.
+    return not (report.inference and (body.fields or (b"v" in content and b"interval" in content)))
+
+
+async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
+    service = service_of(request)
+    model = await service.model(name)
+    as_csv = wants_csv(request.scope["header_values"].get(b"accept", b""))
+
+    def job(body: Body) -> Response:
+        if not (evaluate or as_csv or body.fields) and body.values().keys() == {"x"}:
+            found = predict.bare_matrix(model, body.values()["x"])
+            if found is not None:
+                return json_answer({"predictions": found, "notes": ()})
+        intake = Intake.of(service, body, targets=evaluate)
+        given, per_row = intake.given, True
+        reading, options, roles = (
+            given.take(ReadOptions),
+            given.take(PredictOptions),
+            intake.roles(Weights),
+        )
+        if evaluate:
+            given.take(SameTarget).require(model)
+            per_row = intake.output(Listed).predictions or as_csv
+        given.finish()
+        table = intake.table(reading)
+        answer = predict.predict(
+            model, table, reading, roles, options, evaluate=evaluate, per_row=per_row
+        )
+        return csv_answer(answer, model.report.terms) if as_csv else json_answer(answer)
+
+    return await service.process(
+        request, job, is_quick=lambda body: not (evaluate or as_csv) and is_quick(model, body)
+    )
+
+
+@router.post("/{id}/predict", name="predict", summary="Predict new rows")
+@described(
+    schemas.Prediction,
+    errors=[404],
+    other_types=["text/csv"],
+    options=[Inline, PredictOptions, Weights, ReadOptions],
+    examples=examples.PREDICTIONS,
+)
+async def predict_rows(request: Request, id: str) -> Response:
+    return await _score(request, id, evaluate=False)
+
+
+@router.post("/{id}/evaluate", summary="Measure the error on rows that come with their targets")
+@described(
+    schemas.Evaluation,
+    errors=[404],
+    other_types=["text/csv"],
+    options=[Labelled, Source, SameTarget, Listed, PredictOptions, Weights, ReadOptions],
+    examples=examples.NEW_ROWS,
+)
+async def evaluate(request: Request, id: str) -> Response:
+    return await _score(request, id, evaluate=True)
