@@ -13,10 +13,12 @@ HOUSES = str(Path(__file__).parents[1] / "examples" / "houses.csv")
 
 @pytest.fixture
 def run(tmp_path):
-    def command(*arguments):
-        environment = os.environ | {"LEASTWISE_STORE": str(tmp_path / "local.db")}
+    def command(*arguments, stdin="", store=tmp_path / "local.db"):
+        environment = os.environ | {"LEASTWISE_STORE": str(store)}
         line = [sys.executable, "-m", "leastwise", *arguments]
-        return subprocess.run(line, env=environment, capture_output=True, encoding="utf-8")
+        return subprocess.run(
+            line, env=environment, input=stdin, capture_output=True, encoding="utf-8"
+        )
 
     return command
 
@@ -38,6 +40,23 @@ def test_with_a_url_it_talks_to_the_server(run, serve):
     candidates = ["--candidates", "ols", "--candidates", "pcr"]
     ranking = run("compare", HOUSES, *candidates, "--url", server.url, "--key", "key").stdout
     assert {line.split()[0] for line in ranking.splitlines()} == {"Method", "ols", "pcr"}
+
+
+def test_rows_can_be_piped_in(run):
+    for name in ("-", "/dev/stdin"):
+        assert "on 3 rows" in run("fit", name, stdin="a,y\n1,2\n2,3\n3,5\n").stdout
+
+
+def test_mistakes_get_one_line_and_leave_nothing(run):
+    for failed, cause in [
+        (run("models", "--url", "localhost:abc"), "not a URL"),
+        (run("models", store="postgres://user:secret@127.0.0.1/db"), "'postgres' URL"),
+        (run("models", store="valkey://127.0.0.1:abc"), "not a URL"),
+        (run("fit", HOUSES, "--alias", "hüs"), "An alias is"),
+    ]:
+        assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 1)
+        assert cause in failed.stderr
+    assert json.loads(run("models", "--json").stdout)["models"] == []
 
 
 def test_names_cannot_drive_the_terminal(run, tmp_path):

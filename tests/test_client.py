@@ -70,6 +70,28 @@ def test_pandas_columns_keep_their_meaning(client):
     )
 
 
+def test_nothing_that_python_data_says_is_lost(client):
+    coded = pd.DataFrame({"k": pd.Categorical([1, 2, 3] * 10), "y": [1, 9, 2] * 10})
+    assert client.fit(coded, target="y").terms == ["k=2", "k=3"]
+    assert client.fit(coded[["k"]], [None, *range(29)]).rows_dropped == 1
+    days = pd.DataFrame({"day": pd.to_datetime(["2024-01-01", None, "2024-01-03"]), "y": [1, 2, 5]})
+    for table in (days.to_dict("records"), dict(days.items())):
+        assert client.fit(table, target="y", features="day").coefficients == [2]
+    for rows in (5, 900):
+        with pytest.raises(ServiceError, match=r"x\[0\]"):
+            client.fit(np.ma.masked_equal(X[:rows], X[0, 0]), Y[:rows])
+    with pytest.raises(ValueError, match="another index"):
+        client.fit(FRAME[["x0"]], FRAME.y[::-1])
+    with pytest.raises(ValueError, match="empty"):
+        client.fit(FRAME, target="y", features=[])
+
+
+def test_a_very_long_list_of_options_goes_in_a_form(client):
+    wide = pd.DataFrame(X.reshape(3, -1)).add_prefix("a long name " * 5)
+    names = list(wide)[:1_100]
+    assert client.fit(wide, Y[:3], method="ridge", lambda_=1, features=names).features == names
+
+
 def test_the_other_calls(client):
     model = client.fit(X, Y, method="lasso")
     client.set_alias("live", model)

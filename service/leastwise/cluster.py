@@ -1,6 +1,7 @@
 """Run the batches of a pass on a Dask cluster."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ class Cluster:
     def __init__(self, url: str) -> None:
         self._url, self._lock = url, threading.Lock()
         self._client: Any = None
+        self._resting_until = 0.0
 
     def _connected(self) -> Any:
         try:
@@ -35,7 +37,14 @@ class Cluster:
             ) from error
         with self._lock:
             if self._client is None or self._client.status != "running":
-                self._client = Client(self._url, timeout=5, set_as_default=False)  # type: ignore[no-untyped-call]
+                unreachable = Busy("The Dask scheduler does not answer. Check LEASTWISE_DASK_URL.")
+                if time.monotonic() < self._resting_until:
+                    raise unreachable
+                try:
+                    self._client = Client(self._url, timeout=3, set_as_default=False)  # type: ignore[no-untyped-call]
+                except OSError:
+                    self._resting_until = time.monotonic() + 1  # or each caller would wait its turn
+                    raise unreachable from None
             if not self._client.nthreads():
                 raise Busy("The Dask cluster has no workers. Start some, and try again.")
             return self._client

@@ -13,6 +13,7 @@ import uvicorn
 from leastwise.errors import InvalidRequest
 from leastwise.registry import open_store
 from leastwise.settings import KEY_OFF, Settings
+from leastwise.work import remove_stale_scratch
 
 
 def _is_loopback(host: str) -> bool:
@@ -44,6 +45,7 @@ def serve(host: str, port: int, workers: int) -> None:
         elif not _is_loopback(host) and settings.api_key == KEY_OFF:
             os.environ["LEASTWISE_ALLOWED_HOSTS"] = settings.allowed_hosts or "*"
             _say("No API key: anyone who can reach this port can read and delete every model.")
+    remove_stale_scratch()
     for budget in {"work_memory_bytes", "registry_bytes"} - settings.model_fields_set:
         os.environ[f"LEASTWISE_{budget.upper()}"] = str(getattr(settings, budget) // workers)
 

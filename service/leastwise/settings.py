@@ -16,7 +16,9 @@ def _default_store() -> str:
 
 
 class Settings(BaseSettings, Limits):
-    model_config = SettingsConfigDict(env_prefix="LEASTWISE_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="LEASTWISE_", env_ignore_empty=True, str_strip_whitespace=True
+    )
 
     store: str = Field(default_factory=_default_store)
     store_bytes: ByteSize = Field(ByteSize(10 * GIB), gt=0)
@@ -24,7 +26,7 @@ class Settings(BaseSettings, Limits):
         default_factory=lambda: ByteSize(min(GIB, machine_memory() // 8)), gt=0
     )
 
-    api_key: str | None = Field(None, repr=False)
+    api_key: str | None = Field(None, repr=False, pattern="^[ -~]+$")
     # Host names besides the loopback ones, separated by commas; "*" allows any.
     allowed_hosts: str = ""
 

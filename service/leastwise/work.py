@@ -30,6 +30,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 # Costs are counted in floating-point operations. Interpreter time is converted at this rate.
 MICROSECOND = 3e4
+_SCRATCH = "leastwise-upload-"
 
 
 def _container_limit(name: str) -> list[int]:
@@ -112,7 +113,7 @@ class Work:
 
     def scratch(self) -> Path:
         if self._scratch is None:
-            self._scratch = Path(tempfile.mkdtemp(prefix="leastwise-"))
+            self._scratch = Path(tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-"))
         return self._scratch
 
     def close(self) -> None:
@@ -188,6 +189,14 @@ def afford(operations: float, what: str, remedy: str) -> None:
             f"{what} would take about {operations:.1e} operations, and the limit is "
             f"{limits().max_operations:.1e} (LEASTWISE_MAX_OPERATIONS). {remedy}"
         )
+
+
+def remove_stale_scratch() -> None:
+    """For start-up: a process that was killed leaves its uploads behind."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}*"):
+        owner = folder.name.removeprefix(_SCRATCH).partition("-")[0]
+        if owner.isdecimal() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def scratch() -> Path:

@@ -18,7 +18,7 @@ PUBLIC = [
 
 
 def test_a_key_guards_all_but_the_probes_the_docs_and_static_files(make_api):
-    api = make_api(api_key="secret")
+    api = make_api(api_key="secret\n")
     assert all(api.get(path).is_success for path in PUBLIC)
     paths = api.get("/openapi.json").json()["paths"]
     routes = [(m, re.sub(r"{\w+}", "a", path)) for path in paths for m in paths[path]]

@@ -81,3 +81,9 @@ def test_binary_data_must_match_its_shape(api, size, sent):
         headers={"Inference-Header-Content-Length": str(len(head))},
     )
     assert (answer.status_code, list(answer.json())) == (400, ["error"])
+
+
+def test_one_features_tensor_is_not_taken_for_a_row(server, client):
+    name = server.api.fit(x=X[:, :2], y=Y, feature_names=["a", "b"])["id"]
+    with pytest.raises(InferenceServerException, match="'b'"):
+        client.infer(name, [tensor("a", np.array([1.0, 2.0]))])

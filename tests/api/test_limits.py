@@ -13,7 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from leastwise.work import checkpoint
+from leastwise.work import checkpoint, remove_stale_scratch
 from tests.driver import as_csv, linear_data
 from tests.servers import eventually
 
@@ -155,3 +155,26 @@ def test_a_local_fit_says_when_its_rows_do_not_fit(make_api, monkeypatch):
     file = as_csv(*linear_data(50_000))
     assert api.fit(file, method="ridge", predictions=False)["n_rows"] == 50_000
     assert "local regression" in api.refusal("/v1/models", file, method="lwlr")["detail"]
+
+
+def test_an_upload_left_by_a_crash_is_removed_at_the_next_start(serve, monkeypatch):
+    server = serve(stream_above_bytes=10_000)
+    head = "POST /v1/models HTTP/1.1\r\nHost: localhost\r\nContent-Type: text/csv\r\n"
+    with socket.create_connection(("127.0.0.1", server.port)) as connection:
+        connection.sendall(f"{head}Content-Length: 9000000\r\n\r\n".encode() + b"1,2\n" * 50_000)
+        eventually(lambda: any(server.scratch.iterdir()))
+        monkeypatch.setattr("tempfile.tempdir", str(server.scratch))
+        remove_stale_scratch()
+        assert any(server.scratch.iterdir())
+        server.kill()
+    remove_stale_scratch()
+    assert not any(server.scratch.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the size of another process's files")
+def test_no_room_to_spool_is_507(serve):
+    server = serve(store="memory", stream_above_bytes=10_000)
+    psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_FSIZE, (400_000, 400_000))
+    for rows in (40_000, 200_000):  # the first fits as text, but not as numbers
+        server.api.refusal("/v1/models", b"1,2\n3,5\n" * rows, status=507)
+    assert not any(server.scratch.iterdir())

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 from leastwise.cluster import Cluster
 from tests.driver import linear_data
+from tests.servers import free_port
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +95,19 @@ def test_a_cluster_agrees_even_when_a_worker_dies(make_api, root, cluster, monke
     assert_same_model(there.fit(**options), here.fit(**options))
     assert not victims
     assert there.refusal(source="sales/*.parquet", target="kind")["columns"] == ["kind"]
+
+
+@pytest.mark.parametrize("content", [b"", b"some text that is not Parquet"])
+def test_markers_are_skipped_and_other_files_are_named(make_api, tmp_path, frame, content):
+    frame.to_parquet(tmp_path / "0.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    api = make_api(data_root=tmp_path)
+    assert api.fit(source="*")["n_rows"] == len(frame)
+    (tmp_path / "bad.parquet").write_bytes(content)
+    assert "'bad.parquet'" in api.refusal(source="*")["detail"]
+
+
+def test_a_scheduler_that_is_down_is_503(make_api, root):
+    api = make_api(data_root=root, dask_url=f"tcp://127.0.0.1:{free_port()}")
+    for _ in range(2):
+        assert "does not answer" in api.refusal(source="sales/*", status=503)["detail"]

@@ -113,3 +113,24 @@ def test_an_update_says_when_it_may_have_lost_digits(api):
     x = np.linspace(10, 11, 60)
     updated = api.use("update", api.fit(x=x[::2], y=Y[::2], degree=5), x=x[1::2], y=Y[1::2])
     assert "digits" in codes(updated)
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e6, 1e9])
+def test_a_small_part_of_a_dependency_is_named_too(api, unit):
+    x = np.column_stack([X * [unit, 1, 1, 1], unit * X[:, 0] + X[:, 1]])
+    assert api.refusal(x=x, y=Y)["columns"] == ["x0", "x1", "x4"]
+
+
+def test_a_baseline_without_an_intercept_gets_a_note(api):
+    data = {"c": list("aabb"), "y": [10, 11, 20, 21]}
+    assert codes(api.fit(data=data, target="y", intercept=False)) == ["baseline_at_zero"]
+
+
+@pytest.mark.parametrize("rows", [6, 50, 60_000])
+def test_float32_columns_are_judged_by_their_own_rounding(api, rows):
+    x, y = linear_data(rows, 3)
+    x = x.astype(np.float32)
+    dependent = np.column_stack([x, x[:, 0] + x[:, 2]])
+    assert api.refusal(x=dependent, y=y)["columns"] == ["x0", "x2", "x3"]
+    wanted = [*api.fit(x=x, y=y)["coefficients"], 0]
+    assert_allclose(api.fit(x=dependent, y=y, singular="drop")["coefficients"], wanted)

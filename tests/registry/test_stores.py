@@ -88,3 +88,10 @@ def test_a_full_disk_is_507_and_earlier_models_stay_whole(make_api, tmp_path):
     again = make_api(store=str(tmp_path / "models.db"))
     assert [listed["id"] for listed in again.get("/v1/models").json()["models"]] == [model["id"]]
     assert again.predict(model, x=X) == model["predictions"]
+
+
+def test_a_damaged_model_says_so_and_can_be_deleted(make_api, location):
+    api, name = make_api(store=location), "0" * 24
+    api.service.registry.store.put(name, b'{"format": 1', b"{}")
+    assert "damaged" in api.get(f"/v1/models/{name}").json()["detail"]
+    assert api.delete(f"/v1/models/{name}").status_code == 204

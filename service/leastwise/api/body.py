@@ -15,7 +15,6 @@ from leastwise.api.npzbody import parse_arrays
 from leastwise.errors import (
     BodyTooLarge,
     InvalidRequest,
-    RegistryFull,
     UnsupportedMediaType,
     quoted,
 )
@@ -89,12 +88,9 @@ class _Spool:
             self._flush()
 
     def _flush(self) -> Path:
-        try:
-            self._path = self._path or scratch() / "body"
-            with self._path.open("ab") as file:
-                file.write(self._held.getvalue())
-        except OSError as error:
-            raise RegistryFull(f"The upload cannot be spooled: {error.strerror}.") from error
+        self._path = self._path or scratch() / "body"
+        with self._path.open("ab") as file:
+            file.write(self._held.getvalue())
         self._held, self._room = io.BytesIO(), MIB
         return self._path
 

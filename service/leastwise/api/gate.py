@@ -13,7 +13,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from leastwise.api.access import Access
 from leastwise.api.problems import explain, problem
 from leastwise.api.service import Service
-from leastwise.errors import Busy, LeastwiseError
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _CLIENT_LEFT = 499
@@ -60,17 +59,13 @@ class Gate:
                 await self._app(scope, receive, send_marked)
         except ClientDisconnect:
             status = _CLIENT_LEFT
-        except LeastwiseError as error:
-            await explain(path, error)(scope, receive, send_marked)
-        except MemoryError:
-            await explain(path, Busy("The machine is out of memory."))(scope, receive, send_marked)
         except Exception as error:
-            self.service.telemetry.crashed(request_id.decode(), error)
+            if (answer := explain(path, error)) is None:
+                self.service.telemetry.crashed(request_id.decode(), error)
+                detail = f"The service failed. Its log has more under {request_id.decode()}."
+                answer = problem(path, 500, "internal_error", detail)
             if not status:
-                detail = (
-                    f"The service failed. Its log has more under request {request_id.decode()}."
-                )
-                await problem(path, 500, "internal_error", detail)(scope, receive, send_marked)
+                await answer(scope, receive, send_marked)
         finally:
             template = getattr(scope.get("route"), "path", "other")
             seconds = time.perf_counter() - started

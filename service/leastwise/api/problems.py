@@ -1,5 +1,6 @@
 """The one mapping from errors to answers (RFC 9457)."""
 
+import errno
 from http import HTTPStatus
 from typing import Any
 
@@ -42,7 +43,14 @@ def problem(
     return Response(to_json(content), status, headers, "application/problem+json")
 
 
-def explain(path: str, error: errors.LeastwiseError) -> Response:
+def explain(path: str, error: Exception) -> Response | None:
+    """None for an error that is a fault in the service."""
+    if isinstance(error, MemoryError):
+        error = errors.Busy("The machine is out of memory.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        error = errors.RegistryFull(f"The upload cannot be spooled: {error.strerror}.")
+    if not isinstance(error, errors.LeastwiseError):
+        return None
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     return problem(
         path,
@@ -59,7 +67,7 @@ async def on_framework_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         found = [(item["loc"][1:], item["msg"]) for item in error.errors()[:5]]
         detail = f"`{'.'.join(map(str, found[0][0]))}` is not valid: {found[0][1]}."
-        return explain(path, errors.InvalidRequest(detail, errors=found))
+        raise errors.InvalidRequest(detail, errors=found)
     if not isinstance(error, HTTPException):
         raise error  # for the gate, which answers it
     code = HTTPStatus(error.status_code).name.lower()

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from leastwise.errors import InvalidRequest, LimitExceeded, quoted
 
 _MOST_FILES = 100_000
+_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata", ".")  # what Spark and Dask leave
 
 
 def files_under(root: Path | None, pattern: str) -> list[Path]:
@@ -24,7 +25,7 @@ def files_under(root: Path | None, pattern: str) -> list[Path]:
     try:
         matches = sorted(islice(root.glob(pattern), _MOST_FILES + 1))
         paths = list(dict.fromkeys(match.resolve() for match in matches))
-        files = [path for path in paths if path.is_file()]
+        files = [path for path in paths if path.is_file() and not path.name.startswith(_MARKERS)]
     except (OSError, ValueError, IndexError, RuntimeError):
         raise refusal from None
     if len(matches) > _MOST_FILES:

@@ -1,11 +1,10 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from leastwise.cli.arguments import split_arguments
+from leastwise.cli.arguments import rows_in, split_arguments
 from leastwise.cli.session import explained, session
 
 app = typer.Typer(
@@ -26,7 +25,9 @@ Url = Annotated[
 Key = Annotated[str | None, typer.Option(envvar="LEASTWISE_API_KEY", help="The service's key.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
 Target = Annotated[str | None, typer.Option(help="The column to predict. Default: the last.")]
-File = Annotated[list[str], typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet or Arrow.")]
+File = Annotated[
+    list[str], typer.Argument(metavar="FILE", help="CSV, xlsx, Parquet or Arrow; - for stdin.")
+]
 
 
 @app.command(**_OPEN, epilog=f"{_MORE}--lambda 0.5, --exclude id, --degree 2 or --no-intercept.")
@@ -47,9 +48,13 @@ def fit(
     (file,), options = split_arguments(arguments, "FILE")
     with session(url, key) as client:
         options = {"predictions": as_json} | options
-        model = client.fit(Path(file), target=target, method=method, **options)
-        if alias:
-            client.set_alias(alias, model)
+        model = client.fit(rows_in(file), target=target, method=method, **options)
+        try:
+            if alias:
+                client.set_alias(alias, model)
+        except Exception:
+            client.delete(model)  # a command that fails leaves nothing behind
+            raise
     printing.json(model) if as_json else printing.report(model, alias)
 
 
@@ -68,7 +73,7 @@ def predict(
 
     (model, file), options = split_arguments(arguments, "MODEL", "FILE")
     with session(url, key) as client:
-        answer = client.predict(model, Path(file), interval=interval, **options)
+        answer = client.predict(model, rows_in(file), interval=interval, **options)
     printing.json(answer) if as_json else printing.predictions(answer)
 
 
@@ -81,7 +86,7 @@ def compare(
 
     (file,), options = split_arguments(arguments, "FILE")
     with session(url, key) as client:
-        answer = client.compare(Path(file), target=target, **options)
+        answer = client.compare(rows_in(file), target=target, **options)
     printing.json(answer) if as_json else printing.comparison(answer)
 
 

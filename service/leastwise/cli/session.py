@@ -54,12 +54,14 @@ def session(url: str | None, key: str | None) -> Iterator["Client"]:
 
             with explained():
                 transport = EmbeddedTransport(Settings(access_log=False, api_key=None))
-        with Client(
-            url or "localhost", api_key=key, progress=progress, transport=transport
-        ) as client:
-            try:
+        try:
+            with Client(
+                url or "localhost", api_key=key, progress=progress, transport=transport
+            ) as client:
                 yield client
-            except ServiceError as error:
-                raise SystemExit(error.detail) from None
-            except OSError as error:
-                raise SystemExit(f"{error.filename} cannot be read: {error.strerror}.") from None
+        except ServiceError as error:
+            raise SystemExit(error.detail) from None
+        except ValueError as error:
+            raise SystemExit(str(error)) from None
+        except OSError as error:
+            raise SystemExit(f"{error.filename} cannot be read: {error.strerror}.") from None

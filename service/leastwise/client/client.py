@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ from leastwise.models.report import Listing, Report
 
 A = TypeVar("A", bound=BaseModel)
 
-# A path, a data frame, records, a dict of columns, a matrix, or a flat list for one feature.
+# A path, a file's bytes, a data frame, records, a dict of columns, a matrix or a flat list.
 Data = Any
 # A model's answer, its id, or an alias.
 Named = Listing | str
@@ -44,10 +45,16 @@ class Client:
         progress: Callable[[int, int], None] | None = None,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        key = api_key or os.environ.get("LEASTWISE_API_KEY")
+        key = (api_key or os.environ.get("LEASTWISE_API_KEY", "")).strip()
+        if not key.isascii():
+            raise ValueError("An API key has only ASCII characters.")
+        try:
+            base_url = httpx.URL(url if "://" in url else f"http://{url}")
+        except httpx.InvalidURL as error:
+            raise ValueError(f"{url!r} is not a URL such as http://localhost:8000.") from error
         self._progress = progress
         self.http = httpx.Client(
-            base_url=url if "://" in url else f"http://{url}",
+            base_url=base_url,
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=httpx.Timeout(timeout, connect=10),
             transport=transport,
@@ -135,16 +142,10 @@ class Client:
         return answer.model_validate_json(self._send(method, url, body), extra="ignore")
 
     def _send(self, method: str, url: str, body: Payload | None = None) -> bytes:
-        sent: dict[str, Any] = {}
-        if body:
-            headers = {"Content-Type": body.media_type, "Content-Length": str(body.size)}
-            sent = {
-                "content": body.chunks(self._progress),
-                "params": body.query,
-                "headers": headers,
-            }
         try:
-            answer = self.http.request(method, url, **sent)
+            with ExitStack() as stack:
+                sent = stack.enter_context(body.as_request(self._progress)) if body else {}
+                answer = self.http.request(method, url, **sent)
         except httpx.TransportError as error:
             detail = f"No answer from {self.http.base_url} ({error}). Is the service running?"
             raise _failure(0, "unreachable", detail) from error

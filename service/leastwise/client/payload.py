@@ -3,16 +3,22 @@
 import io
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import numpy as np
 import orjson
 
 _BINARY_FROM_CELLS = 2_000
 _CHUNK_BYTES = 1 << 20
+_LONGEST_QUERY = 6_000  # proxies refuse longer ones
+_NPZ = "application/x-npz"
 _PER_ROW = ("y", "weights", "groups", "truth")
 
 
@@ -22,23 +28,35 @@ class Payload:
     media_type: str
     query: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def size(self) -> int:
-        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+    @contextmanager
+    def as_request(self, progress: Callable[[int, int], None] | None) -> Iterator[dict[str, Any]]:
+        """The arguments for httpx."""
+        content = self.content
+        size = len(content) if isinstance(content, bytes) else content.stat().st_size
 
-    def chunks(self, progress: Callable[[int, int], None] | None) -> Iterator[bytes]:
-        content, size, sent = self.content, self.size, 0
-        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+        def chunks() -> Iterator[bytes]:
             for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
                 yield chunk
                 if progress:
-                    progress(sent := sent + len(chunk), size)
+                    progress(file.tell(), size)
+
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+            if self.media_type != _NPZ and len(urlencode(self.query, doseq=True)) > _LONGEST_QUERY:
+                yield {"files": {"file": file}, "data": self.query}
+            else:
+                headers = {"Content-Type": self.media_type, "Content-Length": str(size)}
+                yield {"content": chunks(), "params": self.query, "headers": headers}
 
 
 def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) -> Payload:
     options = {name.removesuffix("_"): value for name, value in given.items() if value is not None}
+    for name in _PER_ROW:
+        _require_same_rows(data, options.get(name), name)
     if isinstance(data, str | os.PathLike):
-        return Payload(Path(data), "application/octet-stream", _query(options))
+        path = Path(data)
+        data = path if path.is_file() else path.read_bytes()  # a pipe has no size to announce
+    if isinstance(data, bytes | Path):
+        return Payload(data, "application/octet-stream", _query(options))
     if data is None:
         return _json(options)
     if hasattr(data, "columns"):
@@ -47,19 +65,35 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
         return _frame(data, options)
     if isinstance(data, Mapping) or (isinstance(data, list) and data and isinstance(data[0], dict)):
         return _json({"data": data} | options)
-    x = np.asarray(data) if hasattr(data, "__array__") else None
+    x = _array(data) if hasattr(data, "__array__") else None
     if x is None or x.size < _BINARY_FROM_CELLS or x.dtype.kind not in "fiu":
         return _json({"x": data} | options)
     arrays = {"x": x} | _take_arrays(options, *_PER_ROW, "feature_names")
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **arrays)
-    return Payload(archive.getvalue(), "application/x-npz", _query(options))
+    return Payload(archive.getvalue(), _NPZ, _query(options))
+
+
+def _require_same_rows(data: Any, values: Any, name: str) -> None:
+    if hasattr(data, "iloc") and hasattr(values, "iloc") and not data.index.equals(values.index):
+        raise ValueError(f"{name} has another index than the data. Align them, or pass an array.")
+
+
+def _array(values: Any) -> Any:
+    """Masked cells become NaN."""
+    return values.astype(float).filled(np.nan) if hasattr(values, "filled") else np.asarray(values)
 
 
 def _take_arrays(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    def typed(array: Any) -> Any:
+        if array.dtype != object:
+            return array
+        return np.array(
+            [np.nan if cell is None else cell for cell in orjson.loads(_to_json(array))]
+        )
+
     listed = [name for name in names if not isinstance(options.get(name, ""), str)]
-    arrays = {name: np.asarray(options.pop(name)) for name in listed}
-    return {name: np.array(a.tolist()) if a.dtype == object else a for name, a in arrays.items()}
+    return {name: typed(_array(options.pop(name))) for name in listed}
 
 
 def _frame(data: Any, options: dict[str, Any]) -> Payload:
@@ -73,7 +107,8 @@ def _frame(data: Any, options: dict[str, Any]) -> Payload:
         if cells.dtype.kind == "M":
             return pl.Series(name, cells.to_numpy("datetime64[us]"))
         texts = cells.astype(str).to_numpy(object)
-        return pl.Series(name, np.where(cells.isna(), np.array(None), texts).tolist(), pl.String)
+        kind = pl.Categorical if cells.dtype.name == "category" else pl.String
+        return pl.Series(name, np.where(cells.isna(), np.array(None), texts).tolist(), kind)
 
     is_pandas = hasattr(data, "iloc")
     frame = pl.DataFrame(
@@ -98,9 +133,14 @@ def _to_json(value: object) -> bytes:
 def _plain(value: Any) -> Any:
     if isinstance(value, range | set):
         return list(value)
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas is not a dependency
+        return None
+    if isinstance(value, date | Decimal):
+        return str(value)
     if not hasattr(value, "__array__"):
         raise TypeError(f"A {type(value).__name__} cannot be sent.")
-    return np.asarray(value).tolist()
+    array = _array(value)
+    return (array.astype(str) if array.dtype.kind == "M" else array).tolist()
 
 
 def _json(body: dict[str, Any]) -> Payload:
@@ -112,6 +152,9 @@ def _query(options: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(options.get(name, ""), str):
             raise ValueError(f"With a file, {name} must be one of its columns, given by name.")
     query: dict[str, Any] = orjson.loads(_to_json(options))
+    for name in query.keys() - {"exclude", "categorical", "na", "not_na"}:
+        if query[name] == []:  # a query string could not say so
+            raise ValueError(f"{name} must not be empty.")
     if isinstance(query.get("candidates"), list):
         query["candidates"] = [
             c if isinstance(c, str) else _to_json(c).decode() for c in query["candidates"]

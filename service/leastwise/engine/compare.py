@@ -140,4 +140,4 @@ def _predict_held_out(
                     fit = tune(standing.method, training, validation, known_folds=known).fit
                     held_out[test] = fit.predict(x)[:, 0]
                     if not np.isfinite(held_out[test]).all():
-                        raise SingularMatrix("It could not predict every held-out row.")
+                        raise SingularMatrix("Some held-out rows have no fit. Try a simpler model.")

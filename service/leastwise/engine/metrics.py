@@ -1,6 +1,6 @@
 """How well predictions match their targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -44,7 +44,7 @@ class Residuals:
         factor = summary.factor
         columns = np.column_stack([factor[:, 0], line.residual_factor(summary), factor[:, -1]])
         origin = np.array([0.0, summary.origin[-1]])
-        return cls(Summary(summary.count, summary.weight, 0.0, origin, columns), np.nan)
+        return cls(replace(summary, origin=origin, factor=columns, bits=np.zeros(2)), np.nan)
 
     def __add__(self, other: "Residuals") -> "Residuals":
         return Residuals(merge([self.summary, other.summary]), self.absolute + other.absolute)

@@ -1,6 +1,6 @@
 """A summary as the small, centred and scaled least-squares problem that methods solve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -14,6 +14,7 @@ Scale = Literal["std", "variance", "none"]
 
 # The relative error of a value as it reaches us. Spreadsheets save 15 digits.
 INPUT_ROUNDING = 32 * EPSILON
+_FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 # A column is far from zero when its mean is this many spreads away.
 _FAR = 16
 
@@ -37,6 +38,7 @@ class Problem:
     x: Floats
     y: Floats
     norms: Floats
+    rounding: Floats | float = INPUT_ROUNDING  # of each column's raw values
 
     @classmethod
     def of(cls, summary: Summary, *, intercept: bool, scale: Scale = "std") -> "Problem":
@@ -62,8 +64,14 @@ class Problem:
     def noise(self) -> Floats:
         """How far each column of `x` may be from its true value: the input's rounding and ours."""
         ours = EPSILON * np.sqrt(self.summary.count) * self.norms
-        noise: Floats = INPUT_ROUNDING / 2 * self.summary.raw_norms[self.terms] / self.scales + ours
+        noise: Floats = self.rounding / 2 * self.summary.raw_norms[self.terms] / self.scales + ours
         return noise
+
+    def with_float32_rounding(self) -> "Problem":
+        """Columns whose fractions all stop at float32's 24 bits were rounded to them."""
+        bits = self.summary.bits[self.terms]
+        single = (bits >= 20) & (bits <= 24)
+        return replace(self, rounding=np.where(single, _FLOAT32_ROUNDING, INPUT_ROUNDING))
 
     @cached_property
     def gram(self) -> Floats:

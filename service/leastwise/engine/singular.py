@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leastwise.engine.arrays import Indices
+from leastwise.engine.arrays import Indices, column_norms
 from leastwise.engine.problem import Problem, is_constant
 from leastwise.engine.rank import LeastSquares, least_squares
 from leastwise.errors import Note, SingularMatrix, counted, listed
 
-# A term takes part in a dependency when its share of it is above this.
+# A term takes part in a dependency when its share is above this, or above rounding.
 _LEAST_SHARE = 1e-6
 
 
@@ -67,18 +67,27 @@ def require_bias_column_at_most(
         )
 
 
+def dependent_terms(fit: LeastSquares, idle: Sequence[int] = ()) -> Indices:
+    """The terms that were left out, but for the `idle` ones, and those that they depend on."""
+    problem, kept = fit.problem, fit.columns
+    others, recipes = fit.dependencies()
+    meant = ~np.isin(problem.terms[others], idle)
+    others, sizes = others[meant], np.abs(recipes[:, meant])
+    rounding = np.outer(
+        column_norms(fit.inverse.T), problem.noise[others] + problem.noise[kept] @ sizes
+    )
+    visible = _LEAST_SHARE * problem.norms[others] / problem.norms[kept, None]
+    involved = (sizes > np.minimum(rounding, visible)).any(axis=1)
+    return problem.terms[np.union1d(others, kept[involved])]
+
+
 def require_full_rank(
     fit: LeastSquares, names: Sequence[str], remedy: str, idle: Sequence[int] = ()
 ) -> None:
     problem = fit.problem
-    meant = ~np.isin(np.delete(problem.terms, fit.columns), idle)
-    if not meant.any():
+    columns = [] if fit.full_rank else [names[j] for j in dependent_terms(fit, idle)]
+    if not columns:
         return
-    others, recipes = fit.dependencies()
-    others, recipes = others[meant], recipes[:, meant]
-    shares = np.abs(recipes) * problem.norms[fit.columns, None] / problem.norms[others]
-    involved = np.union1d(others, fit.columns[(shares > _LEAST_SHARE).any(axis=1)])
-    columns = [names[j] for j in problem.terms[involved]]
     beside = " and the intercept" if problem.intercept else ""
     if problem.n_terms + problem.intercept > problem.summary.count:
         cause = (

@@ -38,6 +38,7 @@ class Summary:
     log_weight: float  # Σ log w, for the likelihood
     origin: Vector
     factor: Matrix
+    bits: Vector  # the longest significand seen among each column's fractions
 
     @property
     def n_terms(self) -> int:
@@ -83,6 +84,7 @@ def merge(parts: Sequence[Summary]) -> Summary:
         sum(part.log_weight for part in parts),
         origin,
         reduce_rows(lambda: [stacked], *stacked.shape),
+        np.maximum.reduce([part.bits for part in parts]),
     )
 
 
@@ -124,10 +126,17 @@ def _summarise_span(rows: Rows, index: Indices | None) -> Summary:
                 block[:, 1:] *= block[:, :1]
             yield block
 
-    factor = reduce_rows(blocks, count, width)
+    factor, bits = reduce_rows(blocks, count, width), _bits(some)
     if weights is None:
-        return Summary(count, float(count), 0.0, origin, factor)
-    return Summary(count, float(weights.sum()), float(np.log(weights).sum()), origin, factor)
+        return Summary(count, float(count), 0.0, origin, factor, bits)
+    return Summary(count, float(weights.sum()), float(np.log(weights).sum()), origin, factor, bits)
+
+
+def _bits(rows: Rows) -> Floats:
+    values = np.column_stack([rows.x, rows.y])
+    significands = np.ldexp(np.frexp(values)[0], 53).astype(np.int64)
+    lengths = 54.0 - np.frexp(significands & -significands)[1]
+    return np.where(values == np.rint(values), 0, lengths).max(axis=0)
 
 
 def _typical_values(rows: Rows) -> Floats:

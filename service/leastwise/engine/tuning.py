@@ -137,6 +137,7 @@ def tune(
     else:
         scores, slack = method.scores(whole, values, rss), unknown
     chosen = _choose(method, values, scores, slack, eligible)
+    notes += _grid_notes(method, cv_mse, chosen)
     held_out = np.concatenate([np.zeros(0), *(r(chosen) for r in residuals if sample)])
     return Tuned(
         method.with_value(values[chosen]),
@@ -216,6 +217,21 @@ def _fit_and_test(
                 checkpoint()
                 fits, test = fitted.pop(0), chunk.pop(0)[1]
                 yield fits, fits.test(test) if test else None
+
+
+def _grid_notes(method: Method, cv_mse: Floats, chosen: int) -> list[Note]:
+    """Automatic grids end with their most flexible value."""
+    near = 1 + len(cv_mse) // 10
+    if not (
+        method.open_ended
+        and method.asked == "auto"
+        and near < len(cv_mse) <= chosen + near // 5 + 1
+    ):
+        return []
+    way = "smaller" if method.larger_is_simpler else "larger"
+    message = f"The error was still falling at the grid's end. Try {way} {method.parameter}."
+    falling = cv_mse[chosen - near] > 1.01 * cv_mse[chosen]
+    return [Note(code="grid_ended", message=message)] if falling else []
 
 
 def _choose(method: Method, values: Floats, scores: Floats, slack: Floats, eligible: Mask) -> int:

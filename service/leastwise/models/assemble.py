@@ -22,7 +22,7 @@ from leastwise.engine.refine import refine
 from leastwise.engine.rows import Rows
 from leastwise.engine.summary import Summary
 from leastwise.engine.tuning import Tuned
-from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix
+from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
 from leastwise.models.model import Model, Predictor, Sample, new_id
 from leastwise.models.predict import LocalOutput, failure_note
 from leastwise.models.report import Report, Result
@@ -96,6 +96,12 @@ def assemble(
             )
             notes.append(Note(code="sampled", message=message))
     centred = has_constant(summary, intercept=method.intercept)
+    if training.encoding.levels and not centred:
+        message = (
+            f"Without an intercept, the first level of {listed(list(training.encoding.levels))} "
+            "has no term, so its effect is fixed at 0. Keep the intercept to estimate it."
+        )
+        notes.append(Note(code="baseline_at_zero", message=message))
     metrics = residuals.metrics(centred=centred, exact_rss=exact_rss, share=share)
     if metrics.rss is None or (
         line and not np.isfinite(line.dense(len(terms), scaled=True) + line.intercepts).all()

@@ -90,6 +90,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
 
     factor = summary.factor
     yield "summary", _finite(summary.origin, terms + 1) and _finite(factor, len(factor), terms + 2)
+    yield "summary", _finite(summary.bits, terms + 1)
     yield "summary", 0 < len(factor) <= summary.count == report.n_rows < 2**53
     yield "summary", summary.weight > 0 and bool(np.isclose(factor[0, 0] ** 2 / summary.weight, 1))
 

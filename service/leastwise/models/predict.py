@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
+from leastwise.engine.linear import LinearFits
 from leastwise.engine.metrics import has_constant
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed, quoted
@@ -82,12 +83,10 @@ def predict(
     if scores.failed:
         notes.append(failure_note(scores.failed))
         if options.unpredictable == "error":
-            if model.line is not None:
+            if isinstance(model.predictor, LinearFits):
                 raise InvalidData(f"{notes[-1].message} Its values are too large for float64.")
-            raise SingularMatrix(
-                f"{notes[-1].message} The training rows near it do not pin down a local fit. "
-                "Fit with a larger k, or send unpredictable=null."
-            )
+            remedy = model.predictor.remedy()
+            raise SingularMatrix(f"{notes[-1].message} {remedy}; or send unpredictable=null.")
     answer: dict[str, Any] = scores.columns
     if evaluate:
         if scores.residuals is None:

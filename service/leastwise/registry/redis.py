@@ -1,5 +1,6 @@
 """A store on Redis or Valkey, which any number of replicas may share."""
 
+import time
 from collections.abc import Collection
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,6 +9,7 @@ from leastwise.errors import RegistryFull, StoreUnavailable
 from leastwise.registry.store import in_use, not_found, over_cap
 
 _LARGEST_VALUE = 512 << 20
+_REST_SECONDS = 1
 _KEYS = _DOCUMENTS, _LISTINGS, _ORDER, _ALIASES, _FACTS = [
     f"leastwise:{name}" for name in ("documents", "listings", "order", "aliases", "facts")
 ]
@@ -49,6 +51,13 @@ return redis.call('HINCRBY', facts, 'revision', 1)
 """
 
 
+def _unavailable(cause: str) -> StoreUnavailable:
+    return StoreUnavailable(
+        f"The store cannot be used ({cause}). Models that are in memory still predict; "
+        "try again shortly."
+    )
+
+
 class RedisStore:
     durable = True
 
@@ -59,29 +68,35 @@ class RedisStore:
         except ImportError as error:
             message = 'A Redis store needs its extra: pip install ".[redis]" in the checkout.'
             raise StoreUnavailable(message) from error
-        parts = urlsplit(url)
+        self._max_bytes, self._errors, self._resting_until = max_bytes, redis.exceptions, 0.0
+        try:
+            parts = urlsplit(url)
+            self._client: Any = redis.Redis.from_url(
+                url,
+                protocol=2,
+                socket_connect_timeout=1,
+                socket_timeout=5,
+                retry=redis.retry.Retry(redis.backoff.NoBackoff(), 0),
+            )
+        except ValueError:
+            raise StoreUnavailable(
+                "LEASTWISE_STORE is not a URL like redis://host:6379/0."
+            ) from None
         self.description = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        self._max_bytes, self._errors = max_bytes, redis.exceptions
-        self._client: Any = redis.Redis.from_url(
-            url,
-            protocol=2,
-            socket_connect_timeout=1,
-            socket_timeout=5,
-            retry=redis.retry.Retry(redis.backoff.NoBackoff(), 0),
-        )
 
     def _send(self, *command: object) -> Any:
+        if time.monotonic() < self._resting_until:
+            raise _unavailable("TimeoutError")
         try:
             return self._client.execute_command(*command)
         except self._errors.RedisError as error:
+            if isinstance(error, self._errors.TimeoutError):  # or each caller would wait its turn
+                self._resting_until = time.monotonic() + _REST_SECONDS
             if any(sign in str(error) for sign in ("maxmemory", "No space left")):
                 raise RegistryFull(
                     "The store has no room. Delete models, or give it more."
                 ) from error
-            raise StoreUnavailable(
-                f"The store cannot be used ({type(error).__name__}). Models that are in memory "
-                "still predict; try again shortly."
-            ) from error
+            raise _unavailable(type(error).__name__) from error
 
     def _run(self, script: str, *values: object) -> Any:
         return self._send("EVAL", _NAMES + script, len(_KEYS), *_KEYS, *values)

@@ -51,7 +51,13 @@ class Registry:
             return model
         if (document := self.store.get(model_id)) is None:
             raise not_found(name)
-        model = load(document)
+        try:
+            model = load(document)
+        except ValueError:
+            raise StoreUnavailable(
+                "The stored model is damaged, or comes from a later version. Restore the store "
+                "from a backup, upgrade, or delete the model."
+            ) from None
         self._hold(model, _footprint(document))
         self._revision = None  # it may have been deleted meanwhile, so look again
         return model

@@ -4,7 +4,16 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Protocol
 
-from leastwise.errors import ModelInUse, ModelNotFound, RegistryFull, listed, quoted
+from leastwise.errors import (
+    ModelInUse,
+    ModelNotFound,
+    RegistryFull,
+    StoreUnavailable,
+    listed,
+    quoted,
+)
+
+_REDIS_SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss"}
 
 
 class Store(Protocol):
@@ -47,13 +56,19 @@ class Store(Protocol):
 
 def open_store(location: str, max_bytes: int) -> Store:
     """`location` is "memory", a Redis or Valkey URL, or the path of a SQLite file."""
-    if location.startswith(("redis://", "rediss://")):
+    scheme, is_url, rest = location.partition("://")
+    if is_url and scheme in _REDIS_SCHEMES:
         from leastwise.registry.redis import RedisStore
 
-        return RedisStore(location, max_bytes)
+        return RedisStore(f"{_REDIS_SCHEMES[scheme]}://{rest}", max_bytes)
+    if is_url:
+        raise StoreUnavailable(
+            f"LEASTWISE_STORE cannot be a {quoted(scheme)} URL. Give the path of a SQLite file, "
+            "a redis:// URL, or `memory`."
+        )
     from leastwise.registry.sqlite import SqliteStore
 
-    path = None if location == "memory" else Path(location.removeprefix("sqlite://")).expanduser()
+    path = None if location == "memory" else Path(location).expanduser()
     return SqliteStore(path, max_bytes)
 
 

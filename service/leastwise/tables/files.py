@@ -1,5 +1,6 @@
 """Telling file formats apart. Each reader is imported when first used, as polars is heavy."""
 
+import errno
 import io
 import re
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from leastwise.tables.table import Table
 
 Source = bytes | Path
 
+_FAULTS_OF_THE_FILE = (None, errno.EINVAL, errno.EACCES, errno.ENOENT)
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as .xlsx or CSV",
     rb"\x1f\x8b": "compressed with gzip. Unpack it first",
@@ -38,7 +40,7 @@ def reading(kind: str) -> Iterator[None]:
     except (LeastwiseError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in Rust is not an Exception
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, OSError) and error.errno not in _FAULTS_OF_THE_FILE:
             raise  # the machine's fault, such as a full disk
         raise InvalidData(
             f"The file could not be read as {kind}: it is cut short, damaged or of a kind that is "

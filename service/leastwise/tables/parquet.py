@@ -60,7 +60,8 @@ def read_partitions(paths: list[Path], options: ReadOptions, runner: Runner) -> 
     loaders, sizes = [], []
     for path in paths:
         checkpoint()
-        schema, size, own = _measure(path)
+        with reading(f"Parquet ({quoted(path.name)})"):
+            schema, size, own = _measure(path)
         first, footer = first or schema, footer or own
         differing = set(_outline(first)) ^ set(_outline(schema))
         if names := sorted({name for name, _ in differing}):

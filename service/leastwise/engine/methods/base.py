@@ -32,6 +32,8 @@ class Method(Options):
     # Are the values whole numbers? And does the path hold every one from 0?
     whole_numbers: ClassVar[bool] = False
     every_step: ClassVar[bool] = False
+    # Can a more flexible model than the last of the automatic grid be asked for?
+    open_ended: ClassVar[bool] = False
     # Are prediction intervals calibrated on held-out rows, and on how many at most?
     held_out_rows: ClassVar[int] = 2_000
     # Does it work from the rows themselves, rather than from their summary?

@@ -58,6 +58,8 @@ class Lasso(PenalisedMethod):
             last = min(last, depth * problem.norms.min() ** 2 / problem.summary.weight)
         elif is_wide:
             last = _saturated_at(problem, last)
+        if not is_wide:
+            last = min(last, _negligible_at(problem, self.l1_ratio))
         ends = np.clip([largest / max(self.l1_ratio, 1e-3), last], 1e-300, 1e300)
         return np.geomspace(ends[0], ends[1], 100)
 
@@ -86,6 +88,16 @@ class Lasso(PenalisedMethod):
         return 300 * (
             60 * MICROSECOND + 100.0 * rank * terms + (0.3 if rows > terms else 3) * rank**3
         )
+
+
+def _negligible_at(problem: Problem, l1_ratio: float) -> float:
+    """The λ whose pull away from least squares is well below the noise."""
+    fit, weight = least_squares(problem), problem.summary.weight
+    b = fit.coefficients
+    noise = max(np.linalg.norm(problem.y - problem.x @ b), 1e-3 * np.linalg.norm(problem.y))
+    pull = l1_ratio * np.sign(b) + (1 - l1_ratio) * b
+    moved = weight * np.linalg.norm(pull[fit.columns] @ fit.inverse)
+    return float(0.1 * noise / np.sqrt(problem.summary.count) / moved) if moved else np.inf
 
 
 def _saturated_at(problem: Problem, least: float) -> float:

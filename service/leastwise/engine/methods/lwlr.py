@@ -16,8 +16,13 @@ from leastwise.engine.methods.base import Method
 from leastwise.engine.options import Positive, Tunable
 from leastwise.engine.problem import INPUT_ROUNDING, Problem, Scale
 from leastwise.engine.rank import LeastSquares, least_squares
-from leastwise.engine.singular import constant_notes, dropped_notes
-from leastwise.errors import Note
+from leastwise.engine.singular import (
+    constant_notes,
+    dependent_terms,
+    dropped_notes,
+    require_full_rank,
+)
+from leastwise.errors import Note, listed
 from leastwise.work import MICROSECOND
 
 _AUTO_CANDIDATES = 12
@@ -39,6 +44,7 @@ class Lwlr(Method):
     larger_is_simpler = True
     held_out_rows = 1_000
     needs_rows = True
+    open_ended = True
     settled_options = ("scale",)
 
     def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
@@ -48,6 +54,8 @@ class Lwlr(Method):
         notes = constant_notes(kernels.overall.problem, whole.names)
         notes += dropped_notes(kernels.overall, whole.names)
         if self.needs_cross_validation:
+            if len(kernels.overall.columns) == kernels.overall.problem.most_rank:
+                require_full_rank(kernels.overall, whole.names, "use ridge or lasso")
             message = f"k was chosen by cross-validation, in the units of scale={method.scale}."
             notes.append(Note(code="k_tuned", message=message))
             if whole.summary.count > self.held_out_rows:
@@ -70,6 +78,13 @@ class Lwlr(Method):
     def query_operations(self, rows: int, terms: int) -> float:
         # Along one coordinate, a few nodes stand in for many queries.
         return rows * (30 + (terms + 2.0) ** 2 / 2) / (10 if terms == 1 else 1) + terms**3
+
+
+def _extent(spreads: Floats, rows: float) -> tuple[float, float]:
+    """The radius of a cloud of rows, and about the distance between neighbours in it."""
+    dimensions = np.linalg.norm(spreads / spreads.max()) ** 2
+    radius = spreads.max() * np.sqrt(dimensions)
+    return radius, radius * np.clip(0.3 * (rows / 6) ** (-1 / dimensions), 1e-3, 0.2)
 
 
 @dataclass(frozen=True)
@@ -109,17 +124,28 @@ class Kernels:
         spreads = self.metric * summary.centred_norms[:-1] / np.sqrt(summary.weight)
         if not spreads.any():
             return np.ones(1)
-        radius = spreads.max() * np.linalg.norm(spreads / spreads.max())
-        dimensions = (radius / spreads.max()) ** 2
-        narrowest = np.clip(0.3 * (summary.count / 6) ** (-1 / dimensions), 1e-3, 0.2)
-        return radius * np.append(30, np.geomspace(2, narrowest, _AUTO_CANDIDATES - 1))
+        radius, narrowest = _extent(spreads, summary.count)
+        # Flags only sort the rows into cells, within which the other terms set the distances.
+        x = self.part.rows().take(sample_positions(summary.count, _TRAINING_SAMPLE)).x
+        flags = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
+        if spreads[flags].any() and spreads[~flags].any():
+            cells = len(np.unique(x[:, flags], axis=0))
+            narrowest = min(narrowest, _extent(spreads[~flags], summary.count / cells)[1])
+        return np.append(30 * radius, np.geomspace(2 * radius, narrowest, _AUTO_CANDIDATES - 1))
 
     def predict(self, x: Floats) -> Floats:
         """To the six or so digits that scoring needs. Users' rows go to `answer`."""
         if not len(x):
             return np.zeros((0, len(self.ks)))
-        most = _AUTO_STIFF_OPERATIONS if self.method.k == "auto" and len(self.ks) > 1 else np.inf
-        return self.regression.predict_each(x, self.ks, max_stiff_operations=most)
+        is_auto, is_chosen = self.method.k == "auto", len(self.ks) == 1
+        most = _AUTO_STIFF_OPERATIONS if is_auto and not is_chosen else np.inf
+        found = self.regression.predict_each(x, self.ks, max_stiff_operations=most)
+        # A lone far row must not disqualify a tuned k in a comparison, so it gets a wider one.
+        for widening in 2.0 ** np.arange(1, 12) if is_auto and is_chosen else ():
+            if not len(far := np.flatnonzero(np.isnan(found[:, 0]))):
+                break
+            found[far] = self.regression.predict_each(x[far], widening * self.ks)
+        return found
 
     def rss(self, part: Part) -> Floats:
         sample = part.rows().take(sample_positions(part.summary.count, _TRAINING_SAMPLE))
@@ -139,6 +165,14 @@ class Kernels:
         if not self.overall.full_rank:
             found.values[self._breaks_dependencies(x)] = np.nan
         return found
+
+    def remedy(self) -> str:
+        """For a row that has no answer."""
+        advice = "The training rows near it do not pin down a local fit. Fit with a larger k"
+        if self.overall.full_rank:
+            return advice
+        names = listed([self.part.names[j] for j in dependent_terms(self.overall)])
+        return f"{advice} or, if it breaks the dependency of {names} in them, with fewer terms"
 
     def _breaks_dependencies(self, x: Floats) -> Mask:
         problem, kept = self.overall.problem, self.overall.columns

@@ -36,6 +36,10 @@ class Ols(LinearMethod):
 
     held_out_rows = 0
 
+    def problem(self, part: Part) -> Problem:
+        """With no shrinkage, even float32's rounding would be fitted as if it were data."""
+        return super().problem(part).with_float32_rounding()
+
     def grid(self, problem: Problem) -> Floats:
         return np.zeros(1)
 

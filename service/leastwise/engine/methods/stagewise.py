@@ -11,12 +11,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field
 
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.arrays import Floats, Indices, column_norms
 from leastwise.engine.dataset import Part
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.methods.base import LinearMethod
 from leastwise.engine.options import Count, Tunable
 from leastwise.engine.problem import Problem
+from leastwise.engine.spectrum import spectrum, spectrum_operations
 from leastwise.work import MICROSECOND, checkpoint
 
 _AUTO_STEPS = 5_000
@@ -27,8 +28,27 @@ _TABLED_TERMS = 128
 _TIE = 1e-13
 
 
-def _auto_steps(terms: int) -> int:
-    return min(_AUTO_STEPS, _AUTO_PATH_CELLS // max(1, terms))
+def _auto_steps(terms: int) -> tuple[int, int]:
+    """Usually, and at most. The path keeps every step."""
+    usual = min(_AUTO_STEPS, _AUTO_PATH_CELLS // max(1, terms))
+    return usual, max(usual, min(5 * _AUTO_STEPS, _AUTO_PATH_CELLS // 10 // max(1, terms)))
+
+
+def _reach(problem: Problem) -> tuple[float, float]:
+    """How far the steps may have to go in ‖b‖₁, and the length of the residuals at the end."""
+    size, count = float(np.linalg.norm(problem.y)), problem.summary.count
+    # Enough for equal, unrelated effects.
+    usual = 2.5 * np.sqrt(min(problem.most_rank, count / 8 + 1)) * size / np.median(problem.norms)
+    if 2 * problem.n_terms >= count or not len((found := spectrum(problem)).values):
+        return usual, size
+    # Ridge, tuned by generalised cross-validation (Golub, Heath and Wahba 1979), shows how far
+    # correlated effects cancel.
+    penalties = np.geomspace(found.values[0] ** 2, 1e-4 * found.values[-1] ** 2, 30)
+    paths = found.ridge(penalties)
+    lengths = column_norms(problem.y[:, None] - problem.x @ paths.T)
+    spent = (1 / (1 + penalties[:, None] / found.values**2)).sum(axis=1)
+    best = (lengths / (count - 1 - spent)).argmin()
+    return max(1.5 * np.abs(paths[best]).sum(), usual / 4), max(lengths[best], 1e-6 * size)
 
 
 class Stagewise(LinearMethod):
@@ -43,21 +63,26 @@ class Stagewise(LinearMethod):
     tunable = "iterations"
     whole_numbers = True
     every_step = True
+    open_ended = True
     settled_options = ("eps",)
 
     def settled(self, problem: Problem) -> Self:
-        """Size the step to reach 2.5 times the ‖b‖₁ of equal, unrelated effects."""
+        """Size the step to go the whole way, finely enough that its own size adds little error."""
         if self.eps is not None:
             return self
         if not (problem.most_rank and problem.y.any()):
             return self.with_options(eps=1.0)
-        reach = 2.5 * np.sqrt(min(problem.most_rank, problem.summary.count / 8 + 1))
-        unit = np.linalg.norm(problem.y) / np.median(problem.norms)
-        steps = _auto_steps(problem.n_terms) if self.asked == "auto" else np.max(self.asked)
-        return self.with_options(eps=float(np.clip(reach * unit / max(steps, 50), 1e-300, 1e150)))
+        reach, noise = _reach(problem)
+        if self.asked == "auto":
+            fine = 0.3 * noise / np.linalg.norm(problem.norms)
+            steps = np.clip(reach / fine, *_auto_steps(problem.n_terms))
+        else:
+            steps = max(np.max(self.asked), 50)
+        return self.with_options(eps=float(np.clip(reach / steps, 1e-300, 1e150)))
 
     def grid(self, problem: Problem) -> Floats:
-        return np.arange(_auto_steps(problem.n_terms) + 1.0)
+        steps = _reach(problem)[0] / (self.eps or 1) if problem.most_rank else 0
+        return np.arange(np.clip(steps, *_auto_steps(problem.n_terms)).round() + 1)
 
     def solve(self, problem: Problem, values: Floats) -> Floats:
         return self._positions(problem, self._walk([problem], int(values.max()))[0], values)
@@ -112,9 +137,12 @@ class Stagewise(LinearMethod):
         return self.eps * np.cumsum(counts, axis=0, out=counts)[where]
 
     def operations(self, rows: int, terms: int) -> float:
-        steps = _auto_steps(terms) if self.asked == "auto" else float(np.max(self.asked))
+        steps = _auto_steps(terms)[0] if self.asked == "auto" else float(np.max(self.asked))
         rank = min(rows, terms)
-        return steps * (0.6 * MICROSECOND + (400.0 + 2 * rank) * terms) + 8.0 * rank**2 * terms
+        return (
+            steps * (0.6 * MICROSECOND + (400.0 + 2 * rank) * terms)
+            + spectrum_operations(rows, terms) / 3
+        )
 
 
 def _both_ways(values: Floats) -> Floats:

@@ -36,14 +36,17 @@ function optionsIn(...selectors) {
 
 async function read(chosen) {
   if (!chosen) return;
+  const isSameFile = chosen === file;
   file = chosen;
   $("#choices").hidden = $("#columns").hidden = true;
   const url = `ui/columns?${optionsIn("#reading")}`;
   await show($("#columns"), "POST", url, { body: file, doing: "Reading the file" });
   $("#file-name").textContent = file.name;
   const numbers = all('#columns [data-kind="number"]');
+  const earlier = isSameFile && $("#target").value;
   $("#target").replaceChildren(...numbers.map(({ value }) => new Option(value, value)));
   $("#target").selectedIndex = numbers.length - 1;
+  if (numbers.some(({ value }) => value === earlier)) $("#target").value = earlier;
   $("#choices").hidden = false;
   reflectChoices();
 }
@@ -109,6 +112,7 @@ async function predict(event) {
 async function openLinkedModel() {
   const id = location.hash.slice(1);
   if (id) await showResult("GET", `ui/models/${encodeURIComponent(id)}`);
+  else result.hidden = true;
 }
 
 $("#file").onchange = handler(({ target }) => read(target.files[0]));
