@@ -39,6 +39,7 @@ def _along(axes: Axes, method: str, parameter: str, values: Floats) -> Indices:
             axes.set_xticks(values[order][:: 1 + len(values) // 7].tolist())
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 3)))
         name += ", log scale"
+    axes.update_datalim([(values.min(), 1), (values.max(), 1)], updatey=False)
     axes.xaxis.set_inverted(kind.larger_is_simpler)
     axes.margins(x=0.02)
     axes.set_xlabel(f"{name}  (simpler ← → more flexible)")
