@@ -21,17 +21,19 @@ CASES = [
     ("lasso", 100_000, 200, ["LassoCV", "cv.glmnet"], "15×"),
     ("lasso", 200, 5_000, ["cv.glmnet"], "1×"),
     ("subset", 500, 30, ["leaps"], ""),
+    ("subset of noise", 500, 30, ["leaps"], ""),
 ]
 
 
 def _own(method: str, table: Table) -> tuple[float, Any]:
+    """Like leaps, best subsets makes one search: no folds, for tuning or for intervals."""
     options = {"search": "best", "criterion": "bic"} if method == "subset" else {}
     rows, names = Rows(np.asfortranarray(table.x), table.y), [""] * table.x.shape[1]
     times = []
     for _ in range(7):
         started = time.perf_counter()
         data = Dataset(Batches.held([rows]), [len(rows)], names)
-        tuned = tune(METHODS[method].model_validate(options), data, None)
+        tuned = tune(METHODS[method].model_validate(options), data, None, intervals=not options)
         answer = tuned.path.rss[1:] if options else tuned.fit.predict(rows.x)[:200, 0]
         times.append(time.perf_counter() - started)
     return min(times), answer
@@ -42,11 +44,17 @@ def main(run: Run) -> None:
     threadpool_limits(1)  # as in the service
     run.header("Work", "Leastwise", "Peer", "Its time", "Ratio", "Goal", "Difference")
     for method, rows, width, peers, goal in CASES:
-        title = {"lasso": "tuned lasso", "subset": "best subsets"}.get(method, method)
+        title = {
+            "lasso": "tuned lasso",
+            "subset": "best subsets",
+            "subset of noise": "best subsets of noise",
+        }.get(method, method)
         if not run.wants(name := f"{title}, {rows:,} × {width:,}"):
             continue
         table = Table.linear(run.seed, rows, width)
-        seconds, answer = _own(method, table)
+        if "noise" in method:  # where bounds prune far less
+            table = Table(table.x, np.random.default_rng(run.seed).normal(size=rows))
+        seconds, answer = _own(method.split()[0], table)
         for peer in peers:
             theirs, wanted = peer_engine(peer, table)
             tolerance = TUNED * (1 + 3 * (width > rows)) if method == "lasso" else EXACT

@@ -17,6 +17,11 @@ from benchmarks.harness import Run, duration, ours, timed
 _PIECE_ROWS = 100_000
 
 
+def _rate(model: Any, seconds: float) -> str:
+    rate = model["n_rows"] / seconds
+    return f"{round(rate, -4 if rate > 1e5 else 0):,.0f}"
+
+
 def _upload(run: Run, name: str, path: Path, method: str, **settings: Any) -> Any:
     def chunks() -> Iterator[bytes]:
         with path.open("rb") as file:
@@ -29,7 +34,7 @@ def _upload(run: Run, name: str, path: Path, method: str, **settings: Any) -> An
             url, content=chunks(), headers={"Content-Type": "text/csv"}, timeout=900
         )
         seconds, model = time.perf_counter() - started, answer.raise_for_status().json()
-        rate = f"{model['n_rows'] / seconds / 1e6:.2f} M"
+        rate = _rate(model, seconds)
         run.line(name, duration(seconds), rate, f"{side.megabytes('VmHWM'):.0f}")
     return model["coefficients"]
 
@@ -77,7 +82,7 @@ def cluster(run: Run, folder: Path) -> None:
         with ours(data_root=folder, **settings) as side:
             timing = timed(partial(side.call, "/v1/models", body), side, budget=10)
         model = orjson.loads(timing.answer)
-        rate = f"{model['n_rows'] / timing.seconds / 1e6:.2f} M"
+        rate = _rate(model, timing.seconds)
         run.line(
             f"lasso, 16 Parquet files, {name}", duration(timing.seconds), rate, f"{timing.peak:.0f}"
         )

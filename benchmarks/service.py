@@ -27,7 +27,7 @@ def _requests_a_second(side: Side, path: str, body: Body) -> float:
             "wrk",
             "-t1",
             "-c16",
-            "-d5",
+            "-d3",
             "-s",
             script.name,
             f"http://127.0.0.1:{side.port}{path}",
@@ -45,7 +45,8 @@ def throughput(run: Run) -> None:
         for rows, goal in ((1, "3×"), (1_000, "6×")):
             name, body = f"Predict {rows:,} × 8, requests a second", json_body(x=table.x[:rows])
             run.check(name, *(orjson.loads(s.call(path, body))["predictions"] for s, path in paths))
-            own, peer = (_requests_a_second(s, path, body) for s, path in paths)
+            turns = [[_requests_a_second(s, path, body) for s, path in paths] for _ in range(3)]
+            own, peer = np.median(turns, axis=0)
             run.line(name, f"{own:,.0f}; plain {peer:,.0f}; {ratio(peer, own)}", goal)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, defined
+from leastwise.engine.dataset import sample_positions
 from leastwise.engine.inference import Design, Inference, infer
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.methods import Method
@@ -23,7 +24,7 @@ from leastwise.engine.rows import Rows
 from leastwise.engine.summary import Summary
 from leastwise.engine.tuning import Tuned
 from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
-from leastwise.models.model import Model, Predictor, Sample, new_id
+from leastwise.models.model import Model, Sample, new_id
 from leastwise.models.predict import LocalOutput, failure_note
 from leastwise.models.report import Report, Result
 from leastwise.models.scoring import Columns, Scores, predict_rows, score
@@ -83,7 +84,12 @@ def assemble(
         notes += [failure_note(scores.failed)] if scores.failed else []
     residuals = None if parent else scores.residuals
     sampled = training.data.like(tuned.whole.rows()) if line is None else training.data
-    sample = _sample(predictor, tuned, sampled.sample(_SAMPLE_ROWS))
+    some = sampled.sample(_SAMPLE_ROWS)
+    if per_row and parent is None and training.encoded.counts == training.encoded.sizes:
+        fitted = scores.columns["predictions"][sample_positions(summary.count, _SAMPLE_ROWS)]
+    else:
+        fitted = predict_rows(predictor, some.x)["predictions"]
+    sample = _sample(tuned, some, fitted)
     share = 1.0
     if residuals is None and line:
         residuals = Residuals.from_summary(line, summary)
@@ -170,11 +176,10 @@ def _cancellation_notes(line: LinearFits, summary: Summary) -> list[Note]:
     return [Note(code="ill_conditioned", message=message)]
 
 
-def _sample(predictor: Predictor, tuned: Tuned, rows: Rows) -> Sample:
-    fitted = predict_rows(predictor, rows.x)["predictions"]
+def _sample(tuned: Tuned, rows: Rows, fitted: Floats) -> Sample:
     known = np.flatnonzero(np.isfinite(fitted))
     if not len(known):
-        if isinstance(predictor, LinearFits):
+        if isinstance(tuned.fit, LinearFits):
             raise _overflow()
         raise SingularMatrix("No row's local fit is determined. Use a larger k, or fewer terms.")
     weights = None if rows.weights is None else rows.weights[known]
