@@ -149,6 +149,15 @@ def test_spool_files_go_away_on_success_failure_and_disconnect(serve):
     eventually(lambda: not any(server.scratch.iterdir()))
 
 
+def test_a_large_upload_arrives_whole_in_a_form_too(api):
+    file = b"a,y\n" + b"1.000000000000000,2.000000000000000\n3,5\n" * 900_000
+    for model in (
+        api.fit(file, predictions=False),
+        api.post("/v1/models?predictions=false", files={"file": file}).json(),
+    ):
+        assert (model["n_rows"], model["coefficients"]) == (1_800_000, pytest.approx([1.5]))
+
+
 def test_a_local_fit_says_when_its_rows_do_not_fit(make_api, monkeypatch):
     monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", 50_000)
     api = make_api(stream_above_bytes=10_000, work_memory_bytes=4_000_000)

@@ -34,16 +34,17 @@ ROUTERS = [
 ]
 
 
-def _own_the_threads() -> None:
+def _tune_the_process() -> None:
     """BLAS threads fight each other under load, so `work.parallel` is the only parallelism."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for scipy's copy, which is loaded on first use
     threadpool_limits(1)
+    os.environ.setdefault("POLARS_THP", "1")  # huge pages, where the kernel has them
     # A small prediction takes the GIL several times, and must not wait 5 ms for each.
     sys.setswitchinterval(0.0005)
 
 
 def create_app(settings: Settings | None = None) -> Gate:
-    _own_the_threads()
+    _tune_the_process()
     service = Service(settings or Settings())
 
     @asynccontextmanager

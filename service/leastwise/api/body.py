@@ -1,7 +1,9 @@
 """Receive a request's body within the limits, spooling a large one to disk."""
 
 import asyncio
+import ctypes
 import io
+import mmap
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -73,9 +75,20 @@ class Body:
         return content.read_bytes()
 
 
+def _buffer(size: int) -> io.BytesIO:
+    """A large one gets huge pages, as numpy's arrays do: small ones cost a sixth of a CSV fit."""
+    if size <= 2 * _UNANNOUNCED_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return io.BytesIO()
+    buffer = io.BytesIO(bytes(size))  # untouched, so it takes memory only as it is written
+    start = ctypes.addressof(ctypes.c_char.from_buffer(buffer.getbuffer()))
+    page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+    ctypes.CDLL(None).madvise(page, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+    return buffer
+
+
 class _Spool:
     def __init__(self, most_held: int) -> None:
-        self._held = io.BytesIO()  # it grows in place, and hands its bytes over without a copy
+        self._held = _buffer(most_held)  # it hands its bytes over without a copy
         self._room = most_held
         self._path: Path | None = None
 
@@ -90,13 +103,17 @@ class _Spool:
     def _flush(self) -> Path:
         self._path = self._path or scratch() / "body"
         with self._path.open("ab") as file:
-            file.write(self._held.getvalue())
+            file.write(self._written())
         self._held, self._room = io.BytesIO(), MIB
         return self._path
 
     def finish(self) -> bytes | Path:
         with self._held:
-            return self._flush() if self._path else self._held.getvalue()
+            return self._flush() if self._path else self._written()
+
+    def _written(self) -> bytes:
+        self._held.truncate()
+        return self._held.getvalue()
 
 
 async def read_body(request: Request, kind: str | None = None) -> Body:
