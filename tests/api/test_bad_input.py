@@ -139,3 +139,8 @@ def test_faulty_arrays(api, arrays, cause):
     assert (
         api.post("/v1/models", content=archive.getvalue()[:-9], headers=headers).status_code == 422
     )
+
+
+def test_an_empty_file_is_called_empty(api):
+    assert "is empty" in api.refusal("/v1/models", b"")["detail"]
+    assert "is empty" in api.post("/v1/models", files={"file": b""}).json()["detail"]

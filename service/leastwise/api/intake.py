@@ -142,9 +142,10 @@ class Intake:
         y: Any = getattr(inline, "y", None)
         forms = (x is not None) + (inline.data is not None) + (self.source is not None)
         if forms + (self.body.kind == "file") != 1:
+            cause = "The body is empty. " if self.body.kind == "none" and not forms else ""
             raise InvalidRequest(
-                "Send the rows in one form: `x` or `data` in a JSON body, or a file as the body "
-                "or the form field `file`."
+                f"{cause}Send the rows in one form: `x` or `data` in a JSON body, or a file as "
+                "the body or the form field `file`."
             )
         if x is not None:
             if y is None and isinstance(inline, Labelled):
