@@ -9,6 +9,8 @@ from leastwise.engine.metrics import Metrics
 from leastwise.errors import Note
 from leastwise.models.report import Document, Listing, Report, Result, optional
 
+NPZ_TYPE = "application/x-npz"
+
 
 class Fault(Document):
     loc: list[str | int]

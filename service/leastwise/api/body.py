@@ -20,6 +20,7 @@ from leastwise.errors import (
     UnsupportedMediaType,
     quoted,
 )
+from leastwise.schemas import NPZ_TYPE
 from leastwise.work import MIB, limits, reserve, scratch
 
 FILE_TYPES = (
@@ -35,7 +36,6 @@ FILE_TYPES = (
     "application/vnd.ms-excel",  # what Windows calls a CSV file
     "application/octet-stream",
 )
-NPZ_TYPE = "application/x-npz"
 # Of a body whose length is not announced, at most this much is held while it arrives.
 _UNANNOUNCED_BYTES = 16 * MIB
 _STALL_SECONDS = 60

@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import BaseRoute
 
-from leastwise.api.body import FILE_TYPES, NPZ_TYPE
+from leastwise.api.body import FILE_TYPES
 from leastwise.api.intake import Inline
 from leastwise.api.problems import STATUSES
-from leastwise.schemas import Problem
+from leastwise.schemas import NPZ_TYPE, Problem
 
 F = TypeVar("F", bound=Callable[..., Any])
 Models = Sequence[type[BaseModel]]

@@ -15,10 +15,11 @@ from urllib.parse import urlencode
 import numpy as np
 import orjson
 
+from leastwise.schemas import NPZ_TYPE
+
 _BINARY_FROM_CELLS = 2_000
 _CHUNK_BYTES = 1 << 20
 _LONGEST_QUERY = 6_000  # proxies refuse longer ones
-_NPZ = "application/x-npz"
 _PER_ROW = ("y", "weights", "groups", "truth")
 
 
@@ -41,7 +42,10 @@ class Payload:
                     progress(file.tell(), size)
 
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
-            if self.media_type != _NPZ and len(urlencode(self.query, doseq=True)) > _LONGEST_QUERY:
+            if (
+                self.media_type != NPZ_TYPE
+                and len(urlencode(self.query, doseq=True)) > _LONGEST_QUERY
+            ):
                 yield {"files": {"file": file}, "data": self.query}
             else:
                 headers = {"Content-Type": self.media_type, "Content-Length": str(size)}
@@ -71,7 +75,7 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     arrays = {"x": x} | _take_arrays(options, *_PER_ROW, "feature_names")
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **arrays)
-    return Payload(archive.getvalue(), _NPZ, _query(options))
+    return Payload(archive.getvalue(), NPZ_TYPE, _query(options))
 
 
 def _require_same_rows(data: Any, values: Any, name: str) -> None:

@@ -15,7 +15,7 @@ from leastwise.engine.dataset import Dataset
 from leastwise.engine.folds import Assignment, CrossValidation, assign
 from leastwise.engine.methods import Method
 from leastwise.engine.metrics import Residuals
-from leastwise.engine.problem import INPUT_ROUNDING
+from leastwise.engine.problem import rounding_rss
 from leastwise.engine.tuning import KnownFolds, Tally, Tuned, tune
 from leastwise.errors import Busy, LeastwiseError, LimitExceeded, Note, SingularMatrix
 from leastwise.work import Stopped, limits
@@ -85,7 +85,7 @@ def compare(
             standing.cv_mse, standing.cv_se = (float(errors[0]) for errors in tally.errors())
             standing.correlation = Residuals.of(held_out, y, w).metrics(centred=True).correlation
     # Rounding must not put a method ahead of an earlier one that gives the same model.
-    exact = (INPUT_ROUNDING * whole.summary.raw_norms[-1]) ** 2 / whole.summary.weight
+    exact = rounding_rss(whole.summary) / whole.summary.weight
     standings.sort(key=lambda s: np.inf if s.error else float(f"{max(s.cv_mse, exact):.9e}"))
     return standings, notes
 

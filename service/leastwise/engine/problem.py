@@ -24,6 +24,11 @@ def is_constant(summary: Summary) -> Mask:
     return summary.centred_norms <= INPUT_ROUNDING / 2 * summary.raw_norms
 
 
+def rounding_rss(summary: Summary) -> float:
+    """A fit with no more RSS than this is exact, to the rounding of the target."""
+    return float((INPUT_ROUNDING * summary.raw_norms[-1]) ** 2)
+
+
 @dataclass(frozen=True)
 class Problem:
     """‖y − x·b‖² here equals the RSS of the rows, for coefficients b of the scaled terms.

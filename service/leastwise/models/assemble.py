@@ -18,7 +18,7 @@ from leastwise.engine.methods.lwlr import Kernels
 from leastwise.engine.methods.ols import Ols
 from leastwise.engine.metrics import Residuals, has_constant
 from leastwise.engine.options import Options
-from leastwise.engine.problem import INPUT_ROUNDING, is_constant
+from leastwise.engine.problem import is_constant, rounding_rss
 from leastwise.engine.refine import refine
 from leastwise.engine.rows import Rows
 from leastwise.engine.summary import Summary
@@ -210,7 +210,7 @@ def _inference(
                 "HC3 errors are undefined: a row has leverage 1, as when it is alone in a level."
             )
             notes.append(Note(code="hc3_undefined", message=message))
-    if rss <= (INPUT_ROUNDING * design.fit.problem.summary.raw_norms[-1]) ** 2:
+    if rss <= rounding_rss(design.fit.problem.summary):
         message = "The fit is exact to rounding, so standard errors and p-values say nothing."
         notes.append(Note(code="exact_fit", message=message))
     return infer(design, line, terms, rss, robust)

@@ -1,6 +1,6 @@
 """Make, read and delete models."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -12,7 +12,7 @@ from leastwise.api.body import Body
 from leastwise.api.choice import Candidates, NamedOrAuto
 from leastwise.api.intake import Groups, Intake, Labelled, SameTarget, Source, Weights
 from leastwise.api.openapi import described
-from leastwise.api.service import service_of
+from leastwise.api.service import Service, service_of
 from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import METHODS
 from leastwise.models import document, fit, path, update
@@ -24,6 +24,12 @@ from leastwise.tables import ReadOptions, TableOptions
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
+
+
+def _keep(service: Service, model: Model, rows: dict[str, Any]) -> Response:
+    answer = created(model, rows)  # first, so that a request that fails here stores nothing
+    service.registry.add(model)
+    return answer
 
 
 @router.post("", summary="Fit a model")
@@ -50,9 +56,7 @@ async def fit_model(request: Request) -> Response:
             model, rows = fit.fit(training, method, validation if validated else None, output)
         else:
             model, rows = fit.fit_best(training, candidates, validation, output)
-        answer = created(model, rows)
-        service.registry.add(model)
-        return answer
+        return _keep(service, model, rows)
 
     return await service.process(request, job)
 
@@ -74,9 +78,7 @@ async def import_model(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        model = document.imported(body.take_bytes())
-        service.registry.add(model)
-        return created(model, {})
+        return _keep(service, document.imported(body.take_bytes()), {})
 
     return await service.process(request, job, kind="export")
 
@@ -116,9 +118,7 @@ async def update_model(request: Request, id: str) -> Response:
         )
         intake.given.finish()
         model, rows = update.update(parent, intake.table(reading), reading, roles, output)
-        answer = created(model, rows)
-        service.registry.add(model)
-        return answer
+        return _keep(service, model, rows)
 
     return await service.process(request, job)
 

@@ -160,6 +160,16 @@ class PenalisedMethod(LinearMethod):
     tunable = "lambda"
     larger_is_simpler = True
 
+    @abstractmethod
+    def shrink(self, problem: Problem, values: Floats) -> Floats:
+        """As `solve`, but the rows for λ = 0 may hold anything."""
+
+    def solve(self, problem: Problem, values: Floats) -> Floats:
+        scaled = self.shrink(problem, values)
+        if self.parameter == "lambda" and not values.all():
+            scaled[values == 0] = least_squares(problem).coefficients
+        return scaled
+
     def require_solvable(self, whole: Part, values: Floats) -> list[Note]:
         if self.parameter == "lambda" and not values.any():
             fit = least_squares(self.problem(whole))

@@ -63,22 +63,19 @@ class Lasso(PenalisedMethod):
         ends = np.clip([largest / max(self.l1_ratio, 1e-3), last], 1e-300, 1e300)
         return np.geomspace(ends[0], ends[1], 100)
 
-    def solve(self, problem: Problem, values: Floats) -> Floats:
+    def shrink(self, problem: Problem, values: Floats) -> Floats:
         if self.bound is not None:
             return _within_bounds(problem, values)
         penalties = np.minimum(values * problem.summary.weight, 1e300)
         l1, l2 = penalties * self.l1_ratio, penalties * (1 - self.l1_ratio)
         if self.l1_ratio == 1:
-            scaled = _lasso_path(problem, l1)
-        elif self.l1_ratio == 0:
-            scaled = spectrum(problem).ridge(l2)
-        else:
-            scaled, start = np.zeros((len(values), problem.n_terms)), np.zeros(problem.n_terms)
-            for index in np.argsort(-values)[: np.count_nonzero(values)]:
-                scaled[index] = minimise(problem, start, l1[index], l2[index])
-                start = np.nan_to_num(scaled[index])
-        if not values.all():
-            scaled[values == 0] = least_squares(problem).coefficients
+            return _lasso_path(problem, l1)
+        if self.l1_ratio == 0:
+            return spectrum(problem).ridge(l2)
+        scaled, start = np.zeros((len(values), problem.n_terms)), np.zeros(problem.n_terms)
+        for index in np.argsort(-values)[: np.count_nonzero(values)]:
+            scaled[index] = minimise(problem, start, l1[index], l2[index])
+            start = np.nan_to_num(scaled[index])
         return scaled
 
     def operations(self, rows: int, terms: int) -> float:

@@ -11,7 +11,6 @@ from leastwise.engine.inference import without_each_row
 from leastwise.engine.methods.base import PenalisedMethod
 from leastwise.engine.options import Penalty, Tunable
 from leastwise.engine.problem import Problem
-from leastwise.engine.rank import least_squares
 from leastwise.engine.spectrum import spectrum, spectrum_operations
 from leastwise.work import MICROSECOND, reserve
 
@@ -30,11 +29,8 @@ class Ridge(PenalisedMethod):
         ends = np.clip([1e3 * values[0] ** 2, 1e-6 * values[-1] ** 2], 1e-300, 1e300)
         return np.geomspace(ends[0], ends[1], 60)
 
-    def solve(self, problem: Problem, values: Floats) -> Floats:
-        scaled = spectrum(problem).ridge(values)
-        if not values.all():
-            scaled[values == 0] = least_squares(problem).coefficients
-        return scaled
+    def shrink(self, problem: Problem, values: Floats) -> Floats:
+        return spectrum(problem).ridge(values)
 
     def leave_one_out(self, whole: Part, values: Floats) -> Floats | None:
         if self.scale != "none" or not values.all():  # a row would leak through the scaling

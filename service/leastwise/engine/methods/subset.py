@@ -11,7 +11,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.dataset import Part
 from leastwise.engine.methods.base import LinearMethod, capped, require_at_most_terms, rows_at
 from leastwise.engine.options import Count, Tunable
-from leastwise.engine.problem import INPUT_ROUNDING, Problem
+from leastwise.engine.problem import Problem, rounding_rss
 from leastwise.engine.rank import least_squares
 from leastwise.errors import InvalidRequest, LimitExceeded, Note
 from leastwise.work import MICROSECOND
@@ -82,7 +82,7 @@ class Subset(LinearMethod):
     def scores(self, whole: Part, values: Floats, rss: Floats) -> Floats:
         """Akaike's (1974) or Schwarz's (1978) criterion, up to a constant."""
         count = whole.summary.count
-        exact = max((INPUT_ROUNDING * whole.summary.raw_norms[-1]) ** 2, 1e-300)
+        exact = max(rounding_rss(whole.summary), 1e-300)
         price = 2 if self.criterion == "aic" else np.log(count)
         scores: Floats = count * np.log(np.maximum(rss, exact)) + price * values
         return scores
