@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import Table
 from benchmarks.harness import EXACT, TUNED, Run, duration, peer_engine, ratio
 from leastwise.batches import Batches
-from leastwise.engine.dataset import Dataset
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
 from leastwise.engine.methods import METHODS
-from leastwise.engine.rows import Rows
-from leastwise.engine.tuning import tune
+from leastwise.engine.validation.tuning import tune
 
 CASES = [
     ("ols", 1_000_000, 20, ["polars-ols"], "2×"),

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leastwise.api.jsonbody import parse_object
+from leastwise.api.request.jsonbody import parse_object
 from leastwise.errors import InvalidRequest
 
 JSON = {"Content-Type": "application/json"}

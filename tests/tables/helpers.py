@@ -10,18 +10,13 @@ import pyarrow.feather
 import pyarrow.parquet
 import xlsxwriter
 
-from leastwise.tables import (
-    Encoded,
-    Encoding,
-    ReadOptions,
-    Roles,
-    TableOptions,
-    from_columns,
-    from_matrix,
-    from_records,
-    learn,
-    read_file,
-)
+from leastwise.features.encoded import Encoded
+from leastwise.features.encoding import Encoding
+from leastwise.features.learning import learn
+from leastwise.tables.detect import read_file
+from leastwise.tables.formats.records import from_columns, from_records
+from leastwise.tables.options import ReadOptions, Roles, TableOptions
+from leastwise.tables.table import from_matrix
 
 
 def table_of(data, options):

@@ -6,7 +6,9 @@ import pytest
 from pydantic import ValidationError
 
 from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
-from leastwise.tables import Encoding, Feature, Roles, TableOptions
+from leastwise.features.encoding import Encoding
+from leastwise.features.terms import Feature
+from leastwise.tables.options import Roles, TableOptions
 from leastwise.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import fit
 

@@ -6,7 +6,9 @@ import polars as pl
 import pytest
 
 from leastwise.errors import InvalidData
-from leastwise.tables import Roles, TableOptions, learn, read_file, read_parquet_files
+from leastwise.features.learning import learn
+from leastwise.tables.detect import read_file, read_parquet_files
+from leastwise.tables.options import Roles, TableOptions
 from leastwise.work import Budget, Limits, Work
 from tests.tables.helpers import WRITERS, Result, fit
 

@@ -15,12 +15,13 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 from threadpoolctl import threadpool_limits
 
-from leastwise.api.gate import Gate
+from leastwise.api.middleware.envelope import Gate
 from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
-from leastwise.api.routes import aliases, inference_protocol, models, predictions, probes, studies
+from leastwise.api.routes import aliases, models, predictions, probes, studies
 from leastwise.api.service import Service
+from leastwise.api.v2 import routes as inference_protocol
 from leastwise.settings import Settings
 
 ROUTERS = [

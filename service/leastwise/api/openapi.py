@@ -13,9 +13,9 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import BaseRoute
 
-from leastwise.api.body import FILE_TYPES
-from leastwise.api.intake import Inline
 from leastwise.api.problems import STATUSES
+from leastwise.api.request.body import FILE_TYPES
+from leastwise.api.request.rows import Inline
 from leastwise.schemas import NPZ_TYPE, Problem
 
 F = TypeVar("F", bound=Callable[..., Any])

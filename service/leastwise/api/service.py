@@ -6,8 +6,8 @@ from typing import TypeVar
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from leastwise.api.body import Body, read_body
 from leastwise.api.pool import Pool
+from leastwise.api.request.body import Body, read_body
 from leastwise.api.telemetry import Telemetry
 from leastwise.cluster import Cluster
 from leastwise.models.model import Model

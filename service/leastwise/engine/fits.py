@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.dataset import Part
-from leastwise.engine.rows import Rows
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.data.rows import Rows
 
 
 def scaled_residuals(rows: Rows, predictions: Floats) -> Floats:

@@ -9,12 +9,12 @@ import scipy
 from pydantic import BaseModel, ConfigDict, Field
 
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, defined, spans
-from leastwise.engine.dataset import Dataset
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.linalg.problem import is_constant
+from leastwise.engine.linalg.rank import LeastSquares
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.metrics import has_constant
-from leastwise.engine.problem import is_constant
-from leastwise.engine.rank import LeastSquares
-from leastwise.engine.rows import Rows
 from leastwise.work import parallel
 
 Numbers = list[float | None]

@@ -15,9 +15,9 @@ from leastwise.engine.arrays import (
     column_norms,
     spans,
 )
-from leastwise.engine.dataset import Part
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.data.summary import Summary
 from leastwise.engine.fits import Trial, scaled_residuals
-from leastwise.engine.summary import Summary
 from leastwise.work import parallel
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from leastwise.engine.arrays import EPSILON, Floats, defined
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.engine.linalg.problem import is_constant
 from leastwise.engine.linear import LinearFits
-from leastwise.engine.problem import is_constant
-from leastwise.engine.rows import Rows
-from leastwise.engine.summary import Summary, merge, summarise
 
 
 class Metrics(BaseModel):

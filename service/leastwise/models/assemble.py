@@ -10,26 +10,26 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, defined
-from leastwise.engine.dataset import sample_positions
+from leastwise.engine.data.dataset import sample_positions
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.summary import Summary
 from leastwise.engine.inference import Design, Inference, infer
+from leastwise.engine.linalg.problem import is_constant, rounding_rss
+from leastwise.engine.linalg.refine import refine
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.methods import Method
 from leastwise.engine.methods.lwlr import Kernels
 from leastwise.engine.methods.ols import Ols
 from leastwise.engine.metrics import Residuals, has_constant
 from leastwise.engine.options import Options
-from leastwise.engine.problem import is_constant, rounding_rss
-from leastwise.engine.refine import refine
-from leastwise.engine.rows import Rows
-from leastwise.engine.summary import Summary
-from leastwise.engine.tuning import Tuned
+from leastwise.engine.validation.tuning import Tuned
 from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
+from leastwise.features.encoded import Batch
 from leastwise.models.model import Model, Sample, new_id
 from leastwise.models.predict import LocalOutput, failure_note
 from leastwise.models.report import Report, Result
 from leastwise.models.scoring import Columns, Scores, predict_rows, score
 from leastwise.models.study import Training
-from leastwise.tables import Batch
 
 _SAMPLE_ROWS = 1_000
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from leastwise.engine.dataset import check_magnitudes
+from leastwise.engine.data.dataset import check_magnitudes
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.methods.ols import Ols
 from leastwise.errors import InvalidData, LimitExceeded

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.engine.compare import compare
-from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import Method
 from leastwise.engine.methods.lwlr import Lwlr
-from leastwise.engine.tuning import Tuned, tune
+from leastwise.engine.validation.compare import compare
+from leastwise.engine.validation.folds import CrossValidation
+from leastwise.engine.validation.tuning import Tuned, tune
 from leastwise.errors import InvalidData, Note, listed
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.model import Model

@@ -8,17 +8,17 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from leastwise.engine.arrays import Vector
-from leastwise.engine.dataset import Part
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.summary import Summary
 from leastwise.engine.inference import Design
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.methods import AnyMethod
 from leastwise.engine.methods.lwlr import Kernels
 from leastwise.engine.methods.ols import Ols
-from leastwise.engine.rows import Rows
-from leastwise.engine.summary import Summary
-from leastwise.engine.tuning import Path, refit
+from leastwise.engine.validation.tuning import Path, refit
+from leastwise.features.encoding import Encoding
 from leastwise.models.report import Document, Report
-from leastwise.tables import Encoding
 
 ID_PATTERN = "[0-9a-f]{24}"
 

@@ -12,10 +12,12 @@ from leastwise.engine.linear import LinearFits
 from leastwise.engine.metrics import has_constant
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed, quoted
+from leastwise.features.encoded import Batch
 from leastwise.models import intervals
 from leastwise.models.model import Model
 from leastwise.models.scoring import Columns, score
-from leastwise.tables import Batch, ReadOptions, Roles, Table
+from leastwise.tables.options import ReadOptions, Roles
+from leastwise.tables.table import Table
 
 
 class LocalOutput(Options):

@@ -9,12 +9,13 @@ import numpy as np
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats, Indices
-from leastwise.engine.dataset import Dataset
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.metrics import Residuals
-from leastwise.engine.rows import Rows
+from leastwise.features.encoded import Batch, Encoded
+from leastwise.features.encoding import Encoding
 from leastwise.models.model import Predictor
-from leastwise.tables import Batch, Encoded, Encoding
 from leastwise.work import afford, reserve
 
 Columns = dict[str, Floats]

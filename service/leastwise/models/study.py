@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 
 from leastwise.engine.arrays import defined
-from leastwise.engine.biasvariance import Resampling, decompose
-from leastwise.engine.compare import Standing, compare
-from leastwise.engine.dataset import Dataset
-from leastwise.engine.folds import CrossValidation
+from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.methods import Method
+from leastwise.engine.validation.biasvariance import Resampling, decompose
+from leastwise.engine.validation.compare import Standing, compare
+from leastwise.engine.validation.folds import CrossValidation
+from leastwise.features.encoded import Encoded
+from leastwise.features.encoding import Encoding
+from leastwise.features.learning import learn
 from leastwise.models.report import Failure, Result
 from leastwise.models.scoring import dataset
-from leastwise.tables import Encoded, Encoding, Roles, Table, TableOptions, learn
+from leastwise.tables.options import Roles, TableOptions
+from leastwise.tables.table import Table
 
 
 @dataclass(frozen=True)

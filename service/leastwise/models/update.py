@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.engine.dataset import check_magnitudes
+from leastwise.engine.data.dataset import check_magnitudes
+from leastwise.engine.data.rows import concatenate
+from leastwise.engine.data.summary import merge
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linalg.rank import least_squares
+from leastwise.engine.linalg.refine import error_bound
 from leastwise.engine.linear import LinearFits
-from leastwise.engine.problem import Problem
-from leastwise.engine.rank import least_squares
-from leastwise.engine.refine import error_bound
-from leastwise.engine.rows import concatenate
-from leastwise.engine.summary import merge
-from leastwise.engine.tuning import Tuned, refit, tune
+from leastwise.engine.validation.tuning import Tuned, refit, tune
 from leastwise.errors import Note, counted
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.predict import training_weights
 from leastwise.models.scoring import dataset
 from leastwise.models.study import Training
-from leastwise.tables import ReadOptions, Roles, Table
+from leastwise.tables.options import ReadOptions, Roles
+from leastwise.tables.table import Table
 from leastwise.work import reserve
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.tables.spelling import (
+from leastwise.tables.cells.spelling import (
     Mark,
     fold,
     missing_spellings,

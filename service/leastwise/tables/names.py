@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded, listed, quoted
-from leastwise.tables.spelling import fold, tidy
+from leastwise.tables.cells.spelling import fold, tidy
 from leastwise.work import limits
 
 

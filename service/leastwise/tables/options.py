@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from leastwise.tables.dates import check_format
+from leastwise.tables.cells.dates import check_format
 
 MAX_DEGREE = 20
 

@@ -13,9 +13,9 @@ from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
 from leastwise.errors import InvalidData, LimitExceeded, Note, counted
 from leastwise.tables.block import Block
+from leastwise.tables.cells.spelling import Mark, decimal_mark
 from leastwise.tables.names import column_names, positional
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.spelling import Mark, decimal_mark
 from leastwise.work import MIB, checkpoint, limits, scratch
 
 R = TypeVar("R")

@@ -12,22 +12,22 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
 from leastwise import display, plots
-from leastwise.api.body import Body
-from leastwise.api.choice import Named
-from leastwise.api.intake import Intake
 from leastwise.api.page.forms import controls
+from leastwise.api.request.body import Body
+from leastwise.api.request.methods import Named
+from leastwise.api.request.rows import Intake
 from leastwise.api.routes.models import Cursor
 from leastwise.api.routes.studies import comparison, decomposition
 from leastwise.api.service import service_of
-from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import METHODS
 from leastwise.engine.methods.lwlr import Lwlr
+from leastwise.engine.validation.folds import CrossValidation
 from leastwise.errors import InvalidRequest
+from leastwise.features.preview import preview
 from leastwise.models import intervals
 from leastwise.models.fit import local_fits
 from leastwise.models.report import Listing, Report
-from leastwise.tables import ReadOptions, TableOptions
-from leastwise.tables.preview import preview
+from leastwise.tables.options import ReadOptions, TableOptions
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -5,9 +5,9 @@ from pydantic import Field
 
 from leastwise import schemas
 from leastwise.api.answers import json_answer
-from leastwise.api.body import Body
-from leastwise.api.given import Given
 from leastwise.api.openapi import described
+from leastwise.api.request.body import Body
+from leastwise.api.request.options import Given
 from leastwise.api.service import service_of
 from leastwise.engine.options import Options
 

@@ -8,18 +8,18 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from leastwise import plots, schemas
 from leastwise.api import examples
 from leastwise.api.answers import created, json_answer
-from leastwise.api.body import Body
-from leastwise.api.choice import Candidates, NamedOrAuto
-from leastwise.api.intake import Groups, Intake, Labelled, SameTarget, Source, Weights
 from leastwise.api.openapi import described
+from leastwise.api.request.body import Body
+from leastwise.api.request.methods import Candidates, NamedOrAuto
+from leastwise.api.request.rows import Groups, Intake, Labelled, SameTarget, Source, Weights
 from leastwise.api.service import Service, service_of
-from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import METHODS
+from leastwise.engine.validation.folds import CrossValidation
 from leastwise.models import document, fit, path, update
 from leastwise.models.assemble import FitOutput, RowOutput
 from leastwise.models.model import Model
 from leastwise.models.report import Report
-from leastwise.tables import ReadOptions, TableOptions
+from leastwise.tables.options import ReadOptions, TableOptions
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 

@@ -5,15 +5,15 @@ from fastapi import APIRouter, Request, Response
 from leastwise import schemas
 from leastwise.api import examples
 from leastwise.api.answers import csv_answer, json_answer, wants_csv
-from leastwise.api.body import Body
-from leastwise.api.intake import Inline, Intake, Labelled, SameTarget, Source, Weights
 from leastwise.api.openapi import described
+from leastwise.api.request.body import Body
+from leastwise.api.request.rows import Inline, Intake, Labelled, SameTarget, Source, Weights
 from leastwise.api.service import service_of
 from leastwise.models import predict
 from leastwise.models.assemble import Listed
 from leastwise.models.model import Model
 from leastwise.models.predict import PredictOptions
-from leastwise.tables import ReadOptions
+from leastwise.tables.options import ReadOptions
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 

@@ -7,16 +7,16 @@ from fastapi import APIRouter, Request, Response
 from leastwise import schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
-from leastwise.api.body import Body
-from leastwise.api.choice import Candidates, Named
-from leastwise.api.intake import Groups, Intake, Labelled, Source, Truth, Weights
 from leastwise.api.openapi import described
+from leastwise.api.request.body import Body
+from leastwise.api.request.methods import Candidates, Named
+from leastwise.api.request.rows import Groups, Intake, Labelled, Source, Truth, Weights
 from leastwise.api.service import Service, service_of
-from leastwise.engine.biasvariance import Resampling
-from leastwise.engine.folds import CrossValidation
 from leastwise.engine.methods import METHODS
+from leastwise.engine.validation.biasvariance import Resampling
+from leastwise.engine.validation.folds import CrossValidation
 from leastwise.models import study
-from leastwise.tables import TableOptions
+from leastwise.tables.options import TableOptions
 
 router = APIRouter(prefix="/v1", tags=["choosing a method"])
 

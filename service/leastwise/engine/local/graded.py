@@ -7,8 +7,8 @@ scaled, C is a unit trapezoid with no entry above 1, so its normal equations are
 
 import numpy as np
 
-from leastwise.engine import doubledouble as dd
 from leastwise.engine.arrays import EPSILON, Floats, Indices
+from leastwise.engine.linalg import doubledouble as dd
 from leastwise.engine.local.elimination import Factors
 from leastwise.engine.local.inverses import inverses
 from leastwise.engine.local.rows import Queries

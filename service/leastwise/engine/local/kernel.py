@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from leastwise.engine import doubledouble as dd
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
+from leastwise.engine.linalg import doubledouble as dd
 from leastwise.engine.local.rows import Rows
 
 LIGHTEST = 2 * float(np.log(5e-324))  # the least log-weight whose square root float64 holds

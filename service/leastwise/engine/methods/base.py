@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.engine.dataset import Part
+from leastwise.engine.data.dataset import Part
 from leastwise.engine.fits import Fits
+from leastwise.engine.linalg.problem import Problem, Scale
+from leastwise.engine.linalg.rank import least_squares
+from leastwise.engine.linalg.singular import constant_notes, require_full_rank
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.options import Options
-from leastwise.engine.problem import Problem, Scale
-from leastwise.engine.rank import least_squares
-from leastwise.engine.singular import constant_notes, require_full_rank
 from leastwise.errors import InvalidRequest, Note
 from leastwise.work import MICROSECOND, parallel
 

@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.homotopy import Knot, homotopy_operations, interpolate, knots
+from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.methods.base import LinearMethod, capped
 from leastwise.engine.options import Count, Tunable
-from leastwise.engine.problem import Problem
+from leastwise.engine.solvers.homotopy import Knot, homotopy_operations, interpolate, knots
 from leastwise.errors import Note
 
 

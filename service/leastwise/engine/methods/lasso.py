@@ -8,14 +8,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from leastwise.engine.activeset import is_optimal, minimise
 from leastwise.engine.arrays import Floats
-from leastwise.engine.homotopy import homotopy_operations, interpolate, knots
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linalg.rank import least_squares
+from leastwise.engine.linalg.spectrum import spectrum
 from leastwise.engine.methods.base import PenalisedMethod
 from leastwise.engine.options import Penalty, Tunable
-from leastwise.engine.problem import Problem
-from leastwise.engine.rank import least_squares
-from leastwise.engine.spectrum import spectrum
+from leastwise.engine.solvers.activeset import is_optimal, minimise
+from leastwise.engine.solvers.homotopy import homotopy_operations, interpolate, knots
 from leastwise.work import MICROSECOND
 
 _SATURATED = 0.8

@@ -9,19 +9,19 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.engine.dataset import Part, sample_positions
+from leastwise.engine.data.dataset import Part, sample_positions
 from leastwise.engine.fits import Trial
-from leastwise.engine.local import LocalFits, LocalRegression
-from leastwise.engine.methods.base import Method
-from leastwise.engine.options import Positive, Tunable
-from leastwise.engine.problem import INPUT_ROUNDING, Problem, Scale
-from leastwise.engine.rank import LeastSquares, least_squares
-from leastwise.engine.singular import (
+from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, Scale
+from leastwise.engine.linalg.rank import LeastSquares, least_squares
+from leastwise.engine.linalg.singular import (
     constant_notes,
     dependent_terms,
     dropped_notes,
     require_full_rank,
 )
+from leastwise.engine.local import LocalFits, LocalRegression
+from leastwise.engine.methods.base import Method
+from leastwise.engine.options import Positive, Tunable
 from leastwise.errors import Note, listed
 from leastwise.work import MICROSECOND
 

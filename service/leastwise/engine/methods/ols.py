@@ -6,17 +6,17 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.dataset import Part
+from leastwise.engine.data.dataset import Part
 from leastwise.engine.inference import Design, without_each_row
-from leastwise.engine.methods.base import LinearMethod
-from leastwise.engine.problem import Problem
-from leastwise.engine.rank import least_squares
-from leastwise.engine.singular import (
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linalg.rank import least_squares
+from leastwise.engine.linalg.singular import (
     dropped_notes,
     idle_products,
     require_bias_column_at_most,
     require_full_rank,
 )
+from leastwise.engine.methods.base import LinearMethod
 from leastwise.errors import Note
 from leastwise.work import MICROSECOND
 

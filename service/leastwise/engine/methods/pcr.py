@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linalg.spectrum import spectrum, spectrum_operations
 from leastwise.engine.methods.base import LinearMethod, capped, require_at_most_terms
 from leastwise.engine.options import Count, Tunable
-from leastwise.engine.problem import Problem
-from leastwise.engine.spectrum import spectrum, spectrum_operations
 from leastwise.errors import Note
 from leastwise.work import MICROSECOND
 

@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.dataset import Part
+from leastwise.engine.data.dataset import Part
 from leastwise.engine.inference import without_each_row
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linalg.spectrum import spectrum, spectrum_operations
 from leastwise.engine.methods.base import PenalisedMethod
 from leastwise.engine.options import Penalty, Tunable
-from leastwise.engine.problem import Problem
-from leastwise.engine.spectrum import spectrum, spectrum_operations
 from leastwise.work import MICROSECOND, reserve
 
 

@@ -12,12 +12,12 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, Indices, column_norms
-from leastwise.engine.dataset import Part
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linalg.spectrum import spectrum, spectrum_operations
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.methods.base import LinearMethod
 from leastwise.engine.options import Count, Tunable
-from leastwise.engine.problem import Problem
-from leastwise.engine.spectrum import spectrum, spectrum_operations
 from leastwise.work import MICROSECOND, checkpoint
 
 _AUTO_STEPS = 5_000

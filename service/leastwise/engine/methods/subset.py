@@ -6,13 +6,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field
 
-from leastwise.engine import selection
 from leastwise.engine.arrays import Floats
-from leastwise.engine.dataset import Part
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.linalg.problem import Problem, rounding_rss
+from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.methods.base import LinearMethod, capped, require_at_most_terms, rows_at
 from leastwise.engine.options import Count, Tunable
-from leastwise.engine.problem import Problem, rounding_rss
-from leastwise.engine.rank import least_squares
+from leastwise.engine.solvers import subsets
 from leastwise.errors import InvalidRequest, LimitExceeded, Note
 from leastwise.work import MICROSECOND
 
@@ -70,11 +70,11 @@ class Subset(LinearMethod):
 
     def solve(self, problem: Problem, values: Floats) -> Floats:
         if self.search == "forward":
-            return rows_at(selection.forward(problem, int(values.max())), values)
+            return rows_at(subsets.forward(problem, int(values.max())), values)
         if self.search == "backward":
-            return rows_at(selection.backward(problem), values)
-        subsets = selection.best(problem, np.minimum(values, problem.most_rank).astype(np.intp))
-        return np.array([least_squares(problem, columns).coefficients for columns in subsets])
+            return rows_at(subsets.backward(problem), values)
+        winners = subsets.best(problem, np.minimum(values, problem.most_rank).astype(np.intp))
+        return np.array([least_squares(problem, columns).coefficients for columns in winners])
 
     def gains_from_threads(self, part: Part) -> bool:
         return (self.search == "best" and len(part.names) > 24) or super().gains_from_threads(part)

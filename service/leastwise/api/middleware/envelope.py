@@ -1,0 +1,72 @@
+"""What every request passes: its id, access, the error mapping, and the record of its outcome."""
+
+import random
+import re
+import time
+from collections.abc import Sequence
+
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect, Request
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from leastwise.api.middleware.access import Access
+from leastwise.api.problems import explain, problem
+from leastwise.api.service import Service
+
+_REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
+_CLIENT_LEFT = 499
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
+        self._app, self.service, self._access = app, service, Access(service.settings)
+        # Routing and dependency injection cost more than a small prediction, so these skip them.
+        self._direct = [
+            r for r in routes if isinstance(r, APIRoute) and r.name in ("predict", "infer")
+        ]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = time.perf_counter(), 0
+        path, headers = scope["path"], dict(scope["headers"])
+        request_id = headers.get(b"x-request-id")
+        if request_id is None or not _REQUEST_ID.fullmatch(request_id):
+            request_id = b"%016x" % random.getrandbits(64)
+        scope["service"], scope["header_values"] = self.service, headers
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    (b"x-request-id", request_id),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            await send(message)
+
+        try:
+            self._access.check(path, headers)
+            for route in self._direct if scope["method"] == "POST" else ():
+                if match := route.path_regex.match(path):
+                    scope["route"] = route
+                    answer = await route.endpoint(Request(scope, receive), **match.groupdict())
+                    await answer(scope, receive, send_marked)
+                    break
+            else:
+                await self._app(scope, receive, send_marked)
+        except ClientDisconnect:
+            status = _CLIENT_LEFT
+        except Exception as error:
+            if (answer := explain(path, error)) is None:
+                self.service.telemetry.crashed(request_id.decode(), error)
+                detail = f"The service failed. Its log has more under {request_id.decode()}."
+                answer = problem(path, 500, "internal_error", detail)
+            if not status:
+                await answer(scope, receive, send_marked)
+        finally:
+            template = getattr(scope.get("route"), "path", "other")
+            seconds = time.perf_counter() - started
+            self.service.telemetry.answered(request_id, scope["method"], template, status, seconds)

@@ -1,0 +1,188 @@
+"""Receive a request's body within the limits, spooling a large one to disk."""
+
+import asyncio
+import ctypes
+import io
+import mmap
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+
+from leastwise.api.request.form import Form
+from leastwise.api.request.jsonbody import parse_object
+from leastwise.api.request.npzbody import parse_arrays
+from leastwise.errors import (
+    BodyTooLarge,
+    InvalidRequest,
+    UnsupportedMediaType,
+    quoted,
+)
+from leastwise.schemas import NPZ_TYPE
+from leastwise.work import MIB, limits, reserve, scratch
+
+FILE_TYPES = (
+    "text/csv",
+    "text/tab-separated-values",
+    "text/plain",
+    "application/csv",
+    "application/vnd.apache.parquet",
+    "application/x-parquet",
+    "application/vnd.apache.arrow.file",
+    "application/vnd.apache.arrow.stream",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.ms-excel",  # what Windows calls a CSV file
+    "application/octet-stream",
+)
+# Of a body whose length is not announced, at most this much is held while it arrives.
+_UNANNOUNCED_BYTES = 16 * MIB
+_STALL_SECONDS = 60
+_PARSERS = {"json": parse_object, "npz": parse_arrays}
+
+
+@dataclass(slots=True)
+class Body:
+    kind: str  # "json", "npz", "file", "export" or "none"
+    content: bytes | Path = b""
+    # Options that came as text: the query string's, and a form's other fields.
+    fields: list[tuple[str, str]] = field(default_factory=list)
+
+    _values: dict[str, Any] | None = None
+
+    def values(self) -> dict[str, Any]:
+        """The options and arrays in a JSON or npz body."""
+        if self._values is None:
+            parse = _PARSERS.get(self.kind)
+            self._values = parse(self.take_bytes()) if parse else {}
+        return self._values
+
+    def take(self) -> bytes | Path:
+        """Hand the content over, so that it is freed as soon as it has been read."""
+        content, self.content = self.content, b""
+        small = isinstance(content, Path) and content.stat().st_size <= limits().stream_above_bytes
+        return self._load(content) if small else content
+
+    def take_bytes(self) -> bytes:
+        return self._load(self.take())
+
+    @staticmethod
+    def _load(content: bytes | Path) -> bytes:
+        if isinstance(content, bytes):
+            return content
+        reserve(content.stat().st_size, "The body")
+        return content.read_bytes()
+
+
+def _buffer(size: int) -> io.BytesIO:
+    """A large one gets huge pages, as numpy's arrays do: small ones cost a sixth of a CSV fit."""
+    if size <= 2 * _UNANNOUNCED_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return io.BytesIO()
+    buffer = io.BytesIO(bytes(size))  # untouched, so it takes memory only as it is written
+    start = ctypes.addressof(ctypes.c_char.from_buffer(buffer.getbuffer()))
+    page = ctypes.c_void_p(start - start % mmap.PAGESIZE)
+    ctypes.CDLL(None).madvise(page, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+    return buffer
+
+
+class _Spool:
+    def __init__(self, most_held: int) -> None:
+        self._held = _buffer(most_held)  # it hands its bytes over without a copy
+        self._room = most_held
+        self._path: Path | None = None
+
+    def write(self, chunk: bytes) -> None:
+        self._room -= len(chunk)
+        if self._room >= 0 and self._path is None:
+            reserve(len(chunk), "The body")
+        self._held.write(chunk)
+        if self._room < 0:
+            self._flush()
+
+    def _flush(self) -> Path:
+        self._path = self._path or scratch() / "body"
+        with self._path.open("ab") as file:
+            file.write(self._written())
+        self._held, self._room = io.BytesIO(), MIB
+        return self._path
+
+    def finish(self) -> bytes | Path:
+        with self._held:
+            return self._flush() if self._path else self._written()
+
+    def _written(self) -> bytes:
+        self._held.truncate()
+        return self._held.getvalue()
+
+
+async def read_body(request: Request, kind: str | None = None) -> Body:
+    """Without `kind`, the Content-Type says whether the body is JSON, a file or a form."""
+    headers = request.scope["header_values"]
+    content_type = headers.get(b"content-type", b"")
+    announced = int(headers.get(b"content-length", 0))
+    if headers.get(b"content-encoding", b"identity") != b"identity":
+        raise UnsupportedMediaType("Send the body uncompressed, or as Parquet.")
+    if kind is None:
+        has_body = announced or b"transfer-encoding" in headers
+        kind = _kind(content_type) if has_body else "none"
+    allowed = limits()
+    most = allowed.max_json_bytes if kind == "json" else allowed.max_file_bytes
+    if announced > most:
+        raise _too_large(kind, most)
+
+    body = Body("file" if kind == "form" else kind)
+    if request.scope["query_string"]:
+        body.fields = request.query_params.multi_items()
+    message, size = await request.receive(), 0
+    if kind != "form" and 0 < len(content := message.get("body", b"")) == announced < MIB // 8:
+        body.content = content  # it came whole, as a small one does
+        return body
+    held = allowed.stream_above_bytes
+    spool = _Spool(announced if 0 < announced <= held else min(held, _UNANNOUNCED_BYTES))
+    form = Form(content_type, spool.write, body.fields) if kind == "form" else None
+    while True:
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk = message.get("body", b"")
+        if (size := size + len(chunk)) > most:
+            raise _too_large(kind, most)
+        (form or spool).write(chunk)
+        if not message.get("more_body"):
+            break
+        try:
+            async with asyncio.timeout(_STALL_SECONDS):
+                message = await request.receive()
+        except TimeoutError:
+            raise InvalidRequest(f"The upload stalled for {_STALL_SECONDS} s.") from None
+    if form:
+        form.require_whole()
+    body.content = spool.finish()
+    return body
+
+
+@lru_cache(maxsize=16)
+def _kind(content_type: bytes) -> str:
+    media_type = content_type.decode("latin-1").partition(";")[0].strip().lower()
+    if media_type == "application/json" or media_type.endswith("+json"):
+        return "json"
+    if media_type == "multipart/form-data":
+        return "form"
+    if media_type == NPZ_TYPE:
+        return "npz"
+    if media_type in FILE_TYPES:
+        return "file"
+    raise UnsupportedMediaType(
+        f"A body of type {quoted(media_type)} cannot be read. Send the header `Content-Type: "
+        "application/json` with JSON, `Content-Type: text/csv` with delimited text, or "
+        "`Content-Type: application/octet-stream` with Parquet, Arrow or xlsx."
+    )
+
+
+def _too_large(kind: str, most: int) -> BodyTooLarge:
+    if kind == "json":
+        return BodyTooLarge(
+            f"A JSON body may have at most {most:,} bytes (LEASTWISE_MAX_JSON_BYTES). "
+            "Send the rows as CSV or Parquet, which may be much larger."
+        )
+    return BodyTooLarge(f"A file may have at most {most:,} bytes (LEASTWISE_MAX_FILE_BYTES).")

@@ -1,0 +1,71 @@
+"""Which method, or which candidates, a request asks for."""
+
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import BeforeValidator, Field
+
+from leastwise.api.request.options import Given, fields_of
+from leastwise.engine.methods import METHODS, Method
+from leastwise.engine.options import Options
+from leastwise.errors import InvalidRequest, Location
+
+MethodName = Literal[*METHODS]  # type: ignore[valid-type]
+_MOST_CANDIDATES = 100
+
+
+class Named(Options):
+    method: MethodName = Field("ols", description="How to fit.")
+
+
+class NamedOrAuto(Options):
+    method: Literal[MethodName, "auto"] = Field(
+        "ols", description="How to fit. `auto` compares the methods and fits the winner."
+    )
+
+
+def _from_json_text(value: Any) -> Any:
+    """In a query string, candidates are one JSON list, or a name or a JSON object each."""
+
+    def parsed(item: Any) -> Any:
+        return (
+            orjson.loads(item)
+            if isinstance(item, str) and item.lstrip()[:1] in tuple('[{"')
+            else item
+        )
+
+    value = parsed(value)
+    return [parsed(item) for item in value] if isinstance(value, list) else [value]
+
+
+class Candidates(Options):
+    candidates: Annotated[
+        list[str | dict[str, Any]],
+        Field(min_length=1, max_length=_MOST_CANDIDATES),
+        BeforeValidator(_from_json_text),
+    ] = Field(list(METHODS), description="Method names, or objects of a method's options.")
+    intercept: bool = Field(True, description=fields_of(Method)["intercept"].description)
+
+    def methods(self) -> list[Method]:
+        return [self._method(item, ["candidates", i]) for i, item in enumerate(self.candidates)]
+
+    def _method(self, item: str | dict[str, Any], where: Location) -> Method:
+        options = {"method": item} if isinstance(item, str) else item
+        given = Given({"intercept": self.intercept} | options, where=where)
+        method = given.take(METHODS[given.take(Named).method])
+        finish(given, method)
+        return method
+
+
+def finish(given: Given, method: Method | None) -> None:
+    """Refuse what is left, saying which methods would have taken it."""
+    try:
+        given.finish()
+    except InvalidRequest as error:
+        name = error.errors[0][0][-1]
+        owners = [key for key, kind in METHODS.items() if name in fields_of(kind)]
+        if not owners or name == "method":
+            raise
+        fix = f"the method is {method.method}" if method else "goes inside an item of `candidates`"
+        detail = f"`{name}` is an option of {', '.join(owners)}, and {fix}."
+        raise InvalidRequest(detail, errors=error.errors) from None

@@ -1,0 +1,162 @@
+"""The rows of a request, in whichever form they came."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import Discriminator, Field, SkipValidation, Tag
+
+from leastwise.api.request.body import Body
+from leastwise.api.request.jsonbody import NumberList, NumberRows
+from leastwise.api.request.methods import finish
+from leastwise.api.request.options import Given
+from leastwise.api.request.sources import files_under
+from leastwise.api.service import Service
+from leastwise.batches import run_here
+from leastwise.engine.methods import Method
+from leastwise.engine.options import Options
+from leastwise.errors import InvalidData, InvalidRequest, quoted
+from leastwise.models.model import Model
+from leastwise.models.study import Training
+from leastwise.tables.detect import read_file, read_parquet_files
+from leastwise.tables.formats.records import from_columns, from_records
+from leastwise.tables.options import ReadOptions, Roles, TableOptions
+from leastwise.tables.table import Table, from_matrix
+
+M = TypeVar("M", bound=Options)
+
+Cell = float | str | bool | None
+
+
+def _form(value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return "labels"
+    return "name" if isinstance(value, str) else "list"
+
+
+_Name = Annotated[str, Tag("name")]
+_Numbers = Annotated[NumberList, Tag("list")]
+_Labels = Annotated[list[str], Field(min_length=1, fail_fast=True), Tag("labels")]
+PerRow = Annotated[
+    _Name | _Numbers, Discriminator(lambda v: "name" if isinstance(v, str) else "list")
+]
+
+
+class Inline(Options):
+    """Rows inside a JSON body: a matrix, or a table."""
+
+    x: NumberRows | None = Field(
+        None, description="Rows of numbers, or a flat list for one feature."
+    )
+    feature_names: Annotated[list[str], Field(fail_fast=True)] | None = Field(
+        None, description="One for each column of `x`."
+    )
+    data: SkipValidation[list[dict[str, Cell]] | dict[str, list[Cell]] | None] = Field(
+        None, description="A list of records, or an object of columns."
+    )
+
+
+class Labelled(Inline):
+    y: NumberList | None = Field(None, description="The target of each row of `x`.")
+
+
+class Source(Options):
+    source: str | None = Field(
+        None,
+        max_length=1_000,
+        description="In place of rows: a glob of Parquet files under LEASTWISE_DATA_ROOT.",
+    )
+
+
+class Weights(Options):
+    weights: PerRow | None = Field(None, description="Each row's precision: a column, or a list.")
+
+
+class Groups(Options):
+    groups: Annotated[_Name | _Numbers | _Labels, Discriminator(_form)] | None = Field(
+        None, description="Rows of one group stay in one fold: a column, or a list."
+    )
+
+
+class Truth(Options):
+    truth: PerRow | None = Field(None, description="The noise-free targets: a column, or a list.")
+
+
+class SameTarget(Options):
+    target: str | None = Field(None, description="If given, it must be the model's own target.")
+
+    def require(self, model: Model) -> None:
+        if self.target is not None and self.target.casefold() != model.report.target.casefold():
+            raise InvalidRequest(
+                f"The model's target is {quoted(model.report.target)}. Give the column that name."
+            )
+
+
+_NO_ROLES = Roles()
+
+
+@dataclass(slots=True)
+class Intake:
+    """Take the options from `given`, finish it, and only then read the table."""
+
+    service: Service
+    body: Body
+    given: Given
+    inline: Inline
+    source: str | None
+
+    @classmethod
+    def of(cls, service: Service, body: Body, *, targets: bool) -> "Intake":
+        given = Given(body.values(), body.fields)
+        inline = given.take(Labelled if targets else Inline)
+        return cls(service, body, given, inline, given.take(Source).source if targets else None)
+
+    def roles(self, *kinds: type[Options]) -> Roles:
+        if not any(map(self.given.mentions, kinds)):
+            return _NO_ROLES
+        return Roles(**{name: value for kind in kinds for name, value in self.given.take(kind)})
+
+    def output(self, kind: type[M]) -> M:
+        """Files on the server are named so that no rows travel, predictions included."""
+        output = self.given.take(kind)
+        if self.source is None or "predictions" in output.model_fields_set:
+            return output
+        return output.model_copy(update={"predictions": False})
+
+    def training(self, method: Method | None, *roles: type[Options]) -> Training:
+        """Take the last options, those of the table, and read the rows to fit `method` on."""
+        options, named = self.given.take(TableOptions), self.roles(Weights, *roles)
+        finish(self.given, method)
+        return Training.of(self.table(options), options, named)
+
+    def table(self, options: ReadOptions) -> Table:
+        inline = self.inline
+        x: Any = inline.x
+        y: Any = getattr(inline, "y", None)
+        forms = (x is not None) + (inline.data is not None) + (self.source is not None)
+        if forms + (self.body.kind == "file") != 1:
+            cause = "The body is empty. " if self.body.kind == "none" and not forms else ""
+            raise InvalidRequest(
+                f"{cause}Send the rows in one form: `x` or `data` in a JSON body, or a file as "
+                "the body or the form field `file`."
+            )
+        if x is not None:
+            if y is None and isinstance(inline, Labelled):
+                raise InvalidData(
+                    "`y` is missing. Send one target for each row of `x`.",
+                    errors=[(["y"], "missing")],
+                )
+            return from_matrix(x[:, None] if x.ndim == 1 else x, y, inline.feature_names)
+        if y is not None or inline.feature_names is not None:
+            raise InvalidRequest("`y` and `feature_names` go with `x`. A table names its `target`.")
+        if self.source is not None:
+            paths = files_under(self.service.settings.data_root, self.source)
+            return read_parquet_files(paths, options, self.service.cluster or run_here)
+        if self.body.kind == "file":
+            return read_file(self.body.take(), options)
+        if isinstance(inline.data, dict):
+            return from_columns(inline.data, options)
+        if isinstance(inline.data, list):
+            return from_records(inline.data, options)
+        hint = " Rows of bare numbers go in `x`." if isinstance(inline.data, np.ndarray) else ""
+        raise InvalidData(f"`data` must be a list of records or an object of columns.{hint}")

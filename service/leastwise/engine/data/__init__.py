@@ -1,0 +1,1 @@
+"""Training data: rows of terms, their batches, and their mergeable summary."""

@@ -1,0 +1,143 @@
+"""Training data as the engine sees it, whether it is in memory, on disk or on a cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import numpy as np
+
+from leastwise.batches import Batches
+from leastwise.engine.arrays import Indices
+from leastwise.engine.data.rows import Rows, concatenate
+from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.errors import InvalidData, Note, listed
+from leastwise.work import afford, reserve
+
+R = TypeVar("R")
+
+# Squares of values, and sums of them, must neither overflow nor underflow.
+_MAGNITUDES = (1e-140, 1e140)
+_MOST_RESAMPLED_CELLS = 5_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the data. Only methods that cannot work from the summary ask for the rows."""
+
+    summary: Summary
+    rows: Callable[[], Rows]
+    names: Sequence[str]
+    products: Sequence[tuple[int, int, int]] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    batches: Batches[Rows]
+    counts: Sequence[int]
+    names: Sequence[str]
+    # (term, left, right) for each term that is the product of two others.
+    products: Sequence[tuple[int, int, int]] = ()
+    grouped: bool = False
+    # One of many short-lived subsets of other data, whose memory that data has claimed.
+    is_fold: bool = False
+
+    @property
+    def count(self) -> int:
+        return sum(self.counts)
+
+    @property
+    def starts(self) -> list[int]:
+        return [0, *accumulate(self.counts)][:-1]
+
+    def like(self, rows: Rows, *, is_fold: bool = False) -> "Dataset":
+        """Other rows of the same terms."""
+        return Dataset(
+            Batches.held([rows]), [len(rows)], self.names, self.products, self.grouped, is_fold
+        )
+
+    def in_memory(self) -> "Dataset":
+        return self if len(self.batches) == 1 else self.like(self.rows)
+
+    def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Iterator[R]:
+        """`function` of each batch that has rows."""
+        used = [i for i, count in enumerate(self.counts) if count]
+        batches = Batches([self.batches.loaders[i] for i in used], self.batches.runner)
+        return batches.map(function, *([extra[i] for i in used] for extra in extras))
+
+    def admit(self, segments: int) -> None:
+        """Claim what summarising the rows in this many segments will take."""
+        width = len(self.names) + 2
+        height = min(self.count, width)
+        what = f"Fitting {self.count:,} rows of {len(self.names):,} terms"
+        afford(2.0 * self.count * width * height, what, "Use fewer terms.")
+        if not self.is_fold:
+            reserve(8.0 * width * (2 * min(self.count, segments * width) + 10 * height), what)
+
+    @cached_property
+    def summary(self) -> Summary:
+        self.admit(1)
+        summaries = self.map(summarise)
+        total = next(summaries)
+        for summary in summaries:
+            total = merge([total, summary])
+        return total
+
+    @cached_property
+    def rows(self) -> Rows:
+        if len(self.batches) > 1:
+            what = f"Holding all {self.count:,} rows, as local regression must,"
+            reserve(16.0 * self.count * (len(self.names) + 2), what)
+        return concatenate(self.batches)
+
+    def part(self, summary: Summary) -> Part:
+        """All the rows, given their summary."""
+        check_magnitudes(summary, self.names)
+        return Part(summary, lambda: self.rows, self.names, self.products)
+
+    def sample(self, limit: int, seed: int = 0) -> Rows:
+        """A seeded sample of the rows, in their order."""
+        positions = split_positions(sample_positions(self.count, limit, seed), self.counts)
+        return concatenate(self.map(Rows.take, positions))
+
+    def bounded(self, most_rows: int, seed: int) -> tuple["Dataset", list[Note]]:
+        """The rows in memory, or a sample of them where there are too many to refit often."""
+        terms = len(self.names)
+        most = max(min(most_rows, _MOST_RESAMPLED_CELLS // terms), min(4 * terms, 5_000))
+        reserve(24.0 * min(most, self.count) * (terms + 2), "Resampling the rows")
+        if self.count <= most:
+            return self.in_memory(), []
+        message = f"Errors were measured on a seeded sample of {most:,} of the {self.count:,} rows."
+        return self.like(self.sample(most, seed)), [Note(code="sampled", message=message)]
+
+
+def sample_positions(count: int, limit: int, seed: int = 0) -> Indices:
+    if count <= limit:
+        return np.arange(count)
+    return np.sort(np.random.default_rng([seed, 1]).choice(count, limit, replace=False))
+
+
+def split_positions(positions: Indices, counts: Sequence[int]) -> list[Indices]:
+    """Sorted positions in the whole, as positions in each batch."""
+    ends = np.cumsum(counts)
+    pieces = np.split(positions, np.searchsorted(positions, ends[:-1]))
+    return [piece - start for piece, start in zip(pieces, ends - counts, strict=True)]
+
+
+def check_magnitudes(summary: Summary, names: Sequence[str]) -> None:
+    least, most = _MAGNITUDES
+    if not least < summary.weight < most:
+        raise InvalidData("The weights are too large or too small to work with. Rescale them.")
+    weighted = np.abs(summary.about(0.0)[:, 1:]).max(axis=0)
+    sizes = np.array([weighted, weighted / np.sqrt(summary.weight)])
+    bad = ~((weighted == 0) | ((least < sizes) & (sizes < most)).all(axis=0))
+    if bad.any():
+        # An overflow spreads through the factor, but only to later columns.
+        first = np.flatnonzero(bad)[: None if np.isfinite(weighted).all() else 1]
+        columns = [names[j] for j in first if j < len(names)]
+        raise InvalidData(
+            f"The values of {listed(columns) or 'the target'} are too large or too small to "
+            f"square in float64. Rescale them to between {least:g} and {most:g}.",
+            columns=columns,
+        )

@@ -1,0 +1,145 @@
+"""The mergeable summary of rows: all that a linear method needs to know of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.engine.arrays import (
+    BLOCK_CELLS,
+    Floats,
+    Indices,
+    Matrix,
+    Vector,
+    column_norms,
+    spans,
+)
+from leastwise.engine.data.factor import reduce_rows
+from leastwise.engine.data.rows import Rows
+from leastwise.work import parallel
+
+# Rows are cut into spans by their size alone, so that results do not depend on the cores.
+_MOST_SPANS = 8
+_LEAST_SPAN_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`factor` has the cross-products of √w·[1, x − origin, y − origin].
+
+    Its first column is zero below the top, so its first row holds the means and the rest is a
+    factor of the centred cross-products. Working from an origin inside the data keeps the digits
+    of columns that are far from zero, such as timestamps.
+    """
+
+    count: int
+    weight: float
+    log_weight: float  # Σ log w, for the likelihood
+    origin: Vector
+    factor: Matrix
+    bits: Vector  # the longest significand seen among each column's fractions
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.origin) - 1
+
+    @property
+    def centred(self) -> Floats:
+        return self.factor[1:, 1:]
+
+    @cached_property
+    def offset(self) -> Floats:
+        """The means less the origin."""
+        offset: Floats = self.factor[0, 1:] / self.factor[0, 0]
+        return offset
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    @cached_property
+    def centred_norms(self) -> Floats:
+        return column_norms(self.centred)
+
+    @cached_property
+    def raw_norms(self) -> Floats:
+        return np.hypot(self.centred_norms, self.mean * np.sqrt(self.weight))
+
+    def about(self, origin: Floats | float) -> Floats:
+        """The factor as it would be from another origin."""
+        factor = self.factor.copy()
+        factor[0, 1:] += factor[0, 0] * (self.origin - origin)
+        return factor
+
+
+def merge(parts: Sequence[Summary]) -> Summary:
+    if len(parts) == 1:
+        return parts[0]
+    origin = max(parts, key=lambda part: part.weight).origin
+    stacked = np.concatenate([part.about(origin) for part in parts])
+    return Summary(
+        sum(part.count for part in parts),
+        sum(part.weight for part in parts),
+        sum(part.log_weight for part in parts),
+        origin,
+        reduce_rows(lambda: [stacked], *stacked.shape),
+        np.maximum.reduce([part.bits for part in parts]),
+    )
+
+
+def summarise(rows: Rows, index: Indices | None = None) -> Summary:
+    """The summary of `rows`, or of those at `index`, which are never copied whole."""
+    count, width = len(rows if index is None else index), rows.x.shape[1] + 2
+    size = max(-(-count // _MOST_SPANS), _LEAST_SPAN_CELLS // width, 16 * width)
+    pieces = [
+        (rows.take(s), None) if index is None else (rows, index[s]) for s in spans(count, size)
+    ]
+    return merge(parallel(lambda piece: _summarise_span(*piece), pieces))
+
+
+def _summarise_span(rows: Rows, index: Indices | None) -> Summary:
+    count, width = len(rows if index is None else index), rows.x.shape[1] + 2
+    weights = rows.weights if index is None or rows.weights is None else rows.weights[index]
+    size = min(count, max(BLOCK_CELLS // width, 4 * width))
+
+    def take(span: slice) -> Rows:
+        return rows.take(span if index is None else index[span])
+
+    some = take(slice(0, count, 1 + count // 9))
+    origin = _typical_values(some)
+    if weights is not None and weights.max() > 100 * weights.min():
+        heaviest = int(weights.argmax())
+        origin = _typical_values(take(slice(heaviest, heaviest + 1)))
+
+    def blocks() -> Iterator[Floats]:
+        by_column = some.x.strides[0] < some.x.strides[1] or width < 12
+        buffer = np.empty((size, width), order="F" if by_column else "C")
+        buffer[:, 0] = 1
+        for span in spans(count, size):
+            piece = take(span)
+            block = buffer[: len(piece)]
+            np.subtract(piece.x, origin[:-1], out=block[:, 1:-1])
+            np.subtract(piece.y, origin[-1], out=block[:, -1])
+            if piece.weights is not None:
+                block[:, 0] = np.sqrt(piece.weights)
+                block[:, 1:] *= block[:, :1]
+            yield block
+
+    factor, bits = reduce_rows(blocks, count, width), _bits(some)
+    if weights is None:
+        return Summary(count, float(count), 0.0, origin, factor, bits)
+    return Summary(count, float(weights.sum()), float(np.log(weights).sum()), origin, factor, bits)
+
+
+def _bits(rows: Rows) -> Floats:
+    values = np.column_stack([rows.x, rows.y])
+    significands = np.ldexp(np.frexp(values)[0], 53).astype(np.int64)
+    lengths = 54.0 - np.frexp(significands & -significands)[1]
+    return np.where(values == np.rint(values), 0, lengths).max(axis=0)
+
+
+def _typical_values(rows: Rows) -> Floats:
+    """Medians that occur in the data, so that a constant column shifts to exactly zero."""
+    middle: Floats = np.sort(np.column_stack([rows.x, rows.y]), axis=0)[len(rows) // 2].copy()
+    return middle

@@ -1,0 +1,1 @@
+"""Least-squares problems: their rank, spectrum and refinement."""

@@ -1,0 +1,111 @@
+"""A summary as the small, centred and scaled least-squares problem that methods solve."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
+from leastwise.engine.data.summary import Summary
+from leastwise.engine.linear import LinearFits
+
+Scale = Literal["std", "variance", "none"]
+
+# The relative error of a value as it reaches us. Spreadsheets save 15 digits.
+INPUT_ROUNDING = 32 * EPSILON
+_FLOAT32_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+# A column is far from zero when its mean is this many spreads away.
+_FAR = 16
+
+
+def is_constant(summary: Summary) -> Mask:
+    """Which terms, and last the target, vary by no more than their rounding."""
+    return summary.centred_norms <= INPUT_ROUNDING / 2 * summary.raw_norms
+
+
+def rounding_rss(summary: Summary) -> float:
+    """A fit with no more RSS than this is exact, to the rounding of the target."""
+    return float((INPUT_ROUNDING * summary.raw_norms[-1]) ** 2)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """‖y − x·b‖² here equals the RSS of the rows, for coefficients b of the scaled terms.
+
+    `x` holds the columns `terms` of the summary: those that carry any information.
+    """
+
+    summary: Summary
+    intercept: bool
+    terms: Indices
+    scales: Floats
+    x: Floats
+    y: Floats
+    norms: Floats
+    rounding: Floats | float = INPUT_ROUNDING  # of each column's raw values
+
+    @classmethod
+    def of(cls, summary: Summary, *, intercept: bool, scale: Scale = "std") -> "Problem":
+        factor = summary.centred if intercept else summary.about(0.0)[:, 1:]
+        norms = summary.centred_norms if intercept else summary.raw_norms
+        informative = ~is_constant(summary) if intercept else norms > 0
+        terms = np.flatnonzero(informative[:-1])
+        power = {"none": 0, "std": 1, "variance": 2}[scale]
+        scales = (norms[terms] / np.sqrt(summary.weight)) ** power
+        x = (factor[:, :-1] if len(terms) == summary.n_terms else factor[:, terms]) / scales
+        y = factor[:, -1] * informative[-1]
+        return cls(summary, intercept, terms, scales, x, y, norms[terms] / scales)
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.terms)
+
+    @property
+    def most_rank(self) -> int:
+        return min(*self.x.shape, self.summary.count - self.intercept)
+
+    @cached_property
+    def noise(self) -> Floats:
+        """How far each column of `x` may be from its true value: the input's rounding and ours."""
+        ours = EPSILON * np.sqrt(self.summary.count) * self.norms
+        noise: Floats = self.rounding / 2 * self.summary.raw_norms[self.terms] / self.scales + ours
+        return noise
+
+    def with_float32_rounding(self) -> "Problem":
+        """Columns whose fractions all stop at float32's 24 bits were rounded to them."""
+        bits = self.summary.bits[self.terms]
+        single = (bits >= 20) & (bits <= 24)
+        return replace(self, rounding=np.where(single, _FLOAT32_ROUNDING, INPUT_ROUNDING))
+
+    @cached_property
+    def gram(self) -> Floats:
+        """Not for wide problems, where it is far larger than `x`."""
+        return self.x.T @ self.x
+
+    def centre(self, x: Floats, columns: Indices) -> Floats:
+        """The problem's `columns` of raw rows, centred and scaled as in the fit."""
+        terms = self.terms[columns]
+        picked = x[:, terms]
+        if self.intercept:
+            picked -= self.summary.origin[terms]
+            picked -= self.summary.offset[terms]
+        picked /= self.scales[columns]
+        return picked
+
+    def fits(self, scaled: Floats) -> LinearFits:
+        """Models in the data's units, from one row of scaled coefficients each."""
+        used = np.flatnonzero(scaled.any(axis=0))
+        terms, scales, summary = self.terms[used], self.scales[used], self.summary
+        coefficients = np.ascontiguousarray(scaled[:, used] / scales + 0.0)  # no negative zeros
+        origin, levels = np.zeros(len(terms)), np.zeros(len(scaled))
+        if self.intercept:
+            spreads = summary.centred_norms[terms] / np.sqrt(summary.weight)
+            origin = np.where(
+                np.abs(summary.mean[terms]) > _FAR * spreads, summary.origin[terms], 0
+            )
+            to_mean = summary.origin[terms] - origin + summary.offset[terms]
+            levels = summary.mean[-1] - coefficients @ to_mean
+        return LinearFits(
+            terms, scales, origin, coefficients, levels, levels - coefficients @ origin
+        )

@@ -1,0 +1,124 @@
+"""Iterative refinement of least squares, to all the digits that the input holds.
+
+Each step computes residuals and xᵀr in double-double, and corrects the coefficients through the
+triangular factor (corrected semi-normal equations: Björck 1996, section 2.9.3).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from leastwise.engine.arrays import EPSILON, Floats, Indices, spans
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.linalg import doubledouble as dd
+from leastwise.engine.linalg.rank import LeastSquares
+from leastwise.engine.linear import LinearFits
+from leastwise.work import parallel
+
+# Data of up to this many cells is always refined; larger data when its error bound asks.
+_SMALL_CELLS = 50_000
+_LARGEST_ERROR = 1e-10
+_MOST_STEPS = 8
+
+
+def error_bound(fit: LeastSquares) -> float:
+    """Roughly, the relative error of unrefined coefficients (Higham 2002, theorem 20.1)."""
+    problem = fit.problem
+    norms = problem.norms[fit.columns]
+    explained = np.linalg.norm(fit.rotated_y)
+    if not explained:
+        return 0.0
+    amplification = np.linalg.norm(fit.inverse * norms[:, None], axis=1).max()
+    residual = np.linalg.norm(problem.y - problem.x @ fit.coefficients)
+    size = np.linalg.norm(fit.coefficients * problem.norms)
+    return float(EPSILON * amplification * (1 + amplification * residual / size))
+
+
+def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFits, float | None]:
+    """A better `line` and its RSS; or the same and None, where that is not worth a pass."""
+    problem, summary = fit.problem, fit.problem.summary
+    small = data.count * len(data.names) <= _SMALL_CELLS
+    if not (len(fit.columns) and problem.y.any() and (small or error_bound(fit) > _LARGEST_ERROR)):
+        return line, None
+    terms, scales = problem.terms[fit.columns], problem.scales[fit.columns]
+    norms = problem.norms[fit.columns] * scales
+    # The model is b[0] + (x − origin)·b[1:].
+    origin, offset = (
+        values[terms] * problem.intercept for values in (summary.origin, summary.offset)
+    )
+    slopes = fit.coefficients[fit.columns] / scales
+    level = (summary.mean[-1] - slopes @ offset) * problem.intercept
+    b = np.append(level, slopes), np.zeros(len(terms) + 1)
+    enough = (1e-3 * EPSILON if small else EPSILON) / max(error_bound(fit), EPSILON)
+
+    for _ in range(_MOST_STEPS):
+        measure = partial(_moments, terms=terms, products=data.products, origin=origin, b=b)
+        moments = reduce(dd.add, data.map(measure))
+        total, gradient, rss = (tuple(m[s] for m in moments) for s in (0, slice(1, -1), -1))
+        centred = dd.add(
+            (gradient[0], gradient[1]), dd.multiply((-offset, 0.0), (total[0], total[1]))
+        )
+        rotated = fit.solve(centred[0] / scales, transposed=True)
+        change = fit.solve(rotated) / scales
+        shift = total[0] / summary.weight * problem.intercept
+        b = dd.add(b, (np.append(shift - change @ offset, change), 0.0))
+        # Each step shrinks the error by about the error bound, so what is left is below rounding.
+        if np.linalg.norm(change * norms) <= enough * np.linalg.norm(b[0][1:] * norms):
+            break
+
+    def value_at(point: Floats) -> Floats:
+        shifted = dd.two_sum(np.append(1.0, point), np.append(0.0, -origin))
+        return np.array([dd.total(dd.multiply(shifted, b), axis=0)[0]])
+
+    far = np.zeros(summary.n_terms)
+    far[line.terms] = line.origin
+    refined = replace(
+        line,
+        terms=terms,
+        scales=scales,
+        origin=far[terms],
+        coefficients=b[0][None, 1:].copy(),
+        levels=value_at(far[terms]),
+        intercepts=value_at(np.zeros(len(terms))),
+    )
+    return refined, max(0.0, float(rss[0] - rotated @ rotated - shift * total[0]))
+
+
+def exact_terms(x: Floats, products: Sequence[tuple[int, int, int]]) -> dd.Pair:
+    """Terms × rows, with powers and interactions free of their rounding."""
+    high, low = np.array(x.T, order="C"), np.zeros(x.shape[::-1])
+    for term, left, right in products:
+        high[term], low[term] = dd.multiply((high[left], low[left]), (high[right], low[right]))
+    return high, low
+
+
+def _moments(
+    rows: Rows,
+    *,
+    terms: Indices,
+    products: Sequence[tuple[int, int, int]],
+    origin: Floats,
+    b: dd.Pair,
+) -> dd.Pair:
+    """Σw·r, then Σw·r·(x − origin) for each term, then Σw·r²."""
+
+    def of_block(span: slice) -> dd.Pair:
+        block = rows.take(span)
+        high, low = exact_terms(block.x, products)
+        shifted, error = dd.two_sum(high[terms], -origin[:, None])
+        design = (
+            np.vstack([np.ones(len(block)), shifted]),
+            np.vstack([0 * block.y, error + low[terms]]),
+        )
+        fitted = dd.total(dd.multiply(design, (b[0][:, None], b[1][:, None])), axis=0)
+        residuals = dd.add((block.y, 0.0), dd.negate(fitted))
+        weighted = (
+            residuals if block.weights is None else dd.multiply(residuals, (block.weights, 0.0))
+        )
+        beside = np.vstack([design[0], residuals[0]]), np.vstack([design[1], residuals[1]])
+        return dd.total(dd.multiply(beside, weighted), axis=1)
+
+    return reduce(dd.add, parallel(of_block, spans(len(rows), 16_000 // rows.x.shape[1])))

@@ -1,0 +1,1 @@
+"""The searches behind the lasso, LAR and subset selection."""

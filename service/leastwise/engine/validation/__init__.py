@@ -1,0 +1,1 @@
+"""Judging fits on held-out rows: folds, tuning, comparison, bias and variance."""

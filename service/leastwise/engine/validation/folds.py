@@ -1,0 +1,178 @@
+"""Cut the rows into folds, and summarise each fold in one pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.data.dataset import Dataset, Part, sample_positions, split_positions
+from leastwise.engine.data.rows import Rows, concatenate
+from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.engine.options import Options, Seed
+from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
+from leastwise.work import parallel
+
+MOST_FOLDS = 10_000
+# Random folds repeat with this (prime) period, so a batch finds its own without seeing the rest.
+_PERIOD = 65_521
+
+
+class CrossValidation(Options):
+    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | Literal["loo"] = Field(
+        10, description='How many folds (fewer when the rows are), or "loo" to leave one out.'
+    )
+    seed: Seed = 0
+    split: Literal["random", "time"] = Field(
+        "random", description="`time` trains each fold only on the rows before it."
+    )
+    rule: Literal["min", "1se"] = Field(
+        "min", description="`1se` takes the simplest model within a standard error of the best."
+    )
+
+    def leaves_one_row_out(self, data: Dataset) -> bool:
+        in_memory = len(data.batches) == 1 and data.count > 2
+        return self.folds == "loo" and self.split == "random" and in_memory and not data.grouped
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Which segment each row is in. Fold i tests segment i; any further segment only trains."""
+
+    folds: int
+    pattern: Indices | None = None  # segments, by position or by group
+    groups: Floats | None = None
+    ends: Indices | None = None  # where each stretch of time ends
+
+    def segments(self, rows: Rows, start: int) -> Indices:
+        if self.pattern is None:
+            assert self.ends is not None
+            stretch = np.searchsorted(self.ends, np.arange(start, start + len(rows)), side="right")
+            return (stretch - 1) % (self.folds + 1)
+        if self.groups is None or rows.groups is None:
+            return np.resize(np.roll(self.pattern, -start), len(rows))
+        return self.pattern[np.searchsorted(self.groups, rows.groups)]
+
+    def training_rows(self, rows: Rows, segments: Indices, fold: int) -> Rows:
+        if self.ends is not None:
+            return rows.take(slice(self.ends[fold]))
+        return rows.take(np.flatnonzero(segments != fold))
+
+
+def _distinct_groups(rows: Rows) -> Floats | None:
+    return None if rows.groups is None else np.unique(rows.groups)
+
+
+def assign(data: Dataset, options: CrossValidation) -> Assignment:
+    groups = None
+    if data.grouped:
+        groups = np.unique(np.concatenate([g for g in data.map(_distinct_groups) if g is not None]))
+    units = data.count if groups is None else len(groups)
+    if units < 2:
+        what = "rows" if groups is None else "groups"
+        raise InvalidData(f"Cross-validation needs at least 2 {what}. Send more, or fix the value.")
+    most = units - (options.split == "time")
+    folds = most if options.folds == "loo" else min(options.folds, most)
+    if folds > MOST_FOLDS:
+        raise LimitExceeded(
+            f"Leaving one out would take {folds:,} fits, and the limit is {MOST_FOLDS:,}. "
+            "Use folds=10."
+        )
+    if options.split == "time":
+        if groups is not None:
+            raise InvalidRequest("split=time follows the order of the rows, so it takes no groups.")
+        return Assignment(folds, ends=units - units // (folds + 1) * np.arange(folds, 0, -1))
+    period = min(units, _PERIOD) if groups is None else units
+    return Assignment(
+        folds, np.random.default_rng(options.seed).permutation(period) % folds, groups
+    )
+
+
+class Folds:
+    """The folds' summaries, and a seeded sample of about `sample` held-out rows.
+
+    With `sample_only`, just enough folds are tested to fill the sample.
+    """
+
+    def __init__(
+        self, data: Dataset, options: CrossValidation, sample: int, *, sample_only: bool = False
+    ) -> None:
+        self.data, self.assignment = data, assign(data, options)
+        self.count = tested = self.assignment.folds
+        if sample_only:
+            tested = min(tested, -(-sample * tested // data.count))
+        self.tested = tested
+        data.admit(tested + 1)
+        positions = sample_positions(data.count, sample * self.count // tested, options.seed)
+        found = data.map(
+            partial(_summarise_segments, self.assignment, tested),
+            data.starts,
+            split_positions(positions, data.counts),
+        )
+        self.summaries: dict[int, Summary] = {}
+        samples, segments = [], []
+        for summaries, rows, sampled_segments in found:
+            for segment, summary in summaries.items():
+                earlier = self.summaries.get(segment)
+                self.summaries[segment] = merge([earlier, summary]) if earlier else summary
+            samples.append(rows)
+            segments.append(sampled_segments)
+        self._sample, self._sample_segments = concatenate(samples), np.concatenate(segments)
+        self.whole = data.part(merge(list(self.summaries.values())))
+
+    @cached_property
+    def segments(self) -> Indices:
+        return self.assignment.segments(self.data.rows, 0)
+
+    def training_rows(self, fold: int) -> Rows:
+        return self.assignment.training_rows(self.data.rows, self.segments, fold)
+
+    def __iter__(self) -> Iterator[tuple[Part, Part]]:
+        """Each fold's training and test parts. A test part's rows are its share of the sample."""
+        tests = [self.summaries[fold] for fold in range(self.tested)]
+        rest = [self.summaries[self.tested]] if self.tested in self.summaries else []
+        trainings = _earlier if self.assignment.ends is not None else _others
+        for fold, (training, test) in enumerate(zip(trainings(tests, rest), tests, strict=True)):
+            sample = partial(self._sample.take, np.flatnonzero(self._sample_segments == fold))
+            yield (
+                replace(self.whole, summary=training, rows=partial(self.training_rows, fold)),
+                replace(self.whole, summary=test, rows=sample),
+            )
+
+
+def _summarise_segments(
+    assignment: Assignment, tested: int, rows: Rows, start: int, sampled: Indices
+) -> tuple[dict[int, Summary], Rows, Indices]:
+    segments = np.minimum(assignment.segments(rows, start), tested).astype(np.int16)
+    counts = np.bincount(segments)
+    members = np.split(np.argsort(segments, kind="stable"), np.cumsum(counts)[:-1])
+    present = np.flatnonzero(counts).tolist()
+    apply = parallel if rows.x.size > 200_000 else map
+    summaries = apply(lambda segment: summarise(rows, members[segment]), present)
+    sampled = sampled[segments[sampled] < tested]
+    return (
+        dict(zip(present, summaries, strict=True)),
+        rows.take(sampled),
+        segments[sampled].astype(np.intp),
+    )
+
+
+def _earlier(parts: Sequence[Summary], before: list[Summary]) -> Iterator[Summary]:
+    for part in parts:
+        before = [merge(before)]
+        yield before[0]
+        before.append(part)
+
+
+def _others(parts: Sequence[Summary], outside: list[Summary]) -> Iterator[Summary]:
+    """For each part, the merge of all the others. Halving makes that n·log n, not n²."""
+    if len(parts) <= 12:
+        for index in range(len(parts)):
+            yield merge([*outside, *parts[:index], *parts[index + 1 :]])
+        return
+    left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    yield from _others(left, [merge([*outside, *right])])
+    yield from _others(right, [merge([*outside, *left])])

@@ -1,0 +1,1 @@
+"""Columns to terms: choosing them, learning them, and replaying them at prediction."""

@@ -1,0 +1,140 @@
+"""Finding a model's columns in a new table, by name or by position."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from leastwise.errors import InvalidData, Note, counted, listed, quoted
+from leastwise.features.terms import Terms
+from leastwise.tables.cells.spelling import MISSING, Mark, fold, is_number, tidy
+from leastwise.tables.names import Finder
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model remembers of the table that it was fitted on."""
+
+    target: str
+    terms: Terms
+    layout: Sequence[str] | None
+    delimiter: str | None
+    decimal: Literal[".", ","] | None
+
+
+def as_trained(
+    table: Table, options: ReadOptions, training: Training, *, with_target: bool
+) -> tuple[Table, Mark]:
+    """Read a file that can be read in two ways as the training file was, and give its mark."""
+    features = training.terms.features
+    same_dialect = table.delimiter == training.delimiter or (table.first_row and table.width == 1)
+    unsettled = table.decimal not in (".", ",")
+    mark = training.decimal if training.decimal and same_dialect and unsettled else table.decimal
+    if table.reread:
+        changes: dict[str, Any] = {}
+        may_be_one = options.delimiter is None and len(features) == 1 and not with_target
+        if may_be_one and _is_one_column(table, training):
+            changes["delimiter"] = ";"
+        elif (table.decimal, mark) == ("point?", ","):  # the reader took 1.000 for 1
+            changes["decimal"] = mark
+        elif options.header is None:
+            finder = Finder(table.first_row)
+            names = all(finder.find(name) is not None for name in features)
+            if table.header is None and names:
+                changes["header"] = True
+            elif table.header and not names and _starts_with_data(table, training):
+                changes["header"] = False
+        if changes:
+            options = options.model_copy(update=changes)
+            return as_trained(table.reread(options), options, training, with_target=with_target)
+    return table, mark
+
+
+def _is_one_column(table: Table, training: Training) -> bool:
+    """Whether the delimiter that was found is part of a value, as in 1,5 or New York."""
+    if table.delimiter not in (",", " "):
+        return False
+    cell = fold(table.delimiter.join(table.first_row))
+    if table.delimiter == "," and training.decimal == "," and training.delimiter != ",":
+        return is_number(cell)
+    if table.delimiter != training.delimiter and not table.header and is_number(cell):
+        raise InvalidData(
+            f"The first row, {quoted(cell)}, can be one number or {table.width} columns. Put the "
+            "column names above it, or set `delimiter` (to ; for one number)."
+        )
+    return cell == fold(training.terms.features[0]) or cell in training.terms.codes.get(0, ())
+
+
+def _starts_with_data(table: Table, training: Training) -> bool:
+    """Whether what was taken for a header holds a level that the model knows for each category."""
+    names = _positional_names(table, training, with_target=False)
+    if names is None or not training.terms.levels:
+        return False
+    cells = dict(zip(names, map(fold, map(tidy, table.first_row)), strict=False))
+    return all(
+        cell in training.terms.codes.get(place, ()) or cell in MISSING or is_number(cell)
+        for place, cell in enumerate(cells.get(name, "") for name in training.terms.features)
+    )
+
+
+def _positional_names(table: Table, training: Training, with_target: bool) -> Sequence[str] | None:
+    features = training.terms.features
+    layouts = [training.layout or (), [*features, training.target] if with_target else features]
+    for width in (table.width, table.width - table.padding):
+        for names in (*layouts, features):
+            if len(names) == width:
+                return names
+    return None
+
+
+def match_columns(
+    table: Table, training: Training, given: Mapping[str, Any]
+) -> tuple[list[int], dict[str, int], list[Note]]:
+    """The columns of the features, and of the roles in `given` that are names."""
+    features, notes = training.terms.features, []
+    named = {role: name for role, name in given.items() if isinstance(name, str)}
+    if table.y is not None:
+        named.pop("target", None)
+    names = table.header or _positional_names(table, training, "target" in named)
+    if names is None:
+        raise _wrong_width(table, training)
+    if not table.header and len(names) == len(features) and names != features:
+        message = f"The columns were read in the order of the training rows: {listed(names)}"
+        notes.append(Note(code="column_order", message=message))
+    finder = Finder(names)
+    wanted = [*features, *([named["target"]] if "target" in named else [])]
+    found = [finder.find(name) for name in wanted]
+    # A column with exactly one feature's name does not also stand in for a feature like it.
+    taken = {finder.exact[name] for name in wanted if name in finder.exact}
+    columns, lacking = [], []
+    for name, column in zip(wanted, found, strict=True):
+        if column is None or (name not in finder.exact and column in taken):
+            lacking.append(name)
+        else:
+            columns.append(column)
+            taken.add(column)
+    if lacking == [training.target]:
+        where = "as `y`" if table.form == "matrix" else f"in a column {quoted(training.target)}"
+        raise InvalidData(f"The rows have no targets. Send them {where}.", columns=lacking)
+    if lacking:
+        raise InvalidData(
+            f"The model needs {listed(lacking)}, which the rows do not have. "
+            + finder.hint(lacking[0]),
+            columns=lacking[:100],
+        )
+    roles = {role: finder.require(name, role) for role, name in named.items()}
+    return columns[: len(features)], roles, notes
+
+
+def _wrong_width(table: Table, training: Training) -> InvalidData:
+    features = training.terms.features
+    message = (
+        f"The rows have {counted(table.width, 'column')} without names, and the model takes "
+        f"{len(features):,} ({listed(features)})"
+    )
+    if training.layout and len(training.layout) != len(features):
+        message += f", or the {len(training.layout):,} that it was fitted on"
+    if table.form == "matrix" and table.width == 1:
+        return InvalidData(message + ". A flat list is one feature; send one row as [[...]].")
+    return InvalidData(message + ". Send that many, or name the columns.")

@@ -1,0 +1,1 @@
+"""Delimited text: its charset, its dialect, and its rows."""

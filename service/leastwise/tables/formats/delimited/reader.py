@@ -1,0 +1,183 @@
+"""Delimited text. Polars reads what is regular; anything else is first rewritten to be so."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from leastwise.engine.arrays import count_byte
+from leastwise.errors import Note, counted
+from leastwise.tables.block import Block
+from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
+from leastwise.tables.detect import Source
+from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
+from leastwise.tables.formats.delimited.repair import rewrite, squeeze
+from leastwise.tables.formats.delimited.text import find_encoding, not_text, pieces
+from leastwise.tables.formats.frames import to_block, to_text
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.table import Table, gather
+from leastwise.work import borrowed, checkpoint, reserve
+
+
+def read_delimited(source: Source, options: ReadOptions) -> Table:
+    encoding = options.encoding or find_encoding(source)
+    streamed = isinstance(source, Path)
+    try:
+        texts = pieces(source, encoding)
+        first = [next(texts)]
+        dialect = find_dialect(first[0], options)
+        notes = list(dialect.notes)
+        every = chain((first.pop() for _ in range(1)), texts)  # lets go of the first piece
+        blocks, sizes = gather(_blocks(every, dialect, notes, streamed), streamed)
+    except UnicodeError:
+        raise not_text() from None
+    if encoding != "utf-8" and not options.encoding:
+        message = f"The file is not UTF-8, and was read as {encoding}; set `encoding` if it is not"
+        notes.insert(0, Note(code="not_utf8", message=message))
+    layout = dialect.layout
+    return Table(
+        "file",
+        blocks,
+        sizes,
+        layout.width,
+        layout.header,
+        layout.blank,
+        streamed,
+        notes,
+        dialect.decimal,
+        delimiter=dialect.delimiter,
+        padding=layout.padding,
+        first_row=layout.first_row,
+    )
+
+
+def _blocks(
+    texts: Iterator[bytes], dialect: Dialect, notes: list[Note], streamed: bool
+) -> Iterator[Block]:
+    """Empty rows keep their place among the others, but those after the last are not rows."""
+    skip, rows, width = dialect.skip, 0, dialect.layout.width
+    waiting = 0  # empty rows since the last that was not
+    for data in texts:
+        end = _end_of_content(data, dialect.delimiter)
+        if end:
+            step = max(1, len(data) // width)
+            for at in range(0, waiting, step):
+                yield Block(np.full((min(step, waiting - at), width), np.nan))
+            block = _read(data[:end], skip, rows + waiting, dialect)
+            if not streamed:
+                reserve(block.numbers.nbytes, "The table")
+            skip, rows, waiting = 0, rows + waiting + len(block), 0
+            if len(block):
+                yield block
+            del block
+        if width == 1 or dialect.delimiter != " ":
+            separator, fewest = dialect.delimiter.encode(), dialect.layout.fewest_fields
+            waiting += sum(line.count(separator) >= fewest - 1 for line in io.BytesIO(data[end:]))
+    if waiting and width > 1:
+        message = f"Skipped {counted(waiting, 'empty row')} below the table"
+        notes.append(Note(code="lines_skipped", message=message))
+
+
+def _end_of_content(data: bytes, delimiter: str) -> int:
+    """Just past the last line that holds more than separators and spaces."""
+    end, filler = len(data), b" \t\r\n" + delimiter.encode()
+    while end and not (kept := len(data[max(0, end - 4096) : end].rstrip(filler))):
+        end = max(0, end - 4096)
+    return end and (data.find(b"\n", max(0, end - 4096) + kept) + 1 or len(data))
+
+
+def _read(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> Block:
+    lines, width = count_byte(data, "\n") + 1 - skip, dialect.layout.width
+    # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
+    cells = min(lines * width, len(data) + width)
+    with borrowed(2 * len(data) + 24 * cells, "Reading the file"):
+        block = None
+        if cells == lines * width and _may_be_regular(data, dialect.delimiter):
+            block = _parse(data, skip, dialect)
+        if block is None and (squeezed := squeeze(data, skip, dialect)):
+            block = _parse(squeezed, 0, dialect)
+        if block is None:
+            data = rewrite(data, skip, rows_before, dialect)
+            block = _parse(data, 0, dialect) if data else Block(np.empty((0, width)))
+    if block is None:
+        raise not_text()
+    return block
+
+
+def _may_be_regular(data: bytes, delimiter: str) -> bool:
+    if delimiter == " ":
+        return not (b"\t" in data or b"  " in data or b"\n " in data or b" \n" in data)
+    return b'"' not in data or f'{delimiter} "'.encode() not in data
+
+
+def _parse(data: bytes, skip: int, dialect: Dialect) -> Block | None:
+    """Try the quickest reading first. None if the rows are not regular."""
+    width = dialect.layout.width
+    # Polars takes a point for a decimal mark whatever it is told.
+    typed = dialect.decimal in (".", "point?") or data.find(b".", _offset(data, skip)) < 0
+    attempts = [dialect.na, dialect.common_na + dialect.na] if typed else []
+    for na in (*attempts, None):
+        checkpoint()
+        number, string = pl.String() if na is None else pl.Float64(), pl.String()
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                separator=dialect.delimiter,
+                skip_lines=skip,
+                schema={str(c): string if c in dialect.words else number for c in range(width)},
+                null_values=na or None,
+                decimal_comma=dialect.decimal == "," and na is not None,
+            )
+            # Polars fills short rows and blank lines with nulls, so count the separators.
+            if frame.to_series(width - 1).has_nulls():
+                separators = _count_separators(data[_offset(data, skip) :], dialect.delimiter)
+                if separators != frame.height * (width - 1):
+                    return None
+            return _from_strings(frame, dialect) if na is None else to_block(frame)
+    return None
+
+
+def _offset(data: bytes, lines: int) -> int:
+    return sum(map(len, islice(io.BytesIO(data), lines)))
+
+
+def _count_separators(data: bytes, delimiter: str) -> int:
+    if b'"' not in data:
+        return count_byte(data, delimiter)
+    array = np.frombuffer(data, np.uint8)
+    quoted = np.logical_xor.accumulate(array == ord('"'))
+    return int(np.count_nonzero((array == ord(delimiter)) & ~quoted))
+
+
+def _from_strings(frame: pl.DataFrame, dialect: Dialect) -> Block:
+    """Convert the numeric columns as one long series: a wide file has too many to take singly."""
+    columns = frame.get_columns()
+    numbers = np.full(frame.shape, np.nan, order="F")
+    texts = {column: to_text(columns[column]) for column in dialect.words}
+    if numeric := [column for column in range(frame.width) if column not in dialect.words]:
+        cells = pl.concat([columns[column] for column in numeric], rechunk=True)
+        values = _to_numbers(cells, dialect.decimal)
+        numbers.T[numeric] = values.to_numpy().reshape(len(numeric), -1)
+        left = (values.is_null() & ~cells.is_in(dialect.common_na)).fill_null(False)
+        left_over = left.to_numpy().reshape(len(numeric), -1)
+        for place in np.flatnonzero(left_over.any(axis=1)).tolist():
+            column = numeric[place]
+            texts[column] = to_text(columns[column].set(pl.Series(~left_over[place]), None))
+    return Block(numbers, texts)
+
+
+def _to_numbers(cells: pl.Series, mark: Mark) -> pl.Series:
+    """Null for whatever is not plainly a number."""
+    cell = pl.first().str.strip_chars()
+    if mark in (".", ","):
+        grouping = f"[{GROUPING}{',' if mark == '.' else '.'}]"
+        plain = cell.str.replace_all(grouping, "").str.replace(",", ".", literal=True)
+        cell = pl.when(cell.str.contains(f"^{number_pattern(mark)}$")).then(plain)
+    elif mark == "either":
+        cell = pl.when(~cell.str.contains(".", literal=True)).then(cell)
+    return cells.to_frame().select(cell.cast(pl.Float64, strict=False)).to_series()

@@ -1,0 +1,72 @@
+"""Making delimited text regular: every row as wide as the table, and quoted by the book."""
+
+import csv
+import io
+from contextlib import suppress
+from itertools import chain, islice
+
+from leastwise.errors import InvalidData, counted
+from leastwise.tables.formats.delimited.dialect import Dialect, split_rows
+from leastwise.tables.formats.delimited.text import lines_of
+from leastwise.tables.formats.layout import is_comment
+from leastwise.work import checkpoint
+
+_END = "\0end\0"  # a last line, which an open quote swallows
+
+
+def squeeze(data: bytes, skip: int, dialect: Dialect) -> bytes | None:
+    """Without blank lines and alignment, if that is all it takes: far quicker than rewriting."""
+    width, separator = dialect.layout.width, dialect.delimiter.encode()
+    if width == 1 or b'"' in data:
+        return None
+    squeezed = io.BytesIO()
+    for line in islice(io.BytesIO(data), skip, None):
+        if separator == b" ":
+            line = b" ".join(line.split(maxsplit=width)) + b"\n"
+        if line.count(separator) == width - 1:
+            squeezed.write(line)
+        elif line.strip():
+            return None
+    return squeezed.getvalue()
+
+
+def rewrite(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> bytes:
+    """The same rows with regular quoting and width, or an error for the first that has neither."""
+    width, delimiter = dialect.layout.width, dialect.delimiter
+    fewest, lines = dialect.layout.fewest_fields, lines_of(data, skip)
+    output = io.StringIO()
+    writer = csv.writer(output, delimiter=delimiter, lineterminator="\n")
+    number = rows_before + 1
+    with suppress(csv.Error):  # a field too long, which is what an open quote leads to
+        for row in split_rows(chain(lines, [_END]), delimiter):
+            if row == [_END]:
+                return output.getvalue().encode()
+            if row and _END in row[-1]:
+                break
+            if len(row) != width:
+                if width > 1 and (
+                    is_comment(row) or (len(row) < fewest and not "".join(row).strip())
+                ):
+                    continue
+                if 0 < len(row) < fewest or "".join(row[width:]).strip():
+                    raise _ragged(number, len(row), dialect)
+                row = (row + [""] * width)[:width]
+            writer.writerow(row)
+            number += 1
+            if number % 10_000 == 0:
+                checkpoint()
+    raise InvalidData(f'Row {number:,} opens a quote that is never closed. Close it, or write "".')
+
+
+def _ragged(number: int, fields: int, dialect: Dialect) -> InvalidData:
+    width = dialect.layout.width - dialect.layout.padding
+    advice = (
+        "Complete the row, or remove it if it is a footer or the file was cut short"
+        if fields < width
+        else "Put quotes around values that hold the delimiter, decimal commas included"
+    )
+    return InvalidData(
+        f"Row {number:,} has {counted(fields, 'field')}, and the table has "
+        f"{counted(width, 'column')}. {advice}; or set `delimiter` if it is not "
+        f"{dialect.delimiter!r}."
+    )

@@ -1,0 +1,106 @@
+"""From the bytes of a text file to UTF-8, in pieces that end where a row ends."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import charset_normalizer
+import numpy as np
+
+from leastwise.engine.arrays import count_byte
+from leastwise.errors import InvalidData
+from leastwise.tables import table as tables
+from leastwise.tables.detect import Source, opened
+from leastwise.work import MIB, checkpoint
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MAX_ROW_BYTES = 4 * MIB
+
+
+def not_text() -> InvalidData:
+    return InvalidData(
+        "The file is not Parquet, Arrow, xlsx, or text in the expected encoding. If it is text, "
+        "save it as UTF-8 or name its `encoding`."
+    )
+
+
+def _row_too_long() -> InvalidData:
+    return InvalidData(f"A row is longer than {_MAX_ROW_BYTES // MIB} MiB. Send a table in rows.")
+
+
+def lines_of(data: bytes, skip: int = 0) -> Iterator[str]:
+    for line in islice(io.BytesIO(data), skip, None):
+        if len(line) > _MAX_ROW_BYTES:
+            raise _row_too_long()
+        yield line.decode()
+
+
+def find_encoding(source: Source) -> str:
+    """Judged by the first stretch that is not ASCII, which may lie far into the file."""
+    if isinstance(source, bytes) and source.isascii():
+        return "utf-8"
+    with opened(source) as file:
+        while sample := file.read(MIB // 4) + file.readline(MIB):
+            if not sample.isascii():
+                if sample.endswith(b"\n"):  # half of a line end, in UTF-16
+                    sample = sample[: len(sample) // 2 * 2]
+                # Any that decodes will do, in this order: its own ranking garbles short UTF-8.
+                found = charset_normalizer.from_bytes(
+                    sample, cp_isolation=_ENCODINGS, threshold=1e3
+                )
+                if not found:
+                    raise not_text()
+                return codecs.lookup(min((m.encoding for m in found), key=_ENCODINGS.index)).name
+    return "utf-8"
+
+
+def pieces(source: Source, encoding: str) -> Iterator[bytes]:
+    """Lines end in LF or CRLF. Bytes in memory make one piece."""
+    chunks = _as_utf8(source, encoding)
+    rest = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    for chunk in chunks:
+        checkpoint()
+        end = _last_row_end(rest)
+        if end:
+            yield _plain_line_ends(rest[:end])
+        elif len(rest) > _MAX_ROW_BYTES:
+            raise _row_too_long()
+        rest = rest[end:] + chunk
+    yield _plain_line_ends(rest)
+
+
+def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
+    with opened(source) as file:
+        whole = isinstance(source, bytes)
+        chunks = iter(partial(file.read, -1 if whole else tables.PIECE_BYTES // 2), b"")
+        if encoding == "utf-8":
+            yield from chunks
+        else:
+            try:
+                yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
+            except UnicodeError:
+                raise not_text() from None
+
+
+def _last_row_end(data: bytes) -> int:
+    """Just past the last line end that is not inside quotes, or 0 if there is none."""
+    # A CR at the very end may be half of a CRLF.
+    ending = b"\n" if b"\n" in data else b"\r"
+    last = end = data.rfind(ending, 0, len(data) - (ending == b"\r")) + 1
+    quotes = count_byte(data, '"') - data.count(b'"', end) if b'"' in data else 0
+    while quotes % 2 and last - end < MIB:
+        earlier = data.rfind(ending, 0, end - 1) + 1
+        quotes -= data.count(b'"', earlier, end)
+        end = earlier
+    return last if quotes % 2 else end  # a quote that stays open so long is a stray one, as in 5"
+
+
+def _plain_line_ends(data: bytes) -> bytes:
+    if b"\r" in data:
+        array = np.frombuffer(data, np.uint8)
+        after = np.flatnonzero(array[:-1] == ord("\r")) + 1
+        if data.endswith(b"\r") or (array[after] != ord("\n")).any():
+            return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data

@@ -1,0 +1,162 @@
+"""Where a table starts among the first rows of a file or a sheet, and what its header is."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from leastwise.errors import InvalidData, Note, counted, listed
+from leastwise.tables.cells.dates import looks_like_date
+from leastwise.tables.cells.spelling import MISSING, PLACEHOLDERS, is_amount
+from leastwise.tables.names import check_width, column_names
+
+Row = Sequence[str]
+
+# This many columns are enough to tell a header from data.
+_COLUMNS_SEEN = 100
+# numpy writes its header as a comment.
+_COMMENT_MARK = re.compile(r"^# ?(?!of )(?=\w)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    start: int  # the first row of data
+    width: int
+    padding: int  # columns at the end with neither a name nor a value
+    header: list[str] | None
+    blank: frozenset[int]
+    first_row: Row
+    notes: list[Note]
+
+    @property
+    def fewest_fields(self) -> int:
+        """A row may lack the padding, unless filling it in would multiply the file's size."""
+        return max(self.width - self.padding, self.width // 4)
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].startswith(("#", "```")) and row[0].lower() not in MISSING
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The width that accounts for most cells, so that short titles cannot outvote the table."""
+    counts = Counter(len(row) for row in rows if any(row))
+    return max(counts, key=lambda width: (width * counts[width] ** 2, width), default=0)
+
+
+def _extent(row: Row) -> int:
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
+
+
+def _is_value(cell: str) -> bool:
+    return is_amount(cell) or looks_like_date(cell)
+
+
+def _is_word(cell: str) -> bool:
+    return not (_is_value(cell) or cell.lower() in MISSING or cell.lower() in PLACEHOLDERS)
+
+
+def find_layout(rows: Sequence[Row], header: bool | None, *, row_names: bool = False) -> Layout:
+    """`rows` hold stripped cells. With `row_names`, a header may lack its first name, as in R."""
+    plain = [row for row in rows if any(row) and not is_comment(row)]
+    plain = plain or [row for row in rows if any(row)]
+    if not plain:
+        raise InvalidData("The file is empty. Send a table with at least one row.")
+    check_width(max(map(len, plain)))
+    body = plain[len(plain) // 2 :]
+    width, extent = usual_width(body), max(map(_extent, body))
+    top, named, notes = _top(rows, body, min(width, extent))
+    if header is not None:
+        named, notes = header, []
+    first = list(rows[top])
+    if not named:
+        # Without a header, every row that is as wide as the table is data, however empty.
+        while top and len(rows[top - 1]) == width and _is_sparse_data(rows[top - 1]):
+            top -= 1
+        if any(map(any, rows[:top])):  # but empty rows below a title only set it apart
+            top = next(at for at in range(top, len(rows)) if any(rows[at]))
+        first = list(rows[top])
+        if header is None:
+            message = (
+                "The first row was read as data, so the columns are x0, x1, … by position; "
+                "set header=true if it holds their names"
+            )
+            notes.append(Note(code="no_header", message=message))
+    if titles := sum(any(row) or width == 1 for row in rows[:top]):
+        message = f"Skipped {counted(titles, 'line')} above the table"
+        notes.append(Note(code="lines_skipped", message=message))
+    filled = max(map(_extent, [first, *(r for r in rows[top:] if not is_comment(r))]))
+    if not named:
+        return Layout(top, width, max(0, width - filled), None, frozenset(), first, notes)
+    first[0] = _COMMENT_MARK.sub("", first[0])
+    if row_names and len(first) == width - 1 == extent - 1:
+        first.insert(0, "")
+    # Cells past the header's end are an error in their row, unless they are empty.
+    padded = width > len(first) >= extent
+    width = width if padded or _extent(first) <= width < len(first) else len(first)
+    names, blank = column_names((first + [""] * width)[:width])
+    return Layout(top + 1, width, max(0, width - filled), names, blank, first, notes)
+
+
+def _is_sparse_data(row: Row) -> bool:
+    return not any(map(_is_word, row[:_COLUMNS_SEEN]))
+
+
+def _top(rows: Sequence[Row], body: Sequence[Row], width: int) -> tuple[int, bool, list[Note]]:
+    """The table's first row, whether it is a header, and a note if that is open to doubt."""
+    seen = [row[:_COLUMNS_SEEN] for row in body[-6:]]
+    numeric = []
+    for column in range(min(width, _COLUMNS_SEEN)):
+        cells = [row[column] for row in seen if column < len(row)]
+        if sum(map(_is_value, cells)) > sum(map(_is_word, cells)):
+            numeric.append(column)
+
+    def is_wide(row: Row) -> bool:
+        filled = sum(map(bool, row)) + (len(row) >= width > 1 and not row[0])
+        return any(row) and 2 * filled > width and (not is_comment(row) or len(row) == width)
+
+    def is_data(row: Row) -> bool:
+        cells = [row[column] for column in numeric if column < len(row)]
+        return not any(map(_is_word, cells)) and any(map(_is_value, cells))
+
+    wide = [at for at, row in enumerate(rows) if is_wide(row)]
+    wide = wide or [at for at, row in enumerate(rows) if any(row)]
+    data = next((at for at in wide if is_data(rows[at]) and not is_comment(rows[at])), None)
+    if data is None:
+        return next((at for at in wide if not is_comment(rows[at])), wide[0]), True, []
+
+    def merit(at: int) -> tuple[bool, int, int, int]:
+        words = {cell for cell in rows[at][:_COLUMNS_SEEN] if _is_word(cell)}
+        gaps_above = sum(not any(row) for row in rows[:at])
+        return not is_comment(rows[at]), len(words), gaps_above, -at
+
+    above = [at for at in wide if at < data and any(map(_is_word, rows[at][:_COLUMNS_SEEN]))]
+    top = max(above, key=merit, default=data)
+    if top == data and not _counts_up(rows[top], rows[top + 1 :], numeric):
+        return top, False, []
+    cells = [rows[top][column] for column in numeric if column < len(rows[top])]
+    if 2 * sum(map(_is_value, cells)) < len(cells) or not any(map(_is_value, cells)):
+        return top, True, []
+    message = (
+        f"The first row ({listed(rows[top], 3)}) was read as column names; "
+        "set header=false if it is data"
+    )
+    return top, True, [Note(code="numeric_header", message=message)]
+
+
+def _counts_up(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
+    """Whether a row is years, or pandas' 0, 1, 2, …, above values that are nothing of the kind."""
+    columns = [column for column in numeric if column < len(row) and row[column]]
+    cells = [row[column] for column in columns]
+    under = [r[c] for r in below for c in columns if c < len(r) and r[c]]
+
+    def is_year(cell: str) -> bool:
+        return len(cell) == 4 and "1900" <= cell < "2100"
+
+    if len(cells) < 2 or not under or not all(map(str.isdigit, cells)):
+        return False
+    if all(map(is_year, cells)) and all(a < b for a, b in pairwise(cells)):
+        return not any(cell.isdigit() and is_year(cell) for cell in under)
+    positions = [str(position) for position in range(len(cells))]
+    return len(cells) > 2 and cells == positions and not any(map(str.isdigit, under))
