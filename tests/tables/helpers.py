@@ -10,12 +10,12 @@ import pyarrow.feather
 import pyarrow.parquet
 import xlsxwriter
 
+from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
-from leastwise.features.encoding import Encoding
 from leastwise.features.learning import learn
+from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.tables.detect import read_file
 from leastwise.tables.formats.records import from_columns, from_records
-from leastwise.tables.options import ReadOptions, Roles, TableOptions
 from leastwise.tables.table import from_matrix
 
 
@@ -34,7 +34,7 @@ def table_of(data, options):
 class Result:
     """An encoded table with its batches joined."""
 
-    encoding: Encoding
+    blueprint: Blueprint
     encoded: Encoded
 
     def __post_init__(self):
@@ -45,7 +45,7 @@ class Result:
         for name in ("predictable", "usable"):
             parts = [(getattr(batch, name), np.ones(len(batch.x), bool)) for batch in batches]
             setattr(self, name, np.concatenate([m if m is not None else a for m, a in parts]))
-        self.terms = self.encoding.terms
+        self.terms = self.blueprint.terms
         self.codes = [note.code for note in self.encoded.notes]
         self.messages = " | ".join(note.message for note in self.encoded.notes)
 
@@ -55,12 +55,12 @@ class Result:
         return [x if ok else None for x, ok in zip(self.x.tolist(), self.predictable, strict=True)]
 
     def replay(self, data, roles=None, *, target=False, unseen="error", **options):
-        options = ReadOptions(**options)
+        options = RowOptions(**options)
         table = table_of(data, options)
-        encoded = self.encoding.replay(
+        encoded = self.blueprint.replay(
             table, options, roles or Roles(), target=target, unseen=unseen
         )
-        return Result(self.encoding, encoded)
+        return Result(self.blueprint, encoded)
 
 
 def fit(data, roles=None, **options):

@@ -65,7 +65,7 @@ def test_typed_columns(kind):
 
 def test_the_index_that_pandas_stores_is_not_the_target():
     result = fit(pd.DataFrame({"a": [1, 2, 4], "y": [3, 4, 4]}, index=[7, 2, 3]).to_parquet())
-    assert (result.terms, result.encoding.target) == (["a"], "y")
+    assert (result.terms, result.blueprint.target) == (["a"], "y")
 
 
 @pytest.mark.parametrize("kind", ["parquet", "arrow zstd"])

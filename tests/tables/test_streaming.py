@@ -7,8 +7,8 @@ import pytest
 
 from leastwise.errors import InvalidData
 from leastwise.features.learning import learn
+from leastwise.features.options import Roles, TableOptions
 from leastwise.tables.detect import read_file, read_parquet_files
-from leastwise.tables.options import Roles, TableOptions
 from leastwise.work import Budget, Limits, Work
 from tests.tables.helpers import WRITERS, Result, fit
 
@@ -46,7 +46,7 @@ def saved(tmp_path, data):
 
 def assert_same(result, expected):
     assert len(result.encoded.batches) > 3
-    assert result.encoding == expected.encoding
+    assert result.blueprint == expected.blueprint
     assert result.encoded.notes == expected.encoded.notes
     assert result.rows == expected.rows
     assert sum(result.encoded.counts) == expected.encoded.counts[0]

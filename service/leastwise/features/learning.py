@@ -1,4 +1,4 @@
-"""Learning an encoding from the training table."""
+"""Learning a blueprint from the training table."""
 
 import math
 from collections import Counter
@@ -6,8 +6,9 @@ from functools import partial
 
 from leastwise.batches import Batches
 from leastwise.errors import InvalidData, LimitExceeded, Note, listed, quoted
+from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode, table_rows
-from leastwise.features.encoding import Encoding
+from leastwise.features.options import Roles, TableOptions
 from leastwise.features.request import resolve
 from leastwise.features.rows import Rows, role_values
 from leastwise.features.selection import choose, screen
@@ -16,12 +17,11 @@ from leastwise.features.totals import check_totals
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.cells.spelling import fold, parse_number
 from leastwise.tables.names import repeated
-from leastwise.tables.options import Roles, TableOptions
 from leastwise.tables.table import Table
 from leastwise.work import limits
 
 
-def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, Encoded]:
+def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Blueprint, Encoded]:
     table.require_rows()
     given = roles.given()
     decimal = options.decimal or table.decimal
@@ -47,7 +47,7 @@ def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, 
         encoded.notes += check_totals(table, encoded)
 
     layout = list(plan.names[: max(table.width - table.padding, max(plan.features) + 1)])
-    encoding = Encoding(
+    blueprint = Blueprint(
         target=request.target,
         features=features,
         levels=levels,
@@ -61,7 +61,7 @@ def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Encoding, 
         na=options.na or [],
         not_na=options.not_na or [],
     )
-    return encoding, encoded
+    return blueprint, encoded
 
 
 def _check_terms(terms: Terms) -> None:

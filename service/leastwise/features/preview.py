@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from leastwise.errors import Note
+from leastwise.features.options import TableOptions
 from leastwise.features.request import Request
 from leastwise.features.selection import choose, screen
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.cells.spelling import number_label
-from leastwise.tables.options import TableOptions
 from leastwise.tables.table import Table
 
 _FIRST_ROWS = 3

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leastwise.errors import InvalidRequest, listed, quoted
+from leastwise.features.options import TableOptions
 from leastwise.tables.names import Finder, repeated, unused
-from leastwise.tables.options import TableOptions
 from leastwise.tables.table import Table
 
 

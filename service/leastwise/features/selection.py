@@ -7,12 +7,12 @@ from functools import partial
 
 from leastwise.batches import Batches
 from leastwise.errors import InvalidData, Note, listed, quoted
+from leastwise.features.options import TableOptions
 from leastwise.features.profile import MAX_LEVELS, Profile, Words, merged, profile_block
 from leastwise.features.request import Request
 from leastwise.features.rows import Plan
 from leastwise.tables.block import Block, Reading, Text, settle
 from leastwise.tables.cells.dates import FORMATS
-from leastwise.tables.options import TableOptions
 from leastwise.tables.table import Table
 
 _ID_LIKE = re.compile(

@@ -64,7 +64,7 @@ def assemble(
     parent: Model | None = None,
 ) -> tuple[Model, dict[str, Any]]:
     """With a `parent`, `training` holds only the rows that came after it."""
-    method, summary, terms = tuned.method, tuned.whole.summary, training.encoding.terms
+    method, summary, terms = tuned.method, tuned.whole.summary, training.blueprint.terms
     notes = [*training.encoded.notes, *tuned.notes, *notes]
     predictor, design, exact_rss = tuned.fit, None, None
     assert isinstance(predictor, LinearFits | Kernels)
@@ -102,9 +102,9 @@ def assemble(
             )
             notes.append(Note(code="sampled", message=message))
     centred = has_constant(summary, intercept=method.intercept)
-    if training.encoding.levels and not centred:
+    if training.blueprint.levels and not centred:
         message = (
-            f"Without an intercept, the first level of {listed(list(training.encoding.levels))} "
+            f"Without an intercept, the first level of {listed(list(training.blueprint.levels))} "
             "has no term, so its effect is fixed at 0. Keep the intercept to estimate it."
         )
         notes.append(Note(code="baseline_at_zero", message=message))
@@ -128,8 +128,8 @@ def assemble(
         created_at=datetime.now(UTC),
         method=method.method,
         params=params,
-        target=training.encoding.target,
-        features=training.encoding.features,
+        target=training.blueprint.target,
+        features=training.blueprint.features,
         terms=terms,
         intercept=float(line.intercepts[0]) if line else None,
         coefficients=line.dense(len(terms))[0].tolist() if line else None,
@@ -149,7 +149,7 @@ def assemble(
         format=1,
         report=report,
         method=method,  # type: ignore[arg-type]
-        encoding=training.encoding,
+        encoding=training.blueprint,
         summary=summary,
         weighted=training.weighted,
         line=line,

@@ -39,7 +39,7 @@ def imported(document: bytes) -> Model:
         raise InvalidData(
             f"This is not an exported model: {where}: {errors[0][1]}.", errors=errors
         ) from None
-    if len(model.encoding.terms) > limits().max_terms:
+    if len(model.blueprint.terms) > limits().max_terms:
         raise LimitExceeded("The model has more terms than LEASTWISE_MAX_TERMS allows.")
     for part, sound in _checks(model):
         if not sound:
@@ -47,7 +47,7 @@ def imported(document: bytes) -> Model:
                 f"The model is damaged: its {part} does not fit the rest. Export it again.",
                 errors=[([part], "does not fit the rest of the model")],
             )
-    check_magnitudes(model.summary, model.encoding.terms)
+    check_magnitudes(model.summary, model.blueprint.terms)
     afford(model.summary.factor.size * len(model.summary.factor), "The model", "It is too large.")
     return model.model_copy(update={"report": model.report.model_copy(update={"id": new_id()})})
 
@@ -74,19 +74,19 @@ def _sound_lines(lines: LinearFits, models: int, terms: int) -> bool:
 
 def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     """In order: each check may rely on those before it."""
-    report, method, encoding, summary = model.report, model.method, model.encoding, model.summary
+    report, method, blueprint, summary = model.report, model.method, model.blueprint, model.summary
     line, rows, path, sample, terms = (
         model.line,
         model.rows,
         model.path,
         model.sample,
-        len(encoding.terms),
+        len(blueprint.terms),
     )
     yield "method", not isinstance(method.asked, list | str) and method.method == report.method
     yield "method", all(report.params.get(name) == value for name, value in method.params.items())
     yield "method", None not in (getattr(method, name) for name in method.settled_options)
     named = (report.target, report.features, report.terms)
-    yield "encoding", terms > 0 and named == (encoding.target, encoding.features, encoding.terms)
+    yield "encoding", terms > 0 and named == (blueprint.target, blueprint.features, blueprint.terms)
 
     factor = summary.factor
     yield "summary", _finite(summary.origin, terms + 1) and _finite(factor, len(factor), terms + 2)

@@ -17,7 +17,7 @@ from leastwise.engine.methods import AnyMethod
 from leastwise.engine.methods.lwlr import Kernels
 from leastwise.engine.methods.ols import Ols
 from leastwise.engine.validation.tuning import Path, refit
-from leastwise.features.encoding import Encoding
+from leastwise.features.blueprint import Blueprint
 from leastwise.models.report import Document, Report
 
 ID_PATTERN = "[0-9a-f]{24}"
@@ -48,7 +48,7 @@ class Model(Document):
     format: Literal[1]
     report: Report
     method: Annotated[AnyMethod, Field(discriminator="method")]
-    encoding: Encoding
+    blueprint: Blueprint = Field(alias="encoding")
     summary: Summary
     weighted: bool
     line: LinearFits | None = Field(description="The coefficients of a linear method.")
@@ -67,7 +67,7 @@ class Model(Document):
             assert self.rows is not None
             return self.rows
 
-        return Part(self.summary, rows, self.encoding.terms, self.encoding.products)
+        return Part(self.summary, rows, self.blueprint.terms, self.blueprint.products)
 
     @cached_property
     def predictor(self) -> Predictor:

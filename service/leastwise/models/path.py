@@ -9,7 +9,7 @@ from leastwise.work import reserve
 
 
 def path_of(model: Model) -> dict[str, Any]:
-    path, terms = model.path, model.encoding.terms
+    path, terms = model.path, model.blueprint.terms
     if path is None:
         raise NotFound(f"{model.method.method} has nothing to tune, so it has no path.")
     lines = path.lines

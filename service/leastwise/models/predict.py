@@ -13,10 +13,10 @@ from leastwise.engine.metrics import has_constant
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed, quoted
 from leastwise.features.encoded import Batch
+from leastwise.features.options import Roles, RowOptions
 from leastwise.models import intervals
 from leastwise.models.model import Model
 from leastwise.models.scoring import Columns, score
-from leastwise.tables.options import ReadOptions, Roles
 from leastwise.tables.table import Table
 
 
@@ -48,7 +48,7 @@ def failure_note(failed: list[int]) -> Note:
 def bare_matrix(model: Model, x: object) -> Floats | None:
     """The commonest request, with no options and nothing to encode. None if it needs `predict`."""
     line = model.line
-    if not (line and isinstance(x, np.ndarray) and model.encoding.takes_as_is(x)):
+    if not (line and isinstance(x, np.ndarray) and model.blueprint.takes_as_is(x)):
         return None
     found = line.predict(x).ravel()
     return found if math.isfinite(found.dot(found)) else None
@@ -58,7 +58,7 @@ def bare_matrix(model: Model, x: object) -> Floats | None:
 def predict(
     model: Model,
     table: Table,
-    reading: ReadOptions,
+    reading: RowOptions,
     roles: Roles,
     options: PredictOptions,
     *,
@@ -76,7 +76,7 @@ def predict(
         assert level is not None
         return intervals.bounds(model, level, batch.x, batch.weights, predictions)
 
-    encoded = model.encoding.replay(
+    encoded = model.blueprint.replay(
         table, reading, roles, target=evaluate, unseen=options.unpredictable
     )
     local, extra = options.local_coefficients, bounds if level else None
@@ -103,7 +103,7 @@ def predict(
 
 def training_weights(model: Model, table: Table, roles: Roles) -> tuple[Roles, list[Note]]:
     """For rows sent to a weighted model without weights: its own column, if they have it."""
-    name = model.encoding.weights
+    name = model.blueprint.weights
     if name is not None and name in table.names:
         message = f"Rows are weighted by {quoted(name)}, as in the fit."
         return replace(roles, weights=name), [Note(code="weights", message=message)]

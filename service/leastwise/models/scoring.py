@@ -13,8 +13,8 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.metrics import Residuals
+from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded
-from leastwise.features.encoding import Encoding
 from leastwise.models.model import Predictor
 from leastwise.work import afford, reserve
 
@@ -29,13 +29,13 @@ def usable_rows(batch: Batch) -> Rows:
     return rows if batch.usable is None else rows.take(np.flatnonzero(batch.usable))
 
 
-def dataset(encoding: Encoding, encoded: Encoded, *, grouped: bool = False) -> Dataset:
+def dataset(blueprint: Blueprint, encoded: Encoded, *, grouped: bool = False) -> Dataset:
     batches = encoded.batches.then(usable_rows)
     if not encoded.streamed:
         if encoded.counts != encoded.sizes:
-            reserve(8 * sum(encoded.counts) * len(encoding.terms), "The complete rows")
+            reserve(8 * sum(encoded.counts) * len(blueprint.terms), "The complete rows")
         batches = Batches.held(batches)
-    return Dataset(batches, encoded.counts, encoding.terms, encoding.products, grouped)
+    return Dataset(batches, encoded.counts, blueprint.terms, blueprint.products, grouped)
 
 
 @dataclass

@@ -11,18 +11,18 @@ from leastwise.engine.methods import Method
 from leastwise.engine.validation.biasvariance import Resampling, decompose
 from leastwise.engine.validation.compare import Standing, compare
 from leastwise.engine.validation.folds import CrossValidation
+from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
-from leastwise.features.encoding import Encoding
 from leastwise.features.learning import learn
+from leastwise.features.options import Roles, TableOptions
 from leastwise.models.report import Failure, Result
 from leastwise.models.scoring import dataset
-from leastwise.tables.options import Roles, TableOptions
 from leastwise.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Training:
-    encoding: Encoding
+    blueprint: Blueprint
     encoded: Encoded
     data: Dataset
     weighted: bool
@@ -30,11 +30,11 @@ class Training:
 
     @classmethod
     def of(cls, table: Table, options: TableOptions, roles: Roles) -> "Training":
-        encoding, encoded = learn(table, options, roles)
+        blueprint, encoded = learn(table, options, roles)
         params = options.model_dump(exclude_defaults=True)
         params |= {role: name for role, name in vars(roles).items() if isinstance(name, str)}
-        data = dataset(encoding, encoded, grouped=roles.groups is not None)
-        return cls(encoding, encoded, data, roles.weights is not None, params)
+        data = dataset(blueprint, encoded, grouped=roles.groups is not None)
+        return cls(blueprint, encoded, data, roles.weights is not None, params)
 
 
 def result(standing: Standing, training: Training) -> Result:
@@ -70,7 +70,7 @@ def bias_variance(training: Training, method: Method, resampling: Resampling) ->
         "params": found.method.params | training.params | resampling.model_dump(),
         "parameter": method.parameter,
         "values": shown_values(method, found.values) if method.parameter else [None],
-        "terms": training.encoding.terms,
+        "terms": training.blueprint.terms,
         "coefficient_std": found.coefficient_std,
         "notes": training.encoded.notes + found.notes,
     }

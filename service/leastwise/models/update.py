@@ -15,26 +15,26 @@ from leastwise.engine.linalg.refine import error_bound
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.validation.tuning import Tuned, refit, tune
 from leastwise.errors import Note, counted
+from leastwise.features.options import Roles, RowOptions
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.predict import training_weights
 from leastwise.models.scoring import dataset
 from leastwise.models.study import Training
-from leastwise.tables.options import ReadOptions, Roles
 from leastwise.tables.table import Table
 from leastwise.work import reserve
 
 
 @np.errstate(all="ignore")
 def update(
-    model: Model, table: Table, reading: ReadOptions, roles: Roles, output: RowOutput
+    model: Model, table: Table, reading: RowOptions, roles: Roles, output: RowOutput
 ) -> tuple[Model, dict[str, Any]]:
     output.require_local(model.method.needs_rows)
     notes: list[Note] = []
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
-    encoded = model.encoding.replay(table, reading, roles, target=True, unseen="error")
-    data = dataset(model.encoding, encoded)
+    encoded = model.blueprint.replay(table, reading, roles, target=True, unseen="error")
+    data = dataset(model.blueprint, encoded)
     if model.rows is not None:
         reserve(2 * (model.rows.x.nbytes + data.rows.x.nbytes), "Holding all the rows")
         tuned = tune(model.method, data.like(concatenate([model.rows, data.rows])), None)
@@ -50,7 +50,7 @@ def update(
         )
         notes += [Note(code="updated", message=message), *_digits_notes(tuned)]
     training = Training(
-        model.encoding, encoded, data, model.weighted or roles.weights is not None, {}
+        model.blueprint, encoded, data, model.weighted or roles.weights is not None, {}
     )
     params = model.report.params | tuned.method.params
     return assemble(

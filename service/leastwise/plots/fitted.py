@@ -42,17 +42,17 @@ def fit(model: Model, figure: Figure) -> None:
 
 
 def _curve(model: Model, axes: Axes, term: int) -> None:
-    sample, encoding = model.sample, model.encoding
+    sample, blueprint = model.sample, model.blueprint
     assert sample.x is not None
     assert sample.row is not None
     along = np.linspace(sample.x.min(), sample.x.max(), _CURVE_POINTS)
-    base = np.tile(sample.row[: len(encoding.terms) - len(encoding.products)], (len(along), 1))
+    base = np.tile(sample.row[: len(blueprint.terms) - len(blueprint.products)], (len(along), 1))
     base[:, term] = along
-    x = encoding.expand(base)
+    x = blueprint.expand(base)
     curve = predict_rows(model.predictor, x)["predictions"]
 
     def placed(values: Floats) -> Any:
-        is_date = encoding.terms[term] in encoding.dates and np.abs(along).max() < 700_000
+        is_date = blueprint.terms[term] in blueprint.dates and np.abs(along).max() < 700_000
         return (values * 86_400).astype("datetime64[s]") if is_date else values
 
     _points(axes, placed(sample.x), sample.actual, _rows_shown(model))
@@ -68,7 +68,7 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
         )
     bottom, top = axes.get_ylim()
     axes.set_ylim(max(bottom, low - (high - low) / 3), min(top, high + (high - low) / 3))
-    axes.set_xlabel(label(encoding.terms[term]))
+    axes.set_xlabel(label(blueprint.terms[term]))
 
 
 def residuals(model: Model, figure: Figure) -> None:

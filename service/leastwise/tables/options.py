@@ -1,16 +1,11 @@
-"""What a caller may say about a table."""
+"""What a caller may say about how a table is written."""
 
 import codecs
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from leastwise.tables.cells.dates import check_format
-
-MAX_DEGREE = 20
 
 DateFormat = Annotated[str, Field(max_length=100), AfterValidator(check_format)]
 
@@ -52,9 +47,6 @@ class ReadOptions(BaseModel):
         max_length=100,
         description="Spellings that are values and not missing, such as `NA` for North America.",
     )
-    missing: Literal["drop", "error"] = Field(
-        "drop", description="Leave out rows with a missing value, or refuse them."
-    )
 
     @field_validator("delimiter")
     @classmethod
@@ -78,34 +70,3 @@ class ReadOptions(BaseModel):
         except (LookupError, ValueError):
             pass
         raise ValueError("use the name of a text encoding, such as utf-8, cp1251 or shift_jis")
-
-
-class TableOptions(ReadOptions):
-    """Which columns make the model, and which terms are made of them."""
-
-    target: str | None = Field(
-        None, description="The column to predict. In a file it defaults to the last column."
-    )
-    features: list[str] | None = Field(
-        None, description="The columns to predict from. By default, every other usable column."
-    )
-    exclude: list[str] | None = Field(None, description="Columns that are not features.")
-    categorical: list[str] | None = Field(
-        None, description="Columns to treat as categories, even if they hold numbers."
-    )
-    degree: int = Field(
-        1, ge=1, le=MAX_DEGREE, description="Add the powers of each numeric feature up to this."
-    )
-    interactions: bool = Field(False, description="Add the product of each pair of features.")
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What goes with the rows besides features and target: a column's name, or a value a row."""
-
-    weights: str | NDArray[Any] | None = None
-    groups: str | NDArray[Any] | Sequence[str | float] | None = None
-    truth: str | NDArray[Any] | None = None
-
-    def given(self) -> dict[str, Any]:
-        return {role: source for role, source in vars(self).items() if source is not None}

@@ -23,11 +23,11 @@ from leastwise.engine.methods import METHODS
 from leastwise.engine.methods.lwlr import Lwlr
 from leastwise.engine.validation.folds import CrossValidation
 from leastwise.errors import InvalidRequest
+from leastwise.features.options import RowOptions, TableOptions
 from leastwise.features.preview import preview
 from leastwise.models import intervals
 from leastwise.models.fit import local_fits
 from leastwise.models.report import Listing, Report
-from leastwise.tables.options import ReadOptions, TableOptions
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -70,7 +70,7 @@ def page() -> Response:
     return _html(
         "page",
         methods={name: (method.__doc__, controls(method)) for name, method in METHODS.items()},
-        reading=controls(ReadOptions),
+        reading=controls(RowOptions),
         terms=controls(TableOptions, "degree", "interactions"),
         validation=controls(CrossValidation),
     )
@@ -93,7 +93,7 @@ async def report(request: Request, id: str, file: str = "data.csv") -> Response:
             "report",
             report=model.report,
             plots=plots.kinds(model),
-            features=model.encoding.columns,
+            features=model.blueprint.columns,
             level=intervals.usual_level(model),
             curl=_curl(
                 model.report, file, str(request.base_url), bool(service.settings.required_key)

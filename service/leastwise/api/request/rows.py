@@ -16,11 +16,12 @@ from leastwise.batches import run_here
 from leastwise.engine.methods import Method
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, quoted
+from leastwise.features.options import Roles, TableOptions
 from leastwise.models.model import Model
 from leastwise.models.study import Training
 from leastwise.tables.detect import read_file, read_parquet_files
 from leastwise.tables.formats.records import from_columns, from_records
-from leastwise.tables.options import ReadOptions, Roles, TableOptions
+from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
 
 M = TypeVar("M", bound=Options)

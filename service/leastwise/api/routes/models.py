@@ -15,11 +15,11 @@ from leastwise.api.request.rows import Groups, Intake, Labelled, SameTarget, Sou
 from leastwise.api.service import Service, service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.validation.folds import CrossValidation
+from leastwise.features.options import RowOptions, TableOptions
 from leastwise.models import document, fit, path, update
 from leastwise.models.assemble import FitOutput, RowOutput
 from leastwise.models.model import Model
 from leastwise.models.report import Report
-from leastwise.tables.options import ReadOptions, TableOptions
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
@@ -101,7 +101,7 @@ def delete_model(request: Request, id: str) -> Response:
     schemas.Fit,
     status=201,
     errors=[404],
-    options=[Labelled, Source, SameTarget, RowOutput, Weights, ReadOptions],
+    options=[Labelled, Source, SameTarget, RowOutput, Weights, RowOptions],
     examples=examples.NEW_ROWS,
 )
 async def update_model(request: Request, id: str) -> Response:
@@ -112,7 +112,7 @@ async def update_model(request: Request, id: str) -> Response:
         intake = Intake.of(service, body, targets=True)
         intake.given.take(SameTarget).require(parent)
         reading, output, roles = (
-            intake.given.take(ReadOptions),
+            intake.given.take(RowOptions),
             intake.output(RowOutput),
             intake.roles(Weights),
         )

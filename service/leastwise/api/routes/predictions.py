@@ -9,11 +9,11 @@ from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Inline, Intake, Labelled, SameTarget, Source, Weights
 from leastwise.api.service import service_of
+from leastwise.features.options import RowOptions
 from leastwise.models import predict
 from leastwise.models.assemble import Listed
 from leastwise.models.model import Model
 from leastwise.models.predict import PredictOptions
-from leastwise.tables.options import ReadOptions
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 
@@ -44,7 +44,7 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
         intake = Intake.of(service, body, targets=evaluate)
         given, per_row = intake.given, True
         reading, options, roles = (
-            given.take(ReadOptions),
+            given.take(RowOptions),
             given.take(PredictOptions),
             intake.roles(Weights),
         )
@@ -68,7 +68,7 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
     schemas.Prediction,
     errors=[404],
     other_types=["text/csv"],
-    options=[Inline, PredictOptions, Weights, ReadOptions],
+    options=[Inline, PredictOptions, Weights, RowOptions],
     examples=examples.PREDICTIONS,
 )
 async def predict_rows(request: Request, id: str) -> Response:
@@ -80,7 +80,7 @@ async def predict_rows(request: Request, id: str) -> Response:
     schemas.Evaluation,
     errors=[404],
     other_types=["text/csv"],
-    options=[Labelled, Source, SameTarget, Listed, PredictOptions, Weights, ReadOptions],
+    options=[Labelled, Source, SameTarget, Listed, PredictOptions, Weights, RowOptions],
     examples=examples.NEW_ROWS,
 )
 async def evaluate(request: Request, id: str) -> Response:

@@ -15,8 +15,8 @@ from leastwise.api.service import Service, service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.validation.biasvariance import Resampling
 from leastwise.engine.validation.folds import CrossValidation
+from leastwise.features.options import TableOptions
 from leastwise.models import study
-from leastwise.tables.options import TableOptions
 
 router = APIRouter(prefix="/v1", tags=["choosing a method"])
 

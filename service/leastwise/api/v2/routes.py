@@ -20,13 +20,13 @@ from leastwise.api.v2.tensors import (
     read_request,
 )
 from leastwise.errors import InvalidRequest, quoted
+from leastwise.features.options import Roles, RowOptions
 from leastwise.models.predict import PredictOptions, predict
-from leastwise.tables.options import ReadOptions, Roles
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
 _LENGTH = "Inference-Header-Content-Length"
-_PLAIN = RequestParameters(), PredictOptions(), ReadOptions(), Roles()
+_PLAIN = RequestParameters(), PredictOptions(), RowOptions(), Roles()
 
 
 class InferenceError(BaseModel):
@@ -99,7 +99,7 @@ def server_ready(request: Request) -> Response:
 @router.get("/models/{name}", summary="Model metadata")
 @described(ModelMetadata, errors=[404], error=InferenceError)
 async def model_metadata(request: Request, name: str) -> Response:
-    columns = (await service_of(request).model(name)).encoding.columns
+    columns = (await service_of(request).model(name)).blueprint.columns
     inputs = [{"name": "x", "datatype": "FP64", "shape": [-1, len(columns)]}]
     if any(column.kind != "number" for column in columns):
         inputs = [

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field, SkipValidation, ValidationError
 from leastwise.api.request.jsonbody import parse_object
 from leastwise.api.request.options import invalid
 from leastwise.errors import InvalidData, InvalidRequest, quoted
+from leastwise.features.options import RowOptions
 from leastwise.models.model import Model
 from leastwise.tables.formats.records import from_columns
-from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
 from leastwise.work import reserve
 
@@ -151,4 +151,4 @@ def _table(tensors: list[InputTensor], arrays: dict[str, Any], model: Model) -> 
     columns = {
         name: v.ravel() if v.dtype.kind == "f" else v.ravel().tolist() for name, v in arrays.items()
     }
-    return from_columns(columns, ReadOptions())
+    return from_columns(columns, RowOptions())

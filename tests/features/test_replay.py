@@ -1,7 +1,7 @@
 import pytest
 
 from leastwise.errors import InvalidData
-from leastwise.tables.options import Roles
+from leastwise.features.options import Roles
 from tests.tables.helpers import fit
 
 

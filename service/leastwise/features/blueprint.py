@@ -9,16 +9,17 @@ from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
 from leastwise.features.encoded import Batch, Encoded, encode, table_rows
 from leastwise.features.matching import Training, as_trained, match_columns
+from leastwise.features.options import MAX_DEGREE, Roles, RowOptions
 from leastwise.features.rows import Plan, role_values
 from leastwise.features.terms import Feature, Terms
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.cells.spelling import fold
 from leastwise.tables.names import repeated
-from leastwise.tables.options import MAX_DEGREE, DateFormat, ReadOptions, Roles
+from leastwise.tables.options import DateFormat
 from leastwise.tables.table import Table
 
 
-class Encoding(BaseModel):
+class Blueprint(BaseModel):
     """The fields are what is stored. Terms follow from them, and so cannot contradict them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -91,7 +92,7 @@ class Encoding(BaseModel):
     def replay(
         self,
         table: Table,
-        options: ReadOptions,
+        options: RowOptions,
         roles: Roles,
         *,
         target: bool,

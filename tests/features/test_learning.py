@@ -6,9 +6,9 @@ import pytest
 from pydantic import ValidationError
 
 from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
-from leastwise.features.encoding import Encoding
+from leastwise.features.blueprint import Blueprint
+from leastwise.features.options import Roles, TableOptions
 from leastwise.features.terms import Feature
-from leastwise.tables.options import Roles, TableOptions
 from leastwise.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import fit
 
@@ -29,7 +29,7 @@ def column(cells, name="a", **options):
 def test_a_matrix_is_not_copied_and_loses_nothing():
     x = np.array([[1.0, 5], [2, 5], [3, 5]])
     result = fit((x, [1, 2, 4], ["id", "y"]))
-    assert (result.terms, result.encoding.target, result.codes) == (["id", "y"], "y_", [])
+    assert (result.terms, result.blueprint.target, result.codes) == (["id", "y"], "y_", [])
     assert np.shares_memory(next(iter(result.encoded.batches)).x, x)
 
 
@@ -49,9 +49,9 @@ def test_terms_come_in_order_with_their_products():
         *["area:city=Oslo", "area:city=Rome", "area:age", "city=Oslo:age", "city=Rome:age"],
     ]
     assert result.rows[3] == [7, 1, 0, 4, 49, 343, 16, 64, 7, 0, 28, 4, 0]
-    assert result.encoding.products[:2] == [(4, 0, 0), (5, 4, 0)]
-    assert (result.encoding.expand(result.x[:, :4]) == result.x).all()
-    assert result.encoding.columns[1] == Feature("city", "category", ["Bergen", "Oslo", "Rome"])
+    assert result.blueprint.products[:2] == [(4, 0, 0), (5, 4, 0)]
+    assert (result.blueprint.expand(result.x[:, :4]) == result.x).all()
+    assert result.blueprint.columns[1] == Feature("city", "category", ["Bergen", "Oslo", "Rome"])
 
 
 def test_options_choose_and_order_the_features():
@@ -63,7 +63,7 @@ def test_options_choose_and_order_the_features():
 
 def test_levels_that_differ_in_form_are_one():
     result = column(["Café", " cafe\u0301 ", "CAFÉ", "Café", "ｂａｒ", "bar", "bar", "None"])
-    assert result.encoding.levels == {"a": ["bar", "Café", "None"]}
+    assert result.blueprint.levels == {"a": ["bar", "Café", "None"]}
     assert column([True, "FALSE", False, "True"]).terms[0] == "a=true"
     assert column(["2 door", "4 door"] * 2).terms[0] == "a=4 door"
     assert column(["Oslo", "Oslo.", "Oslo"]).codes == ["similar_levels"]
@@ -74,7 +74,7 @@ def test_levels_come_only_from_rows_that_are_used():
     result = fit(data, Roles(weights="w"), target="y")
     assert (result.terms, result.rows) == (["g=c"], [None, [0], [1], None, [0]])
     assert (result.encoded.counts, result.encoded.rows_dropped) == ([3], 1)
-    assert result.encoding.weights == "w"
+    assert result.blueprint.weights == "w"
 
 
 def test_rows_with_missing_values_keep_their_place():
@@ -108,7 +108,7 @@ def test_columns_that_cannot_be_features_are_left_out(name, cells, reason):
     ("name", "cells"), [("id", [1, 1, 2]), ("humid", [1, 2, 3]), ("city", ["a", "b", "c"])]
 )
 def test_what_only_resembles_an_identifier_stays(name, cells):
-    assert column(cells, name).encoding.features == [name, "plain"]
+    assert column(cells, name).blueprint.features == [name, "plain"]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_what_only_resembles_an_identifier_stays(name, cells):
 )
 def test_a_date_that_is_asked_for_counts_in_days(cells, options):
     result = column(cells, features=["a"], **options)
-    assert (result.rows, result.encoding.columns[0].kind) == ([[31], [43.5]], "date")
+    assert (result.rows, result.blueprint.columns[0].kind) == ([[31], [43.5]], "date")
 
 
 @pytest.mark.parametrize(
@@ -224,9 +224,9 @@ def test_too_many_terms_are_refused_before_they_are_made():
 
 
 def test_an_encoding_survives_json():
-    encoding = fit(HOUSES, target="y", degree=2).encoding
-    copy = Encoding.model_validate_json(encoding.model_dump_json())
-    assert (copy, copy.terms) == (encoding, encoding.terms)
+    blueprint = fit(HOUSES, target="y", degree=2).blueprint
+    copy = Blueprint.model_validate_json(blueprint.model_dump_json())
+    assert (copy, copy.terms) == (blueprint, blueprint.terms)
 
 
 @pytest.mark.parametrize(
@@ -245,4 +245,4 @@ def test_an_encoding_survives_json():
 )
 def test_an_inconsistent_encoding_is_refused(change):
     with pytest.raises(ValidationError):
-        Encoding.model_validate(fit(HOUSES, target="y").encoding.model_dump() | change)
+        Blueprint.model_validate(fit(HOUSES, target="y").blueprint.model_dump() | change)
