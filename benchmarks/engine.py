@@ -10,6 +10,7 @@ from benchmarks.data import Table
 from benchmarks.harness import EXACT, TUNED, Run, duration, peer_engine, ratio
 from leastwise.batches import Batches
 from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.methods import METHODS
 from leastwise.engine.validation.tuning import tune
@@ -32,7 +33,7 @@ def _own(method: str, table: Table) -> tuple[float, Any]:
     times = []
     for _ in range(7):
         started = time.perf_counter()
-        data = Dataset(Batches.held([rows]), [len(rows)], names)
+        data = Dataset(Batches.held([rows]), [len(rows)], Design(names))
         tuned = tune(METHODS[method].model_validate(options), data, None, intervals=not options)
         answer = tuned.path.rss[1:] if options else tuned.fit.predict(rows.x)[:200, 0]
         times.append(time.perf_counter() - started)

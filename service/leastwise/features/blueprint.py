@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
+from leastwise.engine.data.design import Design
 from leastwise.features.encoded import Batch, Encoded, encode, table_rows
 from leastwise.features.matching import Training, as_trained, match_columns
 from leastwise.features.options import MAX_DEGREE, Roles, RowOptions
@@ -66,6 +67,11 @@ class Blueprint(BaseModel):
     def products(self) -> list[tuple[int, int, int]]:
         """(term, left, right) for each power and interaction; left and right come earlier."""
         return self._terms.products
+
+    @cached_property
+    def design(self) -> Design:
+        products = {term: (left, right) for term, left, right in self.products}
+        return Design(self.terms, products, derived=list(products))
 
     @cached_property
     def columns(self) -> list[Feature]:

@@ -185,7 +185,7 @@ def _sample(tuned: Tuned, rows: Rows, fitted: Floats) -> Sample:
     weights = None if rows.weights is None else rows.weights[known]
     sample = Sample(rows.y[known], fitted[known], weights)
     varying = ~is_constant(tuned.whole.summary)[:-1]
-    varying[[term for term, _, _ in tuned.whole.products]] = False
+    varying[list(tuned.whole.design.derived)] = False
     if varying.sum() != 1:
         return sample
     term = int(varying.argmax())

@@ -67,7 +67,7 @@ class Model(Document):
             assert self.rows is not None
             return self.rows
 
-        return Part(self.summary, rows, self.blueprint.terms, self.blueprint.products)
+        return Part(self.summary, rows, self.blueprint.design)
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -35,7 +35,7 @@ def dataset(blueprint: Blueprint, encoded: Encoded, *, grouped: bool = False) ->
         if encoded.counts != encoded.sizes:
             reserve(8 * sum(encoded.counts) * len(blueprint.terms), "The complete rows")
         batches = Batches.held(batches)
-    return Dataset(batches, encoded.counts, blueprint.terms, blueprint.products, grouped)
+    return Dataset(batches, encoded.counts, blueprint.design, grouped)
 
 
 @dataclass

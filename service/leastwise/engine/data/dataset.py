@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Indices
+from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge, summarise
 from leastwise.errors import InvalidData, Note, listed
@@ -28,20 +29,25 @@ class Part:
 
     summary: Summary
     rows: Callable[[], Rows]
-    names: Sequence[str]
-    products: Sequence[tuple[int, int, int]] = ()
+    design: Design
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.design.names
 
 
 @dataclass(frozen=True)
 class Dataset:
     batches: Batches[Rows]
     counts: Sequence[int]
-    names: Sequence[str]
-    # (term, left, right) for each term that is the product of two others.
-    products: Sequence[tuple[int, int, int]] = ()
+    design: Design
     grouped: bool = False
     # One of many short-lived subsets of other data, whose memory that data has claimed.
     is_fold: bool = False
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.design.names
 
     @property
     def count(self) -> int:
@@ -53,9 +59,7 @@ class Dataset:
 
     def like(self, rows: Rows, *, is_fold: bool = False) -> "Dataset":
         """Other rows of the same terms."""
-        return Dataset(
-            Batches.held([rows]), [len(rows)], self.names, self.products, self.grouped, is_fold
-        )
+        return Dataset(Batches.held([rows]), [len(rows)], self.design, self.grouped, is_fold)
 
     def in_memory(self) -> "Dataset":
         return self if len(self.batches) == 1 else self.like(self.rows)
@@ -94,7 +98,7 @@ class Dataset:
     def part(self, summary: Summary) -> Part:
         """All the rows, given their summary."""
         check_magnitudes(summary, self.names)
-        return Part(summary, lambda: self.rows, self.names, self.products)
+        return Part(summary, lambda: self.rows, self.design)
 
     def sample(self, limit: int, seed: int = 0) -> Rows:
         """A seeded sample of the rows, in their order."""

@@ -4,7 +4,7 @@ Each step computes residuals and xᵀr in double-double, and corrects the coeffi
 triangular factor (corrected semi-normal equations: Björck 1996, section 2.9.3).
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -55,7 +55,7 @@ def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFi
     enough = (1e-3 * EPSILON if small else EPSILON) / max(error_bound(fit), EPSILON)
 
     for _ in range(_MOST_STEPS):
-        measure = partial(_moments, terms=terms, products=data.products, origin=origin, b=b)
+        measure = partial(_moments, terms=terms, products=data.design.products, origin=origin, b=b)
         moments = reduce(dd.add, data.map(measure))
         total, gradient, rss = (tuple(m[s] for m in moments) for s in (0, slice(1, -1), -1))
         centred = dd.add(
@@ -87,10 +87,10 @@ def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFi
     return refined, max(0.0, float(rss[0] - rotated @ rotated - shift * total[0]))
 
 
-def exact_terms(x: Floats, products: Sequence[tuple[int, int, int]]) -> dd.Pair:
+def exact_terms(x: Floats, products: Mapping[int, tuple[int, int]]) -> dd.Pair:
     """Terms × rows, with powers and interactions free of their rounding."""
     high, low = np.array(x.T, order="C"), np.zeros(x.shape[::-1])
-    for term, left, right in products:
+    for term, (left, right) in products.items():
         high[term], low[term] = dd.multiply((high[left], low[left]), (high[right], low[right]))
     return high, low
 
@@ -99,7 +99,7 @@ def _moments(
     rows: Rows,
     *,
     terms: Indices,
-    products: Sequence[tuple[int, int, int]],
+    products: Mapping[int, tuple[int, int]],
     origin: Floats,
     b: dd.Pair,
 ) -> dd.Pair:

@@ -1,6 +1,6 @@
 """Say which terms are constant or dependent, and what the user can do about it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -33,14 +33,14 @@ def dropped_notes(fit: LeastSquares, names: Sequence[str]) -> list[Note]:
     return [Note(code="dependent_terms_dropped", message=message)] if dropped else []
 
 
-def idle_products(problem: Problem, products: Sequence[tuple[int, int, int]]) -> list[int]:
+def idle_products(problem: Problem, products: Mapping[int, tuple[int, int]]) -> list[int]:
     """Products with the column of ones, and powers of a flag, which nobody asks for on purpose."""
     summary, places = problem.summary, {int(term): j for j, term in enumerate(problem.terms)}
     ones = set(np.flatnonzero(is_constant(summary) & (summary.raw_norms > 0)).tolist())
     # Far from zero, a square can be dependent through rounding alone, and that is an error.
     near = summary.raw_norms < 1e3 * summary.centred_norms
     idle: set[int] = set()
-    for term, left, right in products:
+    for term, (left, right) in products.items():
         if left == right and near[left] and {left, term} <= places.keys():
             pair = np.array([places[left], places[term]])
             if len(least_squares(problem, pair).columns) < 2 < summary.count:

@@ -109,7 +109,7 @@ class Kernels:
         problem = self.overall.problem
         metric = np.zeros(len(self.part.names))
         metric[problem.terms] = 1 / problem.scales
-        metric[[term for term, _, _ in self.part.products]] = 0
+        metric[list(self.part.design.derived)] = 0
         return metric
 
     @cached_property

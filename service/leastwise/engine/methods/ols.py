@@ -48,7 +48,7 @@ class Ols(LinearMethod):
         if len(fit.columns) == len(whole.names):
             return []
         if self.singular == "error":
-            idle = idle_products(fit.problem, whole.products)
+            idle = idle_products(fit.problem, whole.design.products)
             require_bias_column_at_most(fit.problem, whole.names, _REMEDY, idle)
             require_full_rank(fit, whole.names, _REMEDY, idle)
         return dropped_notes(fit, whole.names)
