@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from leastwise.engine.transform import BackTransform, forward, inverse, possible_transforms
+
+
+def test_only_transforms_that_the_target_allows_are_possible():
+    assert possible_transforms(-1e-9) == ["none"]
+    assert possible_transforms(0) == ["none", "sqrt"]
+    assert possible_transforms(1e-9) == ["none", "sqrt", "log"]
+
+
+@pytest.mark.parametrize("transform", ["none", "sqrt", "log"])
+def test_the_inverse_undoes_the_transform(transform):
+    y = np.geomspace(1e-9, 1e9, 50)
+    np.testing.assert_allclose(inverse(transform, forward(transform, y)), y, rtol=1e-13)
+
+
+@pytest.mark.parametrize("growth", [0.0, 0.15])
+def test_means_match_the_lognormal_mean_also_where_the_spread_varies(growth):
+    random = np.random.default_rng(0)
+    z, asked = random.uniform(0, 4, 200_000), np.array([0.5, 2, 3.5])
+    y = np.exp(z + (0.3 + growth * z) * random.normal(size=len(z)))
+    back = BackTransform.learn("log", z, y, np.ones(len(z)))
+    truth = np.exp(asked + (0.3 + growth * asked) ** 2 / 2)
+    np.testing.assert_allclose(back.mean(asked), truth, rtol=0.02)
+
+
+def test_the_mean_of_a_square_gains_the_variance():
+    random = np.random.default_rng(0)
+    z = random.uniform(5, 9, 50_000)
+    back = BackTransform.learn("sqrt", z, (z + random.normal(size=len(z))) ** 2, np.ones(len(z)))
+    np.testing.assert_allclose(back.mean(np.array([5.0, 8.0])), [26, 65], atol=0.03)
