@@ -83,6 +83,10 @@ class ModelInUse(LeastwiseError):
     code = "model_in_use"
 
 
+class AliasMoved(LeastwiseError):
+    code = "alias_moved"
+
+
 class RegistryFull(LeastwiseError):
     code = "registry_full"
 

@@ -17,7 +17,7 @@ class Fault(Document):
     msg: str
 
 
-class Problem(Document):
+class ProblemDetails(Document):
     """An error, as RFC 9457 describes."""
 
     status: int

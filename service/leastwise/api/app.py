@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 from threadpoolctl import threadpool_limits
 
-from leastwise.api.middleware.envelope import Gate
+from leastwise.api.middleware.envelope import Envelope
 from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
@@ -44,7 +44,7 @@ def _tune_the_process() -> None:
     sys.setswitchinterval(0.0005)
 
 
-def create_app(settings: Settings | None = None) -> Gate:
+def create_app(settings: Settings | None = None) -> Envelope:
     _tune_the_process()
     service = Service(settings or Settings())
 
@@ -72,4 +72,4 @@ def create_app(settings: Settings | None = None) -> Gate:
     app.mount("/static", StaticFiles(directory=page.STATIC))
     routes = [route for router in ROUTERS for route in router.routes]
     app.openapi = cache(lambda: build_schema(app, routes))  # type: ignore[method-assign]
-    return Gate(app, service, routes)
+    return Envelope(app, service, routes)

@@ -16,7 +16,7 @@ from starlette.routing import BaseRoute
 from leastwise.api.problems import STATUSES
 from leastwise.api.request.body import FILE_TYPES
 from leastwise.api.request.rows import Inline
-from leastwise.schemas import NPZ_TYPE, Problem
+from leastwise.schemas import NPZ_TYPE, ProblemDetails
 
 F = TypeVar("F", bound=Callable[..., Any])
 Models = Sequence[type[BaseModel]]
@@ -30,6 +30,7 @@ Arrow or xlsx. Options have the same names in a JSON body and in the query strin
 repeats its key. To try the routes that take an `id`, fit a model first and copy its `id`.
 """
 _REF = "#/components/schemas/"
+_PUBLISHED_NAMES = {"ProblemDetails": "Problem"}  # generated clients name their types by these
 _BINARY = {"type": "string", "format": "binary"}
 _EXAMPLE_FILE = "area,age,price\n50,30,152\n65,12,221\n80,25,243\n95,5,318\n120,18,367\n"
 
@@ -39,7 +40,7 @@ class Operation:
     answer: type[BaseModel] | None = None
     status: int = 200
     errors: Sequence[int] = ()
-    error: type[BaseModel] = Problem
+    error: type[BaseModel] = ProblemDetails
     other_types: Sequence[str] = ()  # of the answer
     body: type[BaseModel] | None = None
     # A body of rows has these options, and those of one of the `variants`.
@@ -59,6 +60,9 @@ def described(answer: type[BaseModel] | None = None, **more: Any) -> Callable[[F
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def normalize_name(self, name: str) -> str:
+        return _PUBLISHED_NAMES.get(name) or super().normalize_name(name)
 
     def tagged_union_schema(self, schema: Any) -> Schema:
         found = super().tagged_union_schema(schema)
@@ -127,7 +131,7 @@ def _responses(operation: Operation, refs: dict[type[BaseModel], Schema]) -> Sch
     reads_body = (413, 415, 422, 507) if operation.body or operation.options else ()
     for status in sorted({401, 403, 503, *operation.errors, *reads_body}):
         codes = ", ".join(f"`{kind.code}`" for kind, known in STATUSES.items() if known == status)
-        native = operation.error is Problem
+        native = operation.error is ProblemDetails
         responses[str(400 if status == 422 and not native else status)] = {
             "description": codes,
             "content": {

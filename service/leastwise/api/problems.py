@@ -18,6 +18,7 @@ STATUSES: dict[type[errors.LeastwiseError], int] = {
     errors.NotFound: 404,
     errors.ModelNotFound: 404,
     errors.ModelInUse: 409,
+    errors.AliasMoved: 409,
     errors.BodyTooLarge: 413,
     errors.UnsupportedMediaType: 415,
     errors.InvalidRequest: 422,
@@ -69,7 +70,7 @@ async def on_framework_error(request: Request, error: Exception) -> Response:
         detail = f"`{'.'.join(map(str, found[0][0]))}` is not valid: {found[0][1]}."
         raise errors.InvalidRequest(detail, errors=found)
     if not isinstance(error, HTTPException):
-        raise error  # for the gate, which answers it
+        raise error  # for the envelope, which answers it
     code = HTTPStatus(error.status_code).name.lower()
     detail = f"No route answers {request.method} {errors.quoted(path)}. /docs lists the routes."
     return problem(path, error.status_code, code, detail, error.headers)

@@ -24,7 +24,7 @@ Named = Listing | str
 class ServiceError(Exception):
     """The service's refusal. With `code` "unreachable" and `status` 0, it gave no answer."""
 
-    def __init__(self, problem: schemas.Problem) -> None:
+    def __init__(self, problem: schemas.ProblemDetails) -> None:
         super().__init__(problem)
         self.status, self.code, self.detail = problem.status, problem.code, problem.detail
         self.columns, self.errors = problem.columns or [], problem.errors or []
@@ -152,7 +152,7 @@ class Client:
         if answer.is_success:
             return answer.content
         try:
-            problem = schemas.Problem.model_validate_json(answer.content, extra="ignore")
+            problem = schemas.ProblemDetails.model_validate_json(answer.content, extra="ignore")
         except ValidationError:
             detail = f"{self.http.base_url} answered {answer.status_code} {answer.reason_phrase}."
             raise _failure(answer.status_code, "unexpected_answer", detail) from None
@@ -160,7 +160,7 @@ class Client:
 
 
 def _failure(status: int, code: str, detail: str) -> ServiceError:
-    return ServiceError(schemas.Problem(status=status, title=code, code=code, detail=detail))
+    return ServiceError(schemas.ProblemDetails(status=status, title=code, code=code, detail=detail))
 
 
 def _name(model: Named) -> str:

@@ -18,7 +18,7 @@ _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _CLIENT_LEFT = 499
 
 
-class Gate:
+class Envelope:
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
         self._app, self.service, self._access = app, service, Access(service.settings)
         # Routing and dependency injection cost more than a small prediction, so these skip them.

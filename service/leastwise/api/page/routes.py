@@ -15,7 +15,7 @@ from leastwise import display, plots
 from leastwise.api.page.forms import controls
 from leastwise.api.request.body import Body
 from leastwise.api.request.methods import Named
-from leastwise.api.request.rows import Intake
+from leastwise.api.request.rows import Submission
 from leastwise.api.routes.models import Cursor
 from leastwise.api.routes.studies import comparison, decomposition
 from leastwise.api.service import service_of
@@ -118,10 +118,10 @@ async def columns(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        intake = Intake.of(service, body, targets=False)
-        options = intake.given.take(TableOptions)
-        intake.given.finish()
-        table = intake.table(options)
+        submission = Submission.of(service, body, targets=False)
+        options = submission.sent.take(TableOptions)
+        submission.sent.finish()
+        table = submission.table(options)
         found, notes = preview(table, options)
         return _html("columns", columns=found, notes=notes, n_rows=sum(table.sizes))
 
@@ -154,10 +154,10 @@ async def three_widths(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        intake = Intake.of(service, body, targets=True)
-        intake.given.take(Named)
-        method = intake.given.take(Lwlr)
-        models = local_fits(intake.training(method), method)
+        submission = Submission.of(service, body, targets=True)
+        submission.sent.take(Named)
+        method = submission.sent.take(Lwlr)
+        models = local_fits(submission.training(method), method)
         fits = [(model.report, plots.of_model(model, "fit", "svg", small=True)) for model in models]
         return _html("local", fits=fits)
 

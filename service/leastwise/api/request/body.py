@@ -11,7 +11,7 @@ from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
-from leastwise.api.request.form import Form
+from leastwise.api.request.form import Form, charset_of
 from leastwise.api.request.jsonbody import parse_object
 from leastwise.api.request.npzbody import parse_arrays
 from leastwise.errors import (
@@ -33,12 +33,29 @@ FILE_TYPES = (
     "application/vnd.apache.arrow.file",
     "application/vnd.apache.arrow.stream",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    "application/vnd.ms-excel",  # what Windows calls a CSV file
+    "application/vnd.ms-excel",  # xls, and also what Windows calls a CSV file
+    "application/vnd.ms-excel.sheet.macroenabled.12",
+    "application/vnd.oasis.opendocument.spreadsheet",
+    "application/jsonl",
+    "application/jsonlines",
+    "application/x-jsonlines",
+    "application/ndjson",
+    "application/x-ndjson",
+    "text/jsonl",
+    "application/gzip",
+    "application/x-gzip",
+    "application/x-bzip2",
+    "application/x-bzip",
+    "application/zstd",
+    "application/x-zstd",
+    "application/zip",
+    "application/x-zip-compressed",
     "application/octet-stream",
 )
 # Of a body whose length is not announced, at most this much is held while it arrives.
 _UNANNOUNCED_BYTES = 16 * MIB
 _STALL_SECONDS = 60
+_PACKED_ENCODINGS = (b"gzip", b"x-gzip", b"zstd")  # the file readers unpack these
 _PARSERS = {"json": parse_object, "npz": parse_arrays}
 
 
@@ -48,6 +65,7 @@ class Body:
     content: bytes | Path = b""
     # Options that came as text: the query string's, and a form's other fields.
     fields: list[tuple[str, str]] = field(default_factory=list)
+    charset: str | None = None  # as the file's content type names it
 
     _values: dict[str, Any] | None = None
 
@@ -121,17 +139,22 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
     headers = request.scope["header_values"]
     content_type = headers.get(b"content-type", b"")
     announced = int(headers.get(b"content-length", 0))
-    if headers.get(b"content-encoding", b"identity") != b"identity":
-        raise UnsupportedMediaType("Send the body uncompressed, or as Parquet.")
     if kind is None:
         has_body = announced or b"transfer-encoding" in headers
         kind = _kind(content_type) if has_body else "none"
+    packing = headers.get(b"content-encoding", b"identity").lower()
+    if packing != b"identity" and not (kind == "file" and packing in _PACKED_ENCODINGS):
+        raise UnsupportedMediaType(
+            "Only a file may have a Content-Encoding, gzip or zstd. Send this body uncompressed."
+        )
     allowed = limits()
     most = allowed.max_json_bytes if kind == "json" else allowed.max_file_bytes
     if announced > most:
         raise _too_large(kind, most)
 
     body = Body("file" if kind == "form" else kind)
+    if kind == "file":
+        body.charset = charset_of(content_type)
     if request.scope["query_string"]:
         body.fields = request.query_params.multi_items()
     message, size = await request.receive(), 0
@@ -157,6 +180,7 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
             raise InvalidRequest(f"The upload stalled for {_STALL_SECONDS} s.") from None
     if form:
         form.require_whole()
+        body.charset = form.charset
     body.content = spool.finish()
     return body
 
@@ -175,7 +199,7 @@ def _kind(content_type: bytes) -> str:
     raise UnsupportedMediaType(
         f"A body of type {quoted(media_type)} cannot be read. Send the header `Content-Type: "
         "application/json` with JSON, `Content-Type: text/csv` with delimited text, or "
-        "`Content-Type: application/octet-stream` with Parquet, Arrow or xlsx."
+        "`Content-Type: application/octet-stream` with any other file."
     )
 
 

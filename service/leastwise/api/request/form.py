@@ -11,6 +11,10 @@ from leastwise.work import MIB
 _FIELD_BYTES = MIB
 
 
+def charset_of(content_type: bytes) -> str | None:
+    return parse_options_header(content_type)[1].get(b"charset", b"").decode("latin-1") or None
+
+
 class Form:
     """Passes the field `file` on as it arrives, and collects the other fields as options."""
 
@@ -23,6 +27,8 @@ class Form:
         self._write_file, self._fields = write_file, fields
         self._name, self._value = "", b""
         self._files, self._room, self._ended = 0, _FIELD_BYTES, False
+        self._part_charset: str | None = None
+        self.charset: str | None = None  # of the file
         boundary = parse_options_header(content_type)[1].get(b"boundary", b"")
         if not 0 < len(boundary) <= 200:
             raise InvalidRequest("The form has no boundary. Let your client set the Content-Type.")
@@ -65,6 +71,7 @@ class Form:
                 raise InvalidRequest(
                     f"The file goes in the form field `file`, not {quoted(self._name)}."
                 )
+        self._part_charset = charset_of(self._value) or self._part_charset
         self._value = b""
 
     def _on_data(self, data: bytes, start: int, end: int) -> None:
@@ -75,7 +82,7 @@ class Form:
 
     def _on_part_end(self) -> None:
         if self._name == "file":
-            self._files += 1
+            self._files, self.charset = self._files + 1, self._part_charset
         else:
             self._fields.append((self._name, self._value.decode(errors="replace")))
-        self._name, self._value = "", b""
+        self._name, self._value, self._part_charset = "", b"", None

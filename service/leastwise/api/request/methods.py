@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import BeforeValidator, Field
 
-from leastwise.api.request.options import Given, fields_of
+from leastwise.api.request.options import SentOptions, fields_of
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidRequest, Location
@@ -51,16 +51,16 @@ class Candidates(Options):
 
     def _method(self, item: str | dict[str, Any], where: Location) -> Method:
         options = {"method": item} if isinstance(item, str) else item
-        given = Given({"intercept": self.intercept} | options, where=where)
-        method = given.take(METHODS[given.take(Named).method])
-        finish(given, method)
+        sent = SentOptions({"intercept": self.intercept} | options, where=where)
+        method = sent.take(METHODS[sent.take(Named).method])
+        finish(sent, method)
         return method
 
 
-def finish(given: Given, method: Method | None) -> None:
+def finish(sent: SentOptions, method: Method | None) -> None:
     """Refuse what is left, saying which methods would have taken it."""
     try:
-        given.finish()
+        sent.finish()
     except InvalidRequest as error:
         name = error.errors[0][0][-1]
         owners = [key for key, kind in METHODS.items() if name in fields_of(kind)]

@@ -34,7 +34,7 @@ def _text_adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
     return TypeAdapter(annotated)
 
 
-class Given:
+class SentOptions:
     """Each `take` claims the options of one model, and `finish` refuses any that are left."""
 
     def __init__(

@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, SkipValidation, Tag
 from leastwise.api.request.body import Body
 from leastwise.api.request.jsonbody import NumberList, NumberRows
 from leastwise.api.request.methods import finish
-from leastwise.api.request.options import Given
+from leastwise.api.request.options import SentOptions
 from leastwise.api.request.sources import files_under
 from leastwise.api.service import Service
 from leastwise.batches import run_here
@@ -96,38 +96,50 @@ class SameTarget(Options):
 _NO_ROLES = Roles()
 
 
+def _in_charset(options: ReadOptions, charset: str | None) -> ReadOptions:
+    """`encoding` wins. UTF-8 is tried first anyway, and many clients claim it for any file."""
+    if charset is None or options.encoding is not None:
+        return options
+    try:
+        encoding = ReadOptions(encoding=charset).encoding
+    except ValueError:
+        return options  # such as `binary`, which `file --mime` gives
+    claimed_by_habit = encoding in ("utf-8", "ascii")
+    return options if claimed_by_habit else options.model_copy(update={"encoding": encoding})
+
+
 @dataclass(slots=True)
-class Intake:
-    """Take the options from `given`, finish it, and only then read the table."""
+class Submission:
+    """A request's rows and options. Claim each option from `sent` before reading the table."""
 
     service: Service
     body: Body
-    given: Given
+    sent: SentOptions
     inline: Inline
     source: str | None
 
     @classmethod
-    def of(cls, service: Service, body: Body, *, targets: bool) -> "Intake":
-        given = Given(body.values(), body.fields)
-        inline = given.take(Labelled if targets else Inline)
-        return cls(service, body, given, inline, given.take(Source).source if targets else None)
+    def of(cls, service: Service, body: Body, *, targets: bool) -> "Submission":
+        sent = SentOptions(body.values(), body.fields)
+        inline = sent.take(Labelled if targets else Inline)
+        return cls(service, body, sent, inline, sent.take(Source).source if targets else None)
 
     def roles(self, *kinds: type[Options]) -> Roles:
-        if not any(map(self.given.mentions, kinds)):
+        if not any(map(self.sent.mentions, kinds)):
             return _NO_ROLES
-        return Roles(**{name: value for kind in kinds for name, value in self.given.take(kind)})
+        return Roles(**{name: value for kind in kinds for name, value in self.sent.take(kind)})
 
     def output(self, kind: type[M]) -> M:
         """Files on the server are named so that no rows travel, predictions included."""
-        output = self.given.take(kind)
+        output = self.sent.take(kind)
         if self.source is None or "predictions" in output.model_fields_set:
             return output
         return output.model_copy(update={"predictions": False})
 
     def training(self, method: Method | None, *roles: type[Options]) -> Training:
         """Take the last options, those of the table, and read the rows to fit `method` on."""
-        options, named = self.given.take(TableOptions), self.roles(Weights, *roles)
-        finish(self.given, method)
+        options, named = self.sent.take(TableOptions), self.roles(Weights, *roles)
+        finish(self.sent, method)
         return Training.of(self.table(options), options, named)
 
     def table(self, options: ReadOptions) -> Table:
@@ -154,7 +166,7 @@ class Intake:
             paths = files_under(self.service.settings.data_root, self.source)
             return read_parquet_files(paths, options, self.service.cluster or run_here)
         if self.body.kind == "file":
-            return read_file(self.body.take(), options)
+            return read_file(self.body.take(), _in_charset(options, self.body.charset))
         if isinstance(inline.data, dict):
             return from_columns(inline.data, options)
         if isinstance(inline.data, list):

@@ -7,7 +7,7 @@ from leastwise import schemas
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.options import Given
+from leastwise.api.request.options import SentOptions
 from leastwise.api.service import service_of
 from leastwise.engine.options import Options
 
@@ -31,9 +31,9 @@ async def set_alias(request: Request, name: str) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        given = Given(body.values(), body.fields)
-        target = given.take(AliasTarget)
-        given.finish()
+        sent = SentOptions(body.values(), body.fields)
+        target = sent.take(AliasTarget)
+        sent.finish()
         return json_answer({"name": name, "id": service.registry.set_alias(name, target.id)})
 
     return await service.process(request, job, kind="json")

@@ -11,7 +11,7 @@ from leastwise.api.answers import created, json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.methods import Candidates, NamedOrAuto
-from leastwise.api.request.rows import Groups, Intake, Labelled, SameTarget, Source, Weights
+from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights
 from leastwise.api.service import Service, service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.validation.folds import CrossValidation
@@ -44,14 +44,14 @@ async def fit_model(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        intake = Intake.of(service, body, targets=True)
-        given = intake.given
-        name = given.take(NamedOrAuto).method
-        method = None if name == "auto" else given.take(METHODS[name])
-        candidates = [] if method else given.take(Candidates).methods()
-        validated = given.mentions(CrossValidation) or given.mentions(Groups)
-        validation, output = given.take(CrossValidation), intake.output(FitOutput)
-        training = intake.training(method, Groups)
+        submission = Submission.of(service, body, targets=True)
+        sent = submission.sent
+        name = sent.take(NamedOrAuto).method
+        method = None if name == "auto" else sent.take(METHODS[name])
+        candidates = [] if method else sent.take(Candidates).methods()
+        validated = sent.mentions(CrossValidation) or sent.mentions(Groups)
+        validation, output = sent.take(CrossValidation), submission.output(FitOutput)
+        training = submission.training(method, Groups)
         if method:
             model, rows = fit.fit(training, method, validation if validated else None, output)
         else:
@@ -109,15 +109,15 @@ async def update_model(request: Request, id: str) -> Response:
     parent = await service.model(id)
 
     def job(body: Body) -> Response:
-        intake = Intake.of(service, body, targets=True)
-        intake.given.take(SameTarget).require(parent)
+        submission = Submission.of(service, body, targets=True)
+        submission.sent.take(SameTarget).require(parent)
         reading, output, roles = (
-            intake.given.take(RowOptions),
-            intake.output(RowOutput),
-            intake.roles(Weights),
+            submission.sent.take(RowOptions),
+            submission.output(RowOutput),
+            submission.roles(Weights),
         )
-        intake.given.finish()
-        model, rows = update.update(parent, intake.table(reading), reading, roles, output)
+        submission.sent.finish()
+        model, rows = update.update(parent, submission.table(reading), reading, roles, output)
         return _keep(service, model, rows)
 
     return await service.process(request, job)

@@ -7,7 +7,7 @@ from leastwise.api import examples
 from leastwise.api.answers import csv_answer, json_answer, wants_csv
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.rows import Inline, Intake, Labelled, SameTarget, Source, Weights
+from leastwise.api.request.rows import Inline, Labelled, SameTarget, Source, Submission, Weights
 from leastwise.api.service import service_of
 from leastwise.features.options import RowOptions
 from leastwise.models import predict
@@ -41,18 +41,18 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
             found = predict.bare_matrix(model, body.values()["x"])
             if found is not None:
                 return json_answer({"predictions": found, "notes": ()})
-        intake = Intake.of(service, body, targets=evaluate)
-        given, per_row = intake.given, True
+        submission = Submission.of(service, body, targets=evaluate)
+        sent, per_row = submission.sent, True
         reading, options, roles = (
-            given.take(RowOptions),
-            given.take(PredictOptions),
-            intake.roles(Weights),
+            sent.take(RowOptions),
+            sent.take(PredictOptions),
+            submission.roles(Weights),
         )
         if evaluate:
-            given.take(SameTarget).require(model)
-            per_row = intake.output(Listed).predictions or as_csv
-        given.finish()
-        table = intake.table(reading)
+            sent.take(SameTarget).require(model)
+            per_row = submission.output(Listed).predictions or as_csv
+        sent.finish()
+        table = submission.table(reading)
         answer = predict.predict(
             model, table, reading, roles, options, evaluate=evaluate, per_row=per_row
         )

@@ -10,7 +10,7 @@ from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.methods import Candidates, Named
-from leastwise.api.request.rows import Groups, Intake, Labelled, Source, Truth, Weights
+from leastwise.api.request.rows import Groups, Labelled, Source, Submission, Truth, Weights
 from leastwise.api.service import Service, service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.validation.biasvariance import Resampling
@@ -33,10 +33,10 @@ async def compare(request: Request) -> Response:
 
 
 def comparison(service: Service, body: Body) -> dict[str, Any]:
-    intake = Intake.of(service, body, targets=True)
-    given = intake.given
-    candidates, validation = given.take(Candidates).methods(), given.take(CrossValidation)
-    return study.comparison(intake.training(None, Groups), candidates, validation)
+    submission = Submission.of(service, body, targets=True)
+    sent = submission.sent
+    candidates, validation = sent.take(Candidates).methods(), sent.take(CrossValidation)
+    return study.comparison(submission.training(None, Groups), candidates, validation)
 
 
 @router.post("/bias-variance", summary="Resample to measure a method's bias and variance")
@@ -52,7 +52,7 @@ async def bias_variance(request: Request) -> Response:
 
 
 def decomposition(service: Service, body: Body) -> dict[str, Any]:
-    intake = Intake.of(service, body, targets=True)
-    given = intake.given
-    method, resampling = given.take(METHODS[given.take(Named).method]), given.take(Resampling)
-    return study.bias_variance(intake.training(method, Truth), method, resampling)
+    submission = Submission.of(service, body, targets=True)
+    sent = submission.sent
+    method, resampling = sent.take(METHODS[sent.take(Named).method]), sent.take(Resampling)
+    return study.bias_variance(submission.training(method, Truth), method, resampling)
