@@ -13,7 +13,6 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.methods import METHODS
-from leastwise.engine.validation.tuning import tune
 
 CASES = [
     ("ols", 1_000_000, 20, ["polars-ols"], "2×"),
@@ -34,8 +33,8 @@ def _own(method: str, table: Table) -> tuple[float, Any]:
     for _ in range(7):
         started = time.perf_counter()
         data = Dataset(Batches.held([rows]), [len(rows)], Design(names))
-        tuned = tune(METHODS[method].model_validate(options), data, None, intervals=not options)
-        answer = tuned.path.rss[1:] if options else tuned.fit.predict(rows.x)[:200, 0]
+        tuned = METHODS[method].model_validate(options).fit(data, None, intervals=not options)
+        answer = tuned.path.rss[1:] if options else tuned.fit.predict(rows.x)[:200]
         times.append(time.perf_counter() - started)
     return min(times), answer
 

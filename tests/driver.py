@@ -6,9 +6,10 @@ import orjson
 
 from leastwise.embedded import EmbeddedTransport
 from leastwise.engine.methods import METHODS
+from leastwise.engine.methods.base import LinearMethod
 from leastwise.settings import Settings
 
-LINEAR = [name for name, method in METHODS.items() if not method.needs_rows]
+LINEAR = [name for name, method in METHODS.items() if issubclass(method, LinearMethod)]
 # A value of each method's tunable that suits `linear_data`.
 FIXED = {
     "ols": {},

@@ -1,13 +1,9 @@
-"""Array types, how they are stored, and the float64 facts that the engine leans on."""
+"""Array types, and the float64 facts that the engine leans on."""
 
-import base64
-from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, NonNegativeInt
-from pydantic_core import core_schema
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -40,39 +36,3 @@ def count_byte(data: bytes | memoryview, character: str) -> int:
 def defined(value: Any) -> Any:
     """A number or an array as plain Python values, with None for whatever is not finite."""
     return np.where(np.isfinite(value), value, np.array(None)).tolist()
-
-
-class PackedArray(BaseModel):
-    """An array's exact bits: little-endian 64-bit values, row by row, in base64."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    shape: list[NonNegativeInt] = Field(min_length=1, max_length=2)
-    data: str
-
-
-def _pack(dtype: str, array: NDArray[Any]) -> dict[str, Any]:
-    data = base64.b64encode(np.ascontiguousarray(array, dtype).tobytes())
-    return {"shape": list(array.shape), "data": data.decode()}
-
-
-def _unpack(dtype: str, dimensions: int, packed: PackedArray) -> NDArray[Any]:
-    if len(packed.shape) != dimensions:
-        raise ValueError(f"the array must have {dimensions} dimensions")
-    return np.frombuffer(base64.b64decode(packed.data, validate=True), dtype).reshape(packed.shape)
-
-
-def _stored(dtype: str, dimensions: int) -> GetPydanticSchema:
-    return GetPydanticSchema(
-        lambda _, handler: core_schema.no_info_after_validator_function(
-            partial(_unpack, dtype, dimensions),
-            handler.generate_schema(PackedArray),
-            serialization=core_schema.plain_serializer_function_ser_schema(partial(_pack, dtype)),
-        )
-    )
-
-
-# Fields of these types are part of the stored model format.
-Vector = Annotated[Floats, _stored("<f8", 1)]
-Matrix = Annotated[Floats, _stored("<f8", 2)]
-Positions = Annotated[Indices, _stored("<i8", 1)]

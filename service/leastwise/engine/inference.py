@@ -46,7 +46,7 @@ class Inference(BaseModel):
 
 
 @dataclass(frozen=True)
-class Design:
+class Whitening:
     """The estimated terms, the intercept first, in coordinates where they are orthonormal."""
 
     fit: LeastSquares
@@ -94,11 +94,11 @@ class Design:
         return np.sum(list(data.map(partial(_hc3_sum, self, line))), axis=0)
 
 
-def _hc3_sum(design: Design, line: LinearFits, rows: Rows) -> Floats:
-    total = np.zeros_like(design.to_estimates)
+def _hc3_sum(whitening: Whitening, line: LinearFits, rows: Rows) -> Floats:
+    total = np.zeros_like(whitening.to_estimates)
     for span in spans(len(rows), max(256, BLOCK_CELLS // rows.x.shape[1])):
         block = rows.take(span)
-        white = design.whiten(block.x)
+        white = whitening.whiten(block.x)
         leverage = block.w * column_norms(white.T) ** 2
         inflated = block.w * (block.y - line.predict(block.x)[:, 0]) / (1 - leverage)
         white *= np.where(leverage < FULL_LEVERAGE, inflated, np.nan)[:, None]
@@ -119,12 +119,12 @@ def _t_quantile(df: int, level: float) -> float:
 
 
 def infer(
-    design: Design, line: LinearFits, names: list[str], rss: float, robust: Floats | None
+    whitening: Whitening, line: LinearFits, names: list[str], rss: float, robust: Floats | None
 ) -> Inference:
     """`robust` is the covariance of the whitened estimates, where it is not σ²·I."""
-    problem, summary = design.fit.problem, design.fit.problem.summary
-    root, df, intercept = design.to_estimates, design.df_residual, problem.intercept
-    terms = problem.terms[design.fit.columns]
+    problem, summary = whitening.fit.problem, whitening.fit.problem.summary
+    root, df, intercept = whitening.to_estimates, whitening.df_residual, problem.intercept
+    terms = problem.terms[whitening.fit.columns]
     places = np.concatenate([np.zeros(int(intercept), np.intp), terms + intercept])
     estimates = np.concatenate([line.intercepts[: int(intercept)], line.dense(len(names))[0]])
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -9,32 +10,31 @@ from leastwise.engine.arrays import (
     BLOCK_CELLS,
     EPSILON,
     Floats,
-    Matrix,
-    Positions,
-    Vector,
+    Indices,
     column_norms,
     spans,
 )
 from leastwise.engine.data.dataset import Part
 from leastwise.engine.data.summary import Summary
-from leastwise.engine.fits import Trial, scaled_residuals
+from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.trial import Trial
 from leastwise.work import parallel
 
 
 @dataclass(frozen=True)
 class LinearFits:
-    """Model i predicts levels[i] + (x − origin)·coefficients[i].
+    """Model i predicts at_origin[i] + (x − origin)·coefficients[i].
 
     Only the columns `terms` have coefficients; the rest are zero. The origin is non-zero for
     columns far from zero, where adding the intercept to x·b would cancel digits.
     """
 
-    terms: Positions
-    scales: Vector
-    origin: Vector
-    coefficients: Matrix
-    levels: Vector
-    intercepts: Vector
+    terms: Indices
+    scales: Floats
+    origin: Floats
+    coefficients: Floats
+    at_origin: Floats
+    intercepts: Floats
 
     def only(self, index: int) -> "LinearFits":
         one = [index]
@@ -43,13 +43,13 @@ class LinearFits:
             self.scales,
             self.origin,
             self.coefficients[one],
-            self.levels[one],
+            self.at_origin[one],
             self.intercepts[one],
         )
 
     def dense(self, n_terms: int, *, scaled: bool = False) -> Floats:
         """Coefficients with a column for every term."""
-        full = np.zeros((len(self.levels), n_terms))
+        full = np.zeros((len(self.at_origin), n_terms))
         full[:, self.terms] = self.coefficients * (self.scales if scaled else 1.0)
         return full
 
@@ -67,7 +67,7 @@ class LinearFits:
         if self._shifted:
             x = x - self.origin
         predictions = x @ self.coefficients.T
-        predictions += self.levels
+        predictions += self.at_origin
         return predictions
 
     @cached_property
@@ -78,8 +78,8 @@ class LinearFits:
         """The column that each model's residuals would add to the summary's factor."""
         factor = summary.factor
         residuals: Floats = factor[:, -1:] - factor[:, 1 + self.terms] @ self.coefficients.T
-        at_origin = self.levels + self.coefficients @ (summary.origin[self.terms] - self.origin)
-        residuals[0] += factor[0, 0] * (summary.origin[-1] - at_origin)
+        shift = self.coefficients @ (summary.origin[self.terms] - self.origin)
+        residuals[0] += factor[0, 0] * (summary.origin[-1] - (self.at_origin + shift))
         return residuals
 
     def digits(self, summary: Summary) -> int:
@@ -93,11 +93,32 @@ class LinearFits:
         return column_norms(self.residual_factor(part.summary)) ** 2
 
     def test(self, part: Part) -> Trial:
-        sample = part.rows()
+        sample, rss, weight = part.rows(), self.rss(part), part.summary.weight
         if len(sample) < len(self.terms):  # then the predictions are the smaller thing to keep
-            return Trial.of(sample, self.predict(sample.x), self.rss(part), part.summary.weight)
-        return Trial(
-            self.rss(part),
-            part.summary.weight,
-            lambda index: scaled_residuals(sample, self.only(index).predict(sample.x))[:, 0],
+            predictions = self.predict(sample.x)
+            return Trial(rss, weight, sample, lambda index: predictions[:, index])
+        return Trial(rss, weight, sample, lambda index: self.only(index).predict(sample.x)[:, 0])
+
+    def record(self) -> Record:
+        return {
+            "terms": self.terms,
+            "scales": self.scales,
+            "origin": self.origin,
+            "coefficients": self.coefficients,
+            "levels": self.at_origin,
+            "intercepts": self.intercepts,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, models: int, n_terms: int) -> Self:
+        """A path may hold NaN for a model that could not be solved."""
+        terms = stored.indices("terms", None, below=n_terms)
+        stored.require((np.diff(terms) > 0).all(), "terms")
+        return cls(
+            terms,
+            stored.positive("scales", len(terms)),
+            stored.floats("origin", len(terms)),
+            stored.floats("coefficients", models, len(terms), finite=False),
+            stored.floats("levels", models, finite=False),
+            stored.floats("intercepts", models, finite=False),
         )

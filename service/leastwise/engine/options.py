@@ -29,3 +29,18 @@ Penalty = Annotated[float, Field(ge=0, le=1e300)]
 Positive = Annotated[float, Field(gt=0, le=1e300)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="Seeds every random choice.")]
+
+MOST_FOLDS = 10_000
+
+
+class CrossValidation(Options):
+    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | Literal["loo"] = Field(
+        10, description='How many folds (fewer when the rows are), or "loo" to leave one out.'
+    )
+    seed: Seed = 0
+    split: Literal["random", "time"] = Field(
+        "random", description="`time` trains each fold only on the rows before it."
+    )
+    rule: Literal["min", "1se"] = Field(
+        "min", description="`1se` takes the simplest model within a standard error of the best."
+    )

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.engine.method import Tuned
 from leastwise.engine.methods import Method
 from leastwise.engine.methods.lwlr import Lwlr
+from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.compare import compare
-from leastwise.engine.validation.folds import CrossValidation
-from leastwise.engine.validation.tuning import Tuned, tune
 from leastwise.errors import InvalidData, Note, listed
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.model import Model
@@ -21,7 +21,7 @@ def fit(
 ) -> tuple[Model, dict[str, Any]]:
     """The model, and the output for each row sent."""
     output.require_method(method)
-    tuned = tune(method, training.data, validation)
+    tuned = method.fit(training.data, validation)
     params = _params(training, tuned, validation or CrossValidation())
     return assemble(training, tuned, output, params=params)
 

@@ -8,15 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.linear import LinearFits
-from leastwise.engine.metrics import has_constant
+from leastwise.engine.method import Columns
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed, quoted
+from leastwise.errors import InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.features.encoded import Batch
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import intervals
 from leastwise.models.model import Model
-from leastwise.models.scoring import Columns, score
+from leastwise.models.scoring import score
 from leastwise.tables.table import Table
 
 
@@ -25,8 +24,8 @@ class LocalOutput(Options):
         False, description="For `lwlr`: add each row's own intercept and coefficients."
     )
 
-    def require_local(self, needs_rows: bool) -> None:
-        if self.local_coefficients and not needs_rows:
+    def require_local(self, is_local: bool) -> None:
+        if self.local_coefficients and not is_local:
             raise InvalidRequest("Only lwlr has local_coefficients. Leave the option out.")
 
 
@@ -47,10 +46,9 @@ def failure_note(failed: list[int]) -> Note:
 @np.errstate(all="ignore")
 def bare_matrix(model: Model, x: object) -> Floats | None:
     """The commonest request, with no options and nothing to encode. None if it needs `predict`."""
-    line = model.line
-    if not (line and isinstance(x, np.ndarray) and model.blueprint.takes_as_is(x)):
+    if not (model.fit.is_quick and isinstance(x, np.ndarray) and model.blueprint.takes_as_is(x)):
         return None
-    found = line.predict(x).ravel()
+    found = model.fit.predict(x)
     return found if math.isfinite(found.dot(found)) else None
 
 
@@ -65,7 +63,7 @@ def predict(
     evaluate: bool = False,
     per_row: bool = True,
 ) -> dict[str, Any]:
-    options.require_local(model.method.needs_rows)
+    options.require_local(model.method.is_local)
     level, notes = options.interval, list[Note]()
     if model.weighted and roles.weights is None and (evaluate or level):
         roles, notes = training_weights(model, table, roles)
@@ -80,21 +78,17 @@ def predict(
         table, reading, roles, target=evaluate, unseen=options.unpredictable
     )
     local, extra = options.local_coefficients, bounds if level else None
-    scores = score(model.predictor, encoded, per_row=per_row, local=local, extra=extra)
+    scores = score(model.fit, encoded, per_row=per_row, local=local, extra=extra)
     notes += encoded.notes
     if scores.failed:
         notes.append(failure_note(scores.failed))
         if options.unpredictable == "error":
-            if isinstance(model.predictor, LinearFits):
-                raise InvalidData(f"{notes[-1].message} Its values are too large for float64.")
-            remedy = model.predictor.remedy()
-            raise SingularMatrix(f"{notes[-1].message} {remedy}; or send unpredictable=null.")
+            raise model.fit.failure(notes[-1].message)
     answer: dict[str, Any] = scores.columns
     if evaluate:
         if scores.residuals is None:
             raise InvalidData("No row has both a prediction and a target to compare it with.")
-        centred = has_constant(model.summary, intercept=model.method.intercept)
-        answer["metrics"] = scores.residuals.metrics(centred=centred)
+        answer["metrics"] = scores.residuals.metrics(centred=model.fit.has_constant)
         answer["n_rows"] = scores.residuals.summary.count
         answer["rows_dropped"] = encoded.rows_dropped
     answer["notes"] = notes

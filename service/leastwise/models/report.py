@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from leastwise.engine.inference import Inference
 from leastwise.engine.metrics import Metrics
+from leastwise.engine.results import Effect
 from leastwise.errors import Note
 
 
@@ -53,6 +54,7 @@ class Report(Listing):
     intercept: float | None
     coefficients: list[float] | None = Field(description="One for each term, in the data's units.")
     scaled_coefficients: list[float] | None
+    effects: list[Effect] | None = optional("For `additive`: its parts, most important first.")
     rows_dropped: int = Field(ge=0, description="Rows left out for missing values.")
     cv_mse: float | None = optional("The chosen value's cross-validated error.")
     cv_se: float | None = optional("Its standard error.")

@@ -11,14 +11,12 @@ from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.linear import LinearFits
+from leastwise.engine.method import Columns, Fit
 from leastwise.engine.metrics import Residuals
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded
-from leastwise.models.model import Predictor
-from leastwise.work import afford, reserve
+from leastwise.work import reserve
 
-Columns = dict[str, Floats]
 # More columns, from a batch's terms, targets, weights and predictions.
 Extra = Callable[[Batch, Floats], Columns]
 
@@ -46,24 +44,12 @@ class Scores:
     failed: list[int] = field(default_factory=list)
 
 
-def predict_rows(predictor: Predictor, x: Floats, *, local: bool = False) -> Columns:
-    if isinstance(predictor, LinearFits):
-        return {"predictions": predictor.predict(x)[:, 0]}
-    operations = predictor.regression.operations(len(x), float(predictor.ks[0]))
-    remedy = "Send fewer rows; a fit takes predictions=false."
-    afford(operations, f"Local fits at {len(x):,} rows", remedy)
-    found = predictor.answer(x, coefficients=local)
-    if found.coefficients is None:
-        return {"predictions": found.values}
-    return {
-        "predictions": found.values,
-        "local_intercepts": found.coefficients[:, 0].copy(),
-        "local_coefficients": found.coefficients[:, 1:].copy(),
-    }
+def _predict_rows(fit: Fit, x: Floats, *, local: bool) -> Columns:
+    return fit.local_coefficients(x) if local else {"predictions": fit.predict(x)}
 
 
 def score(
-    predictor: Predictor,
+    fit: Fit,
     encoded: Encoded,
     *,
     per_row: bool,
@@ -75,10 +61,10 @@ def score(
         width = (
             1
             + 3 * (extra is not None)
-            + (len(predictor.part.names) if local and not isinstance(predictor, LinearFits) else 0)
+            + local * (0 if fit.kept_rows is None else fit.kept_rows.x.shape[1])
         )
         reserve(64 * count * width, "The answer for each row (predictions=false leaves it out)")
-    scorer = partial(_score_batch, predictor, per_row, local, extra)
+    scorer = partial(_score_batch, fit, per_row, local, extra)
     if len(encoded.sizes) == 1:
         return next(encoded.batches.map(scorer))
     total, pieces, start = Scores(), [], 0
@@ -94,17 +80,15 @@ def score(
     return total
 
 
-def _score_batch(
-    predictor: Predictor, per_row: bool, local: bool, extra: Extra | None, batch: Batch
-) -> Scores:
+def _score_batch(fit: Fit, per_row: bool, local: bool, extra: Extra | None, batch: Batch) -> Scores:
     known = batch.predictable
     if known is None:
-        columns = predict_rows(predictor, batch.x, local=local)
-    elif isinstance(predictor, LinearFits):  # cheaper than copying the complete rows
-        columns = {"predictions": np.where(known, predictor.predict(batch.x)[:, 0], np.nan)}
+        columns = _predict_rows(fit, batch.x, local=local)
+    elif fit.is_quick:  # cheaper than copying the complete rows
+        columns = {"predictions": np.where(known, fit.predict(batch.x), np.nan)}
     else:
         present = np.flatnonzero(known)
-        found = predict_rows(predictor, batch.x[present], local=local)
+        found = _predict_rows(fit, batch.x[present], local=local)
         columns = {name: _spread(values, present, len(known)) for name, values in found.items()}
     predictions = columns["predictions"]
     answered = np.isfinite(predictions)

@@ -8,9 +8,9 @@ import numpy as np
 from leastwise.engine.arrays import defined
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.methods import Method
+from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.biasvariance import Resampling, decompose
 from leastwise.engine.validation.compare import Standing, compare
-from leastwise.engine.validation.folds import CrossValidation
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
 from leastwise.features.learning import learn

@@ -11,7 +11,7 @@ _UNITS = {"std": "standard deviation", "variance": "variance", "none": "unit"}
 
 
 def coefficients(model: Model, figure: Figure) -> None:
-    report, line = model.report, model.line
+    report, line = model.report, model.fit.line
     assert line is not None
     scaled = np.array(report.scaled_coefficients)
     used, total = int(np.count_nonzero(scaled)), len(scaled)

@@ -11,7 +11,6 @@ from leastwise.display import headline
 from leastwise.engine.arrays import Floats
 from leastwise.models import intervals
 from leastwise.models.model import Model
-from leastwise.models.scoring import predict_rows
 from leastwise.plots.canvas import BLUE, INK, RED, label, legend
 
 _CURVE_POINTS = 400
@@ -24,7 +23,7 @@ def _points(axes: Axes, x: Any, y: Floats, name: str | None = None) -> None:
 
 def _rows_shown(model: Model) -> str:
     count = len(model.sample.actual)
-    return "rows" if count == model.summary.count else f"{count:,} of the rows"
+    return "rows" if count == model.report.n_rows else f"{count:,} of the rows"
 
 
 def fit(model: Model, figure: Figure) -> None:
@@ -49,7 +48,7 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
     base = np.tile(sample.row[: len(blueprint.terms) - len(blueprint.products)], (len(along), 1))
     base[:, term] = along
     x = blueprint.expand(base)
-    curve = predict_rows(model.predictor, x)["predictions"]
+    curve = model.fit.predict(x)
 
     def placed(values: Floats) -> Any:
         is_date = blueprint.terms[term] in blueprint.dates and np.abs(along).max() < 700_000

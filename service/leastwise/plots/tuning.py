@@ -128,7 +128,7 @@ def cross_validation(model: Model, figure: Figure) -> None:
     points = _along_path(axes, model)
     x, errors, slack = found.values[points], found.cv_mse[points], found.cv_se[points]
     _errors(axes, x, errors, "held out", RED)
-    _errors(axes, x, found.rss[points] / model.summary.weight, "training", BLUE)
+    _errors(axes, x, found.rss[points] / found.weight, "training", BLUE)
     band = errors - slack, errors + slack
     axes.fill_between(x, *band, color=RED, alpha=0.15, linewidth=0, label="± 1 standard error")
     _error_axis(axes, errors + np.nan_to_num(slack))

@@ -5,8 +5,8 @@ import threading
 from collections import OrderedDict
 
 from leastwise.errors import InvalidRequest, RegistryFull, StoreUnavailable
-from leastwise.models.document import dump, load
 from leastwise.models.model import ID_PATTERN, Model
+from leastwise.models.stored.document import dump, load
 from leastwise.registry.store import Store, not_found
 from leastwise.work import checkpoint
 

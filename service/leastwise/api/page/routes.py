@@ -21,7 +21,7 @@ from leastwise.api.routes.studies import comparison, decomposition
 from leastwise.api.service import service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.methods.lwlr import Lwlr
-from leastwise.engine.validation.folds import CrossValidation
+from leastwise.engine.options import CrossValidation
 from leastwise.errors import InvalidRequest
 from leastwise.features.options import RowOptions, TableOptions
 from leastwise.features.preview import preview

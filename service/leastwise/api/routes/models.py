@@ -14,12 +14,14 @@ from leastwise.api.request.methods import Candidates, NamedOrAuto
 from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights
 from leastwise.api.service import Service, service_of
 from leastwise.engine.methods import METHODS
-from leastwise.engine.validation.folds import CrossValidation
+from leastwise.engine.options import CrossValidation
 from leastwise.features.options import RowOptions, TableOptions
-from leastwise.models import document, fit, path, update
+from leastwise.models import fit, path, update
 from leastwise.models.assemble import FitOutput, RowOutput
 from leastwise.models.model import Model
 from leastwise.models.report import Report
+from leastwise.models.stored import document
+from leastwise.models.stored.records import StoredModel
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
@@ -73,7 +75,7 @@ def list_models(
 
 
 @router.post("/import", summary="Import an exported model, under a new id")
-@described(Report, status=201, body=Model)
+@described(Report, status=201, body=StoredModel)
 async def import_model(request: Request) -> Response:
     service = service_of(request)
 
@@ -146,7 +148,7 @@ async def read_plot(
 
 
 @router.get("/{id}/export", summary="The model as one versioned JSON document")
-@described(Model, errors=[404])
+@described(StoredModel, errors=[404])
 async def export_model(request: Request, id: str) -> Response:
     service = service_of(request)
     model = await service.model(id)

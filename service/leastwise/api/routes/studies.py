@@ -13,8 +13,8 @@ from leastwise.api.request.methods import Candidates, Named
 from leastwise.api.request.rows import Groups, Labelled, Source, Submission, Truth, Weights
 from leastwise.api.service import Service, service_of
 from leastwise.engine.methods import METHODS
+from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.biasvariance import Resampling
-from leastwise.engine.validation.folds import CrossValidation
 from leastwise.features.options import TableOptions
 from leastwise.models import study
 

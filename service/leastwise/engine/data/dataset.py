@@ -1,8 +1,8 @@
 """Training data as the engine sees it, whether it is in memory, on disk or on a cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -25,11 +25,21 @@ _MOST_RESAMPLED_CELLS = 5_000_000
 
 @dataclass(frozen=True)
 class Part:
-    """Some of the data. Only methods that cannot work from the summary ask for the rows."""
+    """The rows of one fit or one test: their summary, and for local methods the rows themselves."""
 
     summary: Summary
     rows: Callable[[], Rows]
     design: Design
+    # What has been derived from the summary, so that one fit factorises it once.
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def held(cls, summary: Summary, rows: Rows, design: Design) -> "Part":
+        return cls(summary, partial(rows.take, slice(None)), design)
+
+    @classmethod
+    def without_rows(cls, summary: Summary, design: Design) -> "Part":
+        return cls.held(summary, Rows(np.zeros((0, summary.n_terms)), np.zeros(0)), design)
 
     @property
     def names(self) -> Sequence[str]:
@@ -44,6 +54,8 @@ class Dataset:
     grouped: bool = False
     # One of many short-lived subsets of other data, whose memory that data has claimed.
     is_fold: bool = False
+    # What has been derived from the rows, such as folds, for several methods to share.
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property
     def names(self) -> Sequence[str]:

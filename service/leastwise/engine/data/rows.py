@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats, Indices, Matrix, Vector
+from leastwise.engine.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
 class Rows:
     """Finite terms and targets, with positive weights."""
 
-    x: Matrix
-    y: Vector
-    weights: Vector | None = None
-    groups: Vector | None = None
-    truth: Vector | None = None
+    x: Floats
+    y: Floats
+    weights: Floats | None = None
+    groups: Floats | None = None
+    truth: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -10,13 +11,12 @@ from leastwise.engine.arrays import (
     BLOCK_CELLS,
     Floats,
     Indices,
-    Matrix,
-    Vector,
     column_norms,
     spans,
 )
 from leastwise.engine.data.factor import reduce_rows
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.record import Record, RecordReader
 from leastwise.work import parallel
 
 # Rows are cut into spans by their size alone, so that results do not depend on the cores.
@@ -36,9 +36,9 @@ class Summary:
     count: int
     weight: float
     log_weight: float  # Σ log w, for the likelihood
-    origin: Vector
-    factor: Matrix
-    bits: Vector  # the longest significand seen among each column's fractions
+    origin: Floats
+    factor: Floats
+    bits: Floats  # the longest significand seen among each column's fractions
 
     @property
     def n_terms(self) -> int:
@@ -71,6 +71,29 @@ class Summary:
         factor = self.factor.copy()
         factor[0, 1:] += factor[0, 0] * (self.origin - origin)
         return factor
+
+    @property
+    def target_variance(self) -> float:
+        return float(self.centred_norms[-1] ** 2 / self.weight)
+
+    def record(self) -> Record:
+        return {
+            "count": self.count,
+            "weight": self.weight,
+            "log_weight": self.log_weight,
+            "origin": self.origin,
+            "factor": self.factor,
+            "bits": self.bits,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, n_terms: int) -> Self:
+        count, weight = stored.count("count"), stored.number("weight")
+        factor = stored.floats("factor", None, n_terms + 2)
+        stored.require(0 < len(factor) <= min(count, n_terms + 2), "factor")
+        stored.require(weight > 0 and np.isclose(factor[0, 0] ** 2 / weight, 1), "weight")
+        origin, bits = (stored.floats(key, n_terms + 1) for key in ("origin", "bits"))
+        return cls(count, weight, stored.number("log_weight"), origin, factor, bits)
 
 
 def merge(parts: Sequence[Summary]) -> Summary:

@@ -1,8 +1,8 @@
 """A summary as the small, centred and scaled least-squares problem that methods solve."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Problem:
     y: Floats
     norms: Floats
     rounding: Floats | float = INPUT_ROUNDING  # of each column's raw values
+    # Factorisations of `x`, so that rank, the solution, inference and intervals share one.
+    factorised: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, summary: Summary, *, intercept: bool, scale: Scale = "std") -> "Problem":
@@ -98,14 +100,14 @@ class Problem:
         used = np.flatnonzero(scaled.any(axis=0))
         terms, scales, summary = self.terms[used], self.scales[used], self.summary
         coefficients = np.ascontiguousarray(scaled[:, used] / scales + 0.0)  # no negative zeros
-        origin, levels = np.zeros(len(terms)), np.zeros(len(scaled))
+        origin, at_origin = np.zeros(len(terms)), np.zeros(len(scaled))
         if self.intercept:
             spreads = summary.centred_norms[terms] / np.sqrt(summary.weight)
             origin = np.where(
                 np.abs(summary.mean[terms]) > _FAR * spreads, summary.origin[terms], 0
             )
             to_mean = summary.origin[terms] - origin + summary.offset[terms]
-            levels = summary.mean[-1] - coefficients @ to_mean
+            at_origin = summary.mean[-1] - coefficients @ to_mean
         return LinearFits(
-            terms, scales, origin, coefficients, levels, levels - coefficients @ origin
+            terms, scales, origin, coefficients, at_origin, at_origin - coefficients @ origin
         )

@@ -131,7 +131,11 @@ class LeastSquares:
 
 def least_squares(problem: Problem, columns: Indices | None = None) -> LeastSquares:
     """Fit on `columns` (by default all), leaving out each that depends on earlier ones."""
-    columns = np.arange(problem.n_terms) if columns is None else columns
+    if columns is None:
+        if "qr" not in problem.factorised:
+            fit = least_squares(problem, np.arange(problem.n_terms))
+            problem.factorised["qr"] = fit.columns, fit.triangle, fit.inverse, fit.rotated_y
+        return LeastSquares(problem, *problem.factorised["qr"])
     if len(columns) <= problem.most_rank:
         fit = _factorise(problem, columns)
         if is_real(problem.noise[columns], fit.inverse).all():

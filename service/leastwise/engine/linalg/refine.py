@@ -81,7 +81,7 @@ def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFi
         scales=scales,
         origin=far[terms],
         coefficients=b[0][None, 1:].copy(),
-        levels=value_at(far[terms]),
+        at_origin=value_at(far[terms]),
         intercepts=value_at(np.zeros(len(terms))),
     )
     return refined, max(0.0, float(rss[0] - rotated @ rotated - shift * total[0]))

@@ -30,6 +30,12 @@ class Spectrum:
 
 
 def spectrum(problem: Problem) -> Spectrum:
+    if "svd" not in problem.factorised:
+        problem.factorised["svd"] = _real_directions(problem)
+    return problem.factorised["svd"]
+
+
+def _real_directions(problem: Problem) -> Spectrum:
     x = problem.x
     if not x.size:
         return Spectrum(np.zeros(0), np.zeros((x.shape[1], 0)), np.zeros(0))

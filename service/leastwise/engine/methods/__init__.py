@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from leastwise.engine.methods.base import Method
+from leastwise.engine.method import Method
 from leastwise.engine.methods.lar import Lar
 from leastwise.engine.methods.lasso import Lasso
 from leastwise.engine.methods.lwlr import Lwlr

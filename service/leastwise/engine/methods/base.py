@@ -1,116 +1,45 @@
-"""What every method provides, and what linear methods share."""
+"""What linear methods share."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.engine.data.dataset import Part
-from leastwise.engine.fits import Fits
+from leastwise.engine.data.dataset import Dataset, Part
+from leastwise.engine.fits.linear import LinearFit
 from leastwise.engine.linalg.problem import Problem, Scale
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.singular import constant_notes, require_full_rank
 from leastwise.engine.linear import LinearFits
-from leastwise.engine.options import Options
+from leastwise.engine.method import Tuned
+from leastwise.engine.options import CrossValidation
+from leastwise.engine.validation.grid import GridMethod
+from leastwise.engine.validation.tuning import tune
 from leastwise.errors import InvalidRequest, Note
-from leastwise.work import MICROSECOND, parallel
+from leastwise.work import parallel
 
 
-class Method(Options):
-    """A method's options, and its mathematics."""
+class TunedMethod(GridMethod):
+    """A method whose tunable is chosen by `tuning`."""
 
-    method: str
-    intercept: bool = Field(True, description="Fit a constant, which is never penalised.")
-
-    # The option that is tuned, as users spell it.
-    tunable: ClassVar[str | None] = None
-    # Does a larger value give a simpler model?
-    larger_is_simpler: ClassVar[bool] = False
-    # Are the values whole numbers? And does the path hold every one from 0?
-    whole_numbers: ClassVar[bool] = False
-    every_step: ClassVar[bool] = False
-    # Can a more flexible model than the last of the automatic grid be asked for?
-    open_ended: ClassVar[bool] = False
-    # Are prediction intervals calibrated on held-out rows, and on how many at most?
-    held_out_rows: ClassVar[int] = 2_000
-    # Does it work from the rows themselves, rather than from their summary?
-    needs_rows: ClassVar[bool] = False
-    # Options whose default is drawn from the data, so that a finished model has a value for each.
-    settled_options: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def parameter(self) -> str | None:
-        return self.tunable
-
-    @property
-    def asked(self) -> Any:
-        """The tunable as it was given: a number, a list or "auto"."""
-        return self.model_dump()[self.parameter] if self.parameter else 0
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"method"}, exclude_none=True)
-
-    @property
-    def needs_cross_validation(self) -> bool:
-        return isinstance(self.asked, list | str)
-
-    def with_options(self, **options: Any) -> Self:
-        return self.model_validate(self.model_dump() | options)
-
-    def with_value(self, value: float) -> Self:
-        number = int(value) if self.whole_numbers else float(value)
-        return self.with_options(**{self.parameter: number}) if self.parameter else self
-
-    @abstractmethod
-    def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
-        """Draw defaults and candidates from the data."""
-
-    @abstractmethod
-    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[Fits]:
-        """Fit every value to every part, dropping terms that are dependent within a part."""
-
-    @abstractmethod
-    def operations(self, rows: int, terms: int) -> float:
-        """Roughly what one fit of all the candidates costs, past summarising the rows."""
-
-    def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
-        merge = 100 * MICROSECOND + 12.0 * min(rows, terms) * terms * (
-            terms if rows > terms else 30
-        )
-        return (folds + 1) * (self.operations(rows, terms) + merge)
-
-    def require_solvable(self, whole: Part, values: Floats) -> list[Note]:
-        """Refuse a singular matrix. Folds are not asked: they drop their dependent terms."""
-        return []
-
-    def query_operations(self, rows: int, terms: int) -> float:
-        """Roughly what one prediction costs."""
-        return 2.0 * terms
-
-    def feasible(self, whole: Part, values: Floats) -> Mask:
-        """Which candidates may be chosen."""
-        return np.ones(len(values), dtype=bool)
-
-    def scores(self, whole: Part, values: Floats, rss: Floats) -> Floats:
-        """What to minimise in choosing a candidate without cross-validation."""
-        return np.zeros(len(values))
-
-    def leave_one_out(self, whole: Part, values: Floats) -> Floats | None:
-        """Rows × values of held-out predictions, where a closed form equals refitting."""
-        return None
+    def fit(
+        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
+    ) -> Tuned:
+        return tune(self, data, validation, intervals=intervals)
 
 
-class LinearMethod(Method):
+class LinearMethod(TunedMethod):
     """A method that works from the summary. Subclasses give `grid`, `solve` and `operations`."""
 
     scale: Scale = Field("std", description="What each centred term is divided by.")
 
     # Folds run on several cores from this many cells, where the time is spent outside the GIL.
     parallel_from: ClassVar[int] = 10_000
+    # Is a dependency that holds only to float32's rounding a dependency?
+    heeds_float32: ClassVar[bool] = False
 
     @abstractmethod
     def grid(self, problem: Problem) -> Floats:
@@ -131,7 +60,17 @@ class LinearMethod(Method):
         return values, []
 
     def problem(self, part: Part) -> Problem:
-        return Problem.of(part.summary, intercept=self.intercept, scale=self.scale)
+        key = ("problem", self.intercept, self.scale, self.heeds_float32)
+        if key not in part.derived:
+            problem = Problem.of(part.summary, intercept=self.intercept, scale=self.scale)
+            part.derived[key] = problem.with_float32_rounding() if self.heeds_float32 else problem
+        return part.derived[key]
+
+    def lines(self, fits: LinearFits) -> LinearFits:
+        return fits
+
+    def chosen_fit(self, whole: Part, fits: LinearFits, index: int) -> LinearFit:
+        return LinearFit(self, whole.design, whole.summary, fits.only(index))
 
     def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
         problem = self.problem(whole)

@@ -1,37 +1,28 @@
 """Locally weighted linear regression (Harrington 2012, section 8.2)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
 
-from leastwise.engine.arrays import Floats, Mask
-from leastwise.engine.data.dataset import Part, sample_positions
-from leastwise.engine.fits import Trial
-from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, Scale
-from leastwise.engine.linalg.rank import LeastSquares, least_squares
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.fits.kernels import AUTO_CANDIDATES, Kernels
+from leastwise.engine.fits.local import LocalFit
+from leastwise.engine.linalg.problem import Scale
 from leastwise.engine.linalg.singular import (
     constant_notes,
-    dependent_terms,
     dropped_notes,
     require_full_rank,
 )
-from leastwise.engine.local import LocalFits, LocalRegression
-from leastwise.engine.methods.base import Method
+from leastwise.engine.methods.base import TunedMethod
 from leastwise.engine.options import Positive, Tunable
-from leastwise.errors import Note, listed
+from leastwise.errors import Note
 from leastwise.work import MICROSECOND
 
-_AUTO_CANDIDATES = 12
-# An automatic candidate whose stiff queries cost more than this in one fold is too narrow to use.
-_AUTO_STIFF_OPERATIONS = 2e8
-_TRAINING_SAMPLE = 200
 
-
-class Lwlr(Method):
+class Lwlr(TunedMethod):
     """A line fitted afresh around each query. Follows curves; the model keeps the rows."""
 
     method: Literal["lwlr"] = "lwlr"
@@ -43,13 +34,13 @@ class Lwlr(Method):
     tunable = "k"
     larger_is_simpler = True
     held_out_rows = 1_000
-    needs_rows = True
+    is_local = True
     open_ended = True
     settled_options = ("scale",)
 
     def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
         method = self.with_options(scale=self.scale or ("std" if self.k == "auto" else "none"))
-        kernels = Kernels(method, whole, np.zeros(0))
+        kernels = method.fit_each([whole], np.zeros(0))[0]
         values = kernels.grid() if self.k == "auto" else np.array(self.k, float, ndmin=1)
         notes = constant_notes(kernels.overall.problem, whole.names)
         notes += dropped_notes(kernels.overall, whole.names)
@@ -63,14 +54,18 @@ class Lwlr(Method):
                 notes.append(Note(code="sampled", message=message))
         return method, values, notes
 
-    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence["Kernels"]:
-        return [Kernels(self, part, values) for part in parts]
+    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[Kernels]:
+        options = self.intercept, self.scale or "none", self.k == "auto"
+        return [Kernels(part, values, *options) for part in parts]
+
+    def chosen_fit(self, whole: Part, fits: Kernels, index: int) -> LocalFit:
+        return LocalFit(self, fits.only(index))
 
     def operations(self, rows: int, terms: int) -> float:
         return 1_000 * MICROSECOND + 300.0 * rows * terms
 
     def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
-        candidates = _AUTO_CANDIDATES if self.k == "auto" else np.size(self.k)
+        candidates = AUTO_CANDIDATES if self.k == "auto" else np.size(self.k)
         queries = candidates * min(rows, self.held_out_rows) * bool(folds)
         scoring = queries * self.query_operations(rows, terms)
         return super().operations_with_folds(rows, terms, folds) + scoring
@@ -78,108 +73,3 @@ class Lwlr(Method):
     def query_operations(self, rows: int, terms: int) -> float:
         # Along one coordinate, a few nodes stand in for many queries.
         return rows * (30 + (terms + 2.0) ** 2 / 2) / (10 if terms == 1 else 1) + terms**3
-
-
-def _extent(spreads: Floats, rows: float) -> tuple[float, float]:
-    """The radius of a cloud of rows, and about the distance between neighbours in it."""
-    dimensions = np.linalg.norm(spreads / spreads.max()) ** 2
-    radius = spreads.max() * np.sqrt(dimensions)
-    return radius, radius * np.clip(0.3 * (rows / 6) ** (-1 / dimensions), 1e-3, 0.2)
-
-
-@dataclass(frozen=True)
-class Kernels:
-    """Local regression on a part's rows, at each of the widths `ks`."""
-
-    method: Lwlr
-    part: Part
-    ks: Floats
-
-    @cached_property
-    def overall(self) -> LeastSquares:
-        """The global fit: terms that are dependent in it are dependent in every local one."""
-        scale = self.method.scale or "none"
-        return least_squares(
-            Problem.of(self.part.summary, intercept=self.method.intercept, scale=scale)
-        )
-
-    @cached_property
-    def metric(self) -> Floats:
-        """Powers and interactions shape the local fit, but play no part in distance."""
-        problem = self.overall.problem
-        metric = np.zeros(len(self.part.names))
-        metric[problem.terms] = 1 / problem.scales
-        metric[list(self.part.design.derived)] = 0
-        return metric
-
-    @cached_property
-    def regression(self) -> LocalRegression:
-        rows, terms = self.part.rows(), self.overall.problem.terms[self.overall.columns]
-        options: dict[str, Any] = {"terms": terms, "intercept": self.method.intercept}
-        return LocalRegression(rows.x, rows.y, rows.weights, metric=self.metric, **options)
-
-    def grid(self) -> Floats:
-        """From all but global down to about the distance between neighbouring rows."""
-        summary = self.part.summary
-        spreads = self.metric * summary.centred_norms[:-1] / np.sqrt(summary.weight)
-        if not spreads.any():
-            return np.ones(1)
-        radius, narrowest = _extent(spreads, summary.count)
-        # Flags only sort the rows into cells, within which the other terms set the distances.
-        x = self.part.rows().take(sample_positions(summary.count, _TRAINING_SAMPLE)).x
-        flags = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
-        if spreads[flags].any() and spreads[~flags].any():
-            cells = len(np.unique(x[:, flags], axis=0))
-            narrowest = min(narrowest, _extent(spreads[~flags], summary.count / cells)[1])
-        return np.append(30 * radius, np.geomspace(2 * radius, narrowest, _AUTO_CANDIDATES - 1))
-
-    def predict(self, x: Floats) -> Floats:
-        """To the six or so digits that scoring needs. Users' rows go to `answer`."""
-        if not len(x):
-            return np.zeros((0, len(self.ks)))
-        is_auto, is_chosen = self.method.k == "auto", len(self.ks) == 1
-        most = _AUTO_STIFF_OPERATIONS if is_auto and not is_chosen else np.inf
-        found = self.regression.predict_each(x, self.ks, max_stiff_operations=most)
-        # A lone far row must not disqualify a tuned k in a comparison, so it gets a wider one.
-        for widening in 2.0 ** np.arange(1, 12) if is_auto and is_chosen else ():
-            if not len(far := np.flatnonzero(np.isnan(found[:, 0]))):
-                break
-            found[far] = self.regression.predict_each(x[far], widening * self.ks)
-        return found
-
-    def rss(self, part: Part) -> Floats:
-        sample = part.rows().take(sample_positions(part.summary.count, _TRAINING_SAMPLE))
-        trial = Trial.of(sample, self.predict(sample.x))
-        return trial.rss * (part.summary.weight / trial.weight)
-
-    def test(self, part: Part) -> Trial:
-        sample = part.rows()
-        return Trial.of(sample, self.predict(sample.x))
-
-    def only(self, index: int) -> "Kernels":
-        return replace(self, ks=self.ks[[index]])
-
-    def answer(self, x: Floats, *, coefficients: bool) -> LocalFits:
-        """Unlike a fold, a finished model does not guess where its rows say nothing."""
-        found = self.regression.fit(x, float(self.ks[0]), coefficients=coefficients)
-        if not self.overall.full_rank:
-            found.values[self._breaks_dependencies(x)] = np.nan
-        return found
-
-    def remedy(self) -> str:
-        """For a row that has no answer."""
-        advice = "The training rows near it do not pin down a local fit. Fit with a larger k"
-        if self.overall.full_rank:
-            return advice
-        names = listed([self.part.names[j] for j in dependent_terms(self.overall)])
-        return f"{advice} or, if it breaks the dependency of {names} in them, with fewer terms"
-
-    def _breaks_dependencies(self, x: Floats) -> Mask:
-        problem, kept = self.overall.problem, self.overall.columns
-        others, recipes = self.overall.dependencies()
-        gap = problem.centre(x, others) - problem.centre(x, kept) @ recipes
-        typical = self.part.summary.raw_norms[problem.terms] / np.sqrt(self.part.rows().w.min())
-        sizes = (np.abs(x[:, problem.terms]) + typical) / problem.scales
-        rounding = 64 * INPUT_ROUNDING * (sizes[:, others] + sizes[:, kept] @ np.abs(recipes))
-        broken: Mask = (np.abs(gap) > rounding).any(axis=1)
-        return broken

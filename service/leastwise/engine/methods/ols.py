@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.data.dataset import Part
-from leastwise.engine.inference import Design, without_each_row
+from leastwise.engine.data.dataset import Dataset, Part
+from leastwise.engine.fits.least_squares import LeastSquaresFit, LeastSquaresMethod
+from leastwise.engine.inference import Whitening, without_each_row
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.singular import (
@@ -16,14 +17,17 @@ from leastwise.engine.linalg.singular import (
     require_bias_column_at_most,
     require_full_rank,
 )
+from leastwise.engine.linear import LinearFits
+from leastwise.engine.method import Tuned
 from leastwise.engine.methods.base import LinearMethod
+from leastwise.engine.options import CrossValidation
 from leastwise.errors import Note
 from leastwise.work import MICROSECOND
 
 _REMEDY = "send singular=drop, or use method=ridge"
 
 
-class Ols(LinearMethod):
+class Ols(LinearMethod, LeastSquaresMethod):
     """Least squares, with standard errors, tests and exact prediction intervals."""
 
     method: Literal["ols"] = "ols"
@@ -34,11 +38,14 @@ class Ols(LinearMethod):
         "classic", description="`hc3` gives standard errors that allow for unequal variances."
     )
 
-    held_out_rows = 0
+    # With no shrinkage, even float32's rounding would be fitted as if it were data.
+    heeds_float32 = True
 
-    def problem(self, part: Part) -> Problem:
-        """With no shrinkage, even float32's rounding would be fitted as if it were data."""
-        return super().problem(part).with_float32_rounding()
+    def fit(
+        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
+    ) -> Tuned:
+        """Its leverages give each row's held-out residual, so intervals need no folds."""
+        return super().fit(data, validation, intervals=False)
 
     def grid(self, problem: Problem) -> Floats:
         return np.zeros(1)
@@ -56,13 +63,22 @@ class Ols(LinearMethod):
     def solve(self, problem: Problem, values: Floats) -> Floats:
         return least_squares(problem).coefficients[None]
 
-    def design(self, whole: Part) -> Design:
-        return Design(least_squares(self.problem(whole)))
+    def whitening(self, whole: Part) -> Whitening:
+        return Whitening(least_squares(self.problem(whole)))
+
+    def covariance_kind(self) -> Literal["classic", "hc3"]:
+        return self.covariance
+
+    def chosen_fit(self, whole: Part, fits: LinearFits, index: int) -> LeastSquaresFit:
+        rss = float(fits.rss(whole)[0])
+        return LeastSquaresFit(
+            self, whole.design, whole.summary, fits, rss, factorised=self.whitening(whole)
+        )
 
     def leave_one_out(self, whole: Part, values: Floats) -> Floats | None:
         fit, rows = least_squares(self.problem(whole)), whole.rows()
         fitted = fit.problem.fits(fit.coefficients[None]).predict(rows.x)
-        return without_each_row(rows, fitted, Design(fit).variance(rows.x)[:, None])
+        return without_each_row(rows, fitted, Whitening(fit).variance(rows.x)[:, None])
 
     def operations(self, rows: int, terms: int) -> float:
         return 200 * MICROSECOND + 4.0 * min(rows, terms) ** 2 * terms

@@ -12,16 +12,13 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, Indices, spans
-from leastwise.engine.data.dataset import Dataset, Part, sample_positions
-from leastwise.engine.linear import LinearFits
-from leastwise.engine.methods import Method
+from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.method import Method
 from leastwise.engine.options import Options, Seed
-from leastwise.engine.validation.tuning import candidates
 from leastwise.errors import InvalidData, Note
 from leastwise.work import afford, checkpoint, reserve
 
 _MOST_ROWS = 100_000
-_MOST_AUTO_VALUES = 100
 
 
 class Resampling(Options):
@@ -66,15 +63,10 @@ class _Moments:
 
 def decompose(method: Method, data: Dataset, options: Resampling) -> Decomposition:
     data, notes = data.bounded(_MOST_ROWS, options.seed)
-    rows, terms, whole = data.rows, len(data.names), data.part(data.summary)
-    method, values, asked, _ = candidates(method, whole)
-    values = values[asked]
-    notes += method.require_solvable(whole, values)
-    if method.asked == "auto" and len(values) > _MOST_AUTO_VALUES:
-        values = values[
-            np.unique(np.geomspace(1, len(values), _MOST_AUTO_VALUES).round().astype(int)) - 1
-        ]
-    watched = sample_positions(len(rows), 400 if method.needs_rows else 5_000, options.seed)
+    rows, terms = data.rows, len(data.names)
+    method, values, more = method.values_to_resample(data)
+    notes += more
+    watched = sample_positions(len(rows), 400 if method.is_local else 5_000, options.seed)
     if len(watched) < len(rows):
         message = f"Out-of-sample errors are those of a seeded sample of {len(watched):,} rows."
         notes.append(Note(code="sampled", message=message))
@@ -87,14 +79,14 @@ def decompose(method: Method, data: Dataset, options: Resampling) -> Decompositi
     train_mse = np.zeros(len(values))
     for chunk in spans(options.resamples, min(10, 1_000_000 // rows.x.size)):
         draws = generator.integers(len(rows), size=(chunk.stop - chunk.start, len(rows)))
-        parts = [_resample(data, drawn) for drawn in draws]
-        for drawn, part, fits in zip(draws, parts, method.fit_each(parts, values), strict=True):
+        resamples = [data.like(rows.take(drawn), is_fold=True) for drawn in draws]
+        for drawn, refit in zip(draws, method.refit_each(resamples, values), strict=True):
             checkpoint()
             unseen = np.flatnonzero(np.bincount(drawn, minlength=len(rows))[watched] == 0)
-            predictions.add(unseen, fits.predict(probes.x[unseen]))
-            train_mse += fits.rss(part) / part.summary.weight / options.resamples
-            if isinstance(fits, LinearFits):
-                coefficients.add(slice(None), fits.dense(terms))
+            predictions.add(unseen, refit.predict(probes.x[unseen]))
+            train_mse += refit.train_mse / options.resamples
+            if refit.coefficients is not None:
+                coefficients.add(slice(None), refit.coefficients)
 
     known = predictions.count[:, 0] > 1
     if not known.any():
@@ -122,8 +114,3 @@ def decompose(method: Method, data: Dataset, options: Resampling) -> Decompositi
         else np.full(len(values), shares @ (probes.y - truth)[known] ** 2),
         notes=notes,
     )
-
-
-def _resample(data: Dataset, drawn: Indices) -> Part:
-    resampled = data.like(data.rows.take(drawn), is_fold=True)
-    return resampled.part(resampled.summary)

@@ -13,10 +13,11 @@ import numpy as np
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.linalg.problem import rounding_rss
-from leastwise.engine.methods import Method
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.metrics import Residuals
-from leastwise.engine.validation.folds import Assignment, CrossValidation, assign
-from leastwise.engine.validation.tuning import KnownFolds, Tally, Tuned, tune
+from leastwise.engine.options import CrossValidation
+from leastwise.engine.validation.folds import Assignment, assign, leaves_one_row_out
+from leastwise.engine.validation.tuning import Tally
 from leastwise.errors import Busy, LeastwiseError, LimitExceeded, Note, SingularMatrix
 from leastwise.work import Stopped, limits
 
@@ -53,18 +54,14 @@ def compare(
     rows, whole = sample.rows, sample.part(sample.summary)
     standings = [Standing(method) for method in methods]
     for standing in standings:
-        if not standing.method.needs_cross_validation and options.leaves_one_row_out(sample):
-            found = standing.method.leave_one_out(
-                whole, np.array(standing.method.asked, float, ndmin=1)
-            )
-            standing.held_out = None if found is None else found[:, 0]
+        if not standing.method.needs_cross_validation and leaves_one_row_out(options, sample):
+            standing.held_out = standing.method.predict_left_out(sample)
     _skip_the_costly(standings, data, sample, options)
-    known = KnownFolds()
     for standing in standings:
         with standing.failing_alone():
             if not standing.error:
                 validation = options if standing.method.needs_cross_validation else None
-                standing.tuned = tune(standing.method, data, validation, known_folds=known)
+                standing.tuned = standing.method.fit(data, validation)
 
     refitted = [s for s in standings if not s.error and s.held_out is None]
     segments, n_folds = np.arange(len(rows)), len(rows)
@@ -77,7 +74,7 @@ def compare(
     y, w, folds = rows.y[tested], rows.w[tested], segments[tested]
     for standing in standings:
         if standing.held_out is not None and not standing.error:
-            tally, held_out = Tally(1, whole), standing.held_out[tested]
+            tally, held_out = Tally(1, whole.summary.target_variance), standing.held_out[tested]
             rss, weights = (
                 np.bincount(folds, v).astype(float) for v in (w * (y - held_out) ** 2, w)
             )
@@ -131,13 +128,12 @@ def _predict_held_out(
         test = np.flatnonzero(segments == fold)
         x = sample.rows.x[test]
         training = sample.like(assignment.training_rows(sample.rows, segments, fold), is_fold=True)
-        known = KnownFolds()
         for standing, held_out in zip(standings, predictions, strict=True):
             standing.held_out = held_out
             with standing.failing_alone():
                 if not standing.error:
                     validation = inner if standing.method.needs_cross_validation else None
-                    fit = tune(standing.method, training, validation, known_folds=known).fit
-                    held_out[test] = fit.predict(x)[:, 0]
+                    fit = standing.method.fit(training, validation).fit
+                    held_out[test] = fit.predict_held_out(x)
                     if not np.isfinite(held_out[test]).all():
                         raise SingularMatrix("Some held-out rows have no fit. Try a simpler model.")

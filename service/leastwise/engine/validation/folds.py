@@ -3,39 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
 
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions, split_positions
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge, summarise
-from leastwise.engine.options import Options, Seed
+from leastwise.engine.options import MOST_FOLDS, CrossValidation
 from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
 from leastwise.work import parallel
 
-MOST_FOLDS = 10_000
 # Random folds repeat with this (prime) period, so a batch finds its own without seeing the rest.
 _PERIOD = 65_521
 
 
-class CrossValidation(Options):
-    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | Literal["loo"] = Field(
-        10, description='How many folds (fewer when the rows are), or "loo" to leave one out.'
-    )
-    seed: Seed = 0
-    split: Literal["random", "time"] = Field(
-        "random", description="`time` trains each fold only on the rows before it."
-    )
-    rule: Literal["min", "1se"] = Field(
-        "min", description="`1se` takes the simplest model within a standard error of the best."
-    )
-
-    def leaves_one_row_out(self, data: Dataset) -> bool:
-        in_memory = len(data.batches) == 1 and data.count > 2
-        return self.folds == "loo" and self.split == "random" and in_memory and not data.grouped
+def leaves_one_row_out(options: CrossValidation, data: Dataset) -> bool:
+    in_memory = len(data.batches) == 1 and data.count > 2
+    return options.folds == "loo" and options.split == "random" and in_memory and not data.grouped
 
 
 @dataclass(frozen=True)
@@ -122,6 +107,17 @@ class Folds:
             segments.append(sampled_segments)
         self._sample, self._sample_segments = concatenate(samples), np.concatenate(segments)
         self.whole = data.part(merge(list(self.summaries.values())))
+
+    @classmethod
+    def of(
+        cls, data: Dataset, options: CrossValidation, sample: int, *, sample_only: bool = False
+    ) -> "Folds":
+        """Made once for all the methods that are fitted to `data`."""
+        key = ("folds", options.folds, options.seed, options.split, sample, sample_only)
+        if key not in data.derived:
+            # The folds get a copy, since a cycle would hold the rows until the next collection.
+            data.derived[key] = cls(replace(data), options, sample, sample_only=sample_only)
+        return data.derived[key]
 
     @cached_property
     def segments(self) -> Indices:

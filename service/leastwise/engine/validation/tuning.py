@@ -1,64 +1,37 @@
 """Fit a method along its tunable, and choose a value (Hastie et al. 2009, section 7.10)."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats, Mask, Vector
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions
-from leastwise.engine.fits import Fits, Trial, scaled_residuals
-from leastwise.engine.linear import LinearFits
-from leastwise.engine.methods import Method
-from leastwise.engine.validation.folds import CrossValidation, Folds
-from leastwise.errors import LimitExceeded, Note, SingularMatrix
-from leastwise.work import MIB, afford, borrowed, checkpoint, limits
+from leastwise.engine.data.rows import concatenate
+from leastwise.engine.method import Method, Tuned
+from leastwise.engine.options import CrossValidation
+from leastwise.engine.results import HeldOut, Path
+from leastwise.engine.trial import PathFits, Trial
+from leastwise.engine.validation.folds import Folds, leaves_one_row_out
+from leastwise.engine.validation.grid import GridMethod
+from leastwise.errors import Note, SingularMatrix
+from leastwise.work import MIB, afford, borrowed, checkpoint
 
 # A nested fit is one of many whose errors average out, so it samples fewer held-out rows.
 _NESTED_SHARE = 4
+# The folds of a fit that holds rows out only for its intervals.
 _CALIBRATION = CrossValidation(folds=5)
-
-# The folds of one dataset, which several methods can share.
-KnownFolds = dict[object, Folds]
-
-
-@dataclass(frozen=True)
-class Path:
-    """Errors, and coefficients where the method has them, for each value tried. NaN is unknown."""
-
-    values: Vector
-    lines: LinearFits | None
-    rss: Vector
-    cv_mse: Vector
-    cv_se: Vector
-    chosen: int
-
-
-@dataclass(frozen=True)
-class Tuned:
-    method: Method  # with its defaults and the chosen value filled in
-    whole: Part
-    fit: Fits
-    path: Path
-    folds: int  # 0 unless every fold was tested
-    held_out: Floats  # scaled residuals of the chosen value
-    notes: list[Note]
-
-    def __post_init__(self) -> None:
-        if self.path.lines and not np.isfinite(self.path.rss[self.path.chosen]):
-            raise SingularMatrix(
-                f"{self.method.method} cannot reach an accurate solution in float64 with these "
-                "options. Use scale=std, more shrinkage or a smaller step."
-            )
+# Scores that agree to this share are tied, and the simpler model wins.
+_TIE = 1e-12
 
 
 class Tally:
     """Pools held-out errors over folds. The standard error weighs folds as glmnet does."""
 
-    def __init__(self, n_values: int, whole: Part) -> None:
+    def __init__(self, n_values: int, target_variance: float) -> None:
         # Errors are counted in the target's own spread, so that their squares cannot overflow.
-        self._unit = (whole.summary.centred_norms[-1] ** 2 / whole.summary.weight) or 1.0
+        self._unit = target_variance or 1.0
         self._sums, self._squares = np.zeros((2, n_values))
         self._weight, self.folds = 0.0, 0
 
@@ -71,18 +44,14 @@ class Tally:
         self.folds += len(weights)
 
     def errors(self) -> tuple[Floats, Floats]:
+        """Each value's mean squared error, and its standard error."""
         mean = self._sums / self._weight
         spread = np.maximum(self._squares / self._weight - mean**2, 0)
         return mean * self._unit, np.sqrt(spread / (self.folds - 1)) * self._unit
 
 
 def tune(
-    method: Method,
-    data: Dataset,
-    validation: CrossValidation | None,
-    *,
-    intervals: bool = True,
-    known_folds: KnownFolds | None = None,
+    method: GridMethod, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
 ) -> Tuned:
     """Cross-validate when there is a value to choose, or `validation` is given.
 
@@ -92,105 +61,86 @@ def tune(
     nested = data.is_fold
     scored = validation is not None or method.needs_cross_validation
     options = validation or (CrossValidation() if scored else _CALIBRATION)
-    sample = method.held_out_rows if intervals and not nested else 0
-    if sample and not scored and isinstance(method.asked, list | str):
+    calibrates = intervals and not nested
+    if calibrates and not scored and isinstance(method.asked, list | str):
         tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
-        return replace(tuned, held_out=tune(tuned.method, data, None).held_out)
-    data = data.in_memory() if method.needs_rows else data
-    known = {} if known_folds is None else known_folds
+        return replace(tuned, held_out=tuned.method.fit(data, None).held_out)
+    data = data.in_memory() if method.is_local else data
 
     def folds() -> Folds:
-        size = method.held_out_rows // (_NESTED_SHARE if nested else 1)
-        key = (options.folds, options.seed, options.split, size, scored)
-        if key not in known:
-            known[key] = Folds(data, options, size, sample_only=not scored)
-        return known[key]
+        sample = method.held_out_rows // (_NESTED_SHARE if nested else 1)
+        return Folds.of(data, options, sample, sample_only=not scored)
 
-    held = scored or (sample > 0 and data.count > 1)
-    by_row = options.leaves_one_row_out(data)
-    whole = folds().whole if held and not by_row else data.part(data.summary)
-    method, values, eligible, notes = candidates(method, whole)
+    holds_out = scored or (calibrates and data.count > 1)
+    by_row = leaves_one_row_out(options, data)
+    whole = folds().whole if holds_out and not by_row else data.part(data.summary)
+    method, values, eligible, notes = method.candidates(whole)
     notes += [] if nested else method.require_solvable(whole, values)
-    tally = Tally(len(values), whole)
-    residuals: list[Callable[[int], Floats]] = []
+    tally, trials = Tally(len(values), whole.summary.target_variance), list[Trial]()
 
     left_out = method.leave_one_out(whole, values) if by_row else None
     if left_out is not None:
-        scaled = scaled_residuals(data.rows, left_out)
-        tally.add(scaled**2, data.rows.w)
-        residuals.append(lambda index: scaled[sample_positions(data.count, sample), index])
-    results = _fit_and_test(method, values, whole, folds() if held and left_out is None else None)
+        rows, sampled = data.rows, sample_positions(data.count, method.held_out_rows)
+        tally.add(rows.w[:, None] * (rows.y[:, None] - left_out) ** 2, rows.w)
+        trials.append(Trial.of(rows.take(sampled), left_out[sampled]))
+    tested = folds() if holds_out and left_out is None else None
+    results = _fit_and_test(method, values, whole, tested)
     fits = next(results)[0]
     for _, trial in results:
         if trial and trial.weight:
             tally.add(trial.rss[None], np.array([trial.weight]))
-            residuals.append(trial.residuals)
+            trials.append(trial)
 
-    unknown = np.full(len(values), np.nan)
-    lines = fits if isinstance(fits, LinearFits) else None
+    unknown, lines = np.full(len(values), np.nan), method.lines(fits)
+    # A local fit's RSS is costly, so it is measured only for a path that will be shown.
     rss = fits.rss(whole) if lines or (len(values) > 1 and not nested) else unknown
     cv_mse, cv_se = unknown, unknown
     if scored:
         cv_mse, cv_se = np.where(method.feasible(whole, values), tally.errors(), np.nan)
     if method.needs_cross_validation:
-        scores, slack = cv_mse + 0 * (rss if lines else 0), cv_se * (options.rule == "1se")
+        scores = np.where(np.isfinite(rss), cv_mse, np.nan) if lines else cv_mse
+        slack = cv_se if options.rule == "1se" else unknown
     else:
         scores, slack = method.scores(whole, values, rss), unknown
-    chosen = _choose(method, values, scores, slack, eligible)
-    notes += _grid_notes(method, cv_mse, chosen)
-    held_out = np.concatenate([np.zeros(0), *(r(chosen) for r in residuals if sample)])
-    return Tuned(
-        method.with_value(values[chosen]),
-        whole,
-        fits.only(chosen),
-        Path(values, lines, rss, cv_mse, cv_se, chosen),
-        (data.count if left_out is not None else folds().count) if scored else 0,
-        held_out[np.isfinite(held_out)][:sample],
-        notes,
+    chosen = choose(values, scores, slack, eligible, method)
+    path = Path(values, lines, rss, cv_mse, cv_se, chosen, whole.summary.weight)
+    return replace(
+        _at_chosen(method, whole, fits, path),
+        folds=(tested.count if tested else data.count) if scored else 0,
+        held_out=_held_out(trials, chosen) if calibrates and trials else None,
+        notes=notes + _grid_notes(method, cv_mse, chosen),
     )
 
 
-def refit(method: Method, whole: Part) -> Tuned:
+def refit(method: GridMethod, whole: Part) -> Tuned:
     """Fit a method whose tunable is settled, with no rows held out."""
-    method, values, eligible, notes = candidates(method, whole)
+    method, values, eligible, notes = method.candidates(whole)
     notes += method.require_solvable(whole, values)
-    fits, chosen = method.fit_each([whole], values)[0], int(eligible.argmax())
-    unknown = np.full(len(values), np.nan)
-    lines = fits if isinstance(fits, LinearFits) else None
-    path = Path(values, lines, lines.rss(whole) if lines else unknown, unknown, unknown, chosen)
-    return Tuned(
-        method.with_value(values[chosen]), whole, fits.only(chosen), path, 0, np.zeros(0), notes
-    )
+    fits = method.fit_each([whole], values)[0]
+    unknown, lines = np.full(len(values), np.nan), method.lines(fits)
+    rss = lines.rss(whole) if lines else unknown
+    path = Path(values, lines, rss, unknown, unknown, int(eligible.argmax()), whole.summary.weight)
+    return replace(_at_chosen(method, whole, fits, path), notes=notes)
 
 
-def candidates(method: Method, whole: Part) -> tuple[Method, Floats, Mask, list[Note]]:
-    """The values of the path, and which of them may be chosen."""
-    most = limits()
-    if np.size(method.asked) > most.max_candidates:
-        raise LimitExceeded(
-            f"{method.parameter} lists more than {most.max_candidates:,} candidates "
-            "(LEASTWISE_MAX_CANDIDATES). Send fewer."
+def _at_chosen(method: GridMethod, whole: Part, fits: PathFits, path: Path) -> Tuned:
+    if path.lines and not np.isfinite(path.rss[path.chosen]):
+        raise SingularMatrix(
+            f"{method.method} cannot reach an accurate solution in float64 with these "
+            "options. Use scale=std, more shrinkage or a smaller step."
         )
-    afford(
-        method.operations(whole.summary.count, len(whole.names)),
-        "This fit",
-        "Use fewer terms or steps.",
-    )
-    method, asked, notes = method.prepare(whole)
-    values = np.arange(asked.max() + 1) if method.every_step else asked
-    if len(values) * len(whole.names) > most.max_path_cells:
-        raise LimitExceeded(
-            f"A path of {len(values):,} values by {len(whole.names):,} terms is past the limit of "
-            f"{most.max_path_cells:,} cells (LEASTWISE_MAX_PATH_CELLS). "
-            f"Ask for fewer or smaller values of {method.parameter}."
-        )
-    eligible = np.isin(values, asked) if method.every_step else np.ones(len(values), bool)
-    return method, values, eligible, notes
+    method = method.with_value(path.values[path.chosen])
+    return Tuned(method, method.chosen_fit(whole, fits, path.chosen), path)
+
+
+def _held_out(trials: Sequence[Trial], chosen: int) -> HeldOut:
+    predictions = np.concatenate([trial.predictions(chosen) for trial in trials])
+    return HeldOut(concatenate(trial.sample for trial in trials), predictions)
 
 
 def _fit_and_test(
-    method: Method, values: Floats, whole: Part, folds: Folds | None
-) -> Iterator[tuple[Fits, Trial | None]]:
+    method: GridMethod, values: Floats, whole: Part, folds: Folds | None
+) -> Iterator[tuple[PathFits, Trial | None]]:
     """The fit to all the rows, then each fold's, a few at a time."""
     count, terms, tested = whole.summary.count, len(whole.names), folds.tested if folds else 0
     afford(
@@ -199,15 +149,15 @@ def _fit_and_test(
         "Use fewer folds, terms or candidates.",
     )
     path_bytes = 8.0 * len(values) * (terms + 4)
-    each = 5.0 * whole.summary.factor.nbytes + 4 * path_bytes
-    together = int(np.clip(256 * MIB // each, 2, 12))
+    fold_bytes = 5.0 * whole.summary.factor.nbytes + 4 * path_bytes
+    together = int(np.clip(256 * MIB // fold_bytes, 2, 12))
 
     def jobs() -> Iterator[tuple[Part, Part | None]]:
         yield whole, None
         yield from folds or ()
 
     with borrowed(
-        min(together, tested + 1) * each + min(tested, 2_000 / terms) * path_bytes,
+        min(together, tested + 1) * fold_bytes + min(tested, 2_000 / terms) * path_bytes,
         "Cross-validation",
     ):
         waiting = jobs()
@@ -219,14 +169,11 @@ def _fit_and_test(
                 yield fits, fits.test(test) if test else None
 
 
-def _grid_notes(method: Method, cv_mse: Floats, chosen: int) -> list[Note]:
+def _grid_notes(method: GridMethod, cv_mse: Floats, chosen: int) -> list[Note]:
     """Automatic grids end with their most flexible value."""
     near = 1 + len(cv_mse) // 10
-    if not (
-        method.open_ended
-        and method.asked == "auto"
-        and near < len(cv_mse) <= chosen + near // 5 + 1
-    ):
+    at_the_end = near < len(cv_mse) <= chosen + near // 5 + 1
+    if not (method.open_ended and method.asked == "auto" and at_the_end):
         return []
     way = "smaller" if method.larger_is_simpler else "larger"
     message = f"The error was still falling at the grid's end. Try {way} {method.parameter}."
@@ -234,7 +181,7 @@ def _grid_notes(method: Method, cv_mse: Floats, chosen: int) -> list[Note]:
     return [Note(code="grid_ended", message=message)] if falling else []
 
 
-def _choose(method: Method, values: Floats, scores: Floats, slack: Floats, eligible: Mask) -> int:
+def choose(values: Floats, scores: Floats, slack: Floats, eligible: Mask, method: Method) -> int:
     """The simplest value whose score is within the best one's slack, or tied with it."""
     if eligible.sum() == 1:
         return int(eligible.argmax())
@@ -245,9 +192,8 @@ def _choose(method: Method, values: Floats, scores: Floats, slack: Floats, eligi
             f"No value of {method.parameter} could be fitted in every fold. "
             f"Try {'larger' if method.larger_is_simpler else 'smaller'} ones."
         )
-    close = np.flatnonzero(
-        scores <= scores[best] + np.nan_to_num(slack[best]) + 1e-12 * abs(scores[best])
-    )
+    most = scores[best] + np.nan_to_num(slack[best]) + _TIE * abs(scores[best])
+    close = np.flatnonzero(scores <= most)
     return int(
         close[values[close].argmax() if method.larger_is_simpler else values[close].argmin()]
     )

@@ -1,0 +1,1 @@
+"""Finished fits: each predicts, explains, updates and records itself."""

@@ -1,0 +1,96 @@
+"""A finished local regression, which keeps its rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Dataset, Part, check_magnitudes
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows, concatenate
+from leastwise.engine.data.summary import Summary
+from leastwise.engine.fits.kernels import Kernels
+from leastwise.engine.local import LocalFits
+from leastwise.engine.method import Columns, Fit, Method, Tuned
+from leastwise.engine.metrics import has_constant
+from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.results import Explanation
+from leastwise.errors import LeastwiseError, SingularMatrix
+from leastwise.work import afford, reserve
+
+
+@dataclass(frozen=True)
+class LocalFit(Fit):
+    kind = "local"
+
+    method: Method
+    kernels: Kernels  # of one width
+
+    @property
+    def kept_rows(self) -> Rows:
+        return self.kernels.part.rows()
+
+    @property
+    def has_constant(self) -> bool:
+        return has_constant(self.kernels.part.summary, intercept=self.method.intercept)
+
+    def _answer(self, x: Floats, *, coefficients: bool) -> LocalFits:
+        operations = self.kernels.regression.operations(len(x), float(self.kernels.ks[0]))
+        remedy = "Send fewer rows; a fit takes predictions=false."
+        afford(operations, f"Local fits at {len(x):,} rows", remedy)
+        return self.kernels.answer(x, coefficients=coefficients)
+
+    def predict(self, x: Floats) -> Floats:
+        return self._answer(x, coefficients=False).values
+
+    def predict_held_out(self, x: Floats) -> Floats:
+        return self.kernels.predict(x)[:, 0]
+
+    def local_coefficients(self, x: Floats) -> Columns:
+        found = self._answer(x, coefficients=True)
+        assert found.coefficients is not None
+        return {
+            "predictions": found.values,
+            "local_intercepts": found.coefficients[:, 0].copy(),
+            "local_coefficients": found.coefficients[:, 1:].copy(),
+        }
+
+    def explain(self, x: Floats) -> Explanation:
+        raise NotImplementedError
+
+    def failure(self, message: str) -> LeastwiseError:
+        return SingularMatrix(f"{message} {self.kernels.remedy()}; or send unpredictable=null.")
+
+    def finish(self, data: Dataset) -> Self:
+        """Hold the rows themselves, and no longer the request's table that they came from."""
+        part, rows = self.kernels.part, self.kept_rows
+        whole = Part.held(part.summary, Rows(rows.x, rows.y, rows.weights), part.design)
+        return replace(self, kernels=replace(self.kernels, part=whole))
+
+    def update(self, data: Dataset) -> Tuned:
+        reserve(2 * (self.kept_rows.x.nbytes + data.rows.x.nbytes), "Holding all the rows")
+        joined = data.like(concatenate([self.kept_rows, data.rows]))
+        tuned = self.method.fit(joined, None)
+        return replace(tuned, fit=tuned.fit.finish(joined))
+
+    def record(self) -> Record:
+        rows = self.kept_rows
+        return {
+            "summary": self.kernels.part.summary.record(),
+            "rows": {"x": rows.x, "y": rows.y, "weights": rows.weights},
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
+        stored.require(method.is_local, "kind")
+        summary = Summary.restore(stored.part("summary"), len(design.names))
+        check_magnitudes(summary, design.names)
+        kept, count = stored.part("rows"), summary.count
+        rows = Rows(
+            kept.floats("x", count, len(design.names)),
+            kept.floats("y", count),
+            kept.positive("weights", count) if kept.has("weights") else None,
+        )
+        whole = Part.held(summary, rows, design)
+        return cls(method, method.fit_each([whole], np.array([method.asked], float))[0])

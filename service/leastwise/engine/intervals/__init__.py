@@ -1,0 +1,1 @@
+"""Prediction intervals, calibrated on held-out rows in the same way for every method."""

@@ -1,0 +1,230 @@
+"""The contract between a method and the rest of the service.
+
+A `Method` holds options. Its `fit` tunes on a dataset and returns a `Tuned`, whose `Fit` predicts,
+explains, updates and records itself. Nothing here assumes a summary or a linear model. A wrapper,
+such as a transform of the target, is a `Fit` that holds other fits.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.linear import LinearFits
+from leastwise.engine.metrics import Residuals
+from leastwise.engine.options import CrossValidation, Options
+from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.results import Description, Explanation, HeldOut, Path
+from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Note
+
+# Arrays with one entry for each row, by their name in the answer.
+Columns = dict[str, Floats]
+
+
+class Fit(ABC):
+    """One fitted model. Rows `x` have the columns of the design that it was fitted on."""
+
+    # Its name in the stored format. Setting it registers the class for `restore_fit`.
+    kind: ClassVar[str]
+    _kinds: ClassVar[dict[str, type["Fit"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            Fit._kinds[cls.kind] = cls
+
+    @abstractmethod
+    def predict(self, x: Floats) -> Floats:
+        """The mean of the target at each row, in its own units. NaN where there is no answer."""
+
+    @abstractmethod
+    def explain(self, x: Floats) -> Explanation: ...
+
+    @abstractmethod
+    def update(self, data: Dataset) -> "Tuned":
+        """The fit to its own rows and those of `data`, with the same settings."""
+
+    @abstractmethod
+    def record(self) -> Record:
+        """All that `restore` needs, apart from the method and the design."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
+        """The fit that wrote this record. `method` is the model's own."""
+
+    def variance(self, x: Floats) -> Floats:
+        """Of the fitted value at each row, in units of the noise's variance at weight 1."""
+        return np.zeros(len(x))
+
+    def predict_held_out(self, x: Floats) -> Floats:
+        """As `predict`, for scoring a fold: a fit may trade digits for speed, and guess."""
+        return self.predict(x)
+
+    def finish(self, data: Dataset) -> Self:
+        """The fit after any passes over its rows that only a model to be kept deserves."""
+        return self
+
+    def describe(self, data: Dataset | None) -> Description:
+        """Its part of the report. `data` holds all the training rows, or is None in an update."""
+        return Description()
+
+    def residuals(self) -> Residuals | None:
+        """Those of all the training rows, where the fit knows them without a pass."""
+        return None
+
+    def failure(self, message: str) -> LeastwiseError:
+        """The error for complete rows that have no prediction, which `message` lists."""
+        return InvalidData(f"{message} Its values are too large for float64.")
+
+    def local_coefficients(self, x: Floats) -> Columns:
+        """`predictions` with each row's own line, where the method `is_local`."""
+        raise NotImplementedError
+
+    def diagnostics(self, rows: Rows) -> Columns:
+        """Each row's residual and influence, where the method `has_diagnostics`."""
+        raise NotImplementedError
+
+    def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
+        """`lower` and `upper` under equal normal errors, where the method `has_exact_intervals`."""
+        raise NotImplementedError
+
+    def require_exact_interval(self) -> None:
+        raise InvalidRequest("Only ols has t intervals. Send interval_method=calibrated.")
+
+    @property
+    def line(self) -> LinearFits | None:
+        """The coefficients to report, where the model has one set of them."""
+        return None
+
+    @property
+    def kept_rows(self) -> Rows | None:
+        """The training rows, where predicting needs them. Such predictions are costly."""
+        return None
+
+    @property
+    def has_constant(self) -> bool:
+        """Does the model have a level of its own, so that R² is measured from the mean?"""
+        return True
+
+    @property
+    def is_quick(self) -> bool:
+        """Does a row cost about one multiplication for each term, so that it needs no thread?"""
+        return False
+
+
+def record_fit(fit: Fit) -> Record:
+    return {"kind": fit.kind} | fit.record()
+
+
+def restore_fit(stored: RecordReader, method: "Method", design: Design) -> Fit:
+    kind = stored.text("kind")
+    stored.require(kind in Fit._kinds, "kind")
+    return Fit._kinds[kind].restore(stored, method, design)
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """What fitting a method gives."""
+
+    method: "Method"  # with its defaults and the chosen value filled in
+    fit: Fit
+    path: Path  # of one value, 0, for a method with nothing to tune
+    folds: int = 0  # how many were scored; 0 without cross-validation
+    # For intervals. Without it, they rest on the training rows and the fit's `variance`.
+    held_out: HeldOut | None = None
+    notes: list[Note] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A method fitted to one resample, at each value of its tunable."""
+
+    predict: Callable[[Floats], Floats]  # rows × values
+    train_mse: Floats
+    coefficients: Floats | None = None  # values × terms
+
+
+class Method(Options):
+    """A method's options, and the way to fit it."""
+
+    method: str
+    intercept: bool = Field(True, description="Fit a constant, which is never penalised.")
+
+    # The option that is tuned, as users spell it.
+    tunable: ClassVar[str | None] = None
+    # Does a larger value give a simpler model?
+    larger_is_simpler: ClassVar[bool] = False
+    whole_numbers: ClassVar[bool] = False
+    # The most held-out rows that intervals are calibrated on.
+    held_out_rows: ClassVar[int] = 2_000
+    # Does it take dummies, powers and products? Otherwise, raw values with NaN and category codes.
+    expands_terms: ClassVar[bool] = True
+    # Does it fit a line around each query, from the rows themselves?
+    is_local: ClassVar[bool] = False
+    has_diagnostics: ClassVar[bool] = False
+    has_exact_intervals: ClassVar[bool] = False
+    # Options whose default is drawn from the data, so that a finished model has a value for each.
+    settled_options: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def fit(
+        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
+    ) -> Tuned:
+        """Cross-validate when there is a value to choose, or `validation` is given.
+
+        Without `intervals`, or when `data.is_fold`, no rows need be held out for intervals.
+        """
+
+    @abstractmethod
+    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+        """For a bias-variance curve: the method with its defaults filled in, and the values."""
+
+    @abstractmethod
+    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
+        """Fit every value to every resample, each of which is in memory."""
+
+    @abstractmethod
+    def operations(self, rows: int, terms: int) -> float:
+        """Roughly what one fit of all the candidates costs, past summarising the rows."""
+
+    def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
+        return (folds + 1) * self.operations(rows, terms)
+
+    def query_operations(self, rows: int, terms: int) -> float:
+        """Roughly what one prediction costs."""
+        return 2.0 * terms
+
+    def predict_left_out(self, data: Dataset) -> Floats | None:
+        """Each row's prediction from a fit without it, where a closed form equals refitting."""
+        return None
+
+    @property
+    def parameter(self) -> str | None:
+        return self.tunable
+
+    @property
+    def asked(self) -> Any:
+        """The tunable as it was given: a number, a list or "auto"."""
+        return self.model_dump()[self.parameter] if self.parameter else 0
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"method"}, exclude_none=True)
+
+    @property
+    def needs_cross_validation(self) -> bool:
+        return isinstance(self.asked, list | str)
+
+    def with_options(self, **options: Any) -> Self:
+        return self.model_validate(self.model_dump() | options)
+
+    def with_value(self, value: float) -> Self:
+        number = int(value) if self.whole_numbers else float(value)
+        return self.with_options(**{self.parameter: number}) if self.parameter else self

@@ -1,0 +1,101 @@
+"""What fitting and explaining give, in the same shapes for every method."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.inference import Inference
+from leastwise.engine.linear import LinearFits
+from leastwise.engine.record import Record, RecordReader
+from leastwise.errors import Note
+
+
+@dataclass(frozen=True)
+class Path:
+    """Errors, and coefficients where the method has them, for each value tried. NaN is unknown."""
+
+    values: Floats
+    lines: LinearFits | None
+    rss: Floats  # on the training rows
+    cv_mse: Floats
+    cv_se: Floats
+    chosen: int
+    weight: float  # of the training rows, which turns `rss` into a mean
+
+    @classmethod
+    def unscored(cls, value: float, weight: float) -> "Path":
+        unknown = np.full(1, np.nan)
+        return cls(np.array([value], float), None, unknown, unknown, unknown, 0, weight)
+
+    def record(self) -> Record:
+        return {
+            "values": self.values,
+            "lines": self.lines and self.lines.record(),
+            "rss": self.rss,
+            "cv_mse": self.cv_mse,
+            "cv_se": self.cv_se,
+            "chosen": self.chosen,
+            "weight": self.weight,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, n_terms: int) -> "Path":
+        values, lines = stored.floats("values", None), None
+        stored.require((values >= 0).all(), "values")
+        if stored.has("lines"):
+            lines = LinearFits.restore(stored.part("lines"), len(values), n_terms)
+        rss, cv_mse, cv_se = (
+            stored.floats(key, len(values), finite=False) for key in ("rss", "cv_mse", "cv_se")
+        )
+        chosen, weight = stored.count("chosen", len(values)), stored.number("weight", 1e-300)
+        return cls(values, lines, rss, cv_mse, cv_se, chosen, weight)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A sample of rows, each predicted in the target's own units by a fit that never saw it."""
+
+    rows: Rows
+    predictions: Floats
+    # Of those fits at those rows, as `Fit.variance`. None: it follows from the final fit's.
+    variance: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """For each row, `baseline` and the contributions add up to the prediction."""
+
+    baseline: float
+    contributions: dict[str, Floats]  # by feature or pair
+
+
+class Effect(BaseModel):
+    """One part of an additive model."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str
+    importance: float = Field(description="The standard deviation of its contribution.")
+    df: float = Field(description="Its effective degrees of freedom.")
+
+
+@dataclass(frozen=True)
+class Description:
+    """A fit's own part of the report."""
+
+    inference: Inference | None = None
+    effects: list[Effect] | None = None  # most important first
+    exact_rss: float | None = None  # where it is known better than a pass in float64 would find it
+    notes: list[Note] = field(default_factory=list)
+
+
+def by_feature(by_term: Floats, design: Design) -> dict[str, Floats]:
+    """Rows × terms, summed over the terms that come from one feature or pair."""
+    sums: dict[str, Floats] = {}
+    for name, column in zip(design.names, by_term.T, strict=True):
+        sums[name] = sums.get(name, 0.0) + column
+    return sums

@@ -1,0 +1,137 @@
+"""Models to and from JSON. An import is input like any other, so its parts must fit together."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, TypeAdapter, ValidationError
+
+from leastwise.engine.intervals.calibration import Calibration
+from leastwise.engine.method import Method, record_fit, restore_fit
+from leastwise.engine.methods import METHODS
+from leastwise.engine.record import DamagedRecord, RecordReader
+from leastwise.engine.results import Path
+from leastwise.errors import InvalidData, LimitExceeded
+from leastwise.models.model import Model, new_id
+from leastwise.models.sample import Sample
+from leastwise.models.stored.records import FORMAT, StoredModel, Tree, packed, unpacked
+from leastwise.models.stored.upgrade import StoredModelV1
+from leastwise.work import limits, reserve
+
+_ANY_FORMAT = TypeAdapter[StoredModel | StoredModelV1](
+    Annotated[StoredModel | StoredModelV1, Field(discriminator="format")]
+)
+
+
+def dump(model: Model) -> bytes:
+    stored = StoredModel.model_construct(
+        format=2,
+        report=model.report,
+        method=model.method.model_dump(),
+        blueprint=model.blueprint,
+        weighted=model.weighted,
+        fit=packed(record_fit(model.fit)),
+        path=packed(model.path and model.path.record()),
+        calibration=packed(model.calibration and model.calibration.record()),
+        sample=packed(model.sample.record()),
+    )
+    return stored.__pydantic_serializer__.to_json(stored, by_alias=True)
+
+
+@np.errstate(all="ignore")
+def load(document: bytes) -> Model:
+    """Raises ValueError for a document that is damaged, or of a later format."""
+    found = _ANY_FORMAT.validate_json(document, strict=True)
+    stored = found if found.format == 2 else found.upgraded()
+    blueprint, method = stored.blueprint, _method(stored)
+    design, terms = blueprint.design, len(blueprint.terms)
+    calibration = None
+    if stored.calibration is not None:
+        calibration = Calibration.restore(_reader(stored.calibration, "calibration"))
+    model = Model(
+        report=stored.report,
+        method=method,
+        blueprint=blueprint,
+        fit=restore_fit(_reader(stored.fit, "fit"), method, design),
+        weighted=stored.weighted,
+        path=None if stored.path is None else Path.restore(_reader(stored.path, "path"), terms),
+        calibration=calibration,
+        sample=Sample.restore(_reader(stored.sample, "sample"), terms),
+    )
+    for place, sound in _agreements(model):
+        if not sound:
+            raise DamagedRecord(place)
+    return model
+
+
+def imported(document: bytes) -> Model:
+    """The model in an exported document, under a new id."""
+    reserve(8 * len(document), "Reading the model")
+    try:
+        model = load(document)
+    except ValidationError as error:
+        raise _not_a_model(error) from None
+    except DamagedRecord as error:
+        raise InvalidData(
+            f"The model is damaged: its {error.place} does not fit the rest. Export it again.",
+            errors=[(error.place.split("."), "does not fit the rest of the model")],
+        ) from None
+    terms = len(model.blueprint.terms)
+    if terms > limits().max_terms:
+        raise LimitExceeded("The model has more terms than LEASTWISE_MAX_TERMS allows.")
+    if model.path and len(model.path.values) * terms > limits().max_path_cells:
+        raise LimitExceeded("The model's path is longer than LEASTWISE_MAX_PATH_CELLS allows.")
+    return replace(model, report=model.report.model_copy(update={"id": new_id()}))
+
+
+def _not_a_model(error: ValidationError) -> InvalidData:
+    found = error.errors(include_url=False, include_input=False)
+    if found[0]["type"] == "union_tag_invalid" and not found[0]["loc"]:
+        return InvalidData(f"This version reads formats up to {FORMAT}. Upgrade Leastwise.")
+    # A location starts with the number of the format.
+    errors = [([str(p)[:60] for p in item["loc"][1:]], item["msg"][:200]) for item in found[:5]]
+    where = ".".join(errors[0][0]) or "the document"
+    return InvalidData(f"This is not an exported model: {where}: {errors[0][1]}.", errors=errors)
+
+
+def _reader(tree: Tree, place: str) -> RecordReader:
+    try:
+        record = unpacked(tree)
+    except (ValueError, OverflowError):
+        raise DamagedRecord(place) from None
+    if not isinstance(record, dict):
+        raise DamagedRecord(place)
+    return RecordReader(record, place)
+
+
+def _method(stored: StoredModel) -> Method:
+    """Options added since the model was stored take their defaults."""
+    try:
+        method = METHODS[stored.report.method].model_validate(stored.method, strict=True)
+    except (KeyError, ValidationError):
+        raise DamagedRecord("method") from None
+    unsettled = None in (getattr(method, name) for name in method.settled_options)
+    reported = stored.report.params
+    shared = [name for name in method.params if name in stored.method]
+    contradicted = any(reported.get(name) != method.params[name] for name in shared)
+    if unsettled or contradicted or isinstance(method.asked, list | str):
+        raise DamagedRecord("method")
+    return method
+
+
+def _agreements(model: Model) -> Iterator[tuple[str, bool]]:
+    """What the parts must agree on. Each has already checked itself."""
+    report, method, blueprint, path = model.report, model.method, model.blueprint, model.path
+    line, terms = model.fit.line, len(blueprint.terms)
+    named = (report.target, report.features, report.terms)
+    yield "blueprint", named == (blueprint.target, blueprint.features, blueprint.terms)
+    if line is not None:
+        yield "fit", report.intercept == line.intercepts[0]
+        yield "fit", report.coefficients == line.dense(terms)[0].tolist()
+        yield "fit", report.scaled_coefficients == line.dense(terms, scaled=True)[0].tolist()
+    yield "path", (path is None) == (method.parameter is None)
+    yield "path", path is None or not method.whole_numbers or path.values.max() < 2**53
+    if (inference := report.inference) is not None:
+        lists = [value for _, value in inference if isinstance(value, list)]
+        yield "report", len({len(value) for value in lists}) == 1 and len(lists[0]) >= terms

@@ -1,0 +1,71 @@
+"""Format 2. It names no class of the engine, so the engine can change while old models still open.
+
+A fit, a path, a calibration and a sample are each stored as the record that they write
+(`engine/record.py`), with its arrays packed.
+"""
+
+import base64
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, JsonValue, NonNegativeInt
+
+from leastwise.features.blueprint import Blueprint
+from leastwise.models.report import Document, Report
+
+FORMAT = 2
+
+Tree = dict[str, Any]
+_LAYOUTS = {"float64": "<f8", "float32": "<f4", "int64": "<i8"}
+
+
+class StoredModel(Document):
+    """A model, whole. An array is `{"dtype", "shape", "data"}`: its little-endian bytes, row by
+    row, in base64."""
+
+    format: Literal[2]
+    report: Report
+    method: dict[str, JsonValue] = Field(description="An option that is absent has its default.")
+    blueprint: Blueprint
+    weighted: bool
+    fit: Tree = Field(description="What predicting and updating need. `kind` says which record.")
+    path: Tree | None
+    calibration: Tree | None = Field(description="What intervals need.")
+    sample: Tree = Field(description="Some targets and fitted values, for plots.")
+
+
+class _PackedArray(Document):
+    dtype: Literal["float64", "float32", "int64"]
+    shape: list[NonNegativeInt] = Field(max_length=4)
+    data: str
+
+
+def packed(value: Any) -> Any:
+    """A record as JSON values."""
+    if isinstance(value, np.ndarray):
+        return _pack(value)
+    if isinstance(value, dict):
+        return {key: packed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [packed(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def unpacked(value: Any) -> Any:
+    """The reverse of `packed`. Raises ValueError for an array that is not sound."""
+    if isinstance(value, list):
+        return [unpacked(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "dtype" not in value:
+        return {key: unpacked(item) for key, item in value.items()}
+    array = _PackedArray.model_validate(value, strict=True)
+    data = base64.b64decode(array.data, validate=True)
+    return np.frombuffer(data, _LAYOUTS[array.dtype]).reshape(array.shape)
+
+
+def _pack(array: NDArray[Any]) -> Tree:
+    dtype = array.dtype.name if array.dtype.kind == "f" else "int64"
+    data = base64.b64encode(np.ascontiguousarray(array, _LAYOUTS[dtype]).data)
+    return {"dtype": dtype, "shape": list(array.shape), "data": data.decode()}
