@@ -22,6 +22,13 @@ class StoredModelV1(Document):
     held_out: Tree | None
     sample: Tree
 
+    def _report(self) -> Report:
+        """Only ols still drops incomplete rows unasked, so `params` must say that this fit did."""
+        report = self.report
+        if report.method == "ols" or not report.rows_dropped:
+            return report
+        return report.model_copy(update={"params": {"missing": "drop"} | report.params})
+
     def upgraded(self) -> StoredModel:
         fit: Tree = {"kind": "linear", "summary": self.summary, "line": self.line}
         if self.rows is not None:
@@ -31,7 +38,7 @@ class StoredModelV1(Document):
         path = self.path and self.path | {"weight": self.summary.get("weight")}
         return StoredModel(
             format=2,
-            report=self.report,
+            report=self._report(),
             method=self.method,
             blueprint=self.encoding,
             weighted=self.weighted,
