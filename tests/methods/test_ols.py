@@ -134,3 +134,21 @@ def test_float32_columns_are_judged_by_their_own_rounding(api, rows):
     assert api.refusal(x=dependent, y=y)["columns"] == ["x0", "x2", "x3"]
     wanted = [*api.fit(x=x, y=y)["coefficients"], 0]
     assert_allclose(api.fit(x=dependent, y=y, singular="drop")["coefficients"], wanted)
+
+
+@pytest.mark.parametrize("weights", [None, [1, 2, 1, 3, 1, 2, 1, 5]])
+def test_hc3_loses_only_the_terms_that_rest_on_a_lone_row(api, weights):
+    data = {"x": [1, 2, 3, 4, 5, 6, 7, 8], "g": list("aaaabbbc"), "y": [1, 3, 2, 5, 7, 6, 9, 4]}
+    model = api.fit(data=data, target="y", covariance="hc3", weights=weights)
+    others = sm.add_constant(np.column_stack([data["x"][:7], [0, 0, 0, 0, 1, 1, 1]]))
+    peer = sm.WLS(data["y"][:7], others, (weights or [1] * 8)[:7]).fit(cov_type="HC3")
+    *errors, lone = model["inference"]["std_errors"]
+    assert errors == pytest.approx(peer.bse, rel=1e-10)
+    assert lone is model["inference"]["f_statistic"] is None
+    assert "'g=c'" in model["notes"][-1]["message"]
+
+
+def test_hc3_with_a_lone_row_as_the_baseline_keeps_the_slope(api):
+    data = {"x": [8, 1, 2, 3, 4, 5, 6, 7], "g": list("abbbbccc"), "y": [4, 1, 3, 2, 5, 7, 6, 9]}
+    errors = api.fit(data=data, target="y", covariance="hc3")["inference"]["std_errors"]
+    assert errors == [None, pytest.approx(0.44496869), None, None]

@@ -10,7 +10,7 @@ from sklearn.linear_model import ElasticNet, LinearRegression, Ridge, lars_path
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tests.driver import linear_data
+from tests.driver import codes, linear_data
 
 X, Y = linear_data(80, 6)
 SCALED = (X - X.mean(axis=0)) / X.std(axis=0)
@@ -114,3 +114,19 @@ def test_no_penalty_is_least_squares_and_can_be_singular(api, method):
     options = {"method": method, "y": Y, "lambda": 0}
     assert_allclose(api.fit(x=X, **options)["coefficients"], api.fit(x=X, y=Y)["coefficients"])
     assert api.refusal(x=X[:, [0, 1, 0]], **options)["columns"] == ["x0", "x2"]
+
+
+@pytest.mark.parametrize("start", [2000, 100_000])
+@pytest.mark.parametrize("scale", ["std", "none"])
+def test_stagewise_on_powers_far_from_zero_fits_what_it_can_and_says_so(api, start, scale):
+    years = start + np.arange(21.0)
+    model = api.fit(method="stagewise", x=years, y=(years - start - 10) ** 3, degree=3, scale=scale)
+    assert model["metrics"]["r2"] > 0.8  # a straight line has 0.84
+    assert start > 2000 or "steps_stalled" in codes(model)
+
+
+def test_stagewise_says_when_its_step_is_too_long_to_move(api):
+    model = api.fit(method="stagewise", x=X, y=Y, eps=1e3)
+    assert not any(model["coefficients"])
+    assert "steps_stalled" in codes(model)
+    assert "steps_stalled" not in codes(api.fit(method="stagewise", x=X, y=Y))

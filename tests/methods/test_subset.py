@@ -57,3 +57,13 @@ def test_best_takes_30_terms_and_refuses_many_more(api):
     assert (np.array(best) <= np.array(forward) * (1 + 1e-12)).all()
     assert "search=forward" in api.refusal(method="subset", search="best", x=x, y=y)["detail"]
     assert api.fit(method="subset", x=x, y=y)["params"]["search"] == "forward"
+
+
+def test_the_exact_search_keeps_to_a_small_memory_budget(api, serve):
+    rng = np.random.default_rng(0)
+    options = {"method": "subset", "search": "best", "criterion": "bic", "folds": 2}
+    options |= {"x": rng.normal(size=(200, 40)), "y": rng.normal(size=200)}
+    server = serve(work_memory_bytes="256MiB")
+    small = server.api.fit(**options)
+    assert server.peak_bytes() < 300e6
+    assert server.api.read(small, "path")["rss"] == api.read(api.fit(**options), "path")["rss"]

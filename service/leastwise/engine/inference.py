@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from pydantic import BaseModel, ConfigDict, Field
 
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, defined, spans
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, column_norms, defined, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.linalg.problem import is_constant
@@ -20,6 +20,8 @@ from leastwise.work import parallel
 Numbers = list[float | None]
 # A row this close to leverage 1 is fitted exactly, so its residual says nothing.
 FULL_LEVERAGE = 1 - 1e-10
+# An estimate that takes less than this share of its variance from a row does not depend on it.
+_ROUNDING_SHARE = 1e-13
 
 
 class Inference(BaseModel):
@@ -89,21 +91,37 @@ class Whitening:
         distance = squared_residuals * leverage / (1 - leverage) ** 2 / scale
         return np.where(leverage < FULL_LEVERAGE, distance, np.nan)
 
-    def hc3(self, line: LinearFits, data: Dataset) -> Floats:
-        """The covariance of the whitened estimates (MacKinnon and White 1985)."""
-        return np.sum(list(data.map(partial(_hc3_sum, self, line))), axis=0)
+    def hc3(self, line: LinearFits, data: Dataset) -> "RobustCovariance":
+        """MacKinnon and White's (1985) estimate, which inflates each residual by its leverage."""
+        known, unknown = np.sum(list(data.map(partial(_hc3_sums, self, line))), axis=0)
+        root = self.to_estimates
+        share = np.einsum("ij,ij->i", root @ unknown, root) / column_norms(root.T) ** 2
+        return RobustCovariance(known, share > _ROUNDING_SHARE)
 
 
-def _hc3_sum(whitening: Whitening, line: LinearFits, rows: Rows) -> Floats:
-    total = np.zeros_like(whitening.to_estimates)
+@dataclass(frozen=True)
+class RobustCovariance:
+    whitened: Floats  # the covariance of the whitened estimates
+    undefined: Mask  # the estimates that depend on a row whose noise cannot be estimated
+
+    @classmethod
+    def unknown(cls, size: int) -> "RobustCovariance":
+        return cls(np.eye(size), np.ones(size, bool))
+
+
+def _hc3_sums(whitening: Whitening, line: LinearFits, rows: Rows) -> Floats:
+    """The covariance from rows of leverage under 1, and the projection on the other rows."""
+    sums = np.zeros((2, *whitening.to_estimates.shape))
     for span in spans(len(rows), max(256, BLOCK_CELLS // rows.x.shape[1])):
         block = rows.take(span)
-        white = whitening.whiten(block.x)
-        leverage = block.w * column_norms(white.T) ** 2
-        inflated = block.w * (block.y - line.predict(block.x)[:, 0]) / (1 - leverage)
-        white *= np.where(leverage < FULL_LEVERAGE, inflated, np.nan)[:, None]
-        total += white.T @ white
-    return total
+        white = whitening.whiten(block.x) * np.sqrt(block.w)[:, None]
+        leverage = column_norms(white.T) ** 2
+        exact = white[leverage >= FULL_LEVERAGE]
+        inflated = np.sqrt(block.w) * (block.y - line.predict(block.x)[:, 0]) / (1 - leverage)
+        white *= np.where(leverage < FULL_LEVERAGE, inflated, 0)[:, None]
+        sums[0] += white.T @ white
+        sums[1] += exact.T @ exact
+    return sums
 
 
 def without_each_row(rows: Rows, fitted: Floats, variance: Floats) -> Floats | None:
@@ -119,9 +137,13 @@ def _t_quantile(df: int, level: float) -> float:
 
 
 def infer(
-    whitening: Whitening, line: LinearFits, names: list[str], rss: float, robust: Floats | None
+    whitening: Whitening,
+    line: LinearFits,
+    names: list[str],
+    rss: float,
+    robust: RobustCovariance | None,
 ) -> Inference:
-    """`robust` is the covariance of the whitened estimates, where it is not σ²·I."""
+    """`robust` takes the place of the classic covariance, σ²·(XᵀWX)⁻¹."""
     problem, summary = whitening.fit.problem, whitening.fit.problem.summary
     root, df, intercept = whitening.to_estimates, whitening.df_residual, problem.intercept
     terms = problem.terms[whitening.fit.columns]
@@ -138,7 +160,8 @@ def infer(
     if robust is None:
         errors = by_term(np.sqrt(variance) * unit_errors)
     else:
-        errors = by_term(np.sqrt(np.einsum("ij,ij->i", root @ robust, root)))
+        variances = np.einsum("ij,ij->i", root @ robust.whitened, root)
+        errors = by_term(np.sqrt(np.where(robust.undefined, np.nan, variances)))
     t_values, margin = estimates / errors, _t_quantile(df, 0.95) * errors
 
     centred = has_constant(summary, intercept=intercept)
@@ -150,8 +173,10 @@ def infer(
     tested, total = np.float64(slopes.sum()), norms[-1] ** 2
     if robust is None:
         f_statistic = np.maximum(total - rss, 0) / tested / variance
+    elif robust.undefined[slopes].any():
+        f_statistic = np.nan
     else:
-        f_statistic = _wald(estimates[places][slopes], root[slopes], robust) / tested
+        f_statistic = _wald(estimates[places][slopes], root[slopes], robust.whitened) / tested
     f_statistic = f_statistic if tested else np.nan
     deviance = summary.count * (np.log(2 * np.pi * rss / summary.count) + 1) - summary.log_weight
     raw = summary.about(0.0)[:, places + (not intercept)]

@@ -12,14 +12,14 @@ from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.fits.linear import LinearFit
-from leastwise.engine.inference import Whitening, infer
+from leastwise.engine.inference import RobustCovariance, Whitening, infer
 from leastwise.engine.linalg.problem import rounding_rss
 from leastwise.engine.linalg.refine import refine
 from leastwise.engine.method import Columns
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description
 from leastwise.engine.validation.grid import GridMethod
-from leastwise.errors import InvalidRequest, Note
+from leastwise.errors import InvalidRequest, Note, listed
 
 
 class LeastSquaresMethod(GridMethod):
@@ -60,16 +60,26 @@ class LeastSquaresFit(LinearFit):
     def describe(self, data: Dataset | None) -> Description:
         notes, robust = super().describe(data).notes, None
         if self.method.covariance_kind() == "hc3":
-            unknown = np.full_like(self.whitening.to_estimates, np.nan)
-            robust = self.whitening.hc3(self.line, data) if data else unknown
-            if data and np.isnan(robust).any():
-                message = "HC3 errors are undefined: a row has leverage 1."
-                notes.append(Note(code="hc3_undefined", message=message))
+            robust = RobustCovariance.unknown(len(self.whitening.to_estimates))
+            if data is not None:
+                robust = self.whitening.hc3(self.line, data)
+                notes += self._undefined_notes(robust)
         if self.rss <= rounding_rss(self.summary):
             message = "The fit is exact to rounding, so standard errors and p-values say nothing."
             notes.append(Note(code="exact_fit", message=message))
         inference = infer(self.whitening, self.line, list(self.design.names), self.rss, robust)
         return Description(inference, exact_rss=self.rss if self.is_refined else None, notes=notes)
+
+    def _undefined_notes(self, robust: RobustCovariance) -> list[Note]:
+        fit = self.whitening.fit
+        names = ["(intercept)"] * self.method.intercept
+        names += [self.design.names[term] for term in fit.problem.terms[fit.columns]]
+        undefined = [names[place] for place in np.flatnonzero(robust.undefined)]
+        message = (
+            f"HC3 errors are undefined for {listed(undefined)}: they rest on a row of leverage 1, "
+            "such as one that is alone in its level."
+        )
+        return [Note(code="hc3_undefined", message=message)] if undefined else []
 
     def diagnostics(self, rows: Rows) -> Columns:
         residuals, leverage = rows.y - self.predict(rows.x), rows.w * self.variance(rows.x)

@@ -18,6 +18,8 @@ from leastwise.engine.linalg.spectrum import spectrum, spectrum_operations
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.methods.base import LinearMethod
 from leastwise.engine.options import Count, Tunable
+from leastwise.engine.results import Path
+from leastwise.errors import Note
 from leastwise.work import MICROSECOND, checkpoint
 
 _AUTO_STEPS = 5_000
@@ -26,6 +28,10 @@ _AUTO_PATH_CELLS = 5_000_000
 _TABLED_TERMS = 128
 # Moves whose effects agree to this share of the largest are tied.
 _TIE = 1e-13
+# The automatic step is small enough to cross the usual reach in no fewer than these.
+_LEAST_STEPS_TO_CROSS = 250
+# A shortfall of this share of the target's variation is worth a note.
+_NOTABLE_SHARE = 0.02
 
 
 def _auto_steps(terms: int) -> tuple[int, int]:
@@ -34,11 +40,16 @@ def _auto_steps(terms: int) -> tuple[int, int]:
     return usual, max(usual, min(5 * _AUTO_STEPS, _AUTO_PATH_CELLS // 10 // max(1, terms)))
 
 
+def _usual_reach(problem: Problem) -> float:
+    """The ‖b‖₁ that is enough for equal, unrelated effects."""
+    effects = min(problem.most_rank, problem.summary.count / 8 + 1)
+    return float(2.5 * np.sqrt(effects) * np.linalg.norm(problem.y) / np.median(problem.norms))
+
+
 def _reach(problem: Problem) -> tuple[float, float]:
     """How far the steps may have to go in ‖b‖₁, and the length of the residuals at the end."""
     size, count = float(np.linalg.norm(problem.y)), problem.summary.count
-    # Enough for equal, unrelated effects.
-    usual = 2.5 * np.sqrt(min(problem.most_rank, count / 8 + 1)) * size / np.median(problem.norms)
+    usual = _usual_reach(problem)
     if 2 * problem.n_terms >= count or not len((found := spectrum(problem)).values):
         return usual, size
     # Ridge, tuned by generalised cross-validation (Golub, Heath and Wahba 1979), shows how far
@@ -78,7 +89,26 @@ class Stagewise(LinearMethod):
             steps = np.clip(reach / fine, *_auto_steps(problem.n_terms))
         else:
             steps = max(np.max(self.asked), 50)
-        return self.with_options(eps=float(np.clip(reach / steps, 1e-300, 1e150)))
+        # Nearly dependent terms put the end out of reach. A longer step would only overshoot.
+        eps = min(reach / steps, _usual_reach(problem) / min(steps, _LEAST_STEPS_TO_CROSS))
+        return self.with_options(eps=float(np.clip(eps, 1e-300, 1e150)))
+
+    def review(self, whole: Part, path: Path) -> list[Note]:
+        """Say so when the steps got nowhere near the fit that ridge finds."""
+        problem, rss = self.problem(whole), path.rss[path.chosen]
+        total = problem.y @ problem.y
+        ran_its_course = self.asked == "auto" or (path.values.max() > 0 and rss >= 0.99 * total)
+        if not (ran_its_course and problem.most_rank and total):
+            return []
+        reachable = _reach(problem)[1] ** 2
+        if rss < 2 * reachable + _NOTABLE_SHARE * total:
+            return []
+        message = (
+            f"The steps stalled with {rss / total:.0%} of the target's variation unexplained, "
+            f"where ridge leaves {reachable / total:.0%}. The step is too long, or the terms are "
+            "nearly dependent. Use method=ridge, or centre a column before taking its powers."
+        )
+        return [Note(code="steps_stalled", message=message)]
 
     def grid(self, problem: Problem) -> Floats:
         steps = _reach(problem)[0] / (self.eps or 1) if problem.most_rank else 0

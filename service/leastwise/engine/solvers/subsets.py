@@ -5,6 +5,7 @@ j raises the RSS by (wⱼ·z)²/‖wⱼ‖², and projects wⱼ out of the other
 inverse Gram matrix, that does not square the condition number.
 """
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +14,11 @@ from leastwise.engine.arrays import Floats, Indices, column_norms
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import Basis, least_squares
 from leastwise.errors import LimitExceeded
-from leastwise.work import checkpoint
+from leastwise.work import MIB, borrowed, checkpoint, cores, limits
 
 _TIE = 1 - 1e-12
-_BATCH = 2_000
+# Nodes are expanded this many at a time, or fewer where the memory budget is small.
+_LARGEST_BATCH, _SMALLEST_BATCH = 2_000, 32
 _MOST_NODES = 30_000_000
 # A ridge this small gives dependent terms an inverse, and changes no RSS that float64 can tell.
 _NUDGE = 1e-7
@@ -83,11 +85,54 @@ class _Nodes:
     rows: Floats  # nodes × free terms × all terms
 
 
-def best(problem: Problem, sizes: Indices) -> list[Indices]:
-    """The columns of the best subset of each of `sizes`, exactly.
+class _Frontier:
+    """The nodes that wait to be expanded, by their number of free terms. It claims their memory."""
 
-    Branch and bound on the dropping tree, with each node's terms in order of importance (Furnival
-    and Wilson 1974; Hofmann, Gatu and Kontoghiorghes 2007), on many nodes at a time.
+    def __init__(self, n_terms: int, claims: ExitStack) -> None:
+        self._queues: list[list[_Nodes]] = [[] for _ in range(n_terms + 1)]
+        self._counts = [0] * (n_terms + 1)
+        self._claims, self._bytes, self._claimed = claims, 0, 0
+        # Each level holds under two batches, so all the levels under 8·terms³ bytes for each node
+        # of a batch. A search runs on each core, and together they may take half the budget.
+        affordable = limits().work_memory_bytes // (2 * cores() * 8 * n_terms**3)
+        self._batch = int(np.clip(affordable, _SMALLEST_BATCH, _LARGEST_BATCH))
+
+    def add(self, nodes: _Nodes) -> None:
+        level = nodes.free.shape[1]
+        self._queues[level].append(nodes)
+        self._counts[level] += len(nodes.rss)
+        self._bytes += nodes.rows.nbytes
+        if self._bytes > self._claimed:
+            more = self._bytes - self._claimed + MIB
+            self._claims.enter_context(borrowed(more, "The search for the best subsets"))
+            self._claimed += more
+
+    def take(self) -> _Nodes | None:
+        """The highest nodes, so that batches fill; but full lower ones first, to bound memory."""
+        crowded = [level for level, count in enumerate(self._counts) if count >= self._batch]
+        levels = crowded[:1] or [level for level, count in enumerate(self._counts) if count]
+        if not levels:
+            return None
+        level, taken, count = levels[-1], list[_Nodes](), 0
+        queue = self._queues[level]
+        while queue and (not taken or count + len(queue[-1].rss) <= self._batch):
+            taken.append(queue.pop())
+            count += len(taken[-1].rss)
+        self._counts[level] -= count
+        self._bytes -= sum(nodes.rows.nbytes for nodes in taken)
+        fields = zip(*((n.members, n.rss, n.free, n.rows) for n in taken), strict=True)
+        return _Nodes(*map(np.concatenate, fields))
+
+
+def best(problem: Problem, sizes: Indices) -> list[Indices]:
+    """The columns of the best subset of each of `sizes`, exactly."""
+    with ExitStack() as claims:
+        return _branch_and_bound(problem, sizes, _Frontier(problem.n_terms, claims))
+
+
+def _branch_and_bound(problem: Problem, sizes: Indices, frontier: _Frontier) -> list[Indices]:
+    """Search the dropping tree, in batches, with each node's terms in order of importance
+    (Furnival and Wilson 1974; Hofmann, Gatu and Kontoghiorghes 2007).
     """
     n_terms = problem.n_terms
     bits = 1 << np.arange(n_terms)
@@ -110,9 +155,9 @@ def best(problem: Problem, sizes: Indices) -> list[Indices]:
     overlaps = _overlaps(inverse / first_lengths[:, None])
 
     root = _Nodes(winners[-1:].copy(), np.zeros(1), np.arange(n_terms)[None], inverse[None])
-    waiting: list[list[_Nodes]] = [[] for _ in range(n_terms)] + [[root]]
+    frontier.add(root)
     visited = 0
-    while nodes := _next_batch(waiting):
+    while nodes := frontier.take():
         checkpoint()
         visited += len(nodes.rss)
         if visited > _MOST_NODES:
@@ -146,7 +191,7 @@ def best(problem: Problem, sizes: Indices) -> list[Indices]:
             rows = nodes.rows[kept[:, None], order[kept, child:]]
             unit = rows[:, :1] / lengths[kept, order[kept, child], None, None]
             rows = rows[:, 1:] - (rows[:, 1:] @ unit.mT) * unit
-            waiting[n_free - 1 - child].append(
+            frontier.add(
                 _Nodes(members[kept, child], rss[kept, child], free[kept, child + 1 :], rows)
             )
     return [np.flatnonzero(winners[size] & bits) for size in sizes]
@@ -170,17 +215,3 @@ def _inverse_factor(problem: Problem) -> tuple[Floats, Floats, Floats]:
         return fit.inverse, fit.rotated_y, fit.triangle
     basis, triangle = np.linalg.qr(np.concatenate([problem.x, np.diag(_NUDGE * problem.norms)]))
     return np.linalg.inv(triangle), problem.y @ basis[: len(problem.y)], triangle
-
-
-def _next_batch(waiting: list[list[_Nodes]]) -> _Nodes | None:
-    """The highest nodes, so that batches fill up; but full lower ones first, to bound memory."""
-    counts = [sum(len(nodes.rss) for nodes in queue) for queue in waiting]
-    crowded = [level for level, count in enumerate(counts) if count >= _BATCH]
-    levels = crowded[:1] or [level for level, count in enumerate(counts) if count and level]
-    if not levels:
-        return None
-    queue, taken = waiting[levels[-1]], list[_Nodes]()
-    while queue and sum(len(nodes.rss) for nodes in taken) < _BATCH:
-        taken.append(queue.pop())
-    fields = zip(*((n.members, n.rss, n.free, n.rows) for n in taken), strict=True)
-    return _Nodes(*map(np.concatenate, fields))

@@ -10,6 +10,7 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.method import Fit, Method, Refit
+from leastwise.engine.results import Path
 from leastwise.engine.trial import PathFits
 from leastwise.errors import LimitExceeded, Note
 from leastwise.work import MICROSECOND, afford, limits
@@ -42,6 +43,10 @@ class GridMethod(Method):
 
     def require_solvable(self, whole: Part, values: Floats) -> list[Note]:
         """Refuse a singular matrix. Folds are not asked: they drop their dependent terms."""
+        return []
+
+    def review(self, whole: Part, path: Path) -> list[Note]:
+        """What is worth saying about the value that was chosen."""
         return []
 
     def feasible(self, whole: Part, values: Floats) -> Mask:

@@ -104,11 +104,12 @@ def tune(
         scores, slack = method.scores(whole, values, rss), unknown
     chosen = choose(values, scores, slack, eligible, method)
     path = Path(values, lines, rss, cv_mse, cv_se, chosen, whole.summary.weight)
+    notes += [] if nested else _grid_notes(method, cv_mse, chosen) or method.review(whole, path)
     return replace(
         _at_chosen(method, whole, fits, path),
         folds=(tested.count if tested else data.count) if scored else 0,
         held_out=_held_out(trials, chosen) if calibrates and trials else None,
-        notes=notes + _grid_notes(method, cv_mse, chosen),
+        notes=notes,
     )
 
 
