@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.engine.methods import METHODS
-from leastwise.models.report import Listing, Report, Result
+from leastwise.models.report import Report, Result
+from leastwise.schemas import ListedModel
 
 _TERM_DEFAULTS = {"degree": 1, "interactions": False}
 
@@ -75,19 +76,22 @@ def ranking(results: Sequence[Result]) -> Grid:
     return Grid(["Method", "Held-out MSE", "Std. error", "Correlation", "Options"], rows, (0, 4))
 
 
-def models(listings: Sequence[Listing]) -> Grid:
+def models(listings: Sequence[ListedModel]) -> Grid:
     rows = [
         [
             m.id,
+            ", ".join(m.aliases),
             f"{m.created_at:%Y-%m-%d %H:%M}",
             m.method,
             m.target,
             f"{m.n_rows:,}",
             number(m.metrics.r2, 4),
+            number(None if m.cv_mse is None else m.cv_mse**0.5, 4),
         ]
         for m in listings
     ]
-    return Grid(["Id", "Created (UTC)", "Method", "Target", "Rows", "R²"], rows, (0, 1, 2, 3))
+    header = ["Id", "Aliases", "Created (UTC)", "Method", "Target", "Rows", "R²", "Held-out RMSE"]
+    return Grid(header, rows, (0, 1, 2, 3, 4))
 
 
 def printable(text: str, limit: int) -> str:

@@ -56,8 +56,13 @@ class Evaluation(Prediction):
     rows_dropped: int
 
 
+class ListedModel(Listing):
+    cv_mse: float | None = Field(None, description="The held-out error, if it was measured.")
+    aliases: list[str] = Field([], description="The names that stand for it.")
+
+
 class ModelPage(Document):
-    models: list[Listing] = Field(description="Newest first.")
+    models: list[ListedModel] = Field(description="Newest first.")
     next: str | None = Field(description="Send it as `cursor` for the next page.")
 
 

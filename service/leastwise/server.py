@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing
 import uvicorn
 
 from leastwise.errors import InvalidRequest
-from leastwise.registry import open_store
+from leastwise.registry.location import open_store
 from leastwise.settings import KEY_OFF, Settings
 from leastwise.work import remove_stale_scratch
 

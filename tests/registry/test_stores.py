@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from leastwise.errors import ModelInUse, ModelNotFound, RegistryFull
-from leastwise.registry import open_store
+from leastwise.registry.location import open_store
 from tests.driver import linear_data
 from tests.servers import eventually
 
@@ -83,7 +83,7 @@ def test_registries_on_one_store_follow_each_other(make_api, location):
 def test_a_full_disk_is_507_and_earlier_models_stay_whole(make_api, tmp_path):
     api = make_api(store=str(tmp_path / "models.db"))
     model = api.fit(x=X, y=Y)
-    api.service.registry.store._connection.execute("PRAGMA max_page_count = 1")
+    api.service.registry.store._database._writer.execute("PRAGMA max_page_count = 1")
     assert api.refusal(method="stagewise", x=X, y=Y, status=507)["code"] == "registry_full"
     again = make_api(store=str(tmp_path / "models.db"))
     assert [listed["id"] for listed in again.get("/v1/models").json()["models"]] == [model["id"]]

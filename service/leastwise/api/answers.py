@@ -8,8 +8,6 @@ import orjson
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from leastwise.models.model import Model
-
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -30,11 +28,6 @@ def json_answer(
     content: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     return Response(to_json(content), status, headers, "application/json")
-
-
-def created(model: Model, rows: dict[str, Any]) -> Response:
-    headers = {"Location": f"/v1/models/{model.id}"}
-    return json_answer(model.report.model_dump(mode="json") | rows, 201, headers)
 
 
 def wants_csv(accept: bytes) -> bool:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
@@ -19,6 +19,7 @@ from leastwise.api.middleware.envelope import Envelope
 from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
+from leastwise.api.request.query import require_known_options
 from leastwise.api.routes import aliases, models, predictions, probes, studies
 from leastwise.api.service import Service
 from leastwise.api.v2 import routes as inference_protocol
@@ -68,7 +69,8 @@ def create_app(settings: Settings | None = None) -> Envelope:
         ),
     )
     for router in ROUTERS:
-        app.include_router(router)
+        checks = [Depends(require_known_options)] if router.prefix.startswith("/v1") else []
+        app.include_router(router, dependencies=checks)
     app.mount("/static", StaticFiles(directory=page.STATIC))
     routes = [route for router in ROUTERS for route in router.routes]
     app.openapi = cache(lambda: build_schema(app, routes))  # type: ignore[method-assign]

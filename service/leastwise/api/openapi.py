@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
+import orjson
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, create_model
@@ -31,7 +32,14 @@ repeats its key. To try the routes that take an `id`, fit a model first and copy
 """
 _REF = "#/components/schemas/"
 _PUBLISHED_NAMES = {"ProblemDetails": "Problem"}  # generated clients name their types by these
+_DEFAULT = "x-default"
 _BINARY = {"type": "string", "format": "binary"}
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "A request sent again with the same key gets the first answer, and one model.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+}
 _EXAMPLE_FILE = "area,age,price\n50,30,152\n65,12,221\n80,25,243\n95,5,318\n120,18,367\n"
 
 
@@ -43,6 +51,7 @@ class Operation:
     error: type[BaseModel] = ProblemDetails
     other_types: Sequence[str] = ()  # of the answer
     body: type[BaseModel] | None = None
+    query: Models = ()  # the options of a route without rows
     # A body of rows has these options, and those of one of the `variants`.
     options: Models = ()
     variants: dict[str, Models] = field(default_factory=lambda: {"": ()})
@@ -60,6 +69,22 @@ def described(answer: type[BaseModel] | None = None, **more: Any) -> Callable[[F
 class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def default_schema(self, schema: Any) -> Schema:
+        """openapi-typescript takes a field with a `default` for required, so use another key."""
+        found = super().default_schema(schema)
+        if (default := found.pop("default", None)) not in (None, []):
+            found[_DEFAULT] = default
+        return found
+
+    def model_schema(self, schema: Any) -> Schema:
+        found = super().model_schema(schema)
+        for option in found.get("properties", {}).values():
+            if _DEFAULT in option:
+                default = orjson.dumps(option[_DEFAULT]).decode()
+                text = f"{option.get('description', '')} Default: `{default}`."
+                option["description"] = text.lstrip()
+        return found
 
     def normalize_name(self, name: str) -> str:
         return _PUBLISHED_NAMES.get(name) or super().normalize_name(name)
@@ -107,19 +132,26 @@ def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
     for route, operation in zip(marked, operations, strict=True):
         entry = schema["paths"][route.path_format][min(route.methods).lower()]
         entry["operationId"] = route.name
-        entry["responses"] = _responses(operation, refs)
+        entry["responses"] = _responses(operation, refs, route.path.startswith("/v1"))
         if shapes := [refs[model] for model in bodies[route.name]]:
             entry["requestBody"] = _request_body(operation, shapes)
         if operation.options:
             flat = [components[shape["$ref"].removeprefix(_REF)]["properties"] for shape in shapes]
             entry["parameters"] = entry.get("parameters", []) + _query_parameters(operation, flat)
+        for model in operation.query:
+            own = [model.model_json_schema(schema_generator=_Generator)["properties"]]
+            entry["parameters"] = entry.get("parameters", []) + _query_parameters(operation, own)
+        if operation.status == 201:
+            entry["parameters"] = [*entry.get("parameters", []), _IDEMPOTENCY_KEY]
     key = {"type": "http", "scheme": "bearer", "description": "Where the service has an API key."}
     schema["components"] = {"schemas": components, "securitySchemes": {"key": key}}
     schema["security"] = [{}, {"key": []}]
     return schema
 
 
-def _responses(operation: Operation, refs: dict[type[BaseModel], Schema]) -> Schema:
+def _responses(
+    operation: Operation, refs: dict[type[BaseModel], Schema], checks_options: bool
+) -> Schema:
     content = {"application/json": {"schema": refs[operation.answer]}} if operation.answer else {}
     content |= {kind: {"schema": _BINARY} for kind in operation.other_types}
     success: Schema = {"description": "Success"} | ({"content": content} if content else {})
@@ -129,7 +161,7 @@ def _responses(operation: Operation, refs: dict[type[BaseModel], Schema]) -> Sch
         }
     responses = {str(operation.status): success}
     reads_body = (413, 415, 422, 507) if operation.body or operation.options else ()
-    for status in sorted({401, 403, 503, *operation.errors, *reads_body}):
+    for status in sorted({401, 403, 503, *operation.errors, *reads_body, *[422] * checks_options}):
         codes = ", ".join(f"`{kind.code}`" for kind, known in STATUSES.items() if known == status)
         native = operation.error is ProblemDetails
         responses[str(400 if status == 422 and not native else status)] = {
@@ -161,7 +193,7 @@ def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Sche
         for name, found in properties.items():
             if name in parameters or name in (*Inline.model_fields, "y"):
                 continue
-            shape = {k: v for k, v in found.items() if k not in ("default", "description")}
+            shape = {k: v for k, v in found.items() if k not in (_DEFAULT, "description")}
             branches = [b for b in shape.pop("anyOf", []) if b.get("type") != "null"]
             shape |= branches[0] if len(branches) == 1 else {"anyOf": branches} if branches else {}
             if name == "method":
@@ -169,7 +201,7 @@ def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Sche
             elif name in ("weights", "groups", "truth", "candidates"):
                 shape = {"type": "string"}
             owners = [m for m, v in zip(operation.variants, variants, strict=True) if name in v]
-            text = found.get("description", "How to fit.")
+            text = "How to fit." if name == "method" else found.get("description", "")
             text += f" For {', '.join(owners)}." if len(owners) < len(variants) else ""
             parameters[name] = {"name": name, "in": "query", "description": text, "schema": shape}
     return list(parameters.values())

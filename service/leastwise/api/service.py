@@ -11,7 +11,8 @@ from leastwise.api.request.body import Body, read_body
 from leastwise.api.telemetry import Telemetry
 from leastwise.cluster import Cluster
 from leastwise.models.model import Model
-from leastwise.registry import Registry, open_store
+from leastwise.registry.location import open_store
+from leastwise.registry.registry import Registry
 from leastwise.settings import Settings
 from leastwise.work import Budget, Work
 
@@ -26,6 +27,8 @@ class Service:
         self.budget = Budget(settings)
         self.telemetry = Telemetry(access_log=settings.access_log)
         self.pool = Pool(settings.threads, settings.queue, self.telemetry.jobs)
+        # Writes wait for the store in threads of their own, so that they hold up no other work.
+        self._writes = Pool(settings.threads, settings.queue, self.telemetry.jobs)
         self.cluster = Cluster(settings.dask_url) if settings.dask_url else None
 
     async def model(self, name: str) -> Model:
@@ -53,8 +56,13 @@ class Service:
         with Work(self.budget) as work:
             return await self.pool.run(work, request, job)
 
+    async def write(self, request: Request, change: Callable[[], R]) -> R:
+        with Work(self.budget) as work:
+            return await self._writes.run(work, request, change)
+
     def close(self) -> None:
         self.pool.close()
+        self._writes.close()
         self.registry.close()
         self.telemetry.close()
         if self.cluster:

@@ -6,23 +6,46 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from leastwise.errors import RegistryFull, StoreUnavailable
-from leastwise.registry.store import in_use, not_found, over_cap
+from leastwise.registry.store import (
+    AliasMove,
+    KeyUsed,
+    Receipt,
+    alias_moved,
+    in_use,
+    not_found,
+    over_cap,
+)
 
 _LARGEST_VALUE = 512 << 20
 _REST_SECONDS = 1
-_KEYS = _DOCUMENTS, _LISTINGS, _ORDER, _ALIASES, _FACTS = [
-    f"leastwise:{name}" for name in ("documents", "listings", "order", "aliases", "facts")
-]
+_NAMES = ("documents", "listings", "order", "aliases", "facts", "receipts", "receipt_keys")
+_KEYS = [f"leastwise:{name}" for name in _NAMES]
+_DOCUMENTS, _LISTINGS, _ORDER, _ALIASES, _FACTS, _RECEIPTS, _RECEIPT_KEYS = _KEYS
 # Scripts run whole, so a crash or a rival replica never sees half a change.
-_NAMES = "local documents, listings, order, aliases, facts = unpack(KEYS)\n"
-_PUT = """
-if redis.call('HEXISTS', listings, ARGV[1]) == 1 then return 1 end
-if (redis.call('HGET', facts, 'bytes') or 0) + #ARGV[2] > tonumber(ARGV[4]) then return 0 end
-redis.call('HSET', documents, ARGV[1], ARGV[2])
-redis.call('HSET', listings, ARGV[1], ARGV[3])
-redis.call('ZADD', order, redis.call('HINCRBY', facts, 'serial', 1), ARGV[1])
-redis.call('HINCRBY', facts, 'bytes', #ARGV[2])
-return 1
+_PRELUDE = f"local {', '.join(_NAMES)} = unpack(KEYS)\n"
+_ANY_MODEL = "*"
+_PUT = f"""
+local id, document, listing, most_bytes, alias, only_from, key, receipt = unpack(ARGV)
+if redis.call('HEXISTS', listings, id) == 1 then return 'stored' end
+if key ~= '' and redis.call('HEXISTS', receipts, key) == 1 then return 'key used' end
+if only_from ~= '{_ANY_MODEL}' and (redis.call('HGET', aliases, alias) or '') ~= only_from then
+    return 'alias moved'
+end
+local size = #document + #receipt
+if (redis.call('HGET', facts, 'bytes') or 0) + size > tonumber(most_bytes) then return 'full' end
+redis.call('HSET', documents, id, document)
+redis.call('HSET', listings, id, listing)
+redis.call('ZADD', order, redis.call('HINCRBY', facts, 'serial', 1), id)
+redis.call('HINCRBY', facts, 'bytes', size)
+if key ~= '' then
+    redis.call('HSET', receipts, key, receipt)
+    redis.call('HSET', receipt_keys, id, key)
+end
+if alias ~= '' then
+    redis.call('HSET', aliases, alias, id)
+    redis.call('HINCRBY', facts, 'revision', 1)
+end
+return 'stored'
 """
 _DELETE = """
 local all, names = redis.call('HGETALL', aliases), {}
@@ -32,6 +55,12 @@ local size = redis.call('HSTRLEN', documents, ARGV[1])
 if redis.call('HDEL', documents, ARGV[1]) == 0 then return 0 end
 redis.call('HDEL', listings, ARGV[1])
 redis.call('ZREM', order, ARGV[1])
+local key = redis.call('HGET', receipt_keys, ARGV[1])
+if key then
+    size = size + redis.call('HSTRLEN', receipts, key)
+    redis.call('HDEL', receipts, key)
+    redis.call('HDEL', receipt_keys, ARGV[1])
+end
 redis.call('HINCRBY', facts, 'bytes', -size)
 return redis.call('HINCRBY', facts, 'revision', 1)
 """
@@ -99,13 +128,32 @@ class RedisStore:
             raise _unavailable(type(error).__name__) from error
 
     def _run(self, script: str, *values: object) -> Any:
-        return self._send("EVAL", _NAMES + script, len(_KEYS), *_KEYS, *values)
+        return self._send("EVAL", _PRELUDE + script, len(_KEYS), *_KEYS, *values)
 
-    def put(self, model_id: str, document: bytes, listing: bytes) -> None:
-        if len(document) >= _LARGEST_VALUE:
+    def put(
+        self,
+        model_id: str,
+        document: bytes,
+        listing: bytes,
+        alias: AliasMove | None = None,
+        receipt: Receipt | None = None,
+    ) -> None:
+        alias, receipt = alias or AliasMove(""), receipt or Receipt("", b"")
+        if max(len(document), len(receipt.content)) >= _LARGEST_VALUE:
             raise RegistryFull("The model is past the 512 MiB that Redis allows. Use fewer rows.")
-        if not self._run(_PUT, model_id, document, listing, self._max_bytes):
-            raise over_cap(self._max_bytes)
+        only_from = _ANY_MODEL if alias.only_from is None else alias.only_from
+        extras = alias.name, only_from, receipt.key, receipt.content
+        match self._run(_PUT, model_id, document, listing, self._max_bytes, *extras):
+            case b"key used":
+                raise KeyUsed
+            case b"alias moved":
+                raise alias_moved(alias.name)
+            case b"full":
+                raise over_cap(self._max_bytes)
+
+    def receipt(self, key: str) -> bytes | None:
+        content: bytes | None = self._send("HGET", _RECEIPTS, key)
+        return content
 
     def get(self, model_id: str) -> bytes | None:
         document: bytes | None = self._send("HGET", _DOCUMENTS, model_id)

@@ -3,11 +3,15 @@
 import re
 import threading
 from collections import OrderedDict
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 
-from leastwise.errors import InvalidRequest, RegistryFull, StoreUnavailable
+from leastwise.errors import InvalidRequest, ModelNotFound, RegistryFull, StoreUnavailable
 from leastwise.models.model import ID_PATTERN, Model
 from leastwise.models.stored.document import dump, load
-from leastwise.registry.store import Store, not_found
+from leastwise.registry.listing import listing_of, page_of
+from leastwise.registry.store import AliasMove, Receipt, Store, alias_moved, not_found
+from leastwise.schemas import ModelPage
 from leastwise.work import checkpoint
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
@@ -17,6 +21,27 @@ _SYNC_SECONDS = 0.25
 def _footprint(document: bytes) -> int:
     """A model's objects, and the indexes it builds on first use, outweigh its document."""
     return 2 * len(document) + 16_384
+
+
+def require_alias_name(name: str) -> None:
+    if not re.fullmatch(ALIAS_PATTERN, name) or re.fullmatch(f"{ID_PATTERN}|import", name):
+        raise InvalidRequest(
+            "An alias is up to 64 letters, digits, dots, dashes and underscores, starts with a "
+            "letter or a digit, and is neither `import` nor shaped like an id."
+        )
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model, with the bytes that the store keeps of it."""
+
+    model: Model
+    document: bytes
+    listing: bytes
+
+    @classmethod
+    def of(cls, model: Model) -> "Entry":
+        return cls(model, dump(model), listing_of(model))
 
 
 class Registry:
@@ -70,28 +95,50 @@ class Registry:
             raise not_found(name)
         return model_id
 
-    def page(self, cursor: str | None, limit: int) -> tuple[list[bytes], str | None]:
-        """Listings as JSON, newest first, and the cursor of the next page."""
-        page = self.store.page(int(cursor) if cursor else None, limit + 1)
-        return [item for _, item in page[:limit]], str(page[-2][0]) if len(page) > limit else None
+    def page(
+        self, cursor: str | None, limit: int, method: str | None = None, target: str | None = None
+    ) -> ModelPage:
+        return page_of(self.store, self.get, cursor, limit, method, target)
 
-    def add(self, model: Model) -> None:
-        document = dump(model)
-        listing = model.report.listing().model_dump_json().encode()
-        size = _footprint(document)
+    def start_update(self, name: str, alias: str | None) -> tuple[Model, AliasMove | None]:
+        """The model to update, and a move of `alias` that fails if it would drop another update."""
+        aliases = self.aliases()  # not as cached: another worker may just have moved one
+        parent = self.get(aliases.get(name, name))
+        if alias is None:
+            return parent, None
+        named = aliases.get(alias, "")
+        if named and self._is_update_of(named, parent):
+            raise alias_moved(alias)
+        return parent, AliasMove(alias, only_from=named)
+
+    def _is_update_of(self, model_id: str, ancestor: Model) -> bool:
+        with suppress(ModelNotFound):
+            report = self.get(model_id).report
+            while report.parent and report.created_at >= ancestor.report.created_at:
+                if report.parent == ancestor.id:
+                    return True
+                report = self.get(report.parent).report
+        return False
+
+    def add(
+        self, entry: Entry, alias: AliasMove | None = None, receipt: Receipt | None = None
+    ) -> None:
+        size = _footprint(entry.document)
         checkpoint()  # nobody is waiting for the id of a stopped request
-        if self.store.durable:
-            self.store.put(model.id, document, listing)
-            self._hold(model, size)
-            return
-        with self._lock:  # without a store nothing can be loaded again, so nothing is evicted
-            if self.used_bytes + size > self._max_bytes:
+        # Without a store nothing can be loaded again, so nothing is evicted.
+        with nullcontext() if self.store.durable else self._lock:
+            if not self.store.durable and self.used_bytes + size > self._max_bytes:
                 raise RegistryFull(
                     f"The registry would pass its {self._max_bytes:,} bytes, so the model was not "
                     "kept. Delete models, or raise LEASTWISE_REGISTRY_BYTES."
                 )
-            self.store.put(model.id, document, listing)
-            self._hold(model, size)
+            self.store.put(entry.model.id, entry.document, entry.listing, alias, receipt)
+            self._hold(entry.model, size)
+        if alias:
+            try:
+                self.aliases()
+            except StoreUnavailable:  # the write stands, so the request must not fail
+                self._aliases = self._aliases | {alias.name: entry.model.id}
 
     def delete(self, name: str) -> None:
         model_id = self.resolve(name)
@@ -104,11 +151,7 @@ class Registry:
         return aliases
 
     def set_alias(self, name: str, target: str) -> str:
-        if not re.fullmatch(ALIAS_PATTERN, name) or re.fullmatch(f"{ID_PATTERN}|import", name):
-            raise InvalidRequest(
-                "An alias is up to 64 letters, digits, dots, dashes and underscores, starts with a "
-                "letter or a digit, and is neither `import` nor shaped like an id."
-            )
+        require_alias_name(name)
         model_id = self.resolve(target)
         self.store.set_alias(name, model_id)
         self.aliases()

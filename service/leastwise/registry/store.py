@@ -1,19 +1,37 @@
 """What a store does. Each operation is atomic, also across processes."""
 
 from collections.abc import Collection
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Protocol
 
 from leastwise.errors import (
+    AliasMoved,
     ModelInUse,
     ModelNotFound,
     RegistryFull,
-    StoreUnavailable,
     listed,
     quoted,
 )
 
-_REDIS_SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss"}
+
+@dataclass(frozen=True)
+class AliasMove:
+    """An alias to point at a new model."""
+
+    name: str
+    only_from: str | None = None  # the id that it must still name; "" if it must not exist yet
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What is kept with a model under its request's Idempotency-Key."""
+
+    key: str
+    content: bytes
+
+
+class KeyUsed(Exception):
+    """There is a receipt under this key already."""
 
 
 class Store(Protocol):
@@ -22,8 +40,17 @@ class Store(Protocol):
     description: str  # for people; it holds no password
     durable: bool
 
-    def put(self, model_id: str, document: bytes, listing: bytes) -> None:
-        """Return only once the model is stored, or raise RegistryFull."""
+    def put(
+        self,
+        model_id: str,
+        document: bytes,
+        listing: bytes,
+        alias: AliasMove | None = None,
+        receipt: Receipt | None = None,
+    ) -> None:
+        """Return only once all is stored, or raise KeyUsed, AliasMoved or RegistryFull."""
+
+    def receipt(self, key: str) -> bytes | None: ...
 
     def get(self, model_id: str) -> bytes | None: ...
 
@@ -54,30 +81,19 @@ class Store(Protocol):
     def close(self) -> None: ...
 
 
-def open_store(location: str, max_bytes: int) -> Store:
-    """`location` is "memory", a Redis or Valkey URL, or the path of a SQLite file."""
-    scheme, is_url, rest = location.partition("://")
-    if is_url and scheme in _REDIS_SCHEMES:
-        from leastwise.registry.redis import RedisStore
-
-        return RedisStore(f"{_REDIS_SCHEMES[scheme]}://{rest}", max_bytes)
-    if is_url:
-        raise StoreUnavailable(
-            f"LEASTWISE_STORE cannot be a {quoted(scheme)} URL. Give the path of a SQLite file, "
-            "a redis:// URL, or `memory`."
-        )
-    from leastwise.registry.sqlite import SqliteStore
-
-    path = None if location == "memory" else Path(location).expanduser()
-    return SqliteStore(path, max_bytes)
-
-
 def not_found(name: str) -> ModelNotFound:
     return ModelNotFound(f"No model or alias is called {quoted(name)}. GET /v1/models lists them.")
 
 
 def in_use(aliases: list[str]) -> ModelInUse:
     return ModelInUse(f"The alias {listed(aliases)} names this model. Move or delete it first.")
+
+
+def alias_moved(name: str) -> AliasMoved:
+    return AliasMoved(
+        f"Another request moved the alias {quoted(name)}, and this update would lose its rows, so "
+        f"nothing was kept. Send the update again, to the model {quoted(name)}."
+    )
 
 
 def over_cap(max_bytes: int) -> RegistryFull:

@@ -27,7 +27,7 @@ from leastwise.features.options import RowOptions, TableOptions
 from leastwise.features.preview import preview
 from leastwise.models import intervals
 from leastwise.models.fit import local_fits
-from leastwise.models.report import Listing, Report
+from leastwise.models.report import Report
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -78,9 +78,8 @@ def page() -> Response:
 
 @router.get("/ui/models")
 def stored_models(request: Request, cursor: Cursor = None) -> Response:
-    listings, later = service_of(request).registry.page(cursor, _MODELS_LISTED)
-    models = display.models([Listing.model_validate_json(listing) for listing in listings])
-    return _html("models", models=models, cursor=cursor, later=later)
+    page = service_of(request).registry.page(cursor, _MODELS_LISTED)
+    return _html("models", models=display.models(page.models), cursor=cursor, later=page.next)
 
 
 @router.get("/ui/models/{id}")

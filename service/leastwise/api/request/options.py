@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
+from starlette.requests import Request
 
 from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Location, quoted
 
@@ -62,7 +63,7 @@ class SentOptions:
         for name in names & self._texts.keys():
             value = self._from_text(model, name, self._texts.pop(name))
             if not _same(chosen.setdefault(name, value), value):
-                raise self._given_twice(name)
+                raise given_twice(name)
         try:
             return model.__pydantic_validator__.validate_python(chosen, strict=True)  # type: ignore[no-any-return]
         except ValidationError as error:
@@ -71,10 +72,7 @@ class SentOptions:
     def finish(self) -> None:
         for name in (*self._values, *self._texts):
             known = [option for model in self._known for option in fields_of(model)]
-            close = difflib.get_close_matches(name[:60], known, n=1)
-            hint = f"Did you mean `{close[0]}`?" if close else "/docs lists the options."
-            errors = [([*self._where, name[:60]], "not an option here")]
-            raise InvalidRequest(f"{quoted(name)} is not an option here. {hint}", errors=errors)
+            raise unknown_option(name, known, self._where)
 
     def _from_text(self, model: type[BaseModel], name: str, texts: list[str]) -> Any:
         """One value if the option takes one, and otherwise a list, whose key repeats."""
@@ -86,12 +84,25 @@ class SentOptions:
                 failure = failure if failure and not _wants_list(failure) else error
         assert failure is not None
         if len(set(texts)) > 1 and not any(isinstance(p, int) for p in failure.errors()[0]["loc"]):
-            raise self._given_twice(name)
+            raise given_twice(name)
         raise invalid(failure, [*self._where, name])
 
-    def _given_twice(self, name: str) -> InvalidRequest:
-        message = "is given twice with different values"
-        return InvalidRequest(f"`{name}` {message}. Give it once.", errors=[([name], message)])
+
+def query_options(request: Request, model: type[M]) -> M:
+    """For a route without rows, which names `model` in `@described(query=...)`."""
+    return SentOptions({}, request.query_params.multi_items()).take(model)
+
+
+def unknown_option(name: str, known: Iterable[str], where: Location = ()) -> InvalidRequest:
+    close = difflib.get_close_matches(name[:60], known, n=1)
+    hint = f"Did you mean `{close[0]}`?" if close else "/docs lists the options."
+    errors = [([*where, name[:60]], "not an option here")]
+    return InvalidRequest(f"{quoted(name)} is not an option here. {hint}", errors=errors)
+
+
+def given_twice(name: str) -> InvalidRequest:
+    message = "is given twice with different values"
+    return InvalidRequest(f"`{name}` {message}. Give it once.", errors=[([name], message)])
 
 
 def _wants_list(error: ValidationError) -> bool:

@@ -10,8 +10,7 @@ from leastwise.api.request.body import Body
 from leastwise.api.request.jsonbody import NumberList, NumberRows
 from leastwise.api.request.methods import finish
 from leastwise.api.request.options import SentOptions
-from leastwise.api.request.sources import files_under
-from leastwise.api.service import Service
+from leastwise.api.request.sources import SourceHost, files_under
 from leastwise.batches import run_here
 from leastwise.engine.methods import Method
 from leastwise.engine.options import Options
@@ -112,14 +111,14 @@ def _in_charset(options: ReadOptions, charset: str | None) -> ReadOptions:
 class Submission:
     """A request's rows and options. Claim each option from `sent` before reading the table."""
 
-    service: Service
+    service: SourceHost
     body: Body
     sent: SentOptions
     inline: Inline
     source: str | None
 
     @classmethod
-    def of(cls, service: Service, body: Body, *, targets: bool) -> "Submission":
+    def of(cls, service: SourceHost, body: Body, *, targets: bool) -> "Submission":
         sent = SentOptions(body.values(), body.fields)
         inline = sent.take(Labelled if targets else Inline)
         return cls(service, body, sent, inline, sent.take(Source).source if targets else None)

@@ -2,11 +2,21 @@
 
 from itertools import islice
 from pathlib import Path, PurePath
+from typing import Protocol
 
+from leastwise.cluster import Cluster
 from leastwise.errors import InvalidRequest, LimitExceeded, quoted
+from leastwise.settings import Settings
 
 _MOST_FILES = 100_000
 _MARKERS = ("_SUCCESS", "_metadata", "_common_metadata", ".")  # what Spark and Dask leave
+
+
+class SourceHost(Protocol):
+    """What reading a `source` needs of the service."""
+
+    settings: Settings
+    cluster: Cluster | None
 
 
 def files_under(root: Path | None, pattern: str) -> list[Path]:

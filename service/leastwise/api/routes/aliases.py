@@ -30,13 +30,15 @@ def list_aliases(request: Request) -> Response:
 async def set_alias(request: Request, name: str) -> Response:
     service = service_of(request)
 
-    def job(body: Body) -> Response:
+    def target_in(body: Body) -> str:
         sent = SentOptions(body.values(), body.fields)
         target = sent.take(AliasTarget)
         sent.finish()
-        return json_answer({"name": name, "id": service.registry.set_alias(name, target.id)})
+        return target.id
 
-    return await service.process(request, job, kind="json")
+    target = await service.process(request, target_in, kind="json")
+    model_id = await service.write(request, lambda: service.registry.set_alias(name, target))
+    return json_answer({"name": name, "id": model_id})
 
 
 @router.get("/{name}", summary="Read an alias")
@@ -47,6 +49,7 @@ def read_alias(request: Request, name: str) -> Response:
 
 @router.delete("/{name}", summary="Delete an alias, and keep its model")
 @described(status=204, errors=[404])
-def delete_alias(request: Request, name: str) -> Response:
-    service_of(request).registry.delete_alias(name)
+async def delete_alias(request: Request, name: str) -> Response:
+    service = service_of(request)
+    await service.write(request, lambda: service.registry.delete_alias(name))
     return Response(status_code=204)

@@ -1,18 +1,19 @@
 """Make, read and delete models."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from leastwise import plots, schemas
 from leastwise.api import examples
-from leastwise.api.answers import created, json_answer
+from leastwise.api.answers import json_answer
+from leastwise.api.keeping import Made, Naming, keep_new, keep_update
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.methods import Candidates, NamedOrAuto
+from leastwise.api.request.methods import Candidates, MethodName, NamedOrAuto
+from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights
-from leastwise.api.service import Service, service_of
+from leastwise.api.service import service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
 from leastwise.features.options import RowOptions, TableOptions
@@ -28,24 +29,18 @@ router = APIRouter(prefix="/v1/models", tags=["models"])
 Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
 
 
-def _keep(service: Service, model: Model, rows: dict[str, Any]) -> Response:
-    answer = created(model, rows)  # first, so that a request that fails here stores nothing
-    service.registry.add(model)
-    return answer
-
-
 @router.post("", summary="Fit a model")
 @described(
     schemas.Fit,
     status=201,
-    options=[Labelled, Source, TableOptions, Weights, Groups, CrossValidation, FitOutput],
+    options=[Labelled, Source, TableOptions, Weights, Groups, CrossValidation, FitOutput, Naming],
     variants={name: [method] for name, method in METHODS.items()} | {"auto": [Candidates]},
     examples=examples.FITS,
 )
 async def fit_model(request: Request) -> Response:
     service = service_of(request)
 
-    def job(body: Body) -> Response:
+    def make(body: Body) -> Made:
         submission = Submission.of(service, body, targets=True)
         sent = submission.sent
         name = sent.take(NamedOrAuto).method
@@ -55,12 +50,10 @@ async def fit_model(request: Request) -> Response:
         validation, output = sent.take(CrossValidation), submission.output(FitOutput)
         training = submission.training(method, Groups)
         if method:
-            model, rows = fit.fit(training, method, validation if validated else None, output)
-        else:
-            model, rows = fit.fit_best(training, candidates, validation, output)
-        return _keep(service, model, rows)
+            return fit.fit(training, method, validation if validated else None, output)
+        return fit.fit_best(training, candidates, validation, output)
 
-    return await service.process(request, job)
+    return await keep_new(request, make)
 
 
 @router.get("", summary="List models")
@@ -69,20 +62,20 @@ def list_models(
     request: Request,
     limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
     cursor: Cursor = None,
+    method: Annotated[MethodName | None, Query(description="Only models of this method.")] = None,
+    target: Annotated[str | None, Query(description="Only models of this target.")] = None,
 ) -> Response:
-    listings, later = service_of(request).registry.page(cursor, limit)
-    return json_answer({"models": [orjson.Fragment(item) for item in listings], "next": later})
+    return json_answer(service_of(request).registry.page(cursor, limit, method, target))
 
 
 @router.post("/import", summary="Import an exported model, under a new id")
-@described(Report, status=201, body=StoredModel)
+@described(Report, status=201, body=StoredModel, query=[Naming])
 async def import_model(request: Request) -> Response:
-    service = service_of(request)
+    def make(body: Body) -> Made:
+        SentOptions({}, body.fields).finish()
+        return document.imported(body.take_bytes()), {}
 
-    def job(body: Body) -> Response:
-        return _keep(service, document.imported(body.take_bytes()), {})
-
-    return await service.process(request, job, kind="export")
+    return await keep_new(request, make, kind="export")
 
 
 @router.get("/{id}", summary="Read a model")
@@ -93,8 +86,9 @@ async def read_model(request: Request, id: str) -> Response:
 
 @router.delete("/{id}", summary="Delete a model")
 @described(status=204, errors=[404, 409])
-def delete_model(request: Request, id: str) -> Response:
-    service_of(request).registry.delete(id)
+async def delete_model(request: Request, id: str) -> Response:
+    service = service_of(request)
+    await service.write(request, lambda: service.registry.delete(id))
     return Response(status_code=204)
 
 
@@ -102,15 +96,14 @@ def delete_model(request: Request, id: str) -> Response:
 @described(
     schemas.Fit,
     status=201,
-    errors=[404],
-    options=[Labelled, Source, SameTarget, RowOutput, Weights, RowOptions],
+    errors=[404, 409],
+    options=[Labelled, Source, SameTarget, RowOutput, Weights, RowOptions, Naming],
     examples=examples.NEW_ROWS,
 )
 async def update_model(request: Request, id: str) -> Response:
     service = service_of(request)
-    parent = await service.model(id)
 
-    def job(body: Body) -> Response:
+    def make(body: Body, parent: Model) -> Made:
         submission = Submission.of(service, body, targets=True)
         submission.sent.take(SameTarget).require(parent)
         reading, output, roles = (
@@ -119,10 +112,9 @@ async def update_model(request: Request, id: str) -> Response:
             submission.roles(Weights),
         )
         submission.sent.finish()
-        model, rows = update.update(parent, submission.table(reading), reading, roles, output)
-        return _keep(service, model, rows)
+        return update.update(parent, submission.table(reading), reading, roles, output)
 
-    return await service.process(request, job)
+    return await keep_update(request, id, make)
 
 
 @router.get("/{id}/path", summary="Coefficients and errors along the tuning parameter")

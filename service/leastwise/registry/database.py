@@ -1,0 +1,159 @@
+"""Reads and writes of one SQLite database, which stay sound when the disk or the file does not."""
+
+import errno
+import secrets
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from leastwise.errors import RegistryFull, StoreUnavailable
+from leastwise.registry.storefile import StoreFile
+
+R = TypeVar("R")
+
+_WAIT_SECONDS = 30  # for the write lock
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_IOERR_WRITE}
+_NO_DISK = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_INCREMENTAL = 2  # as `PRAGMA auto_vacuum` reports it
+_SHRINK_PAGES = 64  # at a time, where the disk is too full for more
+_EVERY_CONNECTION = """
+PRAGMA synchronous = FULL;
+PRAGMA secure_delete = FAST;
+PRAGMA journal_size_limit = 16777216;
+"""
+
+
+@contextmanager
+def _in_our_terms() -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        code = getattr(error, "sqlite_errorcode", None)
+        if code in _NO_ROOM or getattr(error, "errno", None) in _NO_DISK:
+            message = f"The store has no room ({error}). Delete models, or free disk space."
+            raise RegistryFull(message) from error
+        raise StoreUnavailable(f"The store cannot be used: {error}.") from error
+
+
+def _number(connection: sqlite3.Connection, pragma: str) -> int:
+    return int(connection.execute(f"PRAGMA {pragma}").fetchone()[0])
+
+
+class Database:
+    """A file has a connection for reading and one for writing, so reads never wait for a write."""
+
+    def __init__(self, path: Path | None, schema: str) -> None:
+        self._path, self._file = path, None
+        if path and not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)  # it holds training rows, and may hold the key
+        self._reader = self._writer = self._connect()
+        self._read_lock = self._write_lock = threading.RLock()
+        self._set_up(schema)
+        if path:
+            self._reader, self._read_lock = self._connect(), threading.RLock()
+            self._file = StoreFile(path)
+            self._file.hold_reserve()
+        self._page_bytes = _number(self._writer, "page_size")
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path or ":memory:", _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        connection.executescript(_EVERY_CONNECTION)
+        return connection
+
+    def _set_up(self, schema: str) -> None:
+        """A store that is set up already is only read, so it opens while another process writes."""
+        writer = self._writer
+        if not _number(writer, "application_id") or _number(writer, "auto_vacuum") != _INCREMENTAL:
+            writer.executescript(
+                f"PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                f"BEGIN IMMEDIATE; {schema}"
+            )
+            if not _number(writer, "application_id"):
+                writer.execute(f"PRAGMA application_id = {1 + secrets.randbelow(2**31 - 1)}")
+            writer.commit()
+            writer.execute("PRAGMA wal_checkpoint").fetchall()
+        elif self._path:
+            writer.execute("PRAGMA journal_mode = WAL")  # a copy made by VACUUM INTO has lost it
+        _number(writer, "user_version")  # a read, which makes the log if there is none
+
+    def read(self, query: str, *values: object) -> list[Any]:
+        with _in_our_terms(), self._read_lock:
+            return self._reader.execute(query, values).fetchall()
+
+    def write(self, change: Callable[[sqlite3.Connection], R], *, frees_room: bool = False) -> R:
+        """One transaction, which is on disk in the file at the store's path when this returns."""
+        if not self._write_lock.acquire(timeout=_WAIT_SECONDS):
+            raise StoreUnavailable("The store cannot be used: database is locked.")
+        try:
+            self.require_in_place()
+            try:
+                result = self._commit(change)
+            except RegistryFull:
+                if frees_room and self._file:
+                    self._file.release_reserve()
+                self._empty_log()
+                result = self._commit(change)
+            self.require_in_place()
+            if frees_room and self._file:
+                self._shrink()
+                self._file.hold_reserve()
+            return result
+        finally:
+            self._write_lock.release()
+
+    def _commit(self, change: Callable[[sqlite3.Connection], R]) -> R:
+        with _in_our_terms(), self._writer as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            result = change(connection)
+            if self._file:
+                writes = min(_number(connection, "user_version") + 1, 2**31 - 1)
+                connection.execute(f"PRAGMA user_version = {writes}")
+                self._file.allocate(_number(connection, "page_count") * self._page_bytes)
+            return result
+
+    def _empty_log(self) -> None:
+        with suppress(sqlite3.Error):
+            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def _shrink(self) -> None:
+        """Give freed pages back to the disk. The delete itself stands, whatever happens here."""
+        try:
+            self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint;")
+        except sqlite3.Error:
+            with suppress(sqlite3.Error):
+                for _ in range(0, _number(self._writer, "freelist_count"), _SHRINK_PAGES):
+                    self._empty_log()
+                    self._writer.executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES});")
+            self._empty_log()
+
+    def require_in_place(self) -> None:
+        if self._file is None:
+            return
+        if self._file.was_overwritten():
+            self._file.set_log_aside()
+        elif not self._file.was_moved():
+            return
+        elif self._write_lock.acquire(blocking=False):
+            # The old file gets its last writes, and a new file at the path cannot be given them.
+            self._empty_log()
+            self._write_lock.release()
+        raise StoreUnavailable(
+            "The store's file was removed or replaced while the service ran, so nothing more can "
+            "be kept. Restart the service."
+        )
+
+    def close(self) -> None:
+        with self._write_lock, self._read_lock:
+            with suppress(StoreUnavailable):
+                self.require_in_place()
+            self._reader.close()
+            self._writer.close()
+            if self._file:
+                self._file.close()
+                self._file = None
