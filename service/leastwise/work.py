@@ -6,6 +6,7 @@ charge is found through a context variable. Outside a request, only the default 
 
 import math
 import os
+import secrets
 import shutil
 import tempfile
 import threading
@@ -202,6 +203,11 @@ def remove_stale_scratch() -> None:
 def scratch() -> Path:
     """A private folder that is removed when the request ends, however it ends."""
     return current().scratch()
+
+
+def scratch_file() -> Path:
+    """A new name in the scratch folder."""
+    return scratch() / secrets.token_hex(8)
 
 
 @cache

@@ -1,21 +1,25 @@
 """Rows in memory, the same whatever they were read from: a cell is a number, text or missing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.cells.spelling import (
+    PERCENT,
     Mark,
     fold,
     missing_spellings,
+    number_label,
     parse_number,
-    split_currency,
+    read_amount,
     tidy,
 )
+from leastwise.tables.cells.units import BARE
 from leastwise.work import checkpoint
 
 
@@ -43,6 +47,21 @@ class Text:
     def at(self, row: int) -> str | None:
         return self.values[self.codes[row]] if self.codes[row] >= 0 else None
 
+    def cut(self, start: int, stop: int) -> "Text":
+        return replace(self, codes=self.codes[start:stop])
+
+
+@dataclass(frozen=True)
+class Labels(Text):
+    """Every cell of a column as a code. The sets hold places in `values`."""
+
+    typed: frozenset[int] = frozenset()  # came as numbers, so that only their value is known
+    rounded: frozenset[int] = frozenset()  # floats too large to have kept all their digits
+
+
+# For a column, the text that its numbers had before a reader converted them, if they had any.
+Written = Callable[[int], Text | None]
+
 
 @dataclass(frozen=True)
 class Block:
@@ -52,6 +71,8 @@ class Block:
     texts: dict[int, Text] = field(default_factory=dict)
     finite: bool = False  # known to hold nothing but finite numbers
     currencies: dict[int, set[str]] = field(default_factory=dict)  # taken off a column's numbers
+    written: Written | None = None
+    unsettled: dict[int, Text] = field(default_factory=dict)  # text that `settle` found numbers in
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -64,8 +85,45 @@ class Block:
         return frozenset(np.flatnonzero(~np.isfinite(self.numbers).all(axis=0)).tolist())
 
     def cut(self, start: int, stop: int) -> "Block":
-        texts = {c: replace(text, codes=text.codes[start:stop]) for c, text in self.texts.items()}
-        return replace(self, numbers=self.numbers[start:stop], texts=texts)
+        return replace(
+            self,
+            numbers=self.numbers[start:stop],
+            texts={column: text.cut(start, stop) for column, text in self.texts.items()},
+            written=self.written and partial(_cut_written, self.written, start, stop),
+            unsettled={column: text.cut(start, stop) for column, text in self.unsettled.items()},
+        )
+
+    def labels(self, column: int) -> Labels:
+        """A settled column as codes, each in its own text: 0117 is not 117, nor 3.10 3.1."""
+        numbers, words = self.numbers[:, column], self.texts.get(column)
+        codes = words.codes if words else np.full(len(numbers), -1, np.int32)
+        unnamed = ~np.isnan(numbers)
+        if not unnamed.any():
+            return Labels(words.values if words else [], codes)
+        places = {word: place for place, word in enumerate(words.values if words else ())}
+        codes = codes.copy()
+
+        def name(rows: Mask, labels: Iterable[str], which: Indices) -> list[int]:
+            found = [places.setdefault(label, len(places)) for label in labels]
+            codes[rows] = np.array(found, np.int32)[which]
+            unnamed[rows] = False
+            return found
+
+        for source in (self.unsettled.get, self.written):
+            if source and unnamed.any() and (text := source(column)):
+                rows = unnamed & (text.codes >= 0)
+                present = text.counts(~rows) > 0
+                labels = (tidy(text.values[place]) for place in np.flatnonzero(present).tolist())
+                name(rows, labels, (np.cumsum(present) - 1)[text.codes[rows]])
+        distinct, which = np.unique(numbers[unnamed], return_inverse=True)
+        typed = name(unnamed.copy(), map(number_label, distinct.tolist()), which)
+        large = np.flatnonzero(np.isfinite(distinct) & (np.abs(distinct) >= LAST_EXACT)).tolist()
+        return Labels(list(places), codes, frozenset(typed), frozenset(typed[at] for at in large))
+
+
+def _cut_written(written: Written, start: int, stop: int, column: int) -> Text | None:
+    text = written(column)
+    return text and text.cut(start, stop)
 
 
 @dataclass(frozen=True)
@@ -86,19 +144,22 @@ def settle(block: Block, columns: frozenset[int], reading: Reading) -> Block:
         return block
     extra = [fold(tidy(spelling)) for spelling in reading.na]
     missing = missing_spellings(reading.not_na).union(extra)
-    numbers, texts, currencies = block.numbers, {}, {}
+    numbers, texts, currencies, unsettled = block.numbers, {}, {}, {}
     for column in columns.intersection(block.texts):
         checkpoint()
         found, words, currencies[column] = _sort_out(block.texts[column], missing, reading.decimal)
         if words.values:
             texts[column] = words
         if found is not None:
+            unsettled[column] = block.texts[column]
+            if PERCENT in currencies[column] and (np.abs(numbers[:, column]) > 1).any():
+                currencies[column].add(BARE)
             numbers = numbers.copy(order="F") if numbers is block.numbers else numbers
             np.copyto(numbers[:, column], found, where=~np.isnan(found))
     sentinels = [parse_number(text, reading.decimal) or parse_number(text, ".") for text in extra]
     if any(sentinel is not None for sentinel in sentinels):
         numbers = np.where(np.isin(numbers, np.array(sentinels, float)), np.nan, numbers)
-    return Block(numbers, texts, currencies=currencies)
+    return Block(numbers, texts, currencies=currencies, written=block.written, unsettled=unsettled)
 
 
 def _sort_out(
@@ -113,15 +174,15 @@ def _sort_out(
         folded = fold(value)
         if folded in missing:
             continue
-        digits, currency = split_currency(value)
-        if (number := parse_number(digits, mark)) is None:
+        number, currency = read_amount(value, mark)
+        if number is None:
             word = folded if folded in ("true", "false") else value
             codes[place] = words.setdefault(word, len(words))
         else:
             numbers[place] = number
-            currencies.add(currency)
+            currencies.add(currency or (BARE if abs(number) > 1 else ""))
     left = Text(list(words), np.array(codes, np.int32)[text.codes])
     if not numbers:
         return None, left, currencies
     found = text.spread([numbers.get(p, np.nan) for p in range(len(text.values))], np.nan)
-    return found, left, currencies - {""}
+    return found, left, currencies - ({""} if PERCENT in currencies else {"", BARE})

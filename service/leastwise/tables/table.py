@@ -1,7 +1,6 @@
 """A table as it was sent: names, and blocks of rows that are held in memory or streamed."""
 
 import pickle
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,10 +12,11 @@ from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
 from leastwise.errors import InvalidData, LimitExceeded, Note, counted
 from leastwise.tables.block import Block
+from leastwise.tables.cells.dates import Zone
 from leastwise.tables.cells.spelling import Mark, decimal_mark
 from leastwise.tables.names import column_names, positional
 from leastwise.tables.options import ReadOptions
-from leastwise.work import MIB, checkpoint, limits, scratch
+from leastwise.work import MIB, checkpoint, limits, scratch_file
 
 R = TypeVar("R")
 
@@ -36,6 +36,7 @@ class Table:
     notes: list[Note] = field(default_factory=list)
     decimal: Mark = "point?"
     dates: frozenset[int] = frozenset()  # columns whose numbers are days
+    zones: dict[int, Zone] = field(default_factory=dict)  # of those that hold times of day
     factors: frozenset[int] = frozenset()  # columns that the file itself calls categories
     unreadable: dict[int, str] = field(default_factory=dict)  # column: what it holds instead
     # A matrix keeps its arrays as they came.
@@ -114,19 +115,22 @@ def gather(blocks: Iterable[Block], streamed: bool) -> tuple[Batches[Block], lis
     loaders, sizes = [], []
     for block in blocks:
         checkpoint()
-        with tempfile.NamedTemporaryFile(dir=scratch(), suffix=".block", delete=False) as file:
-            pickle.dump(block, file, protocol=5)
-        loaders.append(partial(_unspool, Path(file.name)))
+        loaders.append(partial(unspool, spool(block, scratch_file())))
         sizes.append(len(block))
         del block  # or it would stay in memory while the next is read
     return Batches(loaders), sizes
 
 
-def _unspool(path: Path) -> Block:
-    # Only `gather` writes these files, in a folder that is private to the request.
+def spool(value: object, path: Path) -> Path:
+    with path.open("wb") as file:
+        pickle.dump(value, file, protocol=5)
+    return path
+
+
+def unspool(path: Path) -> Any:
+    # Only `spool` writes these files, in a folder that is private to the request.
     with path.open("rb") as file:
-        block: Block = pickle.load(file)
-    return block
+        return pickle.load(file)
 
 
 def text_mark(block: Block) -> Mark:

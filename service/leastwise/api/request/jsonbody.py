@@ -18,10 +18,13 @@ from pydantic import (
 from leastwise.api.request.jsonbulk import PIECE_BYTES, brackets, lift_long_arrays, numbers_of
 from leastwise.engine.arrays import Floats, count_byte
 from leastwise.errors import InvalidRequest, quoted
+from leastwise.tables.formats.records import may_be_rounded
 from leastwise.work import release, reserve
 
 # Where arrays of numbers are expected. So are the columns of an object under "data".
 _BULK = frozenset({"x", "y", "weights", "groups", "truth", "data"})
+_CODES = frozenset({"groups", "data"})
+_LONGEST_INTEGER = 300  # digits; a float holds no more
 
 
 def parse_object(text: bytes) -> dict[str, Any]:
@@ -75,21 +78,25 @@ class _Reader:
         found: dict[str, Any] = {}
         for key in keys:
             value: Any = source[key]
-            is_bulk = bulk or key in _BULK
+            is_bulk, may_be_codes = bulk or key in _BULK, bulk or key in _CODES
             if isinstance(value, simdjson.Array):
-                value = self._array(value, is_bulk=is_bulk, tensors=key == "inputs" and not depth)
+                tensors = key == "inputs" and not depth
+                value = self._array(value, is_bulk=is_bulk, may_be_codes=may_be_codes, tensors=tensors)
             elif isinstance(value, simdjson.Object):
                 has_columns = key == "data" and not depth
                 value = self._object(value, 1, bulk=True) if has_columns else value.as_dict()
             elif is_bulk and isinstance(value, str) and value in self._lifted:
                 if depth and isinstance(self._lifted[value], dict):
                     raise ValueError("records belong at the top only")
+                if may_be_codes and _has_long_codes(self._lifted[value]):
+                    raise ValueError("the digits are needed")
                 value = self._lifted.pop(value)
             found[key] = value
         return found
 
-    def _array(self, array: simdjson.Array, *, is_bulk: bool, tensors: bool) -> Any:
-        if is_bulk and (numbers := numbers_of(array)) is not None:
+    def _array(self, array: simdjson.Array, *, is_bulk: bool, may_be_codes: bool, tensors: bool) -> Any:
+        numbers = numbers_of(array) if is_bulk else None
+        if numbers is not None and not (may_be_codes and _has_long_codes(numbers)):
             self._arrays += brackets(numbers)
             self._flattened.append((array, brackets(numbers)))
             return numbers
@@ -100,6 +107,10 @@ class _Reader:
             cells = len(first) if isinstance(first := array[0], simdjson.Object) else 0
             reserve(64 * len(array) * (1 + cells), "The JSON body")
         return array.as_list()
+
+
+def _has_long_codes(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1 and may_be_rounded(value)
 
 
 def _require_distinct(keys: Sequence[str]) -> None:
@@ -116,7 +127,7 @@ def _parse_slowly(text: bytes) -> Any:
         return dict(pairs)
 
     def integer(digits: str) -> int | float:
-        return int(digits) if len(digits) < 20 else float(digits)
+        return int(digits) if len(digits) < _LONGEST_INTEGER else float(digits)
 
     try:
         found = json.loads(text, object_pairs_hook=distinct, parse_int=integer)

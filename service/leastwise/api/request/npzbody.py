@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, quoted
+from leastwise.tables.formats.records import may_be_rounded
 from leastwise.tables.table import check_unpacked
 from leastwise.work import reserve
 
@@ -35,7 +36,8 @@ def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> tuple[str, Any]:
     check_unpacked(entry.file_size)
     with archive.open(entry) as file:
         array = _array(name, file, entry.file_size)
-    if array.dtype.kind == "U":
+    long_codes = name == "groups" and array.dtype.kind in "iu" and may_be_rounded(array)
+    if array.dtype.kind == "U" or long_codes:
         return name, array.tolist()
     array = array.astype(np.float64, copy=False)
     if not np.isfinite(array).all():

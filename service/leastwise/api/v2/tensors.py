@@ -11,7 +11,7 @@ from leastwise.api.request.options import invalid
 from leastwise.errors import InvalidData, InvalidRequest, quoted
 from leastwise.features.options import RowOptions
 from leastwise.models.model import Model
-from leastwise.tables.formats.records import from_columns
+from leastwise.tables.formats.records import from_columns, may_be_rounded
 from leastwise.tables.table import Table, from_matrix
 from leastwise.work import reserve
 
@@ -94,6 +94,13 @@ def _bad(tensor: InputTensor, fault: str) -> InvalidData:
     return InvalidData(f"The tensor {quoted(tensor.name)} {fault}.")
 
 
+def _as_numbers(tensor: InputTensor, values: Any) -> Any:
+    """Floats; but a column of long whole numbers, which may be codes, keeps its digits."""
+    numbers = values.astype(np.float64)
+    is_column = "INT" in tensor.datatype and values.size == tensor.shape[0]
+    return values if is_column and may_be_rounded(numbers) else numbers
+
+
 def _from_json(tensor: InputTensor) -> Any:
     data = tensor.data
     kind = {"BYTES": str, "BOOL": bool}.get(tensor.datatype)
@@ -106,7 +113,9 @@ def _from_json(tensor: InputTensor) -> Any:
             else data
         )
         if all(type(value) in ((kind,) if kind else (int, float)) for value in flat):
-            return np.array(flat, dtype=object if kind is str else kind or float)
+            if kind is None:
+                return _as_numbers(tensor, np.array(flat, dtype=object))
+            return np.array(flat, dtype=object if kind is str else kind)
     raise _bad(tensor, f"must have `data`, holding only {tensor.datatype} values in even rows")
 
 
@@ -120,7 +129,7 @@ def _from_binary(tensor: InputTensor, data: memoryview, size: int) -> Any:
                 tensor, f"has a binary_data_size that is no whole number of {tensor.datatype}"
             )
         numbers = np.frombuffer(data, dtype)
-        return numbers if dtype.kind == "b" else numbers.astype(np.float64)
+        return numbers if dtype.kind == "b" else _as_numbers(tensor, numbers)
     texts = []
     while len(data):  # each text follows its length, in four bytes
         end = 4 + int.from_bytes(data[:4], "little")

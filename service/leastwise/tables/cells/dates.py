@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from typing import Literal
 
 from leastwise.work import checkpoint
 
 SECONDS_A_DAY = 86_400
+
+# Whether a time of day says where on earth it is.
+Zone = Literal["zoned", "naive"]
 
 # Whatever separates the parts of a date is read as one space.
 FORMATS = (
@@ -38,6 +43,12 @@ _SHAPE = re.compile(
          ) (?:,?[T\ ]\d\d?:\d\d.{{0,24}})?""",
     re.VERBOSE | re.IGNORECASE,
 )
+# ISO 8601 without its separators, with the hour alone, or by weeks.
+_TERSE_ISO = re.compile(
+    r"[12]\d{3}(?:(?:-?[01]\d-?[0-3]\dT|[01]\d[0-3]\d[ _](?=\d\d:?\d\d))[0-2]\d[-+\d:.,Z]{0,24}"
+    r"|-W[0-5]\d(?:-[1-7])?)"
+)
+_HAS_TIME = re.compile(r"\d:\d\d|\dT\d\d|^\d{8}[ _]\d")
 _TIME_AT_END = re.compile(_TIME + "$", re.IGNORECASE)
 _REDUNDANT = re.compile(rf"^{_WEEKDAY}| (?:UTC|GMT)$", re.IGNORECASE)
 _SEPARATORS = re.compile(r"[-/.,\s]+")
@@ -54,7 +65,33 @@ def check_format(date_format: str) -> str:
 
 
 def looks_like_date(text: str, date_format: str | None = None) -> bool:
-    return bool(_SHAPE.fullmatch(text) or (date_format and readings(text, [date_format])))
+    return bool(
+        _SHAPE.fullmatch(text)
+        or (_TERSE_ISO.fullmatch(text) and _iso(text) is not None)
+        or (date_format and readings(text, [date_format]))
+    )
+
+
+def _stated_offset(text: str, date_format: str | None) -> timedelta | None:
+    with suppress(ValueError):
+        if date_format and "%z" in date_format:
+            return datetime.strptime(text, date_format).utcoffset()
+    with suppress(ValueError):
+        return datetime.fromisoformat(text).utcoffset()
+    return timedelta() if text.upper().endswith((" UTC", " GMT")) else None
+
+
+def zone_of(text: str, date_format: str | None = None) -> Zone | None:
+    """None for a date without a time of day, which goes with either."""
+    if _stated_offset(text, date_format) is not None:
+        return "zoned"
+    timed = _HAS_TIME.search(text) or (date_format and re.search("%[HIXc]", date_format))
+    return "naive" if timed else None
+
+
+def utc_offset(text: str, date_format: str | None = None) -> float:
+    """The days by which the clock that the cell shows is ahead of UTC."""
+    return (_stated_offset(text, date_format) or timedelta()).total_seconds() / SECONDS_A_DAY
 
 
 def _days(moment: datetime) -> float:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Literal
 
 # A table's decimal mark. Until a cell shows which it is, it is "point?" where a point is taken to
@@ -16,6 +17,7 @@ MISSING = frozenset(
 # Missing among numbers or dates, but a level like any other in a category.
 PLACEHOLDERS = frozenset({"none", "nil", "nat", "missing", "-", "--", "---", "–", "—", ".", ".."})
 
+PERCENT = "%"
 GROUPING = " '’\u00a0\u202f"
 
 
@@ -43,8 +45,9 @@ _CURRENCY = (
 _DIGITS = r"[-+]?[.,]?[0-9](?:[0-9.,'’ ]{0,30}[0-9])?"
 # Accountants write zero as a dash, and a loss in brackets.
 _MONEY = re.compile(rf"([-+]?)(?:({_CURRENCY}) ?({_DIGITS}|-)|({_DIGITS}|-) ?({_CURRENCY}))")
+_SHARE = re.compile(rf"({_DIGITS}(?:[eE][-+]?[0-9]+)?) ?%|%({_DIGITS})")  # Turkish has the sign first
 _LOSS = re.compile(rf"({_CURRENCY} ?)?\((.{{1,40}})\)")
-_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，－–−\u00a0\u202f", "0123456789.,---  ")
+_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，％－–−\u00a0\u202f", "0123456789.,%---  ")
 # Without a space only known units count, or codes such as 12A would too.
 _UNIT = r"(?<= )[^\W\d][\w/]{0,3}|[kmµ]?g|[kcm]?m[²³23]?|ml|lbs?|oz|ms|min|kWh?|[kMGT]B"
 _AMOUNT = re.compile(rf"[-+(]?[0-9][0-9.,' ]{{0,30}}(?: ?[%)]|{_UNIT}| ?°[CF]?)?")
@@ -81,17 +84,29 @@ def parse_number(text: str, mark: Mark) -> float | None:
 
 
 def split_currency(text: str) -> tuple[str, str]:
-    """A cell's number in ASCII, and its currency if it has one: ($5) gives -5 and $."""
+    """A cell's number in ASCII, and its currency or percent sign: ($5) gives -5 and $."""
     if not text.isascii():
         text = text.translate(_PLAIN_DIGITS)
     if text[-1:].isdigit() and text.lstrip("+-")[:1].isdigit():
         return text, ""
     loss = _LOSS.fullmatch(text) if text.endswith(")") else None
-    money = _MONEY.fullmatch(f"-{loss[1] or ''}{loss[2]}" if loss else text)
+    signed = f"-{loss[1] or ''}{loss[2]}" if loss else text
+    if share := PERCENT in text and _SHARE.fullmatch(signed):
+        return share[1] or share[2], PERCENT
+    money = _MONEY.fullmatch(signed)
     if not money:
         return text, ""
     digits = money[3] or money[4]
     return money[1] + ("0" if digits == "-" else digits), money[2] or money[5]
+
+
+def read_amount(text: str, mark: Mark) -> tuple[float | None, str]:
+    """The number in a cell, if there is one, and its sign. A percentage is a fraction."""
+    digits, sign = split_currency(text)
+    number = parse_number(digits, mark)
+    if number is not None and sign == PERCENT:
+        number = float(Decimal(repr(number)).scaleb(-2))  # 0.7 / 100 is not the float 0.007
+    return number, sign
 
 
 def _without_currency(text: str) -> str:
@@ -105,7 +120,7 @@ def is_number(text: str) -> bool:
 
 
 def is_amount(text: str) -> bool:
-    """Meant as a number, though it may have a unit or the wrong marks: 5%, 12 kg, 1,2,3."""
+    """Meant as a number, though it may have a unit or the wrong marks: 12 kg, 1,2,3."""
     text = _without_currency(text)
     return text[:1] in _AMOUNT_STARTS and bool(_AMOUNT.fullmatch(text) or is_number(text))
 
@@ -131,5 +146,5 @@ def decimal_mark(cells: Iterable[str], otherwise: Mark) -> Mark:
 
 
 def number_label(number: float) -> str:
-    """The level that a number stands for, the same for 2, 2.0 and 02."""
+    """The level that a number stands for, the same for 2 and 2.0."""
     return repr(number + 0.0).removesuffix(".0")

@@ -4,7 +4,9 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +15,7 @@ from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
 from leastwise.errors import InvalidData, quoted
 from leastwise.tables.block import Block, Text
+from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import SECONDS_A_DAY
 from leastwise.tables.names import column_names
 from leastwise.tables.options import ReadOptions
@@ -69,13 +72,30 @@ def _as_numbers(series: pl.Series) -> pl.Series:
 def to_block(frame: pl.DataFrame) -> Block:
     others = [(c, dtype) for c, dtype in enumerate(frame.dtypes) if type(dtype) is not pl.Float64]
     texts = {c: to_text(frame.to_series(c)) for c, dtype in others if is_text(dtype)}
+    inexact = {}
     if others:
         columns = frame.get_columns()
+        inexact = {c: columns[c] for c, dtype in others if _float_misspells(columns[c], dtype)}
         for column, _ in others:
             columns[column] = _as_numbers(columns[column])
         frame = pl.DataFrame(columns)
     numbers: Floats = frame.to_numpy(writable=True)
-    return Block(numbers, texts)
+    return Block(numbers, texts, written=partial(_digits, inexact) if inexact else None)
+
+
+def _float_misspells(series: pl.Series, dtype: pl.DataType) -> bool:
+    """Whether, as float64, a code in the column would have other digits."""
+    if dtype.is_integer() or dtype.is_decimal():
+        ends: tuple[Any, Any] = series.min(), series.max()
+        return any(abs(end or 0) >= LAST_EXACT for end in ends)
+    return isinstance(dtype, pl.Float32)
+
+
+def _digits(columns: Mapping[int, pl.Series], column: int) -> Text | None:
+    if column not in columns:
+        return None
+    text = to_text(columns[column])
+    return Text([without_point_zero(value) for value in text.values], text.codes)
 
 
 def unpack(frame: pl.DataFrame) -> Block:
@@ -114,6 +134,11 @@ def typed_table(
     table.padding = _index_columns(list(schema)[1:], metadata)
     dtypes = list(schema.values())
     table.dates = frozenset(c for c, dtype in enumerate(dtypes) if isinstance(dtype, _DATES))
+    table.zones = {
+        column: "zoned" if dtype.time_zone else "naive"
+        for column, dtype in enumerate(dtypes)
+        if isinstance(dtype, pl.Datetime)
+    }
     table.factors = frozenset(c for c, dtype in enumerate(dtypes) if isinstance(dtype, _FACTORS))
     table.unreadable = {
         column: f"Column {quoted(names[column])} is of type {dtype.base_type()}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,6 +12,7 @@ from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
 from leastwise.errors import InvalidData, counted, quoted
 from leastwise.tables.block import Block, Text
+from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.names import check_width, column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, text_mark
@@ -54,7 +56,7 @@ def from_columns(columns: Mapping[str, Any], options: ReadOptions) -> Table:
             unreadable[column] = f"Row {cell.row:,} of {quoted(names[column])} holds {cell.what}"
         if text:
             texts[column] = text
-    block = Block(numbers, texts)
+    block = Block(numbers, texts, written=partial(_long_integers, list(columns.values())))
     return Table(
         "json",
         Batches.held([block]),
@@ -65,6 +67,29 @@ def from_columns(columns: Mapping[str, Any], options: ReadOptions) -> Table:
         decimal=options.decimal or text_mark(block),
         unreadable=unreadable,
     )
+
+
+def to_block(cells: Any) -> Block:
+    """A list or an array of cells as one column."""
+    numbers, text = split_cells(cells)
+    return Block(
+        numbers[:, None], {0: text} if text else {}, written=partial(_long_integers, [cells])
+    )
+
+
+def _long_integers(columns: Sequence[Any], column: int) -> Text | None:
+    """The digits of whole numbers that a float would round."""
+    cells = columns[column]
+    if isinstance(cells, np.ndarray):
+        if cells.dtype.kind == "f":
+            return None
+        cells = cells.tolist()
+    return Text.of(str(c) if type(c) is int and abs(c) >= LAST_EXACT else None for c in cells)
+
+
+def may_be_rounded(numbers: Floats) -> bool:
+    """Whether any is so large that, if it was a whole number, the float has lost digits."""
+    return bool((np.abs(numbers) >= LAST_EXACT).any())
 
 
 def _common_length(columns: Mapping[str, Any]) -> int:

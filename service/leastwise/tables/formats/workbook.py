@@ -4,6 +4,8 @@ import copy
 import re
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import fastexcel
 import numpy as np
@@ -11,7 +13,7 @@ import polars as pl
 
 from leastwise.batches import Batches
 from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded, Note, listed, quoted
-from leastwise.tables.block import Block
+from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import number_label
 from leastwise.tables.detect import Source, opened
 from leastwise.tables.formats.frames import to_text
@@ -56,6 +58,7 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
     if decimal == ",":  # text such as 1.234 was taken for a number; only true numbers are booleans
         numbers[np.isnan(_load(book, name, "boolean").cast(pl.Float64).to_numpy())] = np.nan
         block = _block(strings, numbers, layout.start)
+    block = replace(block, written=partial(_written, book, name, strings, layout.start))
     return Table(
         "file",
         Batches.held([block]),
@@ -73,6 +76,14 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
 def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
     checkpoint()
     return book.load_sheet(name, header_row=None, dtypes=dtype).to_polars()
+
+
+def _written(
+    book: fastexcel.ExcelReader, name: str, strings: pl.DataFrame, start: int, column: int
+) -> Text:
+    """The cells of a column that are text in the sheet, even if they spell a number."""
+    is_number = _load(book, name, "boolean").to_series(column).is_not_null()
+    return to_text(strings.to_series(column).set(is_number, None)[start:])
 
 
 def _block(strings: pl.DataFrame, numbers: np.ndarray, start: int) -> Block:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -11,25 +12,25 @@ import polars as pl
 
 from leastwise.engine.arrays import count_byte
 from leastwise.errors import Note, counted
-from leastwise.tables.block import Block
+from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.detect import Source
 from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
-from leastwise.tables.formats.delimited.repair import rewrite, squeeze
-from leastwise.tables.formats.delimited.text import find_encoding, not_text, pieces
+from leastwise.tables.formats.delimited.repair import Repair, rewrite, squeeze
+from leastwise.tables.formats.delimited.text import Piece, as_utf8, find_encoding, not_text, pieces
 from leastwise.tables.formats.frames import to_block, to_text
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.table import Table, gather
-from leastwise.work import borrowed, checkpoint, reserve
+from leastwise.tables.table import Table, gather, spool, unspool
+from leastwise.work import borrowed, checkpoint, reserve, scratch_file
 
 
 def read_delimited(source: Source, options: ReadOptions) -> Table:
     encoding = options.encoding or find_encoding(source)
     streamed = isinstance(source, Path)
     try:
-        texts = pieces(source, encoding)
+        texts = pieces(as_utf8(source, encoding))
         first = [next(texts)]
-        dialect = find_dialect(first[0], options)
+        dialect = find_dialect(first[0][1], options)
         notes = list(dialect.notes)
         every = chain((first.pop() for _ in range(1)), texts)  # lets go of the first piece
         blocks, sizes = gather(_blocks(every, dialect, notes, streamed), streamed)
@@ -56,18 +57,20 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
 
 
 def _blocks(
-    texts: Iterator[bytes], dialect: Dialect, notes: list[Note], streamed: bool
+    texts: Iterator[tuple[Piece, bytes]], dialect: Dialect, notes: list[Note], streamed: bool
 ) -> Iterator[Block]:
     """Empty rows keep their place among the others, but those after the last are not rows."""
     skip, rows, width = dialect.skip, 0, dialect.layout.width
     waiting = 0  # empty rows since the last that was not
-    for data in texts:
+    for piece, data in texts:
         end = _end_of_content(data, dialect.delimiter)
         if end:
             step = max(1, len(data) // width)
             for at in range(0, waiting, step):
                 yield Block(np.full((min(step, waiting - at), width), np.nan))
-            block = _read(data[:end], skip, rows + waiting, dialect)
+            block, repair = _read(data[:end], skip, rows + waiting, dialect)
+            stem = scratch_file() if streamed else None
+            block = replace(block, written=_Written(piece, end, skip, repair, dialect, stem))
             if not streamed:
                 reserve(block.numbers.nbytes, "The table")
             skip, rows, waiting = 0, rows + waiting + len(block), 0
@@ -90,22 +93,60 @@ def _end_of_content(data: bytes, delimiter: str) -> int:
     return end and (data.find(b"\n", max(0, end - 4096) + kept) + 1 or len(data))
 
 
-def _read(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> Block:
+@dataclass(frozen=True)
+class _Written:
+    """Reads one column of a piece again, as text. Few numbers are codes, so none is kept as text."""
+
+    piece: Piece
+    end: int
+    skip: int
+    repair: Repair | None
+    dialect: Dialect
+    spool_stem: Path | None  # a streamed block is loaded anew at each pass
+    held: dict[int, Text] = field(default_factory=dict)
+
+    def __call__(self, column: int) -> Text:
+        if column not in self.held:
+            path = self.spool_stem and self.spool_stem.with_suffix(f".{column}")
+            if path and path.exists():
+                self.held[column] = unspool(path)
+            else:
+                self.held[column] = to_text(self.strings([column]).to_series())
+                if path:
+                    spool(self.held[column], path)
+        return self.held[column]
+
+    def strings(self, columns: list[int]) -> pl.DataFrame:
+        data, skip = self.piece.read()[: self.end], self.skip
+        if self.repair:
+            data, skip = self.repair(data, skip, self.dialect) or b"", 0
+        return pl.read_csv(
+            data,
+            has_header=False,
+            separator=self.dialect.delimiter,
+            skip_lines=skip,
+            schema=dict.fromkeys(map(str, range(self.dialect.layout.width)), pl.String()),
+            columns=columns,
+        )
+
+
+def _read(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> tuple[Block, Repair | None]:
+    """With the repair that the text needed."""
     lines, width = count_byte(data, "\n") + 1 - skip, dialect.layout.width
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
     with borrowed(2 * len(data) + 24 * cells, "Reading the file"):
-        block = None
-        if cells == lines * width and _may_be_regular(data, dialect.delimiter):
-            block = _parse(data, skip, dialect)
-        if block is None and (squeezed := squeeze(data, skip, dialect)):
-            block = _parse(squeezed, 0, dialect)
-        if block is None:
-            data = rewrite(data, skip, rows_before, dialect)
-            block = _parse(data, 0, dialect) if data else Block(np.empty((0, width)))
+        may_be_regular = cells == lines * width and _may_be_regular(data, dialect.delimiter)
+        if may_be_regular and (block := _parse(data, skip, dialect)) is not None:
+            return block, None
+        squeezed = squeeze(data, skip, dialect)
+        if squeezed and (block := _parse(squeezed, 0, dialect)) is not None:
+            return block, squeeze
+        data = rewrite(data, skip, dialect, rows_before)
+        block = _parse(data, 0, dialect) if data else Block(np.empty((0, width)))
     if block is None:
         raise not_text()
-    return block
+    return block, rewrite
 
 
 def _may_be_regular(data: bytes, delimiter: str) -> bool:

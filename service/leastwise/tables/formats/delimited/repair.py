@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -10,6 +11,8 @@ from leastwise.tables.formats.delimited.dialect import Dialect, split_rows
 from leastwise.tables.formats.delimited.text import lines_of
 from leastwise.tables.formats.layout import is_comment
 from leastwise.work import checkpoint
+
+Repair = Callable[[bytes, int, Dialect], bytes | None]
 
 _END = "\0end\0"  # a last line, which an open quote swallows
 
@@ -30,7 +33,7 @@ def squeeze(data: bytes, skip: int, dialect: Dialect) -> bytes | None:
     return squeezed.getvalue()
 
 
-def rewrite(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> bytes:
+def rewrite(data: bytes, skip: int, dialect: Dialect, rows_before: int = 0) -> bytes:
     """The same rows with regular quoting and width, or an error for the first that has neither."""
     width, delimiter = dialect.layout.width, dialect.delimiter
     fewest, lines = dialect.layout.fewest_fields, lines_of(data, skip)

@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -13,7 +14,7 @@ from leastwise.engine.arrays import count_byte
 from leastwise.errors import InvalidData
 from leastwise.tables import table as tables
 from leastwise.tables.detect import Source, opened
-from leastwise.work import MIB, checkpoint
+from leastwise.work import MIB, checkpoint, scratch_file
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MAX_ROW_BYTES = 4 * MIB
@@ -56,32 +57,54 @@ def find_encoding(source: Source) -> str:
     return "utf-8"
 
 
-def pieces(source: Source, encoding: str) -> Iterator[bytes]:
-    """Lines end in LF or CRLF. Bytes in memory make one piece."""
-    chunks = _as_utf8(source, encoding)
-    rest = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
-    for chunk in chunks:
-        checkpoint()
-        end = _last_row_end(rest)
-        if end:
-            yield _plain_line_ends(rest[:end])
-        elif len(rest) > _MAX_ROW_BYTES:
-            raise _row_too_long()
-        rest = rest[end:] + chunk
-    yield _plain_line_ends(rest)
+@dataclass(frozen=True)
+class Piece:
+    """Whole rows of UTF-8 text, whose lines end in LF or CRLF."""
+
+    source: Source
+    start: int
+    stop: int
+
+    def read(self) -> bytes:
+        if isinstance(self.source, bytes):
+            return _plain_line_ends(self.source[self.start : self.stop])
+        with self.source.open("rb") as file:
+            file.seek(self.start)
+            return _plain_line_ends(file.read(self.stop - self.start))
 
 
-def _as_utf8(source: Source, encoding: str) -> Iterator[bytes]:
+def as_utf8(source: Source, encoding: str) -> Source:
+    if encoding == "utf-8":
+        return source
+    if isinstance(source, bytes):
+        return source.decode(encoding).encode()
+    with opened(source) as file, (path := scratch_file()).open("wb") as copy:
+        for text in codecs.iterdecode(iter(partial(file.read, MIB), b""), encoding):
+            checkpoint()
+            copy.write(text.encode())
+    return path
+
+
+def pieces(source: Source) -> Iterator[tuple[Piece, bytes]]:
+    """Each with what it reads as. Bytes in memory make one piece."""
     with opened(source) as file:
-        whole = isinstance(source, bytes)
-        chunks = iter(partial(file.read, -1 if whole else tables.PIECE_BYTES // 2), b"")
-        if encoding == "utf-8":
-            yield from chunks
-        else:
-            try:
-                yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
-            except UnicodeError:
-                raise not_text() from None
+        start = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
+        size = file.seek(0, io.SEEK_END)
+        length = size if isinstance(source, bytes) else tables.PIECE_BYTES // 2
+        while start + length < size:
+            checkpoint()
+            file.seek(start)
+            data = file.read(length)
+            if end := _last_row_end(data):
+                data = _plain_line_ends(data[:end])
+                yield Piece(source, start, start + end), data
+                start += end
+            elif length > _MAX_ROW_BYTES:
+                raise _row_too_long()
+            else:
+                length *= 2
+    last = Piece(source, start, size)
+    yield last, last.read()
 
 
 def _last_row_end(data: bytes) -> int:

@@ -1,0 +1,55 @@
+"""Codes that look like numbers, such as 0117 or 3.10. A code is its text, not its value."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from leastwise.tables.cells.spelling import number_label, read_amount
+
+# From here on, float64 cannot tell one whole number from the next.
+LAST_EXACT = 2.0**53
+# How a program prints a whole number that it holds as a float.
+_WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)[.,]0")
+_WHOLE = re.compile(r"[-+]?[0-9]{1,300}")
+
+
+def without_point_zero(label: str) -> str:
+    return label[:-2] if _WHOLE_FLOAT.fullmatch(label) else label
+
+
+def _value(label: str) -> str | None:
+    """One spelling for all labels of the same value."""
+    if _WHOLE.fullmatch(label):
+        return str(int(label))
+    number, _ = read_amount(label, "point?")
+    if number is None:
+        number, _ = read_amount(label, ",")
+    return None if number is None else number_label(number)
+
+
+class NumberCodes:
+    """Finds the level for a label that no level spells exactly, where only one can be meant."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self._levels = levels
+
+    @cached_property
+    def _by_text(self) -> dict[str | None, int | None]:
+        return _sole_places([without_point_zero(level) for level in self._levels])
+
+    @cached_property
+    def _by_value(self) -> dict[str | None, int | None]:
+        return _sole_places([_value(level) for level in self._levels])
+
+    def find(self, label: str, *, by_value: bool) -> int | None:
+        """The text 1.0 finds 1. With `by_value`, for a cell that has no text, 117 finds 0117."""
+        if by_value:
+            return self._by_value.get(_value(label))
+        return self._by_text.get(without_point_zero(label))
+
+
+def _sole_places(keys: Sequence[str | None]) -> dict[str | None, int | None]:
+    places: dict[str | None, int | None] = {None: None}
+    for place, key in enumerate(keys):
+        places[key] = None if key in places else place
+    return places
