@@ -44,7 +44,7 @@ def test_parsing_in_pieces_equals_parsing_whole(monkeypatch, random, shape, edit
     whole = outcome()
     with monkeypatch.context() as patch:
         for module in ("jsonbody", "jsonbulk"):
-            patch.setattr(f"leastwise.api.{module}.PIECE_BYTES", 40)
+            patch.setattr(f"leastwise.api.request.{module}.PIECE_BYTES", 40)
         assert outcome() == whole
 
 
@@ -65,5 +65,5 @@ def test_records_in_pieces_give_the_answer_of_records_whole(api, monkeypatch, ra
     whole = outcome()
     with monkeypatch.context() as patch:
         for module in ("jsonbody", "jsonbulk"):
-            patch.setattr(f"leastwise.api.{module}.PIECE_BYTES", 60)
+            patch.setattr(f"leastwise.api.request.{module}.PIECE_BYTES", 60)
         assert outcome() == whole

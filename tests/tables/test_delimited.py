@@ -109,7 +109,7 @@ def test_layouts(text, terms, x, codes):
         ('a,y\n"1,234",2\n"2,345",3\n', "Row 1 of 'a' is '1,234'.*two ways.*`decimal`"),
         ("a;y\n7;2\n1.234;3\n", "Row 2 of 'a' is '1.234'.*two ways.*`decimal`"),
         ("a;y\n1.5;2.5\n1,5;3.5\n", "Row 2 of 'a'.*another decimal mark"),
-        ("a,y\n5%,2\n7%,3\n", "Row 1 of 'a' is '5%'.*units"),
+        ("a,y\n5 kg,2\n7 kg,3\n", "Row 1 of 'a' is '5 kg'.*units"),
         ("a,b,y\n1,2,3\n4,5,6\n7,8", "Row 3 has 2 fields.*cut short"),
         ("a,y\n1,2\n\n3,4,5\n6,7\n", "Row 2 has 3 fields"),
         ("a,y\n1,2,5\n2,3,7\n", "Row 1 has 3 fields.*decimal commas"),

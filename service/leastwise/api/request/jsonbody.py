@@ -81,7 +81,9 @@ class _Reader:
             is_bulk, may_be_codes = bulk or key in _BULK, bulk or key in _CODES
             if isinstance(value, simdjson.Array):
                 tensors = key == "inputs" and not depth
-                value = self._array(value, is_bulk=is_bulk, may_be_codes=may_be_codes, tensors=tensors)
+                value = self._array(
+                    value, is_bulk=is_bulk, may_be_codes=may_be_codes, tensors=tensors
+                )
             elif isinstance(value, simdjson.Object):
                 has_columns = key == "data" and not depth
                 value = self._object(value, 1, bulk=True) if has_columns else value.as_dict()
@@ -94,7 +96,9 @@ class _Reader:
             found[key] = value
         return found
 
-    def _array(self, array: simdjson.Array, *, is_bulk: bool, may_be_codes: bool, tensors: bool) -> Any:
+    def _array(
+        self, array: simdjson.Array, *, is_bulk: bool, may_be_codes: bool, tensors: bool
+    ) -> Any:
         numbers = numbers_of(array) if is_bulk else None
         if numbers is not None and not (may_be_codes and _has_long_codes(numbers)):
             self._arrays += brackets(numbers)

@@ -19,7 +19,7 @@ from leastwise.features.options import Roles, TableOptions
 from leastwise.models.model import Model
 from leastwise.models.study import Training
 from leastwise.tables.detect import read_file, read_parquet_files
-from leastwise.tables.formats.records import from_columns, from_records
+from leastwise.tables.formats.records import from_columns, from_records, is_long
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
 
@@ -29,14 +29,15 @@ Cell = float | str | bool | None
 
 
 def _form(value: Any) -> str:
-    if isinstance(value, list) and value and isinstance(value[0], str):
+    """Lists of plain numbers arrive as arrays, unless a float would round one of them."""
+    if isinstance(value, list) and any(isinstance(cell, str) or is_long(cell) for cell in value):
         return "labels"
     return "name" if isinstance(value, str) else "list"
 
 
 _Name = Annotated[str, Tag("name")]
 _Numbers = Annotated[NumberList, Tag("list")]
-_Labels = Annotated[list[str], Field(min_length=1, fail_fast=True), Tag("labels")]
+_Labels = Annotated[list[str | int | float], Field(min_length=1, fail_fast=True), Tag("labels")]
 PerRow = Annotated[
     _Name | _Numbers, Discriminator(lambda v: "name" if isinstance(v, str) else "list")
 ]

@@ -45,7 +45,9 @@ _CURRENCY = (
 _DIGITS = r"[-+]?[.,]?[0-9](?:[0-9.,'’ ]{0,30}[0-9])?"
 # Accountants write zero as a dash, and a loss in brackets.
 _MONEY = re.compile(rf"([-+]?)(?:({_CURRENCY}) ?({_DIGITS}|-)|({_DIGITS}|-) ?({_CURRENCY}))")
-_SHARE = re.compile(rf"({_DIGITS}(?:[eE][-+]?[0-9]+)?) ?%|%({_DIGITS})")  # Turkish has the sign first
+_SHARE = re.compile(
+    rf"({_DIGITS}(?:[eE][-+]?[0-9]+)?) ?%|%({_DIGITS})"
+)  # Turkish has the sign first
 _LOSS = re.compile(rf"({_CURRENCY} ?)?\((.{{1,40}})\)")
 _PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，％－–−\u00a0\u202f", "0123456789.,%---  ")
 # Without a space only known units count, or codes such as 12A would too.

@@ -84,7 +84,11 @@ def _long_integers(columns: Sequence[Any], column: int) -> Text | None:
         if cells.dtype.kind == "f":
             return None
         cells = cells.tolist()
-    return Text.of(str(c) if type(c) is int and abs(c) >= LAST_EXACT else None for c in cells)
+    return Text.of(str(cell) if is_long(cell) else None for cell in cells)
+
+
+def is_long(cell: Any) -> bool:
+    return type(cell) is int and abs(cell) >= LAST_EXACT
 
 
 def may_be_rounded(numbers: Floats) -> bool:

@@ -95,7 +95,7 @@ def _end_of_content(data: bytes, delimiter: str) -> int:
 
 @dataclass(frozen=True)
 class _Written:
-    """Reads one column of a piece again, as text. Few numbers are codes, so none is kept as text."""
+    """Reads one column of a piece again, as text. Few numbers are codes, so none keeps its own."""
 
     piece: Piece
     end: int
@@ -130,7 +130,9 @@ class _Written:
         )
 
 
-def _read(data: bytes, skip: int, rows_before: int, dialect: Dialect) -> tuple[Block, Repair | None]:
+def _read(
+    data: bytes, skip: int, rows_before: int, dialect: Dialect
+) -> tuple[Block, Repair | None]:
     """With the repair that the text needed."""
     lines, width = count_byte(data, "\n") + 1 - skip, dialect.layout.width
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
