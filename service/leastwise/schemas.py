@@ -44,7 +44,17 @@ class Fit(PerRow, Report):
     diagnostics: Diagnostics | None = optional("With `diagnostics`.")
 
 
+class Flags(Document):
+    """Positions in `predictions`, from 0."""
+
+    missing: list[int] = Field(description="Rows that lack a feature.")
+    unseen: list[int] = Field(description="Rows with a level that the fit never saw.")
+    outside: list[int] = Field(description="Rows well beyond the training rows' range or dates.")
+
+
 class Prediction(PerRow):
+    model: str = Field(description="The id that predicted, also when an alias was asked.")
+    flags: Flags | None = optional("If any row has one.")
     lower: Numbers | None = optional("With `interval`.")
     upper: Numbers | None = optional("With `interval`.")
     notes: list[Note]

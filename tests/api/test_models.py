@@ -77,7 +77,7 @@ def test_concurrent_requests_get_their_own_answers(api):
 
 
 def test_a_csv_answer_keeps_rows_aligned_and_names_as_text(api):
-    model = api.fit(method="lwlr", data={"=1+1": X[:, 0], "y": Y}, target="y")
+    model = api.fit(method="lwlr", data={"=1+1": X[:, 0], "y": Y}, target="y", missing="drop")
     url, headers = f"/v1/models/{model['id']}/predict", {"Accept": "text/csv"}
     body = {"data": {"=1+1": [3, None, 2]}}
     plain = pd.read_csv(io.StringIO(api.post(url, json=body, headers=headers).text))
@@ -104,7 +104,6 @@ def test_what_an_update_cannot_know_is_null_or_refused(api):
     ridge = api.use("update", api.fit(method="ridge", data=data, target="y"), data=data)
     url = f"/v1/models/{ridge['id']}"
     assert "held-out" in api.refusal(f"{url}/predict", data=data, interval=0.9)["detail"]
-    assert api.refusal(f"{url}/update", data=data | {"kind": ["r"] * 60})["columns"] == ["kind"]
 
 
 def test_an_update_keeps_the_weights_column_and_the_inference(api):

@@ -6,9 +6,9 @@ import pytest
 from pydantic import ValidationError
 
 from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
-from leastwise.features.blueprint import Blueprint
+from leastwise.features.blueprint import Feature
 from leastwise.features.options import Roles, TableOptions
-from leastwise.features.terms import Feature
+from leastwise.models.stored.blueprint import BlueprintRecord
 from leastwise.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import fit
 
@@ -18,6 +18,8 @@ HOUSES = {
     "age": [1, 0, 2, 4],
     "y": [1, 2, 3, 5],
 }
+NUMBERS = [{"kind": "number", "column": name} for name in ("area", "age")]
+CITY = {"kind": "category", "column": "city", "levels": ["a", "b"], "weights": [1.0, 1.0]}
 
 
 def column(cells, name="a", **options):
@@ -49,8 +51,8 @@ def test_terms_come_in_order_with_their_products():
         *["area:city=Oslo", "area:city=Rome", "area:age", "city=Oslo:age", "city=Rome:age"],
     ]
     assert result.rows[3] == [7, 1, 0, 4, 49, 343, 16, 64, 7, 0, 28, 4, 0]
-    assert result.blueprint.products[:2] == [(4, 0, 0), (5, 4, 0)]
-    assert (result.blueprint.expand(result.x[:, :4]) == result.x).all()
+    products = result.blueprint.design.products
+    assert (list(products), products[5], products[11]) == ([*range(4, 13)], (4, 0), (1, 3))
     assert result.blueprint.columns[1] == Feature("city", "category", ["Bergen", "Oslo", "Rome"])
 
 
@@ -63,7 +65,7 @@ def test_options_choose_and_order_the_features():
 
 def test_levels_that_differ_in_form_are_one():
     result = column(["Café", " cafe\u0301 ", "CAFÉ", "Café", "ｂａｒ", "bar", "bar", "None"])
-    assert result.blueprint.levels == {"a": ["bar", "Café", "None"]}
+    assert result.blueprint.columns[0].levels == ["bar", "Café", "None"]
     assert column([True, "FALSE", False, "True"]).terms[0] == "a=true"
     assert column(["2 door", "4 door"] * 2).terms[0] == "a=4 door"
     assert column(["Oslo", "Oslo.", "Oslo"]).codes == ["similar_levels"]
@@ -223,9 +225,11 @@ def test_too_many_terms_are_refused_before_they_are_made():
         column(cells, categorical=["a"])
 
 
-def test_an_encoding_survives_json():
+def test_a_blueprint_survives_json():
     blueprint = fit(HOUSES, target="y", degree=2).blueprint
-    copy = Blueprint.model_validate_json(blueprint.model_dump_json())
+    copy = BlueprintRecord.model_validate_json(
+        BlueprintRecord.of(blueprint).model_dump_json()
+    ).blueprint
     assert (copy, copy.terms) == (blueprint, blueprint.terms)
 
 
@@ -234,15 +238,23 @@ def test_an_encoding_survives_json():
     [
         {"features": ["area", "area", "city"]},
         {"target": "area"},
-        {"levels": {"other": ["a", "b"]}},
-        {"levels": {"city": ["a", "A"]}},
-        {"levels": {"city": []}},
+        {"terms": [{"kind": "number", "column": "other"}]},
+        {"terms": [{"kind": "spline", "column": "area"}]},
+        {"terms": [*NUMBERS, CITY | {"levels": ["a", "A"]}]},
+        {"terms": [*NUMBERS, CITY | {"weights": [1.0]}]},
+        {"terms": [*NUMBERS, CITY | {"baseline": "c"}]},
+        {"terms": [*NUMBERS, CITY, NUMBERS[0]]},
+        {"effects": [[0, 3]]},
+        {"crossed": 4},
+        {"gaps": ["other"]},
         {"dates": {"city": None}},
         {"dates": {"age": "%d%d"}},
         {"layout": ["area"]},
         {"features": ["city", "city=Oslo"]},
     ],
 )
-def test_an_inconsistent_encoding_is_refused(change):
+def test_an_inconsistent_blueprint_is_refused(change):
+    record = BlueprintRecord.of(fit(HOUSES, target="y").blueprint).model_dump()
+    BlueprintRecord.model_validate(record | {"terms": [*NUMBERS, CITY]})
     with pytest.raises(ValidationError):
-        Blueprint.model_validate(fit(HOUSES, target="y").blueprint.model_dump() | change)
+        BlueprintRecord.model_validate(record | change)

@@ -141,7 +141,7 @@ def test_categories_and_missing_cells(api, method):
     data = {"size": X[:, 0].tolist(), "city": ["Oslo", "Bergen", " oslo"] * 20}
     data["price"] = (X[:, 0] + np.tile([5, 0, 5], 20) + 0.01 * Y).tolist()
     data["size"][1], data["price"][2] = None, None
-    model = api.fit(method=method, data=data, target="price")
+    model = api.fit(method=method, data=data, target="price", missing="drop")
     assert (model["terms"], model["n_rows"]) == (["size", "city=Oslo"], 58)
     assert [value is None for value in model["predictions"][:3]] == [False, True, False]
     assert api.predict(model, data=[{"city": "OSLO", "size": 3}]) == pytest.approx([8], abs=0.1)
@@ -193,7 +193,8 @@ def test_export_and_import_keep_every_bit(api, method):
     again["report"]["id"] = model["id"]
     assert again == exported
     asked = {"x": NEW, "interval": 0.8}
-    assert api.use("predict", copy, **asked) == api.use("predict", model, **asked)
+    answer = api.use("predict", model, **asked)
+    assert api.use("predict", copy, **asked) == answer | {"model": copy["id"]}
 
 
 def test_a_streamed_file_gives_the_answer_of_one_in_memory(api, make_api, monkeypatch, method):

@@ -13,7 +13,8 @@ import xlsxwriter
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
 from leastwise.features.learning import learn
-from leastwise.features.options import Roles, RowOptions, TableOptions
+from leastwise.features.options import Purpose, Roles, RowOptions, TableOptions
+from leastwise.features.replay import replay
 from leastwise.tables.detect import read_file
 from leastwise.tables.formats.records import from_columns, from_records
 from leastwise.tables.table import from_matrix
@@ -46,8 +47,9 @@ class Result:
             parts = [(getattr(batch, name), np.ones(len(batch.x), bool)) for batch in batches]
             setattr(self, name, np.concatenate([m if m is not None else a for m, a in parts]))
         self.terms = self.blueprint.terms
-        self.codes = [note.code for note in self.encoded.notes]
-        self.messages = " | ".join(note.message for note in self.encoded.notes)
+        notes = [note for note in self.encoded.notes if note.code != "default_target"]
+        self.codes = [note.code for note in notes]
+        self.messages = " | ".join(note.message for note in notes)
 
     @property
     def rows(self):
@@ -57,15 +59,16 @@ class Result:
     def replay(self, data, roles=None, *, target=False, unseen="error", **options):
         options = RowOptions(**options)
         table = table_of(data, options)
-        encoded = self.blueprint.replay(
-            table, options, roles or Roles(), target=target, unseen=unseen
+        encoded = replay(
+            self.blueprint, table, options, roles or Roles(), target=target, unseen=unseen
         )
         return Result(self.blueprint, encoded)
 
 
-def fit(data, roles=None, **options):
+def fit(data, roles=None, purpose=Purpose(), **options):  # noqa: B008
     options = TableOptions(**options)
-    return Result(*learn(table_of(data, options), options, roles or Roles()))
+    learned = learn(table_of(data, options), options, roles or Roles(), purpose)
+    return Result(*learned.view(expanded=purpose.expanded)[:2])
 
 
 def _writer(write):

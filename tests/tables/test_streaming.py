@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from dataclasses import fields, replace
 
 import numpy as np
 import polars as pl
@@ -7,7 +8,7 @@ import pytest
 
 from leastwise.errors import InvalidData
 from leastwise.features.learning import learn
-from leastwise.features.options import Roles, TableOptions
+from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.tables.detect import read_file, read_parquet_files
 from leastwise.work import Budget, Limits, Work
 from tests.tables.helpers import WRITERS, Result, fit
@@ -39,6 +40,9 @@ def frame():
     )
 
 
+SUMS = ("seen", "weights")
+
+
 def saved(tmp_path, data):
     (path := tmp_path / "upload").write_bytes(data)
     return path
@@ -46,7 +50,11 @@ def saved(tmp_path, data):
 
 def assert_same(result, expected):
     assert len(result.encoded.batches) > 3
-    assert result.blueprint == expected.blueprint
+    # Means are summed in another order.
+    assert replace(result.blueprint, view=expected.blueprint.view) == expected.blueprint
+    for term, same in zip(result.blueprint.view.terms, expected.blueprint.view.terms, strict=True):
+        for name, value in ((f.name, getattr(term, f.name)) for f in fields(term)):
+            assert value == (pytest.approx(vars(same)[name]) if name in SUMS else vars(same)[name])
     assert result.encoded.notes == expected.encoded.notes
     assert result.rows == expected.rows
     assert sum(result.encoded.counts) == expected.encoded.counts[0]
@@ -94,7 +102,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     fit("a,y\n1,2\n")  # imports are not the file's memory
     tracemalloc.start()
     try:
-        _, encoded = learn(read_file(path, TableOptions()), TableOptions(), Roles())
+        learned = learn(read_file(path, TableOptions()), TableOptions(), Roles(), Purpose())
+        _, encoded, _ = learned.view(expanded=True)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -115,9 +124,12 @@ def test_partitions_are_read_where_the_runner_works(frame, tmp_path):
     frame[:0].write_parquet(paths[1])
     frame[700:, ::-1].write_parquet(paths[2])
     options = TableOptions(exclude=["id"], **OPTIONS)
-    learned = learn(read_parquet_files(paths, options, far_away), options, ROLES)
+    learned = learn(read_parquet_files(paths, options, far_away), options, ROLES, Purpose())
+    blueprint, encoded, _ = learned.view(expanded=True)
     assert max(map(len, travelled)) < 2000
-    assert_same(Result(*learned), fit(WRITERS["parquet"](frame), ROLES, exclude=["id"], **OPTIONS))
+    assert_same(
+        Result(blueprint, encoded), fit(WRITERS["parquet"](frame), ROLES, exclude=["id"], **OPTIONS)
+    )
 
     frame.drop("a").write_parquet(paths[1])
     with pytest.raises(InvalidData, match="differ in 'a'"):

@@ -166,6 +166,8 @@ class Method(Options):
     held_out_rows: ClassVar[int] = 2_000
     # Does it take dummies, powers and products? Otherwise, raw values with NaN and category codes.
     expands_terms: ClassVar[bool] = True
+    # Is missing=impute its default? Otherwise rows with a missing cell are dropped.
+    imputes: ClassVar[bool] = True
     # Does it fit a line around each query, from the rows themselves?
     is_local: ClassVar[bool] = False
     has_diagnostics: ClassVar[bool] = False

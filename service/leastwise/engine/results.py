@@ -96,6 +96,6 @@ class Description:
 def by_feature(by_term: Floats, design: Design) -> dict[str, Floats]:
     """Rows × terms, summed over the terms that come from one feature or pair."""
     sums: dict[str, Floats] = {}
-    for name, column in zip(design.names, by_term.T, strict=True):
+    for name, column in zip(design.owners or design.names, by_term.T, strict=True):
         sums[name] = sums.get(name, 0.0) + column
     return sums

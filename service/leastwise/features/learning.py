@@ -1,123 +1,166 @@
-"""Learning a blueprint from the training table."""
+"""Learning from the training table once, for either view of its rows."""
 
-import math
-from collections import Counter
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Any
 
 from leastwise.batches import Batches
-from leastwise.errors import InvalidData, LimitExceeded, Note, listed, quoted
+from leastwise.errors import InvalidRequest, Note
+from leastwise.features import arranging, letter_case
+from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.encoded import Encoded, encode, table_rows
-from leastwise.features.options import Roles, TableOptions
-from leastwise.features.request import resolve
-from leastwise.features.rows import Rows, role_values
-from leastwise.features.selection import choose, screen
-from leastwise.features.terms import Terms
+from leastwise.features.encoded import Encoded, batch_of, encode
+from leastwise.features.options import Purpose, Roles, TableOptions
+from leastwise.features.reading import Plan, Source, role_values
+from leastwise.features.recipe import Recipe, recipe
+from leastwise.features.request import resolve, role_notes
+from leastwise.features.selection import Selection, select
+from leastwise.features.survey import survey
+from leastwise.features.terms.category import Category
+from leastwise.features.terms.levels import Levels
 from leastwise.features.totals import check_totals
-from leastwise.tables.block import Reading, settle
-from leastwise.tables.cells.spelling import fold, parse_number
-from leastwise.tables.names import repeated
+from leastwise.features.values import Values
+from leastwise.features.view import View
 from leastwise.tables.table import Table
-from leastwise.work import limits
+
+# The options that shape the expanded view alone.
+_EXPANDING = ("degree", "interactions", "baseline")
 
 
-def learn(table: Table, options: TableOptions, roles: Roles) -> tuple[Blueprint, Encoded]:
+@dataclass(frozen=True)
+class Learned:
+    """The rows as they were read, and what the terms learned of them. Both views use the same."""
+
+    target: str
+    features: list[str]
+    options: TableOptions
+    purpose: Purpose
+    recipe: Recipe
+    source: Source
+    values: Batches[Values]
+    account: Account
+    notes: list[Note]
+
+    def view(self, *, expanded: bool) -> tuple[Blueprint, Encoded, dict[str, Any]]:
+        """With the options that give this view again, whichever method they are sent with."""
+        options = self._settled_options() if expanded else self.options
+        if expanded:
+            gaps = [name for name in self.features if name in self.account.imputed.columns]
+            intercept = self.purpose.intercept
+            view = arranging.expanded_view(self.recipe, options, gaps, intercept=intercept)
+        else:
+            view = arranging.unexpanded_view(self.recipe, options)
+        source, values, account = self.source, self.values, self.account
+        sizes = source.table.sizes
+        if source.must_cut(len(view.names)):
+            values, sizes = source.read(len(view.names))
+        known = account if values is self.values else None
+        encoded = encode(source.table, values, sizes, view, target=True, account=known)
+        encoded.notes = [*self.notes, *arranging.pooled_notes(view)]
+        params = options.model_dump(
+            exclude_defaults=True, exclude=None if expanded else {*_EXPANDING}
+        )
+        return self._blueprint(view), encoded, params
+
+    def _settled_options(self) -> TableOptions:
+        """A comparison gives linear methods more than their own defaults would."""
+        options, purpose = self.options, self.purpose
+        if not purpose.comparing:
+            return options
+        settled: dict[str, Any] = {"missing": purpose.missing(options)}
+        if purpose.uses_dates(options) and self.source.plan.dates:
+            settled["date_parts"] = True
+        if purpose.unexpanded and options.max_levels is None:
+            rows = sum(self.account.counts)
+            settled["max_levels"] = arranging.affordable_levels(self.recipe.terms, rows)
+        return options.model_copy(update=settled)
+
+    def _blueprint(self, view: View) -> Blueprint:
+        table, plan, options = self.source.table, self.source.plan, self.options
+        last = max([*plan.numeric.values(), *plan.categories.values()])
+        layout = list(plan.names[: max(table.width - table.padding, last + 1)])
+        decimal = options.decimal or table.decimal
+        dates = {name: plan.dates[c] for name, c in plan.numeric.items() if c in plan.dates}
+        return Blueprint(
+            target=self.target,
+            features=self.features,
+            view=view,
+            impute=plan.missing == "impute",
+            dates=dates,
+            weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
+            layout=None if table.form == "json" or layout == self.features else layout,
+            delimiter=table.delimiter,
+            decimal=decimal if decimal in (".", ",") else None,
+            na=options.na or [],
+            not_na=options.not_na or [],
+        )
+
+
+def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -> Learned:
     table.require_rows()
+    _require_use(options, purpose)
     given = roles.given()
-    decimal = options.decimal or table.decimal
-    reading = Reading(decimal, options.na or (), options.not_na or ())
-    request = screen(table, resolve(table, options, given), reading)
+    request = resolve(table, options, given)
     arrays = role_values(table, given | {"target": None})
-    used = frozenset([*request.candidates, *request.roles.values()])
-    table.require_readable(used)
-    blocks = table.derive(table.blocks, partial(settle, columns=used, reading=reading))
-    plan, notes = choose(table, blocks, request, options)
+    selection = select(table, request, options, purpose)
+    names = table.names
+    columns = {names[column]: column for column in selection.kinds}
+    asked = recipe({names[c]: kind for c, kind in selection.kinds.items()}, options, purpose)
+    plan = _plan(table, selection, asked, columns, options, purpose)
+    source = Source(table, selection.blocks, plan, arrays)
+    values, _ = source.read()
 
-    rows, sizes = table_rows(table, blocks, plan, arrays)
-    features = [plan.names[column] for column in plan.features]
-    levels = _levels(rows, features) if plan.categories else {}
-    terms = Terms(features, levels, options.degree, options.interactions)
-    terms.check_count()
-    if table.streamed:
-        rows, sizes = table_rows(table, blocks, plan, arrays, max(1, terms.count))
-    encoded = encode(table, rows, sizes, terms, notes, target=True, unseen="null")
-    _check_terms(terms)
-    encoded.notes += _near_twins(levels)
-    if table.reread:  # text and workbooks, which people write
-        encoded.notes += check_totals(table, encoded)
-
-    layout = list(plan.names[: max(table.width - table.padding, max(plan.features) + 1)])
-    blueprint = Blueprint(
-        target=request.target,
-        features=features,
-        levels=levels,
-        dates={plan.names[column]: form for column, form in plan.dates.items()},
-        degree=options.degree,
-        interactions=options.interactions,
-        weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
-        layout=None if table.form == "json" or layout == features else layout,
-        delimiter=table.delimiter,
-        decimal=decimal if decimal in (".", ",") else None,
-        na=options.na or [],
-        not_na=options.not_na or [],
+    unlearned = [*asked.terms, *asked.extras]
+    View(tuple(unlearned), expanded=False).check_count()
+    observed, account = survey(values, unlearned)
+    notes = [*table.notes, *role_notes(table, options, request), *selection.notes]
+    notes += account.notes(needs_rows=True)
+    terms = [term.learned(found) for term, found in zip(unlearned, observed, strict=True)]
+    if plan.categories or plan.dates:
+        terms = [term.in_order() if isinstance(term, Levels) else term for term in terms]
+        categories = [
+            (t, o) for t, o in zip(terms, observed, strict=True) if isinstance(t, Category)
+        ]
+        notes += letter_case.check(values, categories, options.letter_case)
+    if table.form != "matrix":
+        as_read = values.then(_as_read)
+        notes += check_totals(table, Encoded(as_read, table.sizes, account.counts, 0, [], False))
+    count = len(asked.terms)
+    asked = replace(asked, terms=terms[:count], extras=terms[count:])
+    features = list(columns)
+    return Learned(
+        request.target, features, options, purpose, asked, source, values, account, notes
     )
-    return blueprint, encoded
 
 
-def _check_terms(terms: Terms) -> None:
-    if not terms.count:
-        raise InvalidData(
-            f"In the rows that can be used, {listed(terms.features)} never varies, so there is "
-            "nothing to predict from. Add rows or features.",
-            columns=terms.features[:20],
+def _as_read(rows: Values) -> Any:
+    return batch_of(rows, rows.numbers)
+
+
+def _require_use(options: TableOptions, purpose: Purpose) -> None:
+    if purpose.expanded:
+        return
+    for name in options.model_dump(include={*_EXPANDING}, exclude_defaults=True):
+        raise InvalidRequest(
+            f"`{name}` shapes the terms of a linear model, and additive learns its own curves, "
+            "pairs and level effects. Leave the option out.",
+            errors=[([name], "not an option of additive")],
         )
-    if twice := repeated(terms.names):
-        raise InvalidData(
-            f"Two terms would both be named {listed(twice)}. Rename the column that has ^, : or = "
-            "in its name, or leave it out with `exclude`.",
-            columns=twice[:20],
-        )
 
 
-def _near_twins(levels: dict[str, list[str]]) -> list[Note]:
-    twins = [name for name, own in levels.items() if repeated([fold(v).rstrip(".,;") for v in own])]
-    message = f"Levels of {listed(twins)} differ only in a closing mark, and were kept apart"
-    return [Note(code="similar_levels", message=message)] if twins else []
-
-
-def _levels(rows: Batches[Rows], features: list[str]) -> dict[str, list[str]]:
-    """The levels of each category in the rows that the fit uses."""
-    spellings: dict[int, Counter[str]] = {}
-    for counts in rows.map(_count_labels):
-        for place, own in counts.items():
-            spellings.setdefault(place, Counter()).update(own)
-            if len(spellings[place]) > limits().max_terms:
-                raise LimitExceeded(
-                    f"{quoted(features[place])} has more levels than a model may have terms, "
-                    f"{limits().max_terms:,} (LEASTWISE_MAX_TERMS). Leave it out, or merge levels.",
-                    columns=[features[place]],
-                )
-    # With no usable row there is no level either; a stand-in lets the rows be counted and refused.
-    return {features[place]: _sorted_levels(own) or [""] for place, own in spellings.items()}
-
-
-def _count_labels(rows: Rows) -> dict[int, dict[str, int]]:
-    unused = rows.unused()
-    counts = {}
-    for place, text in rows.labels.items():
-        pairs = zip(text.values, text.counts(unused).tolist(), strict=True)
-        counts[place] = {value: count for value, count in pairs if count}
-    return counts
-
-
-def _sorted_levels(spellings: Counter[str]) -> list[str]:
-    """Each level in its commonest spelling: numbers by value, then words whatever their case."""
-    levels: dict[str, str] = {}
-    for spelling in sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling)):
-        levels.setdefault(fold(spelling), spelling)
-
-    def order(folded: str) -> tuple[float, str]:
-        number = parse_number(folded, "point?")
-        return math.inf if number is None else number, folded
-
-    return [levels[folded] for folded in sorted(levels, key=order)]
+def _plan(
+    table: Table,
+    selection: Selection,
+    asked: Recipe,
+    columns: dict[str, int],
+    options: TableOptions,
+    purpose: Purpose,
+) -> Plan:
+    return Plan(
+        table.names,
+        {term.column: columns[term.column] for term in asked.terms if term.reads != "category"},
+        {term.column: columns[term.column] for term in asked.terms if term.reads == "category"},
+        selection.roles,
+        selection.dates,
+        table.dates,
+        missing=purpose.missing(options),
+    )

@@ -1,40 +1,28 @@
 """Finding a model's columns in a new table, by name or by position."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from leastwise.errors import InvalidData, Note, counted, listed, quoted
-from leastwise.features.terms import Terms
+from leastwise.features.blueprint import Blueprint
 from leastwise.tables.cells.spelling import MISSING, Mark, fold, is_number, tidy
 from leastwise.tables.names import Finder
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table
 
 
-@dataclass(frozen=True)
-class Training:
-    """What a model remembers of the table that it was fitted on."""
-
-    target: str
-    terms: Terms
-    layout: Sequence[str] | None
-    delimiter: str | None
-    decimal: Literal[".", ","] | None
-
-
 def as_trained(
-    table: Table, options: ReadOptions, training: Training, *, with_target: bool
+    table: Table, options: ReadOptions, blueprint: Blueprint, *, with_target: bool
 ) -> tuple[Table, Mark]:
     """Read a file that can be read in two ways as the training file was, and give its mark."""
-    features = training.terms.features
-    same_dialect = table.delimiter == training.delimiter or (table.first_row and table.width == 1)
+    features = blueprint.features
+    same_dialect = table.delimiter == blueprint.delimiter or (table.first_row and table.width == 1)
     unsettled = table.decimal not in (".", ",")
-    mark = training.decimal if training.decimal and same_dialect and unsettled else table.decimal
+    mark = blueprint.decimal if blueprint.decimal and same_dialect and unsettled else table.decimal
     if table.reread:
         changes: dict[str, Any] = {}
         may_be_one = options.delimiter is None and len(features) == 1 and not with_target
-        if may_be_one and _is_one_column(table, training):
+        if may_be_one and _is_one_column(table, blueprint):
             changes["delimiter"] = ";"
         elif (table.decimal, mark) == ("point?", ","):  # the reader took 1.000 for 1
             changes["decimal"] = mark
@@ -43,44 +31,51 @@ def as_trained(
             names = all(finder.find(name) is not None for name in features)
             if table.header is None and names:
                 changes["header"] = True
-            elif table.header and not names and _starts_with_data(table, training):
+            elif table.header and not names and _starts_with_data(table, blueprint):
                 changes["header"] = False
         if changes:
             options = options.model_copy(update=changes)
-            return as_trained(table.reread(options), options, training, with_target=with_target)
+            return as_trained(table.reread(options), options, blueprint, with_target=with_target)
     return table, mark
 
 
-def _is_one_column(table: Table, training: Training) -> bool:
+def _is_one_column(table: Table, blueprint: Blueprint) -> bool:
     """Whether the delimiter that was found is part of a value, as in 1,5 or New York."""
     if table.delimiter not in (",", " "):
         return False
     cell = fold(table.delimiter.join(table.first_row))
-    if table.delimiter == "," and training.decimal == "," and training.delimiter != ",":
+    if table.delimiter == "," and blueprint.decimal == "," and blueprint.delimiter != ",":
         return is_number(cell)
-    if table.delimiter != training.delimiter and not table.header and is_number(cell):
+    if table.delimiter != blueprint.delimiter and not table.header and is_number(cell):
         raise InvalidData(
             f"The first row, {quoted(cell)}, can be one number or {table.width} columns. Put the "
             "column names above it, or set `delimiter` (to ; for one number)."
         )
-    return cell == fold(training.terms.features[0]) or cell in training.terms.codes.get(0, ())
+    return cell == fold(blueprint.features[0]) or _is_level(blueprint, blueprint.features[0], cell)
 
 
-def _starts_with_data(table: Table, training: Training) -> bool:
+def _starts_with_data(table: Table, blueprint: Blueprint) -> bool:
     """Whether what was taken for a header holds a level that the model knows for each category."""
-    names = _positional_names(table, training, with_target=False)
-    if names is None or not training.terms.levels:
+    names = _positional_names(table, blueprint, with_target=False)
+    if names is None or not blueprint.categories:
         return False
     cells = dict(zip(names, map(fold, map(tidy, table.first_row)), strict=False))
     return all(
-        cell in training.terms.codes.get(place, ()) or cell in MISSING or is_number(cell)
-        for place, cell in enumerate(cells.get(name, "") for name in training.terms.features)
+        _is_level(blueprint, name, cell) or cell in MISSING or is_number(cell)
+        for name, cell in ((name, cells.get(name, "")) for name in blueprint.features)
     )
 
 
-def _positional_names(table: Table, training: Training, with_target: bool) -> Sequence[str] | None:
-    features = training.terms.features
-    layouts = [training.layout or (), [*features, training.target] if with_target else features]
+def _is_level(blueprint: Blueprint, feature: str, folded: str) -> bool:
+    category = blueprint.categories.get(feature)
+    return category is not None and folded in map(fold, category.codes)
+
+
+def _positional_names(
+    table: Table, blueprint: Blueprint, with_target: bool
+) -> Sequence[str] | None:
+    features = blueprint.features
+    layouts = [blueprint.layout or (), [*features, blueprint.target] if with_target else features]
     for width in (table.width, table.width - table.padding):
         for names in (*layouts, features):
             if len(names) == width:
@@ -89,16 +84,16 @@ def _positional_names(table: Table, training: Training, with_target: bool) -> Se
 
 
 def match_columns(
-    table: Table, training: Training, given: Mapping[str, Any]
+    table: Table, blueprint: Blueprint, given: Mapping[str, Any]
 ) -> tuple[list[int], dict[str, int], list[Note]]:
     """The columns of the features, and of the roles in `given` that are names."""
-    features, notes = training.terms.features, []
+    features, notes = blueprint.features, []
     named = {role: name for role, name in given.items() if isinstance(name, str)}
     if table.y is not None:
         named.pop("target", None)
-    names = table.header or _positional_names(table, training, "target" in named)
+    names = table.header or _positional_names(table, blueprint, "target" in named)
     if names is None:
-        raise _wrong_width(table, training)
+        raise _wrong_width(table, blueprint)
     if not table.header and len(names) == len(features) and names != features:
         message = f"The columns were read in the order of the training rows: {listed(names)}"
         notes.append(Note(code="column_order", message=message))
@@ -114,8 +109,8 @@ def match_columns(
         else:
             columns.append(column)
             taken.add(column)
-    if lacking == [training.target]:
-        where = "as `y`" if table.form == "matrix" else f"in a column {quoted(training.target)}"
+    if lacking == [blueprint.target]:
+        where = "as `y`" if table.form == "matrix" else f"in a column {quoted(blueprint.target)}"
         raise InvalidData(f"The rows have no targets. Send them {where}.", columns=lacking)
     if lacking:
         raise InvalidData(
@@ -127,14 +122,14 @@ def match_columns(
     return columns[: len(features)], roles, notes
 
 
-def _wrong_width(table: Table, training: Training) -> InvalidData:
-    features = training.terms.features
+def _wrong_width(table: Table, blueprint: Blueprint) -> InvalidData:
+    features = blueprint.features
     message = (
         f"The rows have {counted(table.width, 'column')} without names, and the model takes "
         f"{len(features):,} ({listed(features)})"
     )
-    if training.layout and len(training.layout) != len(features):
-        message += f", or the {len(training.layout):,} that it was fitted on"
+    if blueprint.layout and len(blueprint.layout) != len(features):
+        message += f", or the {len(blueprint.layout):,} that it was fitted on"
     if table.form == "matrix" and table.width == 1:
         return InvalidData(message + ". A flat list is one feature; send one row as [[...]].")
     return InvalidData(message + ". Send that many, or name the columns.")

@@ -11,12 +11,16 @@ from leastwise.tables.options import ReadOptions
 
 MAX_DEGREE = 20
 
+Missing = Literal["impute", "drop", "error"]
+
 
 class RowOptions(ReadOptions):
     """How rows are read, for a fit or for a fitted model."""
 
-    missing: Literal["drop", "error"] = Field(
-        "drop", description="Leave out rows with a missing value, or refuse them."
+    missing: Missing | None = Field(
+        None,
+        description="Give a missing cell a learned effect, leave its row out, or refuse it. By "
+        "default `ols` drops, the other methods impute, and a model does as its fit did.",
     )
 
 
@@ -37,6 +41,24 @@ class TableOptions(RowOptions):
         1, ge=1, le=MAX_DEGREE, description="Add the powers of each numeric feature up to this."
     )
     interactions: bool = Field(False, description="Add the product of each pair of features.")
+    baseline: list[str] | None = Field(
+        None, description="The level that a category's others are measured from, as `city=Oslo`."
+    )
+    letter_case: Literal["ignore", "keep"] | None = Field(
+        None,
+        description="Whether `Aa` and `AA` are one level. Needed only where the data leaves it in "
+        "doubt.",
+    )
+    date_parts: bool | None = Field(
+        None,
+        description="Use every date column, with its month, weekday and hour. The default for "
+        "`additive`, `auto` and `compare`.",
+    )
+    max_levels: int | None = Field(
+        None,
+        ge=2,
+        description="Pool each category's rarest levels, so that it has no more than this.",
+    )
 
 
 @dataclass(frozen=True)
@@ -46,6 +68,29 @@ class Roles:
     weights: str | NDArray[Any] | None = None
     groups: str | NDArray[Any] | Sequence[str | float] | None = None
     truth: str | NDArray[Any] | None = None
+    time: str | None = None  # orders the rows, and stays a feature
 
     def given(self) -> dict[str, Any]:
         return {role: source for role, source in vars(self).items() if source is not None}
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What the rows are for, which settles the options that the caller left open."""
+
+    expanded: bool = True  # will a method want that view?
+    unexpanded: bool = False
+    impute: bool = False
+    intercept: bool = True
+    comparing: bool = False  # several methods will be tried on the same rows
+    in_time: bool = False  # folds will follow the time, so a lone date column orders the rows
+
+    def uses_dates(self, options: TableOptions) -> bool:
+        usual = self.unexpanded or self.comparing
+        return usual if options.date_parts is None else options.date_parts
+
+    def takes_many_levels(self, options: TableOptions) -> bool:
+        return self.unexpanded or options.max_levels is not None
+
+    def missing(self, options: TableOptions) -> Missing:
+        return options.missing or ("impute" if self.impute else "drop")

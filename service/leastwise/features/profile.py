@@ -14,6 +14,8 @@ from leastwise.work import checkpoint
 
 # A category with more levels than this is a feature only if the caller asks for it.
 MAX_LEVELS = 1_000
+# The same, for a method that shrinks levels, or where the rare ones are pooled.
+MAX_SHRUNK_LEVELS = 20_000
 # Whether numbers repeat is judged by this many of the smallest.
 _SMALLEST = 100_000
 
@@ -28,10 +30,10 @@ class Words:
     measures: int = 0  # those of them that end in a word, as 12 kg or 2 door
     dates: int = 0
     date_formats: frozenset[str] = frozenset(FORMATS)
-    distinct: frozenset[str] = frozenset()  # cut short past MAX_LEVELS
+    distinct: frozenset[str] = frozenset()  # cut short past MAX_SHRUNK_LEVELS
 
     def merge(self, other: "Words") -> "Words":
-        full = len(self.distinct) > MAX_LEVELS
+        full = len(self.distinct) > MAX_SHRUNK_LEVELS
         return Words(
             self.count + other.count,
             self.placeholders + other.placeholders,
@@ -60,24 +62,20 @@ class Profile:
         }
         return Profile(self.numbers + other.numbers, words, smallest)
 
-    def never_repeats(self, column: int) -> bool:
-        values = self.smallest[column]
-        return not (values[1:] == values[:-1]).any()
-
 
 def merged(profiles: Iterable[Profile]) -> Profile:
     return reduce(Profile.merge, profiles)
 
 
 def profile_block(
-    block: Block, *, suspects: Collection[int], asked: Collection[int], date_format: str | None
+    block: Block, *, suspects: Collection[int], dated: Collection[int], date_format: str | None
 ) -> Profile:
-    """`suspects` may be identifiers; only dates that are `asked` for need their format found."""
+    """`suspects` may be identifiers. Only in the `dated` columns is a date's format wanted."""
     numbers = np.full(block.numbers.shape[1], len(block))
     if block.gaps:
         numbers -= np.count_nonzero(np.isnan(block.numbers), axis=0)
     words = {
-        column: _words(text, date_format, find_format=column in asked and not date_format)
+        column: _words(text, date_format, find_format=column in dated and not date_format)
         for column, text in block.texts.items()
     }
     smallest = {column: np.sort(block.numbers[:, column])[:_SMALLEST] for column in suspects}
@@ -91,7 +89,7 @@ def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
     dates, distinct = [], set[str]()
     for value, count in zip(text.values, counts, strict=True):
         folded = fold(value)
-        if len(distinct) <= MAX_LEVELS:
+        if len(distinct) <= MAX_SHRUNK_LEVELS:
             distinct.add(folded)
         if folded in PLACEHOLDERS:
             placeholders += count

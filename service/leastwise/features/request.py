@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from leastwise.errors import InvalidRequest, listed, quoted
+from leastwise.errors import InvalidRequest, Note, listed, quoted
 from leastwise.features.options import TableOptions
 from leastwise.tables.names import Finder, repeated, unused
 from leastwise.tables.table import Table
@@ -40,18 +40,20 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
                 "too. Name another column as `target`."
             )
         roles["target"], target = column, names[column]
-    barred = {*columns("exclude"), *roles.values()}
+    serving = {role: column for role, column in roles.items() if role != "time"}
+    barred = {*columns("exclude"), *serving.values()}
     categorical = frozenset(columns("categorical"))
     if roles.get("target") in categorical:
         raise InvalidRequest(f"The target {quoted(target)} must be a number, not `categorical`.")
     if options.features is None:
         candidates = [column for column in range(table.width) if column not in barred]
         asked = frozenset(candidates) if table.form == "matrix" else categorical
+        asked |= {roles["time"]} if "time" in roles else set()
         return Request(target, roles, candidates, categorical, asked)
     features = columns("features")
     if twice := repeated([names[column] for column in features]):
         raise InvalidRequest(f"`features` names {listed(twice)} more than once.", columns=twice)
-    for role, column in roles.items():
+    for role, column in serving.items():
         if column in features:
             raise InvalidRequest(
                 f"{quoted(names[column])} is the `{role}` column, so it cannot be a feature too. "
@@ -60,6 +62,19 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
             )
     candidates = [column for column in features if column not in barred]
     return Request(target, roles, candidates, categorical, frozenset(candidates))
+
+
+def role_notes(table: Table, options: TableOptions, request: Request) -> list[Note]:
+    """Of columns that were given a part which the caller may not expect."""
+    notes = []
+    if options.target is None and "target" in request.roles:
+        message = f"The target is {quoted(request.target)}, the last column; `target` names another"
+        notes.append(Note(code="default_target", message=message))
+    if "groups" in request.roles and options.features is None:
+        name = quoted(table.names[request.roles["groups"]])
+        message = f"{name} gives the groups, and was left out of the features"
+        notes.append(Note(code="column_left_out", message=message))
+    return notes
 
 
 def _target_column(table: Table, options: TableOptions, finder: Finder) -> int:

@@ -1,108 +1,207 @@
 """Which columns become features, of which kind, and why the others are left out."""
 
-import re
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from leastwise.batches import Batches
-from leastwise.errors import InvalidData, Note, listed, quoted
-from leastwise.features.options import TableOptions
-from leastwise.features.profile import MAX_LEVELS, Profile, Words, merged, profile_block
+from leastwise.errors import InvalidData, InvalidRequest, Note, listed, quoted
+from leastwise.features.identifiers import is_named_like_an_id, is_suspect, what_is_named
+from leastwise.features.options import Purpose, TableOptions
+from leastwise.features.profile import (
+    MAX_LEVELS,
+    MAX_SHRUNK_LEVELS,
+    Profile,
+    Words,
+    merged,
+    profile_block,
+)
 from leastwise.features.request import Request
-from leastwise.features.rows import Plan
+from leastwise.features.terms.base import Reads
 from leastwise.tables.block import Block, Reading, Text, settle
-from leastwise.tables.cells.dates import FORMATS
+from leastwise.tables.cells.dates import FORMATS, readings
+from leastwise.tables.cells.spelling import PLACEHOLDERS, fold
 from leastwise.tables.table import Table
 
-_ID_LIKE = re.compile(
-    r"(?i:(?:.*[\W_])?(?:id|uuid)|id[\W_].*|index|idx|key|#|no\.|nr\.?|obs|unnamed: \d+"
-    r"|row[\W_]?(?:id|names?|no|num|number)?|s(?:erial|l|r)?[\W_]*no\.?|__index_level_\d+__)"
-    r"|.*[a-z](?:Id|ID)"
-)
 _NOTES_SHOWN = 20
 _NO_WORDS = Words()
 _ROWS_SCREENED = 3 * MAX_LEVELS
 _DATES = "holds dates"
-_TOO_MANY = f"has more than {MAX_LEVELS:,} different values"
+_FREE_TEXT = "is free text or an identifier"
+# A column of codes such as 4, A and F has no more numbers than this, and words no longer.
+_MOST_NUMBER_CODES = 10
+_LONGEST_CODE = 3
 
 
-def screen(table: Table, request: Request, reading: Reading) -> Request:
-    """Leave out text whose first rows already differ too much, as the rest is slow to look at."""
-    optional = frozenset(request.candidates) - request.asked
-    if not optional or table.sizes[0] < 2 * _ROWS_SCREENED:
-        return request
-    first = Batches(table.blocks.loaders[:1], table.blocks.runner)
-    profile = next(first.map(partial(_profile_start, columns=optional, reading=reading)))
-    left_out = {}
-    for column, words in profile.words.items():
-        kind = _kind(int(profile.numbers[column]), words)
-        if len(words.distinct) > MAX_LEVELS and kind != "number":
-            left_out[column] = _DATES if kind == "date" else _TOO_MANY
-    candidates = [column for column in request.candidates if column not in left_out]
-    return replace(request, candidates=candidates, left_out=left_out)
+@dataclass
+class Selection:
+    blocks: Batches[Block]  # settled
+    kinds: dict[int, Reads] = field(default_factory=dict)  # the features, in order
+    dates: dict[int, str | None] = field(default_factory=dict)  # formats, of a `time` role too
+    roles: dict[str, int] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
 
 
-def _profile_start(block: Block, *, columns: frozenset[int], reading: Reading) -> Profile:
-    varied = {c for c, text in block.texts.items() if len(text.values) > MAX_LEVELS} & columns
+def select(table: Table, request: Request, options: TableOptions, purpose: Purpose) -> Selection:
+    reading = Reading(options.decimal or table.decimal, options.na or (), options.not_na or ())
+    rules = _Rules(table, options, purpose)
+    request = rules.screen(request, reading)
+    used = frozenset([*request.candidates, *request.roles.values()])
+    table.require_readable(used)
+    others = frozenset[int]()
+    if purpose.in_time and "time" not in request.roles:
+        others = frozenset(range(table.width)) - used - table.unreadable.keys()
+    blocks = table.derive(table.blocks, partial(settle, columns=used | others, reading=reading))
+    return rules.choose(blocks, request, others)
+
+
+class _Rules:
+    def __init__(self, table: Table, options: TableOptions, purpose: Purpose) -> None:
+        self.table, self.options, self.purpose = table, options, purpose
+        self.rows = sum(table.sizes)
+        self.impute = purpose.missing(options) == "impute"
+        self.uses_dates = purpose.uses_dates(options)
+        self.many_levels = purpose.takes_many_levels(options)
+        self.most_levels = MAX_SHRUNK_LEVELS if self.many_levels else MAX_LEVELS
+        self.too_many = f"has more than {self.most_levels:,} different values"
+
+    def screen(self, request: Request, reading: Reading) -> Request:
+        """Leave out text whose first batch already differs too much, as the rest is slow."""
+        table, optional = self.table, frozenset(request.candidates) - request.asked
+        if not optional or table.sizes[0] < 2 * _ROWS_SCREENED:
+            return request
+        most = min(self.most_levels, self.rows // 2)
+        first = Batches(table.blocks.loaders[:1], table.blocks.runner)
+        profile = next(first.map(partial(_profile_start, optional, most, reading)))
+        left_out = {}
+        for column, words in profile.words.items():
+            kind = _kind(int(profile.numbers[column]), words)
+            if len(words.distinct) <= MAX_LEVELS or kind == "number":
+                continue
+            if kind == "category":
+                left_out[column] = self.too_many if most == self.most_levels else _FREE_TEXT
+            elif not self.uses_dates:
+                left_out[column] = _DATES
+        candidates = [column for column in request.candidates if column not in left_out]
+        return replace(request, candidates=candidates, left_out=left_out)
+
+    def choose(self, blocks: Batches[Block], request: Request, others: frozenset[int]) -> Selection:
+        """Decide what each candidate is. One of the `others` may order the rows."""
+        table, names, date_format = self.table, self.table.names, self.options.date_format
+        optional = [column for column in request.candidates if column not in request.asked]
+        blank = table.blank if table.header else ()
+        suspects = {c for c in optional if c in blank or is_suspect(names[c])}
+        dated = {*(request.asked - request.categorical), request.roles.get("time", -1)}
+        if self.uses_dates or self.purpose.in_time:
+            dated |= {*optional, *others}
+        look = partial(profile_block, suspects=suspects, dated=dated, date_format=date_format)
+        profile = merged(blocks.map(look))
+        counts = profile.numbers.tolist()
+
+        def kind_of(column: int) -> Reads:
+            words = profile.words.get(column)
+            return "date" if column in table.dates else _kind(counts[column], words or _NO_WORDS)
+
+        selection, reasons = Selection(blocks, roles=dict(request.roles)), dict(request.left_out)
+        for column in request.candidates:
+            words, kind = profile.words.get(column, _NO_WORDS), kind_of(column)
+            if column in request.categorical or (
+                kind == "number" and (column in table.factors or _are_codes(blocks, column, words))
+            ):
+                kind = "category"
+            if column not in request.asked:
+                if not counts[column] + words.count and (column in table.blank or not table.header):
+                    continue  # a stray separator, not a column
+                name, named = "" if column in blank else names[column], None
+                if column in suspects and (kind == "number" or not words.count):
+                    named = what_is_named(name, profile.smallest[column], self.most_levels)
+                if named == "groups" and self.many_levels:
+                    kind = "category"
+                reason = self._objection(name, kind, counts[column], words)
+                if not reason and kind == "date":
+                    reason = self._unclear_dates(blocks, column, counts[column], words)
+                if reason := reason or ("is an identifier" if named == "rows" else None):
+                    reasons[column] = reason
+                    continue
+            selection.kinds[column] = kind
+        if self.purpose.in_time and "time" not in request.roles:
+            found = [c for c in sorted({*request.candidates, *others}) if kind_of(c) == "date"]
+            self._order_by(found, selection)
+        dates = [column for column, kind in selection.kinds.items() if kind == "date"]
+        if (time := selection.roles.get("time")) is not None and kind_of(time) == "date":
+            dates.append(time)
+        for column in dates:
+            words = profile.words.get(column, _NO_WORDS)
+            selection.dates[column] = date_format or _only_format(words)
+        left_out = [(names[column], reasons[column]) for column in sorted(reasons)]
+        selection.notes[:0] = _notes(left_out)
+        if not selection.kinds:
+            why = "".join(f" {note.message}." for note in selection.notes[:3])
+            alone = table.width == 1 and table.reread
+            raise InvalidData(
+                f"There is no column to predict {quoted(request.target)} from.{why} Name some in "
+                "`features`" + (", or set `delimiter`." if alone else "."),
+                columns=[name for name, _ in left_out[:20]],
+            )
+        return selection
+
+    def _order_by(self, dates: list[int], selection: Selection) -> None:
+        names = [self.table.names[column] for column in dates]
+        if len(dates) > 1:
+            raise InvalidRequest(
+                f"split=time could follow any of {listed(names)}. Name one of them as `time`.",
+                columns=names[:20],
+            )
+        if dates:
+            selection.roles["time"] = dates[0]
+            message = f"The folds follow {quoted(names[0])}, the table's one date column"
+            selection.notes.append(Note(code="time_order", message=message))
+
+    def _objection(self, name: str, kind: Reads, numbers: int, words: Words) -> str | None:
+        present = numbers + words.count - (0 if kind == "category" else words.placeholders)
+        sparse, levels = 2 * present < self.rows, len(words.distinct)
+        # A few cells, or a few remarks that never repeat, can teach nothing.
+        if sparse and (
+            not self.impute or present < 2 or (kind == "category" and 2 * levels > present)
+        ):
+            return "is mostly empty" if present else "is empty"
+        if kind == "date":
+            return None if self.uses_dates else _DATES
+        if kind == "number" or not words.count:
+            return None
+        if levels == 1 and not numbers and not (self.impute and present < self.rows):
+            return "has only one value"
+        if levels > self.most_levels:
+            return self.too_many
+        # In a handful of rows, even the levels of a true category may all differ.
+        all_differ = levels == present and (not name or is_named_like_an_id(name) or levels > 5)
+        return _FREE_TEXT if all_differ or (levels > 20 and 2 * levels > present) else None
+
+    def _unclear_dates(
+        self, blocks: Batches[Block], column: int, numbers: int, words: Words
+    ) -> str | None:
+        """Dates that nobody asked for must not be why a table is refused."""
+        if words.count > words.dates + words.placeholders or (
+            numbers and column not in self.table.dates
+        ):
+            return "holds dates among other things"
+        if self.options.date_format or len(words.date_formats) in (1, len(FORMATS)):
+            return None
+        plain = all(blocks.map(partial(_are_plain_dates, column=column)))
+        return None if plain else "holds dates that need a `date_format`"
+
+
+def _profile_start(columns: frozenset[int], most: int, reading: Reading, block: Block) -> Profile:
+    """Of the first rows of the columns that hold more than `most` different texts."""
+    varied = {c for c, text in block.texts.items() if len(text.values) > most} & columns
     texts = {c: Text.of(map(block.texts[c].at, range(_ROWS_SCREENED))) for c in varied}
     start = settle(Block(block.numbers[:_ROWS_SCREENED], texts), columns, reading)
-    return profile_block(start, suspects=(), asked=(), date_format=None)
+    return profile_block(start, suspects=(), dated=(), date_format=None)
 
 
-def choose(
-    table: Table, blocks: Batches[Block], request: Request, options: TableOptions
-) -> tuple[Plan, list[Note]]:
-    """Look at the settled `blocks`, and decide what each candidate is."""
-    names, rows = table.names, sum(table.sizes)
-    optional = (column for column in request.candidates if column not in request.asked)
-    blank = table.blank if table.header else ()
-    suspects = {c for c in optional if c in blank or _ID_LIKE.fullmatch(names[c][:100])}
-    profile = merged(
-        blocks.map(
-            partial(
-                profile_block,
-                suspects=suspects,
-                asked=request.asked - request.categorical,
-                date_format=options.date_format,
-            )
-        )
-    )
-    features, categories, dates = [], set(), {}
-    reasons = dict(request.left_out)
-    for column, numbers in zip(
-        request.candidates, profile.numbers[request.candidates].tolist(), strict=True
-    ):
-        words = profile.words.get(column, _NO_WORDS)
-        kind = "date" if column in table.dates else _kind(numbers, words)
-        if column in request.categorical or (kind == "number" and column in table.factors):
-            kind = "category"
-        if column not in request.asked:
-            if not numbers + words.count and (column in table.blank or not table.header):
-                continue  # a stray separator, not a column
-            if reason := _objection(profile, column, kind, rows, column in suspects):
-                reasons[column] = reason
-                continue
-        features.append(column)
-        if kind == "category":
-            categories.add(column)
-        elif kind == "date":
-            dates[column] = options.date_format or _only_format(words)
-    left_out = [(names[column], reasons[column]) for column in sorted(reasons)]
-    notes = _notes(left_out)
-    if not features:
-        why = "".join(f" {note.message}." for note in notes[:3])
-        raise InvalidData(
-            f"There is no column to predict {quoted(request.target)} from.{why} Name some in "
-            "`features`" + (", or set `delimiter`." if table.width == 1 and table.reread else "."),
-            columns=[name for name, _ in left_out[:20]],
-        )
-    refuse = options.missing == "error"
-    plan = Plan(names, features, frozenset(categories), dates, table.dates, request.roles, refuse)
-    return plan, notes
-
-
-def _kind(numbers: int, words: Words) -> str:
+def _kind(numbers: int, words: Words) -> Reads:
     """What most cells are. A few bad cells are then errors, and do not make a category."""
     others = words.count - words.placeholders - words.amounts - words.dates
     if words.dates > numbers + words.amounts and words.dates >= others:
@@ -115,32 +214,32 @@ def _kind(numbers: int, words: Words) -> str:
     return "number" if many or numbers + words.amounts >= others else "category"
 
 
+def _are_codes(blocks: Batches[Block], column: int, words: Words) -> bool:
+    """Whether a few whole numbers among words are codes like them, and not measurements."""
+    codes = words.distinct - PLACEHOLDERS if words.count else ()
+    if not codes or words.amounts or words.dates or words.count - words.placeholders < 2:
+        return False
+    numbers = set().union(*blocks.map(partial(_first_distinct, column=column)))
+    if len(numbers) > _MOST_NUMBER_CODES or not all(number.is_integer() for number in numbers):
+        return False
+    short = all(len(code) <= _LONGEST_CODE for code in codes)
+    return len(codes) >= len(numbers) or (short and 2 <= len(codes) <= words.count / 2)
+
+
+def _first_distinct(block: Block, *, column: int) -> set[float]:
+    numbers = block.numbers[:, column]
+    return set(np.unique(numbers[~np.isnan(numbers)])[: _MOST_NUMBER_CODES + 1].tolist())
+
+
+def _are_plain_dates(block: Block, *, column: int) -> bool:
+    texts = block.texts[column].values if column in block.texts else ()
+    return all(len(readings(text, FORMATS)) == 1 or fold(text) in PLACEHOLDERS for text in texts)
+
+
 def _only_format(words: Words) -> str | None:
     """The one format that fits every cell. With none or several, each cell must be plain alone."""
     fitting = [form for form in FORMATS if form in words.date_formats]
     return fitting[0] if len(fitting) == 1 else None
-
-
-def _objection(profile: Profile, column: int, kind: str, rows: int, id_like: bool) -> str | None:
-    words, numbers = profile.words.get(column, _NO_WORDS), int(profile.numbers[column])
-    present = numbers + words.count - (0 if kind == "category" else words.placeholders)
-    if 2 * present < rows:
-        return "is mostly empty" if present else "is empty"
-    if kind == "date":
-        return _DATES
-    if kind == "number" or not words.count:
-        unique = id_like and rows > 1 and profile.never_repeats(column)
-        return "is an identifier" if unique else None
-    levels = len(words.distinct)
-    if levels == 1 and not numbers:
-        return "has only one value"
-    if levels > MAX_LEVELS:
-        return _TOO_MANY
-    # In a handful of rows, even the levels of a true category may all differ.
-    all_differ = levels == words.count and (id_like or levels > 5)
-    if all_differ or (levels > 20 and 2 * levels > words.count):
-        return "is free text or an identifier"
-    return None
 
 
 def _notes(left_out: list[tuple[str, str]]) -> list[Note]:

@@ -23,7 +23,7 @@ from leastwise.models.predict import LocalOutput, failure_note
 from leastwise.models.report import Report, Result
 from leastwise.models.sample import Sample
 from leastwise.models.scoring import Scores, score
-from leastwise.models.study import Training
+from leastwise.models.training import Training
 
 _SAMPLE_ROWS = 1_000
 _DIAGNOSTICS = ("residuals", "leverage", "cooks_distance")
@@ -84,9 +84,9 @@ def assemble(
         if len(rows) < n_rows:
             message = f"The metrics are estimates from a seeded sample of {len(rows):,} rows."
             notes.append(Note(code="sampled", message=message))
-    if blueprint.levels and not fit.has_constant:
+    if blueprint.view.intercept and blueprint.categories and not fit.has_constant:
         message = (
-            f"Without an intercept, the first level of {listed(list(blueprint.levels))} "
+            f"Without an intercept, the first level of {listed(list(blueprint.categories))} "
             "has no term, so its effect is fixed at 0. Keep the intercept to estimate it."
         )
         notes.append(Note(code="baseline_at_zero", message=message))

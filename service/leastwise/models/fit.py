@@ -12,7 +12,8 @@ from leastwise.engine.validation.compare import compare
 from leastwise.errors import InvalidData, Note, listed
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.model import Model
-from leastwise.models.study import Training, result
+from leastwise.models.study import result
+from leastwise.models.training import Training, Views
 
 
 @np.errstate(all="ignore")
@@ -28,9 +29,10 @@ def fit(
 
 @np.errstate(all="ignore")
 def fit_best(
-    training: Training, candidates: list[Method], validation: CrossValidation, output: FitOutput
+    views: Views, candidates: list[Method], validation: CrossValidation, output: FitOutput
 ) -> tuple[Model, dict[str, Any]]:
     output.require_method(None)
+    training = views.of(candidates[0])
     standings, notes = compare(candidates, training.data, validation)
     winner = standings[0]
     if winner.error or winner.tuned is None:

@@ -12,7 +12,9 @@ from leastwise.engine.method import Columns
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.features.encoded import Batch
+from leastwise.features.flags import positions
 from leastwise.features.options import Roles, RowOptions
+from leastwise.features.replay import replay
 from leastwise.models import intervals
 from leastwise.models.model import Model
 from leastwise.models.scoring import score
@@ -34,8 +36,11 @@ class PredictOptions(LocalOutput):
         None, gt=0, lt=1, description="Add `lower` and `upper` for a new observation at this level."
     )
     unpredictable: Literal["error", "null"] = Field(
-        "error", description="What a row with an unseen category or a singular local fit gets."
+        "error",
+        description="What a row gets that has a singular local fit, or an unseen "
+        "level that is not imputed.",
     )
+    strict: bool = Field(False, description="Refuse a row that would be listed in `flags`.")
 
 
 def failure_note(failed: list[int]) -> Note:
@@ -74,8 +79,14 @@ def predict(
         assert level is not None
         return intervals.bounds(model, level, batch.x, batch.weights, predictions)
 
-    encoded = model.blueprint.replay(
-        table, reading, roles, target=evaluate, unseen=options.unpredictable
+    encoded = replay(
+        model.blueprint,
+        table,
+        reading,
+        roles,
+        target=evaluate,
+        unseen=options.unpredictable,
+        strict=options.strict,
     )
     local, extra = options.local_coefficients, bounds if level else None
     scores = score(model.fit, encoded, per_row=per_row, local=local, extra=extra)
@@ -91,7 +102,9 @@ def predict(
         answer["metrics"] = scores.residuals.metrics(centred=model.fit.has_constant)
         answer["n_rows"] = scores.residuals.summary.count
         answer["rows_dropped"] = encoded.rows_dropped
-    answer["notes"] = notes
+    if scores.flags is not None:
+        answer["flags"] = positions(scores.flags)
+    answer["model"], answer["notes"] = model.id, notes
     return answer
 
 

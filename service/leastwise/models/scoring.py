@@ -15,6 +15,7 @@ from leastwise.engine.method import Columns, Fit
 from leastwise.engine.metrics import Residuals
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded
+from leastwise.features.flags import Flags
 from leastwise.work import reserve
 
 # More columns, from a batch's terms, targets, weights and predictions.
@@ -42,6 +43,7 @@ class Scores:
     residuals: Residuals | None = None
     # Rows, counted from 0, that have every feature and still no prediction.
     failed: list[int] = field(default_factory=list)
+    flags: Flags | None = None  # one for each row sent, if any row has one
 
 
 def _predict_rows(fit: Fit, x: Floats, *, local: bool) -> Columns:
@@ -75,6 +77,10 @@ def score(
             total.residuals = (
                 scores.residuals + total.residuals if total.residuals else scores.residuals
             )
+        if scores.flags is not None:
+            if total.flags is None:
+                total.flags = np.zeros(sum(encoded.sizes), np.uint8)
+            total.flags[start : start + size] = scores.flags
         start += size
     total.columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
     return total
@@ -103,6 +109,7 @@ def _score_batch(fit: Fit, per_row: bool, local: bool, extra: Extra | None, batc
             weights = None if batch.weights is None else batch.weights[used]
             scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
     if per_row:
+        scores.flags = batch.flags
         scores.columns = columns | extra(batch, predictions) if extra else columns
     return scores
 

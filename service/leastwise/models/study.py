@@ -1,40 +1,16 @@
-"""Training data, and the studies that judge methods on it without keeping a model."""
+"""Studies that judge methods on a table, without keeping a model."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from leastwise.engine.arrays import defined
-from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.methods import Method
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.biasvariance import Resampling, decompose
 from leastwise.engine.validation.compare import Standing, compare
-from leastwise.features.blueprint import Blueprint
-from leastwise.features.encoded import Encoded
-from leastwise.features.learning import learn
-from leastwise.features.options import Roles, TableOptions
 from leastwise.models.report import Failure, Result
-from leastwise.models.scoring import dataset
-from leastwise.tables.table import Table
-
-
-@dataclass(frozen=True)
-class Training:
-    blueprint: Blueprint
-    encoded: Encoded
-    data: Dataset
-    weighted: bool
-    params: dict[str, Any]  # the options that shaped the terms
-
-    @classmethod
-    def of(cls, table: Table, options: TableOptions, roles: Roles) -> "Training":
-        blueprint, encoded = learn(table, options, roles)
-        params = options.model_dump(exclude_defaults=True)
-        params |= {role: name for role, name in vars(roles).items() if isinstance(name, str)}
-        data = dataset(blueprint, encoded, grouped=roles.groups is not None)
-        return cls(blueprint, encoded, data, roles.weights is not None, params)
+from leastwise.models.training import Training, Views
 
 
 def result(standing: Standing, training: Training) -> Result:
@@ -51,8 +27,9 @@ def result(standing: Standing, training: Training) -> Result:
 
 @np.errstate(all="ignore")
 def comparison(
-    training: Training, candidates: list[Method], validation: CrossValidation
+    views: Views, candidates: list[Method], validation: CrossValidation
 ) -> dict[str, Any]:
+    training = views.of(candidates[0])
     standings, notes = compare(candidates, training.data, validation)
     return {
         "results": [result(standing, training) for standing in standings],

@@ -6,11 +6,12 @@ import numpy as np
 
 from leastwise.errors import Note
 from leastwise.features.options import Roles, RowOptions
+from leastwise.features.replay import replay
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.predict import training_weights
 from leastwise.models.scoring import dataset
-from leastwise.models.study import Training
+from leastwise.models.training import Training
 from leastwise.tables.table import Table
 
 
@@ -22,7 +23,7 @@ def update(
     notes: list[Note] = []
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
-    encoded = model.blueprint.replay(table, reading, roles, target=True, unseen="error")
+    encoded = replay(model.blueprint, table, reading, roles, target=True, unseen="error")
     data = dataset(model.blueprint, encoded)
     tuned = model.fit.update(data)
     training = Training(

@@ -45,9 +45,7 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
     assert sample.x is not None
     assert sample.row is not None
     along = np.linspace(sample.x.min(), sample.x.max(), _CURVE_POINTS)
-    base = np.tile(sample.row[: len(blueprint.terms) - len(blueprint.products)], (len(along), 1))
-    base[:, term] = along
-    x = blueprint.expand(base)
+    x = blueprint.along(sample.row, term, along)
     curve = model.fit.predict(x)
 
     def placed(values: Floats) -> Any:

@@ -17,7 +17,7 @@ from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, quoted
 from leastwise.features.options import Roles, TableOptions
 from leastwise.models.model import Model
-from leastwise.models.study import Training
+from leastwise.models.training import Training, Views
 from leastwise.tables.detect import read_file, read_parquet_files
 from leastwise.tables.formats.records import from_columns, from_records, is_long
 from leastwise.tables.options import ReadOptions
@@ -136,11 +136,20 @@ class Submission:
             return output
         return output.model_copy(update={"predictions": False})
 
-    def training(self, method: Method | None, *roles: type[Options]) -> Training:
+    def training(self, method: Method, *roles: type[Options], in_time: bool = False) -> Training:
         """Take the last options, those of the table, and read the rows to fit `method` on."""
         options, named = self.sent.take(TableOptions), self.roles(Weights, *roles)
         finish(self.sent, method)
-        return Training.of(self.table(options), options, named)
+        return Views(self.table(options), options, named, [method], in_time=in_time).of(method)
+
+    def views(
+        self, candidates: list[Method], *roles: type[Options], in_time: bool = False
+    ) -> Views:
+        """As `training`, for methods that will be compared on the same rows."""
+        options, named = self.sent.take(TableOptions), self.roles(Weights, *roles)
+        finish(self.sent, None)
+        table = self.table(options)
+        return Views(table, options, named, candidates, comparing=True, in_time=in_time)
 
     def table(self, options: ReadOptions) -> Table:
         inline = self.inline

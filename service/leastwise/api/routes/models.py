@@ -48,10 +48,10 @@ async def fit_model(request: Request) -> Response:
         candidates = [] if method else sent.take(Candidates).methods()
         validated = sent.mentions(CrossValidation) or sent.mentions(Groups)
         validation, output = sent.take(CrossValidation), submission.output(FitOutput)
-        training = submission.training(method, Groups)
         if method:
+            training = submission.training(method, Groups)
             return fit.fit(training, method, validation if validated else None, output)
-        return fit.fit_best(training, candidates, validation, output)
+        return fit.fit_best(submission.views(candidates, Groups), candidates, validation, output)
 
     return await keep_new(request, make)
 

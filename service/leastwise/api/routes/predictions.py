@@ -40,7 +40,7 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
         if not (evaluate or as_csv or body.fields) and body.values().keys() == {"x"}:
             found = predict.bare_matrix(model, body.values()["x"])
             if found is not None:
-                return json_answer({"predictions": found, "notes": ()})
+                return json_answer({"predictions": found, "model": model.id, "notes": ()})
         submission = Submission.of(service, body, targets=evaluate)
         sent, per_row = submission.sent, True
         reading, options, roles = (

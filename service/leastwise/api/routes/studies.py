@@ -36,7 +36,7 @@ def comparison(service: Service, body: Body) -> dict[str, Any]:
     submission = Submission.of(service, body, targets=True)
     sent = submission.sent
     candidates, validation = sent.take(Candidates).methods(), sent.take(CrossValidation)
-    return study.comparison(submission.training(None, Groups), candidates, validation)
+    return study.comparison(submission.views(candidates, Groups), candidates, validation)
 
 
 @router.post("/bias-variance", summary="Resample to measure a method's bias and variance")

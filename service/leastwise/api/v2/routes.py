@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
@@ -146,8 +147,8 @@ async def infer(request: Request, name: str) -> Response:
         parameters, options, reading, roles = _PLAIN
         parameters = asked.parameters or parameters
         options = PredictOptions(interval=parameters.interval) if parameters.interval else options
-        columns = predict(model, table, reading, roles, options)
-        del columns["notes"]
+        answer = predict(model, table, reading, roles, options)
+        columns = {key: found for key, found in answer.items() if isinstance(found, np.ndarray)}
         return _answer(name, asked, columns, binary=parameters.binary_data_output)
 
     # tritonclient sends no Content-Type, so the body is not judged by it.

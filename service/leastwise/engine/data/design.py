@@ -2,10 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # How a method that makes its own basis should treat a column.
 PenaltyKind = Literal["line", "smooth", "levels", "date"]
+
+
+class Fill(NamedTuple):
+    """`column` holds `value` in the rows where `indicator` is 1."""
+
+    column: int
+    indicator: int
+    value: float
+
+
+class Shift(NamedTuple):
+    """When these `fills` change, `column` gains `source` times the product of their changes."""
+
+    column: int
+    source: int
+    fills: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -22,6 +38,13 @@ class Design:
     products: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     # Expanded: the columns that are functions of others, and so add no direction of their own.
     derived: Sequence[int] = ()
+    # Expanded: the columns that nobody asked for, which may go if they repeat others.
+    spare: Sequence[int] = ()
+    # Expanded: the values that stand in for missing ones, and the columns that move with them.
+    fills: Sequence[Fill] = ()
+    shifts: Sequence[Shift] = ()
+    # For each column, the feature or the product of features that it belongs to; or just `names`.
+    owners: Sequence[str] = ()
     # Unexpanded: one for each column.
     penalties: Sequence[PenaltyKind] = ()
     # Unexpanded: the labels of each column of levels.

@@ -40,6 +40,7 @@ class Ols(LinearMethod, LeastSquaresMethod):
 
     # With no shrinkage, even float32's rounding would be fitted as if it were data.
     heeds_float32 = True
+    imputes = False
 
     def fit(
         self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
@@ -55,7 +56,7 @@ class Ols(LinearMethod, LeastSquaresMethod):
         if len(fit.columns) == len(whole.names):
             return []
         if self.singular == "error":
-            idle = idle_products(fit.problem, whole.design.products)
+            idle = [*idle_products(fit.problem, whole.design.products), *whole.design.spare]
             require_bias_column_at_most(fit.problem, whole.names, _REMEDY, idle)
             require_full_rank(fit, whole.names, _REMEDY, idle)
         return dropped_notes(fit, whole.names)

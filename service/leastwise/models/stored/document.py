@@ -15,6 +15,7 @@ from leastwise.engine.results import Path
 from leastwise.errors import InvalidData, LimitExceeded
 from leastwise.models.model import Model, new_id
 from leastwise.models.sample import Sample
+from leastwise.models.stored.blueprint import BlueprintRecord
 from leastwise.models.stored.records import FORMAT, StoredModel, Tree, packed, unpacked
 from leastwise.models.stored.upgrade import StoredModelV1
 from leastwise.work import limits, reserve
@@ -29,7 +30,7 @@ def dump(model: Model) -> bytes:
         format=2,
         report=model.report,
         method=model.method.model_dump(),
-        blueprint=model.blueprint,
+        blueprint=BlueprintRecord.of(model.blueprint),
         weighted=model.weighted,
         fit=packed(record_fit(model.fit)),
         path=packed(model.path and model.path.record()),
@@ -44,7 +45,7 @@ def load(document: bytes) -> Model:
     """Raises ValueError for a document that is damaged, or of a later format."""
     found = _ANY_FORMAT.validate_json(document, strict=True)
     stored = found if found.format == 2 else found.upgraded()
-    blueprint, method = stored.blueprint, _method(stored)
+    blueprint, method = stored.blueprint.blueprint, _method(stored)
     design, terms = blueprint.design, len(blueprint.terms)
     calibration = None
     if stored.calibration is not None:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, JsonValue, NonNegativeInt
 
-from leastwise.features.blueprint import Blueprint
 from leastwise.models.report import Document, Report
+from leastwise.models.stored.blueprint import BlueprintRecord
 
 FORMAT = 2
 
@@ -27,7 +27,7 @@ class StoredModel(Document):
     format: Literal[2]
     report: Report
     method: dict[str, JsonValue] = Field(description="An option that is absent has its default.")
-    blueprint: Blueprint
+    blueprint: BlueprintRecord
     weighted: bool
     fit: Tree = Field(description="What predicting and updating need. `kind` says which record.")
     path: Tree | None

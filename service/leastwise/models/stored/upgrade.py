@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import JsonValue
 
-from leastwise.features.blueprint import Blueprint
 from leastwise.models.report import Document, Report
+from leastwise.models.stored.blueprint import BlueprintV1
 from leastwise.models.stored.records import StoredModel, Tree
 
 
@@ -13,7 +13,7 @@ class StoredModelV1(Document):
     format: Literal[1]
     report: Report
     method: dict[str, JsonValue]
-    encoding: Blueprint
+    encoding: BlueprintV1
     summary: Tree
     weighted: bool
     line: Tree | None
@@ -40,7 +40,7 @@ class StoredModelV1(Document):
             format=2,
             report=self._report(),
             method=self.method,
-            blueprint=self.encoding,
+            blueprint=self.encoding.upgraded(),
             weighted=self.weighted,
             fit=_with_dtypes(fit),
             path=_with_dtypes(path),

@@ -1,14 +1,19 @@
 """From the cells of a block to the values that a model uses, or to the first cell that is wrong."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.errors import InvalidData, counted, quoted
+from leastwise.features.options import Missing
+from leastwise.features.values import NumberLabel, Values
+from leastwise.tables import table as tables
 from leastwise.tables.block import Block, Reading, Text, settle
 from leastwise.tables.cells.dates import FORMATS, readings
 from leastwise.tables.cells.spelling import (
@@ -20,51 +25,34 @@ from leastwise.tables.cells.spelling import (
     reads_two_ways,
 )
 from leastwise.tables.formats.records import UnreadableCell, split_cells
-from leastwise.tables.table import Table
+from leastwise.tables.table import Table, check_unpacked
 
 # From here on, float64 cannot tell one whole number from the next.
 _LAST_EXACT = 2.0**53
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_OTHER_USES = ", or name the column in `categorical` or `exclude`"
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Which of a table's columns serve as what."""
+    """Which of a table's columns serve as what. Features go by the model's names for them."""
 
     names: Sequence[str]
-    features: list[int]
-    categories: frozenset[int]
-    dates: Mapping[int, str | None]  # column: its format, if that is known
-    days: frozenset[int]  # columns in which a number may stand for a date
-    roles: Mapping[str, int]  # "target", "weights", "groups" and "truth", where they are columns
-    refuse_missing: bool
+    numeric: Mapping[str, int] = field(default_factory=dict)  # numbers and dates
+    categories: Mapping[str, int] = field(default_factory=dict)
+    roles: Mapping[str, int] = field(default_factory=dict)  # those of `Roles`, and "target"
+    dates: Mapping[int, str | None] = field(default_factory=dict)  # each one's format, if known
+    days: frozenset[int] = frozenset()  # columns in which a number may stand for a date
+    flags: frozenset[int] = frozenset()  # numeric columns in which a boolean is 1 or 0
+    missing: Missing = "drop"
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.numeric)}
 
-@dataclass(frozen=True)
-class Rows:
-    start: int  # how many rows of the table come before these
-    values: Floats  # the features that are not categories
-    labels: dict[int, Text]  # the categories, by their place among the features
-    roles: dict[str, Floats]
-    missing: dict[str, Mask]  # by column, only where something is
-    featureless: Mask | None  # rows that lack a feature
-    currencies: set[tuple[str, str]]  # (column, currency)
-
-    def incomplete(self) -> Mask | None:
-        return any_of(list(self.missing.values()))
-
-    def unused(self) -> Mask | None:
-        """The rows that count nowhere in a fit."""
-        weightless = self.roles["weights"] == 0 if "weights" in self.roles else None
-        return any_of([self.incomplete(), weightless])
-
-
-def any_of(masks: Sequence[Mask | None]) -> Mask | None:
-    """The rows that any mask marks, or None if there are none."""
-    union = None
-    for mask in masks:
-        if mask is not None:
-            union = mask if union is None else union | mask
-    return union if union is not None and union.any() else None
+    @cached_property
+    def used(self) -> frozenset[int]:
+        return frozenset([*self.numeric.values(), *self.categories.values(), *self.roles.values()])
 
 
 def role_values(table: Table, given: Mapping[str, Any]) -> dict[str, Floats]:
@@ -85,46 +73,86 @@ def role_values(table: Table, given: Mapping[str, Any]) -> dict[str, Floats]:
         block = settle(
             Block(numbers[:, None], {0: text} if text else {}), frozenset([0]), Reading()
         )
-        cells = _Cells(block, Plan([role], [], frozenset(), {}, frozenset(), {}, False))
+        cells = _Cells(block, Plan([role]))
         arrays[role] = cells.role(role, 0)
         cells.raise_first(0)
     return arrays
 
 
-def read_rows(block: Block, start: int, given: Mapping[str, Floats], *, plan: Plan) -> Rows:
-    """`block` is settled, and `given` holds its share of the roles that are not columns."""
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A table's settled blocks, and how to read them."""
+
+    table: Table
+    blocks: Batches[Block]
+    plan: Plan
+    given: Mapping[str, Floats]  # the roles that came as a value for each row
+
+    def must_cut(self, terms: int) -> bool:
+        return self.table.streamed and max(self.table.sizes) > _most_rows(terms)
+
+    def read(self, terms: int = 1) -> tuple[Batches[Values], list[int]]:
+        """The batches and their sizes. Streamed ones are cut to stay small as `terms` terms."""
+        table, blocks = self.table, self.blocks
+        starts, sizes = table.starts, table.sizes
+        if self.must_cut(terms):
+            check_unpacked(8 * sum(sizes) * (terms - table.width), "As terms, the table")
+            step = _most_rows(terms)
+            cuts = [(b, at) for b, size in enumerate(sizes) for at in range(0, size, step)]
+            blocks = Batches([blocks.loaders[b] for b, _ in cuts], blocks.runner).then(
+                Block.cut, [at for _, at in cuts], [at + step for _, at in cuts]
+            )
+            starts = [starts[b] + at for b, at in cuts]
+            sizes = [min(step, sizes[b] - at) for b, at in cuts]
+        shares = [
+            {role: values[start : start + size] for role, values in self.given.items()}
+            for start, size in zip(starts, sizes, strict=True)
+        ]
+        return table.derive(blocks, partial(_read_block, plan=self.plan), starts, shares), sizes
+
+
+def _most_rows(terms: int) -> int:
+    return max(1, 2 * tables.PIECE_BYTES // (8 * terms))
+
+
+def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: Plan) -> Values:
+    """`given` holds the block's share of the roles that are not columns."""
     cells = _Cells(block, plan)
-    numeric = [column for column in plan.features if column not in plan.categories]
-    values = _take(block.numbers, numeric)
-    if plan.dates and values.base is not None:
-        values = values.copy(order="F")
-    missing: dict[str, Mask] = {}
-    for place, column in enumerate(numeric if block.gaps or plan.dates else ()):
+    numbers = _take(block.numbers, list(plan.numeric.values()))
+    if (plan.dates or (plan.flags and block.texts)) and numbers.base is not None:
+        numbers = numbers.copy(order="F")
+    gaps: dict[str, Mask] = {}
+    offsets: dict[str, Floats] = {}
+    for place, (name, column) in enumerate(
+        plan.numeric.items() if block.gaps or plan.dates else ()
+    ):
         if column in plan.dates:
-            values[:, place] = cells.days(column)
+            numbers[:, place] = cells.days(column)
+        elif column in plan.flags and column in block.texts:
+            numbers[:, place] = cells.truths(column)
         elif column in block.gaps:
-            cells.numbers(column, ", or name the column in `categorical` or `exclude`")
+            cells.numbers(column, _OTHER_USES)
         else:
             continue
-        missing[plan.names[column]] = np.isnan(values[:, place])
-    labels = {}
-    for place, column in enumerate(plan.features if plan.categories else ()):
-        if column in plan.categories:
-            labels[place] = cells.labels(column)
-            missing[plan.names[column]] = labels[place].codes < 0
-    featureless = any_of(list(missing.values()))
+        gaps[name] = np.isnan(numbers[:, place])
+    labels = {name: cells.labels(column) for name, column in plan.categories.items()}
+    gaps |= {name: text.codes < 0 for name, text in labels.items()}
+    gaps = {name: mask for name, mask in gaps.items() if np.count_nonzero(mask)}
     roles = {role: cells.role(role, column) for role, column in plan.roles.items()} | dict(given)
+    lacking = {} if plan.missing == "impute" else dict(gaps)
     for role, array in roles.items():
-        name = plan.names[plan.roles[role]] if role in plan.roles else role
-        missing[name] = np.isnan(array) | missing.get(name, False)
-    missing = {name: mask for name, mask in missing.items() if mask.any()}
-    if plan.refuse_missing:
-        for name, mask in missing.items():
+        if (absent := np.isnan(array)).any():
+            lacking[plan.names[plan.roles[role]] if role in plan.roles else role] = absent
+    if plan.missing == "error":
+        for name, mask in lacking.items():
             cells.flag(mask, name, "has no value. Fill it in, or set missing=drop.")
     cells.raise_first(start)
-    used = {*plan.features, *plan.roles.values()} & block.currencies.keys()
-    currencies = {(plan.names[c], sign) for c in used for sign in block.currencies[c]}
-    return Rows(start, values, labels, roles, missing, featureless, currencies)
+    priced = plan.used & block.currencies.keys() if block.currencies else ()
+    currencies = {(plan.names[c], sign) for c in priced for sign in block.currencies[c]}
+    impute = plan.missing == "impute"
+    return Values(
+        start, numbers, plan.places, labels, offsets, roles, gaps, lacking, impute, currencies
+    )
 
 
 def _take(numbers: Floats, columns: list[int]) -> Floats:
@@ -157,12 +185,12 @@ class _Cells:
         rows = text.spread(wrong, False) > 0
         return rows, text.at(int(rows.argmax())) or ""
 
-    def numbers(self, column: int, way_out: str = "") -> Floats:
+    def numbers(self, column: int, way_out: str = "", allowed: Container[str] = ()) -> Floats:
         name, numbers = self.plan.names[column], self.block.numbers[:, column]
         self.flag(np.isinf(numbers), name, "is infinite. Correct the cell, or leave it empty.")
         if text := self.block.texts.get(column):
             rows, word = self._first_word(
-                column, [fold(v) not in PLACEHOLDERS for v in text.values]
+                column, [fold(v) not in PLACEHOLDERS and v not in allowed for v in text.values]
             )
             if reads_two_ways(word):
                 fault = "which can be read in two ways. Set `decimal` to '.' or ','"
@@ -174,6 +202,12 @@ class _Cells:
                 fault = f"which is not a number. Correct the cell, list it in `na`{way_out}"
             self.flag(rows, name, f"is {quoted(word)}, {fault}.")
         return numbers
+
+    def truths(self, column: int) -> Floats:
+        text = self.block.texts[column]
+        self.numbers(column, _OTHER_USES, _TRUTHS)
+        truths = text.spread([_TRUTHS.get(value, np.nan) for value in text.values], np.nan)
+        return np.fmax(self.block.numbers[:, column], truths)
 
     def days(self, column: int) -> Floats:
         name, numbers = self.plan.names[column], self.block.numbers[:, column]
@@ -210,13 +244,16 @@ class _Cells:
         distinct, places = np.unique(numbers[numeric], return_inverse=True)
         codes = text.codes.copy()
         codes[numeric] = places + len(text.values)
-        return Text(text.values + [number_label(number) for number in distinct.tolist()], codes)
+        labels = [NumberLabel(number_label(number)) for number in distinct.tolist()]
+        return Text([*text.values, *labels], codes)
 
     def role(self, role: str, column: int) -> Floats:
         if role == "groups":
             numbers, text = self.block.numbers[:, column], self.block.texts.get(column)
             hashes = text.spread([_hash(v) for v in text.values], np.nan) if text else np.nan
             return np.fmax(numbers + 0.0, hashes)
+        if role == "time" and column in self.plan.dates:
+            return np.ascontiguousarray(self.days(column))
         numbers = np.ascontiguousarray(self.numbers(column, f", or choose another `{role}`"))
         if role == "weights":
             self.flag(numbers < 0, self.plan.names[column], "is negative. Weights are 0 or more.")

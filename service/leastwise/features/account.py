@@ -1,0 +1,123 @@
+"""An account of the rows that were left out, filled in or otherwise worth a note."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leastwise.engine.arrays import Mask
+from leastwise.errors import InvalidData, Note, counted, listed, quoted
+from leastwise.features.values import Values, any_of
+from leastwise.tables.names import repeated
+
+_ROWS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Affected:
+    """The rows that one cause touches."""
+
+    count: int = 0
+    rows: list[int] = field(default_factory=list)
+    columns: Counter[str] = field(default_factory=Counter)
+
+    @staticmethod
+    def of(masks: Mapping[str, Mask], start: int, but: Mask | None = None) -> "Affected":
+        if not masks:
+            return _NONE
+        if but is not None:
+            masks = {name: mask & ~but for name, mask in masks.items()}
+        if (union := any_of(masks.values())) is None:
+            return _NONE
+        rows = np.flatnonzero(union) + start + 1
+        columns = Counter({name: int(np.count_nonzero(mask)) for name, mask in masks.items()})
+        return Affected(len(rows), rows[:_ROWS_SHOWN].tolist(), +columns)
+
+    def merge(self, other: "Affected") -> "Affected":
+        rows = (self.rows + other.rows)[:_ROWS_SHOWN]
+        return Affected(self.count + other.count, rows, self.columns + other.columns)
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.columns, key=lambda name: (-self.columns[name], name))
+
+    def describe(self, what: str) -> str:
+        verb, noun = ("has", "row") if self.count == 1 else ("have", "rows")
+        rows = listed(self.rows) + (", …" if self.count > len(self.rows) else "")
+        return f"{counted(self.count, 'row')} {verb} {what} {listed(self.names)} ({noun} {rows})"
+
+
+_NONE = Affected()
+
+
+@dataclass(frozen=True)
+class Account:
+    counts: list[int]  # usable rows, in each batch
+    dropped: Affected
+    imputed: Affected
+    unseen: Affected
+    currencies: set[tuple[str, str]]
+    impute: bool
+
+    @staticmethod
+    def of(rows: Values, unseen: Mapping[str, Mask]) -> "Account":
+        unusable = rows.skipped if rows.impute else any_of([rows.skipped, *unseen.values()])
+        return Account(
+            [len(rows) - (0 if unusable is None else int(np.count_nonzero(unusable)))],
+            Affected.of(rows.lacking, rows.start),
+            Affected.of(rows.gaps if rows.impute else {}, rows.start, rows.skipped),
+            Affected.of(unseen, rows.start, None if rows.impute else any_of(rows.gaps.values())),
+            rows.currencies,
+            rows.impute,
+        )
+
+    def merge(self, other: "Account") -> "Account":
+        return Account(
+            self.counts + other.counts,
+            self.dropped.merge(other.dropped),
+            self.imputed.merge(other.imputed),
+            self.unseen.merge(other.unseen),
+            self.currencies | other.currencies,
+            self.impute,
+        )
+
+    def notes(self, *, needs_rows: bool) -> list[Note]:
+        """With `needs_rows`, a table in which no row can be used is refused."""
+        notes = _currency_notes(self.currencies)
+        if self.dropped.count:
+            notes.append(Note(code="rows_dropped", message=self.dropped.describe("no value for")))
+        if needs_rows and not any(self.counts):
+            raise self._no_usable_rows()
+        if self.imputed.count:
+            notes.append(Note(code="imputed", message=self.imputed.describe("imputed values for")))
+        if self.unseen.count:
+            outcome = "the average level's effect" if self.impute else "no prediction"
+            message = self.unseen.describe(f"{outcome}, as the fit never saw the level of")
+            notes.append(Note(code="unseen_category", message=message))
+        return notes
+
+    def _no_usable_rows(self) -> InvalidData:
+        if not self.dropped.count:
+            return InvalidData("Every row has weight 0 or an unseen level, so none can be used.")
+        return InvalidData(
+            f"No row can be used: {self.dropped.describe('no value for')}. Fill in the values or "
+            "leave out the columns.",
+            columns=self.dropped.names[:20],
+        )
+
+
+def _currency_notes(found: set[tuple[str, str]]) -> list[Note]:
+    if not found:
+        return []
+    pairs = sorted(found)
+    names = [name for name, _ in pairs]
+    if mixed := repeated(names):
+        signs = [sign for name, sign in pairs if name == mixed[0]]
+        raise InvalidData(
+            f"{quoted(mixed[0])} holds amounts in {listed(signs)}. Write them in one currency.",
+            columns=mixed[:20],
+        )
+    signs = sorted({sign for _, sign in pairs})
+    message = f"Amounts in {listed(names)} were read as numbers, without {listed(signs)}"
+    return [Note(code="currency", message=message)]

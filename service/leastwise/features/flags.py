@@ -1,0 +1,94 @@
+"""Rows whose prediction rests on less than the others': what to flag, and what `strict` refuses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.errors import InvalidData, quoted
+from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.values import Values
+
+# A row's flags are one byte, with a bit for each of these.
+FLAGS = {"missing": 1, "unseen": 2, "outside": 4}
+Flags = NDArray[np.uint8]
+
+_FAULTS = {
+    "missing": "has no value",
+    "unseen": "is a level that the model has not seen",
+    "outside": "is well outside the training rows' range",
+}
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Where each numeric column stops being like the training rows."""
+
+    terms: Sequence[Term]
+    places: Mapping[str, int]
+
+    @cached_property
+    def _limits(self) -> tuple[Floats, Floats]:
+        limits = np.repeat([[-np.inf], [np.inf]], len(self.places), axis=1)
+        for term in self.terms:
+            if term.plain and isinstance(term, Scalar):
+                limits[:, self.places[term.column]] = term.seen.bounds
+        return limits[0], limits[1]
+
+    @cached_property
+    def _transformed(self) -> list[Scalar]:
+        """A column that enters only through a function is judged by that function's values."""
+        scalars = [term for term in self.terms if isinstance(term, Scalar)]
+        plain = {term.column for term in scalars if term.plain}
+        return [term for term in scalars if term.column not in plain]
+
+    def beyond(self, numbers: Floats) -> Mask | None:
+        """Rows × columns, or None if every value is within its bounds."""
+        low, high = self._limits
+        beyond = numbers < low
+        beyond |= numbers > high
+        return beyond if np.count_nonzero(beyond) else None
+
+    def outside(self, rows: Values) -> dict[str, Mask]:
+        found = {}
+        if (beyond := self.beyond(rows.numbers)) is not None:
+            names = list(self.places)
+            found = {names[p]: beyond[:, p] for p in np.flatnonzero(beyond.any(axis=0)).tolist()}
+        for term in self._transformed:
+            raw, (low, high) = term.raw(rows), term.seen.bounds
+            if (far := (raw < low) | (raw > high)).any():
+                found[term.column] = far | found.get(term.column, False)
+        return found
+
+
+def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None:
+    """From each flag's rows by column. None if no row has a flag."""
+    if not any(causes.values()):
+        return None
+    flags = np.zeros(count, np.uint8)
+    for flag, masks in causes.items():
+        for mask in masks.values():
+            flags[mask] |= FLAGS[flag]
+    return flags
+
+
+def positions(flags: Flags) -> dict[str, NDArray[np.intp]]:
+    """The rows that have each flag."""
+    return {flag: np.flatnonzero(flags & bit) for flag, bit in FLAGS.items()}
+
+
+def refuse_first(causes: Mapping[str, Mapping[str, Mask]], start: int) -> NoReturn:
+    row, name, flag = min(
+        (int(mask.argmax()), name, flag)
+        for flag, masks in causes.items()
+        for name, mask in masks.items()
+    )
+    raise InvalidData(
+        f"Row {start + row + 1:,} of {quoted(name)} {_FAULTS[flag]}, so strict=true refuses it "
+        f"as `{flag}`. Correct the row, or leave `strict` out.",
+        columns=list(dict.fromkeys(name for masks in causes.values() for name in masks))[:20],
+    )

@@ -1,0 +1,75 @@
+"""Where the numbers of a column lie, in a summary that merges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, spans
+from leastwise.work import parallel
+
+# A value is well outside once it is this share of the range beyond either end.
+_MARGIN = 0.25
+_ROUNDING = 1e-12
+# numpy reduces long rows far faster than short ones, so this many are read as one.
+_ROWS_JOINED = 64
+
+
+class Spread(NamedTuple):
+    weight: float = 0.0
+    mean: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+    def merge(self, other: "Spread") -> "Spread":
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight = self.weight + other.weight
+        mean = self.mean + (other.mean - self.mean) * (other.weight / weight)
+        return Spread(weight, mean, min(self.low, other.low), max(self.high, other.high))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Beyond these a value is flagged as outside."""
+        if not self.weight:
+            return -np.inf, np.inf
+        margin = _MARGIN * (self.high - self.low) + _ROUNDING * abs(self.high)
+        return self.low - margin, self.high + margin
+
+
+@np.errstate(all="ignore")
+def spreads(x: Floats, weights: Floats | None, skipped: Mask | None) -> list[Spread]:
+    """Of each column's values that are not NaN, in the rows that are not skipped."""
+
+    def of_span(span: slice) -> list[Floats]:
+        block = x[span]
+        shares = np.ones(len(block)) if weights is None else weights[span]
+        if skipped is not None:
+            block, shares = block[~skipped[span]], shares[~skipped[span]]
+        total, weight = shares @ block, np.full(x.shape[1], shares.sum())
+        if (gaps := np.isnan(total)).any():
+            present = ~np.isnan(block[:, gaps])
+            total[gaps] = shares @ np.where(present, block[:, gaps], 0)
+            weight[gaps] = shares @ present
+        return [weight, total, _reduce(np.fmin, block), _reduce(np.fmax, block)]
+
+    pieces = spans(len(x), max(_ROWS_JOINED, 4 * BLOCK_CELLS // max(1, x.shape[1])))
+    if len(pieces) < 2:
+        weight, total, low, high = of_span(slice(None))
+    else:
+        found = np.array(parallel(of_span, pieces))
+        weight, total = found[:, :2].sum(axis=0)
+        low, high = np.fmin.reduce(found[:, 2]), np.fmax.reduce(found[:, 3])
+    # Kept within the range, so that a constant's mean is that constant to the last bit.
+    mean = np.fmin(np.fmax(total / weight, low), high)
+    columns = np.where(weight > 0, [weight, mean, low, high], 0.0)
+    return list(map(Spread, *columns.tolist()))
+
+
+def _reduce(function: np.ufunc, block: Floats) -> Floats:
+    rows, width = block.shape
+    if rows > 8 * _ROWS_JOINED and width > 1 and block.flags.c_contiguous:
+        whole = rows - rows % _ROWS_JOINED
+        joined = function.reduce(block[:whole].reshape(-1, _ROWS_JOINED * width))
+        block = np.concatenate([joined.reshape(-1, width), block[whole:]])
+    found: Floats = function.reduce(block, initial=np.nan)
+    return found

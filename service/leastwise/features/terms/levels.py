@@ -1,0 +1,207 @@
+"""What the terms that sort rows into levels share."""
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.design import PenaltyKind
+from leastwise.errors import InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.features.terms.base import Term
+from leastwise.features.values import Values
+from leastwise.tables.block import Text
+from leastwise.tables.cells.spelling import fold, parse_number
+from leastwise.work import limits
+
+MISSING_LABEL = "(missing)"
+POOLED_LABEL = "(other)"
+
+
+@dataclass
+class Spellings:
+    """The weight of the rows with each text. None stands for a missing cell."""
+
+    column: str
+    weights: Counter[str | None]
+
+    def merge(self, other: "Spellings") -> "Spellings":
+        self.weights.update(other.weights)
+        return self.checked()
+
+    def checked(self) -> "Spellings":
+        if len(self.weights) > limits().max_terms:
+            raise LimitExceeded(
+                f"{quoted(self.column)} has more levels than a model may have terms, "
+                f"{limits().max_terms:,} (LEASTWISE_MAX_TERMS). Leave it out, or merge levels.",
+                columns=[self.column],
+            )
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Levels(Term):
+    """Its raw value is a position in `levels`, where None is the level of missing cells."""
+
+    levels: tuple[str | None, ...] = ()
+    weights: tuple[float, ...] = ()  # of each level's training rows
+    baseline: str | None = None  # if it is not the first level
+    pooled: tuple[str, ...] = field(default=(), repr=False)  # rare levels that share one
+
+    def __post_init__(self) -> None:
+        keys = [level if level is None else self.key(level) for level in self.levels]
+        if len(set(keys)) < len(keys):
+            raise ValueError("the levels of a category must differ")
+        if len(self.weights) != len(keys) or not all(0 < w < math.inf for w in self.weights):
+            raise ValueError("each level must have a positive weight")
+        if self.baseline not in (None, *self.levels) or (
+            self.pooled and POOLED_LABEL not in self.levels
+        ):
+            raise ValueError("the baseline and the pool must be among the levels")
+
+    @abstractmethod
+    def text(self, rows: Values) -> Text:
+        """Each row's level, as it is written there."""
+
+    def key(self, text: str) -> str:
+        """What the spellings of one level share."""
+        return text
+
+    def code(self, text: str) -> int | None:
+        return self.codes.get(self.key(text))
+
+    def spelled(self, text: str) -> str:
+        return text
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        codes = {self.key(text): code for code, text in enumerate(self.levels) if text is not None}
+        return codes | {self.key(text): codes[POOLED_LABEL] for text in self.pooled}
+
+    @cached_property
+    def missing_code(self) -> int | None:
+        return self.levels.index(None) if None in self.levels else None
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [MISSING_LABEL if level is None else level for level in self.levels]
+
+    @cached_property
+    def shares(self) -> Floats:
+        """What each level counts for in the average that stands in for an unknown one."""
+        weights = np.array(self.weights)
+        if self.missing_code is not None:
+            weights[self.missing_code] = 0
+        weights /= weights.sum() or 1.0
+        return weights
+
+    @property
+    def penalty(self) -> PenaltyKind:
+        return "levels"
+
+    def observe(self, rows: Values) -> Spellings:
+        text, weights = self.text(rows), rows.roles.get("weights")
+        codes = text.codes + 1
+        if rows.skipped is not None:
+            codes = codes[~rows.skipped]
+            weights = None if weights is None else weights[~rows.skipped]
+        totals = np.bincount(codes, weights, len(text.values) + 1).astype(float).tolist()
+        found: Counter[str | None] = Counter()
+        for value, total in zip([None, *text.values], totals, strict=True):
+            if total:
+                found[value] += total
+        return Spellings(self.column, found).checked()
+
+    def learned(self, observed: Spellings) -> Self:
+        """Known levels keep their positions. A new one takes its commonest spelling."""
+        levels, weights, pooled = list(self.levels), list(self.weights), list(self.pooled)
+        new: dict[str | None, int] = {}
+        found = observed.weights
+        for text in sorted(found, key=lambda text: (-found[text], text or "")):
+            code = self.missing_code if text is None else self.code(text)
+            if code is None and text is not None and pooled:
+                pooled.append(text)
+                code = self.codes[POOLED_LABEL]
+            if code is None:
+                code = new.setdefault(None if text is None else self.key(text), len(levels))
+            if code == len(levels):
+                levels.append(None if text is None else self.spelled(text))
+                weights.append(0.0)
+            weights[code] += found[text]
+        return replace(self, levels=tuple(levels), weights=tuple(weights), pooled=tuple(pooled))
+
+    def in_order(self) -> Self:
+        """Numbers by value, then words whatever their case, then the pool and the missing."""
+
+        def order(code: int) -> tuple[int, float, str, str]:
+            level = self.levels[code]
+            if level is None or (self.pooled and level == POOLED_LABEL):
+                return 1 + (level is None), 0, "", ""
+            number = parse_number(fold(level), "point?")
+            return 0, math.inf if number is None else number, fold(level), level
+
+        return self._only(sorted(range(len(self.levels)), key=order))
+
+    def _only(self, codes: Sequence[int]) -> Self:
+        return replace(
+            self,
+            levels=tuple(self.levels[code] for code in codes),
+            weights=tuple(self.weights[code] for code in codes),
+        )
+
+    def at_most(self, count: int) -> Self:
+        """With the rarest levels pooled, so that there are `count` besides the missing."""
+        named = self.slots(full=True)
+        if len(named) <= count:
+            return self
+        named = sorted(named, key=lambda c: (self.levels[c] != self.baseline, -self.weights[c]))
+        rare = {
+            *named[count - 1 :],
+            *(c for c in named if self.key(self.labels[c]) == POOLED_LABEL),
+        }
+        kept = self._only([code for code in range(len(self.levels)) if code not in rare])
+        return replace(
+            kept,
+            levels=(*kept.levels, POOLED_LABEL),
+            weights=(*kept.weights, sum(self.weights[code] for code in rare)),
+            pooled=tuple(self.labels[code] for code in sorted(rare)),
+        ).in_order()
+
+    def measured_from(self, level: str) -> Self:
+        if (code := self.code(level)) is None:
+            raise InvalidRequest(
+                f"`baseline` names {quoted(level)}, which is not a level of {quoted(self.name)} "
+                f"in the rows that are used. The levels are {listed(self.labels)}.",
+                columns=[self.column],
+            )
+        return replace(self, baseline=self.levels[code])
+
+    def raw(self, rows: Values) -> Floats:
+        text = self.text(rows)
+        codes = np.array([*map(self.code, text.values), self.missing_code], float)
+        return codes[text.codes]
+
+    def slots(self, *, full: bool) -> Sequence[int]:
+        named = [code for code, level in enumerate(self.levels) if level is not None]
+        if named and not full:
+            named.remove(named[0] if self.baseline is None else self.levels.index(self.baseline))
+        return named
+
+    def label(self, slot: int) -> str:
+        return f"{self.name}={self.levels[slot]}"
+
+    def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
+        slots = list(slots)
+        columns = np.full(len(self.levels) + 1, -1)
+        columns[slots] = np.arange(len(slots))
+        unknown = np.isnan(raw)
+        column = columns[np.where(unknown, -1, raw).astype(np.intp)]
+        rows = np.flatnonzero(column >= 0)
+        out[rows, column[rows]] = 1
+        if unknown.any():
+            out[unknown] = self.shares[slots]

@@ -1,0 +1,38 @@
+"""A whole power of a number or of a date."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.engine.arrays import Floats
+from leastwise.features.options import MAX_DEGREE
+from leastwise.features.terms.base import Scalar
+from leastwise.features.values import Values
+
+
+@dataclass(frozen=True)
+class Power(Scalar):
+    exponent: Annotated[int, Field(ge=2, le=MAX_DEGREE)]
+    spelling: str | None = None  # as a formula wrote it
+
+    kind = "power"
+
+    @property
+    def name(self) -> str:
+        return self.spelling or f"{self.column}^{self.exponent}"
+
+    @property
+    def factors(self) -> tuple[str, str]:
+        lower = f"^{self.exponent - 1}".join(self.name.rsplit(f"^{self.exponent}", 1))
+        return lower if self.exponent > 2 else self.column, self.column
+
+    @np.errstate(over="ignore")
+    def raw(self, rows: Values) -> Floats:
+        base = rows.number(self.column)
+        power = base * base
+        for _ in range(2, self.exponent):
+            power *= base
+        rows.refuse_overflow(power, self.name, self.column)
+        return power

@@ -1,0 +1,79 @@
+"""One batch of the columns that a model uses, read and checked, and ready to become terms."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.errors import InvalidData, quoted
+from leastwise.features.spread import Spread, spreads
+from leastwise.tables.block import Text
+
+
+class NumberLabel(str):
+    """The label of a cell that came as a number, and so has no text of its own."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Values:
+    start: int  # how many rows of the table come before these
+    numbers: Floats  # the features that are numbers or dates, with NaN for none
+    places: Mapping[str, int]  # of each in `numbers`
+    labels: dict[str, Text]  # the features that are categories
+    offsets: dict[str, Floats]  # for times with a zone: the local clock less UTC, in days
+    roles: dict[str, Floats]
+    gaps: dict[str, Mask]  # the rows that lack a feature, for the features that any lack
+    lacking: dict[str, Mask]  # by column, the rows that are left out for want of its value
+    impute: bool
+    currencies: set[tuple[str, str]]  # (column, currency)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def number(self, column: str) -> Floats:
+        return self.numbers[:, self.places[column]]
+
+    def clock(self, column: str) -> Floats:
+        """A date's days since 1970, as the clock on the spot showed them."""
+        days = self.number(column)
+        return days + self.offsets[column] if column in self.offsets else days
+
+    @cached_property
+    def skipped(self) -> Mask | None:
+        """The rows that count nowhere in a fit."""
+        weightless = self.roles["weights"] == 0 if "weights" in self.roles else None
+        return any_of([*self.lacking.values(), weightless])
+
+    @cached_property
+    def spreads(self) -> list[Spread]:
+        return spreads(self.numbers, self.roles.get("weights"), self.skipped)
+
+    def refuse(self, column: str, wrong: Mask, rule: str) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InvalidData(
+                f"Row {self.start + row + 1:,} of {quoted(column)} is "
+                f"{self.number(column)[row]:g}, and {rule}. Correct the cell or the formula.",
+                columns=[column],
+            )
+
+    def refuse_overflow(self, values: Floats, term: str, column: str) -> None:
+        if (infinite := np.isinf(values)).any():
+            raise InvalidData(
+                f"In row {self.start + int(infinite.argmax()) + 1:,}, the term {quoted(term)} is "
+                f"too large for float64. Rescale {quoted(column)}, or use a lower `degree`.",
+                columns=[column],
+            )
+
+
+def any_of(masks: Iterable[Mask | None]) -> Mask | None:
+    """The rows that any mask marks, or None if there are none."""
+    union = None
+    for mask in masks:
+        if mask is not None:
+            union = mask if union is None else union | mask
+    return union if union is not None and union.any() else None

@@ -1,0 +1,143 @@
+"""The stored form of a blueprint, and its upgrade from format 1."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import orjson
+from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
+
+from leastwise.features.blueprint import Blueprint
+from leastwise.features.options import MAX_DEGREE
+from leastwise.features.terms import TERMS
+from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.view import View
+from leastwise.models.report import Document
+from leastwise.tables.names import repeated
+from leastwise.tables.options import DateFormat
+
+_ADAPTERS: dict[type[Term], TypeAdapter[Any]] = {}
+_MOST_FACTORS = 8
+
+
+def _adapter(kind: type[Term]) -> TypeAdapter[Any]:
+    if kind not in _ADAPTERS:
+        _ADAPTERS[kind] = TypeAdapter(kind)
+    return _ADAPTERS[kind]
+
+
+class _Written(Document):
+    """The columns of the training table, and how it was written."""
+
+    target: str
+    features: list[str] = Field(min_length=1)
+    dates: dict[str, DateFormat | None] = Field({})
+    weights: str | None = None
+    layout: list[str] | None = None
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    na: list[str] = Field([], max_length=100)
+    not_na: list[str] = Field([], max_length=100)
+
+
+class BlueprintRecord(_Written):
+    """How raw columns become the model's terms."""
+
+    terms: list[dict[str, Any]] = Field(
+        min_length=1, description="Each has a `kind`, a `column`, and what that kind learns."
+    )
+    effects: (
+        list[Annotated[list[NonNegativeInt], Field(min_length=1, max_length=_MOST_FACTORS)]] | None
+    ) = Field(None, min_length=1, description="A formula's products of `terms`, by position.")
+    crossed: NonNegativeInt = Field(0, description="Each pair of this many terms is multiplied.")
+    gaps: list[str] = Field([])
+    intercept: bool = True
+    expanded: bool = True
+    impute: bool = False
+    zoned: dict[str, bool] = Field({})
+
+    @classmethod
+    def of(cls, blueprint: Blueprint) -> "BlueprintRecord":
+        view = blueprint.view
+        terms = [
+            {"kind": term.kind} | _adapter(type(term)).dump_python(term, exclude_defaults=True)
+            for term in view.terms
+        ]
+        return cls.model_construct(
+            **{name: getattr(blueprint, name) for name in _Written.model_fields},
+            terms=terms,
+            effects=[list(effect) for effect in view.effects] if view.effects else None,
+            crossed=view.crossed,
+            gaps=list(view.gaps),
+            intercept=view.intercept,
+            expanded=view.expanded,
+            impute=blueprint.impute,
+            zoned=dict(blueprint.zoned),
+        )
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        effects = self.effects and tuple(map(tuple, self.effects))
+        terms = tuple(map(_term, self.terms))
+        view = View(
+            terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded
+        )
+        written = {name: getattr(self, name) for name in _Written.model_fields}
+        return Blueprint(view=view, impute=self.impute, zoned=self.zoned, **written)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        view, features = self.blueprint.view, set(self.features)
+        if len(features) < len(self.features) or self.target in features:
+            raise ValueError("the target and the features must all have different names")
+        if {term.column for term in view.terms} != features or not features >= {*self.gaps}:
+            raise ValueError("each term must be of a feature, and each feature have a term")
+        dated = {term.column for term in view.terms if term.reads == "date"}
+        if not dated <= self.dates.keys() <= view.numeric.keys():
+            raise ValueError("each date must be a feature that is not a category")
+        if self.layout is not None and (repeated(self.layout) or not features <= {*self.layout}):
+            raise ValueError("the layout must name each feature once")
+        effects = view.effects or ()
+        if self.crossed > len(view.terms) or any(
+            max(effect) >= len(view.terms) or len({*effect}) < len(effect) for effect in effects
+        ):
+            raise ValueError("each product must be of different terms of the model")
+        view.check_count()
+        if not view.names or repeated(view.names):
+            raise ValueError("there must be terms, all with different names")
+        return self
+
+
+def _term(record: dict[str, Any]) -> Term:
+    if (kind := TERMS.get(str(record.get("kind")))) is None:
+        raise ValueError("a term is of a kind that this version does not know")
+    term: Term = _adapter(kind).validate_json(orjson.dumps(record), strict=True)
+    if isinstance(term, Scalar) and not term.seen.low <= term.seen.mean <= term.seen.high:
+        raise ValueError("a term's mean must be within its range")
+    return term
+
+
+class BlueprintV1(_Written):
+    levels: dict[str, Annotated[list[str], Field(min_length=1)]] = Field({})
+    degree: int = Field(1, ge=1, le=MAX_DEGREE)
+    interactions: bool = False
+
+    def upgraded(self) -> BlueprintRecord:
+        """It dropped incomplete rows, learned no ranges, and knew numeric codes by value alone."""
+        terms: list[dict[str, Any]] = []
+        for name in self.features:
+            terms.append({"kind": "date" if name in self.dates else "number", "column": name})
+            if levels := self.levels.get(name):
+                weights = [1.0] * len(levels)
+                terms[-1] |= {"kind": "category", "levels": levels, "weights": weights}
+                terms[-1] |= {"by_value": True}
+        terms += [
+            {"kind": "power", "column": name, "exponent": exponent}
+            for name in self.features
+            for exponent in range(2, self.degree + 1)
+            if name not in self.levels
+        ]
+        return BlueprintRecord(
+            **{name: getattr(self, name) for name in _Written.model_fields},
+            terms=terms,
+            crossed=len(self.features) if self.interactions else 0,
+        )

@@ -1,0 +1,64 @@
+"""The rows of a training table, in the view that each method takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.method import Method
+from leastwise.features.blueprint import Blueprint
+from leastwise.features.encoded import Encoded
+from leastwise.features.learning import learn
+from leastwise.features.options import Purpose, Roles, TableOptions
+from leastwise.models.scoring import dataset
+from leastwise.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Training:
+    blueprint: Blueprint
+    encoded: Encoded
+    data: Dataset
+    weighted: bool
+    params: dict[str, Any]  # the options that shaped the terms
+
+
+class Views:
+    """One reading of a table. A view is made when a method first asks, and has the same rows."""
+
+    def __init__(
+        self,
+        table: Table,
+        options: TableOptions,
+        roles: Roles,
+        methods: Sequence[Method],
+        *,
+        comparing: bool = False,
+        in_time: bool = False,
+    ) -> None:
+        expanding = [method for method in methods if method.expands_terms]
+        purpose = Purpose(
+            expanded=bool(expanding),
+            unexpanded=len(expanding) < len(methods),
+            impute=comparing or methods[0].imputes,
+            intercept=any(method.intercept for method in expanding),
+            comparing=comparing,
+            in_time=in_time,
+        )
+        self._learned, self._roles = learn(table, options, roles, purpose), roles
+        self._made: dict[bool, Training] = {}
+
+    @property
+    def count(self) -> int:
+        """Of the rows that can be used."""
+        return sum(self._learned.account.counts)
+
+    def of(self, method: Method) -> Training:
+        expanded, roles = method.expands_terms, self._roles
+        if expanded not in self._made:
+            blueprint, encoded, params = self._learned.view(expanded=expanded)
+            params |= {role: name for role, name in vars(roles).items() if isinstance(name, str)}
+            data = dataset(blueprint, encoded, grouped=roles.groups is not None)
+            weighted = roles.weights is not None
+            self._made[expanded] = Training(blueprint, encoded, data, weighted, params)
+        return self._made[expanded]
