@@ -1,5 +1,5 @@
 # Two replicas behind a proxy, on one Valkey. Without LEASTWISE_API_KEY they share a generated
-# key, which `docker compose logs one` shows.
+# key, which `docker compose exec one leastwise key` prints.
 x-replica: &replica
   build: .
   environment:

@@ -52,10 +52,12 @@ class Server(_Process):
         self._log, self.scratch = folder / f"{self.port}.log", folder / f"{self.port}.tmp"
         self.scratch.mkdir()
         settings = {f"LEASTWISE_{name.upper()}": str(value) for name, value in options.items()}
+        folders = {"TMPDIR": str(self.scratch), "XDG_DATA_HOME": str(folder)}
+        self._environment = os.environ | settings | folders
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "leastwise", "serve", "--port", str(self.port), *arguments],
-                env=os.environ | settings | {"TMPDIR": str(self.scratch)},
+                env=self._environment,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -66,6 +68,11 @@ class Server(_Process):
     def __exit__(self, *_):
         self.api.close()
         self.kill()
+
+    def command(self, *arguments):
+        """Run `leastwise` with this server's settings."""
+        line = [sys.executable, "-m", "leastwise", *arguments]
+        return subprocess.run(line, env=self._environment, capture_output=True, text=True)
 
     def peak_bytes(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()

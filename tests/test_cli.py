@@ -42,6 +42,11 @@ def test_with_a_url_it_talks_to_the_server(run, serve):
     assert {line.split()[0] for line in ranking.splitlines()} == {"Method", "ols", "pcr"}
 
 
+def test_weights_and_groups_name_columns(run):
+    options = "--weights", "rooms", "--groups", "city", "--folds", "2", "--json"
+    assert json.loads(run("fit", HOUSES, *options).stdout)["features"] == ["area", "age"]
+
+
 def test_rows_can_be_piped_in(run):
     for name in ("-", "/dev/stdin"):
         assert "on 3 rows" in run("fit", name, stdin="a,y\n1,2\n2,3\n3,5\n").stdout
@@ -78,10 +83,10 @@ def test_options_for_the_service_come_in_any_order():
         "-1",
     ]
     options = {
-        "interactions": ["true"],
+        "interactions": "true",
         "exclude": ["a", "b"],
-        "intercept": ["false"],
-        "l1_ratio": ["-1"],
+        "intercept": "false",
+        "l1_ratio": "-1",
     }
     assert split_arguments(words, "FILE") == ([HOUSES], options)
 

@@ -1,15 +1,21 @@
 """Start the service: settle the store and the key, say what they are, and run the workers."""
 
 import ipaddress
+import math
+import multiprocessing
 import os
-import secrets
 import signal
+import socket
 import sys
 import tempfile
+import threading
 from contextlib import ExitStack, closing
 
 import uvicorn
+from starlette.types import ASGIApp
 
+from leastwise.apikey import generated_key
+from leastwise.connection import Connection
 from leastwise.errors import InvalidRequest
 from leastwise.registry.location import open_store
 from leastwise.settings import KEY_OFF, Settings
@@ -27,6 +33,22 @@ def _say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
+def _stop_when_ended(parent: multiprocessing.process.BaseProcess) -> None:
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def worker_app() -> ASGIApp:
+    """What each worker serves. One whose parent is killed finishes its requests and stops."""
+    from leastwise.api import create_app
+
+    settings = Settings()
+    Connection.stall_seconds = settings.stall_seconds
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_stop_when_ended, args=[parent], daemon=True).start()
+    return create_app(settings)
+
+
 def serve(host: str, port: int, workers: int) -> None:
     """Workers read their settings from the environment, so what is settled here goes there."""
     settings = Settings()
@@ -38,13 +60,15 @@ def serve(host: str, port: int, workers: int) -> None:
             )
         _say(f"Leastwise is starting at http://{f'[{host}]' if ':' in host else host}:{port}")
         _say(f"Store: {store.description}")
-        if not _is_loopback(host) and settings.api_key is None:
-            os.environ["LEASTWISE_API_KEY"] = key = store.keep("api_key", secrets.token_hex(24))
-            _say(f"API key: {key}")
-            _say("Send it as `Authorization: Bearer <key>`, or choose one with LEASTWISE_API_KEY.")
-        elif not _is_loopback(host) and settings.api_key == KEY_OFF:
-            os.environ["LEASTWISE_ALLOWED_HOSTS"] = settings.allowed_hosts or "*"
-            _say("No API key: anyone who can reach this port can read and delete every model.")
+    if not _is_loopback(host) and settings.api_key is None:
+        os.environ["LEASTWISE_API_KEY"] = generated_key(settings)
+        _say("Requests need the header `Authorization: Bearer <key>`. To see the key, run:")
+        _say("  leastwise key")
+        # A container's host name is its id.
+        _say(f"  docker exec {socket.gethostname()} leastwise key    (for a container)")
+    elif not _is_loopback(host) and settings.api_key == KEY_OFF:
+        os.environ["LEASTWISE_ALLOWED_HOSTS"] = settings.allowed_hosts or "*"
+        _say("No API key: anyone who can reach this port can read and delete every model.")
     remove_stale_scratch()
     for budget in {"work_memory_bytes", "registry_bytes"} - settings.model_fields_set:
         os.environ[f"LEASTWISE_{budget.upper()}"] = str(getattr(settings, budget) // workers)
@@ -56,7 +80,7 @@ def serve(host: str, port: int, workers: int) -> None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="leastwise-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         uvicorn.run(
-            "leastwise.api:create_app",
+            "leastwise.server:worker_app",
             factory=True,
             host=host,
             port=port,
@@ -65,7 +89,9 @@ def serve(host: str, port: int, workers: int) -> None:
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            http=Connection,
             ws="none",
+            timeout_graceful_shutdown=math.ceil(settings.max_seconds + settings.stall_seconds),
             timeout_keep_alive=75,  # longer than a proxy's, which would reuse a closed connection
             timeout_worker_healthcheck=60,
         )

@@ -9,9 +9,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from leastwise.work import GIB, Limits, cores, machine_memory
 
 KEY_OFF = "off"
+ROOT_PATH_PATTERN = r"(/[\w~-][\w.~-]*)*/?"
 
 
-def _default_store() -> str:
+def default_store() -> str:
     return str(Path(platformdirs.user_data_dir("leastwise", appauthor=False), "models.db"))
 
 
@@ -20,7 +21,7 @@ class Settings(BaseSettings, Limits):
         env_prefix="LEASTWISE_", env_ignore_empty=True, str_strip_whitespace=True
     )
 
-    store: str = Field(default_factory=_default_store)
+    store: str = Field(default_factory=default_store)
     store_bytes: ByteSize = Field(ByteSize(10 * GIB), gt=0)
     registry_bytes: ByteSize = Field(
         default_factory=lambda: ByteSize(min(GIB, machine_memory() // 8)), gt=0
@@ -29,6 +30,8 @@ class Settings(BaseSettings, Limits):
     api_key: str | None = Field(None, repr=False, pattern="^[ -~]+$")
     # Host names besides the loopback ones, separated by commas; "*" allows any.
     allowed_hosts: str = ""
+    root_path: str = Field("", pattern=f"^{ROOT_PATH_PATTERN}$")
+    stall_seconds: float = Field(30, gt=0)
 
     threads: int = Field(default_factory=lambda: max(4, 2 * cores()), gt=0)
     queue: int = Field(64, ge=0)

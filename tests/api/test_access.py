@@ -48,15 +48,24 @@ def test_without_a_key_foreign_hosts_and_origins_are_refused(make_api, headers, 
     assert api.post("/v1/models", json=ROWS, headers=headers).status_code == status
 
 
-def test_bound_beyond_loopback_it_makes_a_key_and_keeps_it(serve):
+def test_bound_beyond_loopback_it_makes_a_key_and_keeps_it_out_of_the_log(serve):
     first = serve("--host", "0.0.0.0")
-    key = re.search(r"API key: (\w+)", first.log)[1]
+    key = first.command("key").stdout.strip()
+    assert len(key) == 48
+    assert key not in first.log
+    assert "leastwise key" in first.log
     assert first.api.get("/v1/models").status_code == 401
     first.kill()
     second = serve("--host", "0.0.0.0")
     assert second.api.get("/v1/models", headers={"Authorization": f"Bearer {key}"}).is_success
     second.kill()
     assert serve("--host", "0.0.0.0", api_key="off").api.get("/v1/models").is_success
+
+
+def test_without_a_store_the_key_can_still_be_had(serve):
+    server = serve("--host", "0.0.0.0", store="memory")
+    headers = {"Authorization": f"Bearer {server.command('key').stdout.strip()}"}
+    assert server.api.get("/v1/models", headers=headers).is_success
 
 
 def test_logs_are_structured_and_hold_no_data(serve):

@@ -30,7 +30,15 @@ def test_the_committed_document_is_current(api):
 def test_the_explorer_needs_no_other_host(api):
     links = re.findall(r'(?:src|href)="([^"]+)"', api.get("/docs").text)
     assert len(links) >= 2
-    assert all(link.startswith("/") and api.get(link).is_success for link in links)
+    assert all("//" not in link and api.get(f"/{link}").is_success for link in links)
+
+
+def test_no_option_has_a_default_that_generators_would_take_for_required(api):
+    schemas = api.get("/openapi.json").json()["components"]["schemas"]
+    options = [option for s in schemas.values() for option in s.get("properties", {}).values()]
+    assert not [option for option in options if "default" in option]
+    assert "required" not in schemas["OlsFitModelRequest"]
+    assert "Default: `1`" in schemas["OlsFitModelRequest"]["properties"]["degree"]["description"]
 
 
 def test_every_example_runs_and_its_answer_fits_the_schema(api):

@@ -10,11 +10,11 @@ from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
-from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 from threadpoolctl import threadpool_limits
 
+from leastwise.api.explorer import routes as explorer
 from leastwise.api.middleware.envelope import Envelope
 from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
@@ -33,6 +33,7 @@ ROUTERS = [
     inference_protocol.router,
     probes.router,
     page.router,
+    explorer.router,
 ]
 
 
@@ -55,13 +56,11 @@ def create_app(settings: Settings | None = None) -> Envelope:
         yield
         service.close()
 
-    app = FastAPIOffline(
+    app = FastAPI(
         title="Leastwise",
         version=version("leastwise"),
         description=DESCRIPTION,
-        redoc_url=None,
-        static_url="/docs/static",
-        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+        openapi_url=None,
         lifespan=lifespan,
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(
@@ -71,6 +70,7 @@ def create_app(settings: Settings | None = None) -> Envelope:
     for router in ROUTERS:
         checks = [Depends(require_known_options)] if router.prefix.startswith("/v1") else []
         app.include_router(router, dependencies=checks)
+    app.mount("/docs/static", explorer.static_files())
     app.mount("/static", StaticFiles(directory=page.STATIC))
     routes = [route for router in ROUTERS for route in router.routes]
     app.openapi = cache(lambda: build_schema(app, routes))  # type: ignore[method-assign]

@@ -64,7 +64,7 @@ def explain(path: str, error: Exception) -> Response | None:
 
 
 async def on_framework_error(request: Request, error: Exception) -> Response:
-    path = request.scope["path"]
+    path = request.scope["route_path"]
     if isinstance(error, RequestValidationError):
         found = [(item["loc"][1:], item["msg"]) for item in error.errors()[:5]]
         detail = f"`{'.'.join(map(str, found[0][0]))}` is not valid: {found[0][1]}."

@@ -39,7 +39,7 @@ def _split(
         if name in ("data", "model", "x", "y", "self"):
             raise typer.BadParameter(f"--{name} is not an option here.")
         options.setdefault(name, []).append(value)
-    return positional, options
+    return positional, {name: v[0] if len(v) == 1 else v for name, v in options.items()}
 
 
 def rows_in(file: str) -> Any:

@@ -34,7 +34,7 @@ class Access:
         if not known and not _PUBLIC.fullmatch(path):
             raise Unauthorized(
                 "Send the API key as the header `Authorization: Bearer <key>`. It is "
-                "LEASTWISE_API_KEY, or the one that the service printed when it started."
+                "LEASTWISE_API_KEY, or the one that `leastwise key` prints on the server."
             )
 
     def _require_own_site(self, host: bytes, origin: bytes | None) -> None:

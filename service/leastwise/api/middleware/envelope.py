@@ -11,6 +11,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from leastwise.api.middleware.access import Access
+from leastwise.api.middleware.proxy import apply_prefix
 from leastwise.api.problems import explain, problem
 from leastwise.api.service import Service
 
@@ -21,6 +22,7 @@ _CLIENT_LEFT = 499
 class Envelope:
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
         self._app, self.service, self._access = app, service, Access(service.settings)
+        self._root_path = service.settings.root_path
         # Routing and dependency injection cost more than a small prediction, so these skip them.
         self._direct = [
             r for r in routes if isinstance(r, APIRoute) and r.name in ("predict", "infer")
@@ -30,7 +32,8 @@ class Envelope:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 0
-        path, headers = scope["path"], dict(scope["headers"])
+        headers = dict(scope["headers"])
+        path = scope["route_path"] = apply_prefix(scope, headers, self._root_path)
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%016x" % random.getrandbits(64)

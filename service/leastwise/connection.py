@@ -1,0 +1,57 @@
+"""An HTTP connection with the two deadlines that uvicorn does not have."""
+
+import asyncio
+from typing import ClassVar
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+_CHECK_SECONDS = 1
+_STALL_SECONDS_WHEN_STOPPING = 5  # within the 10 s that `docker stop` allows
+
+
+class Connection(HttpToolsProtocol):
+    """Drops a client that does not finish its request's headers, or stops reading its answer."""
+
+    stall_seconds: ClassVar[float] = 30
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._patience, self._stalled_seconds = self.stall_seconds, 0
+        self._advanced, self._unsent = False, 0
+        self._timer = self.loop.call_later(_CHECK_SECONDS, self._check)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def shutdown(self) -> None:
+        self._patience = min(self._patience, _STALL_SECONDS_WHEN_STOPPING)
+        super().shutdown()
+
+    def on_body(self, body: bytes) -> None:
+        self._advanced = True  # also the rest of a refused upload, whose sender then reads why
+        super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        self._advanced = True
+        super().on_response_complete()
+
+    def resume_writing(self) -> None:
+        self._advanced = True
+        super().resume_writing()
+
+    def _awaits_request(self) -> bool:
+        """Between requests, uvicorn's keep-alive timer runs until the first byte arrives."""
+        is_free = self.cycle is None or self.cycle.response_complete
+        return is_free and self.timeout_keep_alive_task is None
+
+    def _check(self) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        advanced = self._advanced or unsent != self._unsent
+        self._advanced, self._unsent = False, unsent
+        stalled = not advanced and (unsent > 0 or self._awaits_request())
+        self._stalled_seconds = self._stalled_seconds + _CHECK_SECONDS if stalled else 0
+        if self._stalled_seconds >= self._patience:
+            self.transport.abort()
+        else:
+            self._timer = self.loop.call_later(_CHECK_SECONDS, self._check)

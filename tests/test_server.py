@@ -1,0 +1,133 @@
+"""A real process, with clients that stall, a parent that dies and a proxy in front."""
+
+import re
+import shutil
+import socket
+import subprocess
+from urllib.parse import urljoin
+
+import httpx
+import orjson
+import psutil
+import pytest
+
+from tests.servers import eventually, free_port
+
+ROWS = {"x": [1, 2, 3], "y": [2, 4, 7]}
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=20)
+
+
+def is_dropped(connection):
+    try:
+        while connection.recv(1 << 20):
+            pass
+    except ConnectionResetError:
+        pass
+    return True
+
+
+def ask_for_a_large_answer(server):
+    """Far more than the sockets' buffers hold. Only the answer's first byte is read."""
+    model = server.api.fit(**ROWS)
+    body, connection = orjson.dumps({"x": [1] * 2_000_000}), connect(server)
+    connection.sendall(
+        f"POST /v1/models/{model['id']}/predict HTTP/1.1\r\nHost: localhost\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+        + body
+    )
+    assert connection.recv(1) == b"H"
+    return connection
+
+
+def test_clients_that_stall_are_dropped_and_idle_ones_are_kept(serve):
+    server = serve(stall_seconds=1)
+    request = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with connect(server) as idle, connect(server) as silent, connect(server) as halfway:
+        idle.sendall(request)
+        halfway.sendall(request + request[:20])
+        with ask_for_a_large_answer(server) as deaf:
+            port, process = deaf.getsockname()[1], psutil.Process(server.process.pid)
+            eventually(lambda: all(port not in c.raddr for c in process.net_connections()))
+        halfway.sendall(b"a")
+        assert is_dropped(silent)
+        assert is_dropped(halfway)
+        idle.recv(1 << 20)
+        idle.sendall(request)
+        assert idle.recv(15) == b"HTTP/1.1 200 OK"
+
+
+def test_a_client_that_stops_reading_does_not_hold_up_sigterm(serve):
+    server = serve(stall_seconds=600)
+    with ask_for_a_large_answer(server):
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+
+
+def test_workers_end_with_their_parent(serve):
+    server = serve("--workers", "2")
+    workers = psutil.Process(server.process.pid).children()
+    assert len(workers) >= 2
+    server.process.kill()
+    server.process.wait()
+
+    def has_ended(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    try:
+        eventually(lambda: all(map(has_ended, workers)))
+    finally:
+        for worker in workers:
+            if not has_ended(worker):
+                worker.kill()
+
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; events {{}}
+http {{
+    access_log off; {temporary}
+    server {{
+        listen 127.0.0.1:{port};
+        proxy_set_header Host $http_host;
+        location /tools/fit/ {{ proxy_pass {upstream}; {extra} }}
+    }}
+}}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
+@pytest.mark.parametrize("way", ["header", "setting", "setting, and the prefix is not stripped"])
+def test_links_work_behind_a_proxy_with_a_path_prefix(serve, tmp_path, way):
+    server, port = serve(*["--root-path", "/tools/fit"] * (way != "header")), free_port()
+    kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    configuration = NGINX.format(
+        port=port,
+        temporary=" ".join(f"{kind}_temp_path {kind};" for kind in kinds),
+        upstream=server.url + "/" * ("stripped" not in way),
+        extra="proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Prefix /tools/fit;"
+        * (way == "header"),
+    )
+    (tmp_path / "nginx.conf").write_text(configuration)
+    proxy = subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+    base = f"http://127.0.0.1:{port}/tools/fit/"
+    try:
+        with httpx.Client(base_url=base, trust_env=False) as client:
+            eventually(lambda: client.get("readyz").is_success)
+            created = client.post("v1/models", json=ROWS)
+            location = urljoin(base, created.headers["location"])
+            assert client.get(location).json()["id"] == created.json()["id"]
+            assert client.post(f"{location}/predict", json={"x": [1]}).is_success
+            assert client.get("openapi.json").json()["servers"] == [{"url": "/tools/fit"}]
+            assert "error" in client.get("v2/nothing").json()
+            for page in (base, f"{base}docs"):
+                links = re.findall(r'(?:src|href)="([^"#]+)"', client.get(page).text)
+                assert links
+                assert all(client.get(urljoin(page, link)).is_success for link in links)
+    finally:
+        proxy.terminate()
+        proxy.wait()
