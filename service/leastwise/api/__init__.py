@@ -1,5 +1,17 @@
 """HTTP: thin routes, the wire formats, and the one mapping of errors."""
 
-from leastwise.api.app import create_app
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from leastwise.api.app import create_app
 
 __all__ = ["create_app"]
+
+
+def __getattr__(name: str) -> object:
+    """On first use, so that `request/` can be imported without the web framework."""
+    if name != "create_app":
+        raise AttributeError(f"module 'leastwise.api' has no attribute {name!r}")
+    from leastwise.api.app import create_app
+
+    return create_app

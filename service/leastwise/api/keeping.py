@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import orjson
 from pydantic import Field
@@ -13,6 +12,7 @@ from starlette.responses import Response
 
 from leastwise.api.answers import to_json
 from leastwise.api.request.body import Body
+from leastwise.api.request.fitting import Made
 from leastwise.api.request.options import SentOptions
 from leastwise.api.service import service_of
 from leastwise.engine.options import Options
@@ -20,9 +20,6 @@ from leastwise.errors import InvalidRequest
 from leastwise.models.model import Model
 from leastwise.registry.registry import Entry, require_alias_name
 from leastwise.registry.store import AliasMove, KeyUsed, Receipt
-
-# A new model, and the output for each row sent.
-Made = tuple[Model, dict[str, Any]]
 
 _LONGEST_KEY = 255
 

@@ -7,17 +7,18 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from leastwise import plots, schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
-from leastwise.api.keeping import Made, Naming, keep_new, keep_update
+from leastwise.api.keeping import Naming, keep_new, keep_update
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.methods import Candidates, MethodName, NamedOrAuto
+from leastwise.api.request.fitting import Made, fit_submitted
+from leastwise.api.request.methods import Candidates, MethodName
 from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights
 from leastwise.api.service import service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
 from leastwise.features.options import RowOptions, TableOptions
-from leastwise.models import fit, path, update
+from leastwise.models import path, update
 from leastwise.models.assemble import FitOutput, RowOutput
 from leastwise.models.model import Model
 from leastwise.models.report import Report
@@ -39,21 +40,9 @@ Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
 )
 async def fit_model(request: Request) -> Response:
     service = service_of(request)
-
-    def make(body: Body) -> Made:
-        submission = Submission.of(service, body, targets=True)
-        sent = submission.sent
-        name = sent.take(NamedOrAuto).method
-        method = None if name == "auto" else sent.take(METHODS[name])
-        candidates = [] if method else sent.take(Candidates).methods()
-        validated = sent.mentions(CrossValidation) or sent.mentions(Groups)
-        validation, output = sent.take(CrossValidation), submission.output(FitOutput)
-        if method:
-            training = submission.training(method, Groups)
-            return fit.fit(training, method, validation if validated else None, output)
-        return fit.fit_best(submission.views(candidates, Groups), candidates, validation, output)
-
-    return await keep_new(request, make)
+    return await keep_new(
+        request, lambda body: fit_submitted(Submission.of(service, body, targets=True))
+    )
 
 
 @router.get("", summary="List models")

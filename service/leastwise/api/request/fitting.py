@@ -1,0 +1,27 @@
+"""The fit that a request asks for. The route, the estimator and `leastwise fit` all call it."""
+
+from typing import Any
+
+from leastwise.api.request.methods import Candidates, NamedOrAuto
+from leastwise.api.request.rows import Groups, Submission
+from leastwise.engine.methods import METHODS
+from leastwise.engine.options import CrossValidation
+from leastwise.models import fit
+from leastwise.models.assemble import FitOutput
+from leastwise.models.model import Model
+
+# A new model, and the output for each row sent.
+Made = tuple[Model, dict[str, Any]]
+
+
+def fit_submitted(submission: Submission) -> Made:
+    sent = submission.sent
+    name = sent.take(NamedOrAuto).method
+    method = None if name == "auto" else sent.take(METHODS[name])
+    candidates = [] if method else sent.take(Candidates).methods()
+    validated = sent.mentions(CrossValidation) or sent.mentions(Groups)
+    validation, output = sent.take(CrossValidation), submission.output(FitOutput)
+    if method:
+        training = submission.training(method, Groups)
+        return fit.fit(training, method, validation if validated else None, output)
+    return fit.fit_best(submission.views(candidates, Groups), candidates, validation, output)
