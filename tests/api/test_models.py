@@ -97,13 +97,10 @@ def test_a_local_fit_that_is_not_determined_names_its_rows(api):
     assert (answer["predictions"], codes(answer)) == ([1, None], ["unpredictable"])
 
 
-def test_what_an_update_cannot_know_is_null_or_refused(api):
+def test_what_an_update_cannot_know_is_null(api):
     data = {"a": X[:, 0], "kind": ["p", "q"] * 30, "y": Y}
     updated = api.use("update", api.fit(data=data, target="y", covariance="hc3"), data=data)
     assert updated["inference"]["std_errors"] == [None] * 3
-    ridge = api.use("update", api.fit(method="ridge", data=data, target="y"), data=data)
-    url = f"/v1/models/{ridge['id']}"
-    assert "held-out" in api.refusal(f"{url}/predict", data=data, interval=0.9)["detail"]
 
 
 def test_an_update_keeps_the_weights_column_and_the_inference(api):

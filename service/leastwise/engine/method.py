@@ -22,10 +22,13 @@ from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import CrossValidation, Options
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description, Explanation, HeldOut, Path
+from leastwise.engine.transform import Transform, forward, inverse
 from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Note
 
 # Arrays with one entry for each row, by their name in the answer.
 Columns = dict[str, Floats]
+# Nearer to 1 than this, rounding blurs what a fit would do without the row.
+_MOST_LEVERAGE = 1 - 1e-5
 
 
 class Fit(ABC):
@@ -63,6 +66,19 @@ class Fit(ABC):
         """Of the fitted value at each row, in units of the noise's variance at weight 1."""
         return np.zeros(len(x))
 
+    def left_out_variance(self, rows: Rows) -> Floats:
+        """The same at training rows, had each been left out. NaN where it decides its own fit."""
+        variance = self.variance(rows.x)
+        leverage = rows.w * variance
+        return np.where(leverage < _MOST_LEVERAGE, variance / (1 - leverage), np.nan)
+
+    def hold_out(self, rows: Rows) -> HeldOut:
+        """Training rows as they would be predicted if left out, by leverage (Allen 1974)."""
+        variance = self.left_out_variance(rows)
+        targets, fitted = (forward(self.transform, y) for y in (rows.y, self.predict(rows.x)))
+        errors = (targets - fitted) * (1 + rows.w * variance)
+        return HeldOut(rows, inverse(self.transform, targets - errors), variance)
+
     def predict_held_out(self, x: Floats) -> Floats:
         """As `predict`, for scoring a fold: a fit may trade digits for speed, and guess."""
         return self.predict(x)
@@ -97,6 +113,11 @@ class Fit(ABC):
 
     def require_exact_interval(self) -> None:
         raise InvalidRequest("Only ols has t intervals. Send interval_method=calibrated.")
+
+    @property
+    def transform(self) -> Transform:
+        """The scale on which the target was fitted, and on which `variance` holds."""
+        return "none"
 
     @property
     def line(self) -> LinearFits | None:
@@ -137,7 +158,7 @@ class Tuned:
     fit: Fit
     path: Path  # of one value, 0, for a method with nothing to tune
     folds: int = 0  # how many were scored; 0 without cross-validation
-    # For intervals. Without it, they rest on the training rows and the fit's `variance`.
+    # For intervals. Without it, they come from `Fit.hold_out`.
     held_out: HeldOut | None = None
     notes: list[Note] = field(default_factory=list)
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats, Indices, Vector
+from leastwise.engine.arrays import Floats, Indices
 
 Transform = Literal["none", "log", "sqrt"]
 
@@ -43,8 +43,8 @@ class BackTransform:
     """
 
     transform: Transform
-    knots: Vector
-    corrections: Vector
+    knots: Floats
+    corrections: Floats
 
     @classmethod
     def learn(cls, transform: Transform, z: Floats, y: Floats, w: Floats) -> "BackTransform":

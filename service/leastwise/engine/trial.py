@@ -17,6 +17,7 @@ class Trial:
     weight: float
     sample: Rows  # some of those rows
     predictions: Callable[[int], Floats]  # of the sample, by the model with this index
+    variances: Callable[[int], Floats] | None = None  # of those predictions, as `Fit.variance`
 
     @classmethod
     def of(cls, rows: Rows, predictions: Floats) -> "Trial":

@@ -12,12 +12,12 @@ from pydantic import Field
 from leastwise.engine.arrays import Floats, defined
 from leastwise.engine.data.dataset import sample_positions
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Columns, Fit, Method, Tuned
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
 from leastwise.features.encoded import Batch
+from leastwise.models.held_out import calibrate, flattery_note
 from leastwise.models.model import Model, new_id
 from leastwise.models.predict import LocalOutput, failure_note
 from leastwise.models.report import Report, Result
@@ -101,6 +101,12 @@ def assemble(
         is_chosen = np.arange(len(path.rss)) == path.chosen
         path = replace(path, rss=np.where(is_chosen, metrics.rss, path.rss))
 
+    calibration = calibrate(tuned, fit, training.data, rows, parent)
+    cv_mse = defined(path.cv_mse[path.chosen])
+    held_out_mse = calibration.mse if cv_mse is None else cv_mse
+    if not parent and (flattery := flattery_note(metrics, held_out_mse)):
+        notes, cv_mse = [*notes, flattery], held_out_mse
+
     report = Report(
         id=new_id(),
         created_at=datetime.now(UTC),
@@ -114,7 +120,7 @@ def assemble(
         metrics=metrics,
         n_rows=n_rows,
         rows_dropped=training.encoded.rows_dropped + (parent.report.rows_dropped if parent else 0),
-        cv_mse=defined(path.cv_mse[path.chosen]),
+        cv_mse=cv_mse,
         cv_se=defined(path.cv_se[path.chosen]),
         inference=description.inference,
         comparison=comparison,
@@ -128,7 +134,7 @@ def assemble(
         fit=fit,
         weighted=training.weighted,
         path=path if method.parameter else None,
-        calibration=Calibration.of(tuned.held_out) if tuned.held_out else None,
+        calibration=calibration,
         sample=Sample.of(rows, fitted, training.data.design),
     )
     return model, _row_output(scores.columns, output)

@@ -1,23 +1,50 @@
-"""Prediction intervals for a new observation."""
+"""Prediction intervals for a new observation: which kind a model gives, and at which levels."""
 
 import math
 from contextlib import suppress
+from typing import Literal
 
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidRequest, counted
+from leastwise.engine.method import Columns
+from leastwise.errors import InvalidRequest, Note, counted
 from leastwise.models.model import Model
 
+IntervalMethod = Literal["t", "calibrated"]
 
-def require_level(model: Model, level: float) -> None:
-    """Refuse a level that the model's rows cannot support."""
-    if model.method.has_exact_intervals:
+
+def choose_method(
+    model: Model, level: float, asked: IntervalMethod | None = None
+) -> tuple[IntervalMethod, list[Note]]:
+    """Refuses a level that the model's rows cannot support."""
+    calibration = model.calibration
+    if asked == "calibrated" or not (asked or model.method.has_exact_intervals):
+        _require_calibration(model, level)
+        return "calibrated", []
+    if asked or calibration is None or not calibration.rejects_equal_variance:
         model.fit.require_exact_interval()
-    elif model.calibration is None:
-        raise InvalidRequest(
-            "An updated model has no held-out residuals to calibrate intervals on. "
-            "Fit on all the rows to get them."
+        return "t", []
+    cause = "The residuals clearly reject equal variance"
+    if calibration.supports(level):
+        message = (
+            f"{cause}, so the interval is calibrated on held-out errors. "
+            "Send interval_method=t for the t interval."
         )
-    elif model.calibration.rank(level) > len(model.calibration.scores):
+        return "calibrated", [Note(code="interval_calibrated", message=message)]
+    model.fit.require_exact_interval()
+    message = (
+        f"{cause}, but are too few to calibrate interval={level}. This t interval is too narrow "
+        "for the noisiest rows. Ask for a lower level."
+    )
+    return "t", [Note(code="interval_uncalibrated", message=message)]
+
+
+def _require_calibration(model: Model, level: float) -> None:
+    if model.calibration is None:
+        raise InvalidRequest(
+            "This model was stored without held-out errors to calibrate intervals on. "
+            "Fit or update it to get them."
+        )
+    if not model.calibration.supports(level):
         needed, most = math.ceil(level / (1 - level) - 1e-9), model.method.held_out_rows
         raise InvalidRequest(
             f"interval={level} needs {counted(needed, 'held-out row')}, and this model has "
@@ -30,17 +57,21 @@ def usual_level(model: Model) -> float | None:
     """95%, or less where the rows are too few for that."""
     for level in (0.95, 0.8):
         with suppress(InvalidRequest):
-            require_level(model, level)
+            choose_method(model, level)
             return level
     return None
 
 
 def bounds(
-    model: Model, level: float, x: Floats, weights: Floats | None, predictions: Floats
-) -> dict[str, Floats]:
-    """Exact t intervals for least squares; otherwise cross-conformal ones (Vovk 2015)."""
+    model: Model,
+    level: float,
+    method: IntervalMethod,
+    x: Floats,
+    weights: Floats | None,
+    predictions: Floats,
+) -> Columns:
     precision = 1.0 if weights is None else weights
-    if model.method.has_exact_intervals:
+    if method == "t":
         return model.fit.exact_interval(x, precision, level)
     assert model.calibration is not None
-    return model.calibration.bounds(precision, predictions, level)
+    return model.calibration.bounds(model.fit, x, precision, predictions, level)

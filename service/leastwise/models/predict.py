@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import replay
 from leastwise.models import intervals
 from leastwise.models.model import Model
-from leastwise.models.scoring import score
+from leastwise.models.scoring import Extra, scattered, score
 from leastwise.tables.table import Table
 
 
@@ -34,6 +35,11 @@ class LocalOutput(Options):
 class PredictOptions(LocalOutput):
     interval: float | None = Field(
         None, gt=0, lt=1, description="Add `lower` and `upper` for a new observation at this level."
+    )
+    interval_method: intervals.IntervalMethod | None = Field(
+        None,
+        description="By default `calibrated` on held-out errors; but `ols` gives its exact `t` "
+        "interval unless its residuals clearly reject equal variance.",
     )
     unpredictable: Literal["error", "null"] = Field(
         "error",
@@ -72,12 +78,12 @@ def predict(
     level, notes = options.interval, list[Note]()
     if model.weighted and roles.weights is None and (evaluate or level):
         roles, notes = training_weights(model, table, roles)
+    extra: Extra | None = None
     if level:
-        intervals.require_level(model, level)
-
-    def bounds(batch: Batch, predictions: Floats) -> Columns:
-        assert level is not None
-        return intervals.bounds(model, level, batch.x, batch.weights, predictions)
+        method, reasons = intervals.choose_method(model, level, options.interval_method)
+        extra, notes = partial(_bounds, model, level, method), notes + reasons
+    elif options.interval_method:
+        raise InvalidRequest("`interval_method` needs a level. Send interval=0.9, for example.")
 
     encoded = replay(
         model.blueprint,
@@ -88,7 +94,7 @@ def predict(
         unseen=options.unpredictable,
         strict=options.strict,
     )
-    local, extra = options.local_coefficients, bounds if level else None
+    local = options.local_coefficients
     scores = score(model.fit, encoded, per_row=per_row, local=local, extra=extra)
     notes += encoded.notes
     if scores.failed:
@@ -106,6 +112,18 @@ def predict(
         answer["flags"] = positions(scores.flags)
     answer["model"], answer["notes"] = model.id, notes
     return answer
+
+
+def _bounds(
+    model: Model, level: float, method: intervals.IntervalMethod, batch: Batch, predictions: Floats
+) -> Columns:
+    answered = np.isfinite(predictions)
+    if answered.all():
+        return intervals.bounds(model, level, method, batch.x, batch.weights, predictions)
+    rows = np.flatnonzero(answered)
+    weights = None if batch.weights is None else batch.weights[rows]
+    found = intervals.bounds(model, level, method, batch.x[rows], weights, predictions[rows])
+    return {name: scattered(values, rows, len(answered)) for name, values in found.items()}
 
 
 def training_weights(model: Model, table: Table, roles: Roles) -> tuple[Roles, list[Note]]:

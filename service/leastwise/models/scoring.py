@@ -95,7 +95,7 @@ def _score_batch(fit: Fit, per_row: bool, local: bool, extra: Extra | None, batc
     else:
         present = np.flatnonzero(known)
         found = _predict_rows(fit, batch.x[present], local=local)
-        columns = {name: _spread(values, present, len(known)) for name, values in found.items()}
+        columns = {name: scattered(values, present, len(known)) for name, values in found.items()}
     predictions = columns["predictions"]
     answered = np.isfinite(predictions)
     scores, complete = Scores(), np.count_nonzero(answered) == len(answered)
@@ -114,7 +114,8 @@ def _score_batch(fit: Fit, per_row: bool, local: bool, extra: Extra | None, batc
     return scores
 
 
-def _spread(values: Floats, rows: Indices, count: int) -> Floats:
+def scattered(values: Floats, rows: Indices, count: int) -> Floats:
+    """`values` at these of `count` rows, and NaN at the rest."""
     full = np.full((count, *values.shape[1:]), np.nan)
     full[rows] = values
     return full

@@ -58,7 +58,8 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
     axes.plot(placed(along), curve, color=RED, linewidth=1.8, label="fit")
     weights = None if sample.weights is None else np.median(sample.weights, keepdims=True)
     if level := intervals.usual_level(model):
-        lower, upper = intervals.bounds(model, level, x, weights, curve).values()
+        method = intervals.choose_method(model, level)[0]
+        lower, upper = intervals.bounds(model, level, method, x, weights, curve).values()
         name = f"{level:.0%} interval" + ("" if weights is None else " at the median weight")
         axes.fill_between(
             placed(along), lower, upper, color=RED, alpha=0.12, linewidth=0, label=name

@@ -1,12 +1,13 @@
 """Local regression on one set of rows, at several widths of its kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats, Mask, column_norms
 from leastwise.engine.data.dataset import Part, sample_positions
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, Scale
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
@@ -21,6 +22,9 @@ AUTO_CANDIDATES = 12
 # An automatic candidate whose stiff queries cost more than this in one fold is too narrow to use.
 _AUTO_STIFF_OPERATIONS = 2e8
 _TRAINING_SAMPLE = 200
+# A fold with more rows than this has too little variance to be worth sorting them again for.
+_MOST_ROWS_FOR_FOLD_VARIANCE = 20_000
+_MOST_DOUBLINGS = 40
 
 
 def _extent(spreads: Floats, rows: float) -> tuple[float, float]:
@@ -39,6 +43,7 @@ class Kernels:
     intercept: bool
     scale: Scale
     is_auto: bool  # were the widths drawn from the data, not given?
+    widens: bool  # does the kernel grow with a query's distance outside the rows?
 
     @cached_property
     def overall(self) -> LeastSquares:
@@ -84,6 +89,12 @@ class Kernels:
         is_auto, is_chosen = self.is_auto, len(self.ks) == 1
         most = _AUTO_STIFF_OPERATIONS if is_auto and not is_chosen else np.inf
         found = self.regression.predict_each(x, self.ks, max_stiff_operations=most)
+        if self.widens:  # for scoring, the nearest power of two is close enough
+            widths = np.exp2(np.round(np.log2(self._distances_outside(x))))
+            for width in np.unique(widths[(widths > self.ks.min()) & (widths < np.inf)]):
+                outside = np.flatnonzero(widths == width)
+                wider = self.regression.predict_each(x[outside], np.array([width]))
+                found[np.ix_(outside, self.ks < width)] = wider
         # A lone far row must not disqualify a tuned k in a comparison, so it gets a wider one.
         for widening in 2.0 ** np.arange(1, 12) if is_auto and is_chosen else ():
             if not len(far := np.flatnonzero(np.isnan(found[:, 0]))):
@@ -98,17 +109,67 @@ class Kernels:
 
     def test(self, part: Part) -> Trial:
         sample = part.rows()
-        return Trial.of(sample, self.predict(sample.x))
+        unsorted = replace(self)  # so that the trial does not hold this fold's copy of the rows
+
+        def variances(index: int) -> Floats:
+            if unsorted.part.summary.count > _MOST_ROWS_FOR_FOLD_VARIANCE:
+                return np.zeros(len(sample))
+            return unsorted.only(index).variance(sample.x)
+
+        return replace(Trial.of(sample, self.predict(sample.x)), variances=variances)
 
     def only(self, index: int) -> "Kernels":
         return replace(self, ks=self.ks[[index]])
 
     def answer(self, x: Floats, *, coefficients: bool) -> LocalFits:
         """Unlike a fold, a finished model does not guess where its rows say nothing."""
-        found = self.regression.fit(x, float(self.ks[0]), coefficients=coefficients)
+
+        def fit(queries: Floats, k: float) -> Floats:
+            found = self.regression.fit(queries, k, coefficients=coefficients)
+            lines = [] if found.coefficients is None else [found.coefficients]
+            return np.column_stack([found.values, *lines])
+
+        table = self._at_own_widths(fit, x)
+        values = table[:, 0].copy()
         if not self.overall.full_rank:
-            found.values[self._breaks_dependencies(x)] = np.nan
-        return found
+            values[self._breaks_dependencies(x)] = np.nan
+        return LocalFits(values, table[:, 1:] if coefficients else None)
+
+    def variance(self, x: Floats) -> Floats:
+        """Standard deviations are blended, which bounds that of the blend of two fits."""
+
+        def deviations(queries: Floats, k: float) -> Floats:
+            return np.sqrt(self.regression.variances(queries, k))[:, None]
+
+        return self._at_own_widths(deviations, x)[:, 0] ** 2
+
+    @cached_property
+    def _box(self) -> tuple[Floats, Floats]:
+        by_term = np.asfortranarray(self.part.rows().x)
+        return by_term.min(axis=0), by_term.max(axis=0)
+
+    def _distances_outside(self, x: Floats) -> Floats:
+        return column_norms(((x - x.clip(*self._box)) * self.metric).T)
+
+    def _at_own_widths(self, evaluate: Callable[[Floats, float], Floats], x: Floats) -> Floats:
+        """`evaluate(queries, k)`, where a query far outside the rows has a k of that distance.
+
+        With a fixed k, the further the query, the fewer rows would set its line. Such a query
+        blends the two doublings of k around its distance, so that queries share their passes.
+        """
+        k = float(self.ks[0])
+        if not (self.widens and ((distances := self._distances_outside(x)) > k).any()):
+            return evaluate(x, k)
+        doublings = np.log2(np.fmax(distances / k, 1)).clip(max=_MOST_DOUBLINGS)
+        pieces = []
+        for doubling in np.union1d(np.floor(doublings), np.ceil(doublings)):
+            near = np.flatnonzero(np.abs(doublings - doubling) < 1)
+            shares = 1 - np.abs(doublings[near] - doubling)
+            pieces.append((near, shares[:, None] * evaluate(x[near], k * 2**doubling)))
+        blend = np.zeros((len(x), pieces[0][1].shape[1]))
+        for near, piece in pieces:
+            blend[near] += piece
+        return blend
 
     def remedy(self) -> str:
         """For a row that has no answer."""

@@ -15,7 +15,7 @@ from leastwise.engine.fits.linear import LinearFit
 from leastwise.engine.inference import RobustCovariance, Whitening, infer
 from leastwise.engine.linalg.problem import rounding_rss
 from leastwise.engine.linalg.refine import refine
-from leastwise.engine.method import Columns
+from leastwise.engine.method import Columns, Fit
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description
 from leastwise.engine.validation.grid import GridMethod
@@ -52,6 +52,9 @@ class LeastSquaresFit(LinearFit):
 
     def variance(self, x: Floats) -> Floats:
         return self.whitening.variance(x)
+
+    def left_out_variance(self, rows: Rows) -> Floats:
+        return Fit.left_out_variance(self, rows)
 
     def finish(self, data: Dataset) -> Self:
         line, rss = refine(self.whitening.fit, self.line, data)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part, check_magnitudes
 from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, merge
+from leastwise.engine.linalg.leverage import Leverage
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.refine import error_bound
@@ -51,6 +54,16 @@ class LinearFit(Fit):
 
     def predict(self, x: Floats) -> Floats:
         return self.coefficients.predict(x).ravel()
+
+    @cached_property
+    def _leverage(self) -> Leverage:
+        return Leverage.of(self.summary, self.line, intercept=self.method.intercept)
+
+    def variance(self, x: Floats) -> Floats:
+        return self._leverage.variance(x)
+
+    def left_out_variance(self, rows: Rows) -> Floats:
+        return super().left_out_variance(rows) if self._leverage.is_exact else self.variance(rows.x)
 
     def explain(self, x: Floats) -> Explanation:
         """Each term's pull away from the prediction at the training rows' mean."""

@@ -47,6 +47,9 @@ class LocalFit(Fit):
     def predict_held_out(self, x: Floats) -> Floats:
         return self.kernels.predict(x)[:, 0]
 
+    def variance(self, x: Floats) -> Floats:
+        return self.kernels.variance(x)
+
     def local_coefficients(self, x: Floats) -> Columns:
         found = self._answer(x, coefficients=True)
         assert found.coefficients is not None

@@ -6,15 +6,15 @@ from leastwise import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
 from leastwise.engine.local.interpolation import interpolated_moments
 from leastwise.engine.local.inverses import inverses
+from leastwise.engine.local.layout import Queries, SortedRows
 from leastwise.engine.local.moments import FLOOR, Moments, Neighbours
-from leastwise.engine.local.rows import Queries, Rows
 from leastwise.engine.local.tiles import tiles
 
 REACH = 10.0  # in units of k: rows further away are left out at first
 FULL_REACH = float(np.sqrt(-2 * FLOOR))
 
 
-def fast_fits(rows: Rows, queries: Queries, ks: Floats, tolerance: float) -> Floats:
+def fast_fits(rows: SortedRows, queries: Queries, ks: Floats, tolerance: float) -> Floats:
     """The targets, as ks × queries × functions. NaN marks the stiff: those left unanswered."""
     estimates, hopeful = _fit_tiles(rows, queries, ks, tolerance, shortcuts=True)
     if len(again := np.flatnonzero(hopeful.any(axis=0))):
@@ -24,7 +24,7 @@ def fast_fits(rows: Rows, queries: Queries, ks: Floats, tolerance: float) -> Flo
 
 
 def _fit_tiles(
-    rows: Rows, queries: Queries, ks: Floats, tolerance: float, *, shortcuts: bool
+    rows: SortedRows, queries: Queries, ks: Floats, tolerance: float, *, shortcuts: bool
 ) -> tuple[Floats, Mask]:
     """The estimates that pass, and which of the others might pass without the shortcuts."""
     estimates = np.full((len(ks), *queries.targets.shape[:2]), np.nan)
@@ -35,7 +35,7 @@ def _fit_tiles(
 
     def fit(tile: Indices, window: slice) -> None:
         asked = queries[tile]
-        offsets, centre, near = _gather(rows, asked.points, window, ks.max(), reach)
+        offsets, centre, near = gather(rows, asked.points, window, ks.max(), reach)
         if near is None:
             hopeful[:, tile] = True
             return
@@ -67,8 +67,8 @@ def _fit_tiles(
     return estimates, hopeful
 
 
-def _gather(
-    rows: Rows, queries: Floats, window: slice, k: float, reach: float
+def gather(
+    rows: SortedRows, queries: Floats, window: slice, k: float, reach: float
 ) -> tuple[Floats, Floats, Neighbours | None]:
     """The queries about their middle, a centre for the table, and the rows within reach."""
     middle = queries.min(axis=0) / 2 + queries.max(axis=0) / 2

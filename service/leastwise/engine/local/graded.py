@@ -11,7 +11,7 @@ from leastwise.engine.arrays import EPSILON, Floats, Indices
 from leastwise.engine.linalg import doubledouble as dd
 from leastwise.engine.local.elimination import Factors
 from leastwise.engine.local.inverses import inverses
-from leastwise.engine.local.rows import Queries
+from leastwise.engine.local.layout import Queries
 
 REFINEMENTS = 3
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
 from leastwise.engine.linalg import doubledouble as dd
-from leastwise.engine.local.rows import Rows
+from leastwise.engine.local.layout import SortedRows
 
 LIGHTEST = 2 * float(np.log(5e-324))  # the least log-weight whose square root float64 holds
 LIVE_REACH = float(np.sqrt(-2 * LIGHTEST))  # the same as a distance, in units of k
@@ -13,7 +13,7 @@ LIVE_REACH = float(np.sqrt(-2 * LIGHTEST))  # the same as a distance, in units o
 class Kernel:
     """Log-weights that keep their digits, however small k is and however far the query."""
 
-    def __init__(self, rows: Rows, k: float) -> None:
+    def __init__(self, rows: SortedRows, k: float) -> None:
         self.rows = rows
         self.k = max(k, rows.narrowest)
         # Only a power of two scales the differences, so equal distances stay equal.

@@ -10,8 +10,9 @@ from leastwise import work
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.local.fast import REACH, fast_fits
 from leastwise.engine.local.kernel import LIVE_REACH
-from leastwise.engine.local.rows import Queries, Rows
+from leastwise.engine.local.layout import Queries, SortedRows
 from leastwise.engine.local.stable import stable_fits
+from leastwise.engine.local.variance import local_variances
 
 # What the error bounds may reach, relative to the value. Actual errors are well below them.
 TOLERANCE = 2e-10
@@ -100,6 +101,14 @@ class LocalRegression:
                         line[stiff[run]] = stable_fits(self._rows, asked, k, TUNING_TOLERANCE)[:, 0]
             return self._in_data_units(values[..., None])[..., 0] if runs else values
 
+    def variances(self, queries: Floats, k: float) -> Floats:
+        """Of the fitted values, in units of the noise's variance at weight 1."""
+        variances = np.zeros(len(queries))
+        with np.errstate(all="ignore"):
+            for run in self._runs(len(queries), 1):
+                variances[run] = local_variances(self._rows, self._ask(queries[run], False), k)
+        return variances / (1.0 if self._weights is None else self._weights.max())
+
     def operations(self, n_queries: int, k: float) -> float:
         """Roughly the floating-point operations of `fit`, if few of the queries are stiff."""
         with np.errstate(all="ignore"):
@@ -122,10 +131,12 @@ class LocalRegression:
         )
 
     @cached_property
-    def _rows(self) -> Rows:
+    def _rows(self) -> SortedRows:
         lines = np.count_nonzero(self._metric) + self._width + 5
         with work.borrowed(8 * float(lines) * len(self._y), "Local regression"):
-            return Rows(self._x, self._y, self._weights, self._metric, self._terms, self._constant)
+            return SortedRows(
+                self._x, self._y, self._weights, self._metric, self._terms, self._constant
+            )
 
     def _runs(self, count: int, functions: int) -> list[slice]:
         """None if there are no regressors: every value is then 0."""

@@ -8,7 +8,7 @@ from leastwise import work
 from leastwise.engine.arrays import Floats, Indices, Mask, spans
 from leastwise.engine.local.graded import GradedFits
 from leastwise.engine.local.kernel import LIGHTEST, LIVE_REACH, Kernel
-from leastwise.engine.local.rows import Queries, Rows
+from leastwise.engine.local.layout import Queries, SortedRows
 from leastwise.engine.local.tiles import tiles
 
 LIFT = 300.0  # added to log root weights, so that none is subnormal
@@ -16,7 +16,7 @@ WORST_ERROR = 1e-6  # an estimate that rounding may have moved by more is withhe
 BATCH = 1 << 17  # numbers in one array of a batch
 
 
-def stable_fits(rows: Rows, queries: Queries, k: float, tolerance: float) -> Floats:
+def stable_fits(rows: SortedRows, queries: Queries, k: float, tolerance: float) -> Floats:
     """The targets, as queries × functions, with NaN for those that are not determined."""
     # Discrete features make queries stiff, and also make them repeat.
     keys = np.ascontiguousarray(np.hstack([queries.points, queries.targets[:, 0]]))
@@ -93,7 +93,7 @@ def _batches(counts: Indices, terms: int) -> Iterator[Indices]:
 
 
 def _fit_batch(
-    rows: Rows,
+    rows: SortedRows,
     queries: Queries,
     chosen: Indices,
     heaviest: Indices,

@@ -3,12 +3,12 @@
 import numpy as np
 
 from leastwise.engine.arrays import Floats, Indices
-from leastwise.engine.local.rows import Rows
+from leastwise.engine.local.layout import SortedRows
 
 WORTH_A_TILE = 300_000  # pairs of a query and a row that take as long as setting a tile up
 
 
-def tiles(rows: Rows, points: Floats, width: float, size: int) -> list[Indices]:
+def tiles(rows: SortedRows, points: Floats, width: float, size: int) -> list[Indices]:
     """Halve the points as a k-d tree does (Bentley 1975), into tiles of at most `size`.
 
     A smaller tile is halved too while it is wider than `width` and spans many rows.
@@ -27,7 +27,7 @@ def tiles(rows: Rows, points: Floats, width: float, size: int) -> list[Indices]:
     return finished
 
 
-def _axis_to_halve(rows: Rows, points: Floats, width: float, size: int) -> int | None:
+def _axis_to_halve(rows: SortedRows, points: Floats, width: float, size: int) -> int | None:
     sides = np.ptp(points, axis=0) * rows.metric
     if len(points) > size:
         return int(sides.argmax())

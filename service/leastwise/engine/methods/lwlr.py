@@ -30,6 +30,11 @@ class Lwlr(TunedMethod):
     scale: Scale | None = Field(
         None, description="The units of `k`: `none` when `k` is given, `std` when it is `auto`."
     )
+    extrapolation: Literal["widen", "fixed"] | None = Field(
+        None,
+        description="`widen` lets the kernel grow with a query's distance outside the rows. "
+        "It is the default when `k` is tuned.",
+    )
 
     tunable = "k"
     larger_is_simpler = True
@@ -40,6 +45,8 @@ class Lwlr(TunedMethod):
 
     def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
         method = self.with_options(scale=self.scale or ("std" if self.k == "auto" else "none"))
+        if self.needs_cross_validation:
+            method = method.with_options(extrapolation=self.extrapolation or "widen")
         kernels = method.fit_each([whole], np.zeros(0))[0]
         values = kernels.grid() if self.k == "auto" else np.array(self.k, float, ndmin=1)
         notes = constant_notes(kernels.overall.problem, whole.names)
@@ -55,7 +62,12 @@ class Lwlr(TunedMethod):
         return method, values, notes
 
     def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[Kernels]:
-        options = self.intercept, self.scale or "none", self.k == "auto"
+        options = (
+            self.intercept,
+            self.scale or "none",
+            self.k == "auto",
+            self.extrapolation == "widen",
+        )
         return [Kernels(part, values, *options) for part in parts]
 
     def chosen_fit(self, whole: Part, fits: Kernels, index: int) -> LocalFit:

@@ -45,8 +45,8 @@ class Ols(LinearMethod, LeastSquaresMethod):
     def fit(
         self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
     ) -> Tuned:
-        """Its leverages give each row's held-out residual, so intervals need no folds."""
-        return super().fit(data, validation, intervals=False)
+        """Its leverages give each row's held-out residual, so intervals need no extra folds."""
+        return super().fit(data, validation, intervals=intervals and validation is not None)
 
     def grid(self, problem: Problem) -> Floats:
         return np.zeros(1)

@@ -136,7 +136,9 @@ def _at_chosen(method: GridMethod, whole: Part, fits: PathFits, path: Path) -> T
 
 def _held_out(trials: Sequence[Trial], chosen: int) -> HeldOut:
     predictions = np.concatenate([trial.predictions(chosen) for trial in trials])
-    return HeldOut(concatenate(trial.sample for trial in trials), predictions)
+    variances = [trial.variances(chosen) for trial in trials if trial.variances]
+    rows = concatenate(trial.sample for trial in trials)
+    return HeldOut(rows, predictions, np.concatenate(variances) if variances else None)
 
 
 def _fit_and_test(

@@ -49,7 +49,7 @@ def load(document: bytes) -> Model:
     design, terms = blueprint.design, len(blueprint.terms)
     calibration = None
     if stored.calibration is not None:
-        calibration = Calibration.restore(_reader(stored.calibration, "calibration"))
+        calibration = Calibration.restore(_reader(stored.calibration, "calibration"), terms)
     model = Model(
         report=stored.report,
         method=method,

@@ -8,6 +8,14 @@ from leastwise.models.report import Document, Report
 from leastwise.models.stored.blueprint import BlueprintV1
 from leastwise.models.stored.records import StoredModel, Tree
 
+# Format 1 gave every row of equal weight the same interval.
+_EVEN = {
+    "is_skewed": False,
+    "spread": {"curves": [], "evidence": 0.0},
+    "transform": "none",
+    "heeds_variance": False,
+}
+
 
 class StoredModelV1(Document):
     format: Literal[1]
@@ -44,7 +52,7 @@ class StoredModelV1(Document):
             weighted=self.weighted,
             fit=_with_dtypes(fit),
             path=_with_dtypes(path),
-            calibration=_with_dtypes(self.held_out and {"scores": self.held_out}),
+            calibration=_with_dtypes(self.held_out and {"scores": self.held_out} | _EVEN),
             sample=_with_dtypes(self.sample),
         )
 

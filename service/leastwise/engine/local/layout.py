@@ -30,7 +30,7 @@ class Queries:
         return moved, constant * centre[..., -1:]
 
 
-class Rows:
+class SortedRows:
     """One array row for each variable, sorted along the coordinate that spreads the widest.
 
     `points` are the coordinates of the distance, as given. `table` is the constant if there is

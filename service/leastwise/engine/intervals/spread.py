@@ -1,0 +1,220 @@
+"""How the size of the errors varies with the prediction and the features.
+
+The logarithm of the mean absolute error is a sum of one small curve for each column, fitted by
+backfitting on bins. A curve is a Gaussian process over its bins, and is kept only if its marginal
+likelihood beats a flat one's (MacKay 1992). So where the noise is even, the spread is 1.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+import scipy
+
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.data.design import Design
+from leastwise.engine.record import Record, RecordReader
+
+# Stands for the prediction among the columns of x.
+PREDICTION = -1
+LEAST_ROWS = 20
+_ROWS_A_BIN, _LEAST_BINS, _MOST_BINS = 40, 3, 16
+_MOST_CANDIDATES = 24
+_SWEEPS = 3
+# The prior variances of a curve that are tried.
+_PRIORS = np.geomspace(1e-3, 2, 9)[:, None]
+# The log Bayes factor that a curve needs. The first also pays for the search among the columns.
+_LEAST_EVIDENCE = 2.0
+# An error counts as at most this many times its expected size, so that one outlier makes no curve.
+_LARGEST_RATIO = 5.0
+# χ² with 3 degrees of freedom passes this once in 1,000 times.
+_SCREEN = 16.3
+# No row's spread is further than this from the typical one, as a logarithm.
+_LARGEST_LOG = 7.0
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The logarithm of one column's factor: straight between the knots, and level beyond them."""
+
+    column: int
+    knots: Floats  # values of a number, or every code of a category
+    logs: Floats
+    missing: float  # at NaN
+
+    def at(self, values: Floats) -> Floats:
+        logs = np.interp(values, self.knots, self.logs)
+        logs[np.isnan(values)] = self.missing
+        return logs
+
+
+@dataclass(frozen=True)
+class Spread:
+    curves: tuple[Curve, ...] = ()
+    # The log Bayes factor of the clearest curve, less the price of the search.
+    evidence: float = 0.0
+    # The effective number of values that were learned.
+    df: float = 0.0
+
+    def at(self, x: Floats, predictions: Floats) -> Floats | float:
+        if not self.curves:
+            return 1.0
+        logs = sum(curve.at(_values(curve.column, x, predictions)) for curve in self.curves)
+        return np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG))
+
+    def record(self) -> Record:
+        curves = [
+            {
+                "column": c.column - PREDICTION,
+                "knots": c.knots,
+                "logs": c.logs,
+                "missing": c.missing,
+            }
+            for c in self.curves
+        ]
+        return {"curves": curves, "evidence": self.evidence}
+
+    @classmethod
+    def restore(cls, stored: RecordReader, n_terms: int) -> Self:
+        curves = []
+        for part in stored.parts("curves"):
+            knots = part.floats("knots", None)
+            part.require(len(knots) and (np.diff(knots) > 0).all(), "knots")
+            column = part.count("column", n_terms + 1) + PREDICTION
+            logs = part.floats("logs", len(knots))
+            curves.append(Curve(column, knots, logs, part.number("missing")))
+        return cls(tuple(curves), stored.number("evidence"))
+
+
+def _values(column: int, x: Floats, predictions: Floats) -> Floats:
+    return predictions if column == PREDICTION else x[:, column]
+
+
+def learn_spread(x: Floats, predictions: Floats, sizes: Floats, design: Design) -> Spread:
+    """From held-out rows and the absolute `sizes` of their errors."""
+    if len(sizes) < LEAST_ROWS or not sizes.any():
+        return Spread()
+    columns = _candidates(x, predictions, _ratios(sizes), design)
+    binned = [_Binned(column, _values(column, x, predictions), design) for column in columns]
+    logs, price = np.zeros(len(sizes)), np.log(x.shape[1] + 1)
+    for candidate in binned:
+        candidate.fit(sizes, np.inf)
+    binned.sort(key=lambda candidate: -candidate.evidence)
+    if not binned or (evidence := binned[0].evidence - price) < _LEAST_EVIDENCE:
+        return Spread()
+    for _ in range(_SWEEPS):
+        for candidate in binned:
+            logs -= candidate.logs[candidate.bins]
+            candidate.fit(sizes * np.exp(-logs), _LEAST_EVIDENCE)
+            logs += candidate.logs[candidate.bins]
+    kept = [candidate for candidate in binned if candidate.logs.any()]
+    return Spread(tuple(c.curve() for c in kept), float(evidence), sum(c.df for c in kept))
+
+
+def _ratios(sizes: Floats) -> Floats:
+    """Sizes over their mean, with outliers drawn in."""
+    capped = np.minimum(sizes, _LARGEST_RATIO * sizes.mean())
+    return capped / capped.mean()
+
+
+def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) -> list[int]:
+    """The columns most worth binning, by a score test against a cubic (Koenker 1981)."""
+    values = np.vstack([predictions, x.T])
+    if design.penalties:
+        values = np.where(np.isnan(values), np.nan_to_num(np.nanmean(values, 1))[:, None], values)
+    values -= values.mean(axis=1, keepdims=True)
+    values /= np.abs(values).mean(axis=1, keepdims=True) + 1e-300
+    values /= np.sqrt(1 + values * values / 9)  # bounded, so that a far row has little say
+    errors, scores = (ratios - 1) / (ratios.std() + 1e-300), np.zeros(len(values))
+    power, earlier = np.ones_like(values), list[Floats]()
+    for _ in range(3):
+        power = power * values
+        power -= power.mean(axis=1, keepdims=True)
+        for basis in earlier:
+            power -= np.vecdot(power, basis)[:, None] * basis
+        # The constant keeps a column of two values from scoring by its rounding.
+        power /= np.sqrt(np.vecdot(power, power) + 1e-12)[:, None]
+        earlier.append(power)
+        scores += (power @ errors) ** 2
+    # Raw features may be categories or have gaps, which a cubic says nothing of.
+    if not design.penalties and scores.max() < _SCREEN:
+        return []
+    scores[[0, *(1 + column for column in design.levels)]] = np.inf
+    return (np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES] + PREDICTION).tolist()
+
+
+@cache
+def _smooth_prior(bins: int) -> tuple[Floats, Floats]:
+    """Inner edges of the bins, as ranks, and a root of the covariance of a curve over them.
+
+    The bins are finer in the tails. Two empty ones carry the curve to the column's least and
+    greatest values, and the last is for NaN.
+    """
+    ranks = (1 - np.cos(np.linspace(0, np.pi, 2 * bins + 1))) / 2
+    ranks = (ranks + np.linspace(0, 1, len(ranks)) / 3) * 3 / 4
+    middles = scipy.special.ndtri(ranks[1::2])
+    places = np.concatenate([middles[:1] - 0.5, middles, middles[-1:] + 0.5])
+    gaps = np.abs(places[:, None] - places) * np.sqrt(3) / 1.5
+    covariance = np.eye(bins + 3)
+    covariance[:-1, :-1] = np.outer(places, places) / 2 + (1 + gaps) * np.exp(-gaps)  # Matérn 3/2
+    return ranks[2:-1:2], scipy.linalg.cholesky(covariance, lower=True)
+
+
+class _Binned:
+    """One candidate column, and its curve so far."""
+
+    def __init__(self, column: int, values: Floats, design: Design) -> None:
+        self.column, self.evidence, self.df = column, 0.0, 0.0
+        self._modes: Floats | None = None
+        if column in design.levels:
+            size = len(design.levels[column])
+            self.bins: Indices = np.nan_to_num(values, nan=size).astype(np.intp)
+            self._counts: Indices = np.bincount(self.bins, minlength=size + 1)
+            self._precisions: Floats = self._counts.astype(float)
+            self._knots = np.arange(float(size))
+        else:
+            self._bin_numbers(values)
+        self.logs: Floats = np.zeros(len(self._counts))
+
+    def _bin_numbers(self, values: Floats) -> None:
+        present = np.sort(values[~np.isnan(values)])
+        bins = int(np.clip(len(present) // _ROWS_A_BIN, _LEAST_BINS, _MOST_BINS))
+        edges, root = _smooth_prior(bins)
+        midranks = present.searchsorted(values) + present.searchsorted(values, "right")
+        self.bins = 1 + (2 * len(present) * edges).searchsorted(midranks)
+        self.bins[np.isnan(values)] = bins + 2
+        self._counts = counts = np.bincount(self.bins, minlength=bins + 3)
+        self._knots = np.full(bins + 2, np.nan)
+        if len(present):
+            used = np.flatnonzero(counts[:-1])
+            self._knots[used] = present[counts[used].cumsum() - (counts[used] + 1) // 2]
+            self._knots[0] = present[0] if present[0] < self._knots[used[0]] else np.nan
+            self._knots[-1] = present[-1] if present[-1] > self._knots[used[-1]] else np.nan
+        # Modes that are independent under both the prior and the data, and have mean 0 over rows.
+        centred = root - counts @ root / len(values)
+        self._precisions, rotation = np.linalg.eigh(centred.T * counts @ centred)
+        self._modes = centred @ rotation
+
+    def fit(self, sizes: Floats, least_evidence: float) -> None:
+        """`sizes` have been divided by the factors of the other columns."""
+        counts, known = self._counts, np.exp(self.logs)[self.bins]
+        ratios = _ratios(sizes / known)
+        noise = ratios.var() + 1e-3
+        ratios *= known
+        sums = np.bincount(self.bins, ratios / ratios.mean(), len(counts))
+        # Each bin's log mean times its count. One more typical row keeps the logarithm finite.
+        pulls: Floats = np.log((sums + 1) / (counts + 1)) * (counts + 1)
+        pulls = pulls if self._modes is None else pulls @ self._modes
+        posterior = self._precisions + noise / _PRIORS
+        evidences = (pulls**2 / posterior / noise - np.log(posterior * _PRIORS / noise)).sum(1) / 2
+        best = int(evidences.argmax())
+        self.evidence, logs = float(evidences[best]), pulls / posterior[best]
+        self.df = float((self._precisions / posterior[best]).sum())
+        logs = logs if self._modes is None else self._modes @ logs
+        self.logs = logs * (self.evidence > least_evidence)
+
+    def curve(self) -> Curve:
+        used = np.flatnonzero(~np.isnan(self._knots))
+        missing = float(self.logs[-1]) if self._counts[-1] else 0.0
+        return Curve(self.column, self._knots[used], self.logs[used], missing)

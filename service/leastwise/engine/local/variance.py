@@ -1,0 +1,83 @@
+"""The variance of a local fit, in units of the noise's, to the few digits that an interval needs.
+
+The fit is Σ lᵢyᵢ, so its variance is Σ lᵢ²/wᵢ = hᵀBh (Loader 1999, section 2.3), where A·h is the
+query's terms, A = Σ wᵢKᵢ·xᵢxᵢᵀ and B = Σ wᵢKᵢ²·xᵢxᵢᵀ. K² is just a sharper Gaussian kernel.
+"""
+
+import numpy as np
+
+from leastwise import work
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
+from leastwise.engine.local.fast import gather
+from leastwise.engine.local.interpolation import interpolated_moments
+from leastwise.engine.local.inverses import inverses
+from leastwise.engine.local.kernel import Kernel
+from leastwise.engine.local.layout import Queries, SortedRows
+from leastwise.engine.local.tiles import tiles
+
+_REACH = 6.0  # in units of k
+_SHARPNESS = np.array([1.0, 2.0])
+_NUDGE = 1e-10
+# Under this total weight, relative to the heaviest row's, rows out of reach may matter.
+_LEAST_WEIGHT = 1e-4
+# Lighter rows are raised to this log-weight, so that a plain QR can still see them.
+_LIGHTEST = -50.0
+
+
+def local_variances(rows: SortedRows, queries: Queries, k: float) -> Floats:
+    """Times the largest weight."""
+    variances = np.full(len(queries), np.nan)
+    cells = 2 * (rows.terms + 1) ** 2
+
+    def from_moments(tile: Indices) -> None:
+        window = rows.window(queries.points[tile], _REACH * k)
+        numbers = (window.stop - window.start) * (4 * len(rows.points) + 2 * rows.terms + 8)
+        with work.borrowed(8 * (numbers + 6 * len(tile) * cells), "Local regression"):
+            variances[tile] = _from_moments(rows, queries[tile], window, k)
+
+    size = min(2560 if len(rows.points) == 1 else 320, max(1, 16 * BLOCK_CELLS // cells))
+    work.parallel(from_moments, tiles(rows, queries.points, 2 * _REACH * k, size))
+    stiff = np.flatnonzero(~(variances >= 0))
+    stiff = stiff[np.argsort(queries.points[stiff, rows.axis])]
+    for span in spans(len(stiff), min(256, 16 * BLOCK_CELLS // max(rows.count, 4 * cells))):
+        work.checkpoint()
+        variances[stiff[span]] = _from_heaviest_rows(Kernel(rows, k), queries[stiff[span]])
+    return variances
+
+
+def _from_moments(rows: SortedRows, queries: Queries, window: slice, k: float) -> Floats | float:
+    """NaN where the normal equations cannot tell."""
+    offsets, centre, near = gather(rows, queries.points, window, k, _REACH)
+    if near is None:
+        return np.nan
+    moments = interpolated_moments(near, offsets, _SHARPNESS) or near.moments(offsets, _SHARPNESS)
+    sums = moments.sums[..., :-1, :-1]
+    norms = np.sqrt(np.abs(np.diagonal(sums[0], axis1=-2, axis2=-1))) + 1e-145
+    gram, squared = sums / norms[..., None] / norms[..., None, :]
+    target = queries.targets_about(centre)[0][:, 0] / norms
+    influence = np.matvec(inverses(gram + _NUDGE * np.eye(rows.terms)), target)
+    variances = np.vecdot(influence, np.matvec(squared, influence))
+    nudged = _NUDGE * np.abs(influence).max(axis=1) > 1e-5 * np.abs(target).max(axis=1)
+    return np.where(nudged | (norms[:, 0] ** 2 < _LEAST_WEIGHT), np.nan, variances)
+
+
+def _from_heaviest_rows(kernel: Kernel, queries: Queries) -> Floats:
+    """Where a few rows decide the fit, by QR on those rows, heaviest first."""
+    rows = kernel.rows
+    near = kernel.window(queries.points)
+    logs = np.nan_to_num(kernel.rough(queries.points, near)[0], nan=-np.inf)
+    count = min(logs.shape[1], 3 * rows.terms + 16)
+    chosen = np.argpartition(-logs, count - 1, axis=1)[:, :count]
+    chosen = np.take_along_axis(chosen, np.take_along_axis(-logs, chosen, 1).argsort(axis=1), 1)
+    roots = np.exp(np.take_along_axis(logs, chosen, 1).clip(_LIGHTEST) / 2)
+    table = rows.table[:, near].T[chosen]
+    centre = rows.origin(table[:, 0])
+    weighted = (table - centre[:, None])[..., :-1] * roots[..., None]
+    ridge = 1e-3 * np.exp(_LIGHTEST / 2) * np.eye(rows.terms)
+    ridges = np.broadcast_to(ridge, (len(queries), *ridge.shape))
+    basis, triangle = np.linalg.qr(np.concatenate([weighted, ridges], axis=1))
+    target = queries.targets_about(centre)[0][:, 0]
+    rotated = np.linalg.solve(triangle.mT, target[..., None])[..., 0]
+    shares = np.matvec(basis[:, :count], rotated) * roots
+    weights = 1.0 if rows.log_weights is None else np.exp(rows.log_weights[near][chosen])
+    return (shares**2 / weights).sum(axis=1)

@@ -1,0 +1,43 @@
+"""What a new model learns from held-out rows: its intervals, and whether its metrics flatter."""
+
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.intervals.calibration import Calibration
+from leastwise.engine.method import Fit, Tuned
+from leastwise.engine.metrics import Metrics
+from leastwise.engine.results import HeldOut
+from leastwise.errors import Note
+from leastwise.models.model import Model
+
+# Training metrics flatter when held-out rows have this much less R², and this many times the MSE.
+_FLATTERING_GAP, _FLATTERING_RATIO = 0.2, 2.0
+# New rows that are this share of an updated model's are enough to calibrate it afresh.
+_FRESH_SHARE = 0.8
+
+
+def calibrate(
+    tuned: Tuned, fit: Fit, data: Dataset, sample: Rows, parent: Model | None
+) -> Calibration:
+    """`sample` holds rows of `data`, which for an update is only the new rows."""
+    earlier = parent.calibration if parent else None
+    share = data.count / (data.count + (parent.report.n_rows if parent else 0))
+    if tuned.held_out or parent is None or earlier is None or share >= _FRESH_SHARE:
+        return Calibration.of(tuned.held_out or fit.hold_out(sample), fit, data.design)
+    # The parent never saw the new rows, so its errors on them are held-out errors.
+    held_out = HeldOut(sample, parent.fit.predict(sample.x), parent.fit.variance(sample.x))
+    return earlier.updated(held_out, parent.fit, share)
+
+
+def flattery_note(metrics: Metrics, held_out_mse: float | None) -> Note | None:
+    if held_out_mse is None or metrics.r2 is None or not metrics.rmse or metrics.r2 >= 1:
+        return None
+    ratio = held_out_mse / metrics.rmse**2
+    held_out_r2 = 1 - (1 - metrics.r2) * ratio
+    if ratio < _FLATTERING_RATIO or min(metrics.r2, metrics.r2 - held_out_r2) < _FLATTERING_GAP:
+        return None
+    message = (
+        f"The training metrics flatter this model: R² is {metrics.r2:.2f} on its own rows and "
+        f"{held_out_r2:.2f} on held-out ones, where the RMSE is {held_out_mse**0.5:.4g}, not "
+        f"{metrics.rmse:.4g}. Judge it by cv_mse. Fewer terms, more rows or method=auto may help."
+    )
+    return Note(code="metrics_flatter", message=message)

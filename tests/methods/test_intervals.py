@@ -1,0 +1,121 @@
+"""Seeded simulations of coverage: on average, where the noise is large, and outside the rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from leastwise.engine.methods import METHODS
+from tests.driver import codes, linear_data
+
+LEVEL = 0.9
+
+
+def interval(api, model, **rows):
+    found = api.use("predict", model, interval=LEVEL, **rows)
+    return np.array(found["lower"]), np.array(found["upper"])
+
+
+def coverage(api, model, y, **rows):
+    lower, upper = interval(api, model, **rows)
+    return np.mean((lower <= y) & (y <= upper))
+
+
+def fan(rng, x):
+    return 3 * x + x * rng.normal(size=len(x))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_width_follows_the_noise(api, method):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 10, 3_000)
+    model = api.fit(method=method, x=x, y=fan(rng, x), predictions=False)
+    for place in (1.5, 5, 9.5):
+        at = np.full(4_000, place)
+        assert 0.85 < coverage(api, model, fan(rng, at), x=at) < 0.95
+
+
+@pytest.mark.parametrize("method", ["ols", "ridge"])
+def test_the_width_follows_a_feature_that_does_not_move_the_mean(api, method):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(12_000, 6))
+    noisy = x[:, 3] > 0.7
+    y = x[:, 0] + np.where(noisy, 4, 1) * rng.normal(size=len(x))
+    model = api.fit(method=method, x=x[:2_000], y=y[:2_000], predictions=False)
+    for rows in (noisy, ~noisy):
+        assert 0.84 < coverage(api, model, y[rows], x=x[rows]) < 0.94
+
+
+@pytest.mark.parametrize("method", ["ridge", "lasso", "lwlr"])
+def test_far_outside_the_rows(api, method):
+    rng, covered, errors = np.random.default_rng(2), [], []
+    for _ in range(40):
+        x = rng.uniform(size=60)
+        model = api.fit(method=method, x=x, y=1 + 3 * x + 0.5 * rng.normal(size=60))
+        covered.append(coverage(api, model, 25 + 0.5 * rng.normal(size=200), x=[8]))
+        errors.append(api.predict(model, x=[8])[0] - 25)
+    assert 0.78 < np.mean(covered) < 0.99
+    assert np.abs(errors).max() < 8
+
+
+@pytest.mark.parametrize("method", ["ols", "ridge", "subset", "lwlr"])
+def test_small_weighted_samples(api, method):
+    rng, covered = np.random.default_rng(3), []
+    for _ in range(30):
+        x, weights = rng.normal(size=(330, 2)), rng.choice([0.25, 1, 9], 330)
+        y = x @ [2, -1] + rng.normal(size=330) / np.sqrt(weights)
+        model = api.fit(method=method, x=x[:30], y=y[:30], weights=weights[:30])
+        asked = {"x": x[30:], "weights": weights[30:], "interval_method": "calibrated"}
+        covered.append(coverage(api, model, y[30:], **asked))
+    assert 0.86 < np.mean(covered) < 0.94
+
+
+def test_skewed_errors_get_an_uneven_interval(api):
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=12_000)
+    y = x + rng.exponential(size=len(x))
+    model = api.fit(method="ridge", x=x[:2_000], y=y[:2_000])
+    lower, upper = interval(api, model, x=x)
+    assert [np.mean(y < lower), np.mean(y > upper)] == pytest.approx([0.05, 0.05], abs=0.02)
+
+
+def test_ols_keeps_its_t_interval_unless_the_variance_is_clearly_unequal(api):
+    for seed in range(20):
+        x, y = linear_data(200, seed=seed)
+        y += np.random.default_rng(seed).standard_t(3, len(y))
+        model = api.fit(x=x, y=y)
+        exact = api.use("predict", model, x=x[:2], interval=LEVEL, interval_method="t")
+        assert api.use("predict", model, x=x[:2], interval=LEVEL) == exact
+    x = np.linspace(1, 10, 500)
+    model = api.fit(x=x, y=fan(np.random.default_rng(0), x))
+    assert codes(api.use("predict", model, x=[2], interval=LEVEL)) == ["interval_calibrated"]
+    assert codes(api.use("predict", model, x=[2], interval=0.9999)) == ["interval_uncalibrated"]
+    lower, upper = interval(api, model, x=[1.5, 9.5], interval_method="t")
+    assert_allclose(upper[0] - lower[0], upper[1] - lower[1])
+
+
+def test_an_interval_method_that_cannot_work_is_refused(api):
+    x, y = linear_data()
+    path = f"/v1/models/{api.fit(method='ridge', x=x, y=y)['id']}/predict"
+    assert "Only ols" in api.refusal(path, x=x, interval=LEVEL, interval_method="t")["detail"]
+    assert "needs a level" in api.refusal(path, x=x, interval_method="calibrated")["detail"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("first", [40, 1_400])
+def test_an_update_keeps_its_intervals(api, method, first):
+    rng = np.random.default_rng(5)
+    x = rng.uniform(1, 10, 8_000)
+    y = fan(rng, x)
+    model = api.fit(method=method, x=x[:first], y=y[:first])
+    model = api.use("update", model, x=x[first:2_000], y=y[first:2_000])
+    assert 0.87 < coverage(api, model, y[2_000:], x=x[2_000:]) < 0.93
+    assert coverage(api, model, y[x > 9], x=x[x > 9]) > 0.83
+
+
+def test_flattering_metrics_come_with_the_held_out_error(api):
+    rng = np.random.default_rng(6)
+    x, y = rng.normal(size=(30, 25)), rng.normal(size=30)
+    model = api.fit(x=x, y=y)
+    assert codes(model) == ["metrics_flatter"]
+    assert model["cv_mse"] == pytest.approx(api.fit(x=x, y=y, folds="loo")["cv_mse"])
+    assert "cv_mse" not in api.fit(x=x[:, :2], y=y + x[:, 0])
