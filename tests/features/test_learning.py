@@ -138,7 +138,7 @@ def test_a_date_that_is_asked_for_counts_in_days(cells, options):
         ([1, 10**400], {}, "Row 2 of 'a' holds a number too large"),
         ([1, 1e200], {"degree": 2}, "row 2, the term 'a\\^2' is too large"),
         ([1, None, 2], {"missing": "error"}, "Row 2 of 'a' has no value"),
-        ([2**60, 2**60 + 1], {"categorical": ["a"]}, "too many digits"),
+        ([2.0**60, 2.0**61], {"categorical": ["a"]}, "too many digits"),
         (["01/02/2024", "03/02/2024"], {"features": ["a"]}, "Row 1.*month first.*`date_format`"),
         (["2024-01-02", "2024-13-45"], {"features": ["a"]}, "Row 2.*not a date"),
         ([None, None], {"features": ["a"]}, "No row can be used"),

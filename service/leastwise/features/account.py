@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leastwise.engine.arrays import Mask
-from leastwise.errors import InvalidData, Note, counted, listed, quoted
+from leastwise.errors import InvalidData, Note, counted, listed
+from leastwise.features.clocks import Clocks, Sighting, merged_clocks
 from leastwise.features.values import Values, any_of
-from leastwise.tables.names import repeated
+from leastwise.tables.cells.units import check_units
 
 _ROWS_SHOWN = 5
 
@@ -58,6 +59,7 @@ class Account:
     imputed: Affected
     unseen: Affected
     currencies: set[tuple[str, str]]
+    sightings: set[Sighting]
     impute: bool
 
     @staticmethod
@@ -69,6 +71,7 @@ class Account:
             Affected.of(rows.gaps if rows.impute else {}, rows.start, rows.skipped),
             Affected.of(unseen, rows.start, None if rows.impute else any_of(rows.gaps.values())),
             rows.currencies,
+            rows.sightings,
             rows.impute,
         )
 
@@ -79,12 +82,16 @@ class Account:
             self.imputed.merge(other.imputed),
             self.unseen.merge(other.unseen),
             self.currencies | other.currencies,
+            self.sightings | other.sightings,
             self.impute,
         )
 
+    def clocks(self, known: Clocks) -> dict[str, list[float]]:
+        return merged_clocks(known, self.sightings)
+
     def notes(self, *, needs_rows: bool) -> list[Note]:
         """With `needs_rows`, a table in which no row can be used is refused."""
-        notes = _currency_notes(self.currencies)
+        notes = check_units(self.currencies) if self.currencies else []
         if self.dropped.count:
             notes.append(Note(code="rows_dropped", message=self.dropped.describe("no value for")))
         if needs_rows and not any(self.counts):
@@ -105,19 +112,3 @@ class Account:
             "leave out the columns.",
             columns=self.dropped.names[:20],
         )
-
-
-def _currency_notes(found: set[tuple[str, str]]) -> list[Note]:
-    if not found:
-        return []
-    pairs = sorted(found)
-    names = [name for name, _ in pairs]
-    if mixed := repeated(names):
-        signs = [sign for name, sign in pairs if name == mixed[0]]
-        raise InvalidData(
-            f"{quoted(mixed[0])} holds amounts in {listed(signs)}. Write them in one currency.",
-            columns=mixed[:20],
-        )
-    signs = sorted({sign for _, sign in pairs})
-    message = f"Amounts in {listed(names)} were read as numbers, without {listed(signs)}"
-    return [Note(code="currency", message=message)]

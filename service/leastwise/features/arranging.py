@@ -29,7 +29,7 @@ def unexpanded_view(recipe: Recipe, options: TableOptions) -> View:
         else term
         for place, term in enumerate(_pooled(recipe.terms, options.max_levels))
     ]
-    return _checked(View(tuple(terms), recipe.effects, expanded=False))
+    return checked(View(tuple(terms), recipe.effects, expanded=False))
 
 
 def expanded_view(
@@ -50,7 +50,7 @@ def expanded_view(
         effects = tuple(sorted([*effects, *alone], key=len))
     crossed = len(terms) if options.interactions else 0
     intercept = intercept or any(map(_is_column_of_ones, terms))
-    return _checked(View((*terms, *extras), effects, crossed, tuple(gaps), intercept))
+    return checked(View((*terms, *extras), effects, crossed, tuple(gaps), intercept))
 
 
 def _is_column_of_ones(term: Term) -> bool:
@@ -106,7 +106,7 @@ def _with_baselines(terms: Sequence[Term], baselines: Sequence[str]) -> Sequence
     return terms
 
 
-def _checked(view: View) -> View:
+def checked(view: View) -> View:
     view.check_count()
     if not view.names:
         features = list(dict.fromkeys(term.column for term in view.terms))

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
+from leastwise.features.clocks import Clocks
 from leastwise.features.flags import Bounds
 from leastwise.features.terms.base import Reads, Scalar
 from leastwise.features.terms.category import Category
@@ -30,7 +31,7 @@ class Blueprint:
     view: View
     impute: bool = False
     dates: dict[str, str | None] = field(default_factory=dict)  # each one's format, if needed
-    zoned: dict[str, bool] = field(default_factory=dict)  # did a date's cells name their zone?
+    clocks: dict[str, list[float]] = field(default_factory=dict)  # see `Clocks`
     weights: str | None = None
     # How the training file was written; its columns only where they are not just the features.
     layout: list[str] | None = None
@@ -81,6 +82,13 @@ class Blueprint:
         return [term.column for term in scalars if (term.seen.low, term.seen.high) == (0, 1)]
 
     @cached_property
+    def local_clocks(self) -> Clocks:
+        """Of the columns whose terms depend on the local clock, and not just on the instant."""
+        dated = (term for term in self.view.terms if term.reads == "date")
+        local = {term.column for term in dated if not isinstance(term, Scalar) or term.curved}
+        return {name: offsets for name, offsets in self.clocks.items() if name in local}
+
+    @cached_property
     def _terms_are_features(self) -> bool:
         reordered = self.layout is not None and len(self.layout) == len(self.features)
         return self.view.is_plain and not (self.na or reordered)
@@ -99,7 +107,7 @@ class Blueprint:
             term = view.all_terms[place]
             if term.plain and isinstance(term, Scalar) and not others:
                 numbers[:, view.numeric[term.column]] = values if at == column else row[at]
-        rows = Values(0, numbers, view.numeric, {}, {}, {}, {}, {}, False, set())
+        rows = Values(0, numbers, view.numeric, {}, {}, {}, {}, {}, False, set(), set())
         codes |= {p: t.raw(rows) for p, t in view.categorical.items() if t.reads == "date"}
         x = view.matrix(rows, codes)
         still = np.setdiff1d(np.arange(len(row)), [column, *view.design.derived])

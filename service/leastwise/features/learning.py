@@ -10,7 +10,8 @@ from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, batch_of, encode
 from leastwise.features.options import Purpose, Roles, TableOptions
-from leastwise.features.reading import Plan, Source, role_values
+from leastwise.features.plan import Plan
+from leastwise.features.reading import Source, role_values
 from leastwise.features.recipe import Recipe, recipe
 from leastwise.features.request import resolve, role_notes
 from leastwise.features.selection import Selection, select
@@ -86,6 +87,7 @@ class Learned:
             view=view,
             impute=plan.missing == "impute",
             dates=dates,
+            clocks={name: own for name, own in self.account.clocks({}).items() if name in dates},
             weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
             layout=None if table.form == "json" or layout == self.features else layout,
             delimiter=table.delimiter,
@@ -162,5 +164,6 @@ def _plan(
         selection.roles,
         selection.dates,
         table.dates,
+        table.zones,
         missing=purpose.missing(options),
     )

@@ -9,7 +9,8 @@ from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded, Scrutiny, encode
 from leastwise.features.matching import as_trained, match_columns
 from leastwise.features.options import Roles, RowOptions
-from leastwise.features.reading import Plan, Source, role_values
+from leastwise.features.plan import Plan
+from leastwise.features.reading import Source, role_values
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.table import Table
 
@@ -67,6 +68,9 @@ def match(
         role_columns,
         dates={places[name]: options.date_format or own for name, own in blueprint.dates.items()},
         days=frozenset(features) if table.form == "matrix" else table.dates,
+        zones=table.zones,
+        clocks=blueprint.clocks,
+        local_clocks=blueprint.local_clocks,
         flags=frozenset(places[name] for name in blueprint.flag_columns),
         missing=missing,
     )

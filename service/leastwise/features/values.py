@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.errors import InvalidData, quoted
+from leastwise.features.clocks import Sighting
 from leastwise.features.spread import Spread, spreads
 from leastwise.tables.block import Text
 
@@ -30,6 +31,7 @@ class Values:
     lacking: dict[str, Mask]  # by column, the rows that are left out for want of its value
     impute: bool
     currencies: set[tuple[str, str]]  # (column, currency)
+    sightings: set[Sighting]
 
     def __len__(self) -> int:
         return len(self.numbers)

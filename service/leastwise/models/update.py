@@ -1,12 +1,13 @@
 """A new model from an old one and more rows, equal to a fit on them all with the same params."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from leastwise.errors import Note
+from leastwise.features.growing import grow
 from leastwise.features.options import Roles, RowOptions
-from leastwise.features.replay import replay
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.predict import training_weights
@@ -23,12 +24,10 @@ def update(
     notes: list[Note] = []
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
-    encoded = replay(model.blueprint, table, reading, roles, target=True, unseen="error")
-    data = dataset(model.blueprint, encoded)
+    blueprint, encoded, design = grow(model.blueprint, table, reading, roles)
+    data = replace(dataset(blueprint, encoded), design=design)
     tuned = model.fit.update(data)
-    training = Training(
-        model.blueprint, encoded, data, model.weighted or roles.weights is not None, {}
-    )
+    training = Training(blueprint, encoded, data, model.weighted or roles.weights is not None, {})
     params = model.report.params | tuned.method.params
     return assemble(
         training, tuned, FitOutput(**dict(output)), params=params, notes=notes, parent=model

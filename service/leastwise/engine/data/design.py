@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from leastwise.engine.data.recoding import Recoding
+
 # How a method that makes its own basis should treat a column.
 PenaltyKind = Literal["line", "smooth", "levels", "date"]
 
@@ -45,6 +47,8 @@ class Design:
     shifts: Sequence[Shift] = ()
     # For each column, the feature or the product of features that it belongs to; or just `names`.
     owners: Sequence[str] = ()
+    # Expanded, in an update: how the columns of the earlier model become these, if they differ.
+    from_parent: Recoding | None = None
     # Unexpanded: one for each column.
     penalties: Sequence[PenaltyKind] = ()
     # Unexpanded: the labels of each column of levels.

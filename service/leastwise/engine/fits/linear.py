@@ -88,7 +88,9 @@ class LinearFit(Fit):
 
     def update(self, data: Dataset) -> Tuned:
         reserve(12 * self.summary.factor.nbytes, "The update")
-        summary = merge([self.summary, data.summary])
+        recoding = data.design.from_parent
+        earlier = recoding.summary(self.summary) if recoding else self.summary
+        summary = merge([earlier, data.summary])
         check_magnitudes(summary, data.names)
         tuned = refit(self.method, Part.without_rows(summary, data.design))
         message = (

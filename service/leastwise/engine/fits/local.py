@@ -73,7 +73,9 @@ class LocalFit(Fit):
 
     def update(self, data: Dataset) -> Tuned:
         reserve(2 * (self.kept_rows.x.nbytes + data.rows.x.nbytes), "Holding all the rows")
-        joined = data.like(concatenate([self.kept_rows, data.rows]))
+        recoding = data.design.from_parent
+        earlier = recoding.rows(self.kept_rows) if recoding else self.kept_rows
+        joined = data.like(concatenate([earlier, data.rows]))
         tuned = self.method.fit(joined, None)
         return replace(tuned, fit=tuned.fit.finish(joined))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.imputation import refilled_fold
 from leastwise.engine.linalg.problem import rounding_rss
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.metrics import Residuals
@@ -128,6 +129,8 @@ def _predict_held_out(
         test = np.flatnonzero(segments == fold)
         x = sample.rows.x[test]
         training = sample.like(assignment.training_rows(sample.rows, segments, fold), is_fold=True)
+        training, refill = refilled_fold(training)
+        x = refill.columns(x) if refill else x
         for standing, held_out in zip(standings, predictions, strict=True):
             standing.held_out = held_out
             with standing.failing_alone():

@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions, split_positions
+from leastwise.engine.data.imputation import refilled_parts
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge, summarise
 from leastwise.engine.options import MOST_FOLDS, CrossValidation
@@ -20,6 +21,8 @@ _PERIOD = 65_521
 
 def leaves_one_row_out(options: CrossValidation, data: Dataset) -> bool:
     in_memory = len(data.batches) == 1 and data.count > 2
+    if data.design.fills:  # no closed form allows for each fold's own imputation
+        return False
     return options.folds == "loo" and options.split == "random" and in_memory and not data.grouped
 
 
@@ -133,7 +136,7 @@ class Folds:
         trainings = _earlier if self.assignment.ends is not None else _others
         for fold, (training, test) in enumerate(zip(trainings(tests, rest), tests, strict=True)):
             sample = partial(self._sample.take, np.flatnonzero(self._sample_segments == fold))
-            yield (
+            yield refilled_parts(
                 replace(self.whole, summary=training, rows=partial(self.training_rows, fold)),
                 replace(self.whole, summary=test, rows=sample),
             )

@@ -1,18 +1,15 @@
 """A column whose cells name levels."""
 
-import re
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
 from leastwise.features.terms.levels import Levels
 from leastwise.features.values import NumberLabel, Values
 from leastwise.tables.block import Text
-from leastwise.tables.cells.spelling import fold, parse_number
+from leastwise.tables.cells.codes import NumberCodes, without_point_zero
+from leastwise.tables.cells.spelling import fold
 
-# Programs write whole numbers so in a column that has gaps.
-_WHOLE_AS_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
 _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -35,7 +32,7 @@ class Category(Levels):
         return rows.labels[self.column]
 
     def spelled(self, text: str) -> str:
-        return text[:-2] if text[-2:] == ".0" and _WHOLE_AS_FLOAT.fullmatch(text) else str(text)
+        return without_point_zero(text) if text.endswith((".0", ",0")) else str(text)
 
     def key(self, text: str) -> str:
         text = self.spelled(text)
@@ -48,12 +45,10 @@ class Category(Levels):
         if key in _SAME_TRUTH and self.codes.keys() <= _SAME_TRUTH.keys():
             return self.codes.get(_SAME_TRUTH[key])
         if self.by_value or isinstance(text, NumberLabel):
-            return self._codes_by_value.get(parse_number(key, "."))
+            found, codes = self._numeric_levels
+            return None if (place := found.find(key, by_value=True)) is None else codes[place]
         return None
 
     @cached_property
-    def _codes_by_value(self) -> dict[float | None, int]:
-        """A cell that came as a number has no text, so it names the one level of its value."""
-        values = {key: parse_number(key, ".") for key in self.codes}
-        counts = Counter(values.values())
-        return {v: self.codes[key] for key, v in values.items() if v is not None and counts[v] == 1}
+    def _numeric_levels(self) -> tuple[NumberCodes, list[int]]:
+        return NumberCodes(list(self.codes)), list(self.codes.values())

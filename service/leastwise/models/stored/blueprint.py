@@ -53,7 +53,7 @@ class BlueprintRecord(_Written):
     intercept: bool = True
     expanded: bool = True
     impute: bool = False
-    zoned: dict[str, bool] = Field({})
+    clocks: dict[str, list[Annotated[float, Field(gt=-1, lt=1)]]] = Field({})
 
     @classmethod
     def of(cls, blueprint: Blueprint) -> "BlueprintRecord":
@@ -71,7 +71,7 @@ class BlueprintRecord(_Written):
             intercept=view.intercept,
             expanded=view.expanded,
             impute=blueprint.impute,
-            zoned=dict(blueprint.zoned),
+            clocks=blueprint.clocks,
         )
 
     @cached_property
@@ -82,7 +82,7 @@ class BlueprintRecord(_Written):
             terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded
         )
         written = {name: getattr(self, name) for name in _Written.model_fields}
-        return Blueprint(view=view, impute=self.impute, zoned=self.zoned, **written)
+        return Blueprint(view=view, impute=self.impute, clocks=self.clocks, **written)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,0 +1,55 @@
+"""Imputation learned inside a fold, without going back to the table.
+
+The rows hold the mean of all of them where a cell is missing, beside a column that marks those
+cells. Another fill value is therefore a linear change of the columns, and a fold's own mean can be
+read from its summary.
+"""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from leastwise.engine.data.dataset import Dataset, Part
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.recoding import Addition, Recoding
+from leastwise.engine.data.summary import Summary
+
+# With less of the weight than this on cells that are present, there is no mean to learn.
+_LEAST_PRESENT = 1e-9
+
+
+def refilling(design: Design, training: Summary) -> tuple[Recoding, Design]:
+    """The change to the means of the `training` rows, and the design after it."""
+    changes = []
+    for column, indicator, value in design.fills:
+        present = 1 - training.mean[indicator]
+        excess = training.origin[column] - value + training.offset[column]
+        changes.append(float(excess / present) if present > _LEAST_PRESENT else 0.0)
+    additions = [
+        Addition(column, source, prod(changes[fill] for fill in fills))
+        for column, source, fills in design.shifts
+    ]
+    fills = [f._replace(value=f.value + by) for f, by in zip(design.fills, changes, strict=True)]
+    return Recoding(np.arange(len(design.names)), additions), replace(design, fills=fills)
+
+
+def refilled_parts(training: Part, test: Part) -> tuple[Part, Part]:
+    """Both parts of a fold, with the gaps filled from its training part alone."""
+    if not training.design.fills:
+        return training, test
+    recoding, design = refilling(training.design, training.summary)
+
+    def refilled(part: Part) -> Part:
+        return Part(recoding.summary(part.summary), lambda: recoding.rows(part.rows()), design)
+
+    return refilled(training), refilled(test)
+
+
+def refilled_fold(training: Dataset) -> tuple[Dataset, Recoding | None]:
+    """A fold's training rows, filled from themselves, and the change that its test rows need."""
+    if not training.design.fills:
+        return training, None
+    recoding, design = refilling(training.design, training.summary)
+    refilled = training.like(recoding.rows(training.rows), is_fold=training.is_fold)
+    return replace(refilled, design=design), recoding

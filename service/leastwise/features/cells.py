@@ -1,0 +1,150 @@
+"""Reading one column of a block as what it serves as, or finding its first wrong cell."""
+
+import hashlib
+import math
+from collections.abc import Container, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.errors import InvalidData, quoted
+from leastwise.features.clocks import Sighting
+from leastwise.features.plan import Plan
+from leastwise.features.values import NumberLabel
+from leastwise.tables.block import Block, Text
+from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
+from leastwise.tables.cells.dates import FORMATS, readings, utc_offset, zone_of
+from leastwise.tables.cells.spelling import (
+    PLACEHOLDERS,
+    fold,
+    is_amount,
+    is_number,
+    number_label,
+    reads_two_ways,
+)
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+OTHER_USES = ", or name the column in `categorical` or `exclude`"
+
+
+class Cells:
+    """Reads columns, and keeps what is wrong so that the earliest row is the one reported."""
+
+    def __init__(self, block: Block, plan: Plan) -> None:
+        self.block, self.plan = block, plan
+        self.faults: list[tuple[int, str, str]] = []
+        self.sightings: set[Sighting] = set()
+
+    def flag(self, rows: Mask, name: str, fault: str) -> None:
+        if rows.any():
+            self.faults.append((int(rows.argmax()), name, fault))
+
+    def raise_first(self, start: int) -> None:
+        if self.faults:
+            row, name, fault = min(self.faults, key=lambda found: found[0])
+            raise InvalidData(f"Row {start + row + 1:,} of {quoted(name)} {fault}", columns=[name])
+
+    def _first_word(self, column: int, wrong: Sequence[bool]) -> tuple[Mask, str]:
+        text = self.block.texts[column]
+        rows = text.spread(wrong, False) > 0
+        return rows, text.at(int(rows.argmax())) or ""
+
+    def numbers(self, column: int, way_out: str = "", allowed: Container[str] = ()) -> Floats:
+        name, numbers = self.plan.names[column], self.block.numbers[:, column]
+        self.flag(np.isinf(numbers), name, "is infinite. Correct the cell, or leave it empty.")
+        if text := self.block.texts.get(column):
+            rows, word = self._first_word(
+                column, [fold(v) not in PLACEHOLDERS and v not in allowed for v in text.values]
+            )
+            if reads_two_ways(word):
+                fault = "which can be read in two ways. Set `decimal` to '.' or ','"
+            elif is_number(word):
+                fault = f"which has another decimal mark than the rest. Set `decimal`{way_out}"
+            elif is_amount(word):
+                fault = f"which is more than a number. Take the units out of the cells{way_out}"
+            else:
+                fault = f"which is not a number. Correct the cell, list it in `na`{way_out}"
+            self.flag(rows, name, f"is {quoted(word)}, {fault}.")
+        return numbers
+
+    def truths(self, column: int) -> Floats:
+        text = self.block.texts[column]
+        self.numbers(column, OTHER_USES, _TRUTHS)
+        truths = text.spread([_TRUTHS.get(value, np.nan) for value in text.values], np.nan)
+        return np.fmax(self.block.numbers[:, column], truths)
+
+    def days(self, column: int) -> Floats:
+        name, numbers = self.plan.names[column], self.block.numbers[:, column]
+        wrong = np.isinf(numbers) if column in self.plan.days else ~np.isnan(numbers)
+        self.flag(wrong, name, "is a number where a date is needed. Write it as 2024-01-31.")
+        if not (text := self.block.texts.get(column)):
+            return numbers
+        known = self.plan.dates[column]
+        found = [readings(value, [known] if known else FORMATS) for value in text.values]
+        pairs = zip(found, text.values, strict=True)
+        rows, word = self._first_word(
+            column, [len(days) != 1 and fold(value) not in PLACEHOLDERS for days, value in pairs]
+        )
+        fault = "is not a date like the others" if known else "is not a date in a known form"
+        if not known and readings(word, FORMATS):
+            fault = "could have its year, its day or its month first"
+        self.flag(
+            rows, name, f"is {quoted(word)}, which {fault}. Set `date_format`, as in %d/%m/%Y."
+        )
+        return np.fmax(numbers, text.spread([min(days, default=np.nan) for days in found], np.nan))
+
+    def offsets(self, name: str, column: int) -> Floats | None:
+        """Each time's offset from UTC in days, or NaN. None if no cell names a zone."""
+        offsets, zone = None, self.plan.zones.get(column)
+        if zone is not None:
+            self.sightings.add((name, 0.0 if zone == "zoned" else None))
+            offsets = np.zeros(len(self.block)) if zone == "zoned" else None
+        if text := self.block.texts.get(column):
+            known = self.plan.dates[column]
+            zones = [zone_of(value, known) for value in text.values]
+            if "naive" in zones:
+                self.sightings.add((name, None))
+            if "zoned" in zones:
+                pairs = zip(text.values, zones, strict=True)
+                found = [utc_offset(v, known) if own == "zoned" else np.nan for v, own in pairs]
+                self.sightings |= {
+                    (name, offset) for offset in set(found) if not math.isnan(offset)
+                }
+                offsets = text.spread(found, np.nan)
+        return offsets
+
+    def labels(self, column: int) -> Text:
+        """Every cell as text, numbers included."""
+        labels = self.block.labels(column)
+        if labels.rounded:
+            self.flag(
+                np.isin(labels.codes, list(labels.rounded)),
+                self.plan.names[column],
+                "has too many digits to be told from other levels. Send the codes as text.",
+            )
+        if not labels.typed:
+            return labels
+        values = [NumberLabel(v) if p in labels.typed else v for p, v in enumerate(labels.values)]
+        return Text(values, labels.codes)
+
+    def role(self, role: str, column: int) -> Floats:
+        if role == "groups":
+            text = self.labels(column)
+            return text.spread([_group_key(value) for value in text.values], np.nan)
+        if role == "time" and column in self.plan.dates:
+            return np.ascontiguousarray(self.days(column))
+        numbers = np.ascontiguousarray(self.numbers(column, f", or choose another `{role}`"))
+        if role == "weights":
+            self.flag(numbers < 0, self.plan.names[column], "is negative. Weights are 0 or more.")
+        return numbers
+
+
+def _group_key(label: str) -> float:
+    """A number that is the same in every batch and process: its own, if it spells one plainly."""
+    label = without_point_zero(label)
+    with suppress(ValueError):
+        if abs(number := float(label)) < LAST_EXACT and number_label(number) == label:
+            return number
+    digest = hashlib.blake2b(fold(label).encode(errors="replace"), digest_size=8).digest()
+    return float(int.from_bytes(digest))

@@ -1,0 +1,34 @@
+"""Which of a table's columns serve as what."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from leastwise.features.clocks import Clocks
+from leastwise.features.options import Missing
+from leastwise.tables.cells.dates import Zone
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Features go by the model's names for them."""
+
+    names: Sequence[str]
+    numeric: Mapping[str, int] = field(default_factory=dict)  # numbers and dates
+    categories: Mapping[str, int] = field(default_factory=dict)
+    roles: Mapping[str, int] = field(default_factory=dict)  # those of `Roles`, and "target"
+    dates: Mapping[int, str | None] = field(default_factory=dict)  # each one's format, if known
+    days: frozenset[int] = frozenset()  # columns in which a number may stand for a date
+    zones: Mapping[int, Zone] = field(default_factory=dict)  # of those columns
+    clocks: Clocks = field(default_factory=dict)  # those of the training rows
+    local_clocks: Clocks = field(default_factory=dict)  # the ones that new times are put on
+    flags: frozenset[int] = frozenset()  # numeric columns in which a boolean is 1 or 0
+    missing: Missing = "drop"
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.numeric)}
+
+    @cached_property
+    def used(self) -> frozenset[int]:
+        return frozenset([*self.numeric.values(), *self.categories.values(), *self.roles.values()])
