@@ -41,6 +41,11 @@ class CrossValidation(Options):
     split: Literal["random", "time"] = Field(
         "random", description="`time` trains each fold only on the rows before it."
     )
+    copies: Literal["together", "apart"] = Field(
+        "together",
+        description="Rows with the same features and target stay in one fold, unless `apart`.",
+        exclude_if=lambda value: value == "together",
+    )
     rule: Literal["min", "1se"] = Field(
         "min", description="`1se` takes the simplest model within a standard error of the best."
     )

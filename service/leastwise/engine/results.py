@@ -63,6 +63,7 @@ class HeldOut:
     predictions: Floats
     # Of those fits at those rows, as `Fit.variance`. None: it follows from the final fit's.
     variance: Floats | None = None
+    ahead: Floats | None = None  # `Assignment.ahead`, where folds follow the rows' times
 
 
 @dataclass(frozen=True)

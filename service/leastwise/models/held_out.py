@@ -1,12 +1,15 @@
 """What a new model learns from held-out rows: its intervals, and whether its metrics flatter."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Fit, Tuned
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.results import HeldOut
-from leastwise.errors import Note
+from leastwise.errors import InvalidData, Note, SingularMatrix
 from leastwise.models.model import Model
 
 # Training metrics flatter when held-out rows have this much less R², and this many times the MSE.
@@ -19,13 +22,29 @@ def calibrate(
     tuned: Tuned, fit: Fit, data: Dataset, sample: Rows, parent: Model | None
 ) -> Calibration:
     """`sample` holds rows of `data`, which for an update is only the new rows."""
-    earlier = parent.calibration if parent else None
-    share = data.count / (data.count + (parent.report.n_rows if parent else 0))
-    if tuned.held_out or parent is None or earlier is None or share >= _FRESH_SHARE:
+    if parent is None:
         return Calibration.of(tuned.held_out or fit.hold_out(sample), fit, data.design)
-    # The parent never saw the new rows, so its errors on them are held-out errors.
-    held_out = HeldOut(sample, parent.fit.predict(sample.x), parent.fit.variance(sample.x))
-    return earlier.updated(held_out, parent.fit, share)
+    old, new = parent.blueprint.design, data.design
+    earlier = parent.calibration.moved(old, new) if parent.calibration else None
+    share = data.count / (data.count + parent.report.n_rows)
+    if tuned.held_out or earlier is None or share >= _FRESH_SHARE:
+        held_out = tuned.held_out or _folds_of_new_rows(tuned, data) or fit.hold_out(sample)
+        found = Calibration.of(held_out, fit, new)
+    elif (old.names, old.levels) == (new.names, new.levels):  # the parent never saw these rows
+        held_out = HeldOut(sample, parent.fit.predict(sample.x), parent.fit.variance(sample.x))
+        found = earlier.updated(held_out, parent.fit, share)
+    else:
+        found = earlier.updated(fit.hold_out(sample), fit, share)
+    if earlier is None or not earlier.looks_forward:
+        return found
+    horizon = earlier.horizon.after(sample.x) if earlier.horizon else None
+    return replace(found, looks_forward=True, horizon=horizon)
+
+
+def _folds_of_new_rows(tuned: Tuned, data: Dataset) -> HeldOut | None:
+    with suppress(SingularMatrix, InvalidData):  # alone, the new rows may determine no fit
+        return None if tuned.method.has_exact_intervals else tuned.method.fit(data, None).held_out
+    return None
 
 
 def flattery_note(metrics: Metrics, held_out_mse: float | None) -> Note | None:

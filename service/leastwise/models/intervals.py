@@ -20,10 +20,13 @@ def choose_method(
     if asked == "calibrated" or not (asked or model.method.has_exact_intervals):
         _require_calibration(model, level)
         return "calibrated", []
-    if asked or calibration is None or not calibration.rejects_equal_variance:
+    doubted = calibration and (calibration.rejects_equal_variance or calibration.looks_forward)
+    if asked or calibration is None or not doubted:
         model.fit.require_exact_interval()
         return "t", []
     cause = "The residuals clearly reject equal variance"
+    if calibration.looks_forward:
+        cause = "The model was fitted to predict later times"
     if calibration.supports(level):
         message = (
             f"{cause}, so the interval is calibrated on held-out errors. "
@@ -32,8 +35,8 @@ def choose_method(
         return "calibrated", [Note(code="interval_calibrated", message=message)]
     model.fit.require_exact_interval()
     message = (
-        f"{cause}, but are too few to calibrate interval={level}. This t interval is too narrow "
-        "for the noisiest rows. Ask for a lower level."
+        f"{cause}, but too few rows were held out to calibrate interval={level}. This t interval "
+        "may be too narrow. Ask for a lower level."
     )
     return "t", [Note(code="interval_uncalibrated", message=message)]
 

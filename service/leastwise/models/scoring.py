@@ -24,7 +24,7 @@ Extra = Callable[[Batch, Floats], Columns]
 
 def usable_rows(batch: Batch) -> Rows:
     assert batch.y is not None
-    rows = Rows(batch.x, batch.y, batch.weights, batch.groups, batch.truth)
+    rows = Rows(batch.x, batch.y, batch.weights, batch.groups, batch.truth, batch.time)
     return rows if batch.usable is None else rows.take(np.flatnonzero(batch.usable))
 
 

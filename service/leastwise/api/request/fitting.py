@@ -4,6 +4,7 @@ from typing import Any
 
 from leastwise.api.request.methods import Candidates, NamedOrAuto
 from leastwise.api.request.rows import Groups, Submission
+from leastwise.api.request.validation import Time, take_validation
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
 from leastwise.models import fit
@@ -19,9 +20,11 @@ def fit_submitted(submission: Submission) -> Made:
     name = sent.take(NamedOrAuto).method
     method = None if name == "auto" else sent.take(METHODS[name])
     candidates = [] if method else sent.take(Candidates).methods()
-    validated = sent.mentions(CrossValidation) or sent.mentions(Groups)
-    validation, output = sent.take(CrossValidation), submission.output(FitOutput)
+    validated = sent.mentions(CrossValidation) or sent.mentions(Groups) or sent.gives("time")
+    validation, output = take_validation(sent), submission.output(FitOutput)
+    in_time = validation.split == "time"
     if method:
-        training = submission.training(method, Groups)
+        training = submission.training(method, Groups, Time, in_time=in_time)
         return fit.fit(training, method, validation if validated else None, output)
-    return fit.fit_best(submission.views(candidates, Groups), candidates, validation, output)
+    views = submission.views(candidates, Groups, Time, in_time=in_time)
+    return fit.fit_best(views, candidates, validation, output)

@@ -51,6 +51,10 @@ class SentOptions:
         names = fields_of(model).keys()
         return not (names.isdisjoint(self._values) and names.isdisjoint(self._texts))
 
+    def gives(self, name: str) -> bool:
+        """Is this option, not yet taken, there with a value other than null?"""
+        return name in self._texts or self._values.get(name) is not None
+
     def take(self, model: type[M]) -> M:
         self._known.append(model)
         if not self.mentions(model) and (defaults := _defaults(model)):

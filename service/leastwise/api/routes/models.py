@@ -14,6 +14,7 @@ from leastwise.api.request.fitting import Made, fit_submitted
 from leastwise.api.request.methods import Candidates, MethodName
 from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights
+from leastwise.api.request.validation import Time
 from leastwise.api.service import service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
@@ -34,7 +35,17 @@ Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
 @described(
     schemas.Fit,
     status=201,
-    options=[Labelled, Source, TableOptions, Weights, Groups, CrossValidation, FitOutput, Naming],
+    options=[
+        Labelled,
+        Source,
+        TableOptions,
+        Weights,
+        Groups,
+        Time,
+        CrossValidation,
+        FitOutput,
+        Naming,
+    ],
     variants={name: [method] for name, method in METHODS.items()} | {"auto": [Candidates]},
     examples=examples.FITS,
 )

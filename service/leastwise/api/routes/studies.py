@@ -11,6 +11,7 @@ from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.methods import Candidates, Named
 from leastwise.api.request.rows import Groups, Labelled, Source, Submission, Truth, Weights
+from leastwise.api.request.validation import Time, take_validation
 from leastwise.api.service import Service, service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
@@ -24,7 +25,7 @@ router = APIRouter(prefix="/v1", tags=["choosing a method"])
 @router.post("/compare", summary="Rank methods on the same folds")
 @described(
     schemas.Comparison,
-    options=[Labelled, Source, Candidates, TableOptions, Weights, Groups, CrossValidation],
+    options=[Labelled, Source, Candidates, TableOptions, Weights, Groups, Time, CrossValidation],
     examples=examples.COMPARISONS,
 )
 async def compare(request: Request) -> Response:
@@ -35,8 +36,9 @@ async def compare(request: Request) -> Response:
 def comparison(service: Service, body: Body) -> dict[str, Any]:
     submission = Submission.of(service, body, targets=True)
     sent = submission.sent
-    candidates, validation = sent.take(Candidates).methods(), sent.take(CrossValidation)
-    return study.comparison(submission.views(candidates, Groups), candidates, validation)
+    candidates, validation = sent.take(Candidates).methods(), take_validation(sent)
+    views = submission.views(candidates, Groups, Time, in_time=validation.split == "time")
+    return study.comparison(views, candidates, validation)
 
 
 @router.post("/bias-variance", summary="Resample to measure a method's bias and variance")

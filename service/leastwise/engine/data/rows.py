@@ -17,6 +17,7 @@ class Rows:
     weights: Floats | None = None
     groups: Floats | None = None
     truth: Floats | None = None
+    time: Floats | None = None  # orders the rows for folds that look forward
 
     def __len__(self) -> int:
         return len(self.y)
@@ -32,7 +33,7 @@ class Rows:
             x = self.x.T.take(index, axis=1).T
         else:
             x = self.x.take(index, axis=0) if self.x.flags.c_contiguous else self.x[index]
-        extras = (self.weights, self.groups, self.truth)
+        extras = (self.weights, self.groups, self.truth, self.time)
         return Rows(x, self.y[index], *(None if e is None else e[index] for e in extras))
 
 
@@ -52,4 +53,5 @@ def concatenate(pieces: Iterable[Rows]) -> Rows:
         np.concatenate([part.w for part in parts]) if weighted else None,
         joined([part.groups for part in parts]),
         joined([part.truth for part in parts]),
+        joined([part.time for part in parts]),
     )

@@ -15,7 +15,8 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.intervals.spread import Spread, learn_spread
+from leastwise.engine.intervals.horizon import Horizon
+from leastwise.engine.intervals.spread import PREDICTION, Spread, learn_spread
 from leastwise.engine.method import Columns, Fit
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import HeldOut
@@ -36,31 +37,58 @@ class Calibration:
     transform: Transform = "none"
     heeds_variance: bool = True  # False in models that 0.1.0 calibrated
     mse: float | None = None  # of the held-out rows, in the target's own units
+    looks_forward: bool = False  # did its folds follow the rows' times?
+    horizon: Horizon | None = None
 
     @classmethod
     def of(cls, held_out: HeldOut, fit: Fit, design: Design) -> Self:
         """`fit` gives the variances where `held_out` has none."""
-        rows, centres, errors, mse = _errors(held_out, fit)
-        spread = learn_spread(rows.x, centres, np.abs(errors), design)
+        found, horizon = _Errors.of(held_out, fit), None
+        rows, errors = found.rows, found.errors
+        if found.ahead is not None and len(errors):
+            horizon = Horizon.learn(rows, found.ahead, errors)
+        spread = learn_spread(rows.x, found.centres, np.abs(errors), design)
         # The spread was fitted to these very errors, so they look a little too small beside it.
         optimism = 1 + spread.df / max(len(errors), 1)
-        scores = np.sort(errors / spread.at(rows.x, centres) * optimism)
+        scores = np.sort(errors / spread.at(rows.x, found.centres) * optimism)
         is_skewed = _is_skewed(scores)
-        scores = scores if is_skewed else np.sort(np.abs(scores))
-        return cls(scores, is_skewed, spread, fit.transform, mse=mse)
+        return cls(
+            scores if is_skewed else np.sort(np.abs(scores)),
+            is_skewed,
+            spread,
+            fit.transform,
+            mse=found.mse,
+            looks_forward=found.ahead is not None,
+            horizon=horizon,
+        )
+
+    def moved(self, old: Design, new: Design) -> Self:
+        """For a design to which an update has added columns."""
+        places = {name: column for column, name in enumerate(new.names)}
+        columns = {c: places[name] for c, name in enumerate(old.names) if name in places}
+        columns[PREDICTION] = PREDICTION
+        kept = [curve for curve in self.spread.curves if curve.column in columns]
+        curves = tuple(replace(curve, column=columns[curve.column]) for curve in kept)
+        horizon = None
+        if self.horizon and self.horizon.column in columns:
+            horizon = replace(self.horizon, column=columns[self.horizon.column])
+        return replace(self, spread=replace(self.spread, curves=curves), horizon=horizon)
+
+    def _scale(self, x: Floats, centres: Floats) -> Floats | float:
+        return self.spread.at(x, centres) * (self.horizon.at(x) if self.horizon else 1.0)
 
     def updated(self, held_out: HeldOut, fit: Fit, share: float) -> Self:
-        """With new rows, predicted by the earlier `fit`, that are `share` of all the rows."""
+        """With new rows, held out from `fit`, that are `share` of all the rows."""
         if not self.heeds_variance:
             held_out = replace(held_out, variance=np.zeros(len(held_out.rows)))
-        rows, centres, errors, mse = _errors(held_out, fit)
-        if mse is None:
+        found = _Errors.of(held_out, fit)
+        if found.mse is None:
             return self
-        new = errors / self.spread.at(rows.x, centres)
+        new = found.errors / self._scale(found.rows.x, found.centres)
         new = np.sort(new if self.is_skewed else np.abs(new))
         size = min(len(self.scores) / (1 - share), len(new) / share, _MOST_POOLED_SCORES)
         pooled = [_thinned(self.scores, size * (1 - share)), _thinned(new, size * share)]
-        mse = None if self.mse is None else (1 - share) * self.mse + share * mse
+        mse = None if self.mse is None else (1 - share) * self.mse + share * found.mse
         return replace(self, scores=np.sort(np.concatenate(pooled)), mse=mse)
 
     @property
@@ -88,7 +116,7 @@ class Calibration:
     ) -> Columns:
         centres = forward(self.transform, predictions)
         variance = fit.variance(x) if self.heeds_variance else 0.0
-        scale = self.spread.at(x, centres) * np.sqrt(1 / weights + variance)
+        scale = self._scale(x, centres) * np.sqrt(1 / weights + variance)
         lower, upper = (centres + quantile * scale for quantile in self._quantiles(level))
         return {"lower": inverse(self.transform, lower), "upper": inverse(self.transform, upper)}
 
@@ -100,6 +128,8 @@ class Calibration:
             "transform": self.transform,
             "heeds_variance": self.heeds_variance,
             "mse": self.mse,
+            "looks_forward": self.looks_forward,
+            "horizon": self.horizon and self.horizon.record(),
         }
 
     @classmethod
@@ -115,22 +145,33 @@ class Calibration:
             cast(Transform, stored.text("transform")),
             stored.flag("heeds_variance"),
             stored.number("mse", 0) if stored.has("mse") else None,
+            stored.has("looks_forward") and stored.flag("looks_forward"),
+            Horizon.restore(stored.part("horizon"), n_terms) if stored.has("horizon") else None,
         )
 
 
-def _errors(held_out: HeldOut, fit: Fit) -> tuple[Rows, Floats, Floats, float | None]:
-    """The rows that have an error; their predictions and errors on the fitted scale, the errors
-    as they would be at weight 1 from an exact fit; and the mean squared error."""
-    rows, predictions, variance = held_out.rows, held_out.predictions, held_out.variance
-    variance = fit.left_out_variance(rows) if variance is None else variance
-    centres, weights = forward(fit.transform, predictions), rows.w
-    errors = (forward(fit.transform, rows.y) - centres) / np.sqrt(1 / weights + variance)
-    if not (known := np.isfinite(errors)).all():
-        kept = np.flatnonzero(known)
-        rows, predictions, weights = rows.take(kept), predictions[kept], weights[kept]
-        centres, errors = centres[kept], errors[kept]
-    mse = float(weights @ (rows.y - predictions) ** 2 / weights.sum())
-    return rows, centres, errors, mse if math.isfinite(mse) else None
+@dataclass(frozen=True)
+class _Errors:
+    """The held-out rows that have an error."""
+
+    rows: Rows
+    centres: Floats  # their predictions, on the scale of the fit
+    errors: Floats  # on that scale, as they would be at weight 1 from an exact fit
+    ahead: Floats | None
+    mse: float | None
+
+    @classmethod
+    def of(cls, held_out: HeldOut, fit: Fit) -> Self:
+        rows, predictions, ahead = held_out.rows, held_out.predictions, held_out.ahead
+        variance = fit.left_out_variance(rows) if held_out.variance is None else held_out.variance
+        centres = forward(fit.transform, predictions)
+        errors = (forward(fit.transform, rows.y) - centres) / np.sqrt(1 / rows.w + variance)
+        if not (known := np.isfinite(errors)).all():
+            rows, predictions = rows.take(np.flatnonzero(known)), predictions[known]
+            centres, errors = centres[known], errors[known]
+            ahead = None if ahead is None else ahead[known]
+        mse = float(rows.w @ (rows.y - predictions) ** 2 / rows.w.sum())
+        return cls(rows, centres, errors, ahead, mse if math.isfinite(mse) else None)
 
 
 def _is_skewed(scores: Floats) -> bool:

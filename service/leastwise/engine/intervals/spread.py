@@ -172,7 +172,7 @@ class _Binned:
             self.bins: Indices = np.nan_to_num(values, nan=size).astype(np.intp)
             self._counts: Indices = np.bincount(self.bins, minlength=size + 1)
             self._precisions: Floats = self._counts.astype(float)
-            self._knots = np.arange(float(size))
+            self._knots = np.arange(size + 1.0)  # the last stands for levels that updates add
         else:
             self._bin_numbers(values)
         self.logs: Floats = np.zeros(len(self._counts))

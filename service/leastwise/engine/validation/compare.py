@@ -61,7 +61,11 @@ def compare(
     for standing in standings:
         with standing.failing_alone():
             if not standing.error:
-                validation = options if standing.method.needs_cross_validation else None
+                validation = (
+                    options
+                    if standing.method.needs_cross_validation or options.split == "time"
+                    else None
+                )
                 standing.tuned = standing.method.fit(data, validation)
 
     refitted = [s for s in standings if not s.error and s.held_out is None]

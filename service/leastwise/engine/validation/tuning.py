@@ -24,6 +24,8 @@ _NESTED_SHARE = 4
 _CALIBRATION = CrossValidation(folds=5)
 # Scores that agree to this share are tied, and the simpler model wins.
 _TIE = 1e-12
+# With this many rows a term, a linear model memorises too little to be worth a pass for copies.
+_ROWS_A_TERM_TO_IGNORE_COPIES = 400
 
 
 class Tally:
@@ -66,6 +68,8 @@ def tune(
         tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
         return replace(tuned, held_out=tuned.method.fit(data, None).held_out)
     data = data.in_memory() if method.is_local else data
+    if not method.is_local and data.count > _ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names):
+        options = options.model_copy(update={"copies": "apart"})
 
     def folds() -> Folds:
         sample = method.held_out_rows // (_NESTED_SHARE if nested else 1)
@@ -108,7 +112,7 @@ def tune(
     return replace(
         _at_chosen(method, whole, fits, path),
         folds=(tested.count if tested else data.count) if scored else 0,
-        held_out=_held_out(trials, chosen) if calibrates and trials else None,
+        held_out=_held_out(trials, chosen, tested) if calibrates and trials else None,
         notes=notes,
     )
 
@@ -134,11 +138,12 @@ def _at_chosen(method: GridMethod, whole: Part, fits: PathFits, path: Path) -> T
     return Tuned(method, method.chosen_fit(whole, fits, path.chosen), path)
 
 
-def _held_out(trials: Sequence[Trial], chosen: int) -> HeldOut:
+def _held_out(trials: Sequence[Trial], chosen: int, folds: Folds | None) -> HeldOut:
     predictions = np.concatenate([trial.predictions(chosen) for trial in trials])
     variances = [trial.variances(chosen) for trial in trials if trial.variances]
     rows = concatenate(trial.sample for trial in trials)
-    return HeldOut(rows, predictions, np.concatenate(variances) if variances else None)
+    ahead = folds.assignment.ahead(rows) if folds else None
+    return HeldOut(rows, predictions, np.concatenate(variances) if variances else None, ahead)
 
 
 def _fit_and_test(
