@@ -23,6 +23,10 @@ _MOST_DUMMY_CELLS = 10_000_000
 
 
 def unexpanded_view(recipe: Recipe, options: TableOptions) -> View:
+    for effect in recipe.effects or ():
+        if len(effect) > 2:
+            name = quoted(":".join(recipe.terms[place].name for place in effect))
+            raise InvalidRequest(f"additive takes pairs, not {name}. Take it out of `formula`.")
     terms = [
         replace(term, curved=True)
         if isinstance(term, Scalar) and (recipe.curves is None or place in recipe.curves)
@@ -35,6 +39,11 @@ def unexpanded_view(recipe: Recipe, options: TableOptions) -> View:
 def expanded_view(
     recipe: Recipe, options: TableOptions, gaps: Sequence[str], *, intercept: bool
 ) -> View:
+    if recipe.smooths:
+        raise InvalidRequest(
+            f"Only additive can fit {listed(recipe.smooths)}. Send method=additive, or write a "
+            "line or powers in `formula`."
+        )
     terms = _pooled(_with_baselines(recipe.terms, options.baseline or ()), options.max_levels)
     spans = {t.column: t.seen.high - t.seen.low for t in terms if isinstance(t, Date)}
     # Within one turn of its period, a part of a date only repeats the trend.

@@ -12,6 +12,8 @@ from math import prod
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.levels import Levels
 
+MAX_FACTORS = 8
+
 Atom = tuple[int, int]  # a term's position, and one of its slots
 Monomial = tuple[Atom, ...]
 Effect = tuple[int, ...]  # the positions of the terms that are multiplied

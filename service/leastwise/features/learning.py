@@ -9,6 +9,8 @@ from leastwise.features import arranging, letter_case
 from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, batch_of, encode
+from leastwise.features.formula.binding import bind
+from leastwise.features.formula.expansion import formula_recipe
 from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.features.plan import Plan
 from leastwise.features.reading import Source, role_values
@@ -101,12 +103,16 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     table.require_rows()
     _require_use(options, purpose)
     given = roles.given()
-    request = resolve(table, options, given)
+    bound = None if options.formula is None else bind(options.formula, table, options, given)
+    request = bound.request if bound else resolve(table, options, given)
     arrays = role_values(table, given | {"target": None})
     selection = select(table, request, options, purpose)
     names = table.names
-    columns = {names[column]: column for column in selection.kinds}
-    asked = recipe({names[c]: kind for c, kind in selection.kinds.items()}, options, purpose)
+    kinds = {names[column]: kind for column, kind in selection.kinds.items()}
+    asked = (
+        formula_recipe(bound, kinds, options, purpose) if bound else recipe(kinds, options, purpose)
+    )
+    columns = dict(zip(kinds, selection.kinds, strict=True))
     plan = _plan(table, selection, asked, columns, options, purpose)
     source = Source(table, selection.blocks, plan, arrays)
     values, _ = source.read()
@@ -114,7 +120,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     unlearned = [*asked.terms, *asked.extras]
     View(tuple(unlearned), expanded=False).check_count()
     observed, account = survey(values, unlearned)
-    notes = [*table.notes, *role_notes(table, options, request), *selection.notes]
+    notes = [*table.notes, *role_notes(table, request), *selection.notes]
     notes += account.notes(needs_rows=True)
     terms = [term.learned(found) for term, found in zip(unlearned, observed, strict=True)]
     if plan.categories or plan.dates:
@@ -128,7 +134,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
         notes += check_totals(table, Encoded(as_read, table.sizes, account.counts, 0, [], False))
     count = len(asked.terms)
     asked = replace(asked, terms=terms[:count], extras=terms[count:])
-    features = list(columns)
+    features = list(dict.fromkeys(term.column for term in asked.terms))
     return Learned(
         request.target, features, options, purpose, asked, source, values, account, notes
     )
@@ -166,4 +172,5 @@ def _plan(
         table.dates,
         table.zones,
         missing=purpose.missing(options),
+        transform=purpose.transform,
     )

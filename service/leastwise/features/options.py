@@ -10,6 +10,7 @@ from pydantic import Field
 from leastwise.tables.options import ReadOptions
 
 MAX_DEGREE = 20
+MAX_FORMULA_LENGTH = 20_000
 
 Missing = Literal["impute", "drop", "error"]
 
@@ -29,6 +30,11 @@ class TableOptions(RowOptions):
 
     target: str | None = Field(
         None, description="The column to predict. In a file it defaults to the last column."
+    )
+    formula: str | None = Field(
+        None,
+        max_length=MAX_FORMULA_LENGTH,
+        description="The target and the terms, as in `log(price) ~ log(carat) + cut + carat:cut`.",
     )
     features: list[str] | None = Field(
         None, description="The columns to predict from. By default, every other usable column."
@@ -82,6 +88,7 @@ class Purpose:
     unexpanded: bool = False
     impute: bool = False
     intercept: bool = True
+    transform: str | None = None  # of the target, if every method has the same
     comparing: bool = False  # several methods will be tried on the same rows
     in_time: bool = False  # folds will follow the time, so a lone date column orders the rows
 

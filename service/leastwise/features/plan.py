@@ -24,6 +24,7 @@ class Plan:
     local_clocks: Clocks = field(default_factory=dict)  # the ones that new times are put on
     flags: frozenset[int] = frozenset()  # numeric columns in which a boolean is 1 or 0
     missing: Missing = "drop"
+    transform: str | None = None  # that the targets must allow
 
     @cached_property
     def places(self) -> dict[str, int]:

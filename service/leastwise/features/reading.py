@@ -19,6 +19,11 @@ from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.formats.records import UnreadableCell, to_block
 from leastwise.tables.table import Table, check_unpacked
 
+_TARGET_RULES = {
+    "log": (np.less_equal, "not above 0, as the log of the target needs"),
+    "sqrt": (np.less, "negative, and the target's sqrt needs 0 or more"),
+}
+
 
 def role_values(table: Table, given: Mapping[str, Any]) -> dict[str, Floats]:
     """The roles that came as a value for each row rather than as the name of a column."""
@@ -103,6 +108,12 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
     gaps |= {name: text.codes < 0 for name, text in labels.items()}
     gaps = {name: mask for name, mask in gaps.items() if np.count_nonzero(mask)}
     roles = {role: cells.role(role, column) for role, column in plan.roles.items()} | dict(given)
+    if plan.transform in _TARGET_RULES:
+        is_wrong, rule = _TARGET_RULES[plan.transform]
+        name = plan.names[plan.roles["target"]] if "target" in plan.roles else "y"
+        cells.flag(
+            is_wrong(roles["target"], 0), name, f"is {rule}. Correct it, or use no transform."
+        )
     lacking = {} if plan.missing == "impute" else dict(gaps)
     for role, array in roles.items():
         if (absent := np.isnan(array)).any():

@@ -1,6 +1,6 @@
 """Which terms the options ask for, before anything has been learned."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from leastwise.features.effects import Effect
@@ -20,6 +20,7 @@ class Recipe:
     effects: tuple[Effect, ...] | None = None
     # The terms that the unexpanded view bends. None stands for every number and date.
     curves: frozenset[int] | None = None
+    smooths: Sequence[str] = ()  # the terms that a formula wrote as s(x)
 
 
 def plain_term(name: str, kind: Reads, options: TableOptions) -> Term:

@@ -18,6 +18,7 @@ class Request:
     categorical: frozenset[int]
     asked: frozenset[int]  # never left out
     left_out: dict[int, str] = field(default_factory=dict)  # column: why
+    default_target: bool = False
 
 
 def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Request:
@@ -40,6 +41,7 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
                 "too. Name another column as `target`."
             )
         roles["target"], target = column, names[column]
+    by_default = options.target is None and table.y is None
     serving = {role: column for role, column in roles.items() if role != "time"}
     barred = {*columns("exclude"), *serving.values()}
     categorical = frozenset(columns("categorical"))
@@ -49,7 +51,7 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         candidates = [column for column in range(table.width) if column not in barred]
         asked = frozenset(candidates) if table.form == "matrix" else categorical
         asked |= {roles["time"]} if "time" in roles else set()
-        return Request(target, roles, candidates, categorical, asked)
+        return Request(target, roles, candidates, categorical, asked, default_target=by_default)
     features = columns("features")
     if twice := repeated([names[column] for column in features]):
         raise InvalidRequest(f"`features` names {listed(twice)} more than once.", columns=twice)
@@ -61,16 +63,18 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
                 columns=[names[column]],
             )
     candidates = [column for column in features if column not in barred]
-    return Request(target, roles, candidates, categorical, frozenset(candidates))
+    return Request(
+        target, roles, candidates, categorical, frozenset(candidates), default_target=by_default
+    )
 
 
-def role_notes(table: Table, options: TableOptions, request: Request) -> list[Note]:
+def role_notes(table: Table, request: Request) -> list[Note]:
     """Of columns that were given a part which the caller may not expect."""
     notes = []
-    if options.target is None and "target" in request.roles:
+    if request.default_target:
         message = f"The target is {quoted(request.target)}, the last column; `target` names another"
         notes.append(Note(code="default_target", message=message))
-    if "groups" in request.roles and options.features is None:
+    if "groups" in request.roles:
         name = quoted(table.names[request.roles["groups"]])
         message = f"{name} gives the groups, and was left out of the features"
         notes.append(Note(code="column_left_out", message=message))

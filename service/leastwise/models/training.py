@@ -37,7 +37,9 @@ class Views:
         in_time: bool = False,
     ) -> None:
         expanding = [method for method in methods if method.expands_terms]
+        transforms = {method.params.get("transform") for method in methods}
         purpose = Purpose(
+            transform=transforms.pop() if len(transforms) == 1 else None,
             expanded=bool(expanding),
             unexpanded=len(expanding) < len(methods),
             impute=comparing or methods[0].imputes,

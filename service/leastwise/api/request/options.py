@@ -55,6 +55,25 @@ class SentOptions:
         """Is this option, not yet taken, there with a value other than null?"""
         return name in self._texts or self._values.get(name) is not None
 
+    def peek(self, name: str) -> Any:
+        """An option as it was sent, which is still to be taken."""
+        return self._values.get(name) or self._texts.get(name, [None])[0]
+
+    def imply(self, name: str, value: str | bool, reason: str) -> None:
+        """Set an option that follows from another."""
+        sent = [self._values[name]] if name in self._values else []
+        kind = TypeAdapter(type(value))
+        try:
+            agrees = all(
+                kind.validate_python(v) == value for v in (*sent, *self._texts.get(name, ()))
+            )
+        except ValidationError:
+            agrees = False
+        if not agrees:
+            message = f"{reason} means {name}={str(value).lower()}. Leave `{name}` out."
+            raise InvalidRequest(message, errors=[([name], message)])
+        self._values[name] = value
+
     def take(self, model: type[M]) -> M:
         self._known.append(model)
         if not self.mentions(model) and (defaults := _defaults(model)):

@@ -15,7 +15,8 @@ from leastwise.batches import run_here
 from leastwise.engine.methods import Method
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, quoted
-from leastwise.features.options import Roles, TableOptions
+from leastwise.features.formula.syntax import parse
+from leastwise.features.options import MAX_FORMULA_LENGTH, Roles, TableOptions
 from leastwise.models.model import Model
 from leastwise.models.training import Training, Views
 from leastwise.tables.detect import read_file, read_parquet_files
@@ -108,6 +109,18 @@ def _in_charset(options: ReadOptions, charset: str | None) -> ReadOptions:
     return options if claimed_by_habit else options.model_copy(update={"encoding": encoding})
 
 
+def _imply_from_formula(sent: SentOptions) -> None:
+    """A formula also says what are options of the method: the intercept and the transform."""
+    text = sent.peek("formula")
+    if not isinstance(text, str) or len(text) > MAX_FORMULA_LENGTH:
+        return
+    formula = parse(text)
+    if formula.intercept is not None:
+        sent.imply("intercept", formula.intercept, "The formula")
+    if formula.target and formula.target.function:
+        sent.imply("transform", formula.target.function, "The formula's left side")
+
+
 @dataclass(slots=True)
 class Submission:
     """A request's rows and options. Claim each option from `sent` before reading the table."""
@@ -121,6 +134,8 @@ class Submission:
     @classmethod
     def of(cls, service: SourceHost, body: Body, *, targets: bool) -> "Submission":
         sent = SentOptions(body.values(), body.fields)
+        if targets:
+            _imply_from_formula(sent)
         inline = sent.take(Labelled if targets else Inline)
         return cls(service, body, sent, inline, sent.take(Source).source if targets else None)
 

@@ -23,6 +23,7 @@ class Term(ABC):
     """
 
     column: str
+    spelling: str | None = field(default=None, kw_only=True)  # a formula's, if not the usual
 
     kind: ClassVar[str]
     reads: ClassVar[Reads] = "number"
@@ -33,7 +34,7 @@ class Term(ABC):
 
     @property
     def name(self) -> str:
-        return self.column if self.plain else f"{self.function}({self.column})"
+        return self.spelling or (self.column if self.plain else f"{self.function}({self.column})")
 
     @property
     @abstractmethod

@@ -17,16 +17,11 @@ _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 class Category(Levels):
     cased: bool = False  # `Aa` and `AA` are different levels
     by_value: bool = False  # `0117` and `117` are one level, as in models of format 1
-    spelling: str | None = None  # as a formula wrote it
 
     kind = "category"
     reads = "category"
     plain = True
     function = "C"
-
-    @property
-    def name(self) -> str:
-        return self.spelling or self.column
 
     def text(self, rows: Values) -> Text:
         return rows.labels[self.column]

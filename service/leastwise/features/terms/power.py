@@ -15,7 +15,6 @@ from leastwise.features.values import Values
 @dataclass(frozen=True)
 class Power(Scalar):
     exponent: Annotated[int, Field(ge=2, le=MAX_DEGREE)]
-    spelling: str | None = None  # as a formula wrote it
 
     kind = "power"
 

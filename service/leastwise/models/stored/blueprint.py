@@ -7,6 +7,7 @@ import orjson
 from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
 
 from leastwise.features.blueprint import Blueprint
+from leastwise.features.effects import MAX_FACTORS
 from leastwise.features.options import MAX_DEGREE
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Scalar, Term
@@ -16,7 +17,6 @@ from leastwise.tables.names import repeated
 from leastwise.tables.options import DateFormat
 
 _ADAPTERS: dict[type[Term], TypeAdapter[Any]] = {}
-_MOST_FACTORS = 8
 
 
 def _adapter(kind: type[Term]) -> TypeAdapter[Any]:
@@ -46,7 +46,7 @@ class BlueprintRecord(_Written):
         min_length=1, description="Each has a `kind`, a `column`, and what that kind learns."
     )
     effects: (
-        list[Annotated[list[NonNegativeInt], Field(min_length=1, max_length=_MOST_FACTORS)]] | None
+        list[Annotated[list[NonNegativeInt], Field(min_length=1, max_length=MAX_FACTORS)]] | None
     ) = Field(None, min_length=1, description="A formula's products of `terms`, by position.")
     crossed: NonNegativeInt = Field(0, description="Each pair of this many terms is multiplied.")
     gaps: list[str] = Field([])

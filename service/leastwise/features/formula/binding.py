@@ -1,0 +1,64 @@
+"""Finding a formula's columns in a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from leastwise.errors import InvalidRequest, quoted
+from leastwise.features.formula.syntax import Factor, Formula, Symbol, leaves, parse
+from leastwise.features.options import TableOptions
+from leastwise.features.request import Request, resolve
+from leastwise.tables.names import Finder
+from leastwise.tables.table import Table
+
+# A formula says what these would.
+_REPLACED = ("features", "degree", "interactions")
+
+
+@dataclass(frozen=True)
+class Bound:
+    formula: Formula
+    request: Request
+    columns: Mapping[str, str]  # each name in the formula, and the table's own for that column
+
+
+def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any]) -> Bound:
+    formula, names = parse(text), table.names
+    finder = Finder(names)
+    for name in options.model_dump(include={*_REPLACED}, exclude_defaults=True):
+        message = f"A formula chooses the terms, so it cannot go with `{name}`. Leave one out."
+        raise InvalidRequest(message, errors=[([name], "cannot go with a formula")])
+
+    def find(factor: Factor) -> int:
+        if (column := finder.find(factor.name)) is None:
+            message = f"{quoted(factor.name)} is not a column. {finder.hint(factor.name)}"
+            raise formula.mistake(factor.at, message, factor.name)
+        return column
+
+    if (target := formula.target) is not None:
+        name = target.name if table.y is not None else names[find(target)]
+        if options.target is not None and Finder([name]).find(options.target) is None:
+            message = f"The target is {quoted(name)}, and `target` names another. Leave it out."
+            raise formula.mistake(target.at, message)
+        options = options.model_copy(update={"target": name})
+    request = resolve(table, options, given)
+    parts = {column: f"the `{role}` column" for role, column in request.roles.items()}
+    usable, asked, columns = set(request.candidates), dict[int, None](), {}
+    for leaf, kept in leaves(formula.terms):
+        if isinstance(leaf, Factor):
+            column = find(leaf)
+            columns[leaf.name] = names[column]
+            if kept and column not in usable:
+                part = parts.get(column, "in `exclude`")
+                message = f"{quoted(leaf.name)} is {part}, so it cannot be a feature too."
+                raise formula.mistake(leaf.at, message, names[column])
+            if kept:
+                asked[column] = None
+    has_dot = any(
+        isinstance(leaf, Symbol) and leaf.text == "." for leaf, _ in leaves(formula.terms)
+    )
+    candidates = request.candidates if has_dot else list(asked)
+    if not candidates:
+        raise formula.mistake(len(text), "There is no column to predict from. Add one.")
+    request = replace(request, candidates=candidates, asked=request.asked.union(asked))
+    return Bound(formula, request, columns)
