@@ -161,6 +161,14 @@ class Tuned:
     # For intervals. Without it, they come from `Fit.hold_out`.
     held_out: HeldOut | None = None
     notes: list[Note] = field(default_factory=list)
+    # The held-out MSE and its standard error, where the path's are on the scale of a transform.
+    own_error: tuple[float, float] | None = None
+
+    @property
+    def error(self) -> tuple[float, float]:
+        """The held-out MSE in the target's own units, and its standard error. NaN if unscored."""
+        path = self.path
+        return self.own_error or (path.cv_mse[path.chosen], path.cv_se[path.chosen])
 
 
 @dataclass(frozen=True)

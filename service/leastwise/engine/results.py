@@ -1,5 +1,6 @@
 """What fitting and explaining give, in the same shapes for every method."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,9 @@ from leastwise.engine.inference import Inference
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.record import Record, RecordReader
 from leastwise.errors import Note
+
+# Where contributions cancel to less than this share of the baseline, a slope is taken over it.
+_TINY_STEP = 1e-7
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,19 @@ class Explanation:
 
     baseline: float
     contributions: dict[str, Floats]  # by feature or pair
+
+    def through(self, function: Callable[[Floats], Floats]) -> "Explanation":
+        """Of a smooth function of the prediction, whose change is shared out in proportion.
+
+        This is the rescale rule of Shrikumar, Greenside and Kundaje (2017).
+        """
+        start = np.array([self.baseline])
+        total = sum(self.contributions.values(), np.zeros(1))
+        step = _TINY_STEP * max(abs(self.baseline), _TINY_STEP)
+        total = np.where(np.abs(total) < step, step, total)
+        slopes = (function(start + total) - function(start)) / total
+        scaled = {name: values * slopes for name, values in self.contributions.items()}
+        return Explanation(float(function(start)[0]), scaled)
 
 
 class Effect(BaseModel):

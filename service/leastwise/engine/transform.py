@@ -6,11 +6,12 @@ since the spread of errors often does.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self, cast, get_args
 
 import numpy as np
 
 from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.record import Record, RecordReader
 
 Transform = Literal["none", "log", "sqrt"]
 
@@ -69,6 +70,26 @@ class BackTransform:
         if self.transform == "none":
             return np.ones_like(z)
         return self.mean(z) if self.transform == "log" else 2 * np.sqrt(self.mean(z))
+
+    def blended(self, other: Self, share: float) -> Self:
+        """With the correction of other rows, which are `share` of all the rows."""
+        knots = other.knots if share > 0.5 else self.knots
+        own, others = (np.interp(knots, back.knots, back.corrections) for back in (self, other))
+        return type(self)(self.transform, knots, own + share * (others - own))
+
+    def record(self) -> Record:
+        return {"transform": self.transform, "knots": self.knots, "corrections": self.corrections}
+
+    @classmethod
+    def restore(cls, stored: RecordReader) -> Self:
+        knots = stored.floats("knots", None)
+        stored.require(len(knots) and (np.diff(knots) >= 0).all(), "knots")
+        return cls(restore_transform(stored), knots, stored.floats("corrections", len(knots)))
+
+
+def restore_transform(stored: RecordReader) -> Transform:
+    stored.require(stored.text("transform") in get_args(Transform), "transform")
+    return cast(Transform, stored.text("transform"))
 
 
 def _shrunken_means(band: Indices, values: Floats, w: Floats) -> Floats:

@@ -97,12 +97,12 @@ def assemble(
     )
     if metrics.rss is None:
         raise _overflow()
-    if path.lines is None and share == 1:  # the path's own figure may be from a sample
+    if path.lines is None and share == 1 and not tuned.own_error:  # its RSS may be from a sample
         is_chosen = np.arange(len(path.rss)) == path.chosen
         path = replace(path, rss=np.where(is_chosen, metrics.rss, path.rss))
 
     calibration = calibrate(tuned, fit, training.data, rows, parent)
-    cv_mse = defined(path.cv_mse[path.chosen])
+    cv_mse, cv_se = map(defined, tuned.error)
     held_out_mse = calibration.mse if cv_mse is None else cv_mse
     if not parent and (flattery := flattery_note(metrics, held_out_mse)):
         notes, cv_mse = [*notes, flattery], held_out_mse
@@ -121,7 +121,7 @@ def assemble(
         n_rows=n_rows,
         rows_dropped=training.encoded.rows_dropped + (parent.report.rows_dropped if parent else 0),
         cv_mse=cv_mse,
-        cv_se=defined(path.cv_se[path.chosen]),
+        cv_se=cv_se,
         inference=description.inference,
         comparison=comparison,
         parent=parent.id if parent else None,

@@ -37,5 +37,7 @@ def coefficients(model: Model, figure: Figure) -> None:
     axes.set_ylim(count - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
     unit = _UNITS[str(report.params["scale"])]
-    axes.set_xlabel(f"Change in {label(report.target, 26)} per {unit} of the term")
+    target, transform = label(report.target, 26), model.fit.transform
+    target = target if transform == "none" else f"{transform}({target})"
+    axes.set_xlabel(f"Change in {target} per {unit} of the term")
     figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=11)

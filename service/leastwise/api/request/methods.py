@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from leastwise.api.request.options import SentOptions, fields_of
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
+from leastwise.engine.transform import Transform
 from leastwise.errors import InvalidRequest, Location
 
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
@@ -45,13 +46,17 @@ class Candidates(Options):
         BeforeValidator(_from_json_text),
     ] = Field(list(METHODS), description="Method names, or objects of a method's options.")
     intercept: bool = Field(True, description=fields_of(Method)["intercept"].description)
+    transform: Transform | Literal["auto"] | None = Field(
+        None, description="Of the target, for every candidate. By default, each method's own."
+    )
 
     def methods(self) -> list[Method]:
         return [self._method(item, ["candidates", i]) for i, item in enumerate(self.candidates)]
 
     def _method(self, item: str | dict[str, Any], where: Location) -> Method:
         options = {"method": item} if isinstance(item, str) else item
-        sent = SentOptions({"intercept": self.intercept} | options, where=where)
+        shared = self.model_dump(exclude={"candidates"}, exclude_none=True)
+        sent = SentOptions(shared | options, where=where)
         method = sent.take(METHODS[sent.take(Named).method])
         finish(sent, method)
         return method

@@ -12,10 +12,12 @@ from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary
 from leastwise.engine.fits.kernels import Kernels
 from leastwise.engine.local import LocalFits
-from leastwise.engine.method import Columns, Fit, Method, Tuned
+from leastwise.engine.method import Columns, Fit, Tuned
 from leastwise.engine.metrics import has_constant
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Explanation
+from leastwise.engine.validation.grid import GridMethod
+from leastwise.engine.validation.tuning import tune
 from leastwise.errors import LeastwiseError, SingularMatrix
 from leastwise.work import afford, reserve
 
@@ -24,7 +26,7 @@ from leastwise.work import afford, reserve
 class LocalFit(Fit):
     kind = "local"
 
-    method: Method
+    method: GridMethod
     kernels: Kernels  # of one width
 
     @property
@@ -76,7 +78,7 @@ class LocalFit(Fit):
         recoding = data.design.from_parent
         earlier = recoding.rows(self.kept_rows) if recoding else self.kept_rows
         joined = data.like(concatenate([earlier, data.rows]))
-        tuned = self.method.fit(joined, None)
+        tuned = tune(self.method, joined, None)
         return replace(tuned, fit=tuned.fit.finish(joined))
 
     def record(self) -> Record:

@@ -8,7 +8,7 @@ where the model of the spread is wrong.
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self, cast, get_args
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from leastwise.engine.intervals.spread import PREDICTION, Spread, learn_spread
 from leastwise.engine.method import Columns, Fit
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import HeldOut
-from leastwise.engine.transform import Transform, forward, inverse
+from leastwise.engine.transform import Transform, forward, inverse, restore_transform
 
 # The log Bayes factor at which equal variance is clearly rejected.
 _CLEAR_EVIDENCE = 5.0
@@ -137,12 +137,11 @@ class Calibration:
         scores, is_skewed = stored.floats("scores", None), stored.flag("is_skewed")
         stored.require((np.diff(scores) >= 0).all(), "scores")
         stored.require(len(scores) > 2 if is_skewed else (scores >= 0).all(), "scores")
-        stored.require(stored.text("transform") in get_args(Transform), "transform")
         return cls(
             scores,
             is_skewed,
             Spread.restore(stored.part("spread"), n_terms),
-            cast(Transform, stored.text("transform")),
+            restore_transform(stored),
             stored.flag("heeds_variance"),
             stored.number("mse", 0) if stored.has("mse") else None,
             stored.has("looks_forward") and stored.flag("looks_forward"),

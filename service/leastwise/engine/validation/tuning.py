@@ -53,20 +53,27 @@ class Tally:
 
 
 def tune(
-    method: GridMethod, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
+    method: GridMethod,
+    data: Dataset,
+    validation: CrossValidation | None,
+    *,
+    intervals: bool = True,
+    even_nested: bool = False,
 ) -> Tuned:
     """Cross-validate when there is a value to choose, or `validation` is given.
 
     Otherwise hold out only as many folds as prediction intervals need. A fit that is itself a
-    fold of another needs no intervals, and drops dependent terms.
+    fold of another drops dependent terms, and gives held-out rows only if `even_nested`.
     """
     nested = data.is_fold
     scored = validation is not None or method.needs_cross_validation
     options = validation or (CrossValidation() if scored else _CALIBRATION)
-    calibrates = intervals and not nested
+    calibrates = intervals and (even_nested or not nested)
     if calibrates and not scored and isinstance(method.asked, list | str):
         tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
-        return replace(tuned, held_out=tuned.method.fit(data, None).held_out)
+        settled = method.model_validate(tuned.method.model_dump())
+        again = tune(settled, data, None, even_nested=even_nested)
+        return replace(tuned, held_out=again.held_out)
     data = data.in_memory() if method.is_local else data
     if not method.is_local and data.count > _ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names):
         options = options.model_copy(update={"copies": "apart"})
