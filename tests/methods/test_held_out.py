@@ -1,5 +1,7 @@
 """Held-out errors that hold: for the future, and for tables with copies of a row."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,3 +115,19 @@ def test_trials_that_agree_by_chance_are_not_copies():
     assert find(np.tile(settings, (2, 1)), np.tile(response, 2)).tolist() == [*range(400)] * 2
     measured = np.tile(rng.normal(size=(50, 2)), (2, 1))
     assert find(measured, measured[:, 0] > 0).tolist() == [*range(50)] * 2
+
+
+@pytest.mark.parametrize("method", ["ols", "lwlr"])
+def test_nearly_singular_resamples_do_not_make_the_curve(api, method):
+    file = (Path(__file__).parents[2] / "examples" / "sensors.csv").read_bytes()
+    found = api.call("/v1/bias-variance", file, method=method, resamples=30)
+    held_out = api.fit(file, method=method, folds=10)["cv_mse"]
+    assert found["test_mse"][0] == pytest.approx(held_out, rel=0.4)
+
+
+def test_one_far_row_does_not_make_the_curve(api):
+    rng = np.random.default_rng(0)
+    x, y = np.append(rng.uniform(size=59), 30), rng.normal(size=60)
+    found = api.call("/v1/bias-variance", x=x, y=y, degree=3)
+    assert found["test_mse"][0] < 2
+    assert codes(found) == ["predictions_bounded"]

@@ -12,13 +12,20 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats, Indices, spans
+from leastwise.engine.data.copies import originals
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.method import Method
 from leastwise.engine.options import Options, Seed
-from leastwise.errors import InvalidData, Note
+from leastwise.errors import InvalidData, Note, counted
 from leastwise.work import afford, checkpoint, reserve
 
 _MOST_ROWS = 100_000
+# At least a tenth of the rows are left out of each resample.
+_MOST_RESTORED = 0.72
+# A prediction counts as at most this many ranges of the targets beyond them.
+_MARGIN = 0.5
+# A value that has no answer for more of the left-out rows than this allows has no errors.
+_LEAST_ANSWERED = 0.9
 
 
 class Resampling(Options):
@@ -43,22 +50,36 @@ class Decomposition:
 
 
 class _Moments:
-    """Running means and sums of squared deviations (Welford 1962), with a count for each row."""
+    """Running means and sums of squared deviations (Welford 1962), which pass over NaN."""
 
     def __init__(self, rows: int, columns: int) -> None:
-        reserve(40.0 * rows * columns, "Resampling")
-        self.count = np.zeros((rows, 1))
-        self.mean, self.squares = np.zeros((2, rows, columns))
+        reserve(56.0 * rows * columns, "Resampling")
+        self.count, self.mean, self.squares = np.zeros((3, rows, columns))
 
     def add(self, rows: slice | Indices, values: Floats) -> None:
-        self.count[rows] += 1
-        deviation = values - self.mean[rows]
-        self.mean[rows] += deviation / self.count[rows]
-        self.squares[rows] += deviation * (values - self.mean[rows])
+        known, mean = ~np.isnan(values), self.mean[rows]
+        self.count[rows] += known
+        deviation = np.where(known, values - mean, 0)
+        step = deviation / np.maximum(self.count[rows], 1)
+        self.mean[rows] = mean + step
+        self.squares[rows] += deviation * (deviation - step)
 
     @property
     def variance(self) -> Floats:
         return self.squares / (self.count - 1)
+
+
+def _draws(generator: np.random.Generator, units: Indices, terms: int) -> Indices:
+    """How often each row is in one resample. The rows of one unit, its copies, go together.
+
+    The bootstrap leaves out 37% of the rows. With nearly as many terms as rows, what is left would
+    be all but singular, so only that share of the spare rows is left out.
+    """
+    count = int(units.max()) + 1
+    times = np.bincount(generator.integers(count, size=count), minlength=count)
+    restored = min(terms / count, _MOST_RESTORED) if terms < count else 0.0
+    times[(times == 0) & (generator.random(count) < restored)] = 1
+    return times[units]
 
 
 def decompose(method: Method, data: Dataset, options: Resampling) -> Decomposition:
@@ -77,40 +98,55 @@ def decompose(method: Method, data: Dataset, options: Resampling) -> Decompositi
     probes, generator = rows.take(watched), np.random.default_rng(options.seed)
     predictions, coefficients = _Moments(len(watched), len(values)), _Moments(len(values), terms)
     train_mse = np.zeros(len(values))
+    units, times_unseen = originals(data), np.zeros((len(watched), 1))
+    units = np.arange(len(rows)) if units is None else units
+    margin = _MARGIN * np.ptp(rows.y)
+    low, high, wild = rows.y.min() - margin, rows.y.max() + margin, 0
     for chunk in spans(options.resamples, min(10, 1_000_000 // rows.x.size)):
-        draws = generator.integers(len(rows), size=(chunk.stop - chunk.start, len(rows)))
-        resamples = [data.like(rows.take(drawn), is_fold=True) for drawn in draws]
-        for drawn, refit in zip(draws, method.refit_each(resamples, values), strict=True):
+        draws = [_draws(generator, units, terms) for _ in range(chunk.start, chunk.stop)]
+        drawn = (rows.take(np.arange(len(rows)).repeat(times)) for times in draws)
+        resamples = [data.like(resample, is_fold=True) for resample in drawn]
+        for times, refit in zip(draws, method.refit_each(resamples, values), strict=True):
             checkpoint()
-            unseen = np.flatnonzero(np.bincount(drawn, minlength=len(rows))[watched] == 0)
-            predictions.add(unseen, refit.predict(probes.x[unseen]))
+            unseen = np.flatnonzero(times[watched] == 0)
+            found = refit.predict(probes.x[unseen])
+            wild += int(np.count_nonzero((found < low) | (found > high))) if margin else 0
+            predictions.add(unseen, found.clip(low, high))
+            times_unseen[unseen] += 1
             train_mse += refit.train_mse / options.resamples
             if refit.coefficients is not None:
                 coefficients.add(slice(None), refit.coefficients)
+    if wild:
+        message = (
+            f"{counted(wild, 'prediction')} from nearly singular resamples fell far outside the "
+            f"targets' range, and count as {low:.4g} or {high:.4g}."
+        )
+        notes.append(Note(code="predictions_bounded", message=message))
 
-    known = predictions.count[:, 0] > 1
-    if not known.any():
+    if not (times_unseen > 1).any():
         raise InvalidData("No row was left out of two resamples. Send more rows or more resamples.")
-    shares = probes.w[known] / probes.w[known].sum()
-    mean, variance = predictions.mean[known], predictions.variance[known]
+    counts, mean, variance = predictions.count, predictions.mean, predictions.variance
+    weights = probes.w[:, None] * (counts > 1)
+    is_answered = counts.sum(axis=0) >= _LEAST_ANSWERED * times_unseen.sum()
+
+    def over_rows(errors: Floats) -> Floats:
+        totals = np.where(counts > 1, weights * errors, 0).sum(axis=0)
+        return np.where(is_answered, totals / weights.sum(axis=0), np.nan)
 
     def error_of_mean(targets: Floats) -> Floats:
         """Less the part that comes only from averaging finitely many resamples."""
-        errors = (targets[known, None] - mean) ** 2 - variance / predictions.count[known]
-        return np.maximum(shares @ errors, 0)
+        return np.maximum(over_rows((targets[:, None] - mean) ** 2 - variance / counts), 0)
 
-    truth, test_errors = probes.truth, (probes.y[known, None] - mean) ** 2
+    truth = probes.truth
     return Decomposition(
         method=method,
         values=values,
         coefficient_std=np.sqrt(coefficients.variance) if coefficients.count.any() else None,
         train_mse=train_mse,
-        test_mse=shares @ (test_errors + (predictions.squares / predictions.count)[known]),
-        variance=shares @ variance,
+        test_mse=over_rows((probes.y[:, None] - mean) ** 2 + predictions.squares / counts),
+        variance=over_rows(variance),
         bias2_plus_noise=error_of_mean(probes.y),
         bias2=None if truth is None else error_of_mean(truth),
-        noise=None
-        if truth is None
-        else np.full(len(values), shares @ (probes.y - truth)[known] ** 2),
+        noise=None if truth is None else over_rows((probes.y - truth)[:, None] ** 2),
         notes=notes,
     )
