@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.engine.methods import METHODS
+from leastwise.engine.metrics import Metrics
 from leastwise.models.report import Report, Result
 from leastwise.schemas import ListedModel
 
@@ -38,13 +39,15 @@ def headline(report: Report) -> str:
     return f"{report.method}{f' ({chosen})' if chosen else ''} on {report.n_rows:,} rows"
 
 
-def metrics(report: Report) -> dict[str, str]:
-    found = report.metrics
+def errors(found: Metrics) -> dict[str, str]:
     values = {"R²": found.r2, "Correlation": found.correlation, "RMSE": found.rmse}
     values |= {"MAE": found.mae, "RSS": found.rss}
-    if report.cv_mse is not None:
-        values["Held-out RMSE"] = report.cv_mse**0.5
     return {name: number(value, 4) for name, value in values.items()}
+
+
+def metrics(report: Report) -> dict[str, str]:
+    held_out = {} if report.cv_mse is None else {"Held-out RMSE": number(report.cv_mse**0.5, 4)}
+    return errors(report.metrics) | held_out
 
 
 def coefficients(report: Report) -> Grid | None:
@@ -55,6 +58,9 @@ def coefficients(report: Report) -> Grid | None:
             for term, *values, p in zip(found.terms, *columns, strict=True)
         ]
         return Grid(["Term", "Coefficient", "Std. error", "95% from", "to", "p"], rows)
+    if report.effects is not None:
+        rows = [[e.name, number(e.importance, 4), number(e.df, 3)] for e in report.effects]
+        return Grid(["Effect", "Importance", "Degrees of freedom"], rows)
     if report.coefficients is None or report.scaled_coefficients is None:
         return None
     terms = zip(report.terms, report.coefficients, report.scaled_coefficients, strict=True)

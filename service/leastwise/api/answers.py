@@ -8,6 +8,8 @@ import orjson
 from pydantic import BaseModel
 from starlette.responses import Response
 
+from leastwise.models.model import Model
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -22,6 +24,11 @@ def _plain(value: object) -> Any:
 def to_json(content: object) -> bytes:
     """NaN and infinity become null."""
     return orjson.dumps(content, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def fit_json(model: Model, rows: dict[str, Any]) -> bytes:
+    """A new model's report, with the output for each row sent."""
+    return to_json(model.report.model_dump(mode="json") | rows)
 
 
 def json_answer(

@@ -7,11 +7,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
+from starlette.types import Lifespan
 from threadpoolctl import threadpool_limits
 
 from leastwise.api.explorer import routes as explorer
@@ -35,6 +37,7 @@ ROUTERS = [
     page.router,
     explorer.router,
 ]
+ROUTES = [route for router in ROUTERS for route in router.routes]
 
 
 def _tune_the_process() -> None:
@@ -46,16 +49,7 @@ def _tune_the_process() -> None:
     sys.setswitchinterval(0.0005)
 
 
-def create_app(settings: Settings | None = None) -> Envelope:
-    _tune_the_process()
-    service = Service(settings or Settings())
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        gc.freeze()  # or each full collection walks every imported module, pausing all requests
-        yield
-        service.close()
-
+def _routed_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     app = FastAPI(
         title="Leastwise",
         version=version("leastwise"),
@@ -72,6 +66,22 @@ def create_app(settings: Settings | None = None) -> Envelope:
         app.include_router(router, dependencies=checks)
     app.mount("/docs/static", explorer.static_files())
     app.mount("/static", StaticFiles(directory=page.STATIC))
-    routes = [route for router in ROUTERS for route in router.routes]
-    app.openapi = cache(lambda: build_schema(app, routes))  # type: ignore[method-assign]
-    return Envelope(app, service, routes)
+    app.openapi = cache(lambda: build_schema(app, ROUTES))  # type: ignore[method-assign]
+    return app
+
+
+def openapi_document() -> dict[str, Any]:
+    return _routed_app().openapi()
+
+
+def create_app(settings: Settings | None = None) -> Envelope:
+    _tune_the_process()
+    service = Service(settings or Settings())
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        gc.freeze()  # or each full collection walks every imported module, pausing all requests
+        yield
+        service.close()
+
+    return Envelope(_routed_app(lifespan), service, ROUTES)

@@ -6,26 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
-from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leastwise.api.answers import to_json
+from leastwise.api.answers import fit_json
 from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import Made
-from leastwise.api.request.options import SentOptions
+from leastwise.api.request.fitting import Made, claim_alias
 from leastwise.api.service import service_of
-from leastwise.engine.options import Options
 from leastwise.errors import InvalidRequest
 from leastwise.models.model import Model
-from leastwise.registry.registry import Entry, require_alias_name
+from leastwise.registry.registry import Entry
 from leastwise.registry.store import AliasMove, KeyUsed, Receipt
 
 _LONGEST_KEY = 255
-
-
-class Naming(Options):
-    alias: str | None = Field(None, description="Point this name at the new model.")
 
 
 @dataclass(frozen=True)
@@ -78,17 +71,6 @@ def _repeated(receipt: bytes, request_digest: bytes) -> _Answer:
     return earlier
 
 
-def _claim_alias(body: Body) -> str | None:
-    """Take `alias` out of the request, since it says nothing of how the model is made."""
-    texts = [field for field in body.fields if field[0] == "alias"]
-    body.fields = [field for field in body.fields if field[0] != "alias"]
-    values = {"alias": body.values().pop("alias")} if "alias" in body.values() else {}
-    alias = SentOptions(values, texts).take(Naming).alias
-    if alias is not None:
-        require_alias_name(alias)
-    return alias
-
-
 async def keep_new(
     request: Request, make: Callable[[Body], Made], *, kind: str | None = None
 ) -> Response:
@@ -124,9 +106,9 @@ async def _keep(
         digest = _digest(request, body) if key else b""
         if key and (receipt := registry.store.receipt(key)):
             return _repeated(receipt, digest)
-        (model, rows), move = make(body, _claim_alias(body))
+        (model, rows), move = make(body, claim_alias(body))
         # The answer comes first, so that a request that fails here stores nothing.
-        content = to_json(model.report.model_dump(mode="json") | rows)
+        content = fit_json(model, rows)
         answer, entry = _Answer(digest, model.id.encode(), content), Entry.of(model)
 
         def write() -> _Answer:

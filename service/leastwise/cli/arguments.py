@@ -1,4 +1,4 @@
-"""Options that only the service knows. It validates them, so they are not listed again here."""
+"""Options that only the service knows. It declares and validates them, and --help asks it."""
 
 import os
 import sys
@@ -6,16 +6,59 @@ from collections.abc import Callable
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
+
+Options = dict[str, Any]
 
 
-def split_arguments(arguments: list[str], *names: str) -> tuple[list[str], dict[str, Any]]:
-    """The positional arguments called `names`, and each --option's values."""
+def with_options_of(operation_id: str) -> dict[str, Any]:
+    """The arguments of `app.command` for a command that takes the options of an API route."""
+
+    class Command(TyperCommand):
+        def format_epilog(self, ctx: Any, formatter: Any) -> None:
+            if rows := _help_rows(operation_id):
+                with formatter.section("More options (repeat one for a list)"):
+                    formatter.write_dl(rows, col_max=24)
+
+    return {"cls": Command, "context_settings": {"ignore_unknown_options": True}}
+
+
+def _help_rows(operation_id: str) -> list[tuple[str, str]]:
+    from leastwise.api.app import openapi_document
+    from leastwise.cli.wording import respelled
+
+    operations = (o for path in openapi_document()["paths"].values() for o in path.values())
+    operation = next(o for o in operations if o["operationId"] == operation_id)
+    rows = []
+    for option in (p for p in operation.get("parameters", []) if p["in"] == "query"):
+        flag, schema = option["name"].replace("_", "-"), option["schema"]
+        text = respelled(option.get("description", "")).replace("`", "")
+        if choices := schema.get("enum"):
+            text = f"{text} One of: {' '.join(map(str, choices))}"
+        rows.append((f"--[no-]{flag}" if schema.get("type") == "boolean" else f"--{flag} …", text))
+    return rows
+
+
+def split_arguments(
+    arguments: list[str], *names: str, optional: str = ""
+) -> tuple[list[str], Options]:
+    """The positional arguments called `names`, and each --option's value or values."""
     positional, options = _split(arguments, lambda _: False)
     if len(positional) < len(names):  # as in `--interactions houses.csv`
-        positional, options = _split(arguments, os.path.exists)
-    if len(positional) != len(names):
-        raise typer.BadParameter(f"Give {' and then '.join(names)}, before the options.")
+        positional, options = _split(arguments, lambda word: word == "-" or os.path.exists(word))
+    if not len(names) <= len(positional) <= len(names) + bool(optional):
+        wanted = " and then ".join([*names, *[optional] * bool(optional)]) or "no FILE"
+        raise typer.BadParameter(f"Give {wanted}, before the options. Repeat an option for a list.")
     return positional, options
+
+
+def split_with_rows(arguments: list[str], *names: str) -> tuple[list[str], Any, Options]:
+    """As `split_arguments`, with the rows of a last argument FILE, or none after --source."""
+    if any(word.partition("=")[0] == "--source" for word in arguments):
+        positional, options = split_arguments(arguments, *names)
+        return positional, b"", options
+    (*positional, file), options = split_arguments(arguments, *names, "FILE")
+    return positional, rows_in(file), options
 
 
 def _split(
@@ -36,11 +79,11 @@ def _split(
         elif not equals:
             bare = not waiting or waiting[-1].startswith("--") or is_positional(waiting[-1])
             value = "true" if bare else waiting.pop()
-        if name in ("data", "model", "x", "y", "self"):
+        if name in ("data", "model", "x", "y", "self", "path", "as_frame", "on_written"):
             raise typer.BadParameter(f"--{name} is not an option here.")
         options.setdefault(name, []).append(value)
     return positional, {name: v[0] if len(v) == 1 else v for name, v in options.items()}
 
 
-def rows_in(file: str) -> Any:
+def rows_in(file: str) -> str | bytes:
     return sys.stdin.buffer.read() if file == "-" else file

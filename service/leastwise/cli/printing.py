@@ -1,18 +1,25 @@
 """Answers as text for a terminal."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+import orjson
 from pydantic import BaseModel
 from rich.cells import cell_len
 
-from leastwise import display, schemas
+from leastwise import display, frames, schemas
+from leastwise.cli.wording import respelled
 from leastwise.display import Grid, number, printable
 from leastwise.errors import Note
+from leastwise.models.report import Report
 
 
-def json(answer: BaseModel) -> None:
-    sys.stdout.buffer.write(answer.model_dump_json().encode() + b"\n")
+def json(answer: BaseModel | Mapping[str, Any]) -> None:
+    is_model = isinstance(answer, BaseModel)
+    content = answer.model_dump_json().encode() if is_model else orjson.dumps(answer)  # type: ignore[union-attr]
+    sys.stdout.buffer.write(content + b"\n")
 
 
 def _say(text: str = "") -> None:
@@ -29,7 +36,7 @@ def _table(grid: Grid) -> None:
             width = max(map(cell_len, texts))
             columns.append([text + " " * (width - cell_len(text)) for text in texts])
         else:
-            texts = [cells[0], *_on_the_point(cells[1:])]
+            texts = [printable(cells[0], 100), *_on_the_point(cells[1:])]
             width = max(map(len, texts))
             columns.append([text.rjust(width) for text in texts])
     _say("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
@@ -45,10 +52,10 @@ def _on_the_point(numbers: Sequence[str]) -> list[str]:
 def _notes(notes: Sequence[Note]) -> None:
     sys.stdout.flush()
     for note in notes:
-        print(f"Note: {printable(note.message, 1_000)}", file=sys.stderr)
+        print(f"Note: {printable(respelled(note.message), 1_000)}", file=sys.stderr)
 
 
-def report(model: schemas.Fit, alias: str | None) -> None:
+def report(model: Report, alias: str | None) -> None:
     _say(f"{printable(model.target, 100)}: {display.headline(model)}\n")
     for grid in (
         model.comparison and display.ranking(model.comparison),
@@ -58,19 +65,75 @@ def report(model: schemas.Fit, alias: str | None) -> None:
             _table(grid)
             _say()
     _say("   ".join(f"{name} {value}" for name, value in display.metrics(model).items()))
-    _say(f"Model {model.id}" + (f", also called {alias}" if alias else ""))
+    identity(model, alias)
     _notes(model.notes)
 
 
-def predictions(answer: schemas.Prediction) -> None:
-    found = {"Prediction": answer.predictions, "Lower": answer.lower, "Upper": answer.upper}
-    columns = {name: values for name, values in found.items() if values is not None}
-    rows = [
-        [str(row), *(number(value, 7) for value in values)]
-        for row, values in enumerate(zip(*columns.values(), strict=True), 1)
+def identity(model: Report, alias: str | None) -> None:
+    _say(f"Model {model.id}" + (f", also called {alias}" if alias else ""))
+
+
+def _columns(columns: Mapping[str, Sequence[Any]], digits: int = 5) -> None:
+    """A column with any text in it is shown as text, and the others as numbers."""
+    texts = [any(isinstance(cell, str) for cell in cells) for cells in columns.values()]
+    shown = [
+        ["" if cell is None else str(cell) for cell in cells]
+        if is_text
+        else [number(cell if cell == cell else None, digits) for cell in cells]
+        for cells, is_text in zip(columns.values(), texts, strict=True)
     ]
-    _table(Grid(["Row", *columns], rows, ()))
+    rows = [list(row) for row in zip(*shown, strict=True)]
+    _table(
+        Grid(list(columns), rows, tuple(place for place, is_text in enumerate(texts) if is_text))
+    )
+
+
+def predictions(answer: schemas.Prediction) -> None:
+    found = frames.prediction_columns(dict(answer))
+    own = {"prediction", "lower", "upper", "flags", "baseline"}
+    titled = {name.title() if name in own else name: cells for name, cells in found.items()}
+    _columns({"Row": range(1, len(found["prediction"]) + 1)} | titled, digits=7)
     _notes(answer.notes)
+
+
+def written(path: Path, headers: Mapping[str, str]) -> None:
+    model = f", from model {headers['leastwise-model']}" if "leastwise-model" in headers else ""
+    print(f"Wrote {path}{model}", file=sys.stderr)
+    if codes := headers.get("leastwise-notes"):
+        print(f"Notes: {codes}. Run it without --output to read them.", file=sys.stderr)
+
+
+def evaluation(answer: schemas.Evaluation) -> None:
+    _say(f"{answer.n_rows:,} rows")
+    _say("   ".join(f"{name} {value}" for name, value in display.errors(answer.metrics).items()))
+    _notes(answer.notes)
+
+
+def path(answer: schemas.CoefficientPath) -> None:
+    marks = ["chosen" * (place == answer.chosen) for place in range(len(answer.values))]
+    errors = {"RSS": answer.rss, "Held-out MSE": answer.cv_mse, "Std. error": answer.cv_se}
+    _columns({answer.parameter: answer.values, **errors, "": marks})
+
+
+def bias_variance(answer: schemas.BiasVariance) -> None:
+    errors = {"Training MSE": answer.train_mse, "Test MSE": answer.test_mse}
+    errors |= {"Variance": answer.variance, "Bias² + noise": answer.bias2_plus_noise}
+    if answer.bias2 and answer.noise:
+        errors |= {"Bias²": answer.bias2, "Noise": answer.noise}
+    _columns(({answer.parameter: answer.values} if answer.parameter else {}) | errors)
+    _notes(answer.notes)
+
+
+def effects(answer: Mapping[str, Any]) -> None:
+    json(answer)
+
+
+def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:
+    json({"members": found})
+
+
+def aliases(found: Sequence[Mapping[str, str]]) -> None:
+    _table(Grid(["Alias", "Id"], [[alias["name"], alias["id"]] for alias in found], (0, 1)))
 
 
 def comparison(answer: schemas.Comparison) -> None:

@@ -1,17 +1,21 @@
 """A client for one command, with progress while it works and errors in words."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+from leastwise.cli.wording import respelled
 
 if TYPE_CHECKING:
     from leastwise.client import Client
 
+_CLEAR_LINE = "\r\x1b[K"
+
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Exit with the message of a bad setting, or of a store that cannot be opened."""
+    """Exit with the message of a refusal, a bad setting, or a file that cannot be used."""
     from pydantic import ValidationError
 
     from leastwise.errors import LeastwiseError
@@ -19,32 +23,40 @@ def explained() -> Iterator[None]:
     try:
         yield
     except LeastwiseError as error:
-        raise SystemExit(error.detail) from None
+        raise SystemExit(respelled(error.detail)) from None
     except ValidationError as error:
+        if error.title != "Settings":
+            raise
         faults = (f"LEASTWISE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise SystemExit("\n".join(faults)) from None
+    except OSError as error:
+        raise SystemExit(
+            f"{error.filename or 'A file'} cannot be used: {error.strerror}."
+        ) from None
+
+
+def show_status(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"{_CLEAR_LINE}{text}", end="", file=sys.stderr, flush=True)
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+def status_line(text: str) -> Iterator[None]:
+    show_status(text)
+    try:
+        yield
+    finally:
+        show_status("")
 
-    columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as shown:
-        task = shown.add_task("Starting", total=None)
-        yield lambda sent, size: shown.update(
-            task, description="Working" if sent >= size else f"Sending the file: {sent / size:.0%}"
-        )
+
+def _on_sent(sent: int, size: int) -> None:
+    show_status("Working" if sent >= size else f"Sending the file: {sent / size:.0%}")
 
 
 @contextmanager
 def session(url: str | None, key: str | None) -> Iterator["Client"]:
     """Without a `url`, the service runs in this process, on the default store."""
-    with _progress() as progress:
+    with explained(), status_line("Starting"):
         from leastwise.client import Client, ServiceError
 
         transport = None
@@ -52,16 +64,13 @@ def session(url: str | None, key: str | None) -> Iterator["Client"]:
             from leastwise.embedded import EmbeddedTransport
             from leastwise.settings import Settings
 
-            with explained():
-                transport = EmbeddedTransport(Settings(access_log=False, api_key=None))
+            transport = EmbeddedTransport(Settings(access_log=False, api_key=None, root_path=""))
         try:
             with Client(
-                url or "localhost", api_key=key, progress=progress, transport=transport
+                url or "localhost", api_key=key, progress=_on_sent, transport=transport
             ) as client:
                 yield client
         except ServiceError as error:
-            raise SystemExit(error.detail) from None
+            raise SystemExit(respelled(error.detail)) from None
         except ValueError as error:
             raise SystemExit(str(error)) from None
-        except OSError as error:
-            raise SystemExit(f"{error.filename} cannot be read: {error.strerror}.") from None

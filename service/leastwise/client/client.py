@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import Any, Literal, Self, TypeVar
-from urllib.parse import quote
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar, overload
+from urllib.parse import quote, urlencode
 
 import httpx
-from pydantic import BaseModel, ValidationError
+import orjson
+from pydantic import BaseModel
 
-from leastwise import schemas
+from leastwise import frames, schemas
 from leastwise.client.payload import Payload, payload
+from leastwise.client.transfer import ServiceError, exchange, whole_file
 from leastwise.models.report import Listing, Report
 
 A = TypeVar("A", bound=BaseModel)
@@ -20,17 +23,12 @@ Data = Any
 # A model's answer, its id, or an alias.
 Named = Listing | str
 
-
-class ServiceError(Exception):
-    """The service's refusal. With `code` "unreachable" and `status` 0, it gave no answer."""
-
-    def __init__(self, problem: schemas.ProblemDetails) -> None:
-        super().__init__(problem)
-        self.status, self.code, self.detail = problem.status, problem.code, problem.detail
-        self.columns, self.errors = problem.columns or [], problem.errors or []
-
-    def __str__(self) -> str:
-        return f"{self.detail} [{self.code}]"
+ANSWER_TYPES = {
+    ".csv": "text/csv",
+    ".parquet": "application/vnd.apache.parquet",
+    ".json": "application/json",
+}
+_UPDATE_TRIES = 20
 
 
 class Client:
@@ -60,21 +58,74 @@ class Client:
             transport=transport,
         )
 
-    def fit(self, data: Data = None, y: Any = None, **options: Any) -> schemas.Fit:
-        return self._train(schemas.Fit, "/v1/models", data, y, options)
+    def fit(
+        self,
+        data: Data = None,
+        y: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> schemas.Fit:
+        """Calls with the same `idempotency_key` store one model, so one can be repeated."""
+        body = _training(data, y, options)
+        return self._ask(schemas.Fit, "POST", "/v1/models", body, idempotency_key)
 
     def compare(self, data: Data = None, y: Any = None, **options: Any) -> schemas.Comparison:
-        return self._train(schemas.Comparison, "/v1/compare", data, y, options)
+        return self._ask(schemas.Comparison, "POST", "/v1/compare", _training(data, y, options))
 
     def bias_variance(
         self, data: Data = None, y: Any = None, **options: Any
     ) -> schemas.BiasVariance:
-        return self._train(schemas.BiasVariance, "/v1/bias-variance", data, y, options)
+        body = _training(data, y, options)
+        return self._ask(schemas.BiasVariance, "POST", "/v1/bias-variance", body)
 
-    def predict(self, model: Named, data: Data, **options: Any) -> schemas.Prediction:
-        return self._ask(
-            schemas.Prediction, "POST", _url(model, "/predict"), payload(data, options)
-        )
+    @overload
+    def predict(
+        self, model: Named, data: Data, *, as_frame: Literal[False] = False, **options: Any
+    ) -> schemas.Prediction: ...
+
+    @overload
+    def predict(
+        self, model: Named, data: Data, *, as_frame: frames.Library, **options: Any
+    ) -> Any: ...
+
+    def predict(
+        self,
+        model: Named,
+        data: Data,
+        *,
+        as_frame: frames.Library | Literal[False] = False,
+        **options: Any,
+    ) -> Any:
+        """`as_frame` is True, "pandas" or "polars". A pandas answer has the index of `data`."""
+        body = payload(data, options)
+        answer = self._ask(schemas.Prediction, "POST", _url(model, "/predict"), body)
+        if not as_frame:
+            return answer
+        return frames.as_frame(frames.prediction_columns(dict(answer)), as_frame, data)
+
+    def predict_to_file(
+        self,
+        model: Named,
+        data: Data,
+        path: str | os.PathLike[str],
+        *,
+        on_written: Callable[[int], None] | None = None,
+        **options: Any,
+    ) -> httpx.Headers:
+        """Stream the answer into a .csv, .parquet or .json file, which is whole or not there."""
+        if (kind := ANSWER_TYPES.get(Path(path).suffix.lower())) is None:
+            raise ValueError(f"End the output's name with {', '.join(ANSWER_TYPES)}.")
+        url, body = _url(model, "/predict"), payload(data, options)
+        with (
+            whole_file(Path(path)) as file,
+            exchange(self.http, "POST", url, body, self._progress, {"Accept": kind}) as answer,
+        ):
+            for chunk in answer.iter_bytes():
+                file.write(chunk)
+                if on_written:
+                    on_written(answer.num_bytes_downloaded)
+            return answer.headers
 
     def evaluate(
         self, model: Named, data: Data = None, y: Any = None, **options: Any
@@ -82,20 +133,45 @@ class Client:
         body = self._labelled(model, data, y, options)
         return self._ask(schemas.Evaluation, "POST", _url(model, "/evaluate"), body)
 
-    def update(self, model: Named, data: Data = None, y: Any = None, **options: Any) -> schemas.Fit:
-        body = self._labelled(model, data, y, options)
-        return self._ask(schemas.Fit, "POST", _url(model, "/update"), body)
+    def update(
+        self,
+        model: Named,
+        data: Data = None,
+        y: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> schemas.Fit:
+        """An update that moves its own alias, and loses a race for it, is sent again."""
+        body, tries = self._labelled(model, data, y, options), count(1)
+        while True:
+            try:
+                return self._ask(schemas.Fit, "POST", _url(model, "/update"), body, idempotency_key)
+            except ServiceError as error:
+                lost_race = error.code == "alias_moved" and options.get("alias") == model
+                if not lost_race or next(tries) == _UPDATE_TRIES:
+                    raise
 
     def get(self, model: Named) -> Report:
         return self._ask(Report, "GET", _url(model))
 
-    def models(self) -> Iterator[Listing]:
-        """Newest first."""
-        cursor: str | None = ""
-        while cursor is not None:
-            page = self._ask(schemas.ModelPage, "GET", f"/v1/models{cursor and '?cursor='}{cursor}")
-            yield from page.models
-            cursor = page.next
+    def coefficients(self, model: Named, as_frame: frames.Library = True) -> Any:
+        """A data frame with a row for each term, or for each effect of an additive model."""
+        report = model if isinstance(model, Report) else self.get(model)
+        return frames.as_frame(frames.coefficient_columns(report), as_frame)
+
+    def models(self, **filters: Any) -> Iterator[schemas.ListedModel]:
+        """Newest first. Filter with `method` and `target`."""
+        for listing in self._paged("/v1/models", "models", filters):
+            yield schemas.ListedModel.model_validate(listing, extra="ignore")
+
+    def members(self, model: Named) -> Iterator[dict[str, Any]]:
+        """The model of each value, after a fit with `by`."""
+        return self._paged(_url(model, "/members"), "members", {})
+
+    def effects(self, model: Named) -> Any:
+        """Each curve or table of levels of an additive model, with its band."""
+        return orjson.loads(self._send("GET", _url(model, "/effects")))
 
     def delete(self, model: Named) -> None:
         self._send("DELETE", _url(model))
@@ -103,14 +179,26 @@ class Client:
     def path(self, model: Named) -> schemas.CoefficientPath:
         return self._ask(schemas.CoefficientPath, "GET", _url(model, "/path"))
 
-    def plot(self, model: Named, kind: str = "fit", format: Literal["svg", "png"] = "svg") -> bytes:
-        return self._send("GET", _url(model, f"/plots/{quote(kind, safe='')}.{format}"))
+    def plot(
+        self, model: Named, kind: str = "fit", format: Literal["svg", "png"] = "svg", **options: Any
+    ) -> bytes:
+        part = f"/plots/{quote(kind, safe='')}.{format}"
+        return self._send("GET", _url(model, part) + _query(options))
 
-    def export_model(self, model: Named) -> bytes:
-        return self._send("GET", _url(model, "/export"))
+    def export_model(self, model: Named, **options: Any) -> bytes:
+        return self._send("GET", _url(model, "/export") + _query(options))
 
-    def import_model(self, document: bytes) -> Report:
-        return self._ask(Report, "POST", "/v1/models/import", Payload(document, "application/json"))
+    def sql(self, model: Named, **options: Any) -> str:
+        """One SELECT that adds a column `prediction`. The options are `table` and `dialect`."""
+        return self.export_model(model, format="sql", **options).decode()
+
+    def import_model(self, document: bytes, alias: str | None = None) -> Report:
+        body = Payload(document, "application/json", {"alias": alias} if alias else {})
+        return self._ask(Report, "POST", "/v1/models/import", body)
+
+    def aliases(self) -> dict[str, str]:
+        """The id that each alias names."""
+        return {a.name: a.id for a in self._ask(schemas.AliasList, "GET", "/v1/aliases").aliases}
 
     def set_alias(self, name: str, model: Named) -> schemas.Alias:
         body = payload(None, {"id": _name(model)})
@@ -128,39 +216,47 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _train(self, answer: type[A], url: str, data: Data, y: Any, options: dict[str, Any]) -> A:
-        return self._ask(answer, "POST", url, payload(data, options | {"y": y}, needs_target=True))
-
     def _labelled(self, model: Named, data: Data, y: Any, options: dict[str, Any]) -> Payload:
         if y is not None and hasattr(data, "columns"):  # y joins the frame under the target's name
             known = model if isinstance(model, Listing) else self.get(model)
             options = {"target": known.target} | options
         return payload(data, options | {"y": y})
 
-    def _ask(self, answer: type[A], method: str, url: str, body: Payload | None = None) -> A:
+    def _paged(self, url: str, key: str, options: dict[str, Any]) -> Iterator[Any]:
+        cursor = None
+        while True:
+            page = orjson.loads(self._send("GET", url + _query(options | {"cursor": cursor})))
+            yield from page[key]
+            if (cursor := page["next"]) is None:
+                return
+
+    def _ask(
+        self,
+        answer: type[A],
+        method: str,
+        url: str,
+        body: Payload | None = None,
+        idempotency_key: str | None = None,
+    ) -> A:
         # A newer service may answer with more than this version knows.
-        return answer.model_validate_json(self._send(method, url, body), extra="ignore")
+        content = self._send(method, url, body, idempotency_key)
+        return answer.model_validate_json(content, extra="ignore")
 
-    def _send(self, method: str, url: str, body: Payload | None = None) -> bytes:
-        try:
-            with ExitStack() as stack:
-                sent = stack.enter_context(body.as_request(self._progress)) if body else {}
-                answer = self.http.request(method, url, **sent)
-        except httpx.TransportError as error:
-            detail = f"No answer from {self.http.base_url} ({error}). Is the service running?"
-            raise _failure(0, "unreachable", detail) from error
-        if answer.is_success:
-            return answer.content
-        try:
-            problem = schemas.ProblemDetails.model_validate_json(answer.content, extra="ignore")
-        except ValidationError:
-            detail = f"{self.http.base_url} answered {answer.status_code} {answer.reason_phrase}."
-            raise _failure(answer.status_code, "unexpected_answer", detail) from None
-        raise ServiceError(problem)
+    def _send(
+        self, method: str, url: str, body: Payload | None = None, idempotency_key: str | None = None
+    ) -> bytes:
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        with exchange(self.http, method, url, body, self._progress, headers) as answer:
+            return answer.read()
 
 
-def _failure(status: int, code: str, detail: str) -> ServiceError:
-    return ServiceError(schemas.ProblemDetails(status=status, title=code, code=code, detail=detail))
+def _training(data: Data, y: Any, options: dict[str, Any]) -> Payload:
+    return payload(data, options | {"y": y}, needs_target=True)
+
+
+def _query(options: dict[str, Any]) -> str:
+    chosen = {name: value for name, value in options.items() if value is not None}
+    return f"?{urlencode(chosen, doseq=True)}" if chosen else ""
 
 
 def _name(model: Named) -> str:

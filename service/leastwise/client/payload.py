@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import numpy as np
 import orjson
 
+from leastwise.frames import require_same_rows, to_polars
 from leastwise.schemas import NPZ_TYPE
 
 _BINARY_FROM_CELLS = 2_000
@@ -55,7 +56,7 @@ class Payload:
 def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) -> Payload:
     options = {name.removesuffix("_"): value for name, value in given.items() if value is not None}
     for name in _PER_ROW:
-        _require_same_rows(data, options.get(name), name)
+        require_same_rows(data, options.get(name), name)
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         data = path if path.is_file() else path.read_bytes()  # a pipe has no size to announce
@@ -64,7 +65,7 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     if data is None:
         return _json(options)
     if hasattr(data, "columns"):
-        if needs_target and not options.keys() & {"target", "y"}:
+        if needs_target and not options.keys() & {"target", "y", "formula"}:
             raise ValueError("Name the frame's column to predict with target=, or pass y.")
         return _frame(data, options)
     if isinstance(data, Mapping) or (isinstance(data, list) and data and isinstance(data[0], dict)):
@@ -76,11 +77,6 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **arrays)
     return Payload(archive.getvalue(), NPZ_TYPE, _query(options))
-
-
-def _require_same_rows(data: Any, values: Any, name: str) -> None:
-    if hasattr(data, "iloc") and hasattr(values, "iloc") and not data.index.equals(values.index):
-        raise ValueError(f"{name} has another index than the data. Align them, or pass an array.")
 
 
 def _array(values: Any) -> Any:
@@ -104,20 +100,7 @@ def _frame(data: Any, options: dict[str, Any]) -> Payload:
     """A pandas, polars or Arrow frame goes as Arrow, with any per-row values as more columns."""
     import polars as pl
 
-    def column(name: str, cells: Any) -> pl.Series:
-        """By way of numpy, since pandas needs pyarrow to give Arrow itself."""
-        if cells.dtype.kind in "fiu":
-            return pl.Series(name, cells.to_numpy(float, na_value=np.nan))
-        if cells.dtype.kind == "M":
-            return pl.Series(name, cells.to_numpy("datetime64[us]"))
-        texts = cells.astype(str).to_numpy(object)
-        kind = pl.Categorical if cells.dtype.name == "category" else pl.String
-        return pl.Series(name, np.where(cells.isna(), np.array(None), texts).tolist(), kind)
-
-    is_pandas = hasattr(data, "iloc")
-    frame = pl.DataFrame(
-        [column(str(n), cells) for n, cells in data.items()] if is_pandas else data
-    )
+    frame = to_polars(data)
     own_name = getattr(options.get("y"), "name", None)
     for role, values in _take_arrays(options, *_PER_ROW).items():
         option = "target" if role == "y" else role

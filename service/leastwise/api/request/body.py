@@ -203,6 +203,11 @@ def _kind(content_type: bytes) -> str:
     )
 
 
+def require_file_size(size: int) -> None:
+    if size > limits().max_file_bytes:
+        raise _too_large("file", limits().max_file_bytes)
+
+
 def _too_large(kind: str, most: int) -> BodyTooLarge:
     if kind == "json":
         return BodyTooLarge(

@@ -2,17 +2,37 @@
 
 from typing import Any
 
+from pydantic import Field
+
+from leastwise.api.request.body import Body
 from leastwise.api.request.methods import Candidates, NamedOrAuto
+from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Groups, Submission
 from leastwise.api.request.validation import Time, take_validation
 from leastwise.engine.methods import METHODS
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.options import CrossValidation, Options
 from leastwise.models import fit
 from leastwise.models.assemble import FitOutput
 from leastwise.models.model import Model
+from leastwise.registry.registry import require_alias_name
 
 # A new model, and the output for each row sent.
 Made = tuple[Model, dict[str, Any]]
+
+
+class Naming(Options):
+    alias: str | None = Field(None, description="Point this name at the new model.")
+
+
+def claim_alias(body: Body) -> str | None:
+    """Take `alias` out of the request, since it says nothing of how the model is made."""
+    texts = [field for field in body.fields if field[0] == "alias"]
+    body.fields = [field for field in body.fields if field[0] != "alias"]
+    values = {"alias": body.values().pop("alias")} if "alias" in body.values() else {}
+    alias = SentOptions(values, texts).take(Naming).alias
+    if alias is not None:
+        require_alias_name(alias)
+    return alias
 
 
 def fit_submitted(submission: Submission) -> Made:

@@ -125,19 +125,21 @@ def _imply_from_formula(sent: SentOptions) -> None:
 class Submission:
     """A request's rows and options. Claim each option from `sent` before reading the table."""
 
-    service: SourceHost
+    service: SourceHost | None  # None outside a service, where there is no `source`
     body: Body
     sent: SentOptions
     inline: Inline
     source: str | None
 
     @classmethod
-    def of(cls, service: SourceHost, body: Body, *, targets: bool) -> "Submission":
+    def of(cls, service: SourceHost | None, body: Body, *, targets: bool) -> "Submission":
         sent = SentOptions(body.values(), body.fields)
         if targets:
             _imply_from_formula(sent)
         inline = sent.take(Labelled if targets else Inline)
-        return cls(service, body, sent, inline, sent.take(Source).source if targets else None)
+        return cls(
+            service, body, sent, inline, sent.take(Source).source if targets and service else None
+        )
 
     def roles(self, *kinds: type[Options]) -> Roles:
         if not any(map(self.sent.mentions, kinds)):
@@ -186,7 +188,7 @@ class Submission:
             return from_matrix(x[:, None] if x.ndim == 1 else x, y, inline.feature_names)
         if y is not None or inline.feature_names is not None:
             raise InvalidRequest("`y` and `feature_names` go with `x`. A table names its `target`.")
-        if self.source is not None:
+        if self.source is not None and self.service:
             paths = files_under(self.service.settings.data_root, self.source)
             return read_parquet_files(paths, options, self.service.cluster or run_here)
         if self.body.kind == "file":

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from leastwise import plots, schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
-from leastwise.api.keeping import Naming, keep_new, keep_update
+from leastwise.api.keeping import keep_new, keep_update
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import Made, fit_submitted
+from leastwise.api.request.fitting import Made, Naming, fit_submitted
 from leastwise.api.request.methods import Candidates, MethodName
 from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights

@@ -1,0 +1,48 @@
+"""`leastwise fit` without a service: a web framework would take longer to load than the fit."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from leastwise.cli.session import explained, status_line
+
+if TYPE_CHECKING:
+    from leastwise.schemas import Fit
+
+
+def fit_here(rows: str | bytes, options: dict[str, Any]) -> "Fit":
+    with explained(), status_line("Working"):
+        return _fit(rows, options)
+
+
+def _fit(rows: str | bytes, options: dict[str, Any]) -> "Fit":
+    from leastwise.api.answers import fit_json
+    from leastwise.api.request.body import Body, require_file_size
+    from leastwise.api.request.fitting import claim_alias, fit_submitted
+    from leastwise.api.request.rows import Submission
+    from leastwise.registry.location import open_store
+    from leastwise.registry.registry import Entry
+    from leastwise.registry.store import AliasMove
+    from leastwise.schemas import Fit
+    from leastwise.settings import Settings
+    from leastwise.work import Budget, Work
+
+    settings = Settings()
+    content = rows if isinstance(rows, bytes) else Path(rows)
+    if isinstance(content, Path) and not content.is_file():  # a pipe can be read only once
+        content = content.read_bytes()
+    fields = [
+        (name, text)
+        for name, texts in options.items()
+        for text in ([texts] if isinstance(texts, str) else texts)
+    ]
+    store = open_store(settings.store, settings.store_bytes)
+    with closing(store), Work(Budget(settings)) as work:
+        require_file_size(len(content) if isinstance(content, bytes) else content.stat().st_size)
+        work.start_clock()
+        body = Body("file", content, fields)
+        alias = claim_alias(body)
+        made = fit_submitted(Submission.of(None, body, targets=True))
+        answer, entry = Fit.model_validate_json(fit_json(*made)), Entry.of(made[0])
+        store.put(answer.id, entry.document, entry.listing, AliasMove(alias) if alias else None)
+    return answer

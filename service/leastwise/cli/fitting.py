@@ -1,0 +1,64 @@
+"""Commands that learn from a file."""
+
+from leastwise.cli.arguments import split_with_rows
+from leastwise.cli.parameters import File, IdempotencyKey, Json, Key, ModelAndFile, Url
+from leastwise.cli.session import session
+
+
+def fit(
+    arguments: File,
+    idempotency_key: IdempotencyKey = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a model to a file, and store it."""
+    _, rows, options = split_with_rows(arguments)
+    options = {"predictions": str(as_json)} | options
+    if url is None and idempotency_key is None and "source" not in options:
+        from leastwise.cli.direct import fit_here
+
+        model = fit_here(rows, options)
+    else:
+        with session(url, key) as client:
+            model = client.fit(rows, idempotency_key=idempotency_key, **options)
+    from leastwise.cli import printing
+
+    printing.json(model) if as_json else printing.report(model, options.get("alias"))
+
+
+def update(
+    arguments: ModelAndFile,
+    idempotency_key: IdempotencyKey = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """Make a new model from an old one and more rows. Add --alias NAME to move a name to it."""
+    from leastwise.cli import printing
+
+    (parent,), rows, options = split_with_rows(arguments, "MODEL")
+    options = {"predictions": as_json} | options
+    with session(url, key) as client:
+        model = client.update(parent, rows, idempotency_key=idempotency_key, **options)
+    printing.json(model) if as_json else printing.report(model, options.get("alias"))
+
+
+def compare(arguments: File, url: Url = None, key: Key = None, as_json: Json = False) -> None:
+    """Rank the methods by their error on held-out rows."""
+    from leastwise.cli import printing
+
+    _, rows, options = split_with_rows(arguments)
+    with session(url, key) as client:
+        answer = client.compare(rows, **options)
+    printing.json(answer) if as_json else printing.comparison(answer)
+
+
+def bias_variance(arguments: File, url: Url = None, key: Key = None, as_json: Json = False) -> None:
+    """Resample to measure a method's bias and variance."""
+    from leastwise.cli import printing
+
+    _, rows, options = split_with_rows(arguments)
+    with session(url, key) as client:
+        answer = client.bias_variance(rows, **options)
+    printing.json(answer) if as_json else printing.bias_variance(answer)

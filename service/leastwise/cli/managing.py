@@ -1,0 +1,85 @@
+"""Commands that list, name, import and delete models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leastwise.cli.arguments import rows_in
+from leastwise.cli.parameters import Json, Key, Url
+from leastwise.cli.session import session
+
+
+def import_model(
+    file: Annotated[str, typer.Argument(help="What `leastwise export` wrote; - for stdin.")],
+    alias: Annotated[str | None, typer.Option(help="Point this name at the new model.")] = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """Store an exported model, under a new id."""
+    from leastwise.cli import printing
+
+    content = rows_in(file)
+    with session(url, key) as client:
+        document = content if isinstance(content, bytes) else Path(content).read_bytes()
+        report = client.import_model(document, alias)
+    printing.json(report) if as_json else printing.identity(report, alias)
+
+
+def models(
+    method: Annotated[str | None, typer.Option(help="Only models of this method.")] = None,
+    target: Annotated[str | None, typer.Option(help="Only models of this target.")] = None,
+    delete: Annotated[str | None, typer.Option(help="Delete this model first.")] = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """List the stored models, newest first."""
+    from leastwise.cli import printing
+    from leastwise.schemas import ModelPage
+
+    with session(url, key) as client:
+        if delete:
+            client.delete(delete)
+        page = ModelPage(models=list(client.models(method=method, target=target)), next=None)
+    printing.json(page) if as_json else printing.models(page)
+
+
+def delete(
+    models: Annotated[list[str], typer.Argument(help="Ids of models that no alias names.")],
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Delete models."""
+    with session(url, key) as client:
+        for model in models:
+            client.delete(model)
+
+
+def alias(
+    name: str,
+    model: Annotated[str | None, typer.Argument(help="The model that it is to name.")] = None,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Remove it, and keep its model.")
+    ] = False,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Point a name at a model, remove it, or print the id that it names."""
+    if delete and model:
+        raise typer.BadParameter("Give a model or --delete, and not both.")
+    with session(url, key) as client:
+        if delete:
+            return client.delete_alias(name)
+        model_id = (client.set_alias(name, model) if model else client.get(name)).id
+    return print(model_id)
+
+
+def aliases(url: Url = None, key: Key = None, as_json: Json = False) -> None:
+    """List the aliases."""
+    from leastwise.cli import printing
+
+    with session(url, key) as client:
+        found = [{"name": name, "id": model_id} for name, model_id in client.aliases().items()]
+    printing.json({"aliases": found}) if as_json else printing.aliases(found)

@@ -1,0 +1,38 @@
+"""Commands for the machine that runs the service."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from leastwise.cli.session import explained
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="How many processes.")] = 1,
+    root_path: Annotated[
+        str | None,
+        typer.Option(help="The path under which a proxy serves it, such as /regression."),
+    ] = None,
+) -> None:
+    """Start the service. Its other settings are LEASTWISE_* variables."""
+    from leastwise import server
+
+    if root_path is not None:
+        os.environ["LEASTWISE_ROOT_PATH"] = root_path
+    with explained():
+        server.serve(host, port, workers)
+
+
+def key() -> None:
+    """Print the API key of the service that runs, or will run, on this machine."""
+    from leastwise.apikey import generated_key
+    from leastwise.settings import KEY_OFF, Settings
+
+    with explained():
+        settings = Settings()
+        if settings.api_key == KEY_OFF:
+            raise SystemExit("There is no key, since LEASTWISE_API_KEY is `off`.")
+        print(settings.api_key or generated_key(settings))
