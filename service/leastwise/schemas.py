@@ -57,13 +57,29 @@ class Prediction(PerRow):
     flags: Flags | None = optional("If any row has one.")
     lower: Numbers | None = optional("With `interval`.")
     upper: Numbers | None = optional("With `interval`.")
+    baseline: float | None = optional("With `explain`: the prediction for an average row.")
+    contributions: dict[str, Numbers] | None = optional(
+        "With `explain`: how far each feature or pair moves each row from the baseline."
+    )
     notes: list[Note]
+
+
+class Drift(Document):
+    feature: str
+    index: float = Field(description="The population stability index: 0.25 is a large change.")
 
 
 class Evaluation(Prediction):
     metrics: Metrics
     n_rows: int
     rows_dropped: int
+    held_out_rmse: float | None = Field(description="What held-out rows had at the fit.")
+    rmse_ratio: float | None = Field(description="The RMSE of these rows over `held_out_rmse`.")
+    interval: float | None = Field(description="The level that was checked: as asked, or 0.9.")
+    coverage: float | None = Field(description="The share of these rows inside that interval.")
+    drift: list[Drift] | None = Field(
+        description="The features that have clearly moved from the training rows, most first."
+    )
 
 
 class ListedModel(Listing):

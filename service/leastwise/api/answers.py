@@ -53,6 +53,9 @@ def csv_answer(answer: dict[str, Any], terms: Sequence[str]) -> Response:
     }
     header = [name for key, name in names.items() if key in answer]
     columns = [answer[key] for key in names if key in answer]
+    if "contributions" in answer:
+        header += ["baseline", *(f"contribution:{name}" for name in answer["contributions"])]
+        columns += [np.full(len(columns[0]), answer["baseline"]), *answer["contributions"].values()]
     if "local_coefficients" in answer:
         header += terms
         columns.append(answer["local_coefficients"])

@@ -17,6 +17,7 @@ from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import Options
 from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
 from leastwise.features.encoded import Batch
+from leastwise.models.drift import Distribution
 from leastwise.models.held_out import calibrate, flattery_note
 from leastwise.models.model import Model, new_id
 from leastwise.models.predict import LocalOutput, failure_note
@@ -136,6 +137,7 @@ def assemble(
         path=path if method.parameter else None,
         calibration=calibration,
         sample=Sample.of(rows, fitted, training.data.design),
+        distribution=_distribution(training, rows, parent),
     )
     return model, _row_output(scores.columns, output)
 
@@ -158,6 +160,17 @@ def _fitted_sample(training: Training, fit: Fit, scored: Columns) -> tuple[Rows,
             raise _overflow()
         raise SingularMatrix("No row's local fit is determined. Use a larger k, or fewer terms.")
     return (rows, fitted) if len(known) == len(rows) else (rows.take(known), fitted[known])
+
+
+def _distribution(training: Training, sample: Rows, parent: Model | None) -> Distribution | None:
+    if parent is None or parent.method.is_local:  # then the sample is of all the rows
+        return Distribution.of(sample.x)
+    if parent.distribution is None:
+        return None
+    share = training.data.count / (training.data.count + parent.report.n_rows)
+    return parent.distribution.updated(
+        sample.x, share, parent.blueprint.design, training.data.design
+    )
 
 
 def _coefficients(fit: Fit, n_terms: int) -> dict[str, Any]:

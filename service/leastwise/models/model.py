@@ -7,6 +7,7 @@ from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Fit, Method
 from leastwise.engine.results import Path
 from leastwise.features.blueprint import Blueprint
+from leastwise.models.drift import Distribution
 from leastwise.models.report import Report
 from leastwise.models.sample import Sample
 
@@ -27,6 +28,7 @@ class Model:
     path: Path | None  # None for a method with nothing to tune
     calibration: Calibration | None
     sample: Sample
+    distribution: Distribution | None  # None where version 0.1.0 fitted the model
 
     @property
     def id(self) -> str:

@@ -16,10 +16,16 @@ from leastwise.features.encoded import Batch
 from leastwise.features.flags import positions
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import replay
-from leastwise.models import intervals
+from leastwise.models import evaluation, intervals
 from leastwise.models.model import Model
-from leastwise.models.scoring import Extra, scattered, score
+from leastwise.models.scoring import scattered, score
 from leastwise.tables.table import Table
+from leastwise.work import reserve
+
+# Starts the name of a column that holds one feature's contributions.
+CONTRIBUTION = "contribution:"
+# What a number takes on its way into a JSON answer.
+_BYTES_A_NUMBER = 48
 
 
 class LocalOutput(Options):
@@ -45,6 +51,9 @@ class PredictOptions(LocalOutput):
         "error",
         description="What a row gets that has a singular local fit, or an unseen "
         "level that is not imputed.",
+    )
+    explain: bool = Field(
+        False, description="Add `baseline` and `contributions`, which sum to each prediction."
     )
     strict: bool = Field(False, description="Refuse a row that would be listed in `flags`.")
 
@@ -78,10 +87,10 @@ def predict(
     level, notes = options.interval, list[Note]()
     if model.weighted and roles.weights is None and (evaluate or level):
         roles, notes = training_weights(model, table, roles)
-    extra: Extra | None = None
+    method: intervals.IntervalMethod | None = None
     if level:
         method, reasons = intervals.choose_method(model, level, options.interval_method)
-        extra, notes = partial(_bounds, model, level, method), notes + reasons
+        notes += reasons
     elif options.interval_method:
         raise InvalidRequest("`interval_method` needs a level. Send interval=0.9, for example.")
 
@@ -95,35 +104,64 @@ def predict(
         strict=options.strict,
     )
     local = options.local_coefficients
-    scores = score(model.fit, encoded, per_row=per_row, local=local, extra=extra)
+    extra = partial(_more_columns, model, options, method) if level or options.explain else None
+    if options.explain:
+        reserve(_BYTES_A_NUMBER * sum(encoded.sizes) * len(model.report.terms), "The explanation")
+    checked = evaluation.checked_level(model, level) if evaluate else None
+    check = partial(evaluation.check, model, checked) if evaluate else None
+    scores = score(model.fit, encoded, per_row=per_row, local=local, extra=extra, check=check)
     notes += encoded.notes
     if scores.failed:
         notes.append(failure_note(scores.failed))
         if options.unpredictable == "error":
             raise model.fit.failure(notes[-1].message)
     answer: dict[str, Any] = scores.columns
+    if options.explain and per_row:
+        _gather_explanation(answer)
     if evaluate:
-        if scores.residuals is None:
+        if scores.residuals is None or scores.checkup is None:
             raise InvalidData("No row has both a prediction and a target to compare it with.")
         answer["metrics"] = scores.residuals.metrics(centred=model.fit.has_constant)
         answer["n_rows"] = scores.residuals.summary.count
         answer["rows_dropped"] = encoded.rows_dropped
+        fields, warnings = evaluation.verdict(
+            model, scores.checkup, checked, answer["metrics"], answer["n_rows"]
+        )
+        answer, notes = answer | fields, notes + warnings
     if scores.flags is not None:
         answer["flags"] = positions(scores.flags)
     answer["model"], answer["notes"] = model.id, notes
     return answer
 
 
-def _bounds(
-    model: Model, level: float, method: intervals.IntervalMethod, batch: Batch, predictions: Floats
+def _more_columns(
+    model: Model,
+    options: PredictOptions,
+    method: intervals.IntervalMethod | None,
+    batch: Batch,
+    predictions: Floats,
 ) -> Columns:
-    answered = np.isfinite(predictions)
-    if answered.all():
-        return intervals.bounds(model, level, method, batch.x, batch.weights, predictions)
-    rows = np.flatnonzero(answered)
-    weights = None if batch.weights is None else batch.weights[rows]
-    found = intervals.bounds(model, level, method, batch.x[rows], weights, predictions[rows])
-    return {name: scattered(values, rows, len(answered)) for name, values in found.items()}
+    """The interval and the explanation of each row that has a prediction."""
+    rows, count = np.flatnonzero(np.isfinite(predictions)), len(predictions)
+    answered = slice(None) if len(rows) == count else rows
+    x, columns, baseline = batch.x[answered], Columns(), Columns()
+    if options.interval and method:
+        weights = None if batch.weights is None else batch.weights[answered]
+        level = options.interval
+        columns |= intervals.bounds(model, level, method, x, weights, predictions[answered])
+    if options.explain:
+        explanation = model.fit.explain(x)
+        baseline = {"baseline": np.full(count, explanation.baseline)}
+        columns |= {CONTRIBUTION + name: own for name, own in explanation.contributions.items()}
+    if len(rows) < count:
+        columns = {name: scattered(values, rows, count) for name, values in columns.items()}
+    return columns | baseline
+
+
+def _gather_explanation(answer: dict[str, Any]) -> None:
+    names = [name for name in answer if name.startswith(CONTRIBUTION)]
+    answer["baseline"] = float(answer["baseline"][0])
+    answer["contributions"] = {name.removeprefix(CONTRIBUTION): answer.pop(name) for name in names}
 
 
 def training_weights(model: Model, table: Table, roles: Roles) -> tuple[Roles, list[Note]]:

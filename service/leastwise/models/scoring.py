@@ -16,10 +16,13 @@ from leastwise.engine.metrics import Residuals
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded
 from leastwise.features.flags import Flags
+from leastwise.models.evaluation import Checkup
 from leastwise.work import reserve
 
 # More columns, from a batch's terms, targets, weights and predictions.
 Extra = Callable[[Batch, Floats], Columns]
+# Counts from the rows that have a target and a prediction, and from their columns.
+Check = Callable[[Rows, Columns], Checkup]
 
 
 def usable_rows(batch: Batch) -> Rows:
@@ -41,6 +44,7 @@ def dataset(blueprint: Blueprint, encoded: Encoded, *, grouped: bool = False) ->
 class Scores:
     columns: Columns = field(default_factory=dict)  # one entry for each row sent
     residuals: Residuals | None = None
+    checkup: Checkup | None = None
     # Rows, counted from 0, that have every feature and still no prediction.
     failed: list[int] = field(default_factory=list)
     flags: Flags | None = None  # one for each row sent, if any row has one
@@ -57,6 +61,7 @@ def score(
     per_row: bool,
     local: bool = False,
     extra: Extra | None = None,
+    check: Check | None = None,
 ) -> Scores:
     """Residuals are measured where the rows have targets."""
     if per_row and (count := sum(encoded.sizes)) > 10_000:
@@ -66,7 +71,7 @@ def score(
             + local * (0 if fit.kept_rows is None else fit.kept_rows.x.shape[1])
         )
         reserve(64 * count * width, "The answer for each row (predictions=false leaves it out)")
-    scorer = partial(_score_batch, fit, per_row, local, extra)
+    scorer = partial(_score_batch, fit, per_row, local, extra, check)
     if len(encoded.sizes) == 1:
         return next(encoded.batches.map(scorer))
     total, pieces, start = Scores(), [], 0
@@ -77,6 +82,8 @@ def score(
             total.residuals = (
                 scores.residuals + total.residuals if total.residuals else scores.residuals
             )
+        if scores.checkup:
+            total.checkup = scores.checkup + total.checkup if total.checkup else scores.checkup
         if scores.flags is not None:
             if total.flags is None:
                 total.flags = np.zeros(sum(encoded.sizes), np.uint8)
@@ -86,7 +93,9 @@ def score(
     return total
 
 
-def _score_batch(fit: Fit, per_row: bool, local: bool, extra: Extra | None, batch: Batch) -> Scores:
+def _score_batch(
+    fit: Fit, per_row: bool, local: bool, extra: Extra | None, check: Check | None, batch: Batch
+) -> Scores:
     known = batch.predictable
     if known is None:
         columns = _predict_rows(fit, batch.x, local=local)
@@ -102,15 +111,18 @@ def _score_batch(fit: Fit, per_row: bool, local: bool, extra: Extra | None, batc
     if not complete:
         scores.failed = np.flatnonzero(~answered if known is None else known & ~answered).tolist()
         predictions[~answered] = np.nan
+    if per_row:
+        scores.flags = batch.flags
+        scores.columns = columns = columns | extra(batch, predictions) if extra else columns
     if batch.y is not None:
         counted = answered if batch.usable is None else answered & batch.usable
         used: Any = slice(None) if complete and batch.usable is None else np.flatnonzero(counted)
         if counted.any():
             weights = None if batch.weights is None else batch.weights[used]
             scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
-    if per_row:
-        scores.flags = batch.flags
-        scores.columns = columns | extra(batch, predictions) if extra else columns
+            if check:
+                rows = Rows(batch.x[used], batch.y[used], weights)
+                scores.checkup = check(rows, {name: own[used] for name, own in columns.items()})
     return scores
 
 

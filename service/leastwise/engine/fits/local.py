@@ -15,7 +15,7 @@ from leastwise.engine.local import LocalFits
 from leastwise.engine.method import Columns, Fit, Tuned
 from leastwise.engine.metrics import has_constant
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.results import Explanation
+from leastwise.engine.results import Explanation, by_feature
 from leastwise.engine.validation.grid import GridMethod
 from leastwise.engine.validation.tuning import tune
 from leastwise.errors import LeastwiseError, SingularMatrix
@@ -62,7 +62,22 @@ class LocalFit(Fit):
         }
 
     def explain(self, x: Floats) -> Explanation:
-        raise NotImplementedError
+        """Each term's pull along the row's own line, from the mean of the training rows.
+
+        That line misses the mean target. The terms share the gap as their slopes differ from the
+        global ones, since those are the terms along which the fit bends.
+        """
+        summary, overall = self.kernels.part.summary, self.kernels.overall
+        found, moves = self._answer(x, coefficients=True), x - summary.mean[:-1]
+        assert found.coefficients is not None
+        straight = moves * overall.problem.fits(overall.coefficients[None]).dense(x.shape[1])
+        pulls = moves * found.coefficients[:, 1:]
+        pulls = np.where(np.isnan(pulls), straight, pulls)
+        bends = np.abs(pulls - straight)
+        bends[~bends.any(axis=1)] = 1
+        gaps = found.values - summary.mean[-1] - pulls.sum(axis=1)
+        pulls += bends * (gaps / bends.sum(axis=1))[:, None]
+        return Explanation(float(summary.mean[-1]), by_feature(pulls, self.kernels.part.design))
 
     def failure(self, message: str) -> LeastwiseError:
         return SingularMatrix(f"{message} {self.kernels.remedy()}; or send unpredictable=null.")

@@ -13,6 +13,7 @@ from leastwise.engine.methods import METHODS
 from leastwise.engine.record import DamagedRecord, RecordReader
 from leastwise.engine.results import Path
 from leastwise.errors import InvalidData, LimitExceeded
+from leastwise.models.drift import Distribution
 from leastwise.models.model import Model, new_id
 from leastwise.models.sample import Sample
 from leastwise.models.stored.blueprint import BlueprintRecord
@@ -36,6 +37,7 @@ def dump(model: Model) -> bytes:
         path=packed(model.path and model.path.record()),
         calibration=packed(model.calibration and model.calibration.record()),
         sample=packed(model.sample.record()),
+        distribution=packed(model.distribution and model.distribution.record()),
     )
     return stored.__pydantic_serializer__.to_json(stored, by_alias=True)
 
@@ -47,7 +49,9 @@ def load(document: bytes) -> Model:
     stored = found if found.format == 2 else found.upgraded()
     blueprint, method = stored.blueprint.blueprint, _method(stored)
     design, terms = blueprint.design, len(blueprint.terms)
-    calibration = None
+    calibration, distribution = None, None
+    if stored.distribution is not None:
+        distribution = Distribution.restore(_reader(stored.distribution, "distribution"), terms)
     if stored.calibration is not None:
         calibration = Calibration.restore(_reader(stored.calibration, "calibration"), terms)
     model = Model(
@@ -59,6 +63,7 @@ def load(document: bytes) -> Model:
         path=None if stored.path is None else Path.restore(_reader(stored.path, "path"), terms),
         calibration=calibration,
         sample=Sample.restore(_reader(stored.sample, "sample"), terms),
+        distribution=distribution,
     )
     for place, sound in _agreements(model):
         if not sound:

@@ -33,6 +33,7 @@ class StoredModel(Document):
     path: Tree | None
     calibration: Tree | None = Field(description="What intervals need.")
     sample: Tree = Field(description="Some targets and fitted values, for plots.")
+    distribution: Tree | None = Field(None, description="Of the features, to measure drift by.")
 
 
 class _PackedArray(Document):

@@ -1,0 +1,89 @@
+"""How the features of the training rows were distributed, and how far new rows have moved.
+
+Each column is cut at its extremes and octiles. The distance between two sets of shares is the
+population stability index, which is Jeffreys' divergence: 0.1 is slight, and 0.25 large.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.design import Design
+from leastwise.engine.record import Record, RecordReader
+
+_RANKS = np.linspace(0, 1, 9)
+# Below the least value, up to each quantile, above the greatest, and missing.
+_BINS = len(_RANKS) + 3
+_NOTABLE_INDEX = 0.2
+_FALSE_ALARMS = 0.002  # the chance that any feature of unchanged rows is taken to have moved
+
+
+def _count(x: Floats, edges: Floats) -> Floats:
+    """Bins × columns."""
+    by_column = np.ascontiguousarray(x.T)
+    present = len(x) - np.isnan(by_column).sum(axis=1)
+    running = [(by_column < edges[0, :, None]).sum(axis=1)]
+    running += [(by_column <= edge[:, None]).sum(axis=1) for edge in edges]
+    return np.diff([*running, present, np.full(len(present), len(x))], axis=0, prepend=0.0)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    edges: Floats  # quantiles × columns
+    counts: Floats  # bins × columns, of a sample of the training rows
+
+    @classmethod
+    def of(cls, x: Floats) -> Self:
+        ordered = np.sort(x, axis=0)
+        last = np.maximum(len(x) - np.isnan(ordered).sum(axis=0) - 1, 0)
+        edges = np.take_along_axis(ordered, (_RANKS[:, None] * last).astype(np.intp), axis=0)
+        edges[np.isnan(edges)] = 0
+        return cls(edges, _count(ordered, edges))
+
+    def count(self, x: Floats) -> Floats:
+        return _count(x, self.edges)
+
+    def updated(self, x: Floats, share: float, old: Design, new: Design) -> Self:
+        """With a sample of new rows that are `share` of all. A new column was 0 until now."""
+        places = {name: column for column, name in enumerate(old.names)}
+        source = np.array([places.get(name, -1) for name in new.names])
+        size = self.counts[:, 0].sum()
+        edges = np.where(source < 0, 0.0, self.edges[:, source])
+        zeros = size * _count(np.zeros((1, len(source))), edges)
+        counts = np.where(source < 0, zeros, self.counts[:, source])
+        return type(self)(edges, (1 - share) * counts + share * size / len(x) * _count(x, edges))
+
+    def drifted(self, counts: Floats, design: Design) -> dict[str, float]:
+        """The index of each feature that has clearly moved, largest first."""
+        both = np.array([self.counts, counts])
+        used, sizes = both.sum(axis=0) > 0, both.sum(axis=1, keepdims=True)
+        before, after = (both + used / 2) / (sizes + used.sum(axis=0) / 2)
+        indices = np.where(used, (after - before) * np.log(after / before), 0).sum(axis=0)
+        # By chance alone, an index is this times a χ² variable.
+        chance = float((1 / sizes[:, 0, 0]).sum())
+        owners = design.owners or design.names
+        totals: dict[str, Floats] = {}
+        for column in np.setdiff1d(np.arange(len(owners)), design.derived).tolist():
+            own = np.array([indices[column], used[:, column].sum() - 1])
+            totals[owners[column]] = totals.get(owners[column], 0.0) + own
+        moved = {
+            name: float(index - chance * df)
+            for name, (index, df) in totals.items()
+            if index - chance * df > _NOTABLE_INDEX
+            and scipy.special.chdtrc(df, index / chance) < _FALSE_ALARMS / len(totals)
+        }
+        return dict(sorted(moved.items(), key=lambda item: -item[1]))
+
+    def record(self) -> Record:
+        return {"edges": self.edges, "counts": self.counts}
+
+    @classmethod
+    def restore(cls, stored: RecordReader, n_terms: int) -> Self:
+        edges = stored.floats("edges", len(_RANKS), n_terms)
+        counts = stored.floats("counts", _BINS, n_terms)
+        stored.require((np.diff(edges, axis=0) >= 0).all(), "edges")
+        stored.require((counts >= 0).all() and counts.any(axis=0).all(), "counts")
+        return cls(edges, counts)
