@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -105,3 +106,32 @@ class RedisServer(_Process):
         with socket.create_connection(("127.0.0.1", self.port)) as connection:
             connection.sendall(b"DBSIZE\r\n")
             return connection.recv(64).startswith(b":")
+
+
+class PostgresServer(_Process):
+    """It refuses to run as root, so root runs it as nobody, in a folder of its own."""
+
+    def __init__(self):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        if not (initdb := shutil.which("initdb") or (debian and debian[-1])):
+            pytest.skip("needs PostgreSQL")
+        self.port, self._folder = free_port(), tempfile.mkdtemp()
+        self.url = f"postgresql://tester@127.0.0.1:{self.port}/postgres"
+        started = {"cwd": self._folder, "user": "nobody" if os.geteuid() == 0 else None}
+        started |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        if started["user"]:
+            shutil.chown(self._folder, started["user"])
+        setup = "-D data -U tester -A trust -E UTF8 --no-locale --no-sync"
+        subprocess.run([initdb, *setup.split()], check=True, **started)
+        options = f"-D data -h 127.0.0.1 -p {self.port} -k . -F"
+        postgres = Path(initdb).resolve().with_name("postgres")
+        self.process = subprocess.Popen(
+            [postgres, *options.split()], start_new_session=True, **started
+        )
+        ready = [postgres.with_name("pg_isready"), "-q", "-d", self.url]
+        eventually(lambda: subprocess.run(ready).returncode == 0)
+
+    def __exit__(self, *_):
+        self.process.send_signal(signal.SIGINT)  # its children have process groups of their own
+        self.process.wait(30)
+        shutil.rmtree(self._folder)

@@ -15,7 +15,7 @@ from leastwise.engine.record import Record, RecordReader
 
 Transform = Literal["none", "log", "sqrt"]
 
-_LARGEST_LOG = 700.0  # its exponential is still finite
+LARGEST_LOG = 700.0  # its exponential is still finite
 _ROWS_A_KNOT, _MOST_KNOTS = 100, 8
 
 
@@ -32,7 +32,7 @@ def forward(transform: Transform, y: Floats) -> Floats:
 def inverse(transform: Transform, z: Floats) -> Floats:
     if transform == "none":
         return z
-    return np.exp(np.minimum(z, _LARGEST_LOG)) if transform == "log" else np.maximum(z, 0) ** 2
+    return np.exp(np.minimum(z, LARGEST_LOG)) if transform == "log" else np.maximum(z, 0) ** 2
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,10 @@ class View:
 
     @cached_property
     def all_terms(self) -> Sequence[Term]:
-        return [*self.terms, *map(Gap, self.gaps)] if self.expanded else self.terms
+        if not (self.expanded and self.gaps):
+            return self.terms
+        readers = {term.column: term for term in self.terms}
+        return [*self.terms, *(Gap(name, readers[name]) for name in self.gaps)]
 
     @cached_property
     def gap_places(self) -> dict[str, int]:

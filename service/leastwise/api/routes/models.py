@@ -12,7 +12,7 @@ from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.fitting import Made, Naming, fit_submitted
 from leastwise.api.request.methods import Candidates, MethodName
-from leastwise.api.request.options import SentOptions
+from leastwise.api.request.options import SentOptions, query_options
 from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights
 from leastwise.api.request.validation import Time
 from leastwise.api.service import service_of
@@ -21,6 +21,7 @@ from leastwise.engine.options import CrossValidation
 from leastwise.features.options import RowOptions, TableOptions
 from leastwise.models import path, update
 from leastwise.models.assemble import FitOutput, RowOutput
+from leastwise.models.export import SQL_TYPE, ExportOptions, export
 from leastwise.models.model import Model
 from leastwise.models.report import Report
 from leastwise.models.stored import document
@@ -139,10 +140,11 @@ async def read_plot(
     return Response(image, media_type=plots.MEDIA_TYPES[format])
 
 
-@router.get("/{id}/export", summary="The model as one versioned JSON document")
-@described(StoredModel, errors=[404])
+@router.get("/{id}/export", summary="The model as one versioned JSON document, or as SQL")
+@described(StoredModel, errors=[404, 422], other_types=[SQL_TYPE], query=[ExportOptions])
 async def export_model(request: Request, id: str) -> Response:
     service = service_of(request)
     model = await service.model(id)
-    content = await service.compute(request, lambda: document.dump(model))
-    return Response(content, media_type="application/json")
+    options = query_options(request, ExportOptions)
+    content, media_type = await service.compute(request, lambda: export(model, options))
+    return Response(content, media_type=media_type)

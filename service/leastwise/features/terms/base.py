@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -11,6 +11,11 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.features.spread import Spread, spreads
 from leastwise.features.values import Values
+
+if TYPE_CHECKING:
+    from leastwise.features.sql.builder import Expression
+    from leastwise.features.sql.cells import Sql
+
 
 Reads = Literal["number", "category", "date"]
 
@@ -63,6 +68,17 @@ class Term(ABC):
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         """Fill `out`, which holds zeros, with a finite column for each slot."""
 
+    @abstractmethod
+    def sql(self, sql: "Sql") -> "Expression":
+        """Its value in a row whose cell is not missing."""
+
+    def sql_is_missing(self, sql: "Sql") -> "Expression":
+        return sql.is_missing(self.column)
+
+    def sql_column(self, sql: "Sql", *, fill: bool) -> "Expression":
+        """Its one expanded column. With `fill`, also for a missing cell."""
+        return self.sql(sql)
+
     @property
     def factors(self) -> tuple[str, str] | None:
         """The names of two terms whose product this one is."""
@@ -94,3 +110,7 @@ class Scalar(Term):
 
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         out[:, 0] = np.where(np.isnan(raw), self.seen.mean, raw)
+
+    def sql_column(self, sql: "Sql", *, fill: bool) -> "Expression":
+        filled = [(sql.is_missing(self.column), self.seen.mean)] if fill else []
+        return sql.first(filled, self.sql(sql))

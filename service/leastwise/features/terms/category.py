@@ -1,15 +1,23 @@
 """A column whose cells name levels."""
 
+import string
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from leastwise.features.terms.levels import Levels
 from leastwise.features.values import NumberLabel, Values
 from leastwise.tables.block import Text
 from leastwise.tables.cells.codes import NumberCodes, without_point_zero
-from leastwise.tables.cells.spelling import fold
+from leastwise.tables.cells.spelling import fold, number_label, parse_number
 
+if TYPE_CHECKING:
+    from leastwise.features.sql.builder import Expression, Operand
+    from leastwise.features.sql.cells import Sql
+
+
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -47,3 +55,37 @@ class Category(Levels):
     @cached_property
     def _numeric_levels(self) -> tuple[NumberCodes, list[int]]:
         return NumberCodes(list(self.codes)), list(self.codes.values())
+
+    def sql(self, sql: "Sql") -> "Expression":
+        return sql.text(self.column, not self.cased, self._has_spaces)
+
+    @cached_property
+    def _has_spaces(self) -> bool:
+        return any(" " in key for key in self.codes)
+
+    def sql_is_missing(self, sql: "Sql") -> "Expression":
+        return sql.among(sql.text(self.column, True, self._has_spaces), sql.missing_texts)
+
+    def sql_keys(self, sql: "Sql") -> list[list["Operand"]]:
+        """Databases differ on the lower case of letters outside ASCII, so each finds its own."""
+        return [
+            [text if self.cased or text.isascii() else sql.call("LOWER", text) for text in texts]
+            for texts in self._database_texts
+        ]
+
+    @cached_property
+    def _database_texts(self) -> list[list[str]]:
+        """For each level, how a database may print it: as it is, or as a number or a boolean."""
+        texts: list[dict[str, None]] = [{} for _ in self.levels]
+        for level in (*filter(None, self.levels), *self.pooled):
+            key = self.key(level)
+            forms = [level, key, f"{key}.0", _SAME_TRUTH.get(key, key)]
+            forms += [] if level.isascii() else [level.upper(), level.title()]
+            number = parse_number(key, ".")
+            if number is not None and (self.by_value or not number.is_integer() or "." in key):
+                forms += [NumberLabel(number_label(number)), NumberLabel(repr(number))]
+            code = self.codes[key]
+            for form in forms:
+                if self.code(form) == code:
+                    texts[code][form if self.cased else form.translate(_ASCII_LOWER)] = None
+        return [list(map(str, own)) for own in texts]

@@ -1,11 +1,16 @@
 """A date or a time, in days since 1970-01-01."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.features.terms.base import Scalar
 from leastwise.features.values import Values
+
+if TYPE_CHECKING:
+    from leastwise.features.sql.builder import Expression
+    from leastwise.features.sql.cells import Sql
 
 
 @dataclass(frozen=True)
@@ -22,3 +27,6 @@ class Date(Scalar):
 
     def raw(self, rows: Values) -> Floats:
         return rows.clock(self.column) if self.curved else rows.number(self.column)
+
+    def sql(self, sql: "Sql") -> "Expression":
+        return sql.clock(self.column) if self.curved else sql.number(self.column)

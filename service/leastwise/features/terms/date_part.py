@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,11 @@ from leastwise.features.terms.levels import Levels
 from leastwise.features.values import Values
 from leastwise.tables.block import Text
 from leastwise.tables.cells.dates import SECONDS_A_DAY
+
+if TYPE_CHECKING:
+    from leastwise.features.sql.builder import Expression, Operand
+    from leastwise.features.sql.cells import Sql
+
 
 _MILLISECONDS_A_DAY = 1_000 * SECONDS_A_DAY
 _THURSDAY = 4  # the weekday of 1970-01-01
@@ -43,6 +48,9 @@ class DatePart(Levels):
         codes = np.where(np.isnan(days), -1, parts).astype(np.int32)
         return Text([str(part) for part in range(self.end)], codes)
 
+    def sql_keys(self, sql: "Sql") -> list[list["Operand"]]:
+        return [[int(level)] if level and level.isdecimal() else [] for level in self.levels]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hour(DatePart):
@@ -53,6 +61,9 @@ class Hour(DatePart):
 
     def part(self, milliseconds: NDArray[np.int64]) -> NDArray[np.int64]:
         return milliseconds // (_MILLISECONDS_A_DAY // 24) % 24
+
+    def sql(self, sql: "Sql") -> "Expression":
+        return sql.calendar(self.column, "hour")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +76,9 @@ class Weekday(DatePart):
     def part(self, milliseconds: NDArray[np.int64]) -> NDArray[np.int64]:
         return (milliseconds // _MILLISECONDS_A_DAY + _THURSDAY - 1) % 7 + 1
 
+    def sql(self, sql: "Sql") -> "Expression":
+        return sql.plus(sql.days_since_monday(self.column), 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Month(DatePart):
@@ -76,3 +90,6 @@ class Month(DatePart):
     def part(self, milliseconds: NDArray[np.int64]) -> NDArray[np.int64]:
         months = milliseconds.astype("datetime64[ms]").astype("datetime64[M]")
         return months.astype(np.int64) % 12 + 1
+
+    def sql(self, sql: "Sql") -> "Expression":
+        return sql.calendar(self.column, "month")

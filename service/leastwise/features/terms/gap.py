@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,10 +12,16 @@ from leastwise.features.terms.base import Term
 from leastwise.features.terms.levels import MISSING_LABEL
 from leastwise.features.values import Values
 
+if TYPE_CHECKING:
+    from leastwise.features.sql.builder import Expression
+    from leastwise.features.sql.cells import Sql
+
 
 @dataclass(frozen=True)
 class Gap(Term):
     """The expanded view adds one for each column that had gaps in the training rows."""
+
+    of: Term  # a term that reads the column
 
     kind = "gap"
 
@@ -43,3 +49,6 @@ class Gap(Term):
 
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         out[:, 0] = raw
+
+    def sql(self, sql: "Sql") -> "Expression":
+        return sql.first([(self.of.sql_is_missing(sql), 1)], 0)

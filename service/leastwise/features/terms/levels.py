@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -18,6 +18,11 @@ from leastwise.features.values import Values
 from leastwise.tables.block import Text
 from leastwise.tables.cells.spelling import fold, parse_number
 from leastwise.work import limits
+
+if TYPE_CHECKING:
+    from leastwise.features.sql.builder import Expression, Operand
+    from leastwise.features.sql.cells import Sql
+
 
 MISSING_LABEL = "(missing)"
 POOLED_LABEL = "(other)"
@@ -205,3 +210,23 @@ class Levels(Term):
         out[rows, column[rows]] = 1
         if unknown.any():
             out[unknown] = self.shares[slots]
+
+    @abstractmethod
+    def sql_keys(self, sql: "Sql") -> Sequence[Sequence["Operand"]]:
+        """For each level, the values of `sql` that mean it. The missing level has none."""
+
+    def sql_is_unknown(self, sql: "Sql") -> "Expression":
+        """Is the cell missing, or of a level that was never seen?"""
+        return sql.not_among(self.sql(sql), [key for keys in self.sql_keys(sql) for key in keys])
+
+    def sql_lookup(
+        self, sql: "Sql", values: Sequence["Operand"], unknown: "Operand"
+    ) -> "Expression":
+        """`values` has one for each level."""
+        entries = list(zip(self.sql_keys(sql), values, strict=True))
+        missing = unknown if self.missing_code is None else values[self.missing_code]
+        if self.reads == "category":  # its text is never in error, so it can be looked up first
+            gaps = [] if missing is unknown else [(self.sql_is_missing(sql), missing)]
+            return sql.lookup(self.sql(sql), entries, sql.first(gaps, unknown))
+        found = sql.lookup(self.sql(sql), entries, unknown)
+        return sql.first([(self.sql_is_missing(sql), missing)], found)

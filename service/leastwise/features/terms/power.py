@@ -1,7 +1,7 @@
 """A whole power of a number or of a date."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +10,10 @@ from leastwise.engine.arrays import Floats
 from leastwise.features.options import MAX_DEGREE
 from leastwise.features.terms.base import Scalar
 from leastwise.features.values import Values
+
+if TYPE_CHECKING:
+    from leastwise.features.sql.builder import Expression
+    from leastwise.features.sql.cells import Sql
 
 
 @dataclass(frozen=True)
@@ -35,3 +39,6 @@ class Power(Scalar):
             power *= base
         rows.refuse_overflow(power, self.name, self.column)
         return power
+
+    def sql(self, sql: "Sql") -> "Expression":
+        return sql.times(*[sql.number(self.column)] * self.exponent)
