@@ -19,6 +19,7 @@ from leastwise.connection import Connection
 from leastwise.errors import InvalidRequest
 from leastwise.registry.location import open_store
 from leastwise.settings import KEY_OFF, Settings
+from leastwise.startup import loading
 from leastwise.work import remove_stale_scratch
 
 
@@ -40,13 +41,14 @@ def _stop_when_ended(parent: multiprocessing.process.BaseProcess) -> None:
 
 def worker_app() -> ASGIApp:
     """What each worker serves. One whose parent is killed finishes its requests and stops."""
-    from leastwise.api import create_app
-
     settings = Settings()
     Connection.stall_seconds = settings.stall_seconds
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_when_ended, args=[parent], daemon=True).start()
-    return create_app(settings)
+    with loading():
+        from leastwise.api.app import create_app
+
+        return create_app(settings)
 
 
 def serve(host: str, port: int, workers: int) -> None:

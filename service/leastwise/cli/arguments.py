@@ -25,14 +25,13 @@ def with_options_of(operation_id: str) -> dict[str, Any]:
 
 def _help_rows(operation_id: str) -> list[tuple[str, str]]:
     from leastwise.api.app import openapi_document
-    from leastwise.cli.wording import respelled
 
     operations = (o for path in openapi_document()["paths"].values() for o in path.values())
     operation = next(o for o in operations if o["operationId"] == operation_id)
     rows = []
     for option in (p for p in operation.get("parameters", []) if p["in"] == "query"):
         flag, schema = option["name"].replace("_", "-"), option["schema"]
-        text = respelled(option.get("description", "")).replace("`", "")
+        text = option.get("description", "").replace("`", "")
         if choices := schema.get("enum"):
             text = f"{text} One of: {' '.join(map(str, choices))}"
         rows.append((f"--[no-]{flag}" if schema.get("type") == "boolean" else f"--{flag} …", text))

@@ -1,5 +1,9 @@
 """The list of commands, in the order of `leastwise --help`."""
 
+import atexit
+import gc
+import os
+
 import typer
 
 from leastwise.cli import fitting, managing, serving, using
@@ -12,6 +16,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+@app.callback()
+def prepare() -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # `work.parallel` is the only parallelism
+    atexit.register(gc.freeze)  # or Python walks every module on its way out
+
 
 app.command(**with_options_of("fit_model"))(fitting.fit)
 app.command(**with_options_of("predict"))(using.predict)

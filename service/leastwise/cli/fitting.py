@@ -3,6 +3,7 @@
 from leastwise.cli.arguments import split_with_rows
 from leastwise.cli.parameters import File, IdempotencyKey, Json, Key, ModelAndFile, Url
 from leastwise.cli.session import session
+from leastwise.startup import loading
 
 
 def fit(
@@ -22,7 +23,8 @@ def fit(
     else:
         with session(url, key) as client:
             model = client.fit(rows, idempotency_key=idempotency_key, **options)
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     printing.json(model) if as_json else printing.report(model, options.get("alias"))
 
@@ -34,8 +36,9 @@ def update(
     key: Key = None,
     as_json: Json = False,
 ) -> None:
-    """Make a new model from an old one and more rows. Add --alias NAME to move a name to it."""
-    from leastwise.cli import printing
+    """Make a new model from an old one and more rows."""
+    with loading():
+        from leastwise.cli import printing
 
     (parent,), rows, options = split_with_rows(arguments, "MODEL")
     options = {"predictions": as_json} | options
@@ -46,7 +49,8 @@ def update(
 
 def compare(arguments: File, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Rank the methods by their error on held-out rows."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     _, rows, options = split_with_rows(arguments)
     with session(url, key) as client:
@@ -56,7 +60,8 @@ def compare(arguments: File, url: Url = None, key: Key = None, as_json: Json = F
 
 def bias_variance(arguments: File, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Resample to measure a method's bias and variance."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     _, rows, options = split_with_rows(arguments)
     with session(url, key) as client:

@@ -8,6 +8,7 @@ import typer
 from leastwise.cli.arguments import rows_in
 from leastwise.cli.parameters import Json, Key, Url
 from leastwise.cli.session import session
+from leastwise.startup import loading
 
 
 def import_model(
@@ -18,7 +19,8 @@ def import_model(
     as_json: Json = False,
 ) -> None:
     """Store an exported model, under a new id."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     content = rows_in(file)
     with session(url, key) as client:
@@ -36,7 +38,8 @@ def models(
     as_json: Json = False,
 ) -> None:
     """List the stored models, newest first."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
     from leastwise.schemas import ModelPage
 
     with session(url, key) as client:
@@ -66,7 +69,7 @@ def alias(
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Point a name at a model, remove it, or print the id that it names."""
+    """Point a name at a model, read it, or remove it."""
     if delete and model:
         raise typer.BadParameter("Give a model or --delete, and not both.")
     with session(url, key) as client:
@@ -78,7 +81,8 @@ def alias(
 
 def aliases(url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """List the aliases."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     with session(url, key) as client:
         found = [{"name": name, "id": model_id} for name, model_id in client.aliases().items()]

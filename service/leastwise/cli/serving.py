@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from leastwise.cli.session import explained
+from leastwise.startup import loading
 
 
 def serve(
@@ -18,7 +19,8 @@ def serve(
     ] = None,
 ) -> None:
     """Start the service. Its other settings are LEASTWISE_* variables."""
-    from leastwise import server
+    with loading():
+        from leastwise import server
 
     if root_path is not None:
         os.environ["LEASTWISE_ROOT_PATH"] = root_path
@@ -27,7 +29,7 @@ def serve(
 
 
 def key() -> None:
-    """Print the API key of the service that runs, or will run, on this machine."""
+    """Print the API key of the service on this machine."""
     from leastwise.apikey import generated_key
     from leastwise.settings import KEY_OFF, Settings
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from leastwise.cli.wording import respelled
+from leastwise.startup import loading
 
 if TYPE_CHECKING:
     from leastwise.client import Client
@@ -57,14 +58,16 @@ def _on_sent(sent: int, size: int) -> None:
 def session(url: str | None, key: str | None) -> Iterator["Client"]:
     """Without a `url`, the service runs in this process, on the default store."""
     with explained(), status_line("Starting"):
-        from leastwise.client import Client, ServiceError
+        with loading():
+            from leastwise.client import Client, ServiceError
 
-        transport = None
-        if url is None:
-            from leastwise.embedded import EmbeddedTransport
-            from leastwise.settings import Settings
+            transport = None
+            if url is None:
+                from leastwise.embedded import EmbeddedTransport
+                from leastwise.settings import Settings
 
-            transport = EmbeddedTransport(Settings(access_log=False, api_key=None, root_path=""))
+                settings = Settings(access_log=False, api_key=None, root_path="")
+                transport = EmbeddedTransport(settings)
         try:
             with Client(
                 url or "localhost", api_key=key, progress=_on_sent, transport=transport

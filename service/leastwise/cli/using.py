@@ -9,6 +9,7 @@ import typer
 from leastwise.cli.arguments import split_arguments, split_with_rows
 from leastwise.cli.parameters import Json, Key, Model, ModelAndFile, Output, Url
 from leastwise.cli.session import explained, session, show_status
+from leastwise.startup import loading
 
 
 def predict(
@@ -21,7 +22,8 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict the rows of a file."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     def on_written(size: int) -> None:
         show_status(f"Writing: {size / 1e6:,.0f} MB")
@@ -39,8 +41,9 @@ def predict(
 def evaluate(
     arguments: ModelAndFile, url: Url = None, key: Key = None, as_json: Json = False
 ) -> None:
-    """Measure a model's error on rows that come with their targets."""
-    from leastwise.cli import printing
+    """Measure a model's error on rows with known targets."""
+    with loading():
+        from leastwise.cli import printing
 
     (model,), rows, options = split_with_rows(arguments, "MODEL")
     with session(url, key) as client:
@@ -50,7 +53,8 @@ def evaluate(
 
 def show(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Print a stored model's report."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     with session(url, key) as client:
         report = client.get(model)
@@ -59,7 +63,8 @@ def show(model: Model, url: Url = None, key: Key = None, as_json: Json = False) 
 
 def path(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Print the error at each value that tuning tried."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     with session(url, key) as client:
         answer = client.path(model)
@@ -68,7 +73,8 @@ def path(model: Model, url: Url = None, key: Key = None, as_json: Json = False) 
 
 def effects(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Print each curve or table of levels of an additive model."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     with session(url, key) as client:
         answer = client.effects(model)
@@ -77,7 +83,8 @@ def effects(model: Model, url: Url = None, key: Key = None, as_json: Json = Fals
 
 def members(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """List the model of each value, after a fit with --by."""
-    from leastwise.cli import printing
+    with loading():
+        from leastwise.cli import printing
 
     with session(url, key) as client:
         found, terms = list(client.members(model)), client.get(model).terms
@@ -116,7 +123,7 @@ def export(
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Write a model as JSON for `leastwise import`, or as SQL with --format sql."""
+    """Write a model as JSON, or as SQL with --format sql."""
     (model,), options = split_arguments(arguments, "MODEL")
     if "dialect" in options or "table" in options or (output and output.suffix.lower() == ".sql"):
         options.setdefault("format", "sql")
