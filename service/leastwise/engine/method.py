@@ -8,6 +8,7 @@ such as a transform of the target, is a `Fit` that holds other fits.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from keyword import iskeyword
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -243,7 +244,8 @@ class Method(Options):
     @property
     def asked(self) -> Any:
         """The tunable as it was given: a number, a list or "auto"."""
-        return self.model_dump()[self.parameter] if self.parameter else 0
+        name = self.parameter
+        return getattr(self, f"{name}_" if iskeyword(name) else name) if name else 0
 
     @property
     def params(self) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Distribution:
 
     @classmethod
     def of(cls, x: Floats) -> Self:
-        ordered = np.sort(x, axis=0)
+        ordered = np.sort(np.asfortranarray(x), axis=0)
         last = np.maximum(len(x) - np.isnan(ordered).sum(axis=0) - 1, 0)
         edges = np.take_along_axis(ordered, (_RANKS[:, None] * last).astype(np.intp), axis=0)
         edges[np.isnan(edges)] = 0

@@ -1,12 +1,13 @@
 """Reduce many rows to a few with the same cross-products."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import cast
 
 import numpy as np
 import scipy
 
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.work import checkpoint
 
 # Cholesky of the Gram matrix errs by about eps·κ² (Higham 2002, section 20.4), so these two bounds
@@ -15,6 +16,8 @@ _LARGEST_GRAM_CONDITION = 500.0
 _LEAST_RESIDUAL_SHARE = 1e-3
 # Below this many multiplications QR costs no more than the checks that Cholesky needs.
 _SMALL = 100_000
+# Up to this size, numpy's wrapper around LAPACK takes longer than the factorisation.
+_TINY_CELLS = 4_096
 
 
 def reduce_rows(blocks: Callable[[], Iterable[Floats]], height: int, width: int) -> Floats:
@@ -30,7 +33,15 @@ def reduce_rows(blocks: Callable[[], Iterable[Floats]], height: int, width: int)
 
 def triangle_of(matrix: Floats) -> Floats:
     """R of Householder QR."""
-    return cast(Floats, np.linalg.qr(matrix, mode="r"))
+    if not 0 < matrix.size <= _TINY_CELLS:
+        return cast(Floats, np.linalg.qr(matrix, mode="r"))
+    reflected = scipy.linalg.lapack.dgeqrf(matrix)[0][: min(matrix.shape)]
+    return np.where(_upper(*reflected.shape), reflected, 0.0)
+
+
+@lru_cache(maxsize=64)
+def _upper(height: int, width: int) -> Mask:
+    return ~np.tri(height, width, -1, dtype=bool)
 
 
 def _reflect_first_column(rows: Floats) -> Floats:

@@ -115,6 +115,8 @@ def summarise(rows: Rows, index: Indices | None = None) -> Summary:
     """The summary of `rows`, or of those at `index`, which are never copied whole."""
     count, width = len(rows if index is None else index), rows.x.shape[1] + 2
     size = max(-(-count // _MOST_SPANS), _LEAST_SPAN_CELLS // width, 16 * width)
+    if count <= size:
+        return _summarise_span(rows, index)
     pieces = [
         (rows.take(s), None) if index is None else (rows, index[s]) for s in spans(count, size)
     ]
@@ -130,10 +132,13 @@ def _summarise_span(rows: Rows, index: Indices | None) -> Summary:
         return rows.take(span if index is None else index[span])
 
     some = take(slice(0, count, 1 + count // 9))
-    origin = _typical_values(some)
+    probes = np.concatenate([some.x, some.y[:, None]], axis=1)
+    # Medians that occur in the data, so that a constant column shifts to exactly zero.
+    origin = np.sort(probes, axis=0)[len(probes) // 2].copy()
     if weights is not None and weights.max() > 100 * weights.min():
-        heaviest = int(weights.argmax())
-        origin = _typical_values(take(slice(heaviest, heaviest + 1)))
+        place = int(weights.argmax())
+        heaviest = take(slice(place, place + 1))
+        origin = np.append(heaviest.x[0], heaviest.y)
 
     def blocks() -> Iterator[Floats]:
         by_column = some.x.strides[0] < some.x.strides[1] or width < 12
@@ -149,20 +154,14 @@ def _summarise_span(rows: Rows, index: Indices | None) -> Summary:
                 block[:, 1:] *= block[:, :1]
             yield block
 
-    factor, bits = reduce_rows(blocks, count, width), _bits(some)
+    factor, bits = reduce_rows(blocks, count, width), _significand_bits(probes)
     if weights is None:
         return Summary(count, float(count), 0.0, origin, factor, bits)
     return Summary(count, float(weights.sum()), float(np.log(weights).sum()), origin, factor, bits)
 
 
-def _bits(rows: Rows) -> Floats:
-    values = np.column_stack([rows.x, rows.y])
+def _significand_bits(values: Floats) -> Floats:
+    """For each column, the longest significand among its values that are not whole."""
     significands = np.ldexp(np.frexp(values)[0], 53).astype(np.int64)
     lengths = 54.0 - np.frexp(significands & -significands)[1]
     return np.where(values == np.rint(values), 0, lengths).max(axis=0)
-
-
-def _typical_values(rows: Rows) -> Floats:
-    """Medians that occur in the data, so that a constant column shifts to exactly zero."""
-    middle: Floats = np.sort(np.column_stack([rows.x, rows.y]), axis=0)[len(rows) // 2].copy()
-    return middle

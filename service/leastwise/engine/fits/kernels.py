@@ -89,18 +89,30 @@ class Kernels:
         is_auto, is_chosen = self.is_auto, len(self.ks) == 1
         most = _AUTO_STIFF_OPERATIONS if is_auto and not is_chosen else np.inf
         found = self.regression.predict_each(x, self.ks, max_stiff_operations=most)
-        if self.widens:  # for scoring, the nearest power of two is close enough
-            widths = np.exp2(np.round(np.log2(self._distances_outside(x))))
-            for width in np.unique(widths[(widths > self.ks.min()) & (widths < np.inf)]):
-                outside = np.flatnonzero(widths == width)
-                wider = self.regression.predict_each(x[outside], np.array([width]))
-                found[np.ix_(outside, self.ks < width)] = wider
+        if self.widens:
+            self._widen_roughly(found, x)
         # A lone far row must not disqualify a tuned k in a comparison, so it gets a wider one.
         for widening in 2.0 ** np.arange(1, 12) if is_auto and is_chosen else ():
             if not len(far := np.flatnonzero(np.isnan(found[:, 0]))):
                 break
             found[far] = self.regression.predict_each(x[far], widening * self.ks)
         return found
+
+    def _widen_roughly(self, found: Floats, x: Floats) -> None:
+        """For scoring, a k within a factor of 2 of a row's distance outside the rows will do."""
+        distances = self._distances_outside(x)
+        outside = np.flatnonzero((distances > self.ks.min()) & (distances < np.inf))
+        doublings = np.abs(np.log2(distances[outside, None] / self.ks))
+        wider = found[outside, doublings.argmin(axis=1)]
+        widths = np.where(
+            doublings.min(axis=1) > 1, np.exp2(np.log2(distances[outside]).round()), 0
+        )
+        for width in np.unique(widths[widths > 0]):
+            queries = x[outside[widths == width]]
+            wider[widths == width] = self.regression.predict_each(queries, np.array([width]))[:, 0]
+        found[outside] = np.where(
+            self.ks < distances[outside, None], wider[:, None], found[outside]
+        )
 
     def rss(self, part: Part) -> Floats:
         sample = part.rows().take(sample_positions(part.summary.count, _TRAINING_SAMPLE))

@@ -20,7 +20,9 @@ from leastwise.engine.record import Record, RecordReader
 PREDICTION = -1
 LEAST_ROWS = 20
 _ROWS_A_BIN, _LEAST_BINS, _MOST_BINS = 40, 3, 16
-_MOST_CANDIDATES = 24
+_MOST_SCREENED, _MOST_CANDIDATES = 48, 24
+# A normal variable's variance over that of its absolute value.
+_FOLDED_GAIN = 1 / (1 - 2 / np.pi)
 _SWEEPS = 3
 # The prior variances of a curve that are tried.
 _PRIORS = np.geomspace(1e-3, 2, 9)[:, None]
@@ -28,7 +30,7 @@ _PRIORS = np.geomspace(1e-3, 2, 9)[:, None]
 _LEAST_EVIDENCE = 2.0
 # An error counts as at most this many times its expected size, so that one outlier makes no curve.
 _LARGEST_RATIO = 5.0
-# χ² with 3 degrees of freedom passes this once in 1,000 times.
+# χ² with 3 degrees of freedom passes this once in 1,000 times. More columns raise the bar.
 _SCREEN = 16.3
 # No row's spread is further than this from the typical one, as a logarithm.
 _LARGEST_LOG = 7.0
@@ -120,7 +122,10 @@ def _ratios(sizes: Floats) -> Floats:
 
 def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) -> list[int]:
     """The columns most worth binning, by a score test against a cubic (Koenker 1981)."""
-    values = np.vstack([predictions, x.T])
+    columns = np.arange(x.shape[1])
+    if len(columns) > _MOST_SCREENED and not design.penalties:
+        columns = _likeliest(x, ratios)
+    values = np.vstack([predictions, x.T[columns]])
     if design.penalties:
         values = np.where(np.isnan(values), np.nan_to_num(np.nanmean(values, 1))[:, None], values)
     values -= values.mean(axis=1, keepdims=True)
@@ -138,10 +143,20 @@ def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) 
         earlier.append(power)
         scores += (power @ errors) ** 2
     # Raw features may be categories or have gaps, which a cubic says nothing of.
-    if not design.penalties and scores.max() < _SCREEN:
+    if not design.penalties and scores.max() < _SCREEN + 2 * np.log(max(x.shape[1] / 8, 1)):
         return []
     scores[[0, *(1 + column for column in design.levels)]] = np.inf
-    return (np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES] + PREDICTION).tolist()
+    best = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
+    return np.append(PREDICTION, columns)[best].tolist()
+
+
+def _likeliest(x: Floats, ratios: Floats) -> Indices:
+    """Of many columns, those whose value or distance from the mean goes most with the ratios."""
+    centred = x - x.mean(axis=0)
+    squares = np.einsum("ij,ij->j", centred, centred) + 1e-300
+    scores = ((ratios - 1) @ centred) ** 2
+    scores += _FOLDED_GAIN * ((ratios - 1) @ np.abs(centred, out=centred)) ** 2
+    return np.argsort(-scores / squares)[:_MOST_SCREENED]
 
 
 @cache

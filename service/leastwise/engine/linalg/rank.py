@@ -114,10 +114,9 @@ class LeastSquares:
         return scaled
 
     def solve(self, right: Floats, *, transposed: bool = False) -> Floats:
-        solution: Floats = scipy.linalg.solve_triangular(
-            self.triangle, right, trans=int(transposed), check_finite=False
-        )
-        return solution
+        if not len(self.columns):
+            return right
+        return scipy.linalg.lapack.dtrtrs(self.triangle, right, trans=int(transposed))[0]
 
     def dependencies(self) -> tuple[Indices, Floats]:
         """The columns left out, and each as a combination (a column) of the ones kept."""

@@ -17,7 +17,7 @@ from leastwise.models.drift import Distribution
 from leastwise.models.model import Model, new_id
 from leastwise.models.sample import Sample
 from leastwise.models.stored.blueprint import BlueprintRecord
-from leastwise.models.stored.records import FORMAT, StoredModel, Tree, packed, unpacked
+from leastwise.models.stored.records import FORMAT, StoredModel, Tree, to_json, unpacked
 from leastwise.models.stored.upgrade import StoredModelV1
 from leastwise.work import limits, reserve
 
@@ -33,13 +33,13 @@ def dump(model: Model) -> bytes:
         method=model.method.model_dump(),
         blueprint=BlueprintRecord.of(model.blueprint),
         weighted=model.weighted,
-        fit=packed(record_fit(model.fit)),
-        path=packed(model.path and model.path.record()),
-        calibration=packed(model.calibration and model.calibration.record()),
-        sample=packed(model.sample.record()),
-        distribution=packed(model.distribution and model.distribution.record()),
+        fit=record_fit(model.fit),
+        path=model.path.record() if model.path else None,
+        calibration=model.calibration.record() if model.calibration else None,
+        sample=model.sample.record(),
+        distribution=model.distribution.record() if model.distribution else None,
     )
-    return stored.__pydantic_serializer__.to_json(stored, by_alias=True)
+    return to_json(stored)
 
 
 @np.errstate(all="ignore")

@@ -8,8 +8,9 @@ import base64
 from typing import Any, Literal
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
-from pydantic import Field, JsonValue, NonNegativeInt
+from pydantic import BaseModel, Field, JsonValue, NonNegativeInt
 
 from leastwise.models.report import Document, Report
 from leastwise.models.stored.blueprint import BlueprintRecord
@@ -42,19 +43,13 @@ class _PackedArray(Document):
     data: str
 
 
-def packed(value: Any) -> Any:
-    """A record as JSON values."""
-    if isinstance(value, np.ndarray):
-        return _pack(value)
-    if isinstance(value, dict):
-        return {key: packed(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [packed(item) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
+def to_json(stored: StoredModel) -> bytes:
+    """Its trees may still hold arrays, which are packed on the way."""
+    return orjson.dumps(dict(stored), default=_packed)
 
 
 def unpacked(value: Any) -> Any:
-    """The reverse of `packed`. Raises ValueError for an array that is not sound."""
+    """A tree with its arrays. Raises ValueError for an array that is not sound."""
     if isinstance(value, list):
         return [unpacked(item) for item in value]
     if not isinstance(value, dict):
@@ -66,7 +61,11 @@ def unpacked(value: Any) -> Any:
     return np.frombuffer(data, _LAYOUTS[array.dtype]).reshape(array.shape)
 
 
-def _pack(array: NDArray[Any]) -> Tree:
-    dtype = array.dtype.name if array.dtype.kind == "f" else "int64"
-    data = base64.b64encode(np.ascontiguousarray(array, _LAYOUTS[dtype]).data)
-    return {"dtype": dtype, "shape": list(array.shape), "data": data.decode()}
+def _packed(value: BaseModel | np.generic | NDArray[Any]) -> Any:
+    if isinstance(value, BaseModel):
+        return orjson.Fragment(value.__pydantic_serializer__.to_json(value, by_alias=True))
+    if isinstance(value, np.generic):
+        return value.item()
+    dtype = value.dtype.name if value.dtype.kind == "f" else "int64"
+    data = base64.b64encode(np.ascontiguousarray(value, _LAYOUTS[dtype]).data)
+    return {"dtype": dtype, "shape": value.shape, "data": data.decode()}
