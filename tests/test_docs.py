@@ -41,7 +41,7 @@ def test_the_commands_of_a_page(page, serve, tmp_path):
 
 def test_a_new_method_is_one_file_and_one_entry(tmp_path):
     package = shutil.copytree(ROOT / "service", tmp_path, dirs_exist_ok=True) / "leastwise"
-    (source,) = blocks((ROOT / "docs" / "architecture.md").read_text(), "python")
+    source, _ = blocks((ROOT / "docs" / "architecture.md").read_text(), "python")
     (package / "engine/methods/shrunk.py").write_text(source)
     listing = package / "engine/methods/__init__.py"
     entry = "from leastwise.engine.methods.shrunk import Shrunk\nAnyMethod = Shrunk | "
@@ -51,6 +51,34 @@ def test_a_new_method_is_one_file_and_one_entry(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     found = subprocess.run(line, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert found.returncode == 0, found.stdout
+
+
+USES_THE_TERM = """
+import sqlite3
+from pytest import approx
+from tests.driver import Api
+
+api = Api.embedded()
+data = {"x": [1, 2, 4, 5, None], "y": [21, 11, 6, 5, 0]}
+model = api.fit(data=data, formula="y ~ inverse(x)", missing="impute")
+assert (model["terms"][0], model["coefficients"][0]) == ("inverse(x)", approx(20))
+copy = api.post("/v1/models/import", json=api.read(model, "export")).json()
+assert api.predict(copy, data={"x": [10, None]}) == approx([3, 0], abs=1e-9)
+query = api.get(f"/v1/models/{copy['id']}/export?format=sql").text
+rows = sqlite3.connect(":memory:").execute(f"WITH data AS (SELECT 10 AS x) {query}")
+assert rows.fetchone() == approx((10, 3))
+"""
+
+
+def test_a_new_term_is_one_file_and_one_entry(tmp_path):
+    package = shutil.copytree(ROOT / "service", tmp_path, dirs_exist_ok=True) / "leastwise"
+    _, source = blocks((ROOT / "docs" / "architecture.md").read_text(), "python")
+    (package / "features/terms/inverse.py").write_text(source)
+    listing = package / "features/terms/__init__.py"
+    listed = listing.read_text().replace("(Number, ", "(Inverse, Number, ")
+    listing.write_text(f"from leastwise.features.terms.inverse import Inverse\n{listed}")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", USES_THE_TERM], cwd=ROOT, env=environment, check=True)
 
 
 def test_every_setting_is_documented_and_every_link_leads_somewhere():

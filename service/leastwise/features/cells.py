@@ -1,7 +1,6 @@
 """Reading one column of a block as what it serves as, or finding its first wrong cell."""
 
 import hashlib
-import math
 from collections.abc import Container, Sequence
 from contextlib import suppress
 
@@ -15,6 +14,7 @@ from leastwise.features.values import NumberLabel
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import FORMATS, readings, utc_offset, zone_of
+from leastwise.tables.cells.iso import IsoTimes, iso_times
 from leastwise.tables.cells.spelling import (
     PLACEHOLDERS,
     fold,
@@ -35,6 +35,7 @@ class Cells:
         self.block, self.plan = block, plan
         self.faults: list[tuple[int, str, str]] = []
         self.sightings: set[Sighting] = set()
+        self._iso: dict[int, IsoTimes | None] = {}
 
     def flag(self, rows: Mask, name: str, fault: str) -> None:
         if rows.any():
@@ -81,6 +82,8 @@ class Cells:
         if not (text := self.block.texts.get(column)):
             return numbers
         known = self.plan.dates[column]
+        if times := self._iso_times(column):
+            return np.where(text.codes < 0, numbers, times.days[text.codes])
         found = [readings(value, [known] if known else FORMATS) for value in text.values]
         pairs = zip(found, text.values, strict=True)
         rows, word = self._first_word(
@@ -94,25 +97,30 @@ class Cells:
         )
         return np.fmax(numbers, text.spread([min(days, default=np.nan) for days in found], np.nan))
 
+    def _iso_times(self, column: int) -> IsoTimes | None:
+        if column not in self._iso:
+            day_first = (self.plan.dates[column] or "").startswith("%Y-%d")
+            self._iso[column] = None if day_first else iso_times(self.block.texts[column].values)
+        return self._iso[column]
+
     def offsets(self, name: str, column: int) -> Floats | None:
         """Each time's offset from UTC in days, or NaN. None if no cell names a zone."""
         offsets, zone = None, self.plan.zones.get(column)
         if zone is not None:
             self.sightings.add((name, 0.0 if zone == "zoned" else None))
             offsets = np.zeros(len(self.block)) if zone == "zoned" else None
-        if text := self.block.texts.get(column):
-            known = self.plan.dates[column]
-            zones = [zone_of(value, known) for value in text.values]
-            if "naive" in zones:
-                self.sightings.add((name, None))
-            if "zoned" in zones:
-                pairs = zip(text.values, zones, strict=True)
-                found = [utc_offset(v, known) if own == "zoned" else np.nan for v, own in pairs]
-                self.sightings |= {
-                    (name, offset) for offset in set(found) if not math.isnan(offset)
-                }
-                offsets = text.spread(found, np.nan)
-        return offsets
+        if not (text := self.block.texts.get(column)):
+            return offsets
+        if times := self._iso_times(column):
+            found, has_naive = times.offsets, times.has_naive
+        else:
+            found, has_naive = _stated_offsets(text.values, self.plan.dates[column])
+        if has_naive:
+            self.sightings.add((name, None))
+        if found is None:
+            return offsets
+        self.sightings |= {(name, offset) for offset in np.unique(found[~np.isnan(found)]).tolist()}
+        return np.append(found, np.nan)[text.codes]
 
     def labels(self, column: int) -> Text:
         """Every cell as text, numbers included."""
@@ -138,6 +146,16 @@ class Cells:
         if role == "weights":
             self.flag(numbers < 0, self.plan.names[column], "is negative. Weights are 0 or more.")
         return numbers
+
+
+def _stated_offsets(texts: Sequence[str], date_format: str | None) -> tuple[Floats | None, bool]:
+    """Each text's offset, or None if none has one; and whether there is a time without."""
+    zones = [zone_of(text, date_format) for text in texts]
+    if "zoned" not in zones:
+        return None, "naive" in zones
+    pairs = zip(texts, zones, strict=True)
+    offsets = [utc_offset(text, date_format) if zone == "zoned" else np.nan for text, zone in pairs]
+    return np.array(offsets), "naive" in zones
 
 
 def _group_key(label: str) -> float:

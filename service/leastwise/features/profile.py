@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.dates import FORMATS, fitting_formats, looks_like_date
+from leastwise.tables.cells.iso import iso_times
 from leastwise.tables.cells.spelling import PLACEHOLDERS, fold, is_amount
 from leastwise.work import checkpoint
 
@@ -84,6 +85,9 @@ def profile_block(
 
 def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
     checkpoint()
+    if iso_times(text.values):
+        count, first = int(text.counts().sum()), text.values[: MAX_SHRUNK_LEVELS + 1]
+        return Words(count, dates=count, distinct=frozenset(map(fold, first)))
     counts = text.counts().tolist()
     placeholders = amounts = measures = dated = 0
     dates, distinct = [], set[str]()
