@@ -121,9 +121,9 @@ def test_a_small_part_of_a_dependency_is_named_too(api, unit):
     assert api.refusal(x=x, y=Y)["columns"] == ["x0", "x1", "x4"]
 
 
-def test_a_baseline_without_an_intercept_gets_a_note(api):
-    data = {"c": list("aabb"), "y": [10, 11, 20, 21]}
-    assert codes(api.fit(data=data, target="y", intercept=False)) == ["baseline_at_zero"]
+def test_without_an_intercept_a_category_has_all_its_levels(api):
+    model = api.fit(data={"c": list("aabb"), "y": [10, 11, 20, 21]}, target="y", intercept=False)
+    assert (model["coefficients"], codes(model)) == (pytest.approx([10.5, 20.5]), [])
 
 
 @pytest.mark.parametrize("rows", [6, 50, 60_000])

@@ -16,7 +16,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.intervals.horizon import Horizon
-from leastwise.engine.intervals.spread import PREDICTION, Spread, learn_spread
+from leastwise.engine.intervals.noise import PREDICTION, NoiseModel, learn_noise
 from leastwise.engine.method import Columns, Fit
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import HeldOut
@@ -33,7 +33,7 @@ _MOST_POOLED_SCORES = 4_000
 class Calibration:
     scores: Floats  # sorted; their absolute values unless `is_skewed`
     is_skewed: bool = False
-    spread: Spread = field(default_factory=Spread)
+    noise: NoiseModel = field(default_factory=NoiseModel)
     transform: Transform = "none"
     heeds_variance: bool = True  # False in models that 0.1.0 calibrated
     mse: float | None = None  # of the held-out rows, in the target's own units
@@ -47,15 +47,15 @@ class Calibration:
         rows, errors = found.rows, found.errors
         if found.ahead is not None and len(errors):
             horizon = Horizon.learn(rows, found.ahead, errors)
-        spread = learn_spread(rows.x, found.centres, np.abs(errors), design)
+        noise = learn_noise(rows.x, found.centres, np.abs(errors), design)
         # The spread was fitted to these very errors, so they look a little too small beside it.
-        optimism = 1 + spread.df / max(len(errors), 1)
-        scores = np.sort(errors / spread.at(rows.x, found.centres) * optimism)
+        optimism = 1 + noise.df / max(len(errors), 1)
+        scores = np.sort(errors / noise.at(rows.x, found.centres) * optimism)
         is_skewed = _is_skewed(scores)
         return cls(
             scores if is_skewed else np.sort(np.abs(scores)),
             is_skewed,
-            spread,
+            noise,
             fit.transform,
             mse=found.mse,
             looks_forward=found.ahead is not None,
@@ -67,15 +67,15 @@ class Calibration:
         places = {name: column for column, name in enumerate(new.names)}
         columns = {c: places[name] for c, name in enumerate(old.names) if name in places}
         columns[PREDICTION] = PREDICTION
-        kept = [curve for curve in self.spread.curves if curve.column in columns]
+        kept = [curve for curve in self.noise.curves if curve.column in columns]
         curves = tuple(replace(curve, column=columns[curve.column]) for curve in kept)
         horizon = None
         if self.horizon and self.horizon.column in columns:
             horizon = replace(self.horizon, column=columns[self.horizon.column])
-        return replace(self, spread=replace(self.spread, curves=curves), horizon=horizon)
+        return replace(self, noise=replace(self.noise, curves=curves), horizon=horizon)
 
     def _scale(self, x: Floats, centres: Floats) -> Floats | float:
-        return self.spread.at(x, centres) * (self.horizon.at(x) if self.horizon else 1.0)
+        return self.noise.at(x, centres) * (self.horizon.at(x) if self.horizon else 1.0)
 
     def updated(self, held_out: HeldOut, fit: Fit, share: float) -> Self:
         """With new rows, held out from `fit`, that are `share` of all the rows."""
@@ -93,7 +93,7 @@ class Calibration:
 
     @property
     def rejects_equal_variance(self) -> bool:
-        return self.spread.evidence > _CLEAR_EVIDENCE
+        return self.noise.evidence > _CLEAR_EVIDENCE
 
     def supports(self, level: float) -> bool:
         return self._rank(level) <= len(self.scores)
@@ -124,7 +124,7 @@ class Calibration:
         return {
             "scores": self.scores,
             "is_skewed": self.is_skewed,
-            "spread": self.spread.record(),
+            "spread": self.noise.record(),
             "transform": self.transform,
             "heeds_variance": self.heeds_variance,
             "mse": self.mse,
@@ -140,7 +140,7 @@ class Calibration:
         return cls(
             scores,
             is_skewed,
-            Spread.restore(stored.part("spread"), n_terms),
+            NoiseModel.restore(stored.part("spread"), n_terms),
             restore_transform(stored),
             stored.flag("heeds_variance"),
             stored.number("mse", 0) if stored.has("mse") else None,

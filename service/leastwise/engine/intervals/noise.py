@@ -52,7 +52,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Spread:
+class NoiseModel:
     curves: tuple[Curve, ...] = ()
     # The log Bayes factor of the clearest curve, less the price of the search.
     evidence: float = 0.0
@@ -93,10 +93,10 @@ def _values(column: int, x: Floats, predictions: Floats) -> Floats:
     return predictions if column == PREDICTION else x[:, column]
 
 
-def learn_spread(x: Floats, predictions: Floats, sizes: Floats, design: Design) -> Spread:
+def learn_noise(x: Floats, predictions: Floats, sizes: Floats, design: Design) -> NoiseModel:
     """From held-out rows and the absolute `sizes` of their errors."""
     if len(sizes) < LEAST_ROWS or not sizes.any():
-        return Spread()
+        return NoiseModel()
     columns = _candidates(x, predictions, _ratios(sizes), design)
     binned = [_Binned(column, _values(column, x, predictions), design) for column in columns]
     logs, price = np.zeros(len(sizes)), np.log(x.shape[1] + 1)
@@ -104,14 +104,14 @@ def learn_spread(x: Floats, predictions: Floats, sizes: Floats, design: Design) 
         candidate.fit(sizes, np.inf)
     binned.sort(key=lambda candidate: -candidate.evidence)
     if not binned or (evidence := binned[0].evidence - price) < _LEAST_EVIDENCE:
-        return Spread()
+        return NoiseModel()
     for _ in range(_SWEEPS):
         for candidate in binned:
             logs -= candidate.logs[candidate.bins]
             candidate.fit(sizes * np.exp(-logs), _LEAST_EVIDENCE)
             logs += candidate.logs[candidate.bins]
     kept = [candidate for candidate in binned if candidate.logs.any()]
-    return Spread(tuple(c.curve() for c in kept), float(evidence), sum(c.df for c in kept))
+    return NoiseModel(tuple(c.curve() for c in kept), float(evidence), sum(c.df for c in kept))
 
 
 def _ratios(sizes: Floats) -> Floats:
