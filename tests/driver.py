@@ -20,6 +20,7 @@ FIXED = {
     "pcr": {"components": 2},
     "stagewise": {"eps": 0.01, "iterations": 300},
     "lwlr": {"k": 1.5, "scale": "std"},
+    "additive": {},
 }
 
 

@@ -18,6 +18,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.splits import Splits
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import CrossValidation, Options
@@ -235,6 +236,12 @@ class Method(Options):
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
         """Each row's prediction from a fit without it, where a closed form equals refitting."""
+        return None
+
+    def predict_splits(
+        self, data: Dataset, splits: Splits, options: CrossValidation
+    ) -> Floats | None:
+        """The tested rows' predictions, where the method's own fit has a use for the same work."""
         return None
 
     @property

@@ -8,8 +8,8 @@ from leastwise.engine.method import Tuned
 from leastwise.engine.methods import Method
 from leastwise.engine.methods.lwlr import Lwlr
 from leastwise.engine.options import CrossValidation
-from leastwise.engine.validation.compare import compare
-from leastwise.errors import InvalidData, Note, listed
+from leastwise.engine.validation.choice import Choice, choose_method
+from leastwise.errors import Note
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.study import result
@@ -32,23 +32,38 @@ def fit_best(
     views: Views, candidates: list[Method], validation: CrossValidation, output: FitOutput
 ) -> tuple[Model, dict[str, Any]]:
     output.require_method(None)
-    training = views.of(candidates[0])
-    standings, notes = compare(candidates, training.data, validation)
-    winner = standings[0]
-    if winner.error or winner.tuned is None:
-        raise winner.error or InvalidData("No candidate could be fitted.")
-    scored = sum(standing.error is None for standing in standings)
-    message = f"{winner.method.method} had the least cross-validated error of {scored} candidates."
-    if unscored := [standing.method.method for standing in standings if standing.error]:
-        message += f" `comparison` says why {listed(unscored)} had no score."
+    choice = choose_method(candidates, views.data, validation)
+    winner, training = choice.standings[0], views.of(choice.standings[0].method)
+    assert winner.tuned is not None
     return assemble(
         training,
         winner.tuned,
         output,
         params=_params(training, winner.tuned, validation),
-        notes=[*notes, Note(code="method_chosen", message=message)],
-        comparison=[result(standing, training) for standing in standings],
+        notes=[_choice_note(choice), *(n for n in choice.notes if n not in winner.tuned.notes)],
+        comparison=[result(standing, views) for standing in choice.standings],
     )
+
+
+def _choice_note(choice: Choice) -> Note:
+    winner, error, guess = choice.standings[0], choice.standings[0].cv_mse, choice.mse_of_mean
+    scored = [standing for standing in choice.standings if not standing.error]
+    message = f"auto chose {winner.method.method}"
+    if (best := min(scored, key=lambda standing: standing.cv_mse)).cv_mse < error * (1 - 1e-6):
+        message += f", which is simpler than {best.method.method} and about as good"
+    message += (
+        f": on held-out rows its RMSE is {_rounded(np.sqrt(error))}, against "
+        f"{_rounded(np.sqrt(guess))} for predicting the mean"
+    )
+    gain = 1 - np.sqrt(error / guess) if guess else 0.0
+    message += (
+        f" ({min(gain, 0.99):.0%} less)." if gain >= 0.01 else ", so it has learned nothing of use."
+    )
+    return Note(code="method_chosen", message=message)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"
 
 
 def local_fits(training: Training, method: Lwlr) -> list[Model]:

@@ -8,16 +8,16 @@ from leastwise.engine.arrays import defined
 from leastwise.engine.methods import Method
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.biasvariance import Resampling, decompose
-from leastwise.engine.validation.compare import Standing, compare
+from leastwise.engine.validation.compare import Standing, compare, first_with_a_view
 from leastwise.models.report import Failure, Result
 from leastwise.models.training import Training, Views
 
 
-def result(standing: Standing, training: Training) -> Result:
+def result(standing: Standing, views: Views) -> Result:
     error, tuned = standing.error, standing.tuned
     return Result(
         method=standing.method.method,
-        params=(tuned.method if tuned else standing.method).params | training.params,
+        params=(tuned.method if tuned else standing.method).params | views.params(standing.method),
         cv_mse=defined(standing.cv_mse),
         cv_se=defined(standing.cv_se),
         correlation=standing.correlation,
@@ -29,10 +29,10 @@ def result(standing: Standing, training: Training) -> Result:
 def comparison(
     views: Views, candidates: list[Method], validation: CrossValidation
 ) -> dict[str, Any]:
-    training = views.of(candidates[0])
-    standings, notes = compare(candidates, training.data, validation)
+    standings, notes = compare(candidates, views.data, validation)
+    training = views.of(first_with_a_view([Standing(s.method) for s in standings], views.data))
     return {
-        "results": [result(standing, training) for standing in standings],
+        "results": [result(standing, views) for standing in standings],
         "n_rows": training.data.count,
         "notes": training.encoded.notes + notes,
     }

@@ -55,6 +55,14 @@ class Views:
         """Of the rows that can be used."""
         return sum(self._learned.account.counts)
 
+    def data(self, method: Method) -> Dataset:
+        return self.of(method).data
+
+    def params(self, method: Method) -> dict[str, Any]:
+        """The options that shaped the method's view, if it was made."""
+        training = self._made.get(method.expands_terms)
+        return training.params if training else {}
+
     def of(self, method: Method) -> Training:
         expanded, roles = method.expands_terms, self._roles
         if expanded not in self._made:

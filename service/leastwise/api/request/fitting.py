@@ -39,7 +39,7 @@ def fit_submitted(submission: Submission) -> Made:
     sent = submission.sent
     name = sent.take(NamedOrAuto).method
     method = None if name == "auto" else sent.take(METHODS[name])
-    candidates = [] if method else sent.take(Candidates).methods()
+    candidates = [] if method else sent.take(Candidates).for_auto()
     validated = sent.mentions(CrossValidation) or sent.mentions(Groups) or sent.gives("time")
     validation, output = take_validation(sent), submission.output(FitOutput)
     in_time = validation.split == "time"

@@ -44,7 +44,11 @@ class Candidates(Options):
         list[str | dict[str, Any]],
         Field(min_length=1, max_length=_MOST_CANDIDATES),
         BeforeValidator(_from_json_text),
-    ] = Field(list(METHODS), description="Method names, or objects of a method's options.")
+    ] = Field(
+        list(METHODS),
+        description="Method names, or objects of a method's options. By default all, but that "
+        "`auto` leaves out `lwlr`, whose model cannot be read.",
+    )
     intercept: bool = Field(True, description=fields_of(Method)["intercept"].description)
     transform: Transform | Literal["auto"] | None = Field(
         None, description="Of the target, for every candidate. By default, each method's own."
@@ -52,6 +56,10 @@ class Candidates(Options):
 
     def methods(self) -> list[Method]:
         return [self._method(item, ["candidates", i]) for i, item in enumerate(self.candidates)]
+
+    def for_auto(self) -> list[Method]:
+        is_default = "candidates" not in self.model_fields_set
+        return [method for method in self.methods() if not (is_default and method.is_local)]
 
     def _method(self, item: str | dict[str, Any], where: Location) -> Method:
         options = {"method": item} if isinstance(item, str) else item

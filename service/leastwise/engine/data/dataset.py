@@ -117,10 +117,14 @@ class Dataset:
         positions = split_positions(sample_positions(self.count, limit, seed), self.counts)
         return concatenate(self.map(Rows.take, positions))
 
+    def most_resampled(self, most_rows: int) -> int:
+        """How many rows are few enough to refit often."""
+        terms = len(self.names)
+        return max(min(most_rows, _MOST_RESAMPLED_CELLS // terms), min(4 * terms, 5_000))
+
     def bounded(self, most_rows: int, seed: int) -> tuple["Dataset", list[Note]]:
         """The rows in memory, or a sample of them where there are too many to refit often."""
-        terms = len(self.names)
-        most = max(min(most_rows, _MOST_RESAMPLED_CELLS // terms), min(4 * terms, 5_000))
+        terms, most = len(self.names), self.most_resampled(most_rows)
         reserve(24.0 * min(most, self.count) * (terms + 2), "Resampling the rows")
         if self.count <= most:
             return self.in_memory(), []

@@ -7,13 +7,14 @@ from itertools import islice
 import numpy as np
 
 from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.data.assignment import leaves_one_row_out
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions
 from leastwise.engine.data.rows import concatenate
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.trial import PathFits, Trial
-from leastwise.engine.validation.folds import Folds, leaves_one_row_out
+from leastwise.engine.validation.folds import Folds
 from leastwise.engine.validation.grid import GridMethod
 from leastwise.errors import Note, SingularMatrix
 from leastwise.work import MIB, afford, borrowed, checkpoint

@@ -1,0 +1,1 @@
+"""The additive model: ridge regression on local basis functions, with learned penalties."""

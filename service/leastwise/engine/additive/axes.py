@@ -1,0 +1,107 @@
+"""Axes: the knots or levels along which a part of the model varies, and where rows lie on them.
+
+An axis has a slot for each knot or level, and a last one for a missing number or an unseen
+level. A function on it is one value for each slot, joined by straight lines between knots.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.engine.additive.calendar import CYCLES, Cycle
+from leastwise.engine.arrays import Floats, Indices
+
+# Below this many rows, one comparison with every knot beats a search along each axis.
+_FEW_ROWS = 8
+
+AxisName = tuple[int, str]  # a feature, and which of its cycles
+
+
+@dataclass(frozen=True)
+class Axis:
+    feature: int
+    knots: Floats  # ascending values, or the codes of levels
+    is_curve: bool
+    cycle: Cycle | None = None
+
+    @property
+    def slots(self) -> int:
+        return len(self.knots) + 1
+
+    @property
+    def name(self) -> AxisName:
+        return self.feature, self.cycle or ""
+
+    def values(self, x: Floats) -> Floats:
+        column = x[:, self.feature]
+        return CYCLES[self.cycle](column) if self.cycle else column
+
+
+@dataclass(frozen=True)
+class Places:
+    """For each axis and row: a slot, and how far the row is from there to the next one."""
+
+    slots: Indices
+    fractions: Floats
+
+
+class Locator:
+    """Finds rows on several axes at once."""
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self._axes = axes
+        self._features = np.array([axis.feature for axis in axes], np.intp)
+        self._cyclic = [(index, axis) for index, axis in enumerate(axes) if axis.cycle]
+        self._is_curve = np.array([axis.is_curve for axis in axes], bool)[:, None]
+        self._last = np.array([len(axis.knots) for axis in axes], np.intp)[:, None]
+        self._starts = np.cumsum(self._last, axis=0) - self._last
+        self._knots = np.concatenate([np.zeros(0), *(axis.knots for axis in axes)])
+        self._gaps = np.concatenate(
+            [np.zeros(0), *(np.append(np.diff(axis.knots), np.inf) for axis in axes)]
+        )
+        self._least = self._knots[self._starts]
+        self._most = self._knots[self._starts + self._last - 1]
+        # Complex numbers sort by their real part first, so one search serves every axis.
+        self._numbers = np.arange(len(axes), dtype=float)[:, None]
+        self._keys = np.repeat(self._numbers[:, 0], self._last[:, 0]) + 1j * self._knots
+
+    def __call__(self, x: Floats) -> Places:
+        values = x.T[self._features]
+        for index, axis in self._cyclic:
+            values[index] = axis.values(x)
+        within = np.fmin(np.fmax(values, self._least), self._most)
+        if len(x) < _FEW_ROWS:
+            below = self._keys.searchsorted(self._numbers + 1j * within, "right") - 1
+        else:
+            below = np.empty(within.shape, np.intp)
+            for index, axis in enumerate(self._axes):
+                below[index] = axis.knots.searchsorted(within[index], "right")
+            below += self._starts - 1
+        knots = self._knots.take(below)
+        known = (values == knots) | (self._is_curve & (values == values))
+        fractions = (within - knots) / self._gaps.take(below) * known
+        return Places(np.where(known, below - self._starts, self._last), fractions)
+
+
+def rises_of(table: Floats) -> Floats:
+    """From each slot to the next, along the last axis."""
+    rises = np.zeros_like(table)
+    np.subtract(table[..., 1:], table[..., :-1], out=rises[..., :-1])
+    return rises
+
+
+def slot_weights(slots: Indices, fractions: Floats, w: Floats, count: int) -> Floats:
+    """The weight of the rows at each slot. A row between two knots is shared between them."""
+    above = np.bincount(slots + 1, w * fractions, count + 1)[:-1]
+    return np.bincount(slots, w * (1 - fractions), count).astype(float) + above
+
+
+def interpolate(table: Floats, slots: Indices, fractions: Floats) -> Floats:
+    """Functions × rows, from their values at each slot."""
+    values = table.take(slots, axis=-1)
+    if fractions.any():
+        rises = rises_of(table).take(slots, axis=-1)
+        rises *= fractions
+        values += rises
+    return values

@@ -1,0 +1,86 @@
+"""The columns of a model's blocks: their order, and their values at some rows.
+
+Most are *formed*, a stretch of rows at a time. Those of a feature with many knots or levels are
+*summed*: each row touches two of its slots, so sums over slots suffice, as in Wood et al. (2017).
+Those of blocks *by level* touch only their own level's rows, and are kept apart.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.engine.additive.axes import Locator, Places, interpolate
+from leastwise.engine.additive.bases import Basis
+from leastwise.engine.additive.blocks import Block
+from leastwise.engine.arrays import Floats, Indices
+
+_SUMMED_FROM = 48  # columns of one feature
+
+
+class Columns:
+    """The shared columns are a constant, then the formed, then the summed."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.by_level = [block for block in blocks if block.by_level]
+        shared = [block for block in blocks if not block.by_level]
+        self.summed = [block for block in shared if _is_summed(block)]
+        self.formed = [block for block in shared if not _is_summed(block)]
+        self.shared = self.formed + self.summed
+        self.blocks = self.shared + self.by_level
+        self.spans = dict(
+            zip(self.blocks, _spans(self.shared, 1) + _spans(self.by_level, 0), strict=True)
+        )
+        bases = dict.fromkeys(basis for block in self.blocks for basis in block.bases)
+        self.bases = {basis: index for index, basis in enumerate(bases)}
+        self.locate = Locator([basis.axis for basis in self.bases])
+        self.width = 1 + sum(block.width for block in self.shared)
+        self.formed_width = 1 + sum(block.width for block in self.formed)
+        self.level_width = sum(block.width for block in self.by_level)
+        self.level_basis = self.by_level[0].bases[0] if self.by_level else None
+        self.levels = self.level_basis.axis.slots if self.level_basis else 0
+
+    def level_of(self, places: Places) -> Indices | None:
+        return places.slots[self.bases[self.level_basis]] if self.level_basis else None
+
+    def shared_values(self, places: Places) -> Floats:
+        """Shared columns × rows."""
+        values = np.ones((self.width, places.slots.shape[1]))
+        self.fill(values, self.shared, places)
+        return values
+
+    def level_values(self, places: Places) -> Floats:
+        """Columns by level × rows, each row's from its own level's copy."""
+        values = np.empty((self.level_width, places.slots.shape[1]))
+        self.fill(values, self.by_level, places)
+        return values
+
+    def fill(self, values: NDArray[Any], blocks: Sequence[Block], places: Places) -> None:
+        """Write the blocks' columns into their rows of `values`, in its precision."""
+        for block in blocks:
+            factors = [self._functions(*factor, places, values.dtype) for factor in block.factors]
+            if len(factors) == 2:
+                np.multiply(factors[0], factors[1], out=values[self.spans[block]])
+            else:
+                values[self.spans[block]] = factors[0] if factors else 1.0
+
+    def _functions(self, basis: Basis, functions: Indices, places: Places, dtype: Any) -> Any:
+        index = self.bases[basis]
+        slots, fractions = places.slots[index], places.fractions[index].astype(dtype)
+        if basis.table is None:
+            return slots == functions[:, None]
+        distinct = functions.max() + 1
+        if len(functions) <= distinct:
+            return interpolate(basis.table[functions].astype(dtype), slots, fractions)
+        return interpolate(basis.table[:distinct].astype(dtype), slots, fractions)[functions]
+
+
+def _is_summed(block: Block) -> bool:
+    return len(block.bases) == 1 and block.width >= _SUMMED_FROM
+
+
+def _spans(blocks: Sequence[Block], start: int) -> list[slice]:
+    ends = accumulate((block.width for block in blocks), initial=start)
+    return [slice(first, last) for first, last in pairwise(ends)]

@@ -1,0 +1,57 @@
+"""Continue a fitted trend past its last date.
+
+The trend's last value is noisy, and its last slope more so. Each way of continuing it (an average
+over a recent window, with or without a share of the recent slope) is tried from earlier dates, on
+what the trend then did: rolling-origin evaluation (Tashman 2000) of a damped trend (Gardner and
+McKenzie 1985). A slope is carried only if it clearly beats every level forecast.
+"""
+
+import numpy as np
+
+from leastwise.engine.additive.bases import Basis
+from leastwise.engine.arrays import Floats
+
+_STEPS = 400  # even steps into which the span is cut
+_WINDOWS = np.array([1, 4, 10, 20, 40, 80, 160])  # of the level, in steps
+_SLOPE_WINDOWS = np.array([40, 100, 400])
+_SLOPE_SHARES = np.array([0.0, 0.5, 1.0])
+_ORIGINS = np.arange(160, 381, 10)
+_HORIZON = 100
+_CLEARLY_BETTER = 0.7
+
+
+def continued(basis: Basis, values: Floats) -> Floats:
+    """A trend's values at its slots, with those at the outer knots forecast."""
+    outer, knots = basis.outer_knots, basis.axis.knots
+    if basis.kind != "trend" or not outer:
+        return values
+    first, last = knots[outer], knots[-1 - outer]
+    even = np.interp(np.linspace(first, last, _STEPS + 1), knots, values[:-1])
+    step, values = (last - first) / _STEPS, values.copy()
+    values[-1 - outer : -1] = _forecast(even, (knots[-outer:] - last) / step)
+    values[:outer] = _forecast(even[::-1], (first - knots[:outer]) / step)
+    return values
+
+
+def _forecast(series: Floats, ahead: Floats) -> Floats:
+    errors = np.zeros((len(_WINDOWS), len(_SLOPE_WINDOWS), len(_SLOPE_SHARES)))
+    for origin in _ORIGINS:
+        actual = series[origin + 1 : origin + 1 + _HORIZON]
+        forecasts = _every_way(series[: origin + 1], np.arange(1.0, len(actual) + 1))
+        errors += ((forecasts - actual) ** 2).sum(axis=-1)
+    errors[..., 0] *= _CLEARLY_BETTER
+    return _every_way(series, ahead)[np.unravel_index(errors.argmin(), errors.shape)]
+
+
+def _every_way(series: Floats, ahead: Floats) -> Floats:
+    """Windows × slope windows × shares of the slope × steps ahead."""
+    recent = series[::-1]
+    levels = np.cumsum(recent)[_WINDOWS - 1] / _WINDOWS
+    # Least-squares slopes over each window, from running sums.
+    counts = np.minimum(_SLOPE_WINDOWS, len(series))
+    moments = np.cumsum(recent * np.arange(len(recent)))[counts - 1]
+    totals = np.cumsum(recent)[counts - 1]
+    slopes = (totals * (counts - 1) / 2 - moments) / (counts * (counts**2 - 1) / 12)
+    distances = ahead + (_WINDOWS[:, None] - 1) / 2  # from each window's middle
+    drifts = np.outer(slopes, _SLOPE_SHARES)[None, :, :, None] * distances[:, None, None, :]
+    return levels[:, None, None, None] + drifts

@@ -1,0 +1,123 @@
+"""Ridge regression with one prior variance for each column, from the cross-products alone.
+
+With V the prior variances in units of the noise's and G the cross-products, the coefficients are
+V½·A⁻¹·V½·Zᵀy for A = I + V½·G·V½. A is positive definite whatever the rank of G, and has no
+units. Columns by level are eliminated first, a level at a time (Henderson 1975).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from leastwise.engine.additive.products import Products
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.errors import SingularMatrix
+
+# A column's information is its prior's variance over the variance that the data alone would leave.
+_CONSTANT_INFORMATION = 1e8
+# With less, a column could use next to no degrees of freedom, and is left out.
+_LEAST_INFORMATION = 0.03
+# The least noise, as a share of the target's variance, that the cross-products can show.
+_LEAST_NOISE = 1e-13
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The columns by level, eliminated: R·Rᵀ inverts each level's own precision."""
+
+    roots: Floats  # R, levels × columns × columns
+    across: Floats  # Rᵀ times the cross-products with the active shared columns and the targets
+    variances: Floats
+
+
+class Posterior:
+    def __init__(self, products: Products, variances: Floats, level_variances: Floats) -> None:
+        """`variances` is for the shared columns after the constant, which is all but free."""
+        self.width = len(variances) + 1
+        squares = products.shared.diagonal()[: self.width]
+        self.weight = float(squares[0])
+        information = np.append(_CONSTANT_INFORMATION, variances * squares[1:])
+        self.active = np.flatnonzero(information > _LEAST_INFORMATION)
+        self.variances = (
+            information[self.active].clip(max=products.most_information) / squares[self.active]
+        )
+        used = np.append(self.active, np.arange(self.width, len(products.shared)))
+        gram = products.shared.take(used, 0).take(used, 1)
+        size = len(self.active)
+        total_squares = gram.diagonal()[size:].copy()
+        self.levels = _eliminate(products, level_variances, used)
+        if len(level_variances):
+            flat = self.levels.across.reshape(-1, len(used))
+            gram -= flat.T @ flat
+        self._scales = scales = np.sqrt(self.variances)
+        system = gram[:size, :size] * scales
+        system *= scales[:, None]
+        system.flat[:: size + 1] += 1
+        self._factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True)
+        if failed:
+            raise SingularMatrix("The additive model cannot be solved in float64. Raise smoothing.")
+        pulls = gram[:size, size:] * scales[:, None]
+        solved = lapack.dpotrs(self._factor, pulls, lower=True)[0]
+        self.active_coefficients = scales[:, None] * solved
+        penalised = gram.diagonal()[size:] - (pulls * solved).sum(axis=0)
+        # For each target, the noise's variance at a weight of 1.
+        self.noise = np.maximum(penalised, total_squares * _LEAST_NOISE) / max(self.weight - 1, 0.5)
+
+    @cached_property
+    def _inverse_factor(self) -> Floats:
+        return lapack.dtrtri(self._factor, lower=True)[0]
+
+    @property
+    def coefficients(self) -> Floats:
+        """Shared columns × targets."""
+        coefficients = np.zeros((self.width, len(self.noise)))
+        coefficients[self.active] = self.active_coefficients
+        return coefficients
+
+    @cached_property
+    def level_coefficients(self) -> Floats:
+        """Levels × columns by level × targets."""
+        across, size = self.levels.across, len(self.active)
+        left = across[..., size:] - np.tensordot(across[..., :size], self.active_coefficients, 1)
+        return self.levels.roots @ left
+
+    @cached_property
+    def freedom(self) -> Floats:
+        """The degrees of freedom that each active column uses."""
+        return 1 - np.einsum("ij,ij->j", self._inverse_factor, self._inverse_factor)
+
+    @property
+    def level_freedom(self) -> Floats:
+        """The same by level, with the shared columns taken as known: a little too many."""
+        return 1 - (self.levels.roots**2).sum(axis=2) / self.levels.variances
+
+    def covariance(self, columns: Indices) -> Floats:
+        """Of these active columns' coefficients, in units of the noise's variance."""
+        root = self._inverse_factor[columns.min() :, columns] * self._scales[columns]
+        return root.T @ root
+
+    def leverages(self, shared: Floats, own: Floats, level: Indices | None) -> Floats:
+        """The fit's variance at some rows, in units of the noise, from their columns × rows."""
+        shared, local = shared[self.active], 0.0
+        if level is not None:
+            own = np.einsum("rij,ir->rj", self.levels.roots[level], own)
+            for column, values in enumerate(own.T):
+                shared -= self.levels.across[level, column, : len(self.active)].T * values
+            local = (own**2).sum(axis=1)
+        shared *= self._scales[:, None]
+        solved = blas.dtrmm(1.0, self._inverse_factor, shared.T, side=1, lower=1, trans_a=1)
+        return np.einsum("ij,ij->i", solved, solved) + local
+
+
+def _eliminate(products: Products, variances: Floats, used: Indices) -> Levels:
+    if not len(variances):
+        return Levels(products.within, np.zeros((0, 0, len(used))), variances)
+    largest = products.within.diagonal(axis1=1, axis2=2).max(axis=0)
+    variances = np.clip(variances, 1e-12, products.most_information / np.maximum(largest, 1))
+    precision = products.within + np.diag(1 / variances)
+    roots = np.linalg.inv(np.linalg.cholesky(precision)).transpose(0, 2, 1)
+    across = products.across.take(used, axis=2)
+    across = roots * across if len(variances) == 1 else roots.transpose(0, 2, 1) @ across
+    return Levels(roots, across, variances)

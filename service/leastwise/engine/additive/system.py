@@ -1,0 +1,138 @@
+"""Blocks, their cross-products and their priors' strengths: all that is needed to solve a model.
+
+Strengths are learned by maximising the evidence (MacKay 1992; Wood and Fasiolo 2017). An update
+multiplies a strength by the size of its coefficients over the degrees of freedom that they use.
+Solving is the costly step, so each solution serves several updates, in which every column is
+treated as if the others stood still (Tipping and Faul 2003).
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.engine.additive.blocks import Block, Component, Strengths
+from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.posterior import Posterior
+from leastwise.engine.additive.products import Products
+from leastwise.engine.additive.tables import Lookup, Table, tabulate
+from leastwise.engine.arrays import Floats, spans
+from leastwise.work import checkpoint
+
+_UPDATES_A_SOLUTION = 3
+# Degrees of freedom added to both sides of the ratio, so that a component that the data says
+# little about stays near where it was.
+_INERTIA = 0.5
+_LONGEST_STEP, _STRONGEST = 30.0, 1e14
+_MOST_SOLUTIONS = 10
+# Learning goes on while a solution leaves less than this share of the noise before it.
+_SETTLED = 0.95
+# Small systems get further solutions, up to this many and this many operations.
+_CHEAP_SOLUTIONS, _CHEAP_OPERATIONS = 5, 3e8
+# Past this many operations, every row is given the average leverage.
+_LEVERAGE_OPERATIONS = 2.5e9
+_CELLS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class System:
+    columns: Columns
+    products: Products
+    strengths: Strengths
+    target: int = 0  # the one that the strengths are learned for
+    smoothing: float = 1.0
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        def variances(blocks: Sequence[Block]) -> Floats:
+            found = [block.variances(self.strengths) for block in blocks]
+            return np.concatenate([np.zeros(0), *found]) / self.smoothing
+
+        checkpoint()
+        return Posterior(
+            self.products, variances(self.columns.shared), variances(self.columns.by_level)
+        )
+
+    @property
+    def noise(self) -> float:
+        """Its variance at a weight of 1. Never 0, so that it can divide."""
+        return float(self.posterior.noise[self.target]) or 1e-300
+
+    def learned(self, solutions: int, fixed: Collection[Component] = ()) -> "System":
+        """With better strengths, from at least this many solutions."""
+        columns = self.columns
+        components = list(dict.fromkeys(c for block in columns.blocks for c in block.shapes))
+        number = {component: index for index, component in enumerate(components)}
+        shapes = np.zeros((len(components), columns.width + columns.level_width))
+        for block, span in columns.spans.items():
+            for component, shape in block.shapes.items():
+                shapes[number[component], columns.width * block.by_level :][span] = shape
+        free = np.array([component not in fixed for component in components])
+        values = np.array([self.strengths[component] for component in components])
+        cost = columns.width**2 * (columns.width + 1.5 * columns.levels * columns.level_width)
+        solutions = max(solutions, min(int(_CHEAP_OPERATIONS / cost), _CHEAP_SOLUTIONS))
+        system = self
+        for done in range(1, _MOST_SOLUTIONS + 1):
+            before, values = system.noise, np.where(free, system._updated(values, shapes), values)
+            changed = dict(zip(components, values.tolist(), strict=True))
+            system = replace(system, strengths=self.strengths | changed)
+            if done >= solutions and system.noise >= before * _SETTLED:
+                break
+        return system
+
+    def _updated(self, strengths: Floats, shapes: Floats) -> Floats:
+        posterior, levels = self.posterior, self.columns.levels
+        by_level = posterior.width + np.tile(np.arange(self.columns.level_width), levels)
+        column = np.append(posterior.active[1:], by_level)
+        variances = np.append(posterior.variances[1:], np.tile(posterior.levels.variances, levels))
+        freedom = np.append(posterior.freedom[1:], posterior.level_freedom).clip(1e-9, 1 - 1e-12)
+        coefficients = np.append(
+            posterior.active_coefficients[1:, self.target],
+            posterior.level_coefficients[..., self.target],
+        )
+        # What each coefficient would be without its own prior, squared, and that one's variance.
+        estimates = (coefficients / freedom) ** 2 / self.noise
+        errors = variances * (1 - freedom) / freedom
+        for _ in range(_UPDATES_A_SOLUTION):
+            precision = 1 / ((strengths @ shapes)[column] + errors)
+            size = shapes @ np.bincount(column, estimates * precision**2, shapes.shape[1])
+            used = shapes @ np.bincount(column, precision, shapes.shape[1])
+            ratio = (strengths * size + _INERTIA) / (strengths * used + _INERTIA)
+            strengths = strengths * ratio.clip(1 / _LONGEST_STEP, _LONGEST_STEP)
+            strengths = np.minimum(strengths, _STRONGEST)
+        return strengths
+
+    def tables(self, target: int) -> tuple[float, list[Table]]:
+        """The constant, and a table for each block."""
+        shared = self.posterior.coefficients[:, target]
+        by_level = self.posterior.level_coefficients[..., target]
+        return float(shared[0]), [
+            Table(
+                tuple(self.columns.bases[basis] for basis in block.bases),
+                tabulate(block, by_level[:, span] if block.by_level else shared[span]),
+            )
+            for block, span in self.columns.spans.items()
+        ]
+
+    def fitted(self, x: Floats, targets: Sequence[int]) -> Floats:
+        """Targets × rows."""
+        models = [(constant, Lookup(tables)) for constant, tables in map(self.tables, targets)]
+        fitted = np.empty((len(models), len(x)))
+        for rows in spans(len(x), _CELLS_AT_ONCE // 16 // (1 + len(self.columns.blocks))):
+            places = self.columns.locate(x[rows])
+            fitted[:, rows] = [constant + lookup(places).sum(axis=0) for constant, lookup in models]
+        return fitted
+
+    def leverages(self, x: Floats, w: Floats) -> Floats:
+        """Of some training rows."""
+        columns, posterior = self.columns, self.posterior
+        if len(w) * len(posterior.active) ** 2 > _LEVERAGE_OPERATIONS:
+            used = posterior.freedom.sum() + posterior.level_freedom.sum()
+            return np.full(len(w), min(used / posterior.weight, 0.9))
+        found = []
+        for rows in spans(len(w), _CELLS_AT_ONCE // columns.width):
+            places = columns.locate(x[rows])
+            values = columns.shared_values(places), columns.level_values(places)
+            found.append(posterior.leverages(*values, columns.level_of(places)))
+        return np.minimum(np.concatenate(found) * w, 1 - 1e-6)

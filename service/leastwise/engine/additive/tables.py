@@ -1,0 +1,65 @@
+"""Tables: a part of the model as its value at each slot of one axis, or each cell of two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.engine.additive.axes import Places, rises_of
+from leastwise.engine.additive.blocks import Block
+from leastwise.engine.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Table:
+    axes: tuple[int, ...]
+    values: Floats
+
+
+def tabulate(block: Block, coefficients: Floats) -> Floats:
+    """The block's value at each slot or cell. By level, `coefficients` has a row for each."""
+    tables = [b.table[functions] for b, functions in block.factors if b.table is not None]
+    if block.by_level:
+        return coefficients @ tables[0] if tables else coefficients[:, 0]
+    if not tables:
+        return np.bincount(block.functions[0], coefficients, block.bases[0].axis.slots).astype(
+            float
+        )
+    return coefficients @ tables[0] if len(tables) == 1 else tables[0].T * coefficients @ tables[1]
+
+
+class Lookup:
+    """Reads many tables at once."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        singles = [table for table in tables if len(table.axes) == 1]
+        pairs = [table for table in tables if len(table.axes) == 2]
+        self._axis = np.array([table.axes[0] for table in singles], np.intp)
+        self._first, self._second = np.array([p.axes for p in pairs], np.intp).reshape(-1, 2).T
+        self._stride = np.array([table.values.shape[1] for table in pairs], np.intp)[:, None]
+        self._starts, self._lines = _packed([[s.values, rises_of(s.values)] for s in singles], 2)
+        self._pair_starts, self._planes = _packed([_corners(pair.values) for pair in pairs], 4)
+
+    def __call__(self, places: Places) -> Floats:
+        """Tables × rows, with the tables of one axis first."""
+        slots, fractions = places.slots, places.fractions
+        value, rise = self._lines.take(slots[self._axis] + self._starts, axis=1)
+        singles = value + rise * fractions[self._axis]
+        if not len(self._first):
+            return singles
+        cell = slots[self._first] * self._stride + slots[self._second] + self._pair_starts
+        value, down, right, twist = self._planes.take(cell, axis=1)
+        first, second = fractions[self._first], fractions[self._second]
+        return np.concatenate([singles, value + down * first + (right + twist * first) * second])
+
+
+def _corners(values: Floats) -> list[Floats]:
+    """The terms of bilinear interpolation in each cell."""
+    down = rises_of(values.T).T
+    return [values, down, rises_of(values), rises_of(down)]
+
+
+def _packed(tables: Sequence[Sequence[Floats]], layers: int) -> tuple[Indices, Floats]:
+    flat = [np.reshape(table, (layers, -1)) for table in tables]
+    sizes = np.array([table.shape[1] for table in flat], np.intp)
+    return (np.cumsum(sizes) - sizes)[:, None], np.hstack([np.zeros((layers, 0)), *flat])

@@ -1,0 +1,38 @@
+"""What a model is fitted to: the target under each transform that may be chosen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.transform import Transform, forward
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Each is centred and scaled, and weights are in units of an average row's."""
+
+    transforms: list[Transform]
+    centres: Floats
+    scales: Floats
+    weight_unit: float
+
+    @classmethod
+    def learn(cls, transforms: list[Transform], rows: Rows) -> "Targets":
+        z = np.array([forward(transform, rows.y) for transform in transforms])
+        # About the first value, a constant target is centred exactly.
+        centres = z[:, 0] + np.average(z - z[:, :1], axis=1, weights=rows.w)
+        scales = np.abs(z - centres[:, None]).max(axis=1)
+        return cls(transforms, centres, np.where(scales > 0, scales, 1.0), float(rows.w.mean()))
+
+    def of(self, rows: Rows) -> Floats:
+        """Targets × rows."""
+        z = np.array([forward(transform, rows.y) for transform in self.transforms])
+        return (z - self.centres[:, None]) / self.scales[:, None]
+
+    def weights(self, rows: Rows) -> Floats:
+        return rows.w / self.weight_unit
+
+    def unscaled(self, values: Floats) -> Floats:
+        return values * self.scales[:, None] + self.centres[:, None]

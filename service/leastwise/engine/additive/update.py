@@ -1,0 +1,82 @@
+"""Add rows to an additive model. `memory` says how."""
+
+from dataclasses import replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.memory import SETTLED, Memory, regridded
+from leastwise.engine.additive.model import SumOfParts
+from leastwise.engine.additive.parts import finished_parts, tables_of, weights_at_slots
+from leastwise.engine.additive.products import Products, cross_products
+from leastwise.engine.additive.response import NO_LIMIT
+from leastwise.engine.additive.system import System
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.transform import forward, possible_transforms
+from leastwise.errors import InvalidData
+from leastwise.work import reserve
+
+_FIRST_STEP_STRENGTH = 0.1
+_PAST_A_LIMIT = 0.02  # this share of the new targets lifts a floor or a ceiling
+
+
+def updated(
+    model: SumOfParts, memory: Memory, sample: Rows, data: Dataset
+) -> tuple[SumOfParts, Memory]:
+    """`sample` is some of the rows of `data`."""
+    counts = {feature: len(labels) for feature, labels in data.design.levels.items()}
+    grown, added = memory.grown(sample.x, counts)
+    columns = Columns([*grown.blocks, *added])
+    reserve(
+        64.0 * columns.width**2 + 24.0 * columns.levels * columns.level_width * columns.width,
+        "The update",
+    )
+    old = grown.products(columns, noise_squares=max(model.weight - 1, 0.5))
+    products = reduce(add, data.map(partial(_residual_products, model, columns)), old)
+    strengths = {c: _FIRST_STEP_STRENGTH for block in added for c in block.shapes} | {SETTLED: 1.0}
+    system = System(columns, products, strengths)
+    system = system.learned(2, fixed=[SETTLED]) if len(strengths) > 1 else system
+
+    constant, changes = tables_of(system, model.noise)
+    w = sample.w / model.weight_unit * data.count / len(sample)
+    weights = weights_at_slots(grown.bases, sample.x, w)
+    tables = {}
+    for part in model.parts:
+        first = part.axes[0]
+        before, after = memory.bases[first], grown.bases[first]
+        own = tuple(grown.bases[axis] for axis in part.axes)
+        tables[own] = regridded(part.values.T, before, after).T + changes.get(own, 0.0)
+        if part.weights is not None:
+            weights[first] = weights[first] + regridded(part.weights, before, after, weights=True)
+    shift, parts = finished_parts(system, model.noise, tables, grown.bases, weights)
+
+    response, y = model.response, sample.y
+    floor = response.floor if np.mean(y < response.floor) < _PAST_A_LIMIT else -NO_LIMIT
+    ceiling = response.ceiling
+    if np.mean(y > ceiling) >= _PAST_A_LIMIT:
+        ceiling = NO_LIMIT if response.back.transform == "none" else 2 * float(y.max())
+    return replace(
+        model,
+        constant=model.constant + constant + shift,
+        axes=[basis.axis for basis in grown.bases],
+        parts=parts,
+        response=replace(response, floor=floor, ceiling=ceiling),
+        noise=model.noise * float(np.sqrt(system.noise)),
+        weight=system.posterior.weight,
+    ), Memory.of(system, grown.bases)
+
+
+def _residual_products(model: SumOfParts, columns: Columns, rows: Rows) -> Products:
+    """With the residuals, in units of the noise, as the target."""
+    transform = model.response.back.transform
+    if transform not in possible_transforms(least := rows.y.min()):
+        raise InvalidData(
+            f"The model was fitted to the {transform} of its target, which a new row's {least:g} "
+            "does not have. Fit on all the rows instead."
+        )
+    residuals: Floats = (forward(transform, rows.y) - model.sums(rows.x)) / model.noise
+    return cross_products(columns, rows.x, residuals[None], rows.w / model.weight_unit)
