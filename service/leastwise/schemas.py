@@ -1,11 +1,13 @@
 """The shapes of answers, for the OpenAPI document and the client. Routes build them from arrays."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from leastwise.engine.inference import Numbers
 from leastwise.engine.metrics import Metrics
+from leastwise.engine.results import Effect
+from leastwise.engine.transform import Transform
 from leastwise.errors import Note
 from leastwise.models.report import Document, Listing, Report, Result, optional
 
@@ -105,6 +107,35 @@ class CoefficientPath(Document):
     cv_mse: Numbers = Field(description="Null unless the fit was cross-validated.")
     cv_se: Numbers
     chosen: int = Field(description="The index of the model's own value.")
+
+
+class MissingEffect(Document):
+    effect: float
+    lower: float
+    upper: float
+    rows: float
+
+
+class Curve(Effect):
+    """How far one part alone moves the prediction from the baseline, in the target's units."""
+
+    kind: Literal["curve", "levels", "pair"]
+    features: list[str]
+    x: list[float | str] | None = optional("Knots, joined by straight lines; or a pair's first.")
+    levels: list[str] | None = optional("For `levels`.")
+    effect: Numbers | None = optional("At each of `x` or `levels`.")
+    lower: Numbers | None = optional("Of the 95% band.")
+    upper: Numbers | None = optional("Of the 95% band.")
+    rows: Numbers | None = optional("About how many training rows lie there.")
+    missing: MissingEffect | None = optional("For a missing number, or a level never seen.")
+    y: list[float | str] | None = optional("A pair's second feature.")
+    grid: list[Numbers] | None = optional("A pair's effect, as `x` × `y`.")
+
+
+class Effects(Document):
+    baseline: float = Field(description="The prediction when every part is at its average.")
+    transform: Transform = Field(description="The scale on which the parts add up.")
+    effects: list[Curve] = Field(description="Most important first.")
 
 
 class Comparison(Document):

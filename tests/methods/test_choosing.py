@@ -89,15 +89,16 @@ def test_compare_nests_tuning_inside_the_folds(api):
     assert found["cv_mse"] == pytest.approx(np.mean(np.square(errors)))
 
 
-def test_compare_picks_a_local_fit_for_a_curve_and_auto_fits_it(api):
+def test_compare_picks_a_curved_fit_for_a_curve_and_auto_fits_it(api):
     x, _, y = curve(300)
     results = api.call("/v1/compare", x=x, y=y)["results"]
     assert {result["method"] for result in results} == set(METHODS)
     errors = [result["cv_mse"] for result in results]
     assert errors == pytest.approx(sorted(errors))
-    model = api.fit(method="auto", x=x, y=y)
-    assert results[0]["method"] == model["method"] == "lwlr"
-    assert model["params"]["k"] == results[0]["params"]["k"]
+    assert [result["method"] for result in results[:2]] == ["additive", "lwlr"]
+    assert api.fit(method="auto", x=x, y=y)["method"] == "additive"
+    local = api.fit(method="auto", x=x, y=y, candidates=["ridge", "lwlr"])
+    assert (local["method"], local["params"]["k"]) == ("lwlr", results[1]["params"]["k"])
 
 
 def test_a_candidate_that_fails_comes_last_with_its_error(api):

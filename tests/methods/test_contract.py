@@ -9,6 +9,9 @@ from tests.driver import FIXED, LINEAR, as_csv, codes, linear_data
 
 X, Y = linear_data()
 NEW = linear_data(10, seed=1)[0]
+# The additive model learns its own terms and penalties. tests/engine/additive has its versions.
+WITH_TERMS = [name for name, method in METHODS.items() if method.expands_terms]
+INTERCEPTS = [(name, True) for name in METHODS] + [(name, False) for name in WITH_TERMS]
 
 
 @pytest.fixture(params=METHODS)
@@ -104,7 +107,7 @@ def test_more_terms_than_rows(api, name):
     assert api.fit(method=name, x=x, y=5 * x[:, 0] - 3 * x[:, 1])["metrics"]["r2"] >= 0
 
 
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("method", "intercept"), INTERCEPTS)
 def test_params_sent_back_give_the_same_model(api, method, intercept):
     model = api.fit(method=method, x=X, y=Y, intercept=intercept)
     again = api.fit(method=method, x=X, y=Y, **model["params"])
@@ -114,7 +117,7 @@ def test_params_sent_back_give_the_same_model(api, method, intercept):
     assert_allclose(by_query["predictions"], model["predictions"], atol=1e-10)
 
 
-@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("method", "intercept"), INTERCEPTS)
 def test_the_answer_agrees_with_itself(api, fit, intercept):
     model = fit(intercept=intercept)
     fitted = np.array(model["predictions"])
@@ -142,7 +145,8 @@ def test_categories_and_missing_cells(api, method):
     data["price"] = (X[:, 0] + np.tile([5, 0, 5], 20) + 0.01 * Y).tolist()
     data["size"][1], data["price"][2] = None, None
     model = api.fit(method=method, data=data, target="price", missing="drop")
-    assert (model["terms"], model["n_rows"]) == (["size", "city=Oslo"], 58)
+    city = "city=Oslo" if method in WITH_TERMS else "city"
+    assert (model["terms"], model["n_rows"]) == (["size", city], 58)
     assert [value is None for value in model["predictions"][:3]] == [False, True, False]
     assert api.predict(model, data=[{"city": "OSLO", "size": 3}]) == pytest.approx([8], abs=0.1)
     unseen = {"data": [{"city": "Rome", "size": 3}]}
@@ -169,6 +173,7 @@ def test_intervals_cover_fresh_rows(api, method):
     assert 0.87 < np.mean((found["lower"] < y[1_500:]) & (y[1_500:] < found["upper"])) < 0.93
 
 
+@pytest.mark.parametrize("method", WITH_TERMS)
 def test_an_update_equals_a_refit(api, method):
     x, y = linear_data(25, seed=5)
     x, y = x + 40, y - 7
@@ -185,7 +190,7 @@ def test_an_update_equals_a_refit(api, method):
 
 
 def test_export_and_import_keep_every_bit(api, method):
-    model = api.fit(method=method, x=X, y=Y, degree=2)
+    model = api.fit(method=method, x=X, y=Y, degree=1 + (method in WITH_TERMS))
     exported = api.read(model, "export")
     copy = api.post("/v1/models/import", json=exported).json()
     assert copy["id"] != model["id"]

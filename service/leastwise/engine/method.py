@@ -24,6 +24,7 @@ from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import CrossValidation, Options
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description, Explanation, HeldOut, Path
+from leastwise.engine.shown import Shown
 from leastwise.engine.transform import Transform, forward, inverse
 from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Note
 
@@ -92,6 +93,10 @@ class Fit(ABC):
     def describe(self, data: Dataset | None) -> Description:
         """Its part of the report. `data` holds all the training rows, or is None in an update."""
         return Description()
+
+    def shown(self) -> Shown | None:
+        """The parts to draw, where the model is a sum of them."""
+        return None
 
     def residuals(self) -> Residuals | None:
         """Those of all the training rows, where the fit knows them without a pass."""

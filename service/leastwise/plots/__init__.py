@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.errors import NotFound
 from leastwise.models.model import Model
 
-KINDS = ("fit", "residuals", "path", "cv", "coefficients")
+KINDS = ("fit", "residuals", "path", "cv", "coefficients", "effects")
 MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 
 
@@ -19,6 +19,7 @@ def kinds(model: Model) -> list[str]:
         "path": path is not None and path.lines is not None and len(path.values) > 1,
         "cv": path is not None and np.isfinite(path.cv_mse).sum() > 1,
         "coefficients": model.fit.line is not None,
+        "effects": model.report.effects is not None,
     }
     return [kind for kind in KINDS if has.get(kind, True)]
 
@@ -26,14 +27,15 @@ def kinds(model: Model) -> list[str]:
 def of_model(model: Model, kind: str, image_format: str, *, small: bool = False) -> bytes:
     if kind not in kinds(model) or image_format not in MEDIA_TYPES:
         raise NotFound(f"This model's plots are {', '.join(kinds(model))}, as .svg or .png.")
-    from leastwise.plots import canvas, effects, fitted, tuning
+    from leastwise.plots import canvas, coefficients, effects, fitted, tuning
 
     drawers: dict[str, Callable[..., None]] = {
         "fit": fitted.fit,
         "residuals": fitted.residuals,
         "path": tuning.path,
         "cv": tuning.cross_validation,
-        "coefficients": effects.coefficients,
+        "coefficients": coefficients.coefficients,
+        "effects": effects.effects,
     }
     return canvas.render(partial(drawers[kind], model), image_format, small=small)
 

@@ -10,6 +10,7 @@ from leastwise.engine.additive import records
 from leastwise.engine.additive.memory import Memory
 from leastwise.engine.additive.model import SumOfParts
 from leastwise.engine.additive.names import axis_label
+from leastwise.engine.additive.showing import shown_part
 from leastwise.engine.additive.update import updated
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
@@ -19,6 +20,7 @@ from leastwise.engine.data.splits import Sample
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description, Effect, Explanation, Path
+from leastwise.engine.shown import Shown
 from leastwise.engine.transform import Transform
 from leastwise.errors import Note, counted
 
@@ -60,11 +62,6 @@ class AdditiveFit(Fit):
     def is_quick(self) -> bool:
         return len(self.model.parts) <= _FEW_PARTS
 
-    @property
-    def baseline(self) -> float:
-        """The prediction for a row at which every part has its average."""
-        return float(self.model.response(np.array([self.model.constant]))[0])
-
     def predict(self, x: Floats) -> Floats:
         return self.model.predict(x)
 
@@ -75,7 +72,7 @@ class AdditiveFit(Fit):
         parts = dict(zip(self.names, self.model.contributions(x), strict=True))
         return Explanation(self.model.constant, parts).through(self.model.response)
 
-    def effects(self) -> list[tuple[int, Effect]]:
+    def _effects(self) -> list[tuple[int, Effect]]:
         """Each part's position and summary, most important first."""
         assert self.importances is not None
         parts, importances = self.model.parts, self.importances.tolist()
@@ -87,8 +84,15 @@ class AdditiveFit(Fit):
             for index in np.argsort(-self.importances, kind="stable").tolist()
         ]
 
+    def shown(self) -> Shown:
+        model = self.model
+        parts = [
+            shown_part(model, self.design, model.parts[i], effect) for i, effect in self._effects()
+        ]
+        return Shown(float(model.response(np.array([model.constant]))[0]), parts)
+
     def describe(self, data: Dataset | None) -> Description:
-        return Description(effects=[effect for _, effect in self.effects()])
+        return Description(effects=[effect for _, effect in self._effects()])
 
     def update(self, data: Dataset) -> Tuned:
         assert self.memory is not None

@@ -1,0 +1,37 @@
+"""A model's parts as users see them: in the target's own units, with dates and labels.
+
+A part's effect is how far it alone moves the prediction from the baseline.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.results import Effect
+
+Unit = Literal["number", "date", "day of year", "level"]
+
+
+@dataclass(frozen=True)
+class ShownAxis:
+    name: str
+    unit: Unit
+    slots: Indices  # those within the training rows' range
+    points: Floats  # their knots or codes
+    labels: list[str] | None  # of levels
+
+
+@dataclass(frozen=True)
+class ShownPart:
+    summary: Effect
+    axes: list[ShownAxis]
+    effect: Floats
+    # For a single feature, one entry for each point and a last one for a missing value.
+    band: tuple[Floats, Floats] | None = None
+    rows: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Shown:
+    baseline: float  # the prediction when every part is at its average
+    parts: list[ShownPart]  # most important first

@@ -1,0 +1,43 @@
+"""The scaled coefficients, largest first."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from leastwise.models.model import Model
+from leastwise.plots.canvas import BLUE, INK, RED, label
+
+_MOST_TERMS = 30
+_UNITS = {"std": "standard deviation", "variance": "variance", "none": "unit"}
+
+
+def coefficients(model: Model, figure: Figure) -> None:
+    report, line = model.report, model.fit.line
+    assert line is not None
+    scaled = np.array(report.scaled_coefficients)
+    used, total = int(np.count_nonzero(scaled)), len(scaled)
+    count = total if total <= _MOST_TERMS else min(max(used, 1), _MOST_TERMS)
+    shown = np.argsort(-np.abs(scaled), kind="stable")[:count]
+    figure.set_figheight(max(2.4, 1.1 + 0.22 * count))
+    axes, places = figure.subplots(), np.arange(count)
+    axes.barh(places, scaled[shown], 0.62, color=[BLUE if b >= 0 else RED for b in scaled[shown]])
+    title = "Scaled coefficients"
+    if count < total:
+        title = f"The {count} largest of {total:,} coefficients"
+        title += f" ({total - used:,} are 0)" if used < total else ""
+    if inference := report.inference:
+        scales = np.full(total, np.nan)
+        scales[line.terms] = line.scales
+        low, high = (
+            np.array(b[-total:], float) * scales for b in (inference.lower, inference.upper)
+        )
+        axes.hlines(places, low[shown], high[shown], color=INK, linewidth=1.3)
+        title += ", with 95% intervals" if np.isfinite(low).any() else ""
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.set_yticks(places, [label(report.terms[j], 34) for j in shown])
+    axes.set_ylim(count - 0.4, -0.6)
+    axes.grid(axis="y", visible=False)
+    unit = _UNITS[str(report.params["scale"])]
+    target, transform = label(report.target, 26), model.fit.transform
+    target = target if transform == "none" else f"{transform}({target})"
+    axes.set_xlabel(f"Change in {target} per {unit} of the term")
+    figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=11)
