@@ -92,7 +92,14 @@ def test_a_boolean_is_no_measurement():
 
 
 @pytest.mark.parametrize(
-    "cells", [["4"] * 40 + list("AFRAFR"), ["4"] * 30 + ["F"] * 3, list("1231231231" * 4 + "XYXY")]
+    "cells",
+    [
+        ["4"] * 40 + list("AFRAFR"),
+        ["4"] * 30 + ["F"] * 3,
+        list("1231231231" * 4 + "XYXY"),
+        ["0", "1", "2", "3+"] * 9,
+        [f"{y} Q{q}" for y in range(2000, 2005) for q in "1234"] * 2,
+    ],
 )
 def test_a_few_codes_are_a_category_though_most_are_digits(cells):
     result = fit({"code": cells, "y": list(range(len(cells)))}, target="y")

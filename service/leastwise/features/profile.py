@@ -1,5 +1,6 @@
 """What columns hold, in summaries that stay small and merge alike however the rows are cut."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import reduce
@@ -19,6 +20,7 @@ MAX_LEVELS = 1_000
 MAX_SHRUNK_LEVELS = 20_000
 # Whether numbers repeat is judged by this many of the smallest.
 _SMALLEST = 100_000
+_QUARTER = re.compile(r"[12]\d{3} [QHSTW]\d\d?")  # as 2003 Q4, which has no unit
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
         elif looks_like_date(value, date_format):
             dated += count
             dates.append(value)
-        elif is_amount(value):
+        elif is_amount(value) and not _QUARTER.fullmatch(value):
             amounts += count
             measures += count * value[-1].isalpha()
     formats = frozenset(fitting_formats(dates) if find_format else FORMATS)

@@ -4,11 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
-
 from leastwise.batches import Batches
 from leastwise.errors import InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.features.identifiers import is_named_like_an_id, is_suspect, what_is_named
+from leastwise.features.kinds import are_codes, are_plain_dates, only_format, usual_kind
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.profile import (
     MAX_LEVELS,
@@ -21,8 +20,7 @@ from leastwise.features.profile import (
 from leastwise.features.request import Request
 from leastwise.features.terms.base import Reads
 from leastwise.tables.block import Block, Reading, Text, settle
-from leastwise.tables.cells.dates import FORMATS, readings
-from leastwise.tables.cells.spelling import PLACEHOLDERS, fold
+from leastwise.tables.cells.dates import FORMATS
 from leastwise.tables.table import Table
 
 _NOTES_SHOWN = 20
@@ -30,9 +28,8 @@ _NO_WORDS = Words()
 _ROWS_SCREENED = 3 * MAX_LEVELS
 _DATES = "holds dates"
 _FREE_TEXT = "is free text or an identifier"
-# A column of codes such as 4, A and F has no more numbers than this, and words no longer.
-_MOST_NUMBER_CODES = 10
-_LONGEST_CODE = 3
+# Text with fewer rows to a level than this is free text: for dummies, and where levels shrink.
+_LEAST_REPEATS = {False: 2.0, True: 1.5}
 
 
 @dataclass
@@ -65,6 +62,7 @@ class _Rules:
         self.uses_dates = purpose.uses_dates(options)
         self.many_levels = purpose.takes_many_levels(options)
         self.most_levels = MAX_SHRUNK_LEVELS if self.many_levels else MAX_LEVELS
+        self.least_repeats = _LEAST_REPEATS[self.many_levels]
         self.too_many = f"has more than {self.most_levels:,} different values"
 
     def screen(self, request: Request, reading: Reading) -> Request:
@@ -72,12 +70,12 @@ class _Rules:
         table, optional = self.table, frozenset(request.candidates) - request.asked
         if not optional or table.sizes[0] < 2 * _ROWS_SCREENED:
             return request
-        most = min(self.most_levels, self.rows // 2)
+        most = min(self.most_levels, int(self.rows / self.least_repeats))
         first = Batches(table.blocks.loaders[:1], table.blocks.runner)
         profile = next(first.map(partial(_profile_start, optional, most, reading)))
         left_out = {}
         for column, words in profile.words.items():
-            kind = _kind(int(profile.numbers[column]), words)
+            kind = usual_kind(int(profile.numbers[column]), words)
             if len(words.distinct) <= MAX_LEVELS or kind == "number":
                 continue
             if kind == "category":
@@ -102,14 +100,19 @@ class _Rules:
 
         def kind_of(column: int) -> Reads:
             words = profile.words.get(column)
-            return "date" if column in table.dates else _kind(counts[column], words or _NO_WORDS)
+            return (
+                "date" if column in table.dates else usual_kind(counts[column], words or _NO_WORDS)
+            )
 
         selection, reasons = Selection(blocks, roles=dict(request.roles)), dict(request.left_out)
         for column in request.candidates:
             words, kind = profile.words.get(column, _NO_WORDS), kind_of(column)
-            if column in request.categorical or (
-                kind == "number" and (column in table.factors or _are_codes(blocks, column, words))
-            ):
+            coded = column in table.factors or (
+                kind == "number"
+                and words.count
+                and are_codes(blocks, column, words, many=self.many_levels)
+            )
+            if column in request.categorical or (kind == "number" and coded):
                 kind = "category"
             if column not in request.asked:
                 if not counts[column] + words.count and (column in table.blank or not table.header):
@@ -134,7 +137,7 @@ class _Rules:
             dates.append(time)
         for column in dates:
             words = profile.words.get(column, _NO_WORDS)
-            selection.dates[column] = date_format or _only_format(words)
+            selection.dates[column] = date_format or only_format(words)
         left_out = [(names[column], reasons[column]) for column in sorted(reasons)]
         selection.notes[:0] = _notes(left_out)
         if not selection.kinds:
@@ -177,7 +180,11 @@ class _Rules:
             return self.too_many
         # In a handful of rows, even the levels of a true category may all differ.
         all_differ = levels == present and (not name or is_named_like_an_id(name) or levels > 5)
-        return _FREE_TEXT if all_differ or (levels > 20 and 2 * levels > present) else None
+        return (
+            _FREE_TEXT
+            if all_differ or (levels > 20 and self.least_repeats * levels > present)
+            else None
+        )
 
     def _unclear_dates(
         self, blocks: Batches[Block], column: int, numbers: int, words: Words
@@ -189,7 +196,7 @@ class _Rules:
             return "holds dates among other things"
         if self.options.date_format or len(words.date_formats) in (1, len(FORMATS)):
             return None
-        plain = all(blocks.map(partial(_are_plain_dates, column=column)))
+        plain = all(blocks.map(partial(are_plain_dates, column=column)))
         return None if plain else "holds dates that need a `date_format`"
 
 
@@ -199,47 +206,6 @@ def _profile_start(columns: frozenset[int], most: int, reading: Reading, block: 
     texts = {c: Text.of(map(block.texts[c].at, range(_ROWS_SCREENED))) for c in varied}
     start = settle(Block(block.numbers[:_ROWS_SCREENED], texts), columns, reading)
     return profile_block(start, suspects=(), dated=(), date_format=None)
-
-
-def _kind(numbers: int, words: Words) -> Reads:
-    """What most cells are. A few bad cells are then errors, and do not make a category."""
-    others = words.count - words.placeholders - words.amounts - words.dates
-    if words.dates > numbers + words.amounts and words.dates >= others:
-        return "date"
-    levels = len(words.distinct)
-    if not numbers and words.measures == words.amounts and 0 < levels <= min(12, words.count / 2):
-        return "category"
-    # Many numbers beside a few words, such as "below limit", are still a column of numbers.
-    many = numbers > max(20, levels, words.count / 10)
-    return "number" if many or numbers + words.amounts >= others else "category"
-
-
-def _are_codes(blocks: Batches[Block], column: int, words: Words) -> bool:
-    """Whether a few whole numbers among words are codes like them, and not measurements."""
-    codes = words.distinct - PLACEHOLDERS if words.count else ()
-    if not codes or words.amounts or words.dates or words.count - words.placeholders < 2:
-        return False
-    numbers = set().union(*blocks.map(partial(_first_distinct, column=column)))
-    if len(numbers) > _MOST_NUMBER_CODES or not all(number.is_integer() for number in numbers):
-        return False
-    short = all(len(code) <= _LONGEST_CODE for code in codes)
-    return len(codes) >= len(numbers) or (short and 2 <= len(codes) <= words.count / 2)
-
-
-def _first_distinct(block: Block, *, column: int) -> set[float]:
-    numbers = block.numbers[:, column]
-    return set(np.unique(numbers[~np.isnan(numbers)])[: _MOST_NUMBER_CODES + 1].tolist())
-
-
-def _are_plain_dates(block: Block, *, column: int) -> bool:
-    texts = block.texts[column].values if column in block.texts else ()
-    return all(len(readings(text, FORMATS)) == 1 or fold(text) in PLACEHOLDERS for text in texts)
-
-
-def _only_format(words: Words) -> str | None:
-    """The one format that fits every cell. With none or several, each cell must be plain alone."""
-    fitting = [form for form in FORMATS if form in words.date_formats]
-    return fitting[0] if len(fitting) == 1 else None
 
 
 def _notes(left_out: list[tuple[str, str]]) -> list[Note]:
