@@ -22,13 +22,12 @@ from leastwise.api.request.body import Body
 from leastwise.api.request.fitting import fit_submitted
 from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Inline, Submission
-from leastwise.batches import Batches
 from leastwise.errors import LeastwiseError, Note
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import predict
 from leastwise.models.report import Report
 from leastwise.models.stored import document
-from leastwise.tables.formats.frames import to_block, typed_table
+from leastwise.tables.formats.columnar.arrow import from_arrow
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
 from leastwise.work import Budget, Limits, Work
@@ -48,8 +47,7 @@ def _as_one_request() -> Iterator[None]:
 
 
 def _table(frame: pl.DataFrame, options: ReadOptions) -> Table:
-    blocks = Batches.held([to_block(frame)])
-    return typed_table(frame.schema, b"", blocks, [frame.height], False, options)
+    return from_arrow(frame.to_arrow(), options)
 
 
 @dataclass(slots=True)

@@ -70,6 +70,11 @@ class Limits(BaseModel):
     max_compare_operations: float = Field(3e11, gt=0)
     max_seconds: float = Field(600, gt=0)
 
+    @property
+    def most_held_bytes(self) -> int:
+        """A larger file is kept on disk. Reading one in memory takes several times its size."""
+        return min(self.stream_above_bytes, self.work_memory_bytes // 8)
+
 
 class Budget:
     """The memory that all running requests share."""
@@ -166,6 +171,12 @@ def reserve(size: float, what: str) -> None:
     """Claim `size` bytes until the request ends, before allocating them."""
     if work := _current.get():
         work.reserve(int(size), what)
+
+
+def room() -> int:
+    """The memory that no running request has claimed."""
+    work = _current.get()
+    return limits().work_memory_bytes - (work.budget.used if work else 0)
 
 
 def release(size: float) -> None:

@@ -1,5 +1,7 @@
 """Short ways to get from a table to its terms."""
 
+import bz2
+import gzip
 import io
 import zipfile
 from dataclasses import dataclass
@@ -100,6 +102,22 @@ WRITERS = {
     "arrow by pyarrow": _writer(_pyarrow("new_file", compression="lz4")),
     "arrow stream by pyarrow": _writer(_pyarrow("new_stream")),
     "xlsx": _writer(lambda frame, file: frame.write_excel(file)),
+    "json lines": _writer(lambda frame, file: frame.write_ndjson(file)),
+}
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+PACKERS = {
+    "gzip": gzip.compress,
+    "bz2": bz2.compress,
+    "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
+    "zip": lambda data: zipped({"table": data}),
 }
 
 
@@ -120,12 +138,6 @@ def workbook(**sheets):
 
 
 def edited(book, member, old, new):
-    file = io.BytesIO()
-    with (
-        zipfile.ZipFile(io.BytesIO(book)) as source,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
-    ):
-        for name in source.namelist():
-            content = source.read(name)
-            archive.writestr(name, content.replace(old, new) if member in name else content)
-    return file.getvalue()
+    with zipfile.ZipFile(io.BytesIO(book)) as source:
+        parts = {name: source.read(name) for name in source.namelist()}
+    return zipped({n: part.replace(old, new) if member in n else part for n, part in parts.items()})

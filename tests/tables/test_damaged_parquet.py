@@ -1,4 +1,4 @@
-"""Counts that polars would allocate for. Unchecked, some of these end the process."""
+"""Counts that a reader would allocate for. None may end the process."""
 
 import io
 
@@ -37,7 +37,7 @@ def test_a_huge_count_anywhere_is_refused_or_harmless():
             outcomes.add(len(fit(data).y))
         except LeastwiseError as error:
             outcomes.add(error.code)
-    assert outcomes == {4, "invalid_data"}
+    assert outcomes == {4, "invalid_data", "limit_exceeded"}
 
 
 @pytest.mark.parametrize(

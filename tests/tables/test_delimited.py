@@ -116,12 +116,12 @@ def test_layouts(text, terms, x, codes):
         ('y,a\n1,u\n2,"v\n3,u\n', "Row 2 opens a quote"),
         ("a,a,y\n1,2,3\n", "More than one column is named 'a'"),
         ("a,y\n1,2\n1e999,3\n", "Row 2 of 'a' is infinite"),
-        ("a,y\nm,kg\n1,2\n3,4\n", "Row 1 of 'a' is 'm'"),
+        ("a,y\nfoo,bar\n1,2\n3,4\n", "Row 1 of 'a' is 'foo'"),
         ("n,a,y\nu,1,2\nv,2,3\nu,4,4\nTotal,7,9\n", "Row 4 holds the totals"),
         ("y\n1\n2\n", "no column to predict 'y' from.*`delimiter`"),
         ('{"x": [1]}', "JSON"),
         (b"\x1f\x8b\x08\0", "gzip"),
-        (bytes(range(256)) * 4, "not Parquet, Arrow, xlsx, or text"),
+        (bytes(range(256)) * 4, "not Parquet, Arrow, a workbook, or text"),
         ("a,y\n1,2\n".encode("utf-16-le"), "`encoding`"),
         pytest.param(b"1," * 3_000_000, "longer than", id="one endless row"),
     ],
@@ -157,8 +157,9 @@ def test_short_files_keep_their_accents(name, encoding, end):
     assert (result.terms, result.codes) == ([name], [] if encoding == "utf-8" else ["not_utf8"])
 
 
-def test_an_unnamed_row_of_totals_gets_a_note():
-    assert fit("a,y\n1,2\n2,3\n4,4\n7,9\n").codes == ["totals_row"]
+def test_a_row_of_units_is_not_data():
+    result = fit("a,y\nm,kg\n1,2\n3,4\n")
+    assert (result.terms, result.rows) == (["a"], [[1], [3]])
 
 
 @pytest.mark.parametrize("cell", ["{}", "{} "])

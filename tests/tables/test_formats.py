@@ -32,7 +32,7 @@ def test_every_format_gives_the_same_terms(kind):
     assert "'sold' holds dates" in fit(data).messages
 
 
-@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "csv"])
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind not in ("csv", "json lines")])
 def test_a_file_that_is_cut_short_or_empty_is_refused(kind):
     data = WRITERS[kind](FRAME)
     for length in (9, len(data) // 2, len(data) - 8):
@@ -59,7 +59,7 @@ def test_typed_columns(kind):
         [0.1, 1234.5, 1.5, 1],
         [1234567.891, 2000, 2, 0],
     ]
-    with pytest.raises(InvalidData, match=r"'list' is of type List.*`exclude`"):
+    with pytest.raises(InvalidData, match=r"'list' is of type .*list.*`exclude`"):
         fit(data)
 
 

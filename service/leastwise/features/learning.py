@@ -8,7 +8,7 @@ from leastwise.errors import InvalidRequest, Note
 from leastwise.features import arranging, letter_case
 from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.encoded import Encoded, batch_of, encode
+from leastwise.features.encoded import Encoded, encode
 from leastwise.features.formula.binding import bind
 from leastwise.features.formula.expansion import formula_recipe
 from leastwise.features.options import Purpose, Roles, TableOptions
@@ -130,18 +130,13 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
         ]
         notes += letter_case.check(values, categories, options.letter_case)
     if table.form != "matrix":
-        as_read = values.then(_as_read)
-        notes += check_totals(table, Encoded(as_read, table.sizes, account.counts, 0, [], False))
+        notes += check_totals(table, plan.roles["target"], selection.reading, values)
     count = len(asked.terms)
     asked = replace(asked, terms=terms[:count], extras=terms[count:])
     features = list(dict.fromkeys(term.column for term in asked.terms))
     return Learned(
         request.target, features, options, purpose, asked, source, values, account, notes
     )
-
-
-def _as_read(rows: Values) -> Any:
-    return batch_of(rows, rows.numbers)
 
 
 def _require_use(options: TableOptions, purpose: Purpose) -> None:

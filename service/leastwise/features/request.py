@@ -43,11 +43,12 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         roles["target"], target = column, names[column]
     by_default = options.target is None and table.y is None
     serving = {role: column for role, column in roles.items() if role != "time"}
-    barred = {*columns("exclude"), *serving.values()}
+    barred = {*table.with_namesakes(columns("exclude")), *serving.values()}
     categorical = frozenset(columns("categorical"))
     if roles.get("target") in categorical:
         raise InvalidRequest(f"The target {quoted(target)} must be a number, not `categorical`.")
     if options.features is None:
+        barred |= table.constant
         candidates = [column for column in range(table.width) if column not in barred]
         asked = frozenset(candidates) if table.form == "matrix" else categorical
         asked |= {roles["time"]} if "time" in roles else set()

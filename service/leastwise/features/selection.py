@@ -35,6 +35,7 @@ _LEAST_REPEATS = {False: 2.0, True: 1.5}
 @dataclass
 class Selection:
     blocks: Batches[Block]  # settled
+    reading: Reading
     kinds: dict[int, Reads] = field(default_factory=dict)  # the features, in order
     dates: dict[int, str | None] = field(default_factory=dict)  # formats, of a `time` role too
     roles: dict[str, int] = field(default_factory=dict)
@@ -51,7 +52,7 @@ def select(table: Table, request: Request, options: TableOptions, purpose: Purpo
     if purpose.in_time and "time" not in request.roles:
         others = frozenset(range(table.width)) - used - table.unreadable.keys()
     blocks = table.derive(table.blocks, partial(settle, columns=used | others, reading=reading))
-    return rules.choose(blocks, request, others)
+    return rules.choose(blocks, reading, request, others)
 
 
 class _Rules:
@@ -85,7 +86,9 @@ class _Rules:
         candidates = [column for column in request.candidates if column not in left_out]
         return replace(request, candidates=candidates, left_out=left_out)
 
-    def choose(self, blocks: Batches[Block], request: Request, others: frozenset[int]) -> Selection:
+    def choose(
+        self, blocks: Batches[Block], reading: Reading, request: Request, others: frozenset[int]
+    ) -> Selection:
         """Decide what each candidate is. One of the `others` may order the rows."""
         table, names, date_format = self.table, self.table.names, self.options.date_format
         optional = [column for column in request.candidates if column not in request.asked]
@@ -104,7 +107,10 @@ class _Rules:
                 "date" if column in table.dates else usual_kind(counts[column], words or _NO_WORDS)
             )
 
-        selection, reasons = Selection(blocks, roles=dict(request.roles)), dict(request.left_out)
+        selection, reasons = (
+            Selection(blocks, reading, roles=dict(request.roles)),
+            dict(request.left_out),
+        )
         for column in request.candidates:
             words, kind = profile.words.get(column, _NO_WORDS), kind_of(column)
             coded = column in table.factors or (

@@ -1,80 +1,216 @@
-"""A spreadsheet's row of totals, which would otherwise be fitted as one enormous observation."""
+"""Rows of totals or averages, each of which would otherwise be fitted as one more observation.
 
-import math
+A name such as "Total" proves nothing, since it may be a level like any other, and neither does one
+cell that equals a sum. A row is refused where the name and the arithmetic agree, or where a row
+without a name adds up in several columns at once.
+"""
+
 import re
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from leastwise.batches import Batches
+from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.errors import InvalidData, Note
-from leastwise.features.encoded import Batch, Encoded
-from leastwise.tables.block import Block
+from leastwise.features.values import Values
+from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table
 
-_LABEL = re.compile(
-    r"\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|overall|mean|average)\W*", re.IGNORECASE
+_TOTAL = (
+    r"(?:grand[ _]?|sub[-_ ]?)?total(?:s|e|es|t|en)?|totaa?l|sum(?:me|ma)?|som(?:me|a)|suma|razem"
+    r"|(?:ins)?gesamt(?:summe|ergebnis)?|zwischensumme|celkem|toplam|yhteensä|i alt|итого|всего"
+    r"|合计|总计|小计|合計|総計|總計|小計|합계|총계|σ"
 )
-# Averages and remarks may follow the totals.
-_ROWS_SEEN = 6
+_AVERAGE = r"overall|all|mean|average|avg|mittelwert|durchschnitt|moyenne|promedio|среднее|平均"
+_ALONE = re.compile(rf"\W*(?:(?P<total>{_TOTAL})|{_AVERAGE})\W*")
+_IN_A_PHRASE = re.compile(
+    rf"\W*(?:{_TOTAL}|{_AVERAGE})\W.{{1,40}}|.{{1,40}}\W(?:{_TOTAL}|mean|average|ergebnis)\W*"
+)
+# Each name has one of these in it. Looking for them is far quicker than matching each cell.
+_STEMS = (
+    "tot|sum|som|all|mean|aver|avg|gesamt|ergebnis|razem|celkem|toplam|yhteens|i alt|mittelw"
+    "|durchsch|moyenne|promedio|итого|всего|среднее|计|計|계|σ|平均"
+)
+
+_EXACT = 1e-9
+_ROUNDED = 2e-3  # published cells are rounded one by one, and so miss their total a little
+_COLUMNS_SEEN = 20
+_MOST_NAMED = 100_000  # rows of one batch
+# Beside fewer other rows, small whole numbers add up by chance: there is a note, or nothing.
+_FEWEST_FOR_A_NOTE, _FEWEST_FOR_A_REFUSAL = 4, 6
 
 
-def check_totals(table: Table, encoded: Encoded) -> list[Note]:
-    """Refuse a row at the end that is named as a total and is one; mention one that only may be."""
-    rows = sum(table.sizes)
-    if rows < 4:
+@dataclass(frozen=True)
+class _Named:
+    """The rows that one column names as totals or averages."""
+
+    rows: Indices
+    alone: Mask  # the name is the whole cell
+    plain: Mask  # and it says total
+
+    def then(self, later: "_Named") -> "_Named":
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        return _Named(*(np.concatenate(pair)[:_MOST_NAMED] for pair in pairs))
+
+
+def check_totals(
+    table: Table, target: int, reading: Reading, values: Batches[Values]
+) -> list[Note]:
+    """`values` are read only if the targets or the names give cause."""
+    if sum(table.sizes) < 3:
         return []
-    ends, sums, counts = zip(*encoded.batches.map(_end_sum_and_count), strict=True)
-    above, count = sum(sums), sum(counts)
-    targets = [target for end in ends for target in end][-min(_ROWS_SEEN, rows - 3) :]
-    labelled = _labelled(table)
-    notes: list[Note] = []
-    is_last = True
-    for back, (target, used) in enumerate(reversed(targets)):
-        if math.isnan(target):
-            continue
-        above, count = above - target, count - 1
-        if not (used and target and count):
-            continue
-        is_sum = math.isclose(target, above, rel_tol=2e-4)
-        is_mean = math.isclose(target, above / count, rel_tol=2e-4)
-        if back in labelled and (is_sum or is_mean):
-            raise InvalidData(
-                f"Row {rows - back:,} holds the {'totals' if is_sum else 'averages'} of the rows "
-                "above it. Remove that row."
-            )
-        if not notes and (back in labelled or (is_sum and is_last)):
-            message = f"Row {rows - back:,} looks like totals of the others; remove it if it is"
-            notes.append(Note(code="totals_row", message=message))
-        is_last = False
-    return notes
+    total, targets, named = 0.0, dict[int, float](), dict[int, _Named]()
+    look = partial(_first_look, target=target, reading=reading)
+    for own_total, own_targets, own_named in table.blocks.map(look, table.starts):
+        total += own_total
+        targets |= own_targets
+        named |= {c: named[c].then(own) if c in named else own for c, own in own_named.items()}
+    halves = [row for row, y in targets.items() if y and abs(total - 2 * y) <= _ROUNDED * abs(y)]
+    if not halves and not named:
+        return []
+    rows = np.unique(np.concatenate([np.array(halves, int), *(n.rows for n in named.values())]))
+    with np.errstate(all="ignore"):
+        suspects = _Suspects.of(values, rows)
+        notes = [note for own in named.values() for note in _check_named(suspects, own)]
+        return (notes + [note for row in halves for note in _check_unnamed(suspects, row)])[:1]
 
 
-def _end_sum_and_count(batch: Batch) -> tuple[list[tuple[float, bool]], float, int]:
-    """The last targets and whether their rows are used; and the sum and count of all targets."""
-    assert batch.y is not None
-    end = batch.y[-_ROWS_SEEN:].tolist()
-    used = [True] * len(end) if batch.usable is None else batch.usable[-_ROWS_SEEN:].tolist()
+def _first_look(
+    block: Block, start: int, *, target: int, reading: Reading
+) -> tuple[float, dict[int, float], dict[int, _Named]]:
+    """The sum of the targets, the target of each row that may be that sum, and the named rows."""
+    named = {}
+    for column, text in block.texts.items():
+        everything = "\n".join(text.values).lower()
+        if any(stem in everything for stem in _STEMS.split("|")):
+            grades = text.spread([_grade(value.lower()) for value in text.values], 0)
+            if len(rows := np.flatnonzero(grades)[:_MOST_NAMED]):
+                named[column] = _Named(start + rows, grades[rows] > 1, grades[rows] > 2)
+    y = block.numbers[:, target]
+    if target in block.texts or reading.na:
+        alone = Block(y[:, None], {0: block.texts[target]} if target in block.texts else {})
+        y = settle(alone, frozenset([0]), reading).numbers[:, 0]
+    present = np.flatnonzero(np.isfinite(y))
+    if not len(present):
+        return 0.0, {}, named
+    y = y[present]
+    # Where no signs differ, the sum is the largest in size. Where they do, it is mostly at an end.
+    places = (0, len(y) - 1, y.argmax(), y.argmin())
     with np.errstate(over="ignore", invalid="ignore"):
-        total = float(np.nansum(batch.y))
-    return list(zip(end, used, strict=True)), total, int(np.count_nonzero(~np.isnan(batch.y)))
+        return float(y.sum()), {start + int(present[at]): float(y[at]) for at in places}, named
 
 
-def _labelled(table: Table) -> set[int]:
-    """The rows, counted back from the last, that are named as totals."""
-    found: set[int] = set()
-    below = 0
-    for load in reversed(table.blocks.loaders):
-        block = load()
-        found |= {below + back for back in _labelled_in(block)}
-        if (below := below + len(block)) >= _ROWS_SEEN:
-            break
-    return found
+def _grade(cell: str) -> int:
+    """3 for "Total", 2 for "Average", 1 for "Total East", and otherwise 0."""
+    if len(cell) > 60:
+        return 0
+    if alone := _ALONE.fullmatch(cell):
+        return 3 if alone["total"] else 2
+    return bool(_IN_A_PHRASE.fullmatch(cell))
 
 
-def _labelled_in(block: Block) -> set[int]:
-    """In that row alone: "average" may also be a level of a category."""
-    return {
-        back
-        for text in block.texts.values()
-        for back in range(min(_ROWS_SEEN, len(block)))
-        if _LABEL.fullmatch(text.at(-1 - back) or "") and text.counts()[text.codes[-1 - back]] == 1
-    }
+@dataclass(frozen=True)
+class _Suspects:
+    """Some rows, with the target first and then some of the numeric features."""
+
+    rows: Indices
+    cells: Floats
+    used: Mask
+    unlabelled: Mask  # some category has no level
+    # For each row, and then for the end: the sums of the cells above, and how many there are.
+    above: Floats
+
+    @staticmethod
+    def of(values: Batches[Values], rows: Indices) -> "_Suspects":
+        cells, used, unlabelled, above = zip(*values.map(partial(_take, rows=rows)), strict=True)
+        ends = np.cumsum([np.zeros_like(above[0][-1]), *(own[-1] for own in above)], axis=0)
+        shifted = [own[:-1] + before for own, before in zip(above, ends, strict=False)]
+        parts = cells, used, unlabelled, [*shifted, ends[-1:]]
+        return _Suspects(rows, *map(np.concatenate, parts))
+
+
+def _tally(cells: Floats) -> Floats:
+    """Along a new last axis: each cell, or 0 for none, and whether there is one."""
+    present = np.isfinite(cells)
+    return np.stack([np.where(present, cells, 0), present], axis=-1)
+
+
+def _take(batch: Values, *, rows: Indices) -> tuple[Floats, Mask, Mask, Floats]:
+    own = rows[(rows >= batch.start) & (rows < batch.start + len(batch))] - batch.start
+    columns = [batch.roles["target"], *batch.numbers.T[:_COLUMNS_SEEN]]
+    with np.errstate(all="ignore"):
+        running = (np.cumsum(_tally(np.append(np.nan, column)), axis=0) for column in columns)
+        above = np.stack([sums[np.append(own, len(batch))] for sums in running], axis=1)
+    used = np.ones(len(own), bool) if batch.skipped is None else ~batch.skipped[own]
+    unlabelled = np.zeros(len(own), bool)
+    for text in batch.labels.values():
+        unlabelled |= text.codes[own] < 0
+    return np.column_stack([column[own] for column in columns]), used, unlabelled, above
+
+
+def _is_sum(cells: Floats, others: Floats, tolerance: Floats | float, fewest: int = 2) -> Mask:
+    close: Mask = np.abs(cells - others[..., 0]) <= tolerance * np.abs(cells)
+    enough: Mask = others[..., 1] >= fewest
+    return close & enough & np.not_equal(cells, 0)
+
+
+def _is_mean(cells: Floats, others: Floats, tolerance: float) -> Mask:
+    return _is_sum(cells * others[..., 1], others, tolerance)
+
+
+def _check_named(suspects: _Suspects, named: _Named) -> list[Note]:
+    at = np.searchsorted(suspects.rows, named.rows)
+    cells, used = suspects.cells[at], suspects.used[at]
+    if not used.any():
+        return []
+    own = _tally(cells)
+    # The other rows, in stretches between the named ones.
+    starts = np.concatenate([np.zeros_like(own[:1]), suspects.above[at] + own])
+    stretches = np.concatenate([suspects.above[at], suspects.above[-1:]]) - starts
+    everything = np.broadcast_to(stretches.sum(axis=0), own.shape)
+    scopes = everything, stretches[:-1], stretches[1:]
+    tolerance = np.where(named.alone, _ROUNDED, _ROUNDED / 10)[:, None]
+    sums = np.max([_is_sum(cells, scope, tolerance) for scope in scopes], axis=0)
+    means = np.max([_is_mean(cells, scope, _ROUNDED / 10) for scope in scopes], axis=0)
+    # The target may be a rate, and then only the other columns add up.
+    by_features = np.max([_is_sum(cells, scope, _EXACT) for scope in scopes], axis=0)[:, 1:]
+    are_totals = sums[:, 0] | (named.plain & by_features.any(axis=1))
+    are_averages = means[:, 0] & (named.alone | means[:, 1:].any(axis=1))
+    are_totals |= _is_sum(own[:, 0, 0].sum(), everything[0, 0], _ROUNDED / 10) & named.plain.all()
+    if len(at) == 1 and everything[0, 0, 1] >= _FEWEST_FOR_A_NOTE:  # of more rows than are listed
+        are_totals |= named.plain & (cells[:, 0] > everything[:, 0, 0]) & (everything[:, 0, 0] > 0)
+    # Among many rows of a level named "Total", a few add up by chance.
+    found = (are_totals | are_averages) & used
+    is_grand = _is_sum(cells, everything, _EXACT)[:, 0] & used
+    if is_grand.any() or 2 * found.sum() >= used.sum():
+        first = int(found.argmax())
+        kind = "totals" if are_totals[first] else "averages"
+        raise _refusal(int(named.rows[first]), kind, int(found.sum()) - 1)
+    if len(at) == 1 and named.alone[0]:
+        return [_note(int(named.rows[0]))]
+    return []
+
+
+def _check_unnamed(suspects: _Suspects, row: int) -> list[Note]:
+    at = int(np.searchsorted(suspects.rows, row))
+    cells = suspects.cells[at]
+    others = suspects.above[-1] - _tally(cells)
+    sums = _is_sum(cells, others, _ROUNDED / 10, _FEWEST_FOR_A_NOTE)
+    signs = int(sums.sum()) + suspects.unlabelled[at] + np.isnan(cells).any()
+    if not (suspects.used[at] and sums[0] and signs > 1):
+        return []
+    if others[0, 1] >= _FEWEST_FOR_A_REFUSAL:
+        raise _refusal(row, "totals", 0)
+    return [_note(row)]
+
+
+def _refusal(row: int, kind: str, more: int) -> InvalidData:
+    which = f"that row and the {more:,} more like it" if more else "that row"
+    return InvalidData(f"Row {row + 1:,} holds the {kind} of other rows. Remove {which}.")
+
+
+def _note(row: int) -> Note:
+    message = f"Row {row + 1:,} looks like totals of the others; remove it if it is"
+    return Note(code="totals_row", message=message)

@@ -36,6 +36,20 @@ class Text:
         codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
         return Text(list(places), np.array(codes, np.int32))
 
+    @staticmethod
+    def absent(rows: int) -> "Text":
+        return Text([], np.full(rows, -1, np.int32))
+
+    @staticmethod
+    def joined(parts: Sequence["Text"]) -> "Text":
+        """One below the other."""
+        places: dict[str, int] = {}
+        codes = []
+        for part in parts:
+            own = [places.setdefault(value, len(places)) for value in part.values]
+            codes.append(np.array([*own, -1], np.int32)[part.codes])
+        return Text(list(places), np.concatenate(codes))
+
     def spread(self, results: Sequence[float], otherwise: float) -> Floats:
         """For each row, the result that goes with its value."""
         return np.array([*results, otherwise], float)[self.codes]
@@ -170,8 +184,8 @@ def _sort_out(
     words: dict[str, int] = {}
     currencies: set[str] = set()
     codes = [-1] * (len(text.values) + 1)
-    for place, value in enumerate(map(tidy, text.values)):
-        folded = fold(value)
+    for place in np.flatnonzero(text.counts()).tolist():  # rows that were cut off leave values
+        folded = fold(value := tidy(text.values[place]))
         if folded in missing:
             continue
         number, currency = read_amount(value, mark)

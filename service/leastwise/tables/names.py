@@ -3,9 +3,10 @@
 import difflib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.errors import InvalidRequest, LimitExceeded, listed, quoted
 from leastwise.tables.cells.spelling import fold, tidy
 from leastwise.work import limits
 
@@ -29,21 +30,28 @@ def check_width(width: int) -> None:
         )
 
 
-def column_names(header: Sequence[str]) -> tuple[list[str], frozenset[int]]:
-    """Unique names for a header, and the columns that had none and are named by position."""
+@dataclass(frozen=True)
+class Header:
+    names: list[str]  # all different
+    blank: frozenset[int]  # columns that had no name, and are named by position
+    namesakes: dict[int, str]  # columns that shared a name, and that name
+
+
+def column_names(header: Sequence[str]) -> Header:
     check_width(len(header))
     names = [tidy(name) for name in header]
     blank = frozenset(index for index, name in enumerate(names) if not name)
     taken = set(names)
     for index in blank:
         names[index] = unused(f"x{index}", taken)
-    if twice := repeated(names):
-        raise InvalidData(
-            f"More than one column is named {listed(twice)}. Give each column its own name, or "
-            "set header=false if the first row of a file is data.",
-            columns=twice[:20],
-        )
-    return names, blank
+    twice = dict.fromkeys(repeated(names), 0)
+    namesakes = {index: name for index, name in enumerate(names) if name in twice} if twice else {}
+    for index, name in namesakes.items():
+        twice[name] += 1
+        if twice[name] > 1:
+            taken.add(new := unused(f"{name} ({twice[name]})", taken))
+            names[index] = new
+    return Header(names, blank, namesakes)
 
 
 def unused(name: str, taken: set[str]) -> str:
@@ -83,6 +91,11 @@ class Finder:
         return index
 
     def hint(self, name: str) -> str:
+        garbled = not name.isascii() and not all(map(str.isascii, self.names))
+        advice = " If the names are garbled, set `encoding` to the file's, as in cp1250 or gbk."
+        return self._nearest(name) + advice * garbled
+
+    def _nearest(self, name: str) -> str:
         if "," in name and all(self.find(part) is not None for part in name.split(",")):
             return "Repeat the option for each name."
         short = {other[:60].lower(): other for other in self.names[:2000]}

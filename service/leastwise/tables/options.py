@@ -22,6 +22,12 @@ class ReadOptions(BaseModel):
     header: bool | None = Field(
         None, description="Whether the first row of a file holds the column names."
     )
+    skip: int | None = Field(
+        None,
+        ge=0,
+        le=1_000_000,
+        description="How many lines, or rows of a sheet, lie above the table.",
+    )
     delimiter: str | None = Field(
         None,
         description="The character between fields, or `comma`, `semicolon`, `tab` or `space` "

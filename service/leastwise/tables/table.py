@@ -1,7 +1,7 @@
 """A table as it was sent: names, and blocks of rows that are held in memory or streamed."""
 
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -10,18 +10,22 @@ from typing import Any, Literal, TypeVar
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidData, LimitExceeded, Note, counted
+from leastwise.errors import InvalidData, LimitExceeded, Note, counted, listed
 from leastwise.tables.block import Block
 from leastwise.tables.cells.dates import Zone
 from leastwise.tables.cells.spelling import Mark, decimal_mark
-from leastwise.tables.names import column_names, positional
+from leastwise.tables.names import Header, column_names, positional
 from leastwise.tables.options import ReadOptions
-from leastwise.work import MIB, checkpoint, limits, scratch_file
+from leastwise.work import MIB, checkpoint, limits, room, scratch_file
 
 R = TypeVar("R")
 
 # The size that a piece of a streamed table aims for, as text, as numbers and as terms.
 PIECE_BYTES = 16 * MIB
+ONLY_CELLS = (
+    "and a cell must be a number, text, a boolean or a date. Correct the column, or leave it out "
+    "with `exclude`."
+)
 
 
 @dataclass(slots=True)
@@ -38,7 +42,11 @@ class Table:
     dates: frozenset[int] = frozenset()  # columns whose numbers are days
     zones: dict[int, Zone] = field(default_factory=dict)  # of those that hold times of day
     factors: frozenset[int] = frozenset()  # columns that the file itself calls categories
-    unreadable: dict[int, str] = field(default_factory=dict)  # column: what it holds instead
+    unreadable: dict[int, str] = field(default_factory=dict)  # column: why it cannot be used
+    namesakes: dict[int, str] = field(default_factory=dict)  # columns that share a name, and it
+    constant: frozenset[int] = frozenset()  # partitions of which only one value was asked for
+    # Columns as they were sent, for an answer that copies them: polars frames, in the rows' order.
+    originals: Callable[[list[int]], Iterator[Any]] | None = None
     # A matrix keeps its arrays as they came.
     x: Floats | None = None
     y: Floats | None = None
@@ -47,6 +55,20 @@ class Table:
     padding: int = 0  # columns at the end that hold no data, as from trailing separators
     first_row: Sequence[str] = ()
     reread: Callable[[ReadOptions], "Table"] | None = None
+
+    @staticmethod
+    def headed(header: Header, blocks: Batches[Block], sizes: list[int], streamed: bool) -> "Table":
+        names = header.names
+        return Table(
+            "file",
+            blocks,
+            sizes,
+            len(names),
+            names,
+            header.blank,
+            streamed,
+            namesakes=header.namesakes,
+        )
 
     @property
     def names(self) -> list[str]:
@@ -71,13 +93,21 @@ class Table:
                 + (" If its only row is data, set header=false." if self.first_row else "")
             )
 
-    def require_readable(self, columns: Iterable[int]) -> None:
-        if bad := sorted(self.unreadable.keys() & columns):
+    def with_namesakes(self, columns: Iterable[int]) -> set[int]:
+        """These columns, and all that were given the same names."""
+        found = set(columns)
+        names = {self.names[column] for column in found.intersection(self.namesakes)}
+        return found | {column for column, name in self.namesakes.items() if name in names}
+
+    def require_readable(self, columns: Collection[int]) -> None:
+        if twice := sorted({self.namesakes[c] for c in self.namesakes.keys() & columns}):
             raise InvalidData(
-                f"{self.unreadable[bad[0]]}, and a cell must be a number, text, a boolean or a "
-                "date. Correct the column, or leave it out with `exclude`.",
-                columns=[self.names[column] for column in bad[:20]],
+                f"More than one column is named {listed(twice)}. Give each its own name, leave "
+                "them out with `exclude`, or set header=false if the first row of a file is data.",
+                columns=twice[:20],
             )
+        if bad := sorted(self.unreadable.keys() & columns):
+            raise InvalidData(self.unreadable[bad[0]], columns=[self.names[c] for c in bad[:20]])
 
 
 def from_matrix(x: Floats, y: Floats | None, feature_names: list[str] | None) -> Table:
@@ -87,24 +117,41 @@ def from_matrix(x: Floats, y: Floats | None, feature_names: list[str] | None) ->
             f"`x` has {counted(rows, 'row')} and `y` has {counted(len(y), 'value')}. "
             "Send one target for each row."
         )
+    namesakes: dict[int, str] = {}
     if feature_names is not None:
         if len(feature_names) != width:
             raise InvalidData(
                 f"`x` has {counted(width, 'column')} and `feature_names` has "
                 f"{counted(len(feature_names), 'name')}. Send one name for each column."
             )
-        feature_names, _ = column_names(feature_names)
+        header = column_names(feature_names)
+        feature_names, namesakes = header.names, header.namesakes
     blocks = Batches([partial(Block, x, finite=True)])
-    return Table("matrix", blocks, [rows], width, feature_names, x=x, y=y)
+    return Table("matrix", blocks, [rows], width, feature_names, namesakes=namesakes, x=x, y=y)
 
 
-def check_unpacked(size: int, what: str = "Unpacked, the file") -> None:
+def check_unpacked(size: int, what: str = "Unpacked, the file", *, held: bool = False) -> None:
+    """With `held`, these bytes must be in memory all at once."""
+    if held and size > limits().work_memory_bytes:
+        raise LimitExceeded(
+            f"One part of the file unpacks to about {size / MIB:,.0f} MiB, and the limit is "
+            f"{limits().work_memory_bytes / MIB:,.0f} MiB (LEASTWISE_WORK_MEMORY_BYTES). Write it "
+            "with fewer rows in a batch or a row group."
+        )
     if size > limits().max_unpacked_bytes:
         raise LimitExceeded(
             f"{what} takes about {size / MIB:,.0f} MiB, and the limit is "
             f"{limits().max_unpacked_bytes / MIB:,.0f} MiB (LEASTWISE_MAX_UNPACKED_BYTES). "
             "Use fewer rows, columns or terms."
         )
+
+
+def must_stream(peak: int, size: int = 0) -> bool:
+    """Whether to read in pieces a table of `size` bytes, that takes `peak` to read in one.
+
+    Half of what the budget has left is kept for the terms and the fit.
+    """
+    return size > limits().stream_above_bytes or peak > max(room() // 2, 4 * PIECE_BYTES)
 
 
 def gather(blocks: Iterable[Block], streamed: bool) -> tuple[Batches[Block], list[int]]:

@@ -79,7 +79,7 @@ class Body:
     def take(self) -> bytes | Path:
         """Hand the content over, so that it is freed as soon as it has been read."""
         content, self.content = self.content, b""
-        small = isinstance(content, Path) and content.stat().st_size <= limits().stream_above_bytes
+        small = isinstance(content, Path) and content.stat().st_size <= limits().most_held_bytes
         return self._load(content) if small else content
 
     def take_bytes(self) -> bytes:
@@ -161,7 +161,7 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
     if kind != "form" and 0 < len(content := message.get("body", b"")) == announced < MIB // 8:
         body.content = content  # it came whole, as a small one does
         return body
-    held = allowed.stream_above_bytes
+    held = allowed.most_held_bytes
     spool = _Spool(announced if 0 < announced <= held else min(held, _UNANNOUNCED_BYTES))
     form = Form(content_type, spool.write, body.fields) if kind == "form" else None
     while True:

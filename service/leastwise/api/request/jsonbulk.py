@@ -15,7 +15,7 @@ import orjson
 import simdjson
 
 from leastwise.engine.arrays import Floats, count_byte
-from leastwise.tables.formats.records import as_numbers, may_be_rounded
+from leastwise.tables.formats.records import compact, has_overflowed, joined
 from leastwise.work import MIB, checkpoint, reserve
 
 # A piece this long is parsed within the processor's cache, and holds the GIL only briefly.
@@ -96,38 +96,17 @@ def _columns(text: bytes, start: int, end: int) -> dict[str, Any] | None:
         except (ValueError, KeyError, TypeError):
             return None
         has_text = str in map(type, cells[: len(keys)])
-        if not has_text and isinstance(numbers := _compact(cells), np.ndarray):
+        if not has_text and isinstance(numbers := compact(cells), np.ndarray):
             pieces.append(numbers.reshape(-1, len(keys)).T)
         else:
-            pieces.append([_compact(cells[j :: len(keys)]) for j in range(len(keys))])
-            if any(map(_has_overflowed, pieces[-1])):
+            pieces.append([compact(cells[j :: len(keys)]) for j in range(len(keys))])
+            if any(map(has_overflowed, pieces[-1])):
                 return None
         reserve(len(cells) * (16 if isinstance(pieces[-1], np.ndarray) else 80), "The JSON body")
         start = cut
     if all(isinstance(piece, np.ndarray) for piece in pieces):
         return dict(zip(keys, np.hstack(pieces), strict=True))
-    return dict(zip(keys, map(_joined, zip(*pieces, strict=True)), strict=True))
-
-
-def _compact(cells: list[Any]) -> Any:
-    numbers = as_numbers(cells)
-    return cells if numbers is None or may_be_rounded(numbers) else numbers
-
-
-def _has_overflowed(cells: Any) -> bool:
-    """orjson turns a whole number of more than 64 bits into a float."""
-    return (
-        isinstance(cells, list)
-        and float in set(map(type, cells))
-        and any(type(cell) is float and abs(cell) >= 2.0**63 for cell in cells)
-    )
-
-
-def _joined(parts: tuple[Any, ...]) -> Any:
-    """NaN stands for null."""
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
-    return list(chain.from_iterable(p if isinstance(p, list) else p.tolist() for p in parts))
+    return dict(zip(keys, map(joined, zip(*pieces, strict=True)), strict=True))
 
 
 def _first(text: bytes, byte: bytes, start: int, end: int) -> int:

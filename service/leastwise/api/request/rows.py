@@ -189,8 +189,9 @@ class Submission:
         if y is not None or inline.feature_names is not None:
             raise InvalidRequest("`y` and `feature_names` go with `x`. A table names its `target`.")
         if self.source is not None and self.service:
-            paths = files_under(self.service.settings.data_root, self.source)
-            return read_parquet_files(paths, options, self.service.cluster or run_here)
+            files = files_under(self.service.settings.data_root, self.source)
+            paths, partitions = zip(*files, strict=True)
+            return read_parquet_files(paths, options, self.service.cluster or run_here, partitions)
         if self.body.kind == "file":
             return read_file(self.body.take(), _in_charset(options, self.body.charset))
         if isinstance(inline.data, dict):

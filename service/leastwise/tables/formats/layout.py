@@ -6,17 +6,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from leastwise.batches import Batches
 from leastwise.errors import InvalidData, Note, counted, listed
+from leastwise.tables.block import Block
 from leastwise.tables.cells.dates import looks_like_date
-from leastwise.tables.cells.spelling import MISSING, PLACEHOLDERS, is_amount
-from leastwise.tables.names import check_width, column_names
+from leastwise.tables.cells.spelling import MISSING, PLACEHOLDERS, Mark, is_amount
+from leastwise.tables.cells.unit_names import is_unit
+from leastwise.tables.names import Header, check_width, column_names
+from leastwise.tables.table import Table
 
 Row = Sequence[str]
 
 # This many columns are enough to tell a header from data.
-_COLUMNS_SEEN = 100
+COLUMNS_SEEN = 100
 # numpy writes its header as a comment.
 _COMMENT_MARK = re.compile(r"^# ?(?!of )(?=\w)")
+_PROSE = re.compile(
+    r"\b(?:the|of|by|is|are|was|were|be|been|has|have|this|these|that|with|and|for|not|please|see"
+    r"|using|do|all|our|we|it|here|below|copyright|generated|created|exported|measured|logged)\b"
+    r"|\w(?<!from) (?:a|an|at|in|on|to|from|as) \w{3}|[:=] |[.:!?]$|https?:",
+    re.IGNORECASE,
+)
+_CAPITALISED_PHRASE = re.compile(r"[A-Z][a-z]+(?: [a-z]{2,})+")
 
 
 @dataclass(frozen=True)
@@ -24,8 +35,7 @@ class Layout:
     start: int  # the first row of data
     width: int
     padding: int  # columns at the end with neither a name nor a value
-    header: list[str] | None
-    blank: frozenset[int]
+    header: Header | None
     first_row: Row
     notes: list[Note]
 
@@ -33,6 +43,22 @@ class Layout:
     def fewest_fields(self) -> int:
         """A row may lack the padding, unless filling it in would multiply the file's size."""
         return max(self.width - self.padding, self.width // 4)
+
+    def table(
+        self,
+        blocks: Batches[Block],
+        sizes: list[int],
+        streamed: bool,
+        notes: list[Note],
+        mark: Mark,
+    ) -> Table:
+        if self.header:
+            table = Table.headed(self.header, blocks, sizes, streamed)
+        else:
+            table = Table("file", blocks, sizes, self.width, None, streamed=streamed)
+        table.notes, table.decimal = notes, mark
+        table.padding, table.first_row = self.padding, self.first_row
+        return table
 
 
 def is_comment(row: Row) -> bool:
@@ -45,28 +71,59 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (width * counts[width] ** 2, width), default=0)
 
 
-def _extent(row: Row) -> int:
+def extent(row: Row) -> int:
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return is_amount(cell) or looks_like_date(cell)
 
 
-def _is_word(cell: str) -> bool:
-    return not (_is_value(cell) or cell.lower() in MISSING or cell.lower() in PLACEHOLDERS)
+def is_word(cell: str) -> bool:
+    return not (is_value(cell) or cell.lower() in MISSING or cell.lower() in PLACEHOLDERS)
 
 
-def find_layout(rows: Sequence[Row], header: bool | None, *, row_names: bool = False) -> Layout:
-    """`rows` hold stripped cells. With `row_names`, a header may lack its first name, as in R."""
+def is_units(row: Row, numeric: Sequence[int]) -> bool:
+    """Whether a row below the names gives their units. It has no number, so it cannot be data."""
+    row = [_COMMENT_MARK.sub("", cell) for cell in row[:COLUMNS_SEEN]]
+    cells = [row[column] for column in numeric if column < len(row) and row[column] != "1"]
+    if any(is_value(c) and not is_unit(c) for c in cells) or not any(map(is_word, cells)):
+        return False
+    filled = [cell for cell in row if cell]
+    return 2 * sum(map(is_unit, filled)) > len(filled)
+
+
+def _is_prose(row: Row) -> bool:
+    """Whether it is a comment in sentences, which may have as many words as the table columns."""
+    if not is_comment(row):
+        return False
+    cells = [_COMMENT_MARK.sub("", row[0]), *row[1:COLUMNS_SEEN]]
+    if cells[0].startswith("# of "):
+        return False
+    text = " ".join(cells)
+    if all(" " not in cell for cell in cells):
+        return bool(_PROSE.search(text) or _CAPITALISED_PHRASE.fullmatch(text))
+    return 2 * sum(" " in cell and bool(_PROSE.search(cell)) for cell in cells) >= len(cells)
+
+
+def find_layout(
+    rows: Sequence[Row], header: bool | None, *, row_names: bool = False, skipped: int = 0
+) -> Layout:
+    """`rows` hold stripped cells, and come below `skipped` lines.
+
+    With `row_names`, a header may lack its first name, as in R.
+    """
     plain = [row for row in rows if any(row) and not is_comment(row)]
     plain = plain or [row for row in rows if any(row)]
+    if not plain and skipped:
+        raise InvalidData("No row lies below the lines that `skip` leaves out. Lower it.")
     if not plain:
         raise InvalidData("The file is empty. Send a table with at least one row.")
     check_width(max(map(len, plain)))
     body = plain[len(plain) // 2 :]
-    width, extent = usual_width(body), max(map(_extent, body))
-    top, named, notes = _top(rows, body, min(width, extent))
+    width, widest = usual_width(body), max(map(extent, body))
+    numeric = _numeric_columns(body, min(width, widest))
+    top, named, notes = _top(rows, numeric, min(width, widest))
     if header is not None:
         named, notes = header, []
     first = list(rows[top])
@@ -83,34 +140,43 @@ def find_layout(rows: Sequence[Row], header: bool | None, *, row_names: bool = F
                 "set header=true if it holds their names"
             )
             notes.append(Note(code="no_header", message=message))
-    if titles := sum(any(row) or width == 1 for row in rows[:top]):
+    if titles := skipped + sum(any(row) or width == 1 for row in rows[:top]):
         message = f"Skipped {counted(titles, 'line')} above the table"
         notes.append(Note(code="lines_skipped", message=message))
-    filled = max(map(_extent, [first, *(r for r in rows[top:] if not is_comment(r))]))
+    filled = max(map(extent, [first, *(r for r in rows[top:] if not is_comment(r))]))
     if not named:
-        return Layout(top, width, max(0, width - filled), None, frozenset(), first, notes)
+        return Layout(top, width, max(0, width - filled), None, first, notes)
     first[0] = _COMMENT_MARK.sub("", first[0])
-    if row_names and len(first) == width - 1 == extent - 1:
+    if row_names and len(first) == width - 1 == widest - 1:
         first.insert(0, "")
     # Cells past the header's end are an error in their row, unless they are empty.
-    padded = width > len(first) >= extent
-    width = width if padded or _extent(first) <= width < len(first) else len(first)
-    names, blank = column_names((first + [""] * width)[:width])
-    return Layout(top + 1, width, max(0, width - filled), names, blank, first, notes)
+    padded = width > len(first) >= widest
+    width = width if padded or extent(first) <= width < len(first) else len(first)
+    start = top + 1
+    while start < len(rows) - 1 and is_units(rows[start], numeric):
+        message = f"Skipped a row of units below the names: {listed(rows[start], 4)}"
+        notes.append(Note(code="units_row", message=message))
+        start += 1
+    names = column_names((first + [""] * width)[:width])
+    return Layout(start, width, max(0, width - filled), names, first, notes)
 
 
 def _is_sparse_data(row: Row) -> bool:
-    return not any(map(_is_word, row[:_COLUMNS_SEEN]))
+    return not any(map(is_word, row[:COLUMNS_SEEN]))
 
 
-def _top(rows: Sequence[Row], body: Sequence[Row], width: int) -> tuple[int, bool, list[Note]]:
-    """The table's first row, whether it is a header, and a note if that is open to doubt."""
-    seen = [row[:_COLUMNS_SEEN] for row in body[-6:]]
+def _numeric_columns(body: Sequence[Row], width: int) -> list[int]:
+    seen = [row[:COLUMNS_SEEN] for row in body[-6:]]
     numeric = []
-    for column in range(min(width, _COLUMNS_SEEN)):
+    for column in range(min(width, COLUMNS_SEEN)):
         cells = [row[column] for row in seen if column < len(row)]
-        if sum(map(_is_value, cells)) > sum(map(_is_word, cells)):
+        if sum(map(is_value, cells)) > sum(map(is_word, cells)):
             numeric.append(column)
+    return numeric
+
+
+def _top(rows: Sequence[Row], numeric: list[int], width: int) -> tuple[int, bool, list[Note]]:
+    """The table's first row, whether it is a header, and a note if that is open to doubt."""
 
     def is_wide(row: Row) -> bool:
         filled = sum(map(bool, row)) + (len(row) >= width > 1 and not row[0])
@@ -118,7 +184,7 @@ def _top(rows: Sequence[Row], body: Sequence[Row], width: int) -> tuple[int, boo
 
     def is_data(row: Row) -> bool:
         cells = [row[column] for column in numeric if column < len(row)]
-        return not any(map(_is_word, cells)) and any(map(_is_value, cells))
+        return not any(map(is_word, cells)) and any(map(is_value, cells))
 
     wide = [at for at, row in enumerate(rows) if is_wide(row)]
     wide = wide or [at for at, row in enumerate(rows) if any(row)]
@@ -127,16 +193,27 @@ def _top(rows: Sequence[Row], body: Sequence[Row], width: int) -> tuple[int, boo
         return next((at for at in wide if not is_comment(rows[at])), wide[0]), True, []
 
     def merit(at: int) -> tuple[bool, int, int, int]:
-        words = {cell for cell in rows[at][:_COLUMNS_SEEN] if _is_word(cell)}
+        words = {cell for cell in rows[at][:COLUMNS_SEEN] if is_word(cell)}
         gaps_above = sum(not any(row) for row in rows[:at])
-        return not is_comment(rows[at]), len(words), gaps_above, -at
+        commented = is_comment(rows[at])
+        return not commented, len(words), gaps_above, at if commented else -at
 
-    above = [at for at in wide if at < data and any(map(_is_word, rows[at][:_COLUMNS_SEEN]))]
+    def may_be_names(at: int) -> bool:
+        row = rows[at]
+        if not any(map(is_word, row[:COLUMNS_SEEN])):
+            return False
+        if at - 1 in wide and not _is_prose(rows[at - 1]) and is_units(row, numeric):
+            return False
+        # Other remarks between a comment and the data make it one of them.
+        between = rows[at + 1 : data] if " " not in "".join(row) else ()
+        return not _is_prose(row) and not (is_comment(row) and any(map(_is_prose, between)))
+
+    above = [at for at in wide if at < data and may_be_names(at)]
     top = max(above, key=merit, default=data)
     if top == data and not _counts_up(rows[top], rows[top + 1 :], numeric):
         return top, False, []
     cells = [rows[top][column] for column in numeric if column < len(rows[top])]
-    if 2 * sum(map(_is_value, cells)) < len(cells) or not any(map(_is_value, cells)):
+    if 2 * sum(map(is_value, cells)) < len(cells) or not any(map(is_value, cells)):
         return top, True, []
     message = (
         f"The first row ({listed(rows[top], 3)}) was read as column names; "

@@ -1,6 +1,6 @@
 """Tables from the plain Python values of a JSON body."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -15,13 +15,17 @@ from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.names import check_width, column_names
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.table import Table, text_mark
-from leastwise.work import checkpoint, reserve
+from leastwise.tables.table import ONLY_CELLS, Table, text_mark
+from leastwise.work import borrowed, checkpoint, reserve
 
 _NUMERIC = {int, float, type(None)}
 
 
 def from_records(records: Sequence[Any], options: ReadOptions) -> Table:
+    return from_columns(columns_of(records), options)
+
+
+def columns_of(records: Sequence[Any]) -> dict[str, list[Any]]:
     for row, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise InvalidData(
@@ -36,36 +40,84 @@ def from_records(records: Sequence[Any], options: ReadOptions) -> Table:
             f"The records have {len(keys):,} different keys, and most lack nearly all of them. "
             "Give every record the same keys."
         )
-    reserve(8 * cells, "The records")
-    return from_columns({key: [record.get(key) for record in records] for key in keys}, options)
+    with borrowed(8 * cells, "The records"):
+        return {key: [record.get(key) for record in records] for key in keys}
 
 
 def from_columns(columns: Mapping[str, Any], options: ReadOptions) -> Table:
-    names, blank = column_names(list(columns))
-    rows = _common_length(columns)
-    reserve(12 * rows * len(names), "The table")
-    numbers = np.empty((rows, len(names)), order="F")
-    texts, unreadable = {}, {}
-    for column, cells in enumerate(columns.values()):
+    header = column_names(list(columns))
+    reserve(12 * _common_length(columns) * len(columns), "The table")
+    block, unreadable = to_columns_block(columns)
+    table = Table.headed(header, Batches.held([block]), [len(block)], False)
+    table.form, table.unreadable = "json", unreadable
+    table.decimal = options.decimal or text_mark(block)
+    table.originals = partial(_originals, list(columns.values()))
+    return table
+
+
+def to_columns_block(columns: Mapping[str, Any], start: int = 0) -> tuple[Block, dict[int, str]]:
+    """With what is wrong with some columns, which is an error only if they are used."""
+    numbers = np.empty((len(next(iter(columns.values()))), len(columns)), order="F")
+    texts, unreadable, mixed = {}, {}, {}
+    for column, (name, cells) in enumerate(columns.items()):
         checkpoint()
         try:
             numbers[:, column], text = split_cells(cells)
         except UnreadableCell as cell:
-            # It is an error only if the column is used.
             numbers[:, column], text = np.nan, None
-            unreadable[column] = f"Row {cell.row:,} of {quoted(names[column])} holds {cell.what}"
+            place = f"Row {start + cell.row:,} of {quoted(name)}"
+            unreadable[column] = f"{place} holds {cell.what}, {ONLY_CELLS}"
         if text:
             texts[column] = text
-    block = Block(numbers, texts, written=partial(_long_integers, list(columns.values())))
-    return Table(
-        "json",
-        Batches.held([block]),
-        [rows],
-        len(names),
-        names,
-        blank,
-        decimal=options.decimal or text_mark(block),
-        unreadable=unreadable,
+        if not isinstance(cells, np.ndarray) or cells.dtype.kind != "f":
+            mixed[column] = cells
+    return Block(numbers, texts, written=partial(_long_integers, mixed)), unreadable
+
+
+def _originals(cells: Sequence[Any], columns: list[int]) -> Iterator[Any]:
+    yield frame_of([cells[column] for column in columns])
+
+
+def frame_of(columns: Sequence[Any]) -> Any:
+    """Lists or arrays of cells as a polars frame. Cells of mixed types stay Python objects."""
+    import polars as pl
+
+    def series(cells: Any) -> pl.Series:
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
+            numbers = pl.Series(cells, nan_to_null=True)
+            whole = not may_be_rounded(cells) and not (np.mod(cells, 1) > 0).any()
+            return numbers.cast(pl.Int64) if whole else numbers
+        cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
+        cells = [None if cell != cell else cell for cell in cells]
+        if isinstance(numbers := compact(cells), np.ndarray):
+            return series(numbers)
+        types = set(map(type, cells)) - {type(None)}
+        if types == {int} and all(-(2**63) <= (cell or 0) < 2**63 for cell in cells):
+            return pl.Series(cells, dtype=pl.Int64)
+        return pl.Series(cells, dtype=None if types in ({str}, {bool}, {float}) else pl.Object)
+
+    return pl.DataFrame({str(place): series(cells) for place, cells in enumerate(columns)})
+
+
+def compact(cells: list[Any]) -> Any:
+    """An array, with NaN for null, if that loses nothing; else the same list."""
+    numbers = as_numbers(cells)
+    return cells if numbers is None or may_be_rounded(numbers) else numbers
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """One column from parts that are `compact`."""
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return list(chain.from_iterable(p if isinstance(p, list) else p.tolist() for p in parts))
+
+
+def has_overflowed(cells: Any) -> bool:
+    """orjson turns a whole number of more than 64 bits into a float."""
+    return (
+        isinstance(cells, list)
+        and float in set(map(type, cells))
+        and any(type(cell) is float and abs(cell) >= 2.0**63 for cell in cells)
     )
 
 
@@ -73,17 +125,16 @@ def to_block(cells: Any) -> Block:
     """A list or an array of cells as one column."""
     numbers, text = split_cells(cells)
     return Block(
-        numbers[:, None], {0: text} if text else {}, written=partial(_long_integers, [cells])
+        numbers[:, None], {0: text} if text else {}, written=partial(_long_integers, {0: cells})
     )
 
 
-def _long_integers(columns: Sequence[Any], column: int) -> Text | None:
+def _long_integers(columns: Mapping[int, Any], column: int) -> Text | None:
     """The digits of whole numbers that a float would round."""
-    cells = columns[column]
-    if isinstance(cells, np.ndarray):
-        if cells.dtype.kind == "f":
-            return None
-        cells = cells.tolist()
+    cells = columns.get(column)
+    if cells is None or (isinstance(cells, np.ndarray) and cells.dtype.kind == "f"):
+        return None
+    cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
     return Text.of(str(cell) if is_long(cell) else None for cell in cells)
 
 

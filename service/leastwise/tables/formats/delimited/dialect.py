@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 from leastwise.errors import InvalidData, Note
 from leastwise.tables.cells.dates import looks_like_date
@@ -17,13 +18,16 @@ from leastwise.tables.cells.spelling import (
     reads_two_ways,
     split_currency,
 )
-from leastwise.tables.formats.delimited.text import lines_of, not_text
 from leastwise.tables.formats.layout import Layout, Row, find_layout, is_comment, usual_width
+from leastwise.tables.formats.preamble import MOST_SETTINGS, count_settings
+from leastwise.tables.formats.text import lines_of, not_text
 from leastwise.tables.options import ReadOptions
 
 # In order of preference: 1,5;2,5 splits evenly at commas too.
 _DELIMITERS = "\t;|, "
 _LINES_SEEN, _BYTES_SEEN = 40, 32_768
+_SETTINGS_BYTES = 1 << 17
+_ALL_BUT_SEPARATORS = bytes(set(range(256)) - set(_DELIMITERS.encode()))
 _COMMON_NA = ["NA", "N/A", "n/a", "?", "null", "NULL", "#N/A"]
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
@@ -48,10 +52,12 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 
 def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
-    lines = _first_lines(data)
+    above, delimiter = options.skip, options.delimiter
+    if above is None:
+        above, delimiter = _count_settings(data, delimiter)
+    lines = _first_lines(data, above)
     if 20 * len(_CONTROL.findall(start := "".join(lines)[:2000])) > len(start):
         raise not_text()
-    delimiter = options.delimiter
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])) and hint[1] in _DELIMITERS:
         delimiter, lines[0] = delimiter or hint[1], "#\n"
     try:
@@ -64,8 +70,11 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
         ) from None
     # With commas, one field too many is more likely a decimal comma than R's row names.
     row_names = delimiter != "," or all(line.startswith('"') for line in lines)
-    layout = find_layout(rows, options.header, row_names=row_names)
-    skip, body = ends[layout.start], [row for row in rows[layout.start :] if not is_comment(row)]
+    layout = find_layout(rows, options.header, row_names=row_names, skipped=above)
+    skip, body = (
+        above + ends[layout.start],
+        [row for row in rows[layout.start :] if not is_comment(row)],
+    )
     decimal, notes = options.decimal, list(layout.notes)
     mark = decimal or _find_mark(data, skip, body, delimiter, notes)
     missing = missing_spellings(options.not_na or ())
@@ -81,10 +90,49 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     return Dialect(delimiter, mark, layout, skip, frozenset(words), sorted(na), common, notes)
 
 
-def _first_lines(data: bytes) -> list[str]:
+class _Split(Sequence[Row]):
+    """Lines as rows, split only as they are looked at: in most files that is a handful."""
+
+    def __init__(self, lines: list[bytes], delimiter: str) -> None:
+        self._lines, self._delimiter = lines, delimiter
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return _Split(self._lines[place], self._delimiter)
+        line = self._lines[place].decode()
+        return [cell.strip() for cell in next(split_rows([line], self._delimiter), [])]
+
+
+def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None]:
+    """With the table's delimiter, where the settings could otherwise outvote it."""
+    lines = data[:_SETTINGS_BYTES].rstrip().split(b"\n", MOST_SETTINGS)
+    if len(data) > _SETTINGS_BYTES or len(lines) > MOST_SETTINGS:
+        lines.pop()
+    if len(lines) < 4 or ((last := _outline(lines[-1]))[0] and _outline(lines[1]) == last):
+        return 0, delimiter
+    try:
+        found = delimiter or _find_delimiter([line.decode() + "\n" for line in lines[-2:]])
+        count = count_settings(_Split(lines, found))
+    except csv.Error:
+        return 0, delimiter
+    # A line break in quotes belongs to the header or to a row.
+    if not count or lines[count].count(b'"') % 2:
+        return 0, delimiter
+    return count, found if found in "\t;|" else delimiter
+
+
+def _outline(line: bytes) -> tuple[bool, bytes]:
+    """What the lines of most tables share: separators, and whether they start with a number."""
+    return line.lstrip(b' "-')[:1].isdigit(), line.translate(None, _ALL_BUT_SEPARATORS)
+
+
+def _first_lines(data: bytes, skip: int) -> list[str]:
     """Enough lines to judge by, not counting comments; fewer where they are long."""
     lines, seen, size = [], 0, 0
-    for line in islice(lines_of(data), 5000):
+    for line in islice(lines_of(data, skip), 5000):
         lines.append(line)
         if line.strip() and not line.startswith("#"):
             seen, size = seen + 1, size + len(line)

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,67 +15,95 @@ from leastwise.engine.arrays import count_byte
 from leastwise.errors import Note, counted
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
-from leastwise.tables.detect import Source
 from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
 from leastwise.tables.formats.delimited.repair import Repair, rewrite, squeeze
-from leastwise.tables.formats.delimited.text import Piece, as_utf8, find_encoding, not_text, pieces
-from leastwise.tables.formats.frames import to_block, to_text
+from leastwise.tables.formats.frames import to_text
+from leastwise.tables.formats.text import (
+    Piece,
+    as_utf8,
+    find_encoding,
+    not_text,
+    pieces,
+    refuse_zeros,
+)
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.table import Table, gather, spool, unspool
+from leastwise.tables.source import Source
+from leastwise.tables.table import Table, gather, must_stream, spool, unspool
 from leastwise.work import borrowed, checkpoint, reserve, scratch_file
 
+_SAMPLE_BYTES = 1 << 16
 
-def read_delimited(source: Source, options: ReadOptions) -> Table:
+
+def read(source: Source, options: ReadOptions) -> Table:
     encoding = options.encoding or find_encoding(source)
-    streamed = isinstance(source, Path)
     try:
-        texts = pieces(as_utf8(source, encoding))
+        source = as_utf8(source, encoding)
+        streamed = isinstance(source, Path) or _is_too_large_to_hold(source)
+        texts = pieces(source, streamed)
         first = [next(texts)]
         dialect = find_dialect(first[0][1], options)
-        notes = list(dialect.notes)
+        notes, parts = list(dialect.notes), list[_Written | int]()
         every = chain((first.pop() for _ in range(1)), texts)  # lets go of the first piece
-        blocks, sizes = gather(_blocks(every, dialect, notes, streamed), streamed)
+        blocks, sizes = gather(_blocks(every, dialect, notes, parts, streamed), streamed)
     except UnicodeError:
         raise not_text() from None
     if encoding != "utf-8" and not options.encoding:
         message = f"The file is not UTF-8, and was read as {encoding}; set `encoding` if it is not"
         notes.insert(0, Note(code="not_utf8", message=message))
-    layout = dialect.layout
-    return Table(
-        "file",
-        blocks,
-        sizes,
-        layout.width,
-        layout.header,
-        layout.blank,
-        streamed,
-        notes,
-        dialect.decimal,
-        delimiter=dialect.delimiter,
-        padding=layout.padding,
-        first_row=layout.first_row,
-    )
+    table = dialect.layout.table(blocks, sizes, streamed, notes, dialect.decimal)
+    table.delimiter, table.originals = dialect.delimiter, partial(_originals, parts)
+    return table
+
+
+def _is_too_large_to_hold(data: bytes) -> bool:
+    if not must_stream(_reading_bytes(len(data), len(data))):  # a cell takes a byte at least
+        return False
+    sample = data[len(data) // 2 : len(data) // 2 + _SAMPLE_BYTES]
+    cells = len(sample) - len(sample.translate(None, b"\n\t;|, "))
+    return must_stream(_reading_bytes(len(data), cells * len(data) // len(sample)))
+
+
+def _reading_bytes(text: int, cells: int) -> int:
+    return 2 * text + 24 * cells
+
+
+def _originals(parts: list["_Written | int"], columns: list[int]) -> Iterator[pl.DataFrame]:
+    """A part that is a number stands for so many empty rows."""
+    names = [str(column) for column in columns]
+    for part in parts:
+        if isinstance(part, int):
+            yield pl.DataFrame(schema=dict.fromkeys(names, pl.String)).clear(part)
+        else:
+            yield part.strings(sorted(columns)).select(names)
 
 
 def _blocks(
-    texts: Iterator[tuple[Piece, bytes]], dialect: Dialect, notes: list[Note], streamed: bool
+    texts: Iterator[tuple[Piece, bytes]],
+    dialect: Dialect,
+    notes: list[Note],
+    parts: list["_Written | int"],
+    streamed: bool,
 ) -> Iterator[Block]:
     """Empty rows keep their place among the others, but those after the last are not rows."""
     skip, rows, width = dialect.skip, 0, dialect.layout.width
     waiting = 0  # empty rows since the last that was not
     for piece, data in texts:
+        refuse_zeros(data, dialect.skip - skip + rows + waiting)
         end = _end_of_content(data, dialect.delimiter)
         if end:
             step = max(1, len(data) // width)
             for at in range(0, waiting, step):
-                yield Block(np.full((min(step, waiting - at), width), np.nan))
+                parts.append(empty := min(step, waiting - at))
+                yield Block(np.full((empty, width), np.nan))
             block, repair = _read(data[:end], skip, rows + waiting, dialect)
             stem = scratch_file() if streamed else None
-            block = replace(block, written=_Written(piece, end, skip, repair, dialect, stem))
+            written = _Written(piece, end, skip, repair, dialect, stem)
+            block = replace(block, written=written)
             if not streamed:
                 reserve(block.numbers.nbytes, "The table")
             skip, rows, waiting = 0, rows + waiting + len(block), 0
             if len(block):
+                parts.append(written)
                 yield block
             del block
         if width == 1 or dialect.delimiter != " ":
@@ -137,7 +166,7 @@ def _read(
     lines, width = count_byte(data, "\n") + 1 - skip, dialect.layout.width
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
-    with borrowed(2 * len(data) + 24 * cells, "Reading the file"):
+    with borrowed(_reading_bytes(len(data), cells), "Reading the file"):
         may_be_regular = cells == lines * width and _may_be_regular(data, dialect.delimiter)
         if may_be_regular and (block := _parse(data, skip, dialect)) is not None:
             return block, None
@@ -181,7 +210,7 @@ def _parse(data: bytes, skip: int, dialect: Dialect) -> Block | None:
                 separators = _count_separators(data[_offset(data, skip) :], dialect.delimiter)
                 if separators != frame.height * (width - 1):
                     return None
-            return _from_strings(frame, dialect) if na is None else to_block(frame)
+            return _from_strings(frame, dialect) if na is None else _from_typed(frame, dialect)
     return None
 
 
@@ -195,6 +224,16 @@ def _count_separators(data: bytes, delimiter: str) -> int:
     array = np.frombuffer(data, np.uint8)
     quoted = np.logical_xor.accumulate(array == ord('"'))
     return int(np.count_nonzero((array == ord(delimiter)) & ~quoted))
+
+
+def _from_typed(frame: pl.DataFrame, dialect: Dialect) -> Block:
+    texts = {column: to_text(frame.to_series(column)) for column in sorted(dialect.words)}
+    if texts:
+        columns, absent = frame.get_columns(), pl.Series(np.full(frame.height, np.nan))
+        for column in texts:
+            columns[column] = absent.alias(str(column))
+        frame = pl.DataFrame(columns)
+    return Block(frame.to_numpy(writable=True), texts)
 
 
 def _from_strings(frame: pl.DataFrame, dialect: Dialect) -> Block:

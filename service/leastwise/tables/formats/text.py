@@ -13,28 +13,37 @@ import numpy as np
 from leastwise.engine.arrays import count_byte
 from leastwise.errors import InvalidData
 from leastwise.tables import table as tables
-from leastwise.tables.detect import Source, opened
+from leastwise.tables.source import Source, opened
 from leastwise.work import MIB, checkpoint, scratch_file
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_MAX_ROW_BYTES = 4 * MIB
+MAX_ROW_BYTES = 4 * MIB
 
 
 def not_text() -> InvalidData:
     return InvalidData(
-        "The file is not Parquet, Arrow, xlsx, or text in the expected encoding. If it is text, "
-        "save it as UTF-8 or name its `encoding`."
+        "The file is not Parquet, Arrow, a workbook, or text in the expected encoding. If it is "
+        "text, save it as UTF-8 or name its `encoding`."
     )
 
 
-def _row_too_long() -> InvalidData:
-    return InvalidData(f"A row is longer than {_MAX_ROW_BYTES // MIB} MiB. Send a table in rows.")
+def row_too_long() -> InvalidData:
+    return InvalidData(f"A row is longer than {MAX_ROW_BYTES // MIB} MiB. Send a table in rows.")
+
+
+def refuse_zeros(data: bytes, lines_before: int) -> None:
+    if (at := data.find(b"\0")) >= 0:
+        line = lines_before + data.count(b"\n", 0, at) + 1
+        raise InvalidData(
+            f"Line {line:,} holds zero bytes, as a failed copy or download leaves. Send the file "
+            "again from its origin; or, if it is UTF-16 or UTF-32, name its `encoding`."
+        )
 
 
 def lines_of(data: bytes, skip: int = 0) -> Iterator[str]:
     for line in islice(io.BytesIO(data), skip, None):
-        if len(line) > _MAX_ROW_BYTES:
-            raise _row_too_long()
+        if len(line) > MAX_ROW_BYTES:
+            raise row_too_long()
         yield line.decode()
 
 
@@ -85,12 +94,12 @@ def as_utf8(source: Source, encoding: str) -> Source:
     return path
 
 
-def pieces(source: Source) -> Iterator[tuple[Piece, bytes]]:
-    """Each with what it reads as. Bytes in memory make one piece."""
+def pieces(source: Source, streamed: bool) -> Iterator[tuple[Piece, bytes]]:
+    """Each with what it reads as. Unless the file is streamed, there is one."""
     with opened(source) as file:
         start = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
         size = file.seek(0, io.SEEK_END)
-        length = size if isinstance(source, bytes) else tables.PIECE_BYTES // 2
+        length = tables.PIECE_BYTES // 2 if streamed else size
         while start + length < size:
             checkpoint()
             file.seek(start)
@@ -99,8 +108,8 @@ def pieces(source: Source) -> Iterator[tuple[Piece, bytes]]:
                 data = _plain_line_ends(data[:end])
                 yield Piece(source, start, start + end), data
                 start += end
-            elif length > _MAX_ROW_BYTES:
-                raise _row_too_long()
+            elif length > MAX_ROW_BYTES:
+                raise row_too_long()
             else:
                 length *= 2
     last = Piece(source, start, size)

@@ -1,0 +1,1 @@
+"""Parquet and Arrow, whose columns have types. pyarrow decodes both."""

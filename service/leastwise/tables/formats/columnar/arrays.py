@@ -1,0 +1,262 @@
+"""From pyarrow's arrays to blocks and tables.
+
+Values are taken from the arrays' buffers, since pyarrow's own conversions import pandas.
+"""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+from itertools import takewhile
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from leastwise.batches import Batches
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.errors import InvalidData, quoted
+from leastwise.tables.block import Block, Text
+from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
+from leastwise.tables.cells.dates import SECONDS_A_DAY
+from leastwise.tables.names import column_names
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.table import ONLY_CELLS, Table, check_unpacked, text_mark
+from leastwise.work import checkpoint
+
+Kind = Literal["number", "date", "text", "unreadable"]
+
+_PANDAS_INDEX = re.compile(rb'"index_columns": \[([^\]]{0,2000})')
+_TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_VIEW_INTEGERS = 4  # a string view is its length and three more 32-bit integers
+
+
+def is_string(dtype: pa.DataType) -> bool:
+    return dtype in _STRINGS
+
+
+def kind_of(dtype: pa.DataType) -> Kind:
+    types = pa.types
+    if types.is_floating(dtype) or types.is_integer(dtype):
+        return "number"
+    if types.is_dictionary(dtype):
+        return kind_of(dtype.value_type)
+    if types.is_date(dtype) or types.is_timestamp(dtype):
+        return "date"
+    if types.is_decimal(dtype) or types.is_duration(dtype) or types.is_null(dtype):
+        return "number"
+    if is_string(dtype) or types.is_boolean(dtype) or types.is_time(dtype) or dtype == pa.uuid():
+        return "text"
+    return "unreadable"
+
+
+def cell_bytes(schema: pa.Schema) -> int:
+    """What a row takes as a block."""
+    return 8 * (len(schema) + sum(kind_of(dtype) == "text" for dtype in schema.types))
+
+
+def _buffer(array: pa.Array, dtype: str, each: int = 1) -> Any:
+    count = each * (array.offset + len(array))
+    return np.frombuffer(array.buffers()[1], dtype, count)[each * array.offset :]
+
+
+def _bits(array: pa.Array, buffer: int) -> Mask:
+    bytes_ = np.frombuffer(array.buffers()[buffer], np.uint8)
+    bits = np.unpackbits(bytes_, count=array.offset + len(array), bitorder="little")
+    return bits[array.offset :].view(bool)
+
+
+def _stored(array: pa.Array) -> Any:
+    """The numbers of a fixed-width array as they are stored, whatever stands at a null."""
+    dtype = array.type
+    sort = (
+        "f" if pa.types.is_floating(dtype) else "u" if pa.types.is_unsigned_integer(dtype) else "i"
+    )
+    return _buffer(array, f"{sort}{dtype.byte_width}")
+
+
+def _to_numbers(array: pa.Array, numbers: Floats) -> None:
+    if pa.types.is_decimal(array.type):  # parsing rounds correctly, and dividing does not
+        array = array.cast(pa.string()).cast(pa.float64())
+    dtype = array.type
+    numbers[:] = _stored(array)
+    if dtype == pa.date64() or pa.types.is_timestamp(dtype) or pa.types.is_duration(dtype):
+        numbers /= _TICKS_A_SECOND[getattr(dtype, "unit", "ms")]
+        numbers /= SECONDS_A_DAY
+    if array.null_count:
+        numbers[~_bits(array, 0)] = np.nan
+
+
+def _to_text(array: pa.Array) -> Text:
+    dtype = array.type
+    if pa.types.is_boolean(dtype):
+        text = Text(["false", "true"], _bits(array, 1).astype(np.int32))
+        return _without_nulls(text, array)
+    if dtype == pa.uuid():
+        return Text.of(cell and str(cell) for cell in array.to_pylist())
+    if pa.types.is_time(dtype):
+        times = _to_text(array.cast(pa.string()))
+        return Text([re.sub(r"\.0+$", "", time) for time in times.values], times.codes)
+    if not pa.types.is_dictionary(dtype):
+        _check_text(array)
+        array = array.cast(pa.large_string()).dictionary_encode()
+    elif not is_string(dtype.value_type):
+        return _to_text(array.dictionary_decode())
+    _check_text(array.dictionary)
+    codes = _without_nulls(Text([], _stored(array.indices).astype(np.int32)), array).codes
+    # A dictionary may serve a whole file, and hold far more than these rows use.
+    used = array.indices.unique().drop_null()
+    values = array.dictionary.cast(pa.large_string()).take(used).to_pylist()
+    places = np.full(len(array.dictionary) + 1, -1, np.int32)
+    places[_stored(used)] = [-1 if value is None else at for at, value in enumerate(values)]
+    return Text([value or "" for value in values], places[codes])
+
+
+def _without_nulls(text: Text, array: pa.Array) -> Text:
+    return (
+        Text(text.values, np.where(_bits(array, 0), text.codes, -1)) if array.null_count else text
+    )
+
+
+def _check_text(array: pa.Array) -> None:
+    """Any number of views can point to one long text."""
+    if array.type == pa.string_view() and len(array):
+        lengths = _buffer(array, "i4", _VIEW_INTEGERS)[::_VIEW_INTEGERS]
+        check_unpacked(int(lengths.sum(dtype=np.int64)), held=True)
+
+
+class BlockBuilder:
+    """Takes the arrays of a block one by one. Threads may fill different columns at once."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        self._numbers = np.empty((rows, width), order="F")
+        self._filled = [0] * width
+        self._texts: dict[int, list[Text]] = defaultdict(list)
+        self._exact: dict[int, list[tuple[int, pa.Array]]] = defaultdict(list)
+
+    def add(self, column: int, array: pa.Array) -> None:
+        checkpoint()
+        start = self._filled[column]
+        self._filled[column] += len(array)
+        numbers = self._numbers[start : start + len(array), column]
+        if len(numbers) < len(array):
+            raise ValueError("the file miscounts its rows")
+        array.validate(full=True)
+        if kind_of(array.type) == "text":
+            numbers[:] = np.nan
+            empty = array.null_count == len(array)
+            self._texts[column].append(Text.absent(len(array)) if empty else _to_text(array))
+            return
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        if array.null_count == len(array):
+            numbers[:] = np.nan
+            return
+        _to_numbers(array, numbers)
+        if _float_misspells(array.type, numbers):
+            self._exact[column].append((start, array))
+
+    def add_constant(self, column: int, value: str | None) -> None:
+        """In place of `add`. An empty text is a missing value."""
+        rows = len(self._numbers)
+        self._texts[column].append(Text([value or ""], np.zeros(rows, np.int32)))
+
+    def finish(self) -> Block:
+        for column, filled in enumerate(self._filled):
+            if 0 < filled < len(self._numbers):
+                raise ValueError("the file miscounts its rows")
+            self._numbers[filled:, column] = np.nan
+        texts = {column: Text.joined(parts) for column, parts in sorted(self._texts.items())}
+        check_unpacked(sum(map(_characters, texts.values())))
+        written = partial(_digits, dict(self._exact), len(self._numbers)) if self._exact else None
+        return Block(self._numbers, texts, written=written)
+
+
+def _characters(text: Text) -> int:
+    return int(text.counts() @ np.array([*map(len, text.values)], int))
+
+
+def _float_misspells(dtype: pa.DataType, numbers: Floats) -> bool:
+    """Whether, as float64, a code in the column would have other digits."""
+    if pa.types.is_decimal(dtype) or dtype in (pa.int64(), pa.uint64()):
+        return bool(max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) >= LAST_EXACT)
+    return bool(dtype == pa.float32())
+
+
+def _digits(exact: Mapping[int, list[tuple[int, pa.Array]]], rows: int, column: int) -> Text | None:
+    if column not in exact:
+        return None
+    parts, done = [], 0
+    for start, array in exact[column]:
+        parts += [Text.absent(start - done), _to_text(array.cast(pa.string()))]
+        done = start + len(array)
+    text = Text.joined([*parts, Text.absent(rows - done)])
+    return Text([without_point_zero(value) for value in text.values], text.codes)
+
+
+def _index_columns(schema: pa.Schema) -> int:
+    """pandas stores its index last, where it would be taken for the target."""
+    metadata = (schema.metadata or {}).get(b"pandas", b"")
+    index = found[1] if (found := _PANDAS_INDEX.search(metadata)) else b""
+
+    def is_index(name: str) -> bool:
+        return name.startswith("__index_level_") or json.dumps(name).encode() in index
+
+    return len(list(takewhile(is_index, reversed(schema.names[1:]))))
+
+
+def typed_table(
+    schema: pa.Schema,
+    blocks: Batches[Block],
+    sizes: list[int],
+    streamed: bool,
+    options: ReadOptions,
+    partition_names: tuple[str, ...] = (),
+) -> Table:
+    """A table whose file says what each column is."""
+    if not len(schema):
+        raise InvalidData("The file has no columns.")
+    table = Table.headed(column_names([*schema.names, *partition_names]), blocks, sizes, streamed)
+    table.padding = _index_columns(schema) + len(partition_names)
+    dtypes = dict(enumerate(schema.types))
+    kinds = {column: kind_of(dtype) for column, dtype in dtypes.items()}
+    texts = [column for column, kind in kinds.items() if kind == "text"]
+    table.dates = frozenset(column for column, kind in kinds.items() if kind == "date")
+    table.factors = frozenset(c for c in texts if pa.types.is_dictionary(dtypes[c]))
+    table.zones = {
+        column: "zoned" if dtypes[column].tz else "naive"
+        for column in table.dates
+        if pa.types.is_timestamp(dtypes[column])
+    }
+    table.unreadable = {
+        c: f"Column {quoted(table.names[c])} is of type {quoted(dtypes[c])}, {ONLY_CELLS}"
+        for c, kind in kinds.items()
+        if kind == "unreadable"
+    }
+    if options.decimal:
+        table.decimal = options.decimal
+    elif sizes and texts:
+        table.decimal = next(Batches(blocks.loaders[:1], blocks.runner).map(text_mark))
+    return table
+
+
+def to_frame(arrays: list[pa.Array]) -> Any:
+    """As polars holds them, for an answer that copies columns."""
+    import polars as pl
+
+    # Polars fails on a zone such as +05:30, and the instants do not depend on it.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    columns = {}
+    for place, array in enumerate(arrays):
+        array.validate(full=True)
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        elif array.type == pa.uuid():
+            text = _to_text(array)
+            columns[str(place)] = pl.Series(map(text.at, range(len(array))), dtype=pl.String)
+            continue
+        columns[str(place)] = pl.Series(array)
+    return pl.DataFrame(columns)

@@ -1,0 +1,70 @@
+"""Many Parquet files as one table, which is read anew at each pass, here or on a cluster."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from leastwise.batches import Batches, Runner
+from leastwise.errors import InvalidData, listed, quoted
+from leastwise.tables.formats.columnar.arrays import kind_of, typed_table
+from leastwise.tables.formats.columnar.parquet import Contents, Slices
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.source import reading
+from leastwise.tables.table import Table
+from leastwise.work import checkpoint
+
+
+def read_partitions(
+    paths: Sequence[Path],
+    partitions: Sequence[Mapping[str, str | None]],
+    options: ReadOptions,
+    runner: Runner,
+) -> Table:
+    if not paths:
+        raise InvalidData("There are no files to read.")
+    files = [_contents(path) for path in paths]
+    schema = files[0].schema
+    # Some writers keep a partition's column in the files too.
+    names = tuple(name for name in partitions[0] if name not in schema.names)
+    slices, expected = Slices.of(schema), {*_outline(schema, partitions[0])}
+    loaders, sizes = [], []
+    for path, contents, values in zip(paths, files, partitions, strict=True):
+        differing = expected ^ {*_outline(contents.schema, values)}
+        if columns := sorted({name for name, _ in differing}):
+            raise InvalidData(
+                f"{quoted(_shown(path, values))} and {quoted(_shown(paths[0], partitions[0]))} "
+                f"differ in {listed(columns)}. Every file must have the same columns, of the same "
+                "kinds.",
+                columns=columns[:20],
+            )
+        for start, count in contents.cuts():
+            loaders.append(partial(slices.read, contents, start, count, [values[n] for n in names]))
+            sizes.append(count)
+    table = typed_table(schema, Batches(loaders, runner), sizes, True, options, names)
+    table.constant = frozenset(
+        column
+        for column, name in enumerate(names, len(schema))
+        if len({values[name] for values in partitions}) == 1
+    )
+    return table
+
+
+def _contents(path: Path) -> Contents:
+    checkpoint()
+    with reading(f"Parquet ({quoted(path.name)})"):
+        return Contents.of(path)
+
+
+def _shown(path: Path, partition: Mapping[str, str | None]) -> str:
+    return "/".join(path.parts[-1 - len(partition) :])
+
+
+def _outline(schema: pa.Schema, partition: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
+    """Numbers, text and nulls can share a column. Times with and without a zone cannot."""
+    for field in schema:
+        kind = kind_of(field.type)
+        zoned = " with a zone" if getattr(field.type, "tz", None) else ""
+        yield field.name, "cells" if kind in ("number", "text") else kind + zoned
+    yield from ((name, "partition") for name in partition if name not in schema.names)

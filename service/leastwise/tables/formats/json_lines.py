@@ -1,0 +1,169 @@
+"""JSON Lines: one record a line, as jsonlines.org describes."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from leastwise.errors import InvalidData
+from leastwise.tables import table as tables
+from leastwise.tables.block import Block
+from leastwise.tables.formats.records import (
+    columns_of,
+    compact,
+    frame_of,
+    from_columns,
+    has_overflowed,
+    joined,
+    to_columns_block,
+)
+from leastwise.tables.formats.text import MAX_ROW_BYTES, as_utf8, row_too_long
+from leastwise.tables.names import check_width, column_names
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.source import Source, opened, size_of
+from leastwise.tables.table import Table, gather, must_stream, text_mark
+from leastwise.work import MIB, borrowed, checkpoint, reserve
+
+Columns = dict[str, Any]
+
+_PIECE_BYTES = MIB // 4  # parsed within the processor's cache
+_OBJECT_BYTES_A_BYTE = 12  # Python's objects for a record, beside the text
+_WHOLE_DOCUMENT = re.compile(rb'"(?:data|x)"\s*:\s*[\[{]')
+
+
+def read(source: Source, options: ReadOptions) -> Table:
+    source = as_utf8(source, options.encoding or "utf-8")
+    needed = _OBJECT_BYTES_A_BYTE * size_of(source) // 2
+    if isinstance(source, Path) or must_stream(needed):
+        return _streamed(source, options)
+    reserve(needed, "The records")
+    table = from_columns(_merge(list(_pieces(source))), options)
+    table.form = "file"
+    return table
+
+
+def _streamed(source: Source, options: ReadOptions) -> Table:
+    keys: dict[str, None] = {}
+    unreadable: dict[int, str] = {}
+
+    def blocks() -> Iterator[Block]:
+        """Each is as wide as the keys that have been seen so far."""
+        rows = 0
+        for columns in _batches(source):
+            keys.update(dict.fromkeys(columns))
+            check_width(len(keys))
+            block, faults = to_columns_block(_filled(columns, list(keys)), rows)
+            unreadable.update(faults | unreadable)
+            rows += len(block)
+            yield block
+
+    narrow, sizes = gather(blocks(), streamed=True)
+    header = column_names(list(keys))
+    table = Table.headed(header, narrow.then(partial(_widen, width=len(keys))), sizes, True)
+    table.unreadable = unreadable
+    table.decimal = options.decimal or text_mark(narrow.loaders[0]())
+    table.originals = partial(_originals, source, list(keys))
+    return table
+
+
+def _originals(source: Source, keys: list[str], columns: list[int]) -> Iterator[Any]:
+    wanted = [keys[column] for column in columns]
+    for batch in _batches(source):
+        yield frame_of(list(_filled(batch, wanted).values()))
+
+
+def _widen(block: Block, *, width: int) -> Block:
+    if not (lacking := width - block.numbers.shape[1]):
+        return block
+    numbers = np.pad(block.numbers, ((0, 0), (0, lacking)), constant_values=np.nan)
+    return replace(block, numbers=numbers)
+
+
+def _batches(source: Source) -> Iterator[Columns]:
+    most = max(1, tables.PIECE_BYTES // (4 * _PIECE_BYTES))
+    pieces = _pieces(source)
+    for first in pieces:
+        yield _merge([first, *(piece for _, piece in zip(range(most - 1), pieces, strict=False))])
+
+
+def _length(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def _filled(columns: Columns, keys: list[str]) -> Columns:
+    absent = np.full(_length(columns), np.nan)
+    return {key: columns.get(key, absent) for key in keys}
+
+
+def _merge(pieces: list[Columns]) -> Columns:
+    keys = list(dict.fromkeys(chain.from_iterable(pieces)))
+    check_width(len(keys))
+    with borrowed(8 * len(keys) * sum(map(_length, pieces)), "The records"):
+        filled = [_filled(piece, keys) for piece in pieces]
+        return {key: joined([piece[key] for piece in filled]) for key in keys}
+
+
+def _pieces(source: Source) -> Iterator[Columns]:
+    before = 0  # lines
+    with opened(source) as file:
+        while text := file.read(min(_PIECE_BYTES, tables.PIECE_BYTES)):
+            checkpoint()
+            rest = file.readline(MAX_ROW_BYTES)
+            lines = (text + rest).removeprefix(b"\xef\xbb\xbf").split(b"\n")
+            is_all = not before and not file.read(1)
+            file.seek(-int(not before and not is_all), 1)
+            if not before:
+                _refuse_a_document(lines, is_all)
+            if len(rest) == MAX_ROW_BYTES:
+                raise row_too_long()
+            if columns := _columns(lines, before):
+                yield columns
+            before += len(lines) - 1
+
+
+def _refuse_a_document(lines: list[bytes], is_all: bool) -> None:
+    """A request's JSON body, sent under the wrong type."""
+    filled = [line.strip() for line in lines if line.strip()][:2]
+    alone = len(filled) == 1 and (not is_all or _WHOLE_DOCUMENT.search(filled[0]))
+    if not filled[0].endswith(b"}") or (alone and len(lines) < 3):
+        raise InvalidData(
+            "The file is JSON, but not one record a line. Send it as Content-Type: "
+            "application/json, the rows as `data`."
+        )
+
+
+def _columns(lines: list[bytes], before: int) -> Columns:
+    with suppress(ValueError):
+        records = [orjson.loads(line) for line in lines if line.strip()]
+        if {dict}.issuperset(map(type, records)):
+            columns = _compacted(records)
+            if not any(map(has_overflowed, columns.values())):
+                return columns
+    numbered = enumerate(lines, before + 1)
+    return _compacted([_record(line, number) for number, line in numbered if line.strip()])
+
+
+def _compacted(records: list[Any]) -> Columns:
+    if records and not any(records):
+        raise InvalidData("A stretch of the records is empty. Give every record the same keys.")
+    return {key: compact(cells) for key, cells in columns_of(records).items()}
+
+
+def _record(line: bytes, number: int) -> dict[str, Any]:
+    """The standard parser reads NaN, which Python writes, and keeps long whole numbers."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(record := json.loads(line.decode()), dict):
+            json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is not text
+            return record
+    raise InvalidData(
+        f'Line {number:,} is not a whole JSON object in UTF-8, such as {{"area": 50}}. Correct it, '
+        "or remove it if the file was cut short."
+    )

@@ -1,0 +1,77 @@
+"""The lines of settings that instruments and statistics programs write above a table."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from leastwise.tables.formats.layout import (
+    COLUMNS_SEEN,
+    Row,
+    extent,
+    is_comment,
+    is_units,
+    is_value,
+    is_word,
+)
+
+# The table is looked for among this many lines. Further down, `skip` must say where it is.
+MOST_SETTINGS = 2_000
+_LAST_ROWS = 5
+_FEWEST_ROWS_OF_A_TABLE = 3
+
+
+def count_settings(rows: Sequence[Row]) -> int:
+    """How many of these rows lie above the table that the last of them belong to.
+
+    The answer is 0 unless it is plain, since rows that are skipped must never be data.
+    """
+    last = [row for row in rows[-_LAST_ROWS:] if any(row) and not is_comment(row)][-2:]
+    if len(last) < 2 or len(last[0]) != len(last[1]):
+        return 0
+    width, filled = len(last[0]), max(map(extent, last))
+    numeric = [c for c in range(min(width, COLUMNS_SEEN)) if all(is_value(row[c]) for row in last)]
+    if not numeric:
+        return 0
+
+    def is_data(row: Row) -> bool:
+        cells = [row[column] for column in numeric] if len(row) == width else []
+        return any(map(is_value, cells)) and not any(map(is_word, cells))
+
+    def is_names(row: Row) -> bool:
+        seen = row[:COLUMNS_SEEN]
+        wide = len(row) >= filled <= extent(row) <= width
+        return wide and not any(map(is_value, seen)) and all(c == 0 or row[c] for c in numeric)
+
+    above: list[tuple[int, Row]] = []
+    for at, row in enumerate(rows):
+        if any(row) and not is_comment(row):
+            if is_data(row):
+                break
+            above.append((at, row))
+    if len(above) < 2 or _holds_a_table([row for _, row in above]):
+        return 0
+    top = len(above) - 1
+    while top and is_units(above[top][1], numeric) and is_names(above[top - 1][1]):
+        top -= 1
+    if not is_names(above[top][1]):
+        # The table has no names, or has odd ones: the last line is left to be judged.
+        has_names = filled > 2 and any(is_names(row) for _, row in above)
+        is_data_too = any(len(row) == width and extent(row) == filled for _, row in above)
+        return 0 if has_names or is_data_too or top < 2 else above[top][0]
+    # With two columns, a line such as "Mode,fast" is a setting. With more, it is a header too.
+    is_alone = top == 1 and above[0][0] + 1 == above[1][0] and is_names(above[0][1])
+    while top and (filled > 2 or is_alone) and above[top - 1][0] + 1 == above[top][0]:
+        if not is_names(above[top - 1][1]):
+            break
+        top -= 1
+    return above[top][0] if top else 0
+
+
+def _holds_a_table(rows: Sequence[Row]) -> bool:
+    """Whether several lines in a row are alike in width, and hold more numbers than a setting."""
+
+    def shape(row: Row) -> int:
+        has_numbers = is_value(row[0]) or sum(map(is_value, row[:COLUMNS_SEEN])) > 2
+        return extent(row) if has_numbers else 0
+
+    runs = groupby(map(shape, rows))
+    return any(width and len(list(run)) >= _FEWEST_ROWS_OF_A_TABLE for width, run in runs)

@@ -1,0 +1,135 @@
+"""Tables below settings, comments and units, as instruments and statistics programs export them."""
+
+import pytest
+
+from leastwise.errors import InvalidData, InvalidRequest
+from tests.tables.helpers import fit, workbook
+
+VALUES = [[1, 2, 3], [2, 1, 5], [3, 5, 6], [4, 4, 9], [5, 9, 9]]
+FEATURES = [row[:2] for row in VALUES]
+
+
+def lines(rows, delimiter=","):
+    return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
+
+
+def table(delimiter=",", above=(["t", "v", "y"],)):
+    return lines([*above, *VALUES], delimiter)
+
+
+SETTINGS = {
+    "colons": "Export\n" + "".join(f"Setting {n} : {n}\n" for n in range(300)),
+    "pairs": "".join(f"Key {n},{n}\n" for n in range(60)) + "Operator,Ann\n",
+    "padded": "".join(f"Key {n},{n},\n" for n in range(60)) + ",,\n",
+    "with units": "Gain,2,dB\nRate,5,Hz\nMode,fast,on\n\n",
+    "sections": '[Header]\nName=5" disk\nDate=2024-01-02\n\n[Data]\n',
+    "wider": "TOA5,station,CR1000,1234,CR1000.Std.22,CPU:p.CR1,5678,Table1\nSite,pier\n",
+    "tabs": "Date\t2024-01-02\nTime\t10:00\nChannels\t3\n***End_of_Header***\n\n",
+}
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", ";", " "])
+@pytest.mark.parametrize("kind", SETTINGS)
+def test_settings_above_the_table(kind, delimiter):
+    result = fit(SETTINGS[kind] + table(delimiter))
+    assert (result.terms, result.rows) == (["t", "v"], FEATURES)
+    assert "lines_skipped" in result.codes
+
+
+@pytest.mark.parametrize("count", [1, 3, 100])
+def test_settings_as_wide_as_the_table(count):
+    above = [*[["Gain", 2]] * count, ["Mode", "fast"], ["nm", "abs"]]
+    rows = [*above, [400, 0.1], [401, 0.3], [402, 0.4]]
+    for file in (lines(rows), workbook(data=rows)):
+        result = fit(file)
+        assert (result.terms, result.rows) == (["nm"], [[400], [401], [402]])
+
+
+def test_settings_above_a_table_without_names():
+    result = fit(SETTINGS["colons"] + ">>>>Begin Data<<<<\n" + table("\t", ()))
+    assert (result.terms, result.rows) == (["x0", "x1"], FEATURES)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table() + table(),
+        table() * 20 + lines([["t", "v", "w", "y"], *([*row, 1] for row in VALUES)]),
+        "t,v,y\nfoo,2,3\nbar,2,3\n" + table(above=()),
+        "t,v,y\n1,2\n2,3\n4,5\n" + table(above=()),
+    ],
+)
+def test_rows_of_data_are_never_taken_for_settings(text):
+    with pytest.raises(InvalidData, match="Row"):
+        fit(text)
+
+
+def test_skip_says_where_the_table_is():
+    rows = [["a", "b", "c"], [7, 7, 7], [8, 8, 8], [], ["t", "v", "y"], *VALUES]
+    for file in (lines(rows), workbook(data=rows)):
+        assert fit(file, skip=4).rows == FEATURES
+        with pytest.raises(InvalidData, match="skip"):
+            fit(file, skip=99)
+
+
+@pytest.mark.parametrize(
+    "units",
+    [
+        [["s", "m/s", "K"]],
+        [["[h]", "(furlongs)", ""]],
+        [["seconds", "°C", "%"]],
+        [["-", "kg m-3", "1"]],
+        [["5s", "14n", "10n"]],
+        [["TS", "degC", "mV"], ["", "Avg", "Smp"]],
+        [["----", "----", "----"]],
+    ],
+)
+def test_rows_of_units(units):
+    above = [["t", "v", "y"], *units]
+    files = table(",", above), SETTINGS["pairs"] + table("\t", above)
+    for file in (*files, workbook(data=[*above, *VALUES])):
+        result = fit(file)
+        assert (result.terms, result.rows) == (["t", "v"], FEATURES)
+
+
+@pytest.mark.parametrize(
+    ("comments", "delimiter", "terms"),
+    [
+        ("# Logged by hand\n", " ", ["x0", "x1"]),
+        ("# at the pier\n", " ", ["x0", "x1"]),
+        ("# Pier sensor log\n", " ", ["x0", "x1"]),
+        ("# units: SI only\n", " ", ["x0", "x1"]),
+        ("# taken at sea, by the crew, in May\n", ",", ["x0", "x1"]),
+        ("# raw sensor data\n# all values are preliminary\n", " ", ["x0", "x1"]),
+        ("# Logged by hand\n# t v y\n", " ", ["t", "v"]),
+        ("# from to cost\n", " ", ["from", "to"]),
+        ("#t v y\n#s m/s K\n", " ", ["t", "v"]),
+        ("# t,v,y\n# all values are preliminary\n", ",", ["t", "v"]),
+        ("# of rooms,age,price\n", ",", ["# of rooms", "age"]),
+    ],
+)
+def test_a_comment_holds_the_names_unless_it_is_a_sentence(comments, delimiter, terms):
+    result = fit(comments + table(delimiter, ()))
+    assert (result.terms, result.rows) == (terms, FEATURES)
+
+
+def test_a_repeated_name_matters_only_where_it_is_used():
+    text = lines([["q", "t", "q", "v", "y"], *([7, t, 8, v, y] for t, v, y in VALUES)])
+    assert fit(text, exclude=["q"]).replay(text).rows == FEATURES
+    for options in ({}, {"features": ["q"]}, {"features": ["t"], "target": "q"}):
+        with pytest.raises(InvalidData, match="More than one column is named 'q'"):
+            fit(text, **options)
+    with pytest.raises(InvalidData, match="More than one column is named 't'"):
+        fit(table()).replay("t,v,t\n1,2,3\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("end", ["6,1,1\0\0\0\n7,1,1\n", "6,\x001,1\n", "\0" * 64])
+def test_zero_bytes_are_a_sign_of_damage(end, encoding):
+    with pytest.raises(InvalidData, match="Line 502 holds zero bytes"):
+        fit((table() + lines(VALUES) * 99 + end).encode(encoding))
+
+
+def test_a_name_that_the_encoding_garbled():
+    with pytest.raises(InvalidRequest, match="`encoding`"):
+        fit(table(above=[["t", "v", "cena zł"]]).encode("cp1250"), target="cena zł")
