@@ -84,7 +84,7 @@ class Explanation:
         """
         start = np.array([self.baseline])
         total = sum(self.contributions.values(), np.zeros(1))
-        step = _TINY_STEP * max(abs(self.baseline), _TINY_STEP)
+        step = _TINY_STEP * (abs(self.baseline) or np.abs(total).max(initial=0) or 1.0)
         total = np.where(np.abs(total) < step, step, total)
         slopes = (function(start + total) - function(start)) / total
         scaled = {name: values * slopes for name, values in self.contributions.items()}

@@ -111,7 +111,7 @@ class Stagewise(LinearMethod):
         return [Note(code="steps_stalled", message=message)]
 
     def grid(self, problem: Problem) -> Floats:
-        steps = _reach(problem)[0] / (self.eps or 1) if problem.most_rank else 0
+        steps = _reach(problem)[0] / (self.eps or 1) if problem.most_rank else 0.0
         return np.arange(np.clip(steps, *_auto_steps(problem.n_terms)).round() + 1)
 
     def solve(self, problem: Problem, values: Floats) -> Floats:

@@ -30,8 +30,9 @@ def tune_transformed(
     inner = tune(method, on_scale, validation, intervals=holds_out, even_nested=True)
     back, held_out = learn_back(transform, inner, on_scale)
     errors = _squared_errors(held_out)
-    errors = errors[np.isfinite(errors)] if inner.folds else np.full(2, np.nan)
-    own_error = float(errors.mean()), float(errors.std(ddof=1) / np.sqrt(len(errors)))
+    errors = errors[np.isfinite(errors)]
+    errors = errors if inner.folds and len(errors) else np.full(1, np.nan)
+    own_error = float(errors.mean()), float(errors.std() / np.sqrt(len(errors) - 1))
     return replace(
         inner, fit=TransformedFit(inner.fit, back), held_out=held_out, own_error=own_error
     )
@@ -64,7 +65,7 @@ def _beats(challenger: HeldOut | None, holder: HeldOut | None) -> bool:
         return False
     gains = _squared_errors(holder) - _squared_errors(challenger)
     gains = gains[~np.isnan(gains)]
-    return bool(gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
+    return len(gains) > 0 and bool(gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
 
 
 def refits_in_own_units(
