@@ -1,5 +1,13 @@
 """Requests that the API explorer offers. Any model fitted from one takes the rest."""
 
+from pathlib import Path
+
+import orjson
+
+# Each fit points this alias at its model, and the routes that take an id offer it.
+ALIAS = "example"
+NEED_OTHER_METHODS = ("/path", "/effects", "/members")  # than the first example's
+
 _AREAS = [50, 65, 80, 95, 120, 58, 72, 88, 104, 135, 46, 112]
 _AGES = [30, 12, 25, 5, 18, 8, 40, 15, 33, 3, 21, 27]
 _PRICES = [152, 221, 243, 318, 367, 204, 201, 283, 301, 436, 153, 334]
@@ -13,11 +21,17 @@ _MATRIX = {
 }
 
 FITS = {
-    "ridge, tuned by cross-validation": {"method": "ridge", **_TABLE},
-    "least squares on a matrix": _MATRIX,
-    "local regression": {"method": "lwlr", "k": 30, **_MATRIX},
-    "the best method": {"method": "auto", **_TABLE},
+    name: fit | {"alias": ALIAS}
+    for name, fit in {
+        "least squares on a table": _TABLE,
+        "ridge, tuned by cross-validation": {"method": "ridge", **_TABLE},
+        "least squares on a matrix": _MATRIX,
+        "local regression": {"method": "lwlr", "k": 30, **_MATRIX},
+        "the best method": {"method": "auto", **_TABLE},
+    }.items()
 }
+ALIAS_TARGETS = {"the example's model": {"id": ALIAS}}
+EXPORTS = {"least squares": orjson.loads(Path(__file__).with_name("example.json").read_bytes())}
 PREDICTIONS = {
     "records, with intervals": {"data": [{"area": 70, "age": 10}], "interval": 0.9},
     "a matrix": {"x": [[70, 10], [100, 20]]},
@@ -27,7 +41,10 @@ COMPARISONS = {
     "every method": _TABLE,
     "chosen candidates": {"candidates": ["ols", {"method": "ridge", "lambda": [0.1, 1]}], **_TABLE},
 }
-RESAMPLINGS = {"ridge": {"method": "ridge", "lambda": [0.01, 1, 100], **_TABLE}}
+RESAMPLINGS = {
+    "least squares": _TABLE,
+    "ridge": {"method": "ridge", "lambda": [0.01, 1, 100], **_TABLE},
+}
 TENSORS = {
     "one row": {"inputs": [{"name": "x", "shape": [1, 2], "datatype": "FP64", "data": [70, 10]}]}
 }

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import BaseRoute
 
+from leastwise.api import examples
 from leastwise.api.problems import STATUSES
 from leastwise.api.request.body import FILE_TYPES
 from leastwise.api.request.rows import Inline
@@ -26,9 +27,11 @@ Schema = dict[str, Any]
 DESCRIPTION = """\
 Send a table, and get a regression model: its coefficients, predictions and errors.
 
-Rows come as a JSON matrix (`x`, `y`), a JSON table (`data`), or a file: delimited text, Parquet,
-Arrow or xlsx. Options have the same names in a JSON body and in the query string, where a list
-repeats its key. To try the routes that take an `id`, fit a model first and copy its `id`.
+Rows come as a JSON matrix (`x`, `y`), a JSON table (`data`), or a file: delimited text, JSON Lines,
+Parquet, Arrow or a workbook, also compressed. Options have the same names in a JSON body and in the
+query string, where a list repeats its key.
+
+Execute **Fit a model** first. It names its model `example`, which the other routes then use.
 """
 _REF = "#/components/schemas/"
 _PUBLISHED_NAMES = {"ProblemDetails": "Problem"}  # generated clients name their types by these
@@ -133,6 +136,9 @@ def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
         entry = schema["paths"][route.path_format][min(route.methods).lower()]
         entry["operationId"] = route.name
         entry["responses"] = _responses(operation, refs, route.path.startswith("/v1"))
+        if "DELETE" not in route.methods and not route.path.endswith(examples.NEED_OTHER_METHODS):
+            for parameter in (p for p in entry.get("parameters", []) if p["in"] == "path"):
+                parameter["example"] = parameter["schema"].get("enum", [examples.ALIAS])[0]
         if shapes := [refs[model] for model in bodies[route.name]]:
             entry["requestBody"] = _request_body(operation, shapes)
         if operation.options:
@@ -174,9 +180,9 @@ def _responses(
 
 
 def _request_body(operation: Operation, shapes: list[Schema]) -> Schema:
-    examples = {name: {"value": value} for name, value in operation.examples.items()}
+    named = {name: {"value": value} for name, value in operation.examples.items()}
     json: Schema = {"schema": shapes[0] if len(shapes) == 1 else {"oneOf": shapes}}
-    content: Schema = {"application/json": json | ({"examples": examples} if examples else {})}
+    content: Schema = {"application/json": json | ({"examples": named} if named else {})}
     if operation.options:
         form = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
         content["multipart/form-data"] = {"schema": form}

@@ -17,6 +17,7 @@ from leastwise.api.service import Service
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _CLIENT_LEFT = 499
+_DIRECT_ROUTES = ("predict", "infer", "fit_model")
 
 
 class Envelope:
@@ -24,9 +25,8 @@ class Envelope:
         self._app, self.service, self._access = app, service, Access(service.settings)
         self._root_path = service.settings.root_path
         # Routing and dependency injection cost more than a small prediction, so these skip them.
-        self._direct = [
-            r for r in routes if isinstance(r, APIRoute) and r.name in ("predict", "infer")
-        ]
+        named = {route.name: route for route in routes if isinstance(route, APIRoute)}
+        self._direct = [named[name] for name in _DIRECT_ROUTES]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

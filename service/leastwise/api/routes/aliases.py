@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from leastwise import schemas
+from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
@@ -26,7 +27,7 @@ def list_aliases(request: Request) -> Response:
 
 
 @router.put("/{name}", summary="Point an alias at a model")
-@described(schemas.Alias, errors=[404], body=AliasTarget)
+@described(schemas.Alias, errors=[404], body=AliasTarget, examples=examples.ALIAS_TARGETS)
 async def set_alias(request: Request, name: str) -> Response:
     service = service_of(request)
 

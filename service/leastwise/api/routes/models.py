@@ -70,7 +70,7 @@ def list_models(
 
 
 @router.post("/import", summary="Import an exported model, under a new id")
-@described(Report, status=201, body=StoredModel, query=[Naming])
+@described(Report, status=201, body=StoredModel, query=[Naming], examples=examples.EXPORTS)
 async def import_model(request: Request) -> Response:
     def make(body: Body) -> Made:
         SentOptions({}, body.fields).finish()
