@@ -92,7 +92,7 @@ def models(listings: Sequence[ListedModel]) -> Grid:
             m.target,
             f"{m.n_rows:,}",
             number(m.metrics.r2, 4),
-            number(None if m.cv_mse is None else m.cv_mse**0.5, 4),
+            number(m.held_out_rmse, 4),
         ]
         for m in listings
     ]

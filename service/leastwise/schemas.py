@@ -85,7 +85,8 @@ class Evaluation(Prediction):
 
 
 class ListedModel(Listing):
-    cv_mse: float | None = Field(None, description="The held-out error, if it was measured.")
+    cv_mse: float | None = Field(None, description="If the fit was cross-validated.")
+    held_out_rmse: float | None = Field(None, description="The error on held-out rows.")
     aliases: list[str] = Field([], description="The names that stand for it.")
 
 

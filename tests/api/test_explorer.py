@@ -8,41 +8,43 @@ from playwright.sync_api import expect, sync_playwright
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+
+def test_everything_prefilled_runs_after_the_first_example(make_api):
+    api, ran = make_api(), set()
+    for path, operations in api.get("/openapi.json").json()["paths"].items():
+        for method, operation in operations.items():
+            required = [p for p in operation.get("parameters", []) if p.get("required")]
+            if not all("example" in parameter for parameter in required):
+                continue
+            url, body = path.format(**{p["name"]: p["example"] for p in required}), None
+            if content := operation.get("requestBody", {}).get("content"):
+                body = next(iter(content["application/json"]["examples"].values()))["value"]
+            answer = api.request(method, url, json=body)
+            assert answer.is_success, (method, url, answer.text)
+            ran.add(operation["operationId"])
+    assert {"fit_model", "import_model", "predict", "read_plot", "set_alias", "infer"} < ran
 
 
 def execute(page, operation):
-    with page.expect_response(lambda answer: answer.request.resource_type == "fetch") as waiting:
+    with page.expect_response(lambda answer: answer.request.method == "POST") as waiting:
         operation.get_by_role("button", name="Execute").click()
     return waiting.value
 
 
-def test_the_example_comes_first_and_everything_prefilled_runs(serve):
-    server = serve()
-    paths = server.api.get("/openapi.json").json()["paths"].values()
-    prefilled = [
-        operation["operationId"]
-        for path in paths
-        for operation in path.values()
-        if all("example" in p for p in operation.get("parameters", []) if p.get("required"))
-    ]
-    assert {"import_model", "predict", "update_model", "set_alias", "infer"} < set(prefilled)
+@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+def test_the_example_comes_first_and_takes_another_method(serve):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
-        page.goto(f"{server.url}/docs")
-        for name in sorted(prefilled, key=lambda name: name != "fit_model"):
-            operation = page.locator(f'.opblock[id$="-{name}"]').first
+        page.goto(f"{serve().url}/docs")
+        for name in ("import_model", "fit_model"):
+            operation = page.locator(f'.opblock[id$="-{name}"]')
             operation.locator(".opblock-summary-control").click()
-            expect(operation.get_by_role("button", name="Execute")).to_be_visible(timeout=30_000)
-            answer = execute(page, operation)
-            assert answer.ok, (name, answer.text())
-            if name != "fit_model":
-                operation.locator(".opblock-summary-control").click()
+            assert execute(page, operation).status == 201
 
-        fit = page.locator('.opblock[id$="-fit_model"]')
-        method = fit.locator('tr[data-param-name="method"] select')
-        assert fit.locator("textarea").bounding_box()["y"] < method.bounding_box()["y"]
-        fit.locator(".examples-select select").first.select_option("local regression")
-        expect(fit.locator("textarea")).to_contain_text("lwlr")
+        example = operation.locator("textarea")
+        method = operation.locator('tr[data-param-name="method"] select')
+        assert example.bounding_box()["y"] < method.bounding_box()["y"]
+        operation.locator(".examples-select select").first.select_option("local regression")
+        expect(example).to_contain_text("lwlr")
         method.select_option("lasso")
-        assert execute(page, fit).json()["method"] == "lasso"
+        assert execute(page, operation).json()["method"] == "lasso"

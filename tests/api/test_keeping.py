@@ -90,7 +90,9 @@ def test_an_update_that_is_sent_again_adds_its_rows_once(apis):
 def test_the_listing_shows_aliases_and_errors_and_filters(apis):
     api = apis[0]
     ridges = [api.fit(**ROWS, target="Rent", method="ridge", alias=f"r{i}") for i in range(3)]
-    api.fit(**ROWS, target="Rent")
+    plain = api.fit(**ROWS, target="Rent")
+    (newest,) = api.get("/v1/models?limit=1").json()["models"]
+    assert 1 < newest["held_out_rmse"] / plain["metrics"]["rmse"] < 1.5
     query = {"method": "ridge", "target": "rent", "limit": 2}
     first = apis[1].get("/v1/models", params=query).json()
     last = apis[1].get("/v1/models", params=query | {"cursor": first["next"]}).json()

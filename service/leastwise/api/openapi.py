@@ -192,6 +192,23 @@ def _request_body(operation: Operation, shapes: list[Schema]) -> Schema:
     return {"required": True, "content": content}
 
 
+def _branches(schema: Schema) -> list[Schema]:
+    if "anyOf" not in schema:
+        return [] if schema.get("type") == "null" else [schema]
+    return [branch for part in schema["anyOf"] for branch in _branches(part)]
+
+
+def _as_parameter(option: Schema) -> Schema:
+    """Without null, and with a union of words as one list to choose from."""
+    branches = _branches({k: v for k, v in option.items() if k not in (_DEFAULT, "description")})
+    if len(branches) == 1:
+        return branches[0]
+    if all(b.get("type") == "string" and b.keys() & {"enum", "const"} for b in branches):
+        words = [word for b in branches for word in b.get("enum") or [b["const"]]]
+        return {"type": "string", "enum": words}
+    return {"anyOf": branches}
+
+
 def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Schema]:
     """Without defaults, which an explorer would send to methods that do not take the option."""
     parameters: dict[str, Schema] = {}
@@ -199,9 +216,7 @@ def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Sche
         for name, found in properties.items():
             if name in parameters or name in (*Inline.model_fields, "y"):
                 continue
-            shape = {k: v for k, v in found.items() if k not in (_DEFAULT, "description")}
-            branches = [b for b in shape.pop("anyOf", []) if b.get("type") != "null"]
-            shape |= branches[0] if len(branches) == 1 else {"anyOf": branches} if branches else {}
+            shape = _as_parameter(found)
             if name == "method":
                 shape = {"type": "string", "enum": list(operation.variants)}
             elif name in ("weights", "groups", "truth", "candidates"):

@@ -106,6 +106,19 @@ def written(path: Path, headers: Mapping[str, str]) -> None:
 def evaluation(answer: schemas.Evaluation) -> None:
     _say(f"{answer.n_rows:,} rows")
     _say("   ".join(f"{name} {value}" for name, value in display.errors(answer.metrics).items()))
+    if answer.rmse_ratio is not None:
+        at_fit = number(answer.held_out_rmse, 4)
+        _say(
+            f"The RMSE is {answer.rmse_ratio:.2f} times that of the fit's held-out rows ({at_fit})."
+        )
+    if answer.coverage is not None and answer.interval:
+        _say(f"The {100 * answer.interval:g}% intervals hold {answer.coverage:.0%} of the rows.")
+    if answer.drift:
+        _say()
+        drift = {"Drifted": [d.feature for d in answer.drift]}
+        _columns(drift | {"Stability index": [d.index for d in answer.drift]}, digits=3)
+    elif answer.drift is not None:
+        _say("No feature has drifted.")
     _notes(answer.notes)
 
 

@@ -64,9 +64,7 @@ def verdict(
     model: Model, checkup: Checkup, level: float | None, metrics: Metrics, count: int
 ) -> tuple[dict[str, Any], list[Note]]:
     """The fields that `schemas.Evaluation` describes, and a note for each that is bad news."""
-    mse = model.report.cv_mse
-    mse = model.calibration.mse if mse is None and model.calibration else mse
-    held_out_rmse = None if mse is None else abs(mse) ** 0.5
+    held_out_rmse = model.held_out_rmse
     ratio = metrics.rmse / held_out_rmse if held_out_rmse and metrics.rmse is not None else None
     coverage = checkup.covered / checkup.bounded if checkup.bounded else None
     drift = None

@@ -18,7 +18,8 @@ _SCAN_ROWS = 1_000  # at a time, while a filter looks for its matches
 
 def listing_of(model: Model) -> bytes:
     report = model.report
-    return orjson.dumps(report.listing().model_dump(mode="json") | {"cv_mse": report.cv_mse})
+    errors = {"cv_mse": report.cv_mse, "held_out_rmse": model.held_out_rmse}
+    return orjson.dumps(report.listing().model_dump(mode="json") | errors)
 
 
 def _newest_first(store: Store, before: int | None, step: int) -> Iterator[tuple[int, Any]]:
@@ -47,7 +48,7 @@ def page_of(
         aliases[model_id].append(name)
 
     def completed(listing: dict[str, Any]) -> ListedModel:
-        if "cv_mse" not in listing:  # 0.1.0 kept it in the model alone
+        if "held_out_rmse" not in listing:  # 0.1.0 kept it in the model alone
             with suppress(ModelNotFound, StoreUnavailable):
                 listing = orjson.loads(listing_of(load(listing["id"])))
         return ListedModel.model_validate(listing | {"aliases": aliases[listing["id"]]})
