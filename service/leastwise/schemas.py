@@ -57,6 +57,7 @@ class Flags(Document):
 class Prediction(PerRow):
     model: str = Field(description="The id that predicted, also when an alias was asked.")
     flags: Flags | None = optional("If any row has one.")
+    kept: dict[str, list[Any]] | None = optional("With `keep`: those columns, as they were sent.")
     lower: Numbers | None = optional("With `interval`.")
     upper: Numbers | None = optional("With `interval`.")
     baseline: float | None = optional("With `explain`: the prediction for an average row.")

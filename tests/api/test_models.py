@@ -84,7 +84,7 @@ def test_a_csv_answer_keeps_rows_aligned_and_names_as_text(api):
     assert plain["prediction"].isna().tolist() == [False, True, False]
     answer = api.post(url, json=body | {"local_coefficients": True}, headers=headers)
     header, first, *_ = csv.reader(io.StringIO(answer.text))
-    assert header == ["prediction", "(intercept)", "'=1+1"]
+    assert header == ["prediction", "(intercept)", "'=1+1", "flags"]
     assert float(first[0]) == pytest.approx(float(first[1]) + 3 * float(first[2]))
 
 

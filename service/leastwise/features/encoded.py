@@ -39,6 +39,7 @@ class Encoded:
     rows_dropped: int
     notes: list[Note]
     streamed: bool
+    table: Table | None = None  # as it was read in the end, which may be a second reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,9 @@ def encode(
     account = account or reduce(Account.merge, coded.map(_account))
     notes = account.notes(needs_rows=target)
     batches = table.derive(coded, partial(_batch, view=view))
-    return Encoded(batches, sizes, account.counts, account.dropped.count, notes, table.streamed)
+    return Encoded(
+        batches, sizes, account.counts, account.dropped.count, notes, table.streamed, table
+    )
 
 
 def _code(rows: Values, *, view: View, scrutiny: Scrutiny | None) -> _Coded:

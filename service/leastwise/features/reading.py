@@ -17,7 +17,7 @@ from leastwise.features.values import Values
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.formats.records import UnreadableCell, to_block
-from leastwise.tables.table import Table, check_unpacked
+from leastwise.tables.table import Table, check_unpacked, must_stream
 
 _TARGET_RULES = {
     "log": (np.less_equal, "not above 0, as the log of the target needs"),
@@ -56,13 +56,18 @@ class Source:
     given: Mapping[str, Floats]  # the roles that came as a value for each row
 
     def must_cut(self, terms: int) -> bool:
-        return self.table.streamed and max(self.table.sizes) > _most_rows(terms)
+        """Rows that are held are streamed too, if the budget has no room for all their terms."""
+        table = self.table
+        return max(table.sizes) > _most_rows(terms) and (
+            table.streamed or (terms > table.width and must_stream(8 * terms * sum(table.sizes)))
+        )
 
     def read(self, terms: int = 1) -> tuple[Batches[Values], list[int]]:
         """The batches and their sizes. Streamed ones are cut to stay small as `terms` terms."""
         table, blocks = self.table, self.blocks
         starts, sizes = table.starts, table.sizes
         if self.must_cut(terms):
+            table.streamed = True
             check_unpacked(8 * sum(sizes) * (terms - table.width), "As terms, the table")
             step = _most_rows(terms)
             cuts = [(b, at) for b, size in enumerate(sizes) for at in range(0, size, step)]

@@ -18,7 +18,7 @@ from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import replay
 from leastwise.models import evaluation, intervals
 from leastwise.models.model import Model
-from leastwise.models.scoring import scattered, score
+from leastwise.models.scoring import Sink, scattered, score
 from leastwise.tables.table import Table
 from leastwise.work import reserve
 
@@ -82,7 +82,9 @@ def predict(
     *,
     evaluate: bool = False,
     per_row: bool = True,
+    sink: Sink | None = None,
 ) -> dict[str, Any]:
+    """What there is for each row goes to the `sink`, if there is one, and else into the answer."""
     options.require_local(model.method.is_local)
     level, notes = options.interval, list[Note]()
     if model.weighted and roles.weights is None and (evaluate or level):
@@ -105,18 +107,23 @@ def predict(
     )
     local = options.local_coefficients
     extra = partial(_more_columns, model, options, method) if level or options.explain else None
+    if sink:
+        sink.begin(encoded.table or table)
     if options.explain:
-        reserve(_BYTES_A_NUMBER * sum(encoded.sizes) * len(model.report.terms), "The explanation")
+        held = 16 * max(encoded.sizes) if sink else _BYTES_A_NUMBER * sum(encoded.sizes)
+        reserve(held * len(model.report.terms), "The explanation")
     checked = evaluation.checked_level(model, level) if evaluate else None
     check = partial(evaluation.check, model, checked) if evaluate else None
-    scores = score(model.fit, encoded, per_row=per_row, local=local, extra=extra, check=check)
+    scores = score(
+        model.fit, encoded, per_row=per_row, local=local, extra=extra, check=check, sink=sink
+    )
     notes += encoded.notes
     if scores.failed:
         notes.append(failure_note(scores.failed))
         if options.unpredictable == "error":
             raise model.fit.failure(notes[-1].message)
     answer: dict[str, Any] = scores.columns
-    if options.explain and per_row:
+    if options.explain and per_row and not sink:
         _gather_explanation(answer)
     if evaluate:
         if scores.residuals is None or scores.checkup is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,12 +17,21 @@ from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded
 from leastwise.features.flags import Flags
 from leastwise.models.evaluation import Checkup
+from leastwise.tables.table import Table
 from leastwise.work import reserve
 
 # More columns, from a batch's terms, targets, weights and predictions.
 Extra = Callable[[Batch, Floats], Columns]
 # Counts from the rows that have a target and a prediction, and from their columns.
 Check = Callable[[Rows, Columns], Checkup]
+
+
+class Sink(Protocol):
+    """Takes the columns of each batch in turn, so that they need not be held together."""
+
+    def begin(self, table: Table) -> None: ...
+
+    def add(self, columns: Columns, flags: Flags | None) -> None: ...
 
 
 def usable_rows(batch: Batch) -> Rows:
@@ -62,20 +71,27 @@ def score(
     local: bool = False,
     extra: Extra | None = None,
     check: Check | None = None,
+    sink: Sink | None = None,
 ) -> Scores:
-    """Residuals are measured where the rows have targets."""
-    if per_row and (count := sum(encoded.sizes)) > 10_000:
+    """Residuals are measured where the rows have targets. A `sink` gets the columns and flags."""
+    if per_row and (count := (max if sink else sum)(encoded.sizes)) > 10_000:
         width = (
             1
             + 3 * (extra is not None)
             + local * (0 if fit.kept_rows is None else fit.kept_rows.x.shape[1])
         )
-        reserve(64 * count * width, "The answer for each row (predictions=false leaves it out)")
+        reserve(
+            (16 if sink else 64) * count * width,
+            "The answer for each row (predictions=false leaves it out)",
+        )
     scorer = partial(_score_batch, fit, per_row, local, extra, check)
-    if len(encoded.sizes) == 1:
+    if len(encoded.sizes) == 1 and not sink:
         return next(encoded.batches.map(scorer))
     total, pieces, start = Scores(), [], 0
     for scores, size in zip(encoded.batches.map(scorer), encoded.sizes, strict=True):
+        if sink:
+            sink.add(scores.columns, scores.flags)
+            scores.columns, scores.flags = {}, None
         pieces.append(scores.columns)
         total.failed += [start + row for row in scores.failed]
         if scores.residuals:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.tables.cells.codes import LAST_EXACT
+from leastwise.tables.cells.iso import USUAL_ISO
 from leastwise.tables.cells.spelling import (
     PERCENT,
     Mark,
@@ -185,7 +186,11 @@ def _sort_out(
     currencies: set[str] = set()
     codes = [-1] * (len(text.values) + 1)
     for place in np.flatnonzero(text.counts()).tolist():  # rows that were cut off leave values
-        folded = fold(value := tidy(text.values[place]))
+        written = text.values[place]
+        if written[4:5] == "-" and USUAL_ISO.fullmatch(written) and fold(written) not in missing:
+            codes[place] = words.setdefault(written, len(words))  # for speed: times seldom repeat
+            continue
+        folded = fold(value := tidy(written))
         if folded in missing:
             continue
         number, currency = read_amount(value, mark)

@@ -4,10 +4,12 @@ from fastapi import APIRouter, Request, Response
 
 from leastwise import schemas
 from leastwise.api import examples
-from leastwise.api.answers import csv_answer, json_answer, wants_csv
+from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Inline, Labelled, SameTarget, Source, Submission, Weights
+from leastwise.api.scored.as_json import JsonWriter
+from leastwise.api.scored.writer import CSV, JSON, PARQUET, Keep, Writer, accepted_type
 from leastwise.api.service import service_of
 from leastwise.features.options import RowOptions
 from leastwise.models import predict
@@ -31,13 +33,22 @@ def is_quick(model: Model, body: Body) -> bool:
     return not (report.inference and (body.fields or (b"v" in content and b"interval" in content)))
 
 
+def _writer(media_type: str) -> type[Writer]:
+    if media_type == JSON:
+        return JsonWriter
+    from leastwise.api.scored.as_table import CsvWriter, ParquetWriter  # polars is slow to import
+
+    return CsvWriter if media_type == CSV else ParquetWriter
+
+
 async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
     service = service_of(request)
     model = await service.model(name)
-    as_csv = wants_csv(request.scope["header_values"].get(b"accept", b""))
+    media_type = accepted_type(request.scope["header_values"].get(b"accept", b""))
+    as_table = media_type != JSON
 
     def job(body: Body) -> Response:
-        if not (evaluate or as_csv or body.fields) and body.values().keys() == {"x"}:
+        if not (evaluate or as_table or body.fields) and body.values().keys() == {"x"}:
             found = predict.bare_matrix(model, body.values()["x"])
             if found is not None:
                 return json_answer({"predictions": found, "model": model.id, "notes": ()})
@@ -48,18 +59,21 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
             sent.take(PredictOptions),
             submission.roles(Weights),
         )
+        keep = sent.take(Keep).keep or []
         if evaluate:
             sent.take(SameTarget).require(model)
-            per_row = submission.output(Listed).predictions or as_csv
+            per_row = submission.output(Listed).predictions or as_table or bool(keep)
         sent.finish()
         table = submission.table(reading)
+        in_pieces = as_table or keep or (per_row and table.form == "file")
+        writer = _writer(media_type)(keep, model.report.terms) if in_pieces else None
         answer = predict.predict(
-            model, table, reading, roles, options, evaluate=evaluate, per_row=per_row
+            model, table, reading, roles, options, evaluate=evaluate, per_row=per_row, sink=writer
         )
-        return csv_answer(answer, model.report.terms) if as_csv else json_answer(answer)
+        return writer.finish(answer) if writer else json_answer(answer)
 
     return await service.process(
-        request, job, is_quick=lambda body: not (evaluate or as_csv) and is_quick(model, body)
+        request, job, is_quick=lambda body: not (evaluate or as_table) and is_quick(model, body)
     )
 
 
@@ -67,8 +81,8 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
 @described(
     schemas.Prediction,
     errors=[404],
-    other_types=["text/csv"],
-    options=[Inline, PredictOptions, Weights, RowOptions],
+    other_types=[CSV, PARQUET],
+    options=[Inline, PredictOptions, Keep, Weights, RowOptions],
     examples=examples.PREDICTIONS,
 )
 async def predict_rows(request: Request, id: str) -> Response:
@@ -79,8 +93,8 @@ async def predict_rows(request: Request, id: str) -> Response:
 @described(
     schemas.Evaluation,
     errors=[404],
-    other_types=["text/csv"],
-    options=[Labelled, Source, SameTarget, Listed, PredictOptions, Weights, RowOptions],
+    other_types=[CSV, PARQUET],
+    options=[Labelled, Source, SameTarget, Listed, PredictOptions, Keep, Weights, RowOptions],
     examples=examples.NEW_ROWS,
 )
 async def evaluate(request: Request, id: str) -> Response:

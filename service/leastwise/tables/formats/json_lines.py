@@ -75,9 +75,23 @@ def _streamed(source: Source, options: ReadOptions) -> Table:
 
 
 def _originals(source: Source, keys: list[str], columns: list[int]) -> Iterator[Any]:
+    """A column has one type in all frames, so the records are read once to find it."""
+    import polars as pl
+
     wanted = [keys[column] for column in columns]
-    for batch in _batches(source):
-        yield frame_of(list(_filled(batch, wanted).values()))
+
+    def frames() -> Iterator[pl.DataFrame]:
+        return (frame_of(list(_filled(batch, wanted).values())) for batch in _batches(source))
+
+    found: list[set[Any]] = [set() for _ in columns]
+    for frame in frames():
+        for types, series in zip(found, frame, strict=True):
+            types.update([series.dtype] * (series.null_count() < len(series)))
+    numeric = {pl.Int64(), pl.Float64()}
+    dtypes = [t.pop() if len(t) == 1 else pl.Float64 if t <= numeric else pl.Object for t in found]
+    for frame in frames():
+        pairs = zip(frame, dtypes, strict=True)
+        yield pl.DataFrame([pl.Series(own.name, own.to_list(), dtype) for own, dtype in pairs])
 
 
 def _widen(block: Block, *, width: int) -> Block:

@@ -88,7 +88,7 @@ def frame_of(columns: Sequence[Any]) -> Any:
             whole = not may_be_rounded(cells) and not (np.mod(cells, 1) > 0).any()
             return numbers.cast(pl.Int64) if whole else numbers
         cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
-        cells = [None if cell != cell else cell for cell in cells]
+        cells = [_as_sent(cell) if type(cell) is float else cell for cell in cells]
         if isinstance(numbers := compact(cells), np.ndarray):
             return series(numbers)
         types = set(map(type, cells)) - {type(None)}
@@ -97,6 +97,13 @@ def frame_of(columns: Sequence[Any]) -> Any:
         return pl.Series(cells, dtype=None if types in ({str}, {bool}, {float}) else pl.Object)
 
     return pl.DataFrame({str(place): series(cells) for place, cells in enumerate(columns)})
+
+
+def _as_sent(number: float) -> float | None:
+    """On the way here, null may have become NaN and a whole number a float."""
+    if number != number:
+        return None
+    return int(number) if number.is_integer() and abs(number) < LAST_EXACT else number
 
 
 def compact(cells: list[Any]) -> Any:

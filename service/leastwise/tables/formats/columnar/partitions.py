@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from leastwise.batches import Batches, Runner
 from leastwise.errors import InvalidData, listed, quoted
 from leastwise.tables.formats.columnar.arrays import kind_of, typed_table
-from leastwise.tables.formats.columnar.parquet import Contents, Slices
+from leastwise.tables.formats.columnar.parquet import Contents, Slices, originals
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import reading
 from leastwise.tables.table import Table
@@ -43,12 +44,37 @@ def read_partitions(
             loaders.append(partial(slices.read, contents, start, count, [values[n] for n in names]))
             sizes.append(count)
     table = typed_table(schema, Batches(loaders, runner), sizes, True, options, names)
+    table.originals = partial(_originals, files, partitions, [*schema.names, *names])
     table.constant = frozenset(
         column
         for column, name in enumerate(names, len(schema))
         if len({values[name] for values in partitions}) == 1
     )
     return table
+
+
+def _originals(
+    files: Sequence[Contents],
+    partitions: Sequence[Mapping[str, str | None]],
+    names: list[str],
+    columns: list[int],
+) -> Iterator[Any]:
+    import polars as pl
+
+    types = None  # the first file's, since a column of numbers may have another in each
+    for contents, values in zip(files, partitions, strict=True):
+        stored = contents.schema.names
+        own = [stored.index(names[c]) for c in columns if names[c] in stored]
+        for frame in originals(contents, own or [0]):
+            cells = iter(frame.get_columns())
+            found = {
+                name: next(cells)
+                if name in stored
+                else pl.Series([values[name]] * len(frame), dtype=pl.String)
+                for name in (names[column] for column in columns)
+            }
+            types = types or pl.DataFrame(found).schema
+            yield pl.DataFrame(found).cast(types)
 
 
 def _contents(path: Path) -> Contents:

@@ -1,0 +1,124 @@
+"""CSV and Parquet answers: the kept columns, then the model's, then `flags`."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.api.answers import to_json
+from leastwise.api.scored.as_json import as_text, cells_json
+from leastwise.api.scored.spool import Span
+from leastwise.api.scored.writer import CSV, PARQUET, Writer
+from leastwise.engine.method import Columns
+from leastwise.errors import Note, listed
+from leastwise.features.flags import FLAGS, Flags
+from leastwise.tables.names import unused
+
+_HEADINGS = {"predictions": "prediction", "local_intercepts": "(intercept)"}
+_FLAG_TEXTS = pl.Series(
+    [
+        " ".join(name for name, bit in FLAGS.items() if bits & bit) or None
+        for bits in range(1 << len(FLAGS))
+    ]
+)
+# What a spreadsheet would run (OWASP, "CSV Injection"), and the numbers that also start so.
+_FORMULA = r"^(?:[\t\r\n]|\s*[-+=@－＋＝＠])"
+_NUMBER = r"^ *[-+]+$|^ *[-+] ?[$€£]?[0-9.,' ]*[0-9][.,]?(?:[eE][-+]?[0-9]+)? ?[%€]? *$"
+
+
+class _TableWriter(Writer):
+    def __init__(self, keep: Sequence[str], terms: Sequence[str]) -> None:
+        super().__init__(keep, terms)
+        self._renamed: list[str] = []
+
+    def frame(
+        self, kept: list[pl.DataFrame], columns: Columns, flags: Flags | None
+    ) -> pl.DataFrame:
+        own: dict[str, pl.Series] = {}
+        for key, values in columns.items():
+            several = zip(self.terms, values.T, strict=True) if values.ndim > 1 else ()
+            for name, numbers in several or [(_HEADINGS.get(key, key), values)]:
+                while name in own or name == "flags":  # a term may have any name
+                    name += "_"
+                own[name] = pl.Series(numbers, nan_to_null=True)
+        count = len(columns["predictions"])
+        own["flags"] = _FLAG_TEXTS.gather(np.zeros(count, np.uint8) if flags is None else flags)
+        if not kept:
+            return pl.DataFrame(own)
+        self._renamed = [name for name in self.kept_names if name in own]
+        taken = {*own, *self.kept_names}
+        names = [unused(f"{n} (input)", taken) if n in own else n for n in self.kept_names]
+        frames = [pl.DataFrame([self.writable(series) for series in frame]) for frame in kept]
+        return pl.DataFrame(dict(zip(names, pl.concat(frames).get_columns(), strict=True)) | own)
+
+    def writable(self, series: pl.Series) -> pl.Series:
+        return _spelled(series) if series.dtype == pl.Object else series
+
+    def note_renamed(self, answer: dict[str, Any]) -> None:
+        if self._renamed:
+            message = f"The answer has its own {listed(self._renamed)}, so yours end in (input)"
+            answer["notes"].append(Note(code="column_renamed", message=message))
+
+
+class CsvWriter(_TableWriter):
+    media_type = CSV
+
+    def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
+        frame = self.frame(kept, columns, flags)
+        if not self.rows:
+            header = pl.DataFrame([_defused(pl.Series(frame.columns)).to_list()], orient="row")
+            self.spool.add(header.write_csv(include_header=False).encode())
+        frame.write_csv(lines := io.BytesIO(), include_header=False)
+        self.spool.add(lines.getbuffer())
+
+    def writable(self, series: pl.Series) -> pl.Series:
+        if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Duration):
+            series = _spelled(series)
+        return _defused(series) if series.dtype == pl.String else series
+
+    def close(self, answer: dict[str, Any]) -> list[Span]:
+        self.note_renamed(answer)
+        return self.spool.everything()
+
+
+class ParquetWriter(_TableWriter):
+    media_type = PARQUET
+    _file: Any = None
+
+    def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
+        import pyarrow.parquet as pq
+
+        rows = self.frame(kept, columns, flags).to_arrow()
+        self._file = self._file or pq.ParquetWriter(
+            self.spool.file, rows.schema, use_dictionary=[*self.kept_names, "flags"]
+        )
+        self._file.write_table(rows)
+
+    def close(self, answer: dict[str, Any]) -> list[Span]:
+        self.note_renamed(answer)
+        about = {"leastwise.model": answer["model"], "leastwise.notes": to_json(answer["notes"])}
+        self._file.add_key_value_metadata(about)
+        self._file.close()
+        return self.spool.everything()
+
+
+def _spelled(series: pl.Series) -> pl.Series:
+    """Cells of a type that the format lacks, as text."""
+
+    def spell(cell: object) -> str | None:
+        if isinstance(cell, list | dict | bool):
+            return cells_json(cell).decode()
+        return None if cell is None else as_text(cell)
+
+    return pl.Series(series.name, [spell(cell) for cell in series.to_list()], pl.String)
+
+
+def _defused(texts: pl.Series) -> pl.Series:
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    if not (risky := texts.str.contains(_FORMULA)).any():
+        return texts
+    places = risky.arg_true()
+    places = places.filter(~texts.gather(places).str.contains(_NUMBER))
+    return texts.clone().scatter(places, "'" + texts.gather(places)) if len(places) else texts

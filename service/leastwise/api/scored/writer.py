@@ -1,0 +1,106 @@
+"""What the three formats share: the options, the kept columns, and the headers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from pydantic import Field
+from starlette.responses import Response
+
+from leastwise.api.scored.spool import Span, Spool
+from leastwise.engine.method import Columns
+from leastwise.engine.options import Options
+from leastwise.errors import Note
+from leastwise.features.flags import Flags
+from leastwise.tables.formats.records import frame_of
+from leastwise.tables.names import Finder
+from leastwise.tables.table import Table
+from leastwise.work import checkpoint
+
+JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
+_TYPES = {JSON: JSON, CSV: CSV, PARQUET: PARQUET, "application/x-parquet": PARQUET}
+_CELLS_AT_ONCE = 1 << 20
+
+
+class Keep(Options):
+    keep: list[str] | None = Field(
+        None, description="Input columns to copy, unchanged, into the answer; `*` for all."
+    )
+
+
+@lru_cache(maxsize=32)
+def accepted_type(accept: bytes) -> str:
+    """Of the types that an Accept header names, the first with the highest quality."""
+    best, best_quality = JSON, 0.0
+    for item in accept.decode("latin-1").lower().replace(" ", "").split(","):
+        name, _, parameters = item.partition(";")
+        stated = parameters.partition("q=")[2].partition(";")[0]
+        quality = float(stated) if stated.replace(".", "", 1).isdecimal() else 1.0
+        if name in _TYPES and quality > best_quality:
+            best, best_quality = _TYPES[name], quality
+    return best
+
+
+class Writer(ABC):
+    """Takes the scored rows batch by batch, in order."""
+
+    media_type: ClassVar[str]
+
+    def __init__(self, keep: Sequence[str], terms: Sequence[str]) -> None:
+        self._keep, self.terms = keep, terms
+        self.spool, self.rows = Spool(), 0
+        self.kept_names: list[str] = []
+        self._originals: Iterator[Any] = iter(())
+        self._rest: Any = None
+
+    def begin(self, table: Table) -> None:
+        if not self._keep:
+            return
+        finder = Finder(table.names)
+        # Columns that only a trailing separator makes are no part of the table.
+        stray = table.blank if table.header else range(table.width)
+        real = [c for c in range(table.width) if c < table.width - table.padding or c not in stray]
+        named = (real if name == "*" else [finder.require(name, "keep")] for name in self._keep)
+        columns = list(dict.fromkeys(column for some in named for column in some))
+        self.kept_names = [table.names[column] for column in columns]
+        if table.x is not None:
+            self._originals = iter([frame_of([table.x[:, column] for column in columns])])
+        elif table.originals:
+            self._originals = table.originals(columns)
+
+    def add(self, columns: Columns, flags: Flags | None) -> None:
+        count = len(columns["predictions"])
+        width = len(self.kept_names) + sum(values[:1].size for values in columns.values())
+        step = max(1, _CELLS_AT_ONCE // max(1, width))
+        for start in range(0, count, step):
+            checkpoint()
+            rows = slice(start, min(count, start + step))
+            part = {name: values[rows] for name, values in columns.items()}
+            kept = list(self._kept(rows.stop - start)) if self.kept_names else []
+            self.write(kept, part, None if flags is None else flags[rows])
+            self.rows += rows.stop - start
+
+    def _kept(self, count: int) -> Iterator[Any]:
+        while count:
+            frame = next(self._originals) if self._rest is None else self._rest
+            self._rest = frame[count:] if len(frame) > count else None
+            yield frame[:count]
+            count -= min(count, len(frame))
+
+    def finish(self, answer: dict[str, Any]) -> Response:
+        """`answer` has all but the rows. A table has no place for it, so headers tell the gist."""
+        parts = self.close(answer)
+        notes: list[Note] = answer["notes"]
+        headers = {"Leastwise-Model": answer["model"], "Leastwise-Rows": str(self.rows)}
+        if notes:
+            headers["Leastwise-Notes"] = ", ".join(dict.fromkeys(note.code for note in notes))
+        return self.spool.response(parts, self.media_type, headers)
+
+    @abstractmethod
+    def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
+        """`kept` holds polars frames that together have these rows."""
+
+    @abstractmethod
+    def close(self, answer: dict[str, Any]) -> Sequence[Span | bytes]:
+        """The parts of the body."""
