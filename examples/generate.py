@@ -55,3 +55,24 @@ write(
         "rentals": (rentals + rng.normal(0, 40, 300)).astype(int),
     },
 )
+
+area, age, city = rng.integers(35, 180, 40), rng.integers(0, 70, 40), rng.integers(4, size=40)
+price = 60 + 3.1 * area - 0.9 * age + np.array([0, 85, -25, 30])[city] + rng.normal(0, 24, 40)
+write(
+    HERE / "next-month.csv",
+    {
+        "area": area,
+        "rooms": np.maximum(1, np.round(area / 32)).astype(int),
+        "age": age,
+        "city": np.array(["Bergen", "Oslo", "Tromsø", "Stavanger"])[city],
+        "price": price.round(1),
+    },
+)
+listings = {
+    "listing": ["0000117", "0000204", "0000391"],
+    "area": [81, 161, 69],
+    "rooms": [3, 4, 2],
+    "age": [26, None, 64],
+    "city": ["Tromsø", "Oslo", "Stavanger"],
+}
+write(HERE / "listings.csv", {name: np.array(cells) for name, cells in listings.items()})

@@ -86,7 +86,7 @@ def prediction_columns(answer: Mapping[str, Any]) -> Columns:
     if answer.get("baseline") is not None:
         own["baseline"] = np.full(count, answer["baseline"])
         for name, values in answer["contributions"].items():
-            own[f"contribution({name})"] = np.asarray(values, float)
+            own[f"contribution:{name}"] = np.asarray(values, float)
     kept = answer.get("kept") or {}
     return {(f"{name}_input" if name in own else name): kept[name] for name in kept} | own
 

@@ -16,7 +16,8 @@ def fit(
     """Fit a model to a file, and store it."""
     _, rows, options = split_with_rows(arguments)
     options = {"predictions": str(as_json)} | options
-    if url is None and idempotency_key is None and "source" not in options:
+    is_request = isinstance(rows, str) and rows.lower().endswith((".json", ".npz"))
+    if url is None and idempotency_key is None and "source" not in options and not is_request:
         from leastwise.cli.direct import fit_here
 
         model = fit_here(rows, options)

@@ -15,6 +15,8 @@ from leastwise.display import Grid, number, printable
 from leastwise.errors import Note
 from leastwise.models.report import Report
 
+_MOST_POINTS, _MOST_PAIR_COLUMNS = 24, 7
+
 
 def json(answer: BaseModel | Mapping[str, Any]) -> None:
     is_model = isinstance(answer, BaseModel)
@@ -137,8 +139,33 @@ def bias_variance(answer: schemas.BiasVariance) -> None:
     _notes(answer.notes)
 
 
-def effects(answer: Mapping[str, Any]) -> None:
-    json(answer)
+def effects(answer: schemas.Effects) -> None:
+    _say(f"Baseline {number(answer.baseline)}")
+    for part in answer.effects:
+        _say(f"\n{printable(part.name, 100)}: importance {number(part.importance, 4)}")
+        points = part.levels or part.x or []
+        shown = _spread(len(points), _MOST_POINTS)
+        columns: dict[str, Sequence[Any]] = {part.features[0]: [points[i] for i in shown]}
+        if part.grid is not None and part.y is not None:
+            _say(f"Across: {printable(part.features[1], 100)}")
+            for j in _spread(len(part.y), _MOST_PAIR_COLUMNS):
+                at = label if isinstance(label := part.y[j], str) else number(label, 4)
+                columns[f" {at}"] = [part.grid[i][j] for i in shown]
+        for title, values in (
+            ("Effect", part.effect),
+            ("95% from", part.lower),
+            ("to", part.upper),
+        ):
+            if values is not None:
+                columns[f" {title}"] = [values[i] for i in shown]  # apart from any feature's name
+        _columns(columns, digits=4)
+        if len(shown) < len(points):
+            _say(f"({len(shown)} of {len(points):,} points; --json has them all)")
+
+
+def _spread(count: int, most: int) -> list[int]:
+    """Up to `most` places, evenly spaced from the first to the last."""
+    return sorted({round(step * (count - 1) / (most - 1)) for step in range(most)}) if count else []
 
 
 def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:

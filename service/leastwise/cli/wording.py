@@ -12,6 +12,11 @@ _PHRASES = {
     "Move or delete it first": "Move it with `leastwise alias NAME MODEL`, or remove it with "
     "`leastwise alias NAME --delete`",
     "Send the API key as the header `Authorization: Bearer <key>`": "Give the API key with --key",
+    "Send it as Content-Type: application/json, the rows as `data`": "Give it a name that ends "
+    "in .json",
+    "Send it with Content-Type: application/x-npz": "Give it a name that ends in .npz",
+    "`data` needs a `target`": "JSON rows need a `target`",
+    "by cv_mse": "by the held-out RMSE",
 }
 _NOT_FLAGS = {"x", "y", "data", "feature_names", "id"}
 _QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -59,4 +64,4 @@ def respelled(message: str) -> str:
     """`header=false` becomes --no-header, and `date_format` becomes --date-format."""
     for phrase, replacement in _PHRASES.items():
         message = message.replace(phrase, replacement)
-    return _MENTION.sub(_as_flag, message)
+    return _MENTION.sub(_as_flag, message).replace("Send --", "Use --").replace("send --", "use --")

@@ -169,9 +169,9 @@ class Client:
         """The model of each value, after a fit with `by`."""
         return self._paged(_url(model, "/members"), "members", {})
 
-    def effects(self, model: Named) -> Any:
+    def effects(self, model: Named) -> schemas.Effects:
         """Each curve or table of levels of an additive model, with its band."""
-        return orjson.loads(self._send("GET", _url(model, "/effects")))
+        return self._ask(schemas.Effects, "GET", _url(model, "/effects"))
 
     def delete(self, model: Named) -> None:
         self._send("DELETE", _url(model))

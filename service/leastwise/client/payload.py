@@ -1,5 +1,6 @@
 """Rows and options as a request body: JSON when small, and binary when large."""
 
+import codecs
 import io
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -44,7 +45,7 @@ class Payload:
 
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
             if (
-                self.media_type != NPZ_TYPE
+                self.media_type not in (NPZ_TYPE, "application/json")
                 and len(urlencode(self.query, doseq=True)) > _LONGEST_QUERY
             ):
                 yield {"files": {"file": file}, "data": self.query}
@@ -60,6 +61,10 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         data = path if path.is_file() else path.read_bytes()  # a pipe has no size to announce
+        if path.suffix.lower() == ".npz":
+            return Payload(data, NPZ_TYPE, _query(options))
+        if path.suffix.lower() == ".json" and path.is_file() and (body := _json_body(path)):
+            return Payload(body, "application/json", _query(options))
     if isinstance(data, bytes | Path):
         return Payload(data, "application/octet-stream", _query(options))
     if data is None:
@@ -77,6 +82,24 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **arrays)
     return Payload(archive.getvalue(), NPZ_TYPE, _query(options))
+
+
+def _json_body(path: Path) -> bytes | None:
+    """A request's own body, or records or columns to make one of. None for JSON Lines."""
+    with path.open("rb") as file:
+        first, more = file.readline(), file.read(_CHUNK_BYTES).strip()
+    if more and first.rstrip().endswith(b"}"):
+        return None
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        found = orjson.loads(content)
+    except ValueError:
+        return content  # the service says where it is broken
+    fields = found if isinstance(found, dict) else {}
+    is_matrix = isinstance(x := fields.get("x"), list) and bool(x) and isinstance(x[0], list)
+    is_request = is_matrix or not all(isinstance(cells, list) for cells in fields.values())
+    is_request |= fields.keys() == {"data"}
+    return content if is_request else b'{"data":%b}' % content
 
 
 def _array(values: Any) -> Any:
