@@ -105,7 +105,7 @@ def assemble(
     calibration = calibrate(tuned, fit, training.data, rows, parent)
     cv_mse, cv_se = map(defined, tuned.error)
     held_out_mse = calibration.mse if cv_mse is None else cv_mse
-    if not parent and (flattery := flattery_note(metrics, held_out_mse)):
+    if not parent and (flattery := flattery_note(metrics, held_out_mse, n_rows)):
         notes, cv_mse = [*notes, flattery], held_out_mse
 
     report = Report(

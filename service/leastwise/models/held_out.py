@@ -14,6 +14,8 @@ from leastwise.models.model import Model
 
 # Training metrics flatter when held-out rows have this much less R², and this many times the MSE.
 _FLATTERING_GAP, _FLATTERING_RATIO = 0.2, 2.0
+# With fewer rows, the held-out error is too much a matter of chance to judge by.
+_LEAST_ROWS = 10
 # New rows that are this share of an updated model's are enough to calibrate it afresh.
 _FRESH_SHARE = 0.8
 
@@ -47,8 +49,14 @@ def _folds_of_new_rows(tuned: Tuned, data: Dataset) -> HeldOut | None:
     return None
 
 
-def flattery_note(metrics: Metrics, held_out_mse: float | None) -> Note | None:
-    if held_out_mse is None or metrics.r2 is None or not metrics.rmse or metrics.r2 >= 1:
+def flattery_note(metrics: Metrics, held_out_mse: float | None, n_rows: int) -> Note | None:
+    if (
+        n_rows < _LEAST_ROWS
+        or held_out_mse is None
+        or metrics.r2 is None
+        or not metrics.rmse
+        or metrics.r2 >= 1
+    ):
         return None
     ratio = held_out_mse / metrics.rmse**2
     held_out_r2 = 1 - (1 - metrics.r2) * ratio

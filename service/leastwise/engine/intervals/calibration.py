@@ -45,13 +45,16 @@ class Calibration:
         """`fit` gives the variances where `held_out` has none."""
         found, horizon = _Errors.of(held_out, fit), None
         rows, errors = found.rows, found.errors
+        time = None if found.ahead is None else rows.time
+        noise = learn_noise(rows.x, found.centres, np.abs(errors), design, time)
+        spreads = noise.at(rows.x, found.centres)
+        # The noise was fitted to these very errors, so they look a little too small beside it.
+        scores = errors / spreads * (1 + noise.df / max(len(errors), 1))
         if found.ahead is not None and len(errors):
-            horizon = Horizon.learn(rows, found.ahead, errors)
-        noise = learn_noise(rows.x, found.centres, np.abs(errors), design)
-        # The spread was fitted to these very errors, so they look a little too small beside it.
-        optimism = 1 + noise.df / max(len(errors), 1)
-        scores = np.sort(errors / noise.at(rows.x, found.centres) * optimism)
-        is_skewed = _is_skewed(scores)
+            horizon = Horizon.learn(rows, found.ahead, errors, float(np.mean(np.square(spreads))))
+        scores.sort()
+        # The way in which a few stretches of time were off says nothing of the next one.
+        is_skewed = time is None and _is_skewed(scores)
         return cls(
             scores if is_skewed else np.sort(np.abs(scores)),
             is_skewed,
@@ -75,7 +78,8 @@ class Calibration:
         return replace(self, noise=replace(self.noise, curves=curves), horizon=horizon)
 
     def _scale(self, x: Floats, centres: Floats) -> Floats | float:
-        return self.noise.at(x, centres) * (self.horizon.at(x) if self.horizon else 1.0)
+        spread = self.noise.at(x, centres)
+        return np.sqrt(spread**2 + self.horizon.drift(x)) if self.horizon else spread
 
     def updated(self, held_out: HeldOut, fit: Fit, share: float) -> Self:
         """With new rows, held out from `fit`, that are `share` of all the rows."""

@@ -27,9 +27,10 @@ class Horizon:
     rate: float
 
     @classmethod
-    def learn(cls, rows: Rows, ahead: Floats, errors: Floats) -> Self | None:
+    def learn(cls, rows: Rows, ahead: Floats, errors: Floats, noise: float) -> Self | None:
         """From held-out rows, each `ahead` of its fold's training rows, and their errors.
 
+        `noise` is their mean variance, in the units that `drift` is to have.
         None if the time is not a feature, as new rows then do not say how far ahead they are.
         """
         assert rows.time is not None
@@ -42,11 +43,11 @@ class Horizon:
         # with the training rows' span, which for the folds was about half of the model's.
         rate = drift / ahead.mean() if ahead.any() else 0.0
         rate = max(rate, _LEAST_GROWTH / span)
-        return cls(int(is_time.argmax()), float(rows.time.max()), float(rate))
+        return cls(int(is_time.argmax()), float(rows.time.max()), float(rate * noise))
 
-    def at(self, x: Floats) -> Floats:
-        """The error's size at these rows, over its size in the folds."""
-        return np.sqrt(1 + self.rate * np.fmax(x[:, self.column] - self.last, 0))
+    def drift(self, x: Floats) -> Floats:
+        """The variance that is added at these rows, however quiet their own noise."""
+        return self.rate * np.fmax(x[:, self.column] - self.last, 0)
 
     def after(self, x: Floats) -> Self:
         """Once these rows are training rows too."""

@@ -7,6 +7,7 @@ likelihood beats a flat one's (MacKay 1992). So where the noise is even, the spr
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -32,6 +33,8 @@ _LEAST_EVIDENCE = 2.0
 _LARGEST_RATIO = 5.0
 # χ² with 3 degrees of freedom passes this once in 1,000 times. More columns raise the bar.
 _SCREEN = 16.3
+# The correlation with the time at which a column is taken to follow it.
+_MOST_TREND = 0.3
 # No row's spread is further than this from the typical one, as a logarithm.
 _LARGEST_LOG = 7.0
 
@@ -93,11 +96,21 @@ def _values(column: int, x: Floats, predictions: Floats) -> Floats:
     return predictions if column == PREDICTION else x[:, column]
 
 
-def learn_noise(x: Floats, predictions: Floats, sizes: Floats, design: Design) -> NoiseModel:
-    """From held-out rows and the absolute `sizes` of their errors."""
+def learn_noise(
+    x: Floats, predictions: Floats, sizes: Floats, design: Design, time: Floats | None = None
+) -> NoiseModel:
+    """From held-out rows and the absolute `sizes` of their errors.
+
+    With `time`, columns that follow it are passed over: they would learn which folds went badly.
+    """
     if len(sizes) < LEAST_ROWS or not sizes.any():
         return NoiseModel()
     columns = _candidates(x, predictions, _ratios(sizes), design)
+    if time is not None:
+        steady = (
+            c in design.levels or _is_steady(_values(c, x, predictions), time) for c in columns
+        )
+        columns = list(compress(columns, list(steady)))
     binned = [_Binned(column, _values(column, x, predictions), design) for column in columns]
     logs, price = np.zeros(len(sizes)), np.log(x.shape[1] + 1)
     for candidate in binned:
@@ -112,6 +125,13 @@ def learn_noise(x: Floats, predictions: Floats, sizes: Floats, design: Design) -
             logs += candidate.logs[candidate.bins]
     kept = [candidate for candidate in binned if candidate.logs.any()]
     return NoiseModel(tuple(c.curve() for c in kept), float(evidence), sum(c.df for c in kept))
+
+
+def _is_steady(values: Floats, time: Floats) -> bool:
+    present = ~np.isnan(values)
+    if np.count_nonzero(present) < LEAST_ROWS:
+        return False
+    return bool(abs(np.corrcoef(values[present], time[present])[0, 1]) < _MOST_TREND)
 
 
 def _ratios(sizes: Floats) -> Floats:
