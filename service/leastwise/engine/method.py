@@ -98,6 +98,10 @@ class Fit(ABC):
         """The parts to draw, where the model is a sum of them."""
         return None
 
+    def importances(self) -> dict[str, float]:
+        """Where it has a `line`: the standard deviation of each feature's part in it."""
+        return {}
+
     def residuals(self) -> Residuals | None:
         """Those of all the training rows, where the fit knows them without a pass."""
         return None

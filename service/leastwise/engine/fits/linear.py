@@ -73,6 +73,12 @@ class LinearFit(Fit):
         )
         return Explanation(float(self.predict(mean[None])[0]), by_feature(pulls, self.design))
 
+    def importances(self) -> dict[str, float]:
+        centred = self.summary.centred[:, :-1]
+        parts = by_feature(centred * self.line.dense(centred.shape[1]), self.design)
+        root = self.summary.weight**0.5
+        return {name: float(np.linalg.norm(part) / root) for name, part in parts.items()}
+
     def residuals(self) -> Residuals:
         return Residuals.from_summary(self.line, self.summary)
 

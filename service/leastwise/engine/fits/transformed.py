@@ -119,6 +119,9 @@ class TransformedFit(Fit):
     def explain(self, x: Floats) -> Explanation:
         return self.inner.explain(x).through(self.back.mean)
 
+    def importances(self) -> dict[str, float]:
+        return self.inner.importances()
+
     def diagnostics(self, rows: Rows) -> Columns:
         return self.inner.diagnostics(replace(rows, y=forward(self.transform, rows.y)))
 
