@@ -2,7 +2,9 @@
 
 import json
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -97,3 +99,16 @@ _KEPT_ASIDE = {
 }
 
 SETS = {"shared": _shared(), "design": _DESIGN, "aside": _KEPT_ASIDE}
+
+
+def groups(wants: Callable[[str], bool]) -> Iterator[tuple[str, dict[str, RealTable]]]:
+    """The wanted tables of each set, under a title, with those that have a time apart."""
+    for (group, tables), ahead in product(SETS.items(), (False, True)):
+        title = f"{group}, with time" if ahead else group
+        wanted = {
+            name: table
+            for name, table in tables.items()
+            if bool(table.time) == ahead and wants(f"{title} {name}")
+        }
+        if wanted:
+            yield title.capitalize(), wanted

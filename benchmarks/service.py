@@ -18,7 +18,7 @@ from leastwise.work import Limits
 from tests.shared import DATA
 
 
-def _requests_a_second(side: Side, path: str, body: Body) -> float:
+def requests_a_second(side: Side, path: str, body: Body) -> float:
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         script.write('wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\n')
         script.write(f"wrk.body = [==[{body.content.decode()}]==]")
@@ -45,7 +45,7 @@ def throughput(run: Run) -> None:
         for rows, goal in ((1, "3×"), (1_000, "6×")):
             name, body = f"Predict {rows:,} × 8, requests a second", json_body(x=table.x[:rows])
             run.check(name, *(orjson.loads(s.call(path, body))["predictions"] for s, path in paths))
-            turns = [[_requests_a_second(s, path, body) for s, path in paths] for _ in range(3)]
+            turns = [[requests_a_second(s, path, body) for s, path in paths] for _ in range(3)]
             own, peer = np.median(turns, axis=0)
             run.line(name, f"{own:,.0f}; plain {peer:,.0f}; {ratio(peer, own)}", goal)
 

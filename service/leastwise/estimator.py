@@ -176,7 +176,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows = self._checked(X, reset=False)
         with _as_one_request():
             if not options and (found := predict.bare_matrix(self._model, rows)) is not None:
-                return {"predictions": found}
+                return found
             sent = SentOptions({name: _plain(value) for name, value in options.items()})
             reading, output = sent.take(RowOptions), sent.take(predict.PredictOptions)
             sent.finish()

@@ -119,3 +119,16 @@ def test_flattering_metrics_come_with_the_held_out_error(api):
     assert codes(model) == ["metrics_flatter"]
     assert model["cv_mse"] == pytest.approx(api.fit(x=x, y=y, folds="loo")["cv_mse"])
     assert "cv_mse" not in api.fit(x=x[:, :2], y=y + x[:, 0])
+
+
+@pytest.mark.parametrize("method", ["ols", "ridge", "additive"])
+def test_a_bare_matrix_gets_the_interval_of_any_other_request(api, method):
+    x = np.linspace(1, 10, 500)
+    model = api.fit(method=method, x=x, y=fan(np.random.default_rng(0), x))
+    path, rows = f"/v1/models/{model['id']}/predict", {"x": [[2.0], [9.0]]}
+    wanted = api.post(path, json=rows | {"interval": LEVEL, "strict": False}).json()
+    assert api.post(path, json=rows | {"interval": LEVEL}).json() == wanted
+    assert api.post(path, json=rows, params={"interval": LEVEL}).json() == wanted
+    for level in (0.0, 1, "0.9", True):
+        assert api.post(path, json=rows | {"interval": level}).status_code == 422
+    assert api.post(path, json=rows, params={"interval": "0.0"}).status_code == 422

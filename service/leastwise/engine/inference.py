@@ -1,7 +1,7 @@
 """Standard errors, tests and intervals of least squares (Seber and Lee 2003, chapters 3 to 5)."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Annotated
 
 import numpy as np
@@ -66,9 +66,12 @@ class Whitening:
 
     def variance(self, x: Floats) -> Floats:
         """Of the fitted value at each row, in units of σ². Times its weight, it is the leverage."""
-        pieces = spans(len(x), max(256, BLOCK_CELLS // x.shape[1]))
-        found = parallel(lambda span: column_norms(self.whiten(x[span]).T) ** 2, pieces)
-        return np.concatenate([np.zeros(0), *found])
+        size = max(256, BLOCK_CELLS // x.shape[1])
+        if len(x) > size:
+            return np.concatenate(parallel(lambda s: self.variance(x[s]), spans(len(x), size)))
+        problem = self.fit.problem
+        white = problem.centre(x, self.fit.columns) @ self.fit.inverse
+        return np.vecdot(white, white) + problem.intercept / problem.summary.weight
 
     @cached_property
     def to_estimates(self) -> Floats:
@@ -132,6 +135,7 @@ def without_each_row(rows: Rows, fitted: Floats, variance: Floats) -> Floats | N
     return rows.y[:, None] - (rows.y[:, None] - fitted) / spare
 
 
+@lru_cache(maxsize=256)
 def _t_quantile(df: int, level: float) -> float:
     return float(-scipy.special.stdtrit(df, (1 - level) / 2))
 

@@ -64,12 +64,23 @@ def failure_note(failed: list[int]) -> Note:
 
 
 @np.errstate(all="ignore")
-def bare_matrix(model: Model, x: object) -> Floats | None:
-    """The commonest request, with no options and nothing to encode. None if it needs `predict`."""
+def bare_matrix(model: Model, x: object, level: object = None) -> dict[str, Any] | None:
+    """The commonest request, with nothing to encode and no option but perhaps an interval.
+
+    None if it needs `predict`.
+    """
     if not (model.fit.is_quick and isinstance(x, np.ndarray) and model.blueprint.takes_as_is(x)):
         return None
     found = model.fit.predict(x)
-    return found if math.isfinite(found.dot(found)) else None
+    if not math.isfinite(found.dot(found)):
+        return None
+    if level is None:
+        return {"predictions": found, "model": model.id, "notes": ()}
+    if not (isinstance(level, float) and 0 < level < 1) or model.weighted:
+        return None
+    method, notes = intervals.choose_method(model, level)
+    bounds = intervals.bounds(model, level, method, x, None, found)
+    return {"predictions": found, **bounds, "model": model.id, "notes": notes}
 
 
 @np.errstate(all="ignore")

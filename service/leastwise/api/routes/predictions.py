@@ -1,5 +1,8 @@
 """Predict new rows, and evaluate rows that come with their targets."""
 
+import re
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 
 from leastwise import schemas
@@ -20,6 +23,9 @@ from leastwise.models.predict import PredictOptions
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
 
 _QUICK_BYTES = 256 * 1024
+# A t interval costs the square of the terms for each row.
+_QUICK_EXACT_TERMS = 100
+_LEVEL = re.compile(r"0\.[0-9]+")
 
 
 def is_quick(model: Model, body: Body) -> bool:
@@ -29,8 +35,21 @@ def is_quick(model: Model, body: Body) -> bool:
     report, content = model.report, body.content
     if len(content) * len(report.terms) > _QUICK_BYTES * len(report.features):
         return False
+    if not report.inference or len(report.terms) <= _QUICK_EXACT_TERMS:
+        return True
     # Looking for one letter is far faster than looking for a word.
-    return not (report.inference and (body.fields or (b"v" in content and b"interval" in content)))
+    return not (body.fields or (b"v" in content and b"interval" in content))
+
+
+def _bare_answer(model: Model, body: Body) -> dict[str, Any] | None:
+    values = body.values()
+    if not body.fields and "x" in values and len(values) == 1 + ("interval" in values):
+        return predict.bare_matrix(model, values["x"], values.get("interval"))
+    if len(body.fields) == 1 and values.keys() == {"x"}:
+        ((name, text),) = body.fields
+        if name == "interval" and _LEVEL.fullmatch(text):
+            return predict.bare_matrix(model, values["x"], float(text))
+    return None
 
 
 def _writer(media_type: str) -> type[Writer]:
@@ -48,10 +67,8 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
     as_table = media_type != JSON
 
     def job(body: Body) -> Response:
-        if not (evaluate or as_table or body.fields) and body.values().keys() == {"x"}:
-            found = predict.bare_matrix(model, body.values()["x"])
-            if found is not None:
-                return json_answer({"predictions": found, "model": model.id, "notes": ()})
+        if not (evaluate or as_table) and (bare := _bare_answer(model, body)):
+            return json_answer(bare)
         submission = Submission.of(service, body, targets=evaluate)
         sent, per_row = submission.sent, True
         reading, options, roles = (

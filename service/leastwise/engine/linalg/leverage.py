@@ -52,5 +52,5 @@ class Leverage:
         for span in spans(len(x), max(256, BLOCK_CELLS // x.shape[1])):
             centred = problem.centre(x[span], np.arange(problem.n_terms))
             white = centred @ self.root if self.is_exact else centred * np.sqrt(self.root)
-            variance[span] += np.einsum("ij,ij->i", white, white)
+            variance[span] += np.vecdot(white, white)
         return variance
