@@ -67,6 +67,15 @@ async def predict(name: str, rows: Rows) -> Response:
     return JSONResponse({"predictions": models[name][0].predict(np.array(rows.x)).tolist()})
 
 
+@app.post("/v1/models/{name}/score")
+async def score_file(name: str, keep: str, request: Request) -> Response:
+    frame = pd.read_csv(io.BytesIO(await request.body()), dtype={keep: str})
+    scored = frame[[keep]].assign(
+        prediction=models[name][0].predict(frame.drop(columns=keep).to_numpy())
+    )
+    return Response(scored.to_csv(index=False), media_type="text/csv")
+
+
 @app.post("/v1/models/{name}/intervals")
 async def intervals(name: str, rows: Rows) -> Response:
     import statsmodels.api as sm

@@ -56,7 +56,9 @@ class JsonWriter(Writer):
 
 def _members(lists: dict[str, list[Span]]) -> Iterator[Span | bytes]:
     for place, (name, pieces) in enumerate(lists.items()):
-        yield from (b"," * bool(place) + to_json(name) + b":[", *pieces, b"]")
+        yield b"," * bool(place) + to_json(name) + b":["
+        yield from pieces
+        yield b"]"
 
 
 def cells_json(cells: object) -> bytes:

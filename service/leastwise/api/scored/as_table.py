@@ -64,13 +64,18 @@ class _TableWriter(Writer):
 
 class CsvWriter(_TableWriter):
     media_type = CSV
+    delimiter = ","
+    decimal_comma = False
 
     def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
         frame = self.frame(kept, columns, flags)
+        lines = io.BytesIO()
         if not self.rows:
             header = pl.DataFrame([_defused(pl.Series(frame.columns)).to_list()], orient="row")
-            self.spool.add(header.write_csv(include_header=False).encode())
-        frame.write_csv(lines := io.BytesIO(), include_header=False)
+            header.write_csv(lines, include_header=False, separator=self.delimiter)
+        frame.write_csv(
+            lines, include_header=False, separator=self.delimiter, decimal_comma=self.decimal_comma
+        )
         self.spool.add(lines.getbuffer())
 
     def writable(self, series: pl.Series) -> pl.Series:
