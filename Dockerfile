@@ -7,10 +7,11 @@ ARG EXTRAS=redis
 RUN mkdir -p /usr/share/fonts \
     && (apt-get update -qq && apt-get install -y -qq --no-install-recommends fonts-wqy-microhei \
         || echo "Building without a CJK font")
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml README.md deploy/slim.sh /source/
 COPY service /source/service
 RUN python3 -m venv /opt/leastwise \
-    && /opt/leastwise/bin/pip install --no-cache-dir "/source[${EXTRAS}]"
+    && /opt/leastwise/bin/pip install --no-cache-dir "/source[${EXTRAS}]" \
+    && sh /source/slim.sh /opt/leastwise
 
 FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --create-home leastwise && install -d -o leastwise -m 700 /data

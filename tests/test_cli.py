@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from leastwise.cli import app
 from leastwise.cli.arguments import split_arguments
 
 HOUSES = str(Path(__file__).parents[1] / "examples" / "houses.csv")
@@ -40,6 +42,49 @@ def test_with_a_url_it_talks_to_the_server(run, serve):
     candidates = ["--candidates", "ols", "--candidates", "pcr"]
     ranking = run("compare", HOUSES, *candidates, "--url", server.url, "--key", "key").stdout
     assert {line.split()[0] for line in ranking.splitlines()} == {"Method", "ols", "pcr"}
+
+
+def test_a_model_from_its_fit_to_its_deletion(tmp_path):
+    def run(*words):
+        environment = {"LEASTWISE_STORE": str(tmp_path / "models.db")}
+        done = CliRunner().invoke(app, list(map(str, words)), env=environment)
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    first = json.loads(run("fit", HOUSES, "--method", "ridge", "--alias", "h", "--json"))
+    assert "on 240 rows" in run("update", "h", HOUSES, "--alias", "h")
+    assert "on 240 rows" in run("show", "h")
+    assert "intervals hold" in run("evaluate", "h", HOUSES)
+    assert run("path", first["id"]).count("chosen") == 1
+    assert "Variance" in run("bias-variance", HOUSES, "--resamples", "5")
+    assert "contribution:city" in run("predict", "h", HOUSES, "--explain")
+    run("plot", "h", "residuals", "-o", tmp_path / "a.png")
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    assert '"my table"' in run("export", "h", "--table", "my table")
+
+    run("export", first["id"], "-o", tmp_path / "model.json")
+    copy = json.loads(run("import", tmp_path / "model.json", "--alias", "copy", "--json"))
+    assert copy["coefficients"] == first["coefficients"]
+    assert run("alias", "h", "copy").strip() == copy["id"]
+    assert run("aliases").count(copy["id"]) == 2
+    assert "copy, h" in run("models", "--method", "ridge", "--target", "price")
+    run("delete", first["id"])
+    assert first["id"] not in run("models")
+
+    assert "Importance" in run("fit", HOUSES, "--method", "additive", "--alias", "curves")
+    assert "Oslo" in run("effects", "curves")
+    assert "--l1-ratio" in run("fit", "--help")
+
+
+def test_a_failed_prediction_leaves_an_earlier_output_as_it_was(run, tmp_path):
+    run("fit", HOUSES, "--alias", "h")
+    (folder := tmp_path / "out").mkdir()
+    assert run("predict", "h", HOUSES, "-o", folder / "a.csv").returncode == 0
+    written = (folder / "a.csv").read_text()
+    assert run("predict", "h", "-", "-o", folder / "a.csv", stdin="b\n1\n").returncode == 1
+    assert [(path.read_text(), len(written.split())) for path in folder.iterdir()] == [
+        (written, 121)
+    ]
 
 
 def test_weights_and_groups_name_columns(run):
@@ -95,6 +140,8 @@ def test_options_for_the_service_come_in_any_order():
     ("start", "heavy"),
     [
         ("import leastwise.cli", "numpy pydantic httpx"),
+        ("import leastwise", "numpy sklearn"),
+        (f"from leastwise.cli.direct import fit_here; fit_here({HOUSES!r}, {{}})", "fastapi httpx"),
         ("import leastwise.client", "fastapi polars matplotlib"),
         ("from leastwise.api import create_app; create_app()", "matplotlib polars distributed"),
     ],

@@ -1,3 +1,6 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -105,6 +108,48 @@ def test_the_other_calls(client):
     client.delete_alias("live")
     client.delete(model)
     assert model.id not in {listing.id for listing in client.models()}
+
+
+def test_answers_as_data_frames(client):
+    rows = FRAME.head(5).set_axis(list("abcde"))
+    model = client.fit(FRAME, target="y")
+    found = client.predict(model, rows, interval=0.9, explain=True, as_frame=True)
+    assert list(found.index) == list("abcde")
+    assert_allclose(found.prediction, model.predictions[:5])
+    assert_allclose(
+        found.filter(like="contribution:").sum(axis=1) + found.baseline, found.prediction
+    )
+    same = client.predict(model, pl.from_pandas(rows), as_frame=True)
+    assert same["prediction"].to_list() == list(found.prediction)
+    terms = client.coefficients(model.id).set_index("term")
+    assert list(terms.coefficient) == [model.intercept, *model.coefficients]
+    assert client.coefficients(client.fit(X, Y, method="ridge"), "polars").shape == (5, 3)
+
+
+def test_long_ids_in_a_frame_stay_apart(client):
+    frame = pd.DataFrame({"shop": [2**62, 2**62 + 1] * 5, "y": [1.0, 3.0] * 5})
+    assert client.fit(frame, target="y", categorical="shop").terms == [f"shop={2**62 + 1}"]
+
+
+def test_a_json_file_of_records_columns_lines_or_a_request(client, tmp_path):
+    rows, path = FRAME.head(20), tmp_path / "rows.json"
+    wanted = client.fit(rows, target="y").coefficients
+    for content in (
+        json.dumps(rows.to_dict("records"), indent=1),
+        json.dumps(rows.to_dict("list")),
+        "\n".join(map(json.dumps, rows.to_dict("records"))),
+        json.dumps({"x": X[:20].tolist(), "y": Y[:20].tolist()}),
+    ):
+        path.write_text(content)
+        assert_allclose(client.fit(path, target="y").coefficients, wanted)
+
+
+def test_racing_updates_of_an_alias_all_count_and_a_repeated_fit_does_not(client):
+    first, again = (client.fit(X, Y, alias="busy", idempotency_key="once") for _ in range(2))
+    assert first == again
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: client.update("busy", X, Y, alias="busy"), range(4)))
+    assert client.get("busy").n_rows == 5 * len(Y)
 
 
 def test_errors_carry_the_code_and_the_detail(client):
