@@ -25,7 +25,9 @@ def back_up(store, copy):
         source.backup(target)
 
 
-@pytest.mark.parametrize("mishap", ["removed", "folder removed", "renamed over", "copied over"])
+@pytest.mark.parametrize(
+    "mishap", ["removed", "folder removed", "renamed over", "copied over", "restored over"]
+)
 def test_nothing_is_acknowledged_into_a_file_that_is_gone(serve, tmp_path, mishap):
     store, backup = tmp_path / "data" / "models.db", tmp_path / "backup.db"
     server = serve(store=store)
@@ -39,6 +41,7 @@ def test_nothing_is_acknowledged_into_a_file_that_is_gone(serve, tmp_path, misha
         "folder removed": lambda: shutil.rmtree(store.parent),
         "renamed over": lambda: backup.replace(store),
         "copied over": lambda: shutil.copyfile(backup, store),
+        "restored over": lambda: back_up(backup, store),
     }[mishap]()
 
     assert "removed or replaced" in server.api.refusal(x=X, y=Y, status=503)["detail"]

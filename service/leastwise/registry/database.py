@@ -38,6 +38,13 @@ def _in_our_terms() -> Iterator[None]:
         raise StoreUnavailable(f"The store cannot be used: {error}.") from error
 
 
+def _replaced() -> StoreUnavailable:
+    return StoreUnavailable(
+        "The store's file was removed or replaced while the service ran, so nothing more can be "
+        "kept. Restart the service."
+    )
+
+
 def _number(connection: sqlite3.Connection, pragma: str) -> int:
     return int(connection.execute(f"PRAGMA {pragma}").fetchone()[0])
 
@@ -46,7 +53,7 @@ class Database:
     """A file has a connection for reading and one for writing, so reads never wait for a write."""
 
     def __init__(self, path: Path | None, schema: str) -> None:
-        self._path, self._file = path, None
+        self._path, self._file, self._restored = path, None, False
         if path and not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)  # it holds training rows, and may hold the key
@@ -110,10 +117,14 @@ class Database:
     def _commit(self, change: Callable[[sqlite3.Connection], R]) -> R:
         with _in_our_terms(), self._writer as connection:
             connection.execute("BEGIN IMMEDIATE")
+            if self._file:
+                writes, mark = (_number(connection, p) for p in ("user_version", "application_id"))
+                if not self._file.is_continued_by(writes, mark):  # as after `.restore`
+                    self._restored = True
+                    raise _replaced()
+                connection.execute(f"PRAGMA user_version = {min(writes + 1, 2**31 - 1)}")
             result = change(connection)
             if self._file:
-                writes = min(_number(connection, "user_version") + 1, 2**31 - 1)
-                connection.execute(f"PRAGMA user_version = {writes}")
                 self._file.allocate(_number(connection, "page_count") * self._page_bytes)
             return result
 
@@ -133,20 +144,19 @@ class Database:
             self._empty_log()
 
     def require_in_place(self) -> None:
-        if self._file is None:
+        if (file := self._file) is None:
             return
-        if self._file.was_overwritten():
-            self._file.set_log_aside()
-        elif not self._file.was_moved():
+        with _in_our_terms():
+            overwritten = file.was_overwritten()
+        if overwritten:
+            file.set_log_aside()
+        elif not (self._restored or file.was_moved()):
             return
         elif self._write_lock.acquire(blocking=False):
             # The old file gets its last writes, and a new file at the path cannot be given them.
             self._empty_log()
             self._write_lock.release()
-        raise StoreUnavailable(
-            "The store's file was removed or replaced while the service ran, so nothing more can "
-            "be kept. Restart the service."
-        )
+        raise _replaced()
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:

@@ -34,7 +34,7 @@ class StoreFile:
         # Closing any descriptor of the file drops SQLite's locks, so this one stays open.
         self._descriptor = os.open(path, os.O_RDWR)
         self._writes, self._mark = self._header() or (0, 0)
-        self._lock = threading.Lock()
+        self._lock, self._closed = threading.Lock(), False
 
     def _header(self) -> tuple[int, int] | None:
         found = os.pread(self._descriptor, _HEADER.size, _HEADER_OFFSET)
@@ -46,11 +46,15 @@ class StoreFile:
     def was_overwritten(self) -> bool:
         """By another store, by an older copy of this one, or by something else."""
         with self._lock:
-            header = self._header()
-            if header is None or header[0] < self._writes or self._mark not in (0, header[1]):
+            if self._closed:
+                return False
+            if (header := self._header()) is None or not self.is_continued_by(*header):
                 return True
             self._writes, self._mark = header
             return False
+
+    def is_continued_by(self, writes: int, mark: int) -> bool:
+        return writes >= self._writes and self._mark in (0, mark)
 
     def set_log_aside(self) -> None:
         """SQLite would write the old file's log into the new file, and so corrupt it."""
@@ -77,4 +81,6 @@ class StoreFile:
             self._reserve.unlink()
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        with self._lock:
+            self._closed = True
+            os.close(self._descriptor)
