@@ -19,6 +19,11 @@ def column_norms(matrix: Floats) -> Floats:
     return norms
 
 
+def codes_of(column: Floats) -> Indices:
+    """A column of levels' positions as whole numbers, with −1 for NaN."""
+    return np.fmax(column, -1).astype(np.intp)
+
+
 def spans(count: int, size: int) -> list[slice]:
     size = max(1, size)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

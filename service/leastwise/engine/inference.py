@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import scipy
@@ -22,6 +22,10 @@ Numbers = list[float | None]
 FULL_LEVERAGE = 1 - 1e-10
 # An estimate that takes less than this share of its variance from a row does not depend on it.
 _ROUNDING_SHARE = 1e-13
+
+
+def _optional(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 class Inference(BaseModel):
@@ -45,6 +49,10 @@ class Inference(BaseModel):
     aic: float | None
     bic: float | None
     condition_number: float | None = Field(description="Of the unscaled design, with its ones.")
+    clusters: dict[str, int] | None = _optional("With `cluster`: how many each column has.")
+    df_tests: int | None = _optional("With `cluster`: of the t and F tests, and the intervals.")
+    absorbed: dict[str, int] | None = _optional("With `absorb`: how many levels each column has.")
+    within_r2: float | None = _optional("With `absorb`: the R² of what the effects leave.")
 
 
 @dataclass(frozen=True)
@@ -52,10 +60,11 @@ class Whitening:
     """The estimated terms, the intercept first, in coordinates where they are orthonormal."""
 
     fit: LeastSquares
+    absorbed: int = 0  # how many effects were taken out of the rows beforehand
 
     @property
     def df_residual(self) -> int:
-        return self.fit.problem.summary.count - len(self.to_estimates)
+        return max(0, self.fit.problem.summary.count - len(self.to_estimates) - self.absorbed)
 
     def whiten(self, x: Floats) -> Floats:
         problem = self.fit.problem
@@ -86,7 +95,7 @@ class Whitening:
     def half_widths(self, x: Floats, weights: Floats | float, rss: float, level: float) -> Floats:
         """Of the prediction interval for a new observation at each row."""
         variance = rss / self.df_residual * (1 / weights + self.variance(x))
-        widths: Floats = _t_quantile(self.df_residual, level) * np.sqrt(variance)
+        widths: Floats = t_quantile(self.df_residual, level) * np.sqrt(variance)
         return widths
 
     def cooks_distance(self, leverage: Floats, squared_residuals: Floats, rss: float) -> Floats:
@@ -106,6 +115,7 @@ class Whitening:
 class RobustCovariance:
     whitened: Floats  # the covariance of the whitened estimates
     undefined: Mask  # the estimates that depend on a row whose noise cannot be estimated
+    df: int | None = None  # of the tests, where it is not the residuals'
 
     @classmethod
     def unknown(cls, size: int) -> "RobustCovariance":
@@ -136,7 +146,7 @@ def without_each_row(rows: Rows, fitted: Floats, variance: Floats) -> Floats | N
 
 
 @lru_cache(maxsize=256)
-def _t_quantile(df: int, level: float) -> float:
+def t_quantile(df: int, level: float) -> float:
     return float(-scipy.special.stdtrit(df, (1 - level) / 2))
 
 
@@ -166,7 +176,8 @@ def infer(
     else:
         variances = np.einsum("ij,ij->i", root @ robust.whitened, root)
         errors = by_term(np.sqrt(np.where(robust.undefined, np.nan, variances)))
-    t_values, margin = estimates / errors, _t_quantile(df, 0.95) * errors
+    df_tests = robust.df if robust and robust.df else df
+    t_values, margin = estimates / errors, t_quantile(df_tests, 0.95) * errors
 
     centred = has_constant(summary, intercept=intercept)
     norms = summary.raw_norms
@@ -177,19 +188,20 @@ def infer(
     tested, total = np.float64(slopes.sum()), norms[-1] ** 2
     if robust is None:
         f_statistic = np.maximum(total - rss, 0) / tested / variance
-    elif robust.undefined[slopes].any():
+    elif robust.undefined[slopes].any() or tested > (robust.df or np.inf):
         f_statistic = np.nan
     else:
         f_statistic = _wald(estimates[places][slopes], root[slopes], robust.whitened) / tested
     f_statistic = f_statistic if tested else np.nan
     deviance = summary.count * (np.log(2 * np.pi * rss / summary.count) + 1) - summary.log_weight
+    estimated = len(root) + whitening.absorbed
     raw = summary.about(0.0)[:, places + (not intercept)]
     return Inference(
         terms=["(intercept)"] * intercept + names,
         estimates=defined(estimates),
         std_errors=defined(errors),
         t_values=defined(t_values),
-        p_values=defined(2 * scipy.special.stdtr(df, -np.abs(t_values))),
+        p_values=defined(2 * scipy.special.stdtr(df_tests, -np.abs(t_values))),
         lower=defined(estimates - margin),
         upper=defined(estimates + margin),
         vif=defined(by_term((unit_errors * term_norms) ** 2)),
@@ -197,9 +209,9 @@ def infer(
         residual_std=defined(np.sqrt(variance)),
         adjusted_r2=defined(1 - variance * (summary.count - centred) / total),
         f_statistic=defined(f_statistic),
-        f_p_value=defined(scipy.special.fdtrc(tested, df, f_statistic)),
-        aic=defined(deviance + 2 * len(root)),
-        bic=defined(deviance + np.log(summary.count) * len(root)),
+        f_p_value=defined(scipy.special.fdtrc(tested, df_tests, f_statistic)),
+        aic=defined(deviance + 2 * estimated),
+        bic=defined(deviance + np.log(summary.count) * estimated),
         condition_number=defined(_largest_singular_value(raw) * _largest_singular_value(root)),
     )
 

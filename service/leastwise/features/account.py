@@ -61,6 +61,7 @@ class Account:
     currencies: set[tuple[str, str]]
     sightings: set[Sighting]
     impute: bool
+    fallen_back: Affected = _NONE  # the rows whose key has no effect or member of its own
 
     @staticmethod
     def of(rows: Values, unseen: Mapping[str, Mask]) -> "Account":
@@ -84,6 +85,7 @@ class Account:
             self.currencies | other.currencies,
             self.sightings | other.sightings,
             self.impute,
+            self.fallen_back.merge(other.fallen_back),
         )
 
     def clocks(self, known: Clocks) -> dict[str, list[float]]:

@@ -1,7 +1,7 @@
 """What was learned from the training table, which travels with the model and is replayed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -45,13 +45,23 @@ class Blueprint:
         """The names of the view's columns."""
         return self.view.names
 
-    @property
+    @cached_property
     def design(self) -> Design:
-        return self.view.design
+        design, keys = self.view.design, self.view.keys
+        if not keys:
+            return design
+        names = [key.column for key in keys]
+        return replace(
+            design,
+            names=[*design.names, *names],
+            owners=[*(design.owners or design.names), *names],
+            keys=[key.labels for key in keys],
+        )
 
     @cached_property
     def categories(self) -> dict[str, Category]:
-        return {term.column: term for term in self.view.terms if isinstance(term, Category)}
+        terms = (*self.view.keys, *self.view.terms)
+        return {term.column: term for term in terms if isinstance(term, Category)}
 
     @cached_property
     def columns(self) -> list[Feature]:
@@ -91,7 +101,7 @@ class Blueprint:
     @cached_property
     def _terms_are_features(self) -> bool:
         reordered = self.layout is not None and len(self.layout) == len(self.features)
-        return self.view.is_plain and not (self.na or reordered)
+        return self.view.is_plain and not (self.na or reordered or self.view.keys)
 
     def takes_as_is(self, x: Floats) -> bool:
         """Are these finite, unnamed rows already the view's columns, with none to be flagged?"""

@@ -1,6 +1,6 @@
 """Rows as the columns of a view, in batches."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.errors import InvalidData, Note, listed, quoted
-from leastwise.features.account import Account
+from leastwise.features.account import Account, Affected
 from leastwise.features.flags import Bounds, Flags, packed, refuse_first
 from leastwise.features.values import Values, any_of
 from leastwise.features.view import View
@@ -57,6 +57,8 @@ class _Coded:
     codes: dict[int, Floats]  # the raw values of the categorical terms
     unseen: dict[str, Mask] = field(default_factory=dict)
     flags: Flags | None = None
+    keys: list[Floats] = field(default_factory=list)
+    fallen_back: dict[str, Mask] = field(default_factory=dict)
 
 
 def encode(
@@ -70,12 +72,14 @@ def encode(
     account: Account | None = None,
 ) -> Encoded:
     """An `account` of these batches saves a pass over them."""
-    if not view.is_plain:
-        width = len(view.names)
+    if view.keys or not view.is_plain:
+        width = len(view.names) * (1 + bool(view.keys and not view.is_plain)) + len(view.keys)
         reserve(8 * max(sizes) * width, f"{max(sizes):,} rows of {width:,} terms")
     coded = table.derive(values, partial(_code, view=view, scrutiny=scrutiny))
     account = account or reduce(Account.merge, coded.map(_account))
     notes = account.notes(needs_rows=target)
+    if account.fallen_back.count:
+        notes.append(_fallback_note(view, account.fallen_back))
     batches = table.derive(coded, partial(_batch, view=view))
     return Encoded(
         batches, sizes, account.counts, account.dropped.count, notes, table.streamed, table
@@ -92,15 +96,40 @@ def _code(rows: Values, *, view: View, scrutiny: Scrutiny | None) -> _Coded:
         if not np.count_nonzero(new):
             continue
         unseen[term.column] = new | unseen.get(term.column, False)
+    keys = [key.raw(rows) for key in view.keys]
     if scrutiny is None:
-        return _Coded(rows, codes, unseen)
+        return _Coded(rows, codes, unseen, keys=keys)
     if unseen and scrutiny.refuse_unseen and not rows.impute:
         raise _unseen_level(rows, view, codes, unseen)
-    causes = {"missing": rows.gaps, "unseen": unseen, "outside": scrutiny.bounds.outside(rows)}
+    fallen_back, strangers = _without_own(rows, view, keys) if keys else ({}, {})
+    outside = scrutiny.bounds.outside(rows)
+    causes = {"missing": rows.gaps, "unseen": unseen | strangers, "outside": outside}
     marks = packed(causes, len(rows))
     if scrutiny.strict and marks is not None:
         refuse_first(causes, rows.start)
-    return _Coded(rows, codes, unseen, marks)
+    return _Coded(rows, codes, unseen, marks, keys, fallen_back)
+
+
+def _without_own(
+    rows: Values, view: View, keys: list[Floats]
+) -> tuple[dict[str, Mask], dict[str, Mask]]:
+    """By key: the rows whose level has no effect or member, and those whose level is new."""
+    fallen_back, unseen = {}, {}
+    for key, raw in zip(view.keys, keys, strict=True):
+        present = ~rows.gaps.get(key.column, np.zeros(len(rows), bool))
+        if (lacking := key.falls_back(raw) & (present | rows.impute)).any():
+            fallen_back[key.column] = lacking
+        if (new := np.isnan(raw) & present).any():
+            unseen[key.column] = new
+    return fallen_back, unseen
+
+
+def _fallback_note(view: View, rows: Affected) -> Note:
+    if view.keys[0].role == "by":
+        message = rows.describe("the pooled model, for want of a member for the level of")
+        return Note(code="pooled", message=message)
+    message = rows.describe("the average effect, as the fit never saw the level of")
+    return Note(code="unseen_category", message=message)
 
 
 def _unseen_level(
@@ -120,13 +149,19 @@ def _unseen_level(
 
 
 def _account(coded: _Coded) -> Account:
-    return Account.of(coded.rows, coded.unseen)
+    account = Account.of(coded.rows, coded.unseen)
+    if coded.fallen_back:
+        return replace(account, fallen_back=Affected.of(coded.fallen_back, coded.rows.start))
+    return account
 
 
 def _batch(coded: _Coded, *, view: View) -> Batch:
     rows = coded.rows
     unpredictable = None if rows.impute else any_of([*rows.gaps.values(), *coded.unseen.values()])
-    return batch_of(rows, view.matrix(rows, coded.codes), unpredictable, coded.flags)
+    x = view.matrix(rows, coded.codes)
+    if coded.keys:
+        x = np.concatenate([x.T, *(key[None] for key in coded.keys)]).T
+    return batch_of(rows, x, unpredictable, coded.flags)
 
 
 def batch_of(

@@ -1,9 +1,15 @@
 """Learning from the training table once, for either view of its rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from leastwise.batches import Batches
+from leastwise.engine.arrays import Indices, codes_of
+from leastwise.engine.data.grouping import Grouping
 from leastwise.errors import InvalidRequest, Note
 from leastwise.features import arranging, letter_case
 from leastwise.features.account import Account
@@ -11,6 +17,7 @@ from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode
 from leastwise.features.formula.binding import bind
 from leastwise.features.formula.expansion import formula_recipe
+from leastwise.features.keys import key_notes, unlearned_keys
 from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.features.plan import Plan
 from leastwise.features.reading import Source, role_values
@@ -19,11 +26,13 @@ from leastwise.features.request import resolve, role_notes
 from leastwise.features.selection import Selection, select
 from leastwise.features.survey import survey
 from leastwise.features.terms.category import Category
+from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
 from leastwise.features.totals import check_totals
 from leastwise.features.values import Values
 from leastwise.features.view import View
 from leastwise.tables.table import Table
+from leastwise.work import reserve
 
 # The options that shape the expanded view alone.
 _EXPANDING = ("degree", "interactions", "baseline")
@@ -42,6 +51,21 @@ class Learned:
     values: Batches[Values]
     account: Account
     notes: list[Note]
+    keys: Sequence[Key] = ()
+    clustering: Sequence[str] = ()  # the columns of the keys that give clusters
+
+    def clusters(self) -> list[Grouping]:
+        """Of the usable rows."""
+        reserve(24 * sum(self.account.counts) * len(self.clustering), "The clusters")
+        keys = {key.column: key for key in self.keys}
+        return [
+            Grouping(
+                name,
+                np.concatenate(list(self.values.map(partial(_usable_codes, keys[name])))),
+                len(keys[name].levels),
+            )
+            for name in self.clustering
+        ]
 
     def view(self, *, expanded: bool) -> tuple[Blueprint, Encoded, dict[str, Any]]:
         """With the options that give this view again, whichever method they are sent with."""
@@ -52,6 +76,8 @@ class Learned:
             view = arranging.expanded_view(self.recipe, options, gaps, intercept=intercept)
         else:
             view = arranging.unexpanded_view(self.recipe, options)
+        if kept := tuple(key for key in self.keys if key.role != "cluster"):
+            view = replace(view, keys=kept)
         source, values, account = self.source, self.values, self.account
         sizes = source.table.sizes
         if source.must_cut(len(view.names)):
@@ -83,20 +109,26 @@ class Learned:
         layout = list(plan.names[: max(table.width - table.padding, last + 1)])
         decimal = options.decimal or table.decimal
         dates = {name: plan.dates[c] for name, c in plan.numeric.items() if c in plan.dates}
+        features = list(dict.fromkeys([*self.features, *(key.column for key in view.keys)]))
         return Blueprint(
             target=self.target,
-            features=self.features,
+            features=features,
             view=view,
             impute=plan.missing == "impute",
             dates=dates,
             clocks={name: own for name, own in self.account.clocks({}).items() if name in dates},
             weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
-            layout=None if table.form == "json" or layout == self.features else layout,
+            layout=None if table.form == "json" or layout == features else layout,
             delimiter=table.delimiter,
             decimal=decimal if decimal in (".", ",") else None,
             na=options.na or [],
             not_na=options.not_na or [],
         )
+
+
+def _usable_codes(key: Key, rows: Values) -> Indices:
+    codes = codes_of(key.raw(rows))
+    return codes if rows.skipped is None else codes[~rows.skipped]
 
 
 def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -> Learned:
@@ -114,11 +146,19 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     )
     columns = dict(zip(kinds, selection.kinds, strict=True))
     plan = _plan(table, selection, asked, columns, options, purpose)
+    features = list(dict.fromkeys(term.column for term in asked.terms))
+    if keys := unlearned_keys(request.keys, names, options):
+        selection.notes += key_notes(keys, features)
+    clustering = [names[column] for column in request.keys.get("cluster", ())]
+    if keys:
+        labelled = {**plan.categories, **{names[c]: c for c in request.key_columns}}
+        plan = replace(plan, categories=labelled, required=frozenset(clustering))
     source = Source(table, selection.blocks, plan, arrays)
     values, _ = source.read()
 
     unlearned = [*asked.terms, *asked.extras]
     View(tuple(unlearned), expanded=False).check_count()
+    unlearned += keys
     observed, account = survey(values, unlearned)
     notes = [*table.notes, *role_notes(table, request), *selection.notes]
     notes += account.notes(needs_rows=True)
@@ -131,12 +171,13 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
         notes += letter_case.check(values, categories, options.letter_case)
     if table.form != "matrix":
         notes += check_totals(table, plan.roles["target"], selection.reading, values)
-    count = len(asked.terms)
-    asked = replace(asked, terms=terms[:count], extras=terms[count:])
-    features = list(dict.fromkeys(term.column for term in asked.terms))
-    return Learned(
+    count, end = len(asked.terms), len(terms) - len(keys)
+    asked = replace(asked, terms=terms[:count], extras=terms[count:end])
+    learned = Learned(
         request.target, features, options, purpose, asked, source, values, account, notes
     )
+    keys = [term for term in terms[end:] if isinstance(term, Key)]
+    return replace(learned, keys=keys, clustering=clustering) if keys else learned
 
 
 def _require_use(options: TableOptions, purpose: Purpose) -> None:

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from leastwise.engine.options import Options
 from leastwise.tables.options import ReadOptions
 
 MAX_DEGREE = 20
 MAX_FORMULA_LENGTH = 20_000
+MAX_ABSORBED = 50
 
 Missing = Literal["impute", "drop", "error"]
+KeyRole = Literal["absorb", "by", "cluster"]
 
 
 class RowOptions(ReadOptions):
@@ -65,6 +68,47 @@ class TableOptions(RowOptions):
         ge=2,
         description="Pool each category's rarest levels, so that it has no more than this.",
     )
+
+    @property
+    def key_names(self) -> dict[KeyRole, list[str]]:
+        return {}
+
+
+class Keys(Options):
+    """The columns that say which effect, cluster or member a row belongs to."""
+
+    absorb: list[str] | None = Field(
+        None,
+        max_length=MAX_ABSORBED,
+        description="For `ols`: columns whose levels get fixed effects, which are used in "
+        "predictions but are not among the terms.",
+    )
+    cluster: list[str] | None = Field(
+        None,
+        description="For `ols`: one or two columns within whose levels errors may be correlated.",
+    )
+    by: str | None = Field(None, description="Fit one model for each value of this column.")
+
+    @field_validator("cluster")
+    @classmethod
+    def _two_ways(cls, names: list[str] | None) -> list[str] | None:
+        if names and len(names) > 2:
+            raise ValueError("it takes at most 2 columns")
+        return names
+
+    @property
+    def key_names(self) -> dict[KeyRole, list[str]]:
+        by = None if self.by is None else [self.by]
+        named: dict[KeyRole, list[str] | None] = {
+            "absorb": self.absorb,
+            "by": by,
+            "cluster": self.cluster,
+        }
+        return {role: names for role, names in named.items() if names}
+
+
+class KeyedOptions(Keys, TableOptions):
+    """The table options of a fit that has keys."""
 
 
 @dataclass(frozen=True)

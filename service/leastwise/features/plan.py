@@ -25,6 +25,7 @@ class Plan:
     flags: frozenset[int] = frozenset()  # numeric columns in which a boolean is 1 or 0
     missing: Missing = "drop"
     transform: str | None = None  # that the targets must allow
+    required: frozenset[str] = frozenset()  # columns that are never imputed
 
     @cached_property
     def places(self) -> dict[str, int]:

@@ -119,7 +119,8 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         cells.flag(
             is_wrong(roles["target"], 0), name, f"is {rule}. Correct it, or use no transform."
         )
-    lacking = {} if plan.missing == "impute" else dict(gaps)
+    impute = plan.missing == "impute"
+    lacking = {name: mask for name, mask in gaps.items() if not impute or name in plan.required}
     for role, array in roles.items():
         if (absent := np.isnan(array)).any():
             lacking[plan.names[plan.roles[role]] if role in plan.roles else role] = absent
@@ -133,7 +134,6 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         merged_clocks(plan.clocks, cells.sightings)
     priced = plan.used & block.currencies.keys() if block.currencies else ()
     currencies = {(plan.names[c], sign) for c in priced for sign in block.currencies[c]}
-    impute = plan.missing == "impute"
     return Values(
         start,
         numbers,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leastwise.errors import InvalidRequest, Note, listed, quoted
+from leastwise.features.keys import KeyColumns, find_keys
 from leastwise.features.options import TableOptions
 from leastwise.tables.names import Finder, repeated, unused
 from leastwise.tables.table import Table
@@ -19,6 +20,11 @@ class Request:
     asked: frozenset[int]  # never left out
     left_out: dict[int, str] = field(default_factory=dict)  # column: why
     default_target: bool = False
+    keys: KeyColumns = field(default_factory=dict)
+
+    @property
+    def key_columns(self) -> set[int]:
+        return {column for columns in self.keys.values() for column in columns}
 
 
 def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Request:
@@ -47,12 +53,13 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
     categorical = frozenset(columns("categorical"))
     if roles.get("target") in categorical:
         raise InvalidRequest(f"The target {quoted(target)} must be a number, not `categorical`.")
+    keys = find_keys(finder, options, roles)
     if options.features is None:
-        barred |= table.constant
+        barred |= {*table.constant, *(column for own in keys.values() for column in own)}
         candidates = [column for column in range(table.width) if column not in barred]
         asked = frozenset(candidates) if table.form == "matrix" else categorical
         asked |= {roles["time"]} if "time" in roles else set()
-        return Request(target, roles, candidates, categorical, asked, default_target=by_default)
+        return Request(target, roles, candidates, categorical, asked, {}, by_default, keys)
     features = columns("features")
     if twice := repeated([names[column] for column in features]):
         raise InvalidRequest(f"`features` names {listed(twice)} more than once.", columns=twice)
@@ -64,9 +71,8 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
                 columns=[names[column]],
             )
     candidates = [column for column in features if column not in barred]
-    return Request(
-        target, roles, candidates, categorical, frozenset(candidates), default_target=by_default
-    )
+    asked = frozenset(candidates)
+    return Request(target, roles, candidates, categorical, asked, {}, by_default, keys)
 
 
 def role_notes(table: Table, request: Request) -> list[Note]:

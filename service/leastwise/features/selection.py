@@ -46,7 +46,7 @@ def select(table: Table, request: Request, options: TableOptions, purpose: Purpo
     reading = Reading(options.decimal or table.decimal, options.na or (), options.not_na or ())
     rules = _Rules(table, options, purpose)
     request = rules.screen(request, reading)
-    used = frozenset([*request.candidates, *request.roles.values()])
+    used = frozenset([*request.candidates, *request.roles.values(), *request.key_columns])
     table.require_readable(used)
     others = frozenset[int]()
     if purpose.in_time and "time" not in request.roles:

@@ -14,6 +14,7 @@ from leastwise.features.effects import Atom, Effect, Monomial, count_columns, mo
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.gap import Gap
+from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import Number
 from leastwise.features.values import Values
@@ -30,6 +31,7 @@ class View:
     gaps: tuple[str, ...] = ()  # the columns whose missing cells have an effect
     intercept: bool = True
     expanded: bool = True
+    keys: tuple[Key, ...] = ()  # whose codes follow its columns, and are not among its `names`
 
     @cached_property
     def all_terms(self) -> Sequence[Term]:

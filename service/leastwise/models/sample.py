@@ -26,7 +26,8 @@ class Sample:
         varying = (rows.x != rows.x[0]).any(axis=0)
         varying[list(design.derived)] = False
         term = int(varying.argmax())
-        if varying.sum() != 1 or term in design.levels or not np.isfinite(rows.x).all():
+        is_curve = varying.sum() == 1 and term not in design.levels and not design.keys
+        if not (is_curve and np.isfinite(rows.x).all()):
             return cls(rows.y, fitted, rows.weights)
         return cls(rows.y, fitted, rows.weights, term, rows.x[:, term].copy(), rows.x[0].copy())
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.method import Method
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
@@ -57,6 +58,9 @@ class Views:
 
     def data(self, method: Method) -> Dataset:
         return self.of(method).data
+
+    def clusters(self) -> list[Grouping]:
+        return self._learned.clusters()
 
     def params(self, method: Method) -> dict[str, Any]:
         """The options that shaped the method's view, if it was made."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.errors import Note
+from leastwise.errors import InvalidRequest, Note
 from leastwise.features.growing import grow
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
@@ -21,6 +21,7 @@ def update(
     model: Model, table: Table, reading: RowOptions, roles: Roles, output: RowOutput
 ) -> tuple[Model, dict[str, Any]]:
     output.require_local(model.method.is_local)
+    _require_updatable(model)
     notes: list[Note] = []
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
@@ -32,3 +33,12 @@ def update(
     return assemble(
         training, tuned, FitOutput(**dict(output)), params=params, notes=notes, parent=model
     )
+
+
+def _require_updatable(model: Model) -> None:
+    roles = [key.role for key in model.blueprint.view.keys]
+    for name in roles or ["cluster"] * bool(model.report.params.get("cluster")):
+        raise InvalidRequest(
+            f"A model fitted with `{name}` cannot be updated, as that needs the earlier rows, "
+            "which are not kept. Fit it again on all the rows."
+        )

@@ -5,12 +5,14 @@ from typing import Any
 from pydantic import Field
 
 from leastwise.api.request.body import Body
+from leastwise.api.request.keyed import fit_keyed
 from leastwise.api.request.methods import Candidates, NamedOrAuto
 from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Groups, Submission
 from leastwise.api.request.validation import Time, take_validation
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation, Options
+from leastwise.features.options import Keys
 from leastwise.models import fit
 from leastwise.models.assemble import FitOutput
 from leastwise.models.model import Model
@@ -42,6 +44,9 @@ def fit_submitted(submission: Submission) -> Made:
     candidates = [] if method else sent.take(Candidates).for_auto()
     validated = sent.mentions(CrossValidation) or sent.mentions(Groups) or sent.gives("time")
     validation, output = take_validation(sent), submission.output(FitOutput)
+    if (keys := sent.take(Keys)).key_names:
+        asked = validation if validated else None
+        return fit_keyed(submission, keys, method, candidates, asked, output)
     in_time = validation.split == "time"
     if method:
         training = submission.training(method, Groups, Time, in_time=in_time)

@@ -18,7 +18,7 @@ from leastwise.api.request.validation import Time
 from leastwise.api.service import service_of
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
-from leastwise.features.options import RowOptions, TableOptions
+from leastwise.features.options import Keys, RowOptions, TableOptions
 from leastwise.models import path, update
 from leastwise.models.assemble import FitOutput, RowOutput
 from leastwise.models.export import SQL_TYPE, ExportOptions, export
@@ -40,6 +40,7 @@ Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
         Labelled,
         Source,
         TableOptions,
+        Keys,
         Weights,
         Groups,
         Time,

@@ -103,7 +103,7 @@ class Dataset:
     @cached_property
     def rows(self) -> Rows:
         if len(self.batches) > 1:
-            what = f"Holding all {self.count:,} rows, as local regression must,"
+            what = f"Holding all {self.count:,} rows, as this fit must,"
             reserve(16.0 * self.count * (len(self.names) + 2), what)
         return concatenate(self.batches)
 

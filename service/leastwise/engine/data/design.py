@@ -1,7 +1,7 @@
 """What the engine knows about the columns of its rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from leastwise.engine.data.recoding import Recoding
@@ -55,3 +55,10 @@ class Design:
     levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
     # Unexpanded: the pairs of columns that a formula names. None without a formula.
     pairs: Sequence[tuple[int, int]] | None = None
+    # The labels of the last columns, if those hold codes that pick an absorbed effect or a member.
+    keys: Sequence[Sequence[str]] = ()
+
+    @property
+    def unkeyed(self) -> "Design":
+        count = len(self.names) - len(self.keys)
+        return replace(self, names=self.names[:count], owners=self.owners[:count], keys=())

@@ -24,6 +24,12 @@ def is_constant(summary: Summary) -> Mask:
     return summary.centred_norms <= INPUT_ROUNDING / 2 * summary.raw_norms
 
 
+def input_rounding(summary: Summary) -> Floats:
+    """Columns whose fractions all stop at float32's 24 bits were rounded to them."""
+    single = (summary.bits >= 20) & (summary.bits <= 24)
+    return np.where(single, _FLOAT32_ROUNDING, INPUT_ROUNDING)
+
+
 def rounding_rss(summary: Summary) -> float:
     """A fit with no more RSS than this is exact, to the rounding of the target."""
     return float((INPUT_ROUNDING * summary.raw_norms[-1]) ** 2)
@@ -75,10 +81,7 @@ class Problem:
         return noise
 
     def with_float32_rounding(self) -> "Problem":
-        """Columns whose fractions all stop at float32's 24 bits were rounded to them."""
-        bits = self.summary.bits[self.terms]
-        single = (bits >= 20) & (bits <= 24)
-        return replace(self, rounding=np.where(single, _FLOAT32_ROUNDING, INPUT_ROUNDING))
+        return replace(self, rounding=input_rounding(self.summary)[self.terms])
 
     @cached_property
     def gram(self) -> Floats:

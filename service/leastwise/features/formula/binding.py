@@ -43,7 +43,8 @@ def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any
         options = options.model_copy(update={"target": name})
     request = resolve(table, options, given)
     parts = {column: f"the `{role}` column" for role, column in request.roles.items()}
-    usable, asked, columns = set(request.candidates), dict[int, None](), {}
+    usable = {*request.candidates, *(request.key_columns - parts.keys())}
+    asked, columns = dict[int, None](), {}
     for leaf, kept in leaves(formula.terms):
         if isinstance(leaf, Factor):
             column = find(leaf)
@@ -57,7 +58,7 @@ def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any
     has_dot = any(
         isinstance(leaf, Symbol) and leaf.text == "." for leaf, _ in leaves(formula.terms)
     )
-    candidates = request.candidates if has_dot else list(asked)
+    candidates = list(dict.fromkeys([*request.candidates, *asked]) if has_dot else asked)
     if not candidates:
         raise formula.mistake(len(text), "There is no column to predict from. Add one.")
     request = replace(request, candidates=candidates, asked=request.asked.union(asked))

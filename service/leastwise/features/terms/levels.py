@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -34,13 +34,14 @@ class Spellings:
 
     column: str
     weights: Counter[str | None]
+    makes_terms: bool = True
 
     def merge(self, other: "Spellings") -> "Spellings":
         self.weights.update(other.weights)
         return self.checked()
 
     def checked(self) -> "Spellings":
-        if len(self.weights) > limits().max_terms:
+        if self.makes_terms and len(self.weights) > limits().max_terms:
             raise LimitExceeded(
                 f"{quoted(self.column)} has more levels than a model may have terms, "
                 f"{limits().max_terms:,} (LEASTWISE_MAX_TERMS). Leave it out, or merge levels.",
@@ -57,6 +58,8 @@ class Levels(Term):
     weights: tuple[float, ...] = ()  # of each level's training rows
     baseline: str | None = None  # if it is not the first level
     pooled: tuple[str, ...] = field(default=(), repr=False)  # rare levels that share one
+
+    makes_terms: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         keys = [level if level is None else self.key(level) for level in self.levels]
@@ -120,7 +123,7 @@ class Levels(Term):
         for value, total in zip([None, *text.values], totals, strict=True):
             if total:
                 found[value] += total
-        return Spellings(self.column, found).checked()
+        return Spellings(self.column, found, self.makes_terms).checked()
 
     def learned(self, observed: Spellings) -> Self:
         """Known levels keep their positions. A new one takes its commonest spelling."""

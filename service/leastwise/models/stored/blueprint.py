@@ -8,9 +8,10 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
 
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.effects import MAX_FACTORS
-from leastwise.features.options import MAX_DEGREE
+from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.key import Key
 from leastwise.features.view import View
 from leastwise.models.report import Document
 from leastwise.tables.names import repeated
@@ -53,6 +54,12 @@ class BlueprintRecord(_Written):
     intercept: bool = True
     expanded: bool = True
     impute: bool = False
+    keys: list[dict[str, Any]] = Field(
+        [],
+        max_length=MAX_ABSORBED,
+        description="The columns of `absorb` or `by`, with their levels.",
+        exclude_if=lambda keys: not keys,
+    )
     clocks: dict[str, list[Annotated[float, Field(gt=-1, lt=1)]]] = Field({})
 
     @classmethod
@@ -66,6 +73,7 @@ class BlueprintRecord(_Written):
             **{name: getattr(blueprint, name) for name in _Written.model_fields},
             terms=terms,
             effects=[list(effect) for effect in view.effects] if view.effects else None,
+            keys=[_adapter(Key).dump_python(key, exclude_defaults=True) for key in view.keys],
             crossed=view.crossed,
             gaps=list(view.gaps),
             intercept=view.intercept,
@@ -78,8 +86,9 @@ class BlueprintRecord(_Written):
     def blueprint(self) -> Blueprint:
         effects = self.effects and tuple(map(tuple, self.effects))
         terms = tuple(map(_term, self.terms))
+        keys = tuple(_adapter(Key).validate_json(orjson.dumps(k), strict=True) for k in self.keys)
         view = View(
-            terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded
+            terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded, keys
         )
         written = {name: getattr(self, name) for name in _Written.model_fields}
         return Blueprint(view=view, impute=self.impute, clocks=self.clocks, **written)
@@ -89,7 +98,8 @@ class BlueprintRecord(_Written):
         view, features = self.blueprint.view, set(self.features)
         if len(features) < len(self.features) or self.target in features:
             raise ValueError("the target and the features must all have different names")
-        if {term.column for term in view.terms} != features or not features >= {*self.gaps}:
+        read, keyed = {term.column for term in view.terms}, [key.column for key in view.keys]
+        if read.union(keyed) != features or repeated(keyed) or not read >= {*self.gaps}:
             raise ValueError("each term must be of a feature, and each feature have a term")
         dated = {term.column for term in view.terms if term.reads == "date"}
         if not dated <= self.dates.keys() <= view.numeric.keys():

@@ -48,7 +48,7 @@ def load(document: bytes) -> Model:
     found = _ANY_FORMAT.validate_json(document, strict=True)
     stored = found if found.format == 2 else found.upgraded()
     blueprint, method = stored.blueprint.blueprint, _method(stored)
-    design, terms = blueprint.design, len(blueprint.terms)
+    design, terms = blueprint.design, len(blueprint.design.names)
     calibration, distribution = None, None
     if stored.distribution is not None:
         distribution = Distribution.restore(_reader(stored.distribution, "distribution"), terms)
