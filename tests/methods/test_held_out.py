@@ -63,7 +63,16 @@ def test_times_that_cannot_order_are_refused(api):
     assert "same time" in api.refusal("/v1/models", same, target="y", time="day")["detail"]
 
 
-@pytest.mark.parametrize("method", ["ols", "ridge"])
+def test_times_with_a_zone_widen_the_interval_too(api):
+    frame = drifting(400, 0)
+    frame["day"] += "T12:00:00+02:00"
+    model = api.fit(csv(frame[:300]), method="additive", target="y", time="day")
+    found = api.use("predict", model, csv(frame[300:].assign(x=0.0)), interval=0.9)
+    widths = np.subtract(found["upper"], found["lower"])
+    assert widths[-1] > 1.15 * widths[0]
+
+
+@pytest.mark.parametrize("method", ["ols", "ridge", "additive"])
 def test_intervals_look_forward_and_widen(api, method):
     covered = []
     for seed in range(20):

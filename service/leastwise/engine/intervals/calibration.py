@@ -51,7 +51,8 @@ class Calibration:
         # The noise was fitted to these very errors, so they look a little too small beside it.
         scores = errors / spreads * (1 + noise.df / max(len(errors), 1))
         if found.ahead is not None and len(errors):
-            horizon = Horizon.learn(rows, found.ahead, errors, float(np.mean(np.square(spreads))))
+            typical = float(np.mean(np.square(spreads)))
+            horizon = Horizon.learn(rows, found.ahead, errors, typical, design)
         scores.sort()
         # The way in which a few stretches of time were off says nothing of the next one.
         is_skewed = time is None and _is_skewed(scores)

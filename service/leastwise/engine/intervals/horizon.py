@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from leastwise.engine.arrays import Floats
+from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.record import Record, RecordReader
 
@@ -27,7 +28,9 @@ class Horizon:
     rate: float
 
     @classmethod
-    def learn(cls, rows: Rows, ahead: Floats, errors: Floats, noise: float) -> Self | None:
+    def learn(
+        cls, rows: Rows, ahead: Floats, errors: Floats, noise: float, design: Design
+    ) -> Self | None:
         """From held-out rows, each `ahead` of its fold's training rows, and their errors.
 
         `noise` is their mean variance, in the units that `drift` is to have.
@@ -35,7 +38,9 @@ class Horizon:
         """
         assert rows.time is not None
         span = np.ptp(rows.time) + ahead.min()
-        is_time = (rows.x == rows.time[:, None]).all(axis=0)
+        # A curve's date is by the local clock, which is within a day of the instant.
+        slack = np.array([kind == "date" for kind in design.penalties] or False, float)
+        is_time = (np.abs(rows.x - rows.time[:, None]) <= slack).all(axis=0)
         if not (is_time.any() and span > 0):
             return None
         drift = _drifting_share(errors, rows.time - ahead)
