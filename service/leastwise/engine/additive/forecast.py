@@ -3,7 +3,8 @@
 The trend's last value is noisy, and its last slope more so. Each way of continuing it (an average
 over a recent window, with or without a share of the recent slope) is tried from earlier dates, on
 what the trend then did: rolling-origin evaluation (Tashman 2000) of a damped trend (Gardner and
-McKenzie 1985). A slope is carried only if it clearly beats every level forecast.
+McKenzie 1985). A slope is carried only if it clearly beats every level forecast. The windows
+are averaged, by their errors, since choosing one rests on too few origins (Bates and Granger 1969).
 """
 
 import numpy as np
@@ -12,7 +13,8 @@ from leastwise.engine.additive.bases import Basis
 from leastwise.engine.arrays import Floats
 
 _STEPS = 400  # even steps into which the span is cut
-_WINDOWS = np.array([1, 4, 10, 20, 40, 80, 160])  # of the level, in steps
+# Of the level, in steps. Shorter ones would flatter: a fitted trend has seen a little ahead.
+_WINDOWS = np.array([10, 20, 40, 80])
 _SLOPE_WINDOWS = np.array([40, 100, 400])
 _SLOPE_SHARES = np.array([0.0, 0.5, 1.0])
 _ORIGINS = np.arange(160, 381, 10)
@@ -27,9 +29,10 @@ def continued(basis: Basis, values: Floats) -> Floats:
         return values
     first, last = knots[outer], knots[-1 - outer]
     even = np.interp(np.linspace(first, last, _STEPS + 1), knots, values[:-1])
+    even /= (unit := np.abs(even).max() or 1.0)
     step, values = (last - first) / _STEPS, values.copy()
-    values[-1 - outer : -1] = _forecast(even, (knots[-outer:] - last) / step)
-    values[:outer] = _forecast(even[::-1], (first - knots[:outer]) / step)
+    values[-1 - outer : -1] = _forecast(even, (knots[-outer:] - last) / step) * unit
+    values[:outer] = _forecast(even[::-1], (first - knots[:outer]) / step) * unit
     return values
 
 
@@ -40,7 +43,10 @@ def _forecast(series: Floats, ahead: Floats) -> Floats:
         forecasts = _every_way(series[: origin + 1], np.arange(1.0, len(actual) + 1))
         errors += ((forecasts - actual) ** 2).sum(axis=-1)
     errors[..., 0] *= _CLEARLY_BETTER
-    return _every_way(series, ahead)[np.unravel_index(errors.argmin(), errors.shape)]
+    _, slope_window, share = np.unravel_index(errors.argmin(), errors.shape)
+    own = errors[:, slope_window, share] + 1e-300
+    weights = own.min() / own
+    return np.average(_every_way(series, ahead)[:, slope_window, share], axis=0, weights=weights)
 
 
 def _every_way(series: Floats, ahead: Floats) -> Floats:

@@ -20,6 +20,7 @@ _LEAST_COLUMNS, _USUAL_COLUMNS, _MOST_COLUMNS = 12, 40, 160
 _COLUMNS_FOR_EVIDENCE = 2.0
 # Curves by level: the most coefficients in all, for one level, and for one level's one curve.
 _LEVEL_COEFFICIENTS, _LEVEL_WIDTH, _CURVE_WIDTH = 12_000, 30, 12
+_LEVEL_OPERATIONS = 1.2e9  # of eliminating them, in each solution
 _SCREENED_WIDTH = 5
 # Such a curve must have this share of the best pair's evidence.
 _CURVE_SHARE = 0.3
@@ -86,7 +87,8 @@ class Pairing:
         """The best feature in which each of the many levels could have a curve of its own."""
         if (levels := columns.level_basis) is None:
             return 0.0, None
-        room = min(_LEVEL_COEFFICIENTS // columns.levels, _LEVEL_WIDTH) - columns.level_width
+        coefficients = min(_LEVEL_COEFFICIENTS, int(_LEVEL_OPERATIONS / columns.width**2))
+        room = min(coefficients // columns.levels, _LEVEL_WIDTH) - columns.level_width
         if room < 1:
             return 0.0, None
         level = Locator([levels.axis])(self._x).slots[0]

@@ -16,6 +16,7 @@ from leastwise.engine.transform import BackTransform, Transform, forward
 NO_LIMIT = 1e300
 # A limit must save this many rows' average squared error, and this share of the total.
 _ROWS_SAVED, _SHARE_SAVED = 10.0, 0.003
+_PILED_SHARE = 0.02
 # Undoing a transform magnifies a large sum, so predictions then stop this many times the target's
 # range above its largest value. A trend may take them further.
 _HEADROOM, _HEADROOM_WITH_TREND = 0.3, 3.0
@@ -41,12 +42,20 @@ class Response:
             sums = sums.clip(*forward(transform, np.array([y.min(), y.max()])))
         back = BackTransform.learn(transform, sums, y, w)
         means, unit = back.mean(sums), np.abs(y).max() or 1.0
-        floor = -_ceiling(-means / unit, -y / unit, w) * unit
-        ceiling = min(ceiling, _ceiling(means / unit, y / unit, w) * unit)
-        return cls(back, float(max(floor, -NO_LIMIT)), float(ceiling))
+        floor = -NO_LIMIT
+        # A trend may well pass the old extremes, unless rows pile up there as at a scale's end.
+        if not trend or _is_piled(y, y.min()):
+            floor = max(floor, -_ceiling(-means / unit, -y / unit, w) * unit)
+        if not trend or _is_piled(y, y.max()):
+            ceiling = min(ceiling, _ceiling(means / unit, y / unit, w) * unit)
+        return cls(back, float(floor), float(ceiling))
 
     def __call__(self, sums: Floats) -> Floats:
         return np.minimum(np.maximum(self.back.mean(sums), self.floor), self.ceiling)
+
+
+def _is_piled(y: Floats, end: float) -> bool:
+    return bool(np.count_nonzero(y == end) > 2 + _PILED_SHARE * len(y))
 
 
 def _ceiling(predictions: Floats, y: Floats, w: Floats) -> float:
