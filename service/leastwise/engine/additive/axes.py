@@ -6,14 +6,16 @@ level. A function on it is one value for each slot, joined by straight lines bet
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from leastwise.engine.additive.calendar import CYCLES, Cycle
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.arrays import Floats, Indices, Mask
 
 # Below this many rows, one comparison with every knot beats a search along each axis.
 _FEW_ROWS = 8
+_MANY_ROWS, _CELLS = 1_000, 2_048
 
 AxisName = tuple[int, str]  # a feature, and which of its cycles
 
@@ -32,6 +34,33 @@ class Axis:
     @property
     def name(self) -> AxisName:
         return self.feature, self.cycle or ""
+
+    def knots_up_to(self, within: Floats) -> Indices:
+        """As a binary search would count them, for values from the first knot to the last.
+
+        That stalls on its branches. Even cells give the count at once, but where knots crowd.
+        """
+        knots = self.knots
+        if len(within) < _MANY_ROWS or len(knots) < 2:
+            return knots.searchsorted(within, "right")
+        before, is_crowded = self._cells
+        cells = self._cell_of(within)
+        counts = before.take(cells)
+        counts += within >= knots.take(counts)
+        if is_crowded.any():
+            unsure = np.flatnonzero(is_crowded.take(cells))
+            counts[unsure] = knots.searchsorted(within[unsure], "right")
+        return counts
+
+    def _cell_of(self, values: Floats) -> Indices:
+        first, last = self.knots[0], self.knots[-1]
+        return ((values - first) / (last - first) * _CELLS).astype(np.intp)
+
+    @cached_property
+    def _cells(self) -> tuple[Indices, Mask]:
+        """For each cell: the knots before it, and whether it holds more than one."""
+        held = np.bincount(self._cell_of(self.knots))
+        return np.cumsum(held) - held, held > 1
 
     def values(self, x: Floats) -> Floats:
         column = x[:, self.feature]
@@ -76,7 +105,7 @@ class Locator:
         else:
             below = np.empty(within.shape, np.intp)
             for index, axis in enumerate(self._axes):
-                below[index] = axis.knots.searchsorted(within[index], "right")
+                below[index] = axis.knots_up_to(within[index])
             below += self._starts - 1
         knots = self._knots.take(below)
         known = (values == knots) | (self._is_curve & (values == values))

@@ -17,7 +17,7 @@ from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import Block
 from leastwise.engine.arrays import Floats, Indices
 
-_SUMMED_FROM = 48  # columns of one feature
+_SUMMED_FROM = 24  # columns of one feature
 
 
 class Columns:

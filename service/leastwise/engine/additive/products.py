@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +60,7 @@ def cross_products(
     """`targets` is targets × rows. Stretches of rows are always added up in float64."""
     # A stretch must be long enough to pay for adding up its products.
     cells = max(_STRETCH_CELLS, columns.levels * columns.level_width * columns.formed_width)
-    stretch = max(cells // (columns.formed_width + 4 * len(columns.bases)), _LEAST_STRETCH)
+    stretch = max(cells // (columns.formed_width + 8 * len(columns.bases)), _LEAST_STRETCH)
     threads = cores() if len(w) * columns.width >= _THREADED_FROM else 1
     count = threads * -(-len(w) // (stretch * threads))
     stretches = spans(len(w), -(-len(w) // count))
@@ -90,7 +91,10 @@ def _sums(
     by_row = np.ascontiguousarray(formed.T).astype(float, copy=False)
     if columns.summed:
         slots = _slot_matrix(columns, places, roots)
-        sums |= {"slots": (slots.T @ slots).toarray(), "slots_formed": slots.T @ by_row}
+        sums |= {
+            "slots": _slot_products(columns, places, roots**2),
+            "slots_formed": slots.T @ by_row,
+        }
     if level is not None:
         own, width = (columns.level_values(places) * roots).T, columns.level_width
         copies = _sparse(own, level[:, None] * width + np.arange(width), columns.levels * width).T
@@ -113,6 +117,29 @@ def _slot_matrix(columns: Columns, places: Places, roots: Floats) -> "csr_array"
             indices.append(slots + (fractions > 0))
         start += block.bases[0].axis.slots
     return _sparse(np.column_stack(values), np.column_stack(indices), start)
+
+
+def _slot_products(columns: Columns, places: Places, w: Floats) -> Floats:
+    """Slots × slots of the summed blocks, from weighted counts of each pair of slots."""
+    axes = [(columns.bases[block.bases[0]], block.bases[0].axis) for block in columns.summed]
+    starts = np.cumsum([0, *(axis.slots for _, axis in axes)]).tolist()
+    # One more row and column take the weightless neighbour of the very last slot.
+    products = np.zeros((starts[-1] + 1, starts[-1] + 1))
+    shares = [
+        [1 - places.fractions[i], places.fractions[i]][: 1 + axis.is_curve] for i, axis in axes
+    ]
+    for first, (index, axis) in enumerate(axes):
+        weighted = [w * share for share in shares[first]]
+        for second, (other_index, other) in enumerate(axes[: first + 1]):
+            cells = places.slots[index] * other.slots + places.slots[other_index]
+            for (down, left), (right, share) in product(
+                enumerate(weighted), enumerate(shares[second])
+            ):
+                sums = np.bincount(cells, left * share, axis.slots * other.slots)
+                corner = products[starts[first] + down :, starts[second] + right :]
+                corner[: axis.slots, : other.slots] += sums.reshape(axis.slots, other.slots)
+    lower = np.tril(products[:-1, :-1])
+    return lower + np.tril(lower, -1).T
 
 
 def _sparse(values: Floats, indices: Indices, width: int) -> Any:

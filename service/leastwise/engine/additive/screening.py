@@ -21,6 +21,8 @@ from leastwise.work import checkpoint
 _SCREENED_CURVES, _SCREENED_LEVELS = 5, 10
 _PAIR_STRENGTHS = np.geomspace(4, 4e3, 5)  # times the number of rows
 _LEVEL_STRENGTHS = np.geomspace(1e-3, 3, 8)
+# A row's noise is judged this much by its own residual. The rest keeps it from counting as exact.
+_OWN_SHARE = 0.8
 _ROWS_AT_ONCE = 4_096
 
 
@@ -28,11 +30,6 @@ def _evidence(scores: NDArray[Any], variances: NDArray[Any], prior: NDArray[Any]
     """For each column, given its score, the score's variance and the prior's."""
     information = prior * variances
     return (scores**2 * prior / (1 + information) - np.log1p(information)) / 2
-
-
-def _spread(pulls: Floats, own_share: float) -> Floats:
-    """Each row's squared pull, drawn to the average so that no row counts as exact."""
-    return own_share * pulls**2 + (1 - own_share) * np.mean(pulls**2)
 
 
 class Screen:
@@ -57,7 +54,8 @@ class Screen:
     def pairs(self, pulls: Floats) -> tuple[Floats, Floats]:
         """Bases × bases of evidence, and of the best strength."""
         scores, variances = np.zeros((2, len(self._values), len(self._values)), np.float32)
-        roots = np.sqrt(_spread(pulls, 0.8)).astype(np.float32)
+        spread = _OWN_SHARE * pulls**2 + (1 - _OWN_SHARE) * np.mean(pulls**2)
+        roots = np.sqrt(spread).astype(np.float32)
         for rows in spans(len(pulls), _ROWS_AT_ONCE):
             checkpoint()
             values = self._values[:, rows]
@@ -98,8 +96,12 @@ def level_evidence(
 ) -> tuple[float, float]:
     """The evidence for an effect of each level on each function, and its best strength."""
     scores = np.array([np.bincount(level, pulls * function) for function in functions])
-    # A level of one row has its residual for a score, so the variance must not be only that.
-    spread = _spread(pulls, 0.5)
-    variances = np.array([np.bincount(level, spread * function**2) for function in functions])
+    # The noise is what the level's other rows do not explain: all of a lone row's residual.
+    others = 1 - 1 / np.maximum(np.bincount(level), 1)
+    slopes = scores[0] / (np.bincount(level, functions[0] ** 2) + 1e-6) * others
+    spread, usual = (pulls - slopes[level] * functions[0]) ** 2, np.mean(pulls**2)
+    squares = [function**2 for function in functions]
+    own = np.array([np.bincount(level, spread * square) for square in squares])
+    variances = np.maximum(own, [usual * np.bincount(level, square) for square in squares])
     evidence = [_evidence(scores, variances, s * shapes[:, None]).sum() for s in _LEVEL_STRENGTHS]
     return float(max(evidence)), float(_LEVEL_STRENGTHS[np.argmax(evidence)])
