@@ -1,0 +1,68 @@
+"""Dates are used unasked, and a trend is carried into the future only on evidence."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from leastwise.engine.additive.calendar import CYCLES
+
+
+def series(count, step="D"):
+    times = pd.date_range("2015-01-01", periods=count, freq=step)
+    return times, np.random.default_rng(0).normal(size=count)
+
+
+def forecast(api, times, y, split, **options):
+    texts = times.strftime("%Y-%m-%dT%H:%M").tolist()
+    data = {"when": texts[:split], "y": np.array(y)[:split]}
+    model = api.fit(method="auto", data=data, target="y", **options)
+    return model, np.array(api.predict(model, data={"when": texts[split:]}))
+
+
+def test_cycles_agree_with_pandas():
+    seconds = np.random.default_rng(0).integers(-(2**32), 2**32, 2_000)
+    times, days = pd.to_datetime(seconds, unit="s"), seconds / 86_400
+    skipped = ~times.is_leap_year & (times.month > 2)
+    assert np.array_equal(CYCLES["season"](days), times.dayofyear - 1 + skipped)
+    assert np.array_equal(CYCLES["weekday"](days), times.weekday)
+    assert np.array_equal(CYCLES["day of month"](days), times.day - 1)
+    assert CYCLES["hour"](days) == pytest.approx(np.array(times.hour + times.minute / 60))
+
+
+def test_season_weekday_and_holidays_carry_into_the_future(api):
+    times, noise = series(2_555)
+    thanksgiving = (times.month == 11) & (times.weekday == 3) & ((times.day - 1) // 7 == 3)
+    truth = np.array(
+        3 * np.sin(times.dayofyear / 58.1) - 2 * (times.weekday > 4) - 8 * thanksgiving
+    )
+    model, found = forecast(api, times, truth + 0.3 * noise, 2_190, time="when")
+    assert [effect["name"] for effect in model["effects"][:2]] == ["season(when)", "weekday(when)"]
+    assert np.sqrt(np.mean((found - truth[2_190:]) ** 2)) < 0.25
+    parts = {part["name"]: part for part in api.read(model, "effects")["effects"]}
+    odd = parts["weekday_of_month(when)"]
+    assert odd["levels"][np.argmin(odd["effect"])] == "4th Thursday of November"
+    assert parts["when"]["x"][0] == "2015-01-01"
+
+
+def test_the_hour_may_act_differently_at_weekends(api):
+    times, noise = series(2_000, "h")
+    truth = np.array(np.sin(times.hour / 3.8) * np.where(times.weekday > 4, -1, 2))
+    model, found = forecast(api, times, truth + 0.3 * noise, 1_700)
+    assert "weekday(when):hour(when)" in [effect["name"] for effect in model["effects"]]
+    assert np.sqrt(np.mean((found - truth[1_700:]) ** 2)) < 0.15
+
+
+def test_a_steady_trend_is_continued(api):
+    times, noise = series(500)
+    truth = np.arange(500) / 50 - 5
+    options = {"candidates": ["additive"], "time": "when"}
+    assert forecast(api, times, truth + 0.3 * noise, 400, **options)[1] == pytest.approx(
+        truth[400:], abs=0.3
+    )
+
+
+def test_a_wandering_level_is_not_taken_for_a_slope(api):
+    times, noise = series(800)
+    y = 4 * np.sin(np.arange(800) / 35) + 0.3 * noise
+    found = forecast(api, times, y, 440, candidates=["additive"])[1]  # while it rises fastest
+    assert np.abs(found).max() < 4
