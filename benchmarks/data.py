@@ -30,6 +30,14 @@ class Table:
         effects = rng.uniform(0.5, 2, min(10, width)) * rng.choice([-1, 1], min(10, width))
         return cls(x, (3 + x[:, : len(effects)] @ effects + rng.normal(size=rows)).round(6), untidy)
 
+    @classmethod
+    def curved(cls, seed: int, rows: int, width: int) -> "Table":
+        """A sum of waves, one for each feature."""
+        rng = np.random.default_rng([seed, rows, width])
+        x = rng.uniform(-1, 1, (rows, width)).round(6)
+        waves = np.sin(x * rng.uniform(1, 5, width) + rng.uniform(0, 6, width))
+        return cls(x, (waves.sum(axis=1) + rng.normal(size=rows)).round(6))
+
     def frame(self) -> pl.DataFrame:
         frame = pl.DataFrame(self.x, [f"x{j}" for j in range(self.x.shape[1])], orient="row")
         if self.untidy:

@@ -20,9 +20,12 @@ CASES = [
     ("lasso", 1_000_000, 20, ["LassoCV", "cv.glmnet"], "15×"),
     ("lasso", 100_000, 200, ["LassoCV", "cv.glmnet"], "15×"),
     ("lasso", 200, 5_000, ["cv.glmnet"], "1×"),
+    ("additive", 500_000, 8, ["bam"], "4×"),
+    ("additive", 5_000, 8, ["bam"], ""),
     ("subset", 500, 30, ["leaps"], ""),
     ("subset of noise", 500, 30, ["leaps"], ""),
 ]
+_TUNED = ("lasso", "additive")
 
 
 def _own(method: str, table: Table) -> tuple[float, Any]:
@@ -32,7 +35,9 @@ def _own(method: str, table: Table) -> tuple[float, Any]:
     times = []
     for _ in range(7):
         started = time.perf_counter()
-        data = Dataset(Batches.held([rows]), [len(rows)], Design(names))
+        data = Dataset(
+            Batches.held([rows]), [len(rows)], Design(names, penalties=["smooth"] * len(names))
+        )
         tuned = METHODS[method].model_validate(options).fit(data, None, intervals=not options)
         answer = tuned.path.rss[1:] if options else tuned.fit.predict(rows.x)[:200]
         times.append(time.perf_counter() - started)
@@ -51,13 +56,13 @@ def main(run: Run) -> None:
         }.get(method, method)
         if not run.wants(name := f"{title}, {rows:,} × {width:,}"):
             continue
-        table = Table.linear(run.seed, rows, width)
+        table = (Table.curved if method == "additive" else Table.linear)(run.seed, rows, width)
         if "noise" in method:  # where bounds prune far less
             table = Table(table.x, np.random.default_rng(run.seed).normal(size=rows))
         seconds, answer = _own(method.split()[0], table)
         for peer in peers:
             theirs, wanted = peer_engine(peer, table)
-            tolerance = TUNED * (1 + 3 * (width > rows)) if method == "lasso" else EXACT
+            tolerance = TUNED * (1 + 3 * (width > rows)) if method in _TUNED else EXACT
             difference = run.check(name, answer, wanted, tolerance)
             run.line(
                 name,

@@ -87,7 +87,7 @@ def plain() -> Iterator[Side]:
 
 def peer_engine(peer: str, table: Table) -> tuple[float, Any]:
     """The peer's best time on arrays in memory, and its answer."""
-    in_r = peer in ("lm", "cv.glmnet", "leaps")
+    in_r = peer in ("lm", "cv.glmnet", "leaps", "bam")
     program = ["Rscript", "engines.R"] if in_r else [PEER_PYTHON, "engines.py"]
     with tempfile.NamedTemporaryFile() as file:
         np.vstack([table.x.T, table.y]).tofile(file.name)

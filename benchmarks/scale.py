@@ -36,7 +36,7 @@ def _upload(run: Run, name: str, path: Path, method: str, **settings: Any) -> An
         seconds, model = time.perf_counter() - started, answer.raise_for_status().json()
         rate = _rate(model, seconds)
         run.line(name, duration(seconds), rate, f"{side.megabytes('VmHWM'):.0f}")
-    return model["coefficients"]
+    return model["coefficients"] or [effect["importance"] for effect in model["effects"]]
 
 
 def streaming(run: Run, folder: Path) -> None:
@@ -48,7 +48,7 @@ def streaming(run: Run, folder: Path) -> None:
                     file, include_header=not piece
                 )
         size = f"{path.stat().st_size / 1e6:,.0f} MB CSV"
-        for method in ("ols", "lasso"):
+        for method in ("ols", "lasso", "additive"):
             # Both sizes take the streaming path, so that their times can be compared.
             streamed = _upload(
                 run,
@@ -60,7 +60,7 @@ def streaming(run: Run, folder: Path) -> None:
             held = _upload(
                 run, f"{method}, {size}, in memory", path, method, stream_above_bytes="2GiB"
             )
-            run.check(f"{method}, {size}", streamed, held, 1e-9)
+            run.check(f"{method}, {size}", streamed, held, 1e-4 if method == "additive" else 1e-9)
 
 
 def widest(run: Run, folder: Path) -> None:

@@ -8,9 +8,12 @@ y <- table[, width + 1]
 run <- switch(arguments[1],
   lm = function() { b <- coef(lm(y ~ x - 1)); ifelse(is.na(b), 0, b) },
   cv.glmnet = function() head(predict(glmnet::cv.glmnet(x, y), x, s = "lambda.min"), 200),
+  bam = function() mgcv::bam(
+    reformulate(sprintf("s(X%d)", 1:width), "y"), data = data.frame(x, y), discrete = TRUE
+  )$fitted.values[1:200],
   leaps = function() summary(leaps::regsubsets(x, y, nvmax = width, really.big = TRUE))$rss
 )
-invisible(loadNamespace(if (arguments[1] == "leaps") "leaps" else "glmnet"))
+invisible(loadNamespace(switch(arguments[1], leaps = "leaps", bam = "mgcv", "glmnet")))
 times <- c()
 while (length(times) < 7 && sum(times) < 5) times <- c(times, system.time(answer <- run())[3])
 cat(format(c(min(times), answer), digits = 17))

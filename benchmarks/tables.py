@@ -1,0 +1,70 @@
+"""Real tables, sent as they are: test error and time beside boosting, CatBoost and ridge."""
+
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from benchmarks.data import Body
+from benchmarks.harness import PEER_PYTHON, PEERS, Run, Side, duration, ours, ratio
+from benchmarks.real_tables import SETS, RealTable
+
+_ERRORS = ("auto", "additive", "CatBoost", "Ridge pipeline")
+_TIMES = ("auto", "additive", "CatBoost")
+
+
+def _own(side: Side, train: Path, test: Path, y, **options) -> tuple[float, float, str]:
+    """Test RMSE, seconds to fit over HTTP, and the method that was fitted."""
+    body = Body(train.read_bytes(), "text/csv")
+    started = time.perf_counter()
+    model = orjson.loads(side.call("/v1/models", body, predictions=False, **options))
+    seconds = time.perf_counter() - started
+    answer = side.call(f"/v1/models/{model['id']}/predict", Body(test.read_bytes(), "text/csv"))
+    predictions = np.array(orjson.loads(answer)["predictions"], float)
+    return np.sqrt(np.mean((predictions - y) ** 2)), seconds, model["method"]
+
+
+def _measure(side: Side, table: RealTable, folder: Path) -> tuple[str, list[float], list[float]]:
+    """What auto chose, errors over boosting's, and times."""
+    files, frames = (folder / "train.csv", folder / "test.csv"), table.split()
+    for frame, file in zip(frames, files, strict=True):
+        frame.to_csv(file, index=False)
+    line = [PEER_PYTHON, "learners.py", *files, table.target]
+    boosting, catboost, ridge = np.loadtxt(subprocess.check_output(line, cwd=PEERS).splitlines())
+    options = {"target": table.target} | ({"time": table.time} if table.time else {})
+    y = frames[1][table.target].to_numpy(float)
+    auto, additive = (_own(side, *files, y, method=m, **options) for m in ("auto", "additive"))
+    errors = [found[0] / boosting[0] for found in (auto, additive, catboost, ridge)]
+    return auto[2], errors, [found[1] for found in (auto, additive, catboost)]
+
+
+def _report(run: Run, side: Side, title: str, tables: dict[str, RealTable], folder: Path) -> None:
+    run.header(title, "auto chose", *_ERRORS, *(f"{name}, time" for name in _TIMES))
+    all_errors, all_times = [], []
+    for name, table in tables.items():
+        chosen, errors, times = _measure(side, table, folder)
+        run.line(name, chosen, *(f"{error:.2f}" for error in errors), *map(duration, times))
+        all_errors.append(errors)
+        all_times.append(times)
+    means, totals = np.exp(np.log(all_errors).mean(axis=0)), np.sum(all_times, axis=0)
+    own = [f"{duration(total)}, {ratio(total, totals[-1])}" for total in totals[:-1]]
+    run.line("Geometric mean; sum", "", *(f"{m:.3f}" for m in means), *own, duration(totals[-1]))
+    print()
+
+
+def main(run: Run) -> None:
+    print("Test RMSE as a multiple of gradient boosting's.\n")
+    with ours() as side, tempfile.TemporaryDirectory() as folder:
+        for group, tables in SETS.items():
+            for ahead in (False, True):
+                title = f"{group}, with time" if ahead else group
+                wanted = {
+                    name: table
+                    for name, table in tables.items()
+                    if bool(table.time) == ahead and run.wants(f"{title} {name}")
+                }
+                if wanted:
+                    _report(run, side, title.capitalize(), wanted, Path(folder))
