@@ -10,7 +10,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from leastwise.engine.additive.calendar import CYCLES
 from leastwise.engine.methods import METHODS
+from leastwise.features.sql.cells import Conventions, Sql
+from leastwise.models.export import additive
 from tests.driver import FIXED
 
 WITH_SQL = [name for name, method in METHODS.items() if not method.is_local]
@@ -44,7 +47,7 @@ def csv(frame):
     return frame.to_csv(index=False).encode()
 
 
-OLD, NEW = csv(sales(1_500, 0)), sales(150, 1, later=True)
+OLD, NEW = csv(sales(700, 0)), sales(150, 1, later=True)
 
 
 @pytest.mark.parametrize("name", WITH_SQL)
@@ -62,6 +65,16 @@ def test_every_method(api, database, name):
         {"intercept": False, "letter_case": "keep", "transform": "sqrt"},
         {"formula": "log(price) ~ log(area) * city + sqrt(year) + C(doors):lift + I(year^2)"},
         {"formula": "price ~ month(sold) + hour(sold) + weekday(sold):city", "missing": "impute"},
+        {
+            "method": "additive",
+            "transform": "none",
+            "pairs": ["area:city", "area:year", "city:lift"],
+        },
+        {"method": "additive", "transform": "sqrt", "pairs": "sold:area", "missing": "drop"},
+        {
+            "method": "additive",
+            "formula": "log(price) ~ s(area) + log(year) + hour(sold) + area:city",
+        },
         {"method": "lasso", "lambda": 100, "missing": "drop"},
         {"method": "auto", "candidates": "ridge", "na": "2005"},
     ],
@@ -80,6 +93,16 @@ def test_times_with_a_zone(api, database, zone):
 
     model = api.fit(csv(zoned(sales(900, 0))), formula="price ~ sold + hour(sold) + weekday(sold)")
     database.assert_agrees(model, zoned(NEW))
+
+
+@pytest.mark.parametrize("cycle", CYCLES)
+def test_each_cycle_of_a_date(database, cycle):
+    days = np.random.default_rng(0).integers(-(10**9), 3 * 10**9, 400) / 86_400
+    database.load(pd.DataFrame({"at": pd.to_datetime(np.rint(days * 86_400), unit="s")}), "times")
+    sql = Sql(database.dialect, Conventions(dates=["at"]))
+    written = sql.render(additive.CYCLES[cycle](sql, "at"))
+    found = database.connection.execute(f"SELECT {written} FROM times AS t").fetchall()
+    assert_allclose(np.array(found, float)[:, 0], CYCLES[cycle](days), rtol=1e-15)
 
 
 def test_names_and_levels_stay_text(api, database):

@@ -1,5 +1,6 @@
 """Arithmetic and lookups as sqlglot trees, which stay within the databases' limits on depth."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
@@ -17,6 +18,8 @@ Operand = Expression | float | str | None  # a str is a text value, never a piec
 _GROUP = 24
 _LINE_WIDTH = 100
 _MOST_NUMBERS = 500_000
+# PostgreSQL takes 1,664 columns in a query, and names of 63 bytes.
+_MOST_INPUTS, _LONGEST_DESCRIPTION = 1_000, 40
 
 
 class Builder:
@@ -24,6 +27,8 @@ class Builder:
         self.dialect = dialect
         self._generator = Dialect.get_or_raise(dialect).generator()
         self._numbers = 0
+        # Values that the query works out once for each row, before the sum.
+        self.inputs: dict[str, Expression] = {}
 
     def render(self, expression: Expression) -> str:
         checkpoint()
@@ -32,6 +37,15 @@ class Builder:
     def frozen(self, expression: Expression) -> Expression:
         """Written out once, for an expression that many others will hold."""
         return exp.Var(this=self.render(self._bracketed(expression)))
+
+    def named(self, description: str, expression: Expression) -> Expression:
+        """A name for a costly value, among `inputs` while there is room."""
+        if len(self.inputs) >= _MOST_INPUTS:
+            return self.frozen(expression)
+        words = re.sub("[^a-z0-9]+", "_", description.lower())[:_LONGEST_DESCRIPTION].strip("_")
+        name = f"lw{len(self.inputs) + 1}_{words}"
+        self.inputs[name] = expression
+        return exp.Var(this=name)
 
     def value(self, operand: Operand) -> Expression:
         if isinstance(operand, Expression):

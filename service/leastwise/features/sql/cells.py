@@ -45,9 +45,10 @@ class Sql(Builder):
             n for text in sorted(extra) if (n := parse_number(text, ".")) is not None
         ]
         self._sqlite = dialect == "sqlite"
+        self._of_dates: dict[tuple[str, str], Expression] = {}
         # Each is asked for many times, and written once.
         self.number, self.is_missing = cache(self._number), cache(self._is_missing)
-        self.text, self.calendar = cache(self._text), cache(self._calendar)
+        self.text = cache(self._text)
 
     def column(self, name: str) -> Expression:
         return exp.Column(
@@ -62,11 +63,19 @@ class Sql(Builder):
         cell = self.column(name)
         if name in self._known.dates:
             zoned = self._known.clocks.get(name) and not self._sqlite
-            return self._days(self.cast(cell, "TIMESTAMPTZ") if zoned else self._timestamp(cell))
+            moment = self.cast(cell, "TIMESTAMPTZ") if zoned else self._timestamp(cell)
+            return self.of_date(name, "days", self._days(moment))
         if name in self._known.flags and self.dialect == "postgres":
             text = self._as_text(name)  # it has no cast from a boolean to a double
             return self.first([("true", 1), ("false", 0)], self.double(text), text)
         return self.frozen(self.double(cell))
+
+    def of_date(self, name: str, description: str, value: Expression) -> Expression:
+        """A value of a date's cell, worked out once. It is NULL where the cell is missing."""
+        if (name, description) not in self._of_dates:
+            present = self.first([(self._is_spelled_missing(name), None)], value)
+            self._of_dates[name, description] = self.named(f"{name} {description}", present)
+        return self._of_dates[name, description]
 
     def _timestamp(self, cell: Expression) -> Expression:
         return cell if self._sqlite else self.cast(cell, "TIMESTAMP")
@@ -75,8 +84,8 @@ class Sql(Builder):
         if self._sqlite:  # it counts milliseconds, which a Julian day in a double rounds
             days = self.minus(self.call("JULIANDAY", moment), _JULIAN_1970)
             milliseconds = self.call("ROUND", self.times(days, 1_000 * SECONDS_A_DAY))
-            return self.frozen(self.over(milliseconds, 1_000 * SECONDS_A_DAY))
-        return self.frozen(self.over(self.double(self._extract("EPOCH", moment)), SECONDS_A_DAY))
+            return self.over(milliseconds, 1_000 * SECONDS_A_DAY)
+        return self.over(self.double(self._extract("EPOCH", moment)), SECONDS_A_DAY)
 
     def _extract(self, part: str, moment: Expression) -> Expression:
         return exp.Extract(this=exp.Var(this=part), expression=moment)
@@ -91,16 +100,16 @@ class Sql(Builder):
 
     def clock(self, name: str) -> Expression:
         """A date's days since 1970 by the local clock."""
-        return self._days(self._local_moment(name))
+        return self.of_date(name, "local days", self._days(self._local_moment(name)))
 
-    def _calendar(self, name: str, part: CalendarField) -> Expression:
+    def calendar(self, name: str, part: CalendarField) -> Expression:
         """A whole number, by the local clock. Weekdays count from 0 for Sunday."""
         moment = self._local_moment(name)
         if self._sqlite:
             found = self.call("STRFTIME", _STRFTIME[part], moment)
         else:
             found = self._extract("DOW" if part == "weekday" else part.upper(), moment)
-        return self.frozen(self.cast(found, "INTEGER"))
+        return self.cast(found, "INTEGER")
 
     def days_since_monday(self, name: str) -> Expression:
         return self.remainder(self.plus(self.calendar(name, "weekday"), 6), 7)
@@ -109,7 +118,7 @@ class Sql(Builder):
         """Of a number or a date."""
         cell = self.column(name)
         if name in self._known.dates:
-            return self._is_spelled_missing(name)
+            return self.named(f"{name} is missing", self._is_spelled_missing(name))
         if self._sqlite:  # other text is `unreadable`, which is tested first
             tests = [self.is_null(cell), self._is_text(cell)]
         else:
@@ -151,4 +160,4 @@ class Sql(Builder):
             for old, new in (((32,), (32, 1)), ((1, 32), ()), ((1,), ())):
                 text = self.call("REPLACE", text, self.call("CHAR", *old), self.call("CHAR", *new))
             text = self.call("TRIM", text)
-        return self.frozen(self.call("LOWER", text) if lower else text)
+        return self.named(name, self.call("LOWER", text) if lower else text)

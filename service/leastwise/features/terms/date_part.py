@@ -63,7 +63,7 @@ class Hour(DatePart):
         return milliseconds // (_MILLISECONDS_A_DAY // 24) % 24
 
     def sql(self, sql: "Sql") -> "Expression":
-        return sql.calendar(self.column, "hour")
+        return sql.of_date(self.column, self.kind, sql.calendar(self.column, "hour"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ class Weekday(DatePart):
         return (milliseconds // _MILLISECONDS_A_DAY + _THURSDAY - 1) % 7 + 1
 
     def sql(self, sql: "Sql") -> "Expression":
-        return sql.plus(sql.days_since_monday(self.column), 1)
+        return sql.of_date(self.column, self.kind, sql.plus(sql.days_since_monday(self.column), 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,4 +92,4 @@ class Month(DatePart):
         return months.astype(np.int64) % 12 + 1
 
     def sql(self, sql: "Sql") -> "Expression":
-        return sql.calendar(self.column, "month")
+        return sql.of_date(self.column, self.kind, sql.calendar(self.column, "month"))

@@ -1,10 +1,11 @@
 """The SELECT that adds a model's prediction to a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sqlglot import exp
 
+from leastwise.engine.fits.additive import AdditiveFit
 from leastwise.engine.fits.linear import LinearFit
 from leastwise.engine.fits.transformed import TransformedFit
 from leastwise.engine.method import Fit
@@ -12,11 +13,13 @@ from leastwise.errors import InvalidRequest
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.sql.builder import Expression, Operand
 from leastwise.features.sql.cells import TABLE_ALIAS, Conventions, Sql
+from leastwise.models.export.additive import additive_score
 from leastwise.models.export.linear import LinearWriter
 from leastwise.models.export.score import Score, back_transformed
 from leastwise.models.model import Model
 
-_SUM = "leastwise_sum"
+_SUM = "lw_sum"
+_Steps = Sequence[Mapping[str, Expression]]
 
 
 class _Writer:
@@ -37,6 +40,9 @@ class _Writer:
     def transformed(self, fit: TransformedFit) -> Score:
         return Score(self.score(fit.inner).total, lambda z: back_transformed(self.sql, fit.back, z))
 
+    def additive(self, fit: AdditiveFit) -> Score:
+        return additive_score(self.sql, self.blueprint.view, fit.model)
+
     def unpredictable(self) -> list[Expression]:
         """Conditions for the rows that get NULL."""
         sql, view = self.sql, self.blueprint.view
@@ -51,6 +57,7 @@ class _Writer:
 _KINDS: dict[str, Callable[[_Writer, Any], Score]] = {
     "linear": _Writer.linear,
     "least_squares": _Writer.linear,
+    "additive": _Writer.additive,
     "transformed": _Writer.transformed,
 }
 
@@ -68,27 +75,51 @@ def query(model: Model, dialect: str, table: str) -> str:
     source: Expression = exp.Table(
         this=name, **dict(zip(("db", "catalog"), folders[::-1], strict=False))
     )
-    everything = exp.Column(this=exp.Star(), table=exp.to_identifier(TABLE_ALIAS))
-    if score.response is not None:
-        # The response uses the sum many times, so the sum gets a name.
-        z, named = exp.column(_SUM), exp.Alias(this=total, alias=exp.to_identifier(_SUM))
-        response = sql.first([(sql.is_null(z), None)], score.response(z))
-        if dialect == "duckdb":  # where a correlated subquery becomes a join, and loses the order
-            source = sql.block(_select(sql, [everything, named], source))
-            everything = exp.Column(
-                this=exp.Star(except_=[z]), table=exp.to_identifier(TABLE_ALIAS)
-            )
-            total = response
-        else:
-            # OFFSET keeps PostgreSQL from writing the sum out again at each use.
-            once = f"SELECT {sql.render(named)}" + " OFFSET 0" * (dialect == "postgres")
-            total = sql.block(_select(sql, [response], sql.block(exp.Var(this=once)), "sums"))
-    prediction = exp.Alias(this=total, alias=exp.to_identifier("prediction"))
-    return sql.render(_select(sql, [everything, prediction], source)) + "\n"
+    # Each step names values that the next one uses many times.
+    steps = [sql.inputs, {_SUM: total}] if score.response else [sql.inputs]
+    if score.response:
+        z = exp.column(_SUM)
+        total = sql.first([(sql.is_null(z), None)], score.response(z))
+    nest = _around_the_table if dialect == "duckdb" else _beside_the_table
+    return sql.render(nest(sql, source, [step for step in steps if step], total)) + "\n"
+
+
+def _beside_the_table(sql: Sql, table: Expression, steps: _Steps, value: Expression) -> Expression:
+    """The steps go in a subquery for each row, where their names stay out of the answer."""
+    inner = None
+    for step in steps:
+        # OFFSET keeps PostgreSQL from writing a value out again at each use.
+        fence = "\nOFFSET 0" * (sql.dialect == "postgres")
+        inner = sql.block(_select(sql, _aliased(step), inner, "step", fence))
+    if inner is not None:
+        value = sql.block(_select(sql, [value], inner, "step"))
+    return _select(sql, [_all_columns(), *_aliased({"prediction": value})], table)
+
+
+def _around_the_table(sql: Sql, table: Expression, steps: _Steps, value: Expression) -> Expression:
+    """For DuckDB, which would make a join of a subquery for each row, and lose the rows' order."""
+    for step in steps:
+        table = sql.block(_select(sql, [_all_columns(), *_aliased(step)], table))
+    own = _all_columns(but=[name for step in steps for name in step])
+    return _select(sql, [own, *_aliased({"prediction": value})], table)
+
+
+def _all_columns(but: Sequence[str] = ()) -> Expression:
+    star = exp.Star(except_=[exp.column(name) for name in but])
+    return exp.Column(this=star, table=exp.to_identifier(TABLE_ALIAS))
+
+
+def _aliased(values: Mapping[str, Expression]) -> list[Expression]:
+    return [exp.Alias(this=value, alias=exp.to_identifier(name)) for name, value in values.items()]
 
 
 def _select(
-    sql: Sql, columns: list[Expression], source: Expression, alias: str = TABLE_ALIAS
+    sql: Sql,
+    columns: list[Expression],
+    source: Expression | None,
+    alias: str = TABLE_ALIAS,
+    ending: str = "",
 ) -> Expression:
     listed = ",\n".join(map(sql.render, columns)).replace("\n", "\n  ")
-    return exp.Var(this=f"SELECT\n  {listed}\nFROM {sql.render(source)} AS {alias}")
+    origin = "" if source is None else f"\nFROM {sql.render(source)} AS {alias}"
+    return exp.Var(this=f"SELECT\n  {listed}{origin}{ending}")
