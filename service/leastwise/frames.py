@@ -72,23 +72,22 @@ def as_frame(columns: Columns, library: Library, rows: Any = None) -> Any:
 
 def prediction_columns(answer: Mapping[str, Any]) -> Columns:
     """The kept columns, the prediction and its interval, the flags, and the contributions."""
-    own = {
+    own: Columns = {
         name: np.asarray(answer[key], float)
         for key, name in _PER_ROW.items()
         if answer.get(key) is not None
     }
     count = len(own["prediction"])
-    if flags := answer.get("flags"):
-        own["flags"] = words = np.full(count, "", object)
-        for flag, rows in dict(flags).items():
-            words[rows] += f" {flag}"
-        own["flags"] = [text.lstrip() for text in words]  # type: ignore[assignment]
+    flags = np.full(count, "", object)
+    for flag, rows in dict(answer.get("flags") or {}).items():
+        flags[rows] += f" {flag}"
+    own["flags"] = [words.lstrip() for words in flags]
     if answer.get("baseline") is not None:
         own["baseline"] = np.full(count, answer["baseline"])
         for name, values in answer["contributions"].items():
             own[f"contribution:{name}"] = np.asarray(values, float)
     kept = answer.get("kept") or {}
-    return {(f"{name}_input" if name in own else name): kept[name] for name in kept} | own
+    return {(f"{name} (input)" if name in own else name): kept[name] for name in kept} | own
 
 
 def coefficient_columns(report: Report) -> Columns:

@@ -20,15 +20,13 @@ _MATRIX = {
     "target": "price",
 }
 
+_NAMED = {"alias": ALIAS}
 FITS = {
-    name: fit | {"alias": ALIAS}
-    for name, fit in {
-        "least squares on a table": _TABLE,
-        "ridge, tuned by cross-validation": {"method": "ridge", **_TABLE},
-        "least squares on a matrix": _MATRIX,
-        "local regression": {"method": "lwlr", "k": 30, **_MATRIX},
-        "the best method": {"method": "auto", **_TABLE},
-    }.items()
+    "least squares on a table": {**_NAMED, **_TABLE},
+    "ridge, tuned by cross-validation": {"method": "ridge", **_NAMED, **_TABLE},
+    "least squares on a matrix": {**_NAMED, **_MATRIX},
+    "local regression": {"method": "lwlr", "k": 30, **_NAMED, **_MATRIX},
+    "the best method": {"method": "auto", **_NAMED, **_TABLE},
 }
 ALIAS_TARGETS = {"the example's model": {"id": ALIAS}}
 EXPORTS = {"least squares": orjson.loads(Path(__file__).with_name("example.json").read_bytes())}

@@ -16,6 +16,7 @@ from leastwise.errors import Note
 from leastwise.models.report import Report
 
 _MOST_POINTS, _MOST_PAIR_COLUMNS = 24, 7
+_ROUNDING = 1e-14
 
 
 def json(answer: BaseModel | Mapping[str, Any]) -> None:
@@ -92,6 +93,11 @@ def _columns(columns: Mapping[str, Sequence[Any]], digits: int = 5) -> None:
 
 def predictions(answer: schemas.Prediction) -> None:
     found = frames.prediction_columns(dict(answer))
+    if not any(found["flags"]):
+        del found["flags"]
+    for name in answer.contributions or ():  # what is only rounding would print as 1.2e-15
+        shares = found[f"contribution:{name}"]
+        shares[abs(shares) < _ROUNDING * abs(found["prediction"])] = 0
     own = {"prediction", "lower", "upper", "flags", "baseline"}
     titled = {name.title() if name in own else name: cells for name, cells in found.items()}
     _columns({"Row": range(1, len(found["prediction"]) + 1)} | titled, digits=7)
@@ -99,10 +105,11 @@ def predictions(answer: schemas.Prediction) -> None:
 
 
 def written(path: Path, headers: Mapping[str, str]) -> None:
+    rows = f"{int(headers['leastwise-rows']):,} rows to " if "leastwise-rows" in headers else ""
     model = f", from model {headers['leastwise-model']}" if "leastwise-model" in headers else ""
-    print(f"Wrote {path}{model}", file=sys.stderr)
+    print(f"Wrote {rows}{path}{model}", file=sys.stderr)
     if codes := headers.get("leastwise-notes"):
-        print(f"Notes: {codes}. Run it without --output to read them.", file=sys.stderr)
+        print(f"Notes: {codes}. A .json output has their text.", file=sys.stderr)
 
 
 def evaluation(answer: schemas.Evaluation) -> None:
@@ -169,7 +176,17 @@ def _spread(count: int, most: int) -> list[int]:
 
 
 def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:
-    json({"members": found})
+    columns = {
+        "Key": [str(member["key"]) for member in found],
+        "Rows": [member["n_rows"] for member in found],
+        "RMSE": [(member["metrics"] or {}).get("rmse") for member in found],
+        "Pooled": ["yes" if member["pooled"] else "" for member in found],
+    }
+    if all(member["coefficients"] is not None for member in found):
+        columns["(intercept)"] = [member["intercept"] for member in found]
+        for place, term in enumerate(terms):
+            columns[f" {term}"] = [member["coefficients"][place] for member in found]
+    _columns(columns)
 
 
 def aliases(found: Sequence[Mapping[str, str]]) -> None:

@@ -1,0 +1,47 @@
+"""An option is declared once, and every interface follows."""
+
+import pytest
+from typer.testing import CliRunner
+
+from leastwise.api import examples
+from leastwise.api.app import ROUTES, openapi_document
+from leastwise.api.request.options import SentOptions, fields_of
+from leastwise.cli import app
+
+COMMANDS = {
+    "fit_model": "fit",
+    "predict": "predict",
+    "evaluate": "evaluate",
+    "update_model": "update",
+    "compare": "compare",
+    "bias_variance": "bias-variance",
+}
+IN_THE_BODY_ONLY = {"x", "y", "data", "feature_names"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_schema_and_the_command_offer_just_what_the_route_takes(api, monkeypatch, name):
+    route = next(route for route in ROUTES if route.name == name)
+    operation = openapi_document()["paths"][route.path]["post"]
+    offered = {p["name"] for p in operation["parameters"] if p["in"] == "query"}
+    url = route.path.format(id=api.fit(**examples.FITS["least squares on a table"])["id"])
+    example = next(iter(route.endpoint.operation.examples.values()))
+
+    taken, take, mentions = set(), SentOptions.take, SentOptions.mentions
+
+    def noting(original):
+        def call(sent, model):
+            if not sent._where:  # the options inside `candidates` are not the route's
+                taken.update(fields_of(model))
+            return original(sent, model)
+
+        return call
+
+    monkeypatch.setattr(SentOptions, "take", noting(take))
+    monkeypatch.setattr(SentOptions, "mentions", noting(mentions))
+    for method in route.endpoint.operation.variants:
+        api.send_rows(url, **example, **{"method": method} if method else {})
+    assert taken - IN_THE_BODY_ONLY == offered
+
+    shown = CliRunner().invoke(app, [COMMANDS[name], "--help"]).stdout.replace("[no-]", "").split()
+    assert {f"--{option.replace('_', '-')}" for option in offered} <= set(shown)
