@@ -117,7 +117,7 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         is_wrong, rule = _TARGET_RULES[plan.transform]
         name = plan.names[plan.roles["target"]] if "target" in plan.roles else "y"
         cells.flag(
-            is_wrong(roles["target"], 0), name, f"is {rule}. Correct it, or use no transform."
+            is_wrong(roles["target"], 0), name, f"is {rule}. Correct it, or use transform=none."
         )
     impute = plan.missing == "impute"
     lacking = {name: mask for name, mask in gaps.items() if not impute or name in plan.required}
