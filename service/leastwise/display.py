@@ -1,5 +1,6 @@
 """Answers as tables of text, which the page and the command line both show."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from leastwise.models.report import Report, Result
 from leastwise.schemas import ListedModel
 
 _TERM_DEFAULTS = {"degree": 1, "interactions": False}
+_MOST_DECIMALS, _LARGEST_SPELLED = 8, 1e15
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,28 @@ def number(value: float | None, digits: int = 5) -> str:
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
-def settings(method: str, params: Mapping[str, Any]) -> str:
+def rounded(value: float | None, scale: float | None = None, *, signed: bool = False) -> str:
+    """For a sentence: to the third digit of `scale`, or else of the value itself."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    decimals = 2 - math.floor(math.log10(scale or abs(value) or 100))
+    value, sign = round(float(value), decimals) + 0.0, "+" if signed else ""
+    if decimals > _MOST_DECIMALS or abs(value) >= _LARGEST_SPELLED:
+        digits = decimals + 1 + math.floor(math.log10(abs(value) or 10.0**-decimals))
+        return f"{value:{sign}.{min(max(digits, 1), 15)}g}"
+    return f"{value:{sign if value else ''},.{max(decimals, 0)}f}"
+
+
+def changed(method: str, params: Mapping[str, Any]) -> dict[str, Any]:
     """The method's options that are not at their defaults."""
     defaults = METHODS[method].model_validate({}).model_dump() | _TERM_DEFAULTS
-    changed = {name: value for name, value in params.items() if defaults.get(name, value) != value}
+    return {name: value for name, value in params.items() if defaults.get(name, value) != value}
+
+
+def settings(method: str, params: Mapping[str, Any]) -> str:
     return ", ".join(
-        f"{n}={number(v, 4) if isinstance(v, float) else v}" for n, v in changed.items()
+        f"{name}={number(value, 4) if isinstance(value, float) else value}"
+        for name, value in changed(method, params).items()
     )
 
 

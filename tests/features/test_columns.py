@@ -177,7 +177,9 @@ def test_notes_name_the_default_target_and_the_groups(api):
 
 def test_the_preview_reads_cells_as_a_fit_does():
     options = TableOptions(not_na=["NA"])
-    columns, _ = preview(table_of("region,y\nNA,1\nNA,2\nNA,3\nEU,4\n", options), options)
+    columns, _ = preview(
+        table_of("region,y\nNA,1\nNA,2\nNA,3\nEU,4\n", options), options, Purpose()
+    )
     assert (columns[0].kind, columns[0].first) == ("category", ["NA"] * 3)
 
 
@@ -194,3 +196,17 @@ def test_the_time_of_each_row_is_known_whether_or_not_it_is_a_feature():
         assert (result.terms, batch.time[batch.usable].tolist()) == (terms, [12, 1])
     with pytest.raises(InvalidRequest, match="any of 'day', 'due'"):
         fit(data | {"due": data["day"]}, None, Purpose(in_time=True), target="y")
+
+
+def test_numeric_and_dates_say_how_a_column_is_read(api):
+    rows = [f"{i},{i + 1}.3.2024 kl. 10,{3 * i + (i * i) % 5}" for i in range(12)]
+    file = {"content": "\n".join(["id,when,y", *rows]), "headers": {"Content-Type": "text/csv"}}
+
+    def fit(**options):
+        return api.post("/v1/models", params={"method": "ridge", **options}, **file).json()
+
+    assert fit(numeric="id")["terms"] == ["id"]
+    assert fit(dates="when", date_format="%d.%m.%Y kl. %H")["terms"] == ["when"]
+    assert "Row 1 of 'when'" in fit(numeric="when")["detail"]
+    assert "`date_format`" in fit(dates="when")["detail"]
+    assert "both a number and a category" in fit(numeric="id", categorical="id")["detail"]

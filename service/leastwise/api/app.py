@@ -35,7 +35,7 @@ ROUTERS = [
     aliases.router,
     inference_protocol.router,
     probes.router,
-    page.router,
+    *page.ROUTERS,
     explorer.router,
 ]
 ROUTES = [route for router in ROUTERS for route in router.routes]

@@ -44,6 +44,10 @@ def problem(
     return Response(to_json(content), status, headers, "application/problem+json")
 
 
+def status_of(error: errors.LeastwiseError) -> int:
+    return next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+
+
 def explain(path: str, error: Exception) -> Response | None:
     """None for an error that is a fault in the service."""
     if isinstance(error, MemoryError):
@@ -52,10 +56,9 @@ def explain(path: str, error: Exception) -> Response | None:
         error = errors.RegistryFull(f"The upload cannot be spooled: {error.strerror}.")
     if not isinstance(error, errors.LeastwiseError):
         return None
-    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     return problem(
         path,
-        status,
+        status_of(error),
         error.code,
         error.detail,
         errors=[{"loc": list(loc), "msg": message} for loc, message in error.errors],

@@ -162,7 +162,7 @@ def _query(options: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(options.get(name, ""), str):
             raise ValueError(f"With a file, {name} must be one of its columns, given by name.")
     query: dict[str, Any] = orjson.loads(_to_json(options))
-    for name in query.keys() - {"exclude", "categorical", "na", "not_na"}:
+    for name in query.keys() - {"exclude", "categorical", "numeric", "dates", "na", "not_na"}:
         if query[name] == []:  # a query string could not say so
             raise ValueError(f"{name} must not be empty.")
     if isinstance(query.get("candidates"), list):

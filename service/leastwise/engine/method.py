@@ -98,7 +98,7 @@ class Fit(ABC):
         """The parts to draw, where the model is a sum of them."""
         return None
 
-    def importances(self) -> dict[str, float]:
+    def feature_spreads(self) -> dict[str, float]:
         """Where it has a `line`: the standard deviation of each feature's part in it."""
         return {}
 

@@ -46,6 +46,12 @@ class TableOptions(RowOptions):
     categorical: list[str] | None = Field(
         None, description="Columns to treat as categories, even if they hold numbers."
     )
+    numeric: list[str] | None = Field(
+        None, description="Columns to use as numbers, even if they look like codes or identifiers."
+    )
+    dates: list[str] | None = Field(
+        None, description="Columns to use as dates, even if their form needs `date_format`."
+    )
     degree: int = Field(
         1, ge=1, le=MAX_DEGREE, description="Add the powers of each numeric feature up to this."
     )

@@ -23,11 +23,13 @@ class Column:
     first: list[str]
 
 
-def preview(table: Table, options: TableOptions) -> tuple[list[Column], list[Note]]:
+def preview(
+    table: Table, options: TableOptions, purpose: Purpose
+) -> tuple[list[Column], list[Note]]:
     table.require_rows()
     shown = [c for c in range(table.width - table.padding) if c not in table.unreadable]
-    request = Request("a target", {}, shown, frozenset(), frozenset())
-    selection = select(table, request, options, Purpose())
+    request = Request("a target", {}, shown, {}, frozenset())
+    selection = select(table, request, options, purpose)
     first = next(iter(selection.blocks)).cut(0, _FIRST_ROWS)
     return [
         Column(

@@ -7,8 +7,11 @@ from typing import Any
 from leastwise.errors import InvalidRequest, Note, listed, quoted
 from leastwise.features.keys import KeyColumns, find_keys
 from leastwise.features.options import TableOptions
+from leastwise.features.terms.base import Reads
 from leastwise.tables.names import Finder, repeated, unused
 from leastwise.tables.table import Table
+
+_KIND_OPTIONS: dict[str, Reads] = {"numeric": "number", "categorical": "category", "dates": "date"}
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Request:
     target: str
     roles: dict[str, int]
     candidates: list[int]
-    categorical: frozenset[int]
+    kinds: dict[int, Reads]  # where the caller said how a column is read
     asked: frozenset[int]  # never left out
     left_out: dict[int, str] = field(default_factory=dict)  # column: why
     default_target: bool = False
@@ -50,16 +53,26 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
     by_default = options.target is None and table.y is None
     serving = {role: column for role, column in roles.items() if role != "time"}
     barred = {*table.with_namesakes(columns("exclude")), *serving.values()}
-    categorical = frozenset(columns("categorical"))
-    if roles.get("target") in categorical:
-        raise InvalidRequest(f"The target {quoted(target)} must be a number, not `categorical`.")
+    kinds: dict[int, Reads] = {}
+    for option, kind in _KIND_OPTIONS.items():
+        for column in columns(option):
+            if column == roles.get("target") and kind != "number":
+                raise InvalidRequest(
+                    f"The target {quoted(target)} must be a number, not `{option}`."
+                )
+            if kinds.setdefault(column, kind) != kind:
+                raise InvalidRequest(
+                    f"{quoted(names[column])} cannot be both a {kinds[column]} and a {kind}. "
+                    f"Take it out of `{option}`.",
+                    columns=[names[column]],
+                )
     keys = find_keys(finder, options, roles)
     if options.features is None:
         barred |= {*table.constant, *(column for own in keys.values() for column in own)}
         candidates = [column for column in range(table.width) if column not in barred]
-        asked = frozenset(candidates) if table.form == "matrix" else categorical
+        asked = frozenset(candidates if table.form == "matrix" else kinds)
         asked |= {roles["time"]} if "time" in roles else set()
-        return Request(target, roles, candidates, categorical, asked, {}, by_default, keys)
+        return Request(target, roles, candidates, kinds, asked, {}, by_default, keys)
     features = columns("features")
     if twice := repeated([names[column] for column in features]):
         raise InvalidRequest(f"`features` names {listed(twice)} more than once.", columns=twice)
@@ -72,7 +85,7 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
             )
     candidates = [column for column in features if column not in barred]
     asked = frozenset(candidates)
-    return Request(target, roles, candidates, categorical, asked, {}, by_default, keys)
+    return Request(target, roles, candidates, kinds, asked, {}, by_default, keys)
 
 
 def role_notes(table: Table, request: Request) -> list[Note]:

@@ -94,7 +94,8 @@ class _Rules:
         optional = [column for column in request.candidates if column not in request.asked]
         blank = table.blank if table.header else ()
         suspects = {c for c in optional if c in blank or is_suspect(names[c])}
-        dated = {*(request.asked - request.categorical), request.roles.get("time", -1)}
+        dated = {c for c in request.asked if request.kinds.get(c, "date") == "date"}
+        dated.add(request.roles.get("time", -1))
         if self.uses_dates or self.purpose.in_time:
             dated |= {*optional, *others}
         look = partial(profile_block, suspects=suspects, dated=dated, date_format=date_format)
@@ -103,6 +104,8 @@ class _Rules:
 
         def kind_of(column: int) -> Reads:
             words = profile.words.get(column)
+            if request.kinds.get(column) == "date":
+                return "date"
             return (
                 "date" if column in table.dates else usual_kind(counts[column], words or _NO_WORDS)
             )
@@ -118,8 +121,7 @@ class _Rules:
                 and words.count
                 and are_codes(blocks, column, words, many=self.many_levels)
             )
-            if column in request.categorical or (kind == "number" and coded):
-                kind = "category"
+            kind = request.kinds.get(column, "category" if kind == "number" and coded else kind)
             if column not in request.asked:
                 if not counts[column] + words.count and (column in table.blank or not table.header):
                     continue  # a stray separator, not a column

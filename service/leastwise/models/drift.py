@@ -43,6 +43,11 @@ class Distribution:
         edges[np.isnan(edges)] = 0
         return cls(edges, _count(ordered, edges))
 
+    @property
+    def medians(self) -> Floats:
+        medians: Floats = self.edges[len(_RANKS) // 2]
+        return medians
+
     def count(self, x: Floats) -> Floats:
         return _count(x, self.edges)
 

@@ -40,7 +40,7 @@ def of_model(model: Model, kind: str, image_format: str, *, small: bool = False)
     return canvas.render(partial(drawers[kind], model), image_format, small=small)
 
 
-def of_bias_variance(found: dict[str, Any]) -> bytes:
+def of_bias_variance(found: dict[str, Any], *, small: bool = False) -> bytes:
     from leastwise.plots import canvas, tuning
 
-    return canvas.render(partial(tuning.bias_variance, found), "svg")
+    return canvas.render(partial(tuning.bias_variance, found), "svg", small=small)

@@ -28,7 +28,7 @@ _FORMULA = r"^(?:[\t\r\n]|\s*[-+=@－＋＝＠])"
 _NUMBER = r"^ *[-+]+$|^ *[-+] ?[$€£]?[0-9.,' ]*[0-9][.,]?(?:[eE][-+]?[0-9]+)? ?[%€]? *$"
 
 
-class _TableWriter(Writer):
+class TableWriter(Writer):
     def __init__(self, keep: Sequence[str], terms: Sequence[str]) -> None:
         super().__init__(keep, terms)
         self._renamed: list[str] = []
@@ -54,7 +54,7 @@ class _TableWriter(Writer):
         return pl.DataFrame(dict(zip(names, pl.concat(frames).get_columns(), strict=True)) | own)
 
     def writable(self, series: pl.Series) -> pl.Series:
-        return _spelled(series) if series.dtype == pl.Object else series
+        return spelled(series) if series.dtype == pl.Object else series
 
     def note_renamed(self, answer: dict[str, Any]) -> None:
         if self._renamed:
@@ -62,7 +62,7 @@ class _TableWriter(Writer):
             answer["notes"].append(Note(code="column_renamed", message=message))
 
 
-class CsvWriter(_TableWriter):
+class CsvWriter(TableWriter):
     media_type = CSV
     delimiter = ","
     decimal_comma = False
@@ -80,7 +80,7 @@ class CsvWriter(_TableWriter):
 
     def writable(self, series: pl.Series) -> pl.Series:
         if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Duration):
-            series = _spelled(series)
+            series = spelled(series)
         return _defused(series) if series.dtype == pl.String else series
 
     def close(self, answer: dict[str, Any]) -> list[Span]:
@@ -88,7 +88,7 @@ class CsvWriter(_TableWriter):
         return self.spool.everything()
 
 
-class ParquetWriter(_TableWriter):
+class ParquetWriter(TableWriter):
     media_type = PARQUET
     _file: Any = None
 
@@ -109,7 +109,7 @@ class ParquetWriter(_TableWriter):
         return self.spool.everything()
 
 
-def _spelled(series: pl.Series) -> pl.Series:
+def spelled(series: pl.Series) -> pl.Series:
     """Cells of a type that the format lacks, as text."""
 
     def spell(cell: object) -> str | None:

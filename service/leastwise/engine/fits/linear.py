@@ -73,7 +73,7 @@ class LinearFit(Fit):
         )
         return Explanation(float(self.predict(mean[None])[0]), by_feature(pulls, self.design))
 
-    def importances(self) -> dict[str, float]:
+    def feature_spreads(self) -> dict[str, float]:
         centred = self.summary.centred[:, :-1]
         parts = by_feature(centred * self.line.dense(centred.shape[1]), self.design)
         root = self.summary.weight**0.5

@@ -119,8 +119,8 @@ class TransformedFit(Fit):
     def explain(self, x: Floats) -> Explanation:
         return self.inner.explain(x).through(self.back.mean)
 
-    def importances(self) -> dict[str, float]:
-        return self.inner.importances()
+    def feature_spreads(self) -> dict[str, float]:
+        return self.inner.feature_spreads()
 
     def diagnostics(self, rows: Rows) -> Columns:
         return self.inner.diagnostics(replace(rows, y=forward(self.transform, rows.y)))

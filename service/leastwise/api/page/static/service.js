@@ -1,83 +1,74 @@
-// Calls to the service: the key, upload progress, and errors in words.
+// Calls to the service, and its key.
 
-const status = document.getElementById("status");
-const [statusText, bar, cancel] = status.children;
-const error = document.getElementById("error");
-const keyForm = document.getElementById("key");
-let running = null;
+import { $ } from "./dom.js";
+import { Problem, clearProblems, showProblem } from "./feedback.js";
 
-cancel.onclick = () => running.abort();
+const keyForm = $("#key");
+const keyField = $("#key-text");
+const waitingForKey = [];
 
-function showProgress(text, share) {
-  status.hidden = false;
-  statusText.textContent = text;
-  if (share === undefined) bar.removeAttribute("value");
-  else bar.value = share;
-}
-
-function send(method, url, body, doing) {
+function send(method, url, { body, signal, progress, as = "text" }) {
   // Only XMLHttpRequest reports the progress of an upload.
   const request = new XMLHttpRequest();
   request.open(method, url);
-  request.responseType = "blob";
+  request.responseType = as === "blob" ? "blob" : "text";
   if (sessionStorage.apiKey) request.setRequestHeader("Authorization", `Bearer ${sessionStorage.apiKey}`);
-  if (body) {
-    const type = body instanceof Blob ? "application/octet-stream" : "application/json";
-    request.setRequestHeader("Content-Type", type);
-  }
-  if (doing) {
-    running?.abort();
-    running = request;
-    showProgress(doing);
-    request.upload.onprogress = ({ loaded, total }) =>
-      showProgress(`Uploading: ${Math.floor((100 * loaded) / total)}%`, loaded / total);
-    request.upload.onload = () => showProgress(doing);
-    request.onloadend = () => (status.hidden = true);
-  }
+  if (body) request.setRequestHeader("Content-Type", `application/${body instanceof Blob ? "octet-stream" : "json"}`);
+  if (body instanceof Blob) request.upload.onprogress = ({ loaded, total }) => progress(loaded / total);
+  signal.addEventListener("abort", () => request.abort());
   return new Promise((resolve, reject) => {
     request.onload = () => resolve(request);
-    request.onabort = () => reject(new Error());
-    request.onerror = () => reject(new Error("The service did not answer. Is it still running?"));
+    request.onabort = () => reject(signal.reason);
+    request.onerror = () => reject(unanswered(body));
     request.send(body);
   });
 }
 
-const waitingForKey = [];
+// A browser will not read a file that has changed since it was chosen, and fails as if offline.
+const unanswered = (body) =>
+  new Problem({
+    message: `The service did not answer. Is it still running?${body instanceof File ? " If the file has changed, choose it again." : ""}`,
+    fixes: [{ label: "Try again" }],
+  });
+
+function refuseKey(message) {
+  showProblem(keyForm, keyForm, new Problem({ message, field: "key" }));
+}
 
 keyForm.onsubmit = (event) => {
   event.preventDefault();
-  sessionStorage.apiKey = keyForm.elements[0].value.trim().replace(/[^ -~]/g, "?");
+  clearProblems(keyForm);
+  const key = keyField.value.trim().replace(/[^ -~]/g, "?");
+  if (!key) return refuseKey("Type or paste the key first.");
+  sessionStorage.apiKey = key;
   keyForm.reset();
-  keyForm.hidden = error.hidden = true;
+  keyForm.hidden = true;
   for (const resume of waitingForKey.splice(0)) resume();
 };
 
-export async function call(method, url, { body, doing } = {}) {
-  const { status: code, response } = await send(method, url, body, doing);
-  if (code === 401) {
-    if (sessionStorage.apiKey) showError("That is not the service's API key.");
-    sessionStorage.removeItem("apiKey");
-    keyForm.hidden = false;
-    keyForm.elements[0].focus();
-    await new Promise((resume) => waitingForKey.push(resume));
-    return call(method, url, { body, doing });
-  }
-  if (code < 400) return response;
-  const problem = response.type.includes("json") && JSON.parse(await response.text());
-  throw new Error(problem.detail ?? `The service answered with status ${code}.`);
+function newKey() {
+  keyForm.hidden = false;
+  if (sessionStorage.apiKey) refuseKey("That is not this service's key.");
+  sessionStorage.removeItem("apiKey");
+  keyField.focus();
+  return new Promise((resume) => waitingForKey.push(resume));
 }
 
-function showError(text) {
-  error.textContent = text;
-  error.hidden = !text;
-}
-
-// An event handler whose failure is shown, and which clears the last one.
-export const handler = (work) => async (event) => {
-  showError("");
+async function problemIn({ status, response }) {
   try {
-    await work(event);
-  } catch (failure) {
-    showError(failure.message);
+    const { detail, ...advice } = await new Response(response).json();
+    return new Problem({ message: detail, ...advice });
+  } catch {
+    // Only something in front of the service, such as a proxy, answers in another form.
+    return new Problem({ message: `The service answered with status ${status}.`, fixes: [{ label: "Try again" }] });
   }
-};
+}
+
+// `options` has the `signal` and `progress` of the work that this call is for.
+export async function call(method, url, options) {
+  options.signal.throwIfAborted();
+  const request = await send(method, url, options);
+  if (request.status === 401) return newKey().then(() => call(method, url, options));
+  if (request.status >= 400) throw await problemIn(request);
+  return options.as === "json" ? JSON.parse(request.response) : request.response;
+}

@@ -1,0 +1,118 @@
+"""The page's name for each option, and the form fields that are drawn from the options' schemas."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from leastwise.api.page.labels import CHOICES, LABELS
+from leastwise.api.request.rows import Groups, Weights
+from leastwise.api.request.validation import Time
+from leastwise.engine.methods import METHODS
+from leastwise.engine.options import CrossValidation
+from leastwise.engine.validation.biasvariance import Resampling
+from leastwise.features.options import TableOptions
+from leastwise.tables.options import ReadOptions
+
+Holds = Literal["choice", "number", "numbers", "text", "texts", "column"]
+
+# Every method has these, so a comparison can pass them on to all.
+_SHARED = ("intercept", "transform")
+_COLUMN_OPTIONS = ("weights", "groups", "time")
+_VALIDATED = ("fit", "compare")
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    label: str
+    help: str
+    holds: Holds
+    default: str  # empty where the data decides
+    choices: dict[str, str]  # each value, and the page's word for it
+    # Where it applies; empty for everywhere.
+    tasks: Collection[str] = ()
+    methods: Collection[str] = ()
+
+    @property
+    def id(self) -> str:
+        """Methods give one name different meanings, so each has its own field."""
+        return "-".join([*self.methods, self.name]) if len(self.methods) == 1 else self.name
+
+
+def as_text(value: Any) -> str:
+    """An option's value as a query string has it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _holds(name: str, forms: list[dict[str, Any]]) -> Holds:
+    if name in _COLUMN_OPTIONS:
+        return "column"
+    is_list = any(form.get("type") == "array" for form in forms)
+    if forms[0].get("type") in ("number", "integer"):
+        return "numbers" if is_list else "number"
+    return "texts" if is_list else "text"
+
+
+def _field(name: str, schema: dict[str, Any]) -> Field:
+    forms = schema.get("anyOf") or schema.get("oneOf") or [schema]
+    values = [True, False] if forms[0].get("type") == "boolean" else forms[0].get("enum", [])
+    choices = {text: choice_label(name, text) for text in map(as_text, values)}
+    default = "" if schema.get("default") in (None, "auto") else as_text(schema["default"])
+    label, about = LABELS.get(name, (name, schema.get("description", "")))
+    return Field(name, label, about, "choice" if choices else _holds(name, forms), default, choices)
+
+
+def choice_label(name: str, value: str) -> str:
+    return CHOICES.get(name, {}).get(value) or {"true": "Yes", "false": "No"}.get(value, value)
+
+
+def _fields(options: type[BaseModel], *names: str, **where: Any) -> list[Field]:
+    """For the options called `names`, or else for all."""
+    schemas = options.model_json_schema()["properties"]
+    return [replace(_field(name, schemas[name]), **where) for name in names or schemas]
+
+
+@cache
+def reading() -> list[Field]:
+    return _fields(ReadOptions)
+
+
+@cache
+def groups() -> dict[str, list[Field]]:
+    """The expert options, under their headings."""
+    intercept, transform = _fields(METHODS["ols"], *_SHARED)
+    expanding = ["auto", *(name for name, method in METHODS.items() if method.expands_terms)]
+    return {
+        "Settings of the method": [
+            field
+            for name, method in METHODS.items()
+            for field in _fields(method, methods=[name])
+            if field.name not in ("method", *_SHARED)
+        ],
+        "Shape of the model": [
+            *_fields(TableOptions, "formula"),
+            replace(transform, default=""),  # each method has its own
+            intercept,
+            *_fields(TableOptions, "degree", "interactions", methods=expanding),
+        ],
+        "Rows and categories": [
+            *_fields(TableOptions, "missing", "date_parts", "max_levels", "letter_case"),
+            *_fields(TableOptions, "baseline", methods=expanding),
+            *_fields(Weights),
+        ],
+        "Testing": [
+            *_fields(Time, tasks=_VALIDATED),
+            *_fields(Groups, tasks=_VALIDATED),
+            *_fields(CrossValidation, "folds", "split", "copies", "rule", tasks=_VALIDATED),
+            *_fields(Resampling, "resamples", tasks=["bias-variance"]),
+            *_fields(Resampling, "seed", tasks=[*_VALIDATED, "bias-variance"]),
+        ],
+    }
+
+
+@cache
+def by_name() -> dict[str, Field]:
+    return {field.name: field for own in (reading(), *groups().values()) for field in own}

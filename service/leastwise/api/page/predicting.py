@@ -1,0 +1,97 @@
+"""Predictions on the page: one typed row with its reasons, and a file of rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from leastwise.api.page import inputs, typed
+from leastwise.api.page.rendering import advised, html
+from leastwise.api.page.stored import open_model
+from leastwise.api.page.summary import Accuracy
+from leastwise.api.request.body import Body
+from leastwise.api.request.rows import Submission
+from leastwise.api.service import service_of
+from leastwise.features.options import Roles, RowOptions
+from leastwise.models import intervals
+from leastwise.models.model import Model
+from leastwise.models.predict import PredictOptions, predict
+from leastwise.tables.formats.records import from_records
+
+router = APIRouter(prefix="/ui/models", include_in_schema=False)
+
+_MOST_BARS = 10
+
+
+@dataclass(frozen=True)
+class Contribution:
+    name: str
+    cell: float | str | None  # as it was read; None for a pair, the rest, or an empty cell
+    size: float
+
+
+def _options(model: Model, *, explain: bool = False) -> PredictOptions:
+    level = intervals.usual_level(model)
+    return PredictOptions(interval=level, explain=explain, unpredictable="null")
+
+
+def _contributions(answer: dict[str, Any], row: dict[str, Any]) -> list[Contribution]:
+    """Largest first, with the smallest as one, so that they still add up."""
+    found = [
+        Contribution(name, row.get(name), float(sizes[0]))
+        for name, sizes in answer["contributions"].items()
+    ]
+    found.sort(key=lambda one: -abs(one.size))
+    if len(found) <= _MOST_BARS + 1:
+        return found
+    rest = found[_MOST_BARS:]
+    others = Contribution(f"{len(rest):,} others together", None, sum(one.size for one in rest))
+    return [*found[:_MOST_BARS], others]
+
+
+@router.post("/{id}/row")
+@advised
+async def predict_row(request: Request, id: str) -> Response:
+    model = await open_model(request, id)
+
+    def job(body: Body) -> Response:
+        row = inputs.row(model.blueprint, typed.texts(body))
+        reading, options = RowOptions(), _options(model, explain=True)
+        answer = predict(model, from_records([row], reading), reading, Roles(), options)
+        return html(
+            "prediction",
+            target=model.report.target,
+            level=options.interval,
+            scale=Accuracy.of(model).scale,
+            answer=answer,
+            contributions=_contributions(answer, row),
+        )
+
+    return await service_of(request).process(request, job, kind="json")
+
+
+@router.post("/{id}/rows.{form}")
+@advised
+async def predict_file(request: Request, id: str, form: Literal["html", "csv", "xlsx"]) -> Response:
+    from leastwise.api.page import sheets  # polars is slow to import
+
+    service, model = service_of(request), await open_model(request, id)
+
+    def job(body: Body) -> Response:
+        submission = Submission.of(service, typed.settle(body), targets=False)
+        reading, options = submission.sent.take(RowOptions), _options(model)
+        submission.sent.finish()
+        writer = sheets.WRITERS[form](["*"], model.report.terms)
+        answer = predict(model, submission.table(reading), reading, Roles(), options, sink=writer)
+        if not isinstance(writer, sheets.FirstRows):
+            return writer.finish(answer)
+        return html(
+            "predictions",
+            target=model.report.target,
+            level=options.interval,
+            scale=Accuracy.of(model).scale,
+            first=writer,
+            notes=answer["notes"],
+        )
+
+    return await service.process(request, job)

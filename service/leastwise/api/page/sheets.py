@@ -1,0 +1,122 @@
+"""A file's predictions beside its own columns: the first to show, and all for a spreadsheet."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+import xlsxwriter
+
+from leastwise.api.scored.as_table import CsvWriter, TableWriter, spelled
+from leastwise.api.scored.spool import Span
+from leastwise.engine.method import Columns
+from leastwise.errors import LimitExceeded
+from leastwise.features.flags import FLAGS, Flags
+from leastwise.tables.table import Table
+from leastwise.work import checkpoint, scratch_file
+
+_ROWS_SHOWN = 10
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_DIGITS = 1_048_575, 16_380, 15
+_MOST_CELLS = 5_000_000  # about half a minute of writing
+_COLUMN_WIDTHS = (12, 40)
+
+
+class FirstRows(TableWriter):
+    """Holds the first rows, and counts the flags of all."""
+
+    def __init__(self, keep: Sequence[str], terms: Sequence[str]) -> None:
+        super().__init__(keep, terms)
+        self.shown: list[dict[str, Any]] = []
+        self.flagged, self.unanswered, self.count = Counter[str](), 0, 0
+
+    def add(self, columns: Columns, flags: Flags | None) -> None:
+        self.count += len(columns["predictions"])
+        self.unanswered += int(np.isnan(columns["predictions"]).sum())
+        if flags is not None:
+            self.flagged += {
+                name: int(np.count_nonzero(flags & bit)) for name, bit in FLAGS.items()
+            }
+        first = slice(_ROWS_SHOWN - self.rows)
+        part = {name: values[first] for name, values in columns.items()}
+        super().add(part, None if flags is None else flags[first])
+
+    def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
+        self.shown += self.frame(kept, columns, flags).to_dicts()
+
+    def close(self, answer: dict[str, Any]) -> list[Span]:
+        return []
+
+
+class OwnCsv(CsvWriter):
+    """Written as the file was, and with the mark by which Excel knows UTF-8."""
+
+    def begin(self, table: Table) -> None:
+        super().begin(table)
+        self.delimiter = table.delimiter if table.delimiter in (";", "\t") else ","
+        self.decimal_comma = table.decimal == ","
+        self.spool.add(codecs.BOM_UTF8)
+
+
+class Workbook(TableWriter):
+    """Cells have types here, so no locale misreads a number and no text runs as a formula."""
+
+    media_type = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+    def begin(self, table: Table) -> None:
+        super().begin(table)
+        rows = sum(table.sizes)
+        if rows > _SHEET_ROWS or table.width > _SHEET_COLUMNS or rows * table.width > _MOST_CELLS:
+            raise LimitExceeded("This file is too large for a workbook. Download it as CSV.")
+        mark = "," if table.decimal == "," else r"\."
+        self._plain_number = re.compile(rf"-?(?:0|[1-9][0-9]*)(?:{mark}([0-9]+))?")
+        settings = {"constant_memory": True, "tmpdir": scratch_file().parent}
+        self._book = xlsxwriter.Workbook(self.spool.file, settings | {"remove_timezone": True})
+        self._sheet = self._book.add_worksheet("Predictions")
+        self._sheet.freeze_panes(1, 0)
+        self._style = cache(lambda **style: self._book.add_format(style))
+
+    def writable(self, series: pl.Series) -> pl.Series:
+        is_known = series.dtype.is_numeric() or series.dtype in (pl.Date, pl.Datetime, pl.String)
+        return series if is_known else spelled(series)
+
+    def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
+        frame = self.frame(kept, columns, flags)
+        for column, name in enumerate([] if self.rows else frame.columns):
+            self._sheet.write_string(0, column, name, self._style(bold=True))
+            is_time = frame[name].dtype == pl.Datetime
+            self._sheet.set_column(
+                column, column, np.clip(len(name) + 2 + 12 * is_time, *_COLUMN_WIDTHS)
+            )
+        for row, cells in enumerate(frame.iter_rows(), self.rows + 1):
+            checkpoint()
+            for column, cell in enumerate(cells):
+                if cell is not None and cell == cell:  # NaN is an empty cell too
+                    self._write_cell(row, column, cell)
+
+    def _write_cell(self, row: int, column: int, cell: Any) -> None:
+        """A code such as 007 stays text, and 1.50 keeps its zero."""
+        if isinstance(cell, date):
+            shown = "yyyy-mm-dd" if type(cell) is date else "yyyy-mm-dd hh:mm:ss"
+            self._sheet.write_datetime(row, column, cell, self._style(num_format=shown))
+        elif isinstance(cell, float) and abs(cell) != np.inf:
+            self._sheet.write_number(row, column, cell)
+        elif not (number := self._plain_number.fullmatch(text := str(cell))) or (
+            not number[1] and len(text) > _SHEET_DIGITS
+        ):
+            self._sheet.write_string(row, column, text)
+        else:
+            decimals = "." + "0" * len(number[1]) if number[1] else ""
+            value = float(text.replace(",", "."))
+            self._sheet.write_number(row, column, value, self._style(num_format="0" + decimals))
+
+    def close(self, answer: dict[str, Any]) -> list[Span]:
+        self._book.close()
+        return self.spool.everything()
+
+
+WRITERS: dict[str, type[TableWriter]] = {"html": FirstRows, "csv": OwnCsv, "xlsx": Workbook}

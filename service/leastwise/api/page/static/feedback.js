@@ -1,0 +1,72 @@
+// Work under way and its failures, shown beside what caused them.
+
+import { $, all, make } from "./dom.js";
+import { begin, stop } from "./state.js";
+
+export class Problem extends Error {
+  constructor({ message, field = null, fixes = [] }) {
+    super(message);
+    Object.assign(this, { field, fixes });
+  }
+}
+
+const fieldIn = (form, name) => all(".field:not([hidden]) [name]", form).find((f) => f.name === name && !f.closest("[hidden]"));
+
+export function clearProblems(form) {
+  for (const problem of all("[data-problem]", form)) problem.remove();
+  for (const field of all("[aria-invalid]", form)) field.removeAttribute("aria-invalid");
+}
+
+function offers(fix, form) {
+  const field = fieldIn(form, fix.field);
+  if (!field?.options) return Boolean(field) || !fix.field;
+  return [...field.options].some(({ value }) => value === fix.value);
+}
+
+function apply(fix, form) {
+  const field = fieldIn(form, fix.field);
+  if (!field) return;
+  field.value = fix.adds && field.value ? `${field.value}; ${fix.value}` : fix.value;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+// At the field that the problem names, if `form` has it, and otherwise in `place`.
+export function showProblem(form, place, problem, retry) {
+  const buttons = (problem.fixes ?? []).filter((fix) => offers(fix, form)).map((fix) => {
+    const onclick = () => {
+      apply(fix, form);
+      retry(fix);
+    };
+    return make("button", { type: "button", onclick }, fix.label);
+  });
+  const shown = make("div", { className: "problem", role: "alert" }, make("p", {}, problem.message), ...buttons);
+  shown.dataset.problem = "";
+  const field = fieldIn(form, problem.field);
+  if (!field) return place.append(shown);
+  for (let fold = field.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  field.setAttribute("aria-invalid", "true");
+  const row = field.closest(".field");
+  row.parentElement.matches(".fields") ? row.after(shown) : row.append(shown);
+  field.focus({ preventScroll: true });
+  shown.scrollIntoView({ block: "center" });
+}
+
+// Does `work`, in place of earlier work of its `kind`, with progress and errors in #KIND-feedback.
+export async function attempt(kind, doing, work, { retry = () => attempt(kind, doing, work), cancellable = false } = {}) {
+  const signal = begin(kind);
+  const place = $(`#${kind}-feedback`);
+  const form = place.closest("form") ?? place;
+  const bar = make("progress", { ariaLabel: doing });
+  const status = make("p", { className: "working" }, `${doing}…`, bar);
+  if (cancellable) status.append(make("button", { type: "button", onclick: () => stop(kind) }, "Cancel"));
+  clearProblems(form);
+  place.append(status);
+  signal.addEventListener("abort", () => status.remove());
+  const progress = (share) => (share < 1 ? (bar.value = share) : bar.removeAttribute("value"));
+  try {
+    await work({ signal, progress });
+  } catch (problem) {
+    if (!signal.aborted) showProblem(form, place, problem, retry);
+  }
+  if (!signal.aborted) stop(kind);
+}

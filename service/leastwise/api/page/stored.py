@@ -1,0 +1,158 @@
+"""Stored models on the page: the list, a report and its plots, names, files in and out."""
+
+import re
+import shlex
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from leastwise import plots
+from leastwise.api.page import inputs, summary
+from leastwise.api.page.advice import Fix, Fixable
+from leastwise.api.page.rendering import advised, html
+from leastwise.api.routes import models as api
+from leastwise.api.service import service_of
+from leastwise.engine.options import CrossValidation
+from leastwise.errors import InvalidData, InvalidRequest, ModelInUse, ModelNotFound, quoted
+from leastwise.models.model import Model
+from leastwise.models.report import Report
+from leastwise.registry.registry import Registry
+
+router = APIRouter(prefix="/ui/models", include_in_schema=False)
+
+_MODELS_LISTED = 10
+_FILE_TO_FILL_IN = "YOUR-FILE"
+
+
+async def open_model(request: Request, id: str) -> Model:
+    try:
+        return await service_of(request).model(id)
+    except ModelNotFound:
+        raise ModelNotFound(f"There is no model {quoted(id)}. It may have been deleted.") from None
+
+
+def _names(registry: Registry, model: Model) -> list[str]:
+    return sorted(name for name, named in registry.aliases().items() if named == model.id)
+
+
+@router.get("")
+@advised
+async def stored_models(request: Request, cursor: api.Cursor = None) -> Response:
+    page = await run_in_threadpool(service_of(request).registry.page, cursor, _MODELS_LISTED)
+    return html("models", models=page.models, cursor=cursor, later=page.next)
+
+
+@router.post("/import")
+@advised
+async def import_export(request: Request) -> Response:
+    try:
+        return await api.import_model(request)
+    except (InvalidData, InvalidRequest) as error:
+        message = f"This is not a model file that “Download the model” gave. {error.detail}"
+        raise InvalidData(message) from None
+
+
+@router.get("/{id}")
+@advised
+async def report(request: Request, id: str, file: str | None = None) -> Response:
+    """`file` is the name of the table that the tab fitted the model on, if it did."""
+    service, model = service_of(request), await open_model(request, id)
+    found, needs_key = model.report, bool(service.settings.required_key)
+
+    def job() -> Response:
+        importances = summary.importances(model)
+        validation = {n: v for n, v in found.params.items() if n in CrossValidation.model_fields}
+        return html(
+            "report",
+            model=model,
+            report=found,
+            names=_names(service.registry, model),
+            file=file,
+            accuracy=summary.Accuracy.of(model),
+            importances=importances,
+            ranking=summary.ranking(found.comparison or [], validation),
+            settings=summary.settings(found.method, found.params),
+            plots=plots.kinds(model),
+            inputs=inputs.of(model, list(importances)),
+            curl=_curl(found, file or _FILE_TO_FILL_IN, str(request.base_url), needs_key),
+        )
+
+    return await service.compute(request, job)
+
+
+def _curl(report: Report, file: str, base_url: str, needs_key: bool) -> str:
+    options = summary.query({"method": report.method, "target": report.target} | report.params)
+    if not re.fullmatch(r"[\w .-]+", file):  # curl reads ; , and " in a form field itself
+        file = '"' + re.sub(r'(["\\])', r"\\\1", file) + '"'
+    key = ' -H "Authorization: Bearer $LEASTWISE_API_KEY"' if needs_key else ""
+    url = f"{base_url}v1/models?{options}"
+    return f"curl{key} -F {shlex.quote(f'file=@{file}')} {shlex.quote(url)}"
+
+
+@router.get("/{id}/plots/{kind}")
+@advised
+async def plot(request: Request, id: str, kind: str, small: bool = False) -> Response:
+    model = await open_model(request, id)
+    image = await service_of(request).compute(
+        request, lambda: plots.of_model(model, kind, "svg", small=small)
+    )
+    return Response(image, media_type=plots.MEDIA_TYPES["svg"])
+
+
+@router.get("/{id}/export")
+@advised
+async def export(request: Request, id: str) -> Response:
+    return await api.export_model(request, (await open_model(request, id)).id)
+
+
+@router.post("/{id}/names")
+@advised
+async def add_name(request: Request, id: str, name: str = "", move: bool = False) -> Response:
+    service, model = service_of(request), await open_model(request, id)
+
+    def change() -> Response:
+        if service.registry.aliases().get(name, model.id) != model.id and not move:
+            raise Fixable(
+                f"Another model is called {quoted(name)}. If the name moves here, programs that "
+                "use it will get this model.",
+                "name",
+                Fix("Move the name here", "", "move"),
+            )
+        service.registry.set_alias(name, model.id)
+        return html("names", report=model.report, names=_names(service.registry, model))
+
+    return await service.write(request, change)
+
+
+@router.delete("/{id}/names")
+@advised
+async def remove_name(request: Request, id: str, name: str) -> Response:
+    service, model = service_of(request), await open_model(request, id)
+
+    def change() -> Response:
+        if name in _names(service.registry, model):  # it may have moved since it was shown
+            service.registry.delete_alias(name)
+        return html("names", report=model.report, names=_names(service.registry, model))
+
+    return await service.write(request, change)
+
+
+@router.delete("/{id}")
+@advised
+async def delete(
+    request: Request, id: str, name: Annotated[list[str] | None, Query()] = None
+) -> Response:
+    """With the names that the user was asked about, and not if it has gained another."""
+    service, model = service_of(request), await open_model(request, id)
+
+    def change() -> Response:
+        names = _names(service.registry, model)
+        for new in set(names) - set(name or ()):
+            raise ModelInUse(f"This model has just been named {quoted(new)}. Reload the page.")
+        for own in names:
+            service.registry.delete_alias(own)
+        service.registry.delete(model.id)
+        return Response(status_code=204)
+
+    return await service.write(request, change)

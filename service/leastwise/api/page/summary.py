@@ -1,0 +1,105 @@
+"""What a report leads with: how good the model is, what matters in it, and how it was chosen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import urlencode
+
+import numpy as np
+
+from leastwise import display
+from leastwise.api.page import fields
+from leastwise.models.model import Model
+from leastwise.models.report import Result
+
+# A model whose error is not this share below the average's has learned nothing of use.
+_LEAST_GAIN = 0.02
+_NEGLIGIBLE = 0.005  # of the largest importance
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Root mean squared errors, in the target's units."""
+
+    held_out: float | None
+    of_average: float
+    training: float | None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        report, calibration, sample = model.report, model.calibration, model.sample
+        mse = calibration.mse if report.cv_mse is None and calibration else report.cv_mse
+        rmse, r2 = report.metrics.rmse, report.metrics.r2
+        if model.fit.has_constant and rmse and r2 is not None and 1 - r2 > 1e-9:
+            spread = rmse / (1 - r2) ** 0.5
+        else:
+            spread = float(np.cov(sample.actual, aweights=sample.weights, ddof=0)) ** 0.5
+        return cls(None if mse is None else mse**0.5, spread, rmse)
+
+    @property
+    def gain(self) -> float:
+        """The share by which the error is less than the average's, or 0 if hardly any."""
+        if self.held_out is None or not self.of_average:
+            return 0.0
+        gain = 1 - self.held_out / self.of_average
+        return gain if gain >= _LEAST_GAIN else 0.0
+
+    @property
+    def scale(self) -> float:
+        """Digits far below this mean nothing in a prediction."""
+        return max(self.held_out or self.training or 0.0, 1e-6 * self.of_average)
+
+
+def importances(model: Model) -> dict[str, float]:
+    """Of the features and pairs that count for anything, largest first."""
+    effects = model.report.effects
+    found = {e.name: e.importance for e in effects} if effects else model.fit.feature_spreads()
+    least = _NEGLIGIBLE * max(found.values(), default=0.0)
+    ranked = sorted(found.items(), key=lambda item: -item[1])
+    return {name: size for name, size in ranked if size > least}
+
+
+def query(options: Mapping[str, Any]) -> str:
+    pairs = [
+        (name, fields.as_text(value))
+        for name, values in options.items()
+        for value in (values if isinstance(values, list) else [values])
+    ]
+    return urlencode(pairs)
+
+
+@dataclass(frozen=True)
+class Ranked:
+    method: str
+    error: float | None
+    margin: float | None  # a standard error of `error`
+    remark: str
+    query: str | None  # of the fit that keeps it
+
+
+def ranking(results: Sequence[Result], validation: Mapping[str, Any]) -> list[Ranked]:
+    return [_ranked(result, validation) for result in results]
+
+
+def _ranked(result: Result, validation: Mapping[str, Any]) -> Ranked:
+    if result.error or result.cv_mse is None:
+        return Ranked(result.method, None, None, result.error.detail if result.error else "", None)
+    error = result.cv_mse**0.5
+    margin = None if result.cv_se is None or not error else result.cv_se / (2 * error)
+    keep = query({"method": result.method, **validation, **result.params})
+    return Ranked(result.method, error, margin, settings(result.method, result.params), keep)
+
+
+def settings(method: str, params: Mapping[str, Any]) -> str:
+    """The method's options that are not at their defaults, by their labels."""
+    known = fields.by_name()
+    return "; ".join(
+        f"{known[name].label if name in known else name}: "
+        + (display.number(value, 4) if isinstance(value, float) else _words(name, value))
+        for name, value in display.changed(method, params).items()
+    )
+
+
+def _words(name: str, value: Any) -> str:
+    values = value if isinstance(value, list) else [value]
+    return ", ".join(fields.choice_label(name, fields.as_text(one)) for one in values)
