@@ -70,6 +70,12 @@ def test_spellings_are_merged_unless_their_targets_differ(api, spellings):
         assert api.predict(model, data={"g": spellings}) == pytest.approx(means)
 
 
+def test_two_spellings_may_be_a_column_s_only_levels(api):
+    data = {"g": ["AA"] * 10 + ["aa"] * 10, "y": np.concatenate([NOISE, NOISE + 50])}
+    assert "letter_case" in api.refusal(data=data, target="y")["detail"]
+    assert api.fit(data=data, target="y", letter_case="keep")["coefficients"] == pytest.approx([50])
+
+
 def test_without_an_intercept_the_first_category_has_all_its_levels(api):
     data = {"g": list("aabbcc"), "h": list("uvuvuv"), "y": [10, 12, 20, 22, 30, 32]}
     model = api.fit(data=data, target="y", intercept=False)

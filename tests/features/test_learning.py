@@ -97,7 +97,7 @@ def test_rows_with_missing_values_keep_their_place():
         ("when", ["01/02/2024", "02/02/2024"], "holds dates"),
         ("a", [None, "", "NA"], "is empty"),
         ("a", [1, None, None], "is mostly empty"),
-        ("a", ["same", "Same"], "has only one value"),
+        ("a", ["same", "same "], "has only one value"),
     ],
 )
 def test_columns_that_cannot_be_features_are_left_out(name, cells, reason):

@@ -33,7 +33,7 @@ def test_a_form_with_no_options_takes_the_column_of_ones_for_the_intercept(api):
     model = api.post("/v1/models", files={"file": book("ex0")}).json()
     assert [model["intercept"], model["coefficients"][1]] == expected("ex0_ols_ws")
     assert model["metrics"]["correlation"] == expected("ex0_correlation")
-    assert codes(model) == ["no_header", "constant_column"]
+    assert codes(model) == ["no_header", "default_target", "constant_column"]
 
 
 @pytest.mark.parametrize("k", ["1.0", "0.001"])

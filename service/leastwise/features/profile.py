@@ -34,6 +34,7 @@ class Words:
     dates: int = 0
     date_formats: frozenset[str] = frozenset(FORMATS)
     distinct: frozenset[str] = frozenset()  # cut short past MAX_SHRUNK_LEVELS
+    spellings: frozenset[str] = frozenset()  # two of them, as they were written
 
     def merge(self, other: "Words") -> "Words":
         full = len(self.distinct) > MAX_SHRUNK_LEVELS
@@ -45,6 +46,7 @@ class Words:
             self.dates + other.dates,
             self.date_formats & other.date_formats,
             self.distinct if full else self.distinct | other.distinct,
+            frozenset(sorted(self.spellings | other.spellings)[:2]),
         )
 
 
@@ -106,4 +108,5 @@ def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
             amounts += count
             measures += count * value[-1].isalpha()
     formats = frozenset(fitting_formats(dates) if find_format else FORMATS)
-    return Words(sum(counts), placeholders, amounts, measures, dated, formats, frozenset(distinct))
+    kinds = sum(counts), placeholders, amounts, measures, dated
+    return Words(*kinds, formats, frozenset(distinct), frozenset(text.values[:2]))

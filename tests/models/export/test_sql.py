@@ -75,6 +75,8 @@ def test_every_method(api, database, name):
             "method": "additive",
             "formula": "log(price) ~ s(area) + log(year) + hour(sold) + area:city",
         },
+        {"absorb": ["city", "year"], "cluster": "doors"},
+        {"absorb": "city", "formula": "log(price) ~ area + lift", "missing": "impute"},
         {"method": "lasso", "lambda": 100, "missing": "drop"},
         {"method": "auto", "candidates": "ridge", "na": "2005"},
     ],

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from leastwise.engine.fits.absorbed import AbsorbedFit
 from leastwise.engine.fits.additive import AdditiveFit
 from leastwise.engine.fits.linear import LinearFit
 from leastwise.engine.fits.transformed import TransformedFit
@@ -40,6 +41,13 @@ class _Writer:
     def transformed(self, fit: TransformedFit) -> Score:
         return Score(self.score(fit.inner).total, lambda z: back_transformed(self.sql, fit.back, z))
 
+    def absorbed(self, fit: AbsorbedFit) -> Score:
+        addends = self.lines.addends(fit.line)
+        for key, factor in zip(self.blueprint.view.keys, fit.factors, strict=True):
+            *effects, unseen = factor.effects.tolist()
+            addends.append(key.sql_lookup(self.sql, effects, unseen))
+        return Score(self.sql.total(addends))
+
     def additive(self, fit: AdditiveFit) -> Score:
         return additive_score(self.sql, self.blueprint.view, fit.model)
 
@@ -50,6 +58,7 @@ class _Writer:
         if not self.blueprint.impute:
             conditions += [sql.is_missing(name) for name in view.numeric]
             conditions += [term.sql_is_unknown(sql) for term in view.categorical.values()]
+            conditions += [key.sql_is_missing(sql) for key in view.keys]
         return conditions
 
 
@@ -57,6 +66,7 @@ class _Writer:
 _KINDS: dict[str, Callable[[_Writer, Any], Score]] = {
     "linear": _Writer.linear,
     "least_squares": _Writer.linear,
+    "absorbed": _Writer.absorbed,
     "additive": _Writer.additive,
     "transformed": _Writer.transformed,
 }
