@@ -9,7 +9,7 @@ from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
 from leastwise.features.blueprint import Feature
 from leastwise.features.options import Roles, TableOptions
 from leastwise.models.stored.blueprint import BlueprintRecord
-from leastwise.work import MIB, Budget, Limits, Work
+from leastwise.work import MIB
 from tests.tables.helpers import fit
 
 HOUSES = {
@@ -217,12 +217,13 @@ def test_bad_weights_are_refused(weights, message):
         fit(HOUSES, Roles(weights=np.array(weights, float)), target="y")
 
 
-def test_too_many_terms_are_refused_before_they_are_made():
+def test_too_many_terms_are_refused_before_they_are_made(make_api):
     with pytest.raises(LimitExceeded, match="12,502,500 terms"):
         fit((np.ones((2, 5000)), [1, 2]), interactions=True)
     cells = [f"n{i}" for i in range(20_000)]
-    with Work(Budget(Limits(work_memory_bytes=100 * MIB))), pytest.raises(LimitExceeded):
-        column(cells, categorical=["a"])
+    api = make_api(work_memory_bytes=100 * MIB)
+    problem = api.refusal(data={"a": cells, "y": list(range(20_000))}, target="y", categorical="a")
+    assert problem["code"] == "limit_exceeded"
 
 
 def test_a_blueprint_survives_json():

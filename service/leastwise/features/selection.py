@@ -182,7 +182,9 @@ class _Rules:
             return None if self.uses_dates else _DATES
         if kind == "number" or not words.count:
             return None
-        if levels == 1 and not numbers and not (self.impute and present < self.rows):
+        # Spellings of one value may yet turn out to be levels, and so may its absence.
+        may_vary = len(words.spellings) > 1 and self.options.letter_case != "ignore"
+        if levels == 1 and not (numbers or may_vary or (self.impute and present < self.rows)):
             return "has only one value"
         if levels > self.most_levels:
             return self.too_many

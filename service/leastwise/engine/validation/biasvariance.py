@@ -14,6 +14,7 @@ from pydantic import Field
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.data.copies import originals
 from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.data.imputation import refilled_fold
 from leastwise.engine.method import Method
 from leastwise.engine.options import Options, Seed
 from leastwise.errors import InvalidData, Note, counted
@@ -105,11 +106,12 @@ def decompose(method: Method, data: Dataset, options: Resampling) -> Decompositi
     for chunk in spans(options.resamples, min(10, 1_000_000 // rows.x.size)):
         draws = [_draws(generator, units, terms) for _ in range(chunk.start, chunk.stop)]
         drawn = (rows.take(np.arange(len(rows)).repeat(times)) for times in draws)
-        resamples = [data.like(resample, is_fold=True) for resample in drawn]
-        for times, refit in zip(draws, method.refit_each(resamples, values), strict=True):
+        resamples = [refilled_fold(data.like(resample, is_fold=True)) for resample in drawn]
+        refits = method.refit_each([resample for resample, _ in resamples], values)
+        for times, (_, refill), refit in zip(draws, resamples, refits, strict=True):
             checkpoint()
             unseen = np.flatnonzero(times[watched] == 0)
-            found = refit.predict(probes.x[unseen])
+            found = refit.predict(refill.columns(probes.x[unseen]) if refill else probes.x[unseen])
             wild += int(np.count_nonzero((found < low) | (found > high))) if margin else 0
             predictions.add(unseen, found.clip(low, high))
             times_unseen[unseen] += 1
