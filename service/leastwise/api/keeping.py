@@ -102,7 +102,7 @@ async def _keep(
     registry = service.registry
 
     def job(body: Body) -> _Answer | Callable[[], _Answer]:
-        """The earlier answer, or the write that is left to do."""
+        """The answer, or the write that is left to do."""
         digest = _digest(request, body) if key else b""
         if key and (receipt := registry.store.receipt(key)):
             return _repeated(receipt, digest)
@@ -119,7 +119,7 @@ async def _keep(
                 return _repeated(earlier, digest) if earlier else write()
             return answer
 
-        return write
+        return service.write_now(write) or write
 
     outcome = await service.process(request, job, kind=kind)
     answer = outcome if isinstance(outcome, _Answer) else await service.write(request, outcome)

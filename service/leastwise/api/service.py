@@ -1,5 +1,6 @@
 """What the routes share, and how a request's work is run."""
 
+import threading
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -29,6 +30,7 @@ class Service:
         self.pool = Pool(settings.threads, settings.queue, self.telemetry.jobs)
         # Writes wait for the store in threads of their own, so that they hold up no other work.
         self._writes = Pool(settings.threads, settings.queue, self.telemetry.jobs)
+        self._one_write_in_pool = threading.Lock()
         self.cluster = Cluster(settings.dask_url) if settings.dask_url else None
 
     async def model(self, name: str) -> Model:
@@ -55,6 +57,18 @@ class Service:
         """Do heavy work for a request without a body."""
         with Work(self.budget) as work:
             return await self.pool.run(work, request, job)
+
+    def write_now(self, change: Callable[[], R]) -> R | None:
+        """From a job, to save a change of thread. None if the write must be left to `write`.
+
+        Only one of the pool's threads may do so at a time, so a locked store stalls just that one.
+        """
+        if self.settings.threads == 1 or not self._one_write_in_pool.acquire(blocking=False):
+            return None
+        try:
+            return change()
+        finally:
+            self._one_write_in_pool.release()
 
     async def write(self, request: Request, change: Callable[[], R]) -> R:
         with Work(self.budget) as work:
