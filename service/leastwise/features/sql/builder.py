@@ -1,9 +1,8 @@
 """Arithmetic and lookups as sqlglot trees, which stay within the databases' limits on depth."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
 
 from sqlglot import Dialect, exp
 
@@ -17,6 +16,7 @@ Operand = Expression | float | str | None  # a str is a text value, never a piec
 # tree that is 1,000 deep.
 _GROUP = 24
 _LINE_WIDTH = 100
+_LONGEST_POSTGRES_CASE = 12
 _MOST_NUMBERS = 500_000
 # PostgreSQL takes 1,664 columns in a query, and names of 63 bytes.
 _MOST_INPUTS, _LONGEST_DESCRIPTION = 1_000, 40
@@ -160,28 +160,51 @@ class Builder:
         otherwise: Operand,
     ) -> Expression:
         """Each entry has the keys that lead to its value."""
+        if self._takes_arrays([value for _, value in entries]):
+            keys, values = zip(*((k, value) for own, value in entries for k in own), strict=True)
+            found = self._item(values, self.call("ARRAY_POSITION", self._array(keys), key))
+            return found if otherwise is None else self.call("COALESCE", found, otherwise)
         several = [(self.among(key, keys), value) for keys, value in entries if len(keys) > 2]
         single = [(k, value) for keys, value in entries if len(keys) <= 2 for k in keys]
         return self.first(single, self.first(several, otherwise), key)
+
+    def _takes_arrays(self, values: Sequence[Operand]) -> bool:
+        """PostgreSQL compiles a query for a large table, which takes minutes for long CASEs."""
+        is_long = self.dialect == "postgres" and len(values) > _LONGEST_POSTGRES_CASE
+        return is_long and all(isinstance(value, float | int) for value in values)
+
+    def _array(self, items: Sequence[Operand]) -> Expression:
+        return exp.Var(this=f"ARRAY[{', '.join(map(self._line, items))}]")
+
+    def _doubles(self, numbers: Sequence[Operand]) -> Expression:
+        return self.cast(self._array(numbers), "DOUBLE PRECISION[]")
+
+    def _item(self, numbers: Sequence[Operand], position: Expression) -> Expression:
+        """Counted from 1."""
+        return exp.Var(this=f"({self._line(self._doubles(numbers))})[{self._line(position)}]")
 
     def curve(
         self,
         x: Expression,
         knots: Sequence[float],
-        value_at: Callable[[int], Operand],
-        slope_after: Callable[[int], Operand],
+        values: Sequence[Operand],
+        slopes: Sequence[Operand],
     ) -> Expression:
-        """Straight lines between the knots, and level beyond them."""
-        pieces = [value_at(0)]
-        for index, (start, stop) in enumerate(pairwise(knots)):
-            value, slope = value_at(index), slope_after(index) if stop > start else 0
-            level = isinstance(slope, float | int) and not slope
-            pieces.append(
-                value if level else self.plus(value, self.times(slope, self.minus(x, start)))
+        """Straight lines between the knots, and level beyond them. A slope follows its knot."""
+        starts, values, slopes = [knots[0], *knots], [values[0], *values], [0, *slopes, 0]
+        if self._takes_arrays([*values, *slopes]):
+            piece = self.plus(self.call("WIDTH_BUCKET", self.double(x), self._doubles(knots)), 1)
+            distance = self._binary(exp.Sub, x, self._item(starts, piece))
+            return self.plus(
+                self._item(values, piece), self.times(self._item(slopes, piece), distance)
             )
-        return self._search(
-            x, knots, [*pieces, value_at(len(knots) - 1)] if len(knots) > 1 else pieces
-        )
+        pieces = [
+            value
+            if isinstance(slope, float | int) and not slope
+            else self.plus(value, self.times(slope, self.minus(x, start)))
+            for start, value, slope in zip(starts, values, slopes, strict=True)
+        ]
+        return self._search(x, knots, pieces)
 
     def _search(
         self, x: Expression, ends: Sequence[float], pieces: Sequence[Operand]

@@ -16,7 +16,7 @@ from leastwise.features.view import View
 from leastwise.models.export.score import Score, back_transformed, line_through
 
 _DAYS_A_YEAR = 366
-_MOST_NESTED_CELLS = 400
+_MOST_NESTED_CELLS = {"sqlite": 400, "duckdb": 400, "postgres": 60}
 _ROUNDING = 1e-14
 
 
@@ -64,7 +64,7 @@ def additive_score(sql: Sql, view: View, model: SumOfParts) -> Score:
 
 def _pair(sql: Sql, view: View, axes: Sequence[Axis], values: Floats) -> list[Operand]:
     """A large table is the sum of a few products of one function of each axis, by its SVD."""
-    if values.size > _MOST_NESTED_CELLS:
+    if values.size > _MOST_NESTED_CELLS[sql.dialect]:
         left, sizes, right = np.linalg.svd(values, full_matrices=False)
         kept = np.flatnonzero(sizes > _ROUNDING * sizes[0])
         factors = zip((left * sizes).T[kept], right[kept], strict=True)

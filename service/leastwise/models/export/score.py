@@ -42,9 +42,6 @@ def line_through(
     """`values` has an entry for each knot: a number, or a table that `write` makes SQL of."""
     if np.ptp(values, axis=0).max() == 0:
         return sql.value(write(values[0]))
-    return sql.curve(
-        x,
-        knots.tolist(),
-        lambda at: write(values[at]),
-        lambda at: write((values[at + 1] - values[at]) / (knots[at + 1] - knots[at])),
-    )
+    gaps = np.diff(knots).reshape(-1, *[1] * (values.ndim - 1))
+    slopes = np.diff(values, axis=0) / np.where(gaps > 0, gaps, np.inf)
+    return sql.curve(x, knots.tolist(), [*map(write, values)], [*map(write, slopes)])
