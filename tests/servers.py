@@ -108,6 +108,43 @@ class RedisServer(_Process):
             return connection.recv(64).startswith(b":")
 
 
+_NGINX = """
+daemon off; master_process off; pid nginx.pid; events {{}}
+http {{
+    access_log off; {temporary}
+    server {{
+        listen 127.0.0.1:{port};
+        proxy_set_header Host $http_host;
+        location /tools/fit/ {{ proxy_pass {upstream}; {extra} }}
+    }}
+}}
+"""
+
+
+class Nginx(_Process):
+    """Serves `upstream` under /tools/fit/. With `announce`, a header tells the service so."""
+
+    def __init__(self, folder, upstream, *, announce):
+        if not shutil.which("nginx"):
+            pytest.skip("needs nginx on the PATH")
+        port, kinds = free_port(), ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        self.url = f"http://127.0.0.1:{port}/tools/fit/"
+        headers = (
+            "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Prefix /tools/fit;"
+        )
+        configuration = _NGINX.format(
+            port=port,
+            temporary=" ".join(f"{kind}_temp_path {kind};" for kind in kinds),
+            upstream=upstream,
+            extra=headers * announce,
+        )
+        (folder / "nginx.conf").write_text(configuration)
+        self.process = subprocess.Popen(
+            ["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], start_new_session=True
+        )
+        eventually(lambda: httpx.get(f"{self.url}readyz", trust_env=False).is_success)
+
+
 class PostgresServer(_Process):
     """It refuses to run as root, so root runs it as nobody, in a folder of its own."""
 

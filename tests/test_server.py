@@ -1,9 +1,7 @@
 """A real process, with clients that stall, a parent that dies and a proxy in front."""
 
 import re
-import shutil
 import socket
-import subprocess
 from urllib.parse import urljoin
 
 import httpx
@@ -11,7 +9,7 @@ import orjson
 import psutil
 import pytest
 
-from tests.servers import eventually, free_port
+from tests.servers import Nginx, eventually
 
 ROWS = {"x": [1, 2, 3], "y": [2, 4, 7]}
 
@@ -87,47 +85,22 @@ def test_workers_end_with_their_parent(serve):
                 worker.kill()
 
 
-NGINX = """
-daemon off; master_process off; pid nginx.pid; events {{}}
-http {{
-    access_log off; {temporary}
-    server {{
-        listen 127.0.0.1:{port};
-        proxy_set_header Host $http_host;
-        location /tools/fit/ {{ proxy_pass {upstream}; {extra} }}
-    }}
-}}
-"""
-
-
-@pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx")
 @pytest.mark.parametrize("way", ["header", "setting", "setting, and the prefix is not stripped"])
 def test_links_work_behind_a_proxy_with_a_path_prefix(serve, tmp_path, way):
-    server, port = serve(*["--root-path", "/tools/fit"] * (way != "header")), free_port()
-    kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    configuration = NGINX.format(
-        port=port,
-        temporary=" ".join(f"{kind}_temp_path {kind};" for kind in kinds),
-        upstream=server.url + "/" * ("stripped" not in way),
-        extra="proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Prefix /tools/fit;"
-        * (way == "header"),
-    )
-    (tmp_path / "nginx.conf").write_text(configuration)
-    proxy = subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
-    base = f"http://127.0.0.1:{port}/tools/fit/"
-    try:
-        with httpx.Client(base_url=base, trust_env=False) as client:
-            eventually(lambda: client.get("readyz").is_success)
-            created = client.post("v1/models", json=ROWS)
-            location = urljoin(base, created.headers["location"])
-            assert client.get(location).json()["id"] == created.json()["id"]
-            assert client.post(f"{location}/predict", json={"x": [1]}).is_success
-            assert client.get("openapi.json").json()["servers"] == [{"url": "/tools/fit"}]
-            assert "error" in client.get("v2/nothing").json()
-            for page in (base, f"{base}docs"):
-                links = re.findall(r'(?:src|href)="([^"#]+)"', client.get(page).text)
-                assert links
-                assert all(client.get(urljoin(page, link)).is_success for link in links)
-    finally:
-        proxy.terminate()
-        proxy.wait()
+    server = serve(*["--root-path", "/tools/fit"] * (way != "header"))
+    upstream = server.url + "/" * ("stripped" not in way)
+    with (
+        Nginx(tmp_path, upstream, announce=way == "header") as proxy,
+        httpx.Client(base_url=proxy.url, trust_env=False) as client,
+    ):
+        base = proxy.url
+        created = client.post("v1/models", json=ROWS)
+        location = urljoin(base, created.headers["location"])
+        assert client.get(location).json()["id"] == created.json()["id"]
+        assert client.post(f"{location}/predict", json={"x": [1]}).is_success
+        assert client.get("openapi.json").json()["servers"] == [{"url": "/tools/fit"}]
+        assert "error" in client.get("v2/nothing").json()
+        for page in (base, f"{base}docs"):
+            links = re.findall(r'(?:src|href)="([^"#]+)"', client.get(page).text)
+            assert links
+            assert all(client.get(urljoin(page, link)).is_success for link in links)
