@@ -10,27 +10,8 @@ import sys
 import numpy as np
 import pandas as pd
 from mapie.regression import ConformalizedQuantileRegressor
+from raw import features
 from sklearn.ensemble import HistGradientBoostingRegressor
-
-MOST_LEVELS = 254
-
-
-def features(frame):
-    """Categories as codes, with the rarest pooled; dates as a day count and their cycles."""
-    columns, categories = [], []
-    for _, column in frame.items():
-        if pd.api.types.is_numeric_dtype(column):
-            columns.append(column.astype(float))
-        elif column.dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
-            date = pd.to_datetime(column, utc=True, format="mixed")
-            days = (date - date.min()) / pd.Timedelta(days=1)
-            columns += [days, date.dt.dayofyear, date.dt.weekday, date.dt.hour]
-        else:
-            categories.append(len(columns))
-            ranks = column.value_counts().rank(method="first", ascending=False) - 1
-            columns.append(column.map(ranks).clip(upper=MOST_LEVELS - 1))
-    return np.column_stack(columns).astype(float), categories
-
 
 logging.disable(logging.WARNING)
 train, test, target, level = *map(pd.read_csv, sys.argv[1:3]), sys.argv[3], float(sys.argv[4])

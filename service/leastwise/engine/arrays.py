@@ -1,5 +1,6 @@
 """Array types, and the float64 facts that the engine leans on."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -40,4 +41,7 @@ def count_byte(data: bytes | memoryview, character: str) -> int:
 
 def defined(value: Any) -> Any:
     """A number or an array as plain Python values, with None for whatever is not finite."""
-    return np.where(np.isfinite(value), value, np.array(None)).tolist()
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    finite = np.isfinite(value)
+    return (np.asarray(value) if finite.all() else np.where(finite, value, np.array(None))).tolist()

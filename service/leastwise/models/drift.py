@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
 from leastwise.engine.data.design import Design
 from leastwise.engine.record import Record, RecordReader
 
@@ -24,10 +24,14 @@ _FALSE_ALARMS = 0.002  # the chance that any feature of unchanged rows is taken 
 def _count(x: Floats, edges: Floats) -> Floats:
     """Bins × columns."""
     by_column = np.ascontiguousarray(x.T)
-    present = len(x) - np.isnan(by_column).sum(axis=1)
-    running = [(by_column < edges[0, :, None]).sum(axis=1)]
-    running += [(by_column <= edge[:, None]).sum(axis=1) for edge in edges]
-    return np.diff([*running, present, np.full(len(present), len(x))], axis=0, prepend=0.0)
+    # The last limit lets through every value that is not missing.
+    limits = np.vstack([np.nextafter(edges[0], -np.inf), edges, np.full(x.shape[1], np.inf)])
+    running = np.full((_BINS + 1, x.shape[1]), float(len(x)))
+    running[0] = 0
+    for columns in spans(x.shape[1], BLOCK_CELLS // len(x)):
+        within = by_column[columns] <= limits[:, columns, None]
+        running[1:-1, columns] = np.bitwise_count(np.packbits(within, axis=2)).sum(axis=2)
+    return running[1:] - running[:-1]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Distribution:
     def of(cls, x: Floats) -> Self:
         ordered = np.sort(np.asfortranarray(x), axis=0)
         last = np.maximum(len(x) - np.isnan(ordered).sum(axis=0) - 1, 0)
-        edges = np.take_along_axis(ordered, (_RANKS[:, None] * last).astype(np.intp), axis=0)
+        edges = ordered[(_RANKS[:, None] * last).astype(np.intp), np.arange(x.shape[1])]
         edges[np.isnan(edges)] = 0
         return cls(edges, _count(ordered, edges))
 

@@ -132,7 +132,9 @@ def cross_validation(model: Model, figure: Figure) -> None:
     band = errors - slack, errors + slack
     axes.fill_between(x, *band, color=RED, alpha=0.15, linewidth=0, label="± 1 standard error")
     _error_axis(axes, errors + np.nan_to_num(slack))
-    axes.set_title(f"Cross-validation of {model.report.method}")
+    scale = model.fit.transform if model.report.effects is None else "none"
+    on_scale = "" if scale == "none" else f", on the {scale} of the target"
+    axes.set_title(f"Cross-validation of {model.report.method}{on_scale}")
     legend(figure)
 
 

@@ -24,6 +24,7 @@ _AUTO_STIFF_OPERATIONS = 2e8
 _TRAINING_SAMPLE = 200
 # A fold with more rows than this has too little variance to be worth sorting them again for.
 _MOST_ROWS_FOR_FOLD_VARIANCE = 20_000
+_MOST_HELD_CELLS = 10_000
 _MOST_DOUBLINGS = 40
 
 
@@ -121,12 +122,15 @@ class Kernels:
 
     def test(self, part: Part) -> Trial:
         sample = part.rows()
-        unsorted = replace(self)  # so that the trial does not hold this fold's copy of the rows
+        # A trial lasts until every fold is done, so it holds the sorted rows of small folds only.
+        is_small = self.part.summary.count * len(self.part.names) <= _MOST_HELD_CELLS
+        is_small &= len(sample) > 1  # or there may be as many folds as rows
+        held = self if is_small else replace(self)
 
         def variances(index: int) -> Floats:
-            if unsorted.part.summary.count > _MOST_ROWS_FOR_FOLD_VARIANCE:
+            if held.part.summary.count > _MOST_ROWS_FOR_FOLD_VARIANCE:
                 return np.zeros(len(sample))
-            return unsorted.only(index).variance(sample.x)
+            return (held if is_small else replace(held)).variance(sample.x, index)
 
         return replace(Trial.of(sample, self.predict(sample.x)), variances=variances)
 
@@ -141,19 +145,19 @@ class Kernels:
             lines = [] if found.coefficients is None else [found.coefficients]
             return np.column_stack([found.values, *lines])
 
-        table = self._at_own_widths(fit, x)
+        table = self._at_own_widths(fit, x, 0)
         values = table[:, 0].copy()
         if not self.overall.full_rank:
             values[self._breaks_dependencies(x)] = np.nan
         return LocalFits(values, table[:, 1:] if coefficients else None)
 
-    def variance(self, x: Floats) -> Floats:
+    def variance(self, x: Floats, index: int = 0) -> Floats:
         """Standard deviations are blended, which bounds that of the blend of two fits."""
 
         def deviations(queries: Floats, k: float) -> Floats:
             return np.sqrt(self.regression.variances(queries, k))[:, None]
 
-        return self._at_own_widths(deviations, x)[:, 0] ** 2
+        return self._at_own_widths(deviations, x, index)[:, 0] ** 2
 
     @cached_property
     def _box(self) -> tuple[Floats, Floats]:
@@ -163,13 +167,15 @@ class Kernels:
     def _distances_outside(self, x: Floats) -> Floats:
         return column_norms(((x - x.clip(*self._box)) * self.metric).T)
 
-    def _at_own_widths(self, evaluate: Callable[[Floats, float], Floats], x: Floats) -> Floats:
+    def _at_own_widths(
+        self, evaluate: Callable[[Floats, float], Floats], x: Floats, index: int
+    ) -> Floats:
         """`evaluate(queries, k)`, where a query far outside the rows has a k of that distance.
 
         With a fixed k, the further the query, the fewer rows would set its line. Such a query
         blends the two doublings of k around its distance, so that queries share their passes.
         """
-        k = float(self.ks[0])
+        k = float(self.ks[index])
         if not (self.widens and ((distances := self._distances_outside(x)) > k).any()):
             return evaluate(x, k)
         doublings = np.log2(np.fmax(distances / k, 1)).clip(max=_MOST_DOUBLINGS)

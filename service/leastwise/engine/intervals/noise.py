@@ -33,6 +33,7 @@ _LEAST_EVIDENCE = 2.0
 _LARGEST_RATIO = 5.0
 # χ² with 3 degrees of freedom passes this once in 1,000 times. More columns raise the bar.
 _SCREEN = 16.3
+_RIDGE = 1e-9 * np.eye(3)
 # The correlation with the time at which a column is taken to follow it.
 _MOST_TREND = 0.3
 # No row's spread is further than this from the typical one, as a logarithm.
@@ -145,23 +146,20 @@ def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) 
     columns = np.arange(x.shape[1])
     if len(columns) > _MOST_SCREENED and not design.penalties:
         columns = _likeliest(x, ratios)
-    values = np.vstack([predictions, x.T[columns]])
+    values = np.ascontiguousarray(np.vstack([predictions, x.T[columns]]))
     if design.penalties:
         values = np.where(np.isnan(values), np.nan_to_num(np.nanmean(values, 1))[:, None], values)
-    values -= values.mean(axis=1, keepdims=True)
-    values /= np.abs(values).mean(axis=1, keepdims=True) + 1e-300
+    average = np.full(len(ratios), 1 / len(ratios))
+    values -= (values @ average)[:, None]
+    values /= (np.abs(values) @ average + 1e-300)[:, None]
     values /= np.sqrt(1 + values * values / 9)  # bounded, so that a far row has little say
-    errors, scores = (ratios - 1) / (ratios.std() + 1e-300), np.zeros(len(values))
-    power, earlier = np.ones_like(values), list[Floats]()
-    for _ in range(3):
-        power = power * values
-        power -= power.mean(axis=1, keepdims=True)
-        for basis in earlier:
-            power -= np.vecdot(power, basis)[:, None] * basis
-        # The constant keeps a column of two values from scoring by its rounding.
-        power /= np.sqrt(np.vecdot(power, power) + 1e-12)[:, None]
-        earlier.append(power)
-        scores += (power @ errors) ** 2
+    squares, errors = values * values, ratios - 1
+    powers = np.stack([values, squares, squares * values], axis=1)
+    means, pulls = powers @ average, powers @ errors
+    # The ridge keeps a column of two values, whose powers are dependent, from scoring by rounding.
+    covariance = powers @ powers.mT / len(ratios) - means[:, None] * means[..., None] + _RIDGE
+    scores = np.vecdot(pulls, np.linalg.solve(covariance, pulls[..., None])[..., 0])
+    scores /= errors @ errors + 1e-300
     # Raw features may be categories or have gaps, which a cubic says nothing of.
     if not design.penalties and scores.max() < _SCREEN + 2 * np.log(max(x.shape[1] / 8, 1)):
         return []

@@ -93,12 +93,15 @@ class LinearMethod(TunedMethod):
         """Check the values asked for against all the rows."""
         return values, []
 
-    def problem(self, part: Part) -> Problem:
+    def problem(self, part: Part, *, keep: bool = True) -> Problem:
+        """With `keep`, later calls share it and its factorisations."""
         key = ("problem", self.intercept, self.scale, self.heeds_float32)
-        if key not in part.derived:
+        if (problem := part.derived.get(key)) is None:
             problem = Problem.of(part.summary, intercept=self.intercept, scale=self.scale)
-            part.derived[key] = problem.with_float32_rounding() if self.heeds_float32 else problem
-        return part.derived[key]
+            problem = problem.with_float32_rounding() if self.heeds_float32 else problem
+        if keep:
+            part.derived[key] = problem
+        return problem
 
     def lines(self, fits: LinearFits) -> LinearFits:
         return fits
@@ -116,7 +119,7 @@ class LinearMethod(TunedMethod):
 
     def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[LinearFits]:
         def fit(part: Part) -> LinearFits:
-            problem = self.problem(part)
+            problem = self.problem(part, keep=False)  # a fold's is used once
             if not problem.most_rank:
                 return problem.fits(np.zeros((len(values), problem.n_terms)))
             return problem.fits(self.solve(problem, values))
