@@ -10,7 +10,7 @@ import orjson
 
 from benchmarks.data import Body
 from benchmarks.harness import PEER_PYTHON, PEERS, Run, Side, duration, ours, ratio
-from benchmarks.real_tables import SETS, RealTable
+from benchmarks.real_tables import RealTable, groups
 
 _ERRORS = ("auto", "additive", "CatBoost", "Ridge pipeline")
 _TIMES = ("auto", "additive", "CatBoost")
@@ -58,13 +58,5 @@ def _report(run: Run, side: Side, title: str, tables: dict[str, RealTable], fold
 def main(run: Run) -> None:
     print("Test RMSE as a multiple of gradient boosting's.\n")
     with ours() as side, tempfile.TemporaryDirectory() as folder:
-        for group, tables in SETS.items():
-            for ahead in (False, True):
-                title = f"{group}, with time" if ahead else group
-                wanted = {
-                    name: table
-                    for name, table in tables.items()
-                    if bool(table.time) == ahead and run.wants(f"{title} {name}")
-                }
-                if wanted:
-                    _report(run, side, title.capitalize(), wanted, Path(folder))
+        for title, tables in groups(run.wants):
+            _report(run, side, title, tables, Path(folder))

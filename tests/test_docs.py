@@ -46,7 +46,8 @@ def test_a_new_method_is_one_file_and_one_entry(tmp_path):
     listing = package / "engine/methods/__init__.py"
     entry = "from leastwise.engine.methods.shrunk import Shrunk\nAnyMethod = Shrunk | "
     listing.write_text(listing.read_text().replace("AnyMethod = ", entry))
-    line = [sys.executable, "-m", "pytest", "tests/methods/test_contract.py", "tests/test_plots.py"]
+    line = [sys.executable, "-m", "pytest", "tests/test_plots.py"]
+    line += ["tests/engine/methods/test_contract.py"]
     line += ["-k", "shrunk and (path or plots or update or export or intervals or params)"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     found = subprocess.run(line, cwd=ROOT, env=environment, capture_output=True, text=True)

@@ -13,7 +13,7 @@ def features(frame, most_levels=254):
         elif column.dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
             date = pd.to_datetime(column, utc=True, format="mixed")
             days = (date - date.min()) / pd.Timedelta(days=1)
-            columns += [days, date.dt.dayofyear, date.dt.weekday, date.dt.hour]
+            columns += [days, date.dt.day_of_year, date.dt.day_of_week, date.dt.hour]
         else:
             categories.append(len(columns))
             ranks = column.value_counts().rank(method="first", ascending=False) - 1

@@ -31,7 +31,7 @@ def _count(x: Floats, edges: Floats) -> Floats:
     for columns in spans(x.shape[1], BLOCK_CELLS // len(x)):
         within = by_column[columns] <= limits[:, columns, None]
         running[1:-1, columns] = np.bitwise_count(np.packbits(within, axis=2)).sum(axis=2)
-    return running[1:] - running[:-1]
+    return np.diff(running, axis=0)
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ def test_trials_that_agree_by_chance_are_not_copies():
 
 @pytest.mark.parametrize("method", ["ols", "lwlr"])
 def test_nearly_singular_resamples_do_not_make_the_curve(api, method):
-    file = (Path(__file__).parents[2] / "examples" / "sensors.csv").read_bytes()
+    file = (Path(__file__).parents[3] / "examples" / "sensors.csv").read_bytes()
     found = api.call("/v1/bias-variance", file, method=method, resamples=30)
     held_out = api.fit(file, method=method, folds=10)["cv_mse"]
     assert found["test_mse"][0] == pytest.approx(held_out, rel=0.4)
