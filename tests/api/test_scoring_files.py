@@ -131,6 +131,12 @@ def test_typed_columns_keep_their_types(api):
     assert scored(api, model, JSON, file, keep="big").json()["kept"] == {"big": [2**63 - 1, None]}
 
 
+def test_a_date_that_text_cannot_hold(api):
+    file = WRITERS["parquet"](NEW[:1].with_columns(until=pl.Series([2**31 - 1]).cast(pl.Date)))
+    path = f"/v1/models/{fitted(api)['id']}/predict"
+    assert "ask for Parquet" in api.refusal(path, file, keep="until")["detail"]
+
+
 def test_json_cells_of_mixed_types(service):
     keys = [7] * 300 + [None] * 300 + ["07", 10**30, 1.5, {"n": 1}, True]
     records = [{"key": key, "a": 2, "g": "u"} for key in keys]

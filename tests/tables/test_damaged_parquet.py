@@ -1,12 +1,14 @@
 """Counts that a reader would allocate for. None may end the process."""
 
 import io
+import struct
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leastwise.errors import LeastwiseError
+from leastwise.errors import InvalidData, LeastwiseError, LimitExceeded
+from leastwise.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import fit
 
 HUGE = [b"\xfe\xff\xff\xff\x07", b"\xfc\xff\xff\xff\xff\x07"]  # as a number, and as a list's length
@@ -45,10 +47,38 @@ def test_a_huge_count_anywhere_is_refused_or_harmless():
     [
         {"data_page_version": "2.0", "row_group_size": 700},
         {"data_page_size": 100, "write_page_index": True, "write_page_checksum": True},
+        {"use_dictionary": False, "column_encoding": {"text": "DELTA_BYTE_ARRAY"}},
         {"dictionary_pagesize_limit": 100, "compression": "none"},
     ],
 )
 def test_sound_files_pass_however_they_are_paged(options):
     rows = range(3000)
-    table = pa.table({"lists": [[1] * (row % 3) for row in rows], "a": rows, "y": rows})
-    assert fit(parquet(table, **options), features=["a"]).y.tolist() == list(rows)
+    lists, text = [[1] * (row % 3) for row in rows], ["uv"[row % 2] for row in rows]
+    table = pa.table({"lists": lists, "text": text, "a": rows, "y": rows})
+    result = fit(parquet(table, **options), features=["a", "text"])
+    assert result.rows == [[row, row % 2] for row in rows]
+
+
+def test_pages_that_unpack_to_more_than_memory_holds(monkeypatch):
+    texts = [letter * 4 * MIB for letter in "abcdefghijkl"]
+    table = pa.table({"a": texts, "y": range(12)})
+    data = parquet(table, compression="zstd", use_dictionary=False, write_batch_size=1)
+    monkeypatch.setattr("leastwise.tables.formats.columnar.parquet.must_stream", lambda *_: False)
+    monkeypatch.setattr("leastwise.tables.formats.columnar.parquet.reserve", lambda *_: None)
+    monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", MIB)
+    with (
+        Work(Budget(Limits(work_memory_bytes=8 * MIB))),
+        pytest.raises(LimitExceeded, match="One part"),
+    ):
+        fit(data)
+
+
+def test_a_page_that_fails_its_checksum():
+    data = parquet(
+        pa.table({"a": [1.0, 2, 4], "y": [3.0, 5, 7]}),
+        compression="none",
+        write_page_checksum=True,
+        write_statistics=False,
+    )
+    with pytest.raises(InvalidData, match="damaged"):
+        fit(data.replace(struct.pack("<d", 7), bytes(8)))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -11,7 +12,7 @@ from starlette.responses import Response
 from leastwise.api.scored.spool import Span, Spool
 from leastwise.engine.method import Columns
 from leastwise.engine.options import Options
-from leastwise.errors import Note
+from leastwise.errors import InvalidData, Note
 from leastwise.features.flags import Flags
 from leastwise.tables.formats.records import frame_of
 from leastwise.tables.names import Finder
@@ -40,6 +41,19 @@ def accepted_type(accept: bytes) -> str:
         if name in _TYPES and quality > best_quality:
             best, best_quality = _TYPES[name], quality
     return best
+
+
+@contextmanager
+def _copying() -> Iterator[None]:
+    from polars.exceptions import PanicException, PolarsError
+
+    try:
+        yield
+    except (OverflowError, ValueError, KeyError, PanicException, PolarsError) as error:
+        raise InvalidData(
+            "A kept cell cannot be written in this format: a date past the year 9999, say, or in "
+            "an unknown zone. Leave its column out of `keep`, or ask for Parquet."
+        ) from error
 
 
 class Writer(ABC):
@@ -78,7 +92,8 @@ class Writer(ABC):
             rows = slice(start, min(count, start + step))
             part = {name: values[rows] for name, values in columns.items()}
             kept = list(self._kept(rows.stop - start)) if self.kept_names else []
-            self.write(kept, part, None if flags is None else flags[rows])
+            with _copying() if kept else nullcontext():
+                self.write(kept, part, None if flags is None else flags[rows])
             self.rows += rows.stop - start
 
     def _kept(self, count: int) -> Iterator[Any]:

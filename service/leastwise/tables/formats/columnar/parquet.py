@@ -1,5 +1,6 @@
 """Parquet files, read a slice of rows at a time."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from leastwise.tables.formats.columnar.arrays import (
 )
 from leastwise.tables.names import check_width, repeated
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.source import Source, reading
+from leastwise.tables.source import Source, reading, size_of, start_of
 from leastwise.tables.table import Table, check_unpacked, gather, must_stream
 from leastwise.work import MIB, borrowed, cores, parallel, reserve
 
@@ -32,6 +33,10 @@ _BATCH_ROWS = 1 << 16
 _DELTA_BATCH_ROWS = 1 << 10
 _READ_BYTES = 1 << 14  # the least that is read at once; a larger page is read whole
 _PARALLEL_BYTES = MIB
+# The start of a page header that claims 128 MiB or more of a small file. Reading piecemeal, pyarrow
+# would clear that much memory before it found the page cut short.
+_OVERLONG_PAGE = re.compile(rb"\x15[\0\2\4\6]\x15[\x80-\xff]{0,4}[\0-\x7f]\x15[\x80-\xff]{4}")
+_SMALL_FILE_BYTES = MIB
 
 
 class _Watched:
@@ -60,7 +65,6 @@ class _Watched:
 def _open(source: Source, **options: Any) -> pq.ParquetFile:
     return pq.ParquetFile(
         pa.PythonFile(_Watched(source), mode="r"),
-        buffer_size=_READ_BYTES,
         pre_buffer=False,
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
@@ -76,6 +80,7 @@ class Contents:
     schema: pa.Schema
     group_rows: list[int]
     unpacked: int  # bytes, as pages or as a block, whichever is more
+    doubtful: bool  # it seems to have an overlong page, so it is read warily, a row at a time
 
     @staticmethod
     def of(source: Source) -> "Contents":
@@ -88,7 +93,10 @@ class Contents:
             raise ValueError("the footer miscounts the rows")
         # Never ask a group for its columns: where those are damaged, pyarrow ends the process.
         pages = sum(max(0, group.total_byte_size) for group in groups)
-        return Contents(source, schema, rows, max(pages, sum(rows) * cell_bytes(schema)))
+        unpacked = max(pages, sum(rows) * cell_bytes(schema))
+        size = size_of(source)
+        doubtful = size < _SMALL_FILE_BYTES and bool(_OVERLONG_PAGE.search(start_of(source, size)))
+        return Contents(source, schema, rows, unpacked, doubtful)
 
     @cached_property
     def rows(self) -> int:
@@ -125,8 +133,10 @@ class _Cursor:
         first = next((group for group, end in enumerate(ends) if end > start), len(ends))
         strings = [field.name for field in contents.schema if is_string(field.type)]
         self._dictionaries = strings if as_dictionaries else []
-        most = _BATCH_ROWS if as_dictionaries else _DELTA_BATCH_ROWS
-        self._batches = _open(contents.source, read_dictionary=self._dictionaries).iter_batches(
+        most = 1 if contents.doubtful else _BATCH_ROWS if as_dictionaries else _DELTA_BATCH_ROWS
+        buffer = 0 if contents.doubtful else _READ_BYTES
+        file = _open(contents.source, read_dictionary=self._dictionaries, buffer_size=buffer)
+        self._batches = file.iter_batches(
             min(most, contents.piece_rows), range(first, len(ends)), self.names, use_threads=False
         )
         self.row = ends[first - 1] if first else 0
@@ -147,6 +157,7 @@ class _Cursor:
                 self._begin(row, as_dictionaries=False)
                 self.skip_to(row)
                 continue
+            check_unpacked(pa.total_allocated_bytes(), held=True)
             wanted = min(len(batch), stop - self.row)
             self._rest, self.row = batch[wanted:] or None, self.row + wanted
             yield batch[:wanted]
