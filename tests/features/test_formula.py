@@ -187,3 +187,26 @@ def test_any_text_gives_terms_or_a_clear_error(start, pieces):
     except LeastwiseError as error:
         outcome = error.detail.endswith((".", "?"))
     assert outcome
+
+
+def test_a_log_on_the_left_fits_that_scale_and_predicts_in_the_target_s_units(api):
+    model = api.fit(FILE, formula="log(y) ~ log(a) + w")
+    peer = smf.ols("np.log(y) ~ np.log(a) + w", FRAME).fit()
+    assert_allclose([model["intercept"], *model["coefficients"]], peer.params)
+    assert_allclose(model["inference"]["std_errors"], peer.bse)
+    assert np.mean(model["predictions"]) == pytest.approx(FRAME["y"].mean(), rel=0.02)
+    assert api.fit(FILE, **model["params"])["predictions"] == model["predictions"]
+    problem = api.refusal(data={"a": [1, 2, 3], "y": [1, 0, 2]}, formula="log(y) ~ a")
+    assert "Row 2 of 'y'" in problem["detail"]
+
+
+@pytest.mark.parametrize("method", ["additive", "auto"])
+def test_a_curve_bends_and_a_plain_term_stays_straight(api, method):
+    frame = FRAME.assign(y=np.sin(4 * FRAME["w"]) + FRAME["k"] ** 2 / 50)
+    model = api.fit(csv(frame), method=method, formula="y ~ s(w) + k", transform="none")
+    assert model["method"] == "additive"
+    grid = np.linspace(0.6, 1.9, 9)
+    along_w = np.array(api.predict(model, data={"w": grid, "k": [6] * 9}))
+    assert np.ptp(along_w - np.sin(4 * grid)) < 0.1
+    along_k = api.predict(model, data={"w": [1] * 3, "k": [4, 6, 8]})
+    assert np.diff(along_k, 2) == pytest.approx(0, abs=1e-9)

@@ -40,3 +40,14 @@ def test_an_update_equals_a_fit_on_all_the_rows(api, name, options, early, late)
     assert (updated["terms"], "new_levels" in codes(updated)) == (whole["terms"], True)
     assert_allclose(updated["coefficients"] or 0, whole["coefficients"] or 0, atol=1e-8)
     assert_allclose(api.predict(updated, both), whole["predictions"], atol=1e-7)
+
+
+def test_an_additive_model_learns_a_new_level(api):
+    first, second = months(1, list("bcd")), months(1, list("abe"), ["g"])
+    for frame in (first, second):
+        frame["y"] += frame["g"].map({"a": 10, "b": 5, "d": -8}).fillna(0)
+    model = api.fit(csv(first), method="additive", target="y", transform="none")
+    updated = api.use("update", model, csv(second))
+    answer = api.use("predict", updated, data=[{"x": 1, "z": 0, "h": "u", "g": g} for g in "ac"])
+    assert "flags" not in answer
+    assert answer["predictions"] == pytest.approx([12, 2], abs=1.5)

@@ -115,3 +115,20 @@ def test_mostly_empty_columns_are_used(api):
     data |= {"x": list(range(12)), "remark": ["call back"] + [None] * 11, "y": list(range(12))}
     model = api.fit(method="ridge", data=data, target="y")
     assert model["terms"] == ["x", "deck", "pool=(missing)", "deck=(missing)"]
+
+
+def test_a_streamed_file_is_imputed_as_one_in_memory(api, make_api, monkeypatch):
+    file = csv(gappy(900).assign(g=["p", "q", None] * 300))
+    held = api.fit(file, method="lasso", target="y")
+    monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", 8_000)
+    streamed = make_api(stream_above_bytes=1_000).fit(file, method="lasso", target="y")
+    for key in ("coefficients", "predictions", "cv_mse"):
+        assert_allclose(streamed[key], held[key], rtol=1e-8, atol=1e-10)
+
+
+def test_the_params_of_a_linear_winner_give_its_imputation_dates_and_pools_again(api):
+    days = pd.Timestamp("2022-01-01") + pd.to_timedelta(np.arange(120) * 5, "D")
+    file = csv(gappy(120).assign(day=days, g=["p", "q", None] * 40))
+    model = api.fit(file, method="auto", candidates="ols", target="y")
+    assert {"a=(missing)", "day", "month(day)=2"} < set(model["terms"])
+    assert api.fit(file, method="ols", **model["params"])["predictions"] == model["predictions"]
