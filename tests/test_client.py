@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 from leastwise import Client, ServiceError
 from leastwise.client.payload import payload
+from leastwise.engine.methods import METHODS
 from tests.driver import as_csv, linear_data
 from tests.servers import Server, free_port
 
@@ -150,6 +151,14 @@ def test_racing_updates_of_an_alias_all_count_and_a_repeated_fit_does_not(client
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: client.update("busy", X, Y, alias="busy"), range(4)))
     assert client.get("busy").n_rows == 5 * len(Y)
+
+
+@pytest.mark.parametrize("method", [*METHODS, "auto"])
+def test_params_sent_back_with_a_file_give_the_same_model(client, method):
+    file = as_csv(X[:80], Y[:80])
+    model = client.fit(file, method=method)
+    again = client.fit(file, method=model.method, **model.params)
+    assert_allclose(again.predictions, model.predictions, rtol=1e-8)
 
 
 def test_errors_carry_the_code_and_the_detail(client):

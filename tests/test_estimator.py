@@ -50,6 +50,29 @@ def test_a_grid_search_over_any_option():
         Regressor("ridge", lamda=1).fit(X, Y)
 
 
+def test_options_are_attributes_but_never_make_it_a_transformer():
+    regressor = Regressor("ridge", transform="log")
+    regressor.lambda_ = 3
+    assert (regressor.lambda_, hasattr(regressor, "transform")) == (3, False)
+    params = regressor.fit(X, np.exp(Y / 9)).report_.params
+    assert (params["lambda"], params["transform"]) == (3, "log")
+
+
+@pytest.mark.parametrize("method", ["ols", "lwlr", "additive"])
+def test_the_model_does_not_share_the_callers_arrays(method):
+    x, y = X.copy(), Y.copy()
+    fitted = Regressor(method).fit(x, y)
+    before = fitted.export()
+    x[:], y[:] = 0, 0
+    assert fitted.export() == before
+
+
+def test_times_in_a_frame_keep_their_zones_clock():
+    times = pd.date_range("2024-03-01", periods=len(Y), freq="17h", tz="Europe/Oslo")
+    frame = pd.DataFrame({"t": times, "y": 10.0 * (times.hour == 12)})
+    assert Regressor("ols", formula="y ~ hour(t)").fit(frame).score(frame, frame.y) > 1 - 1e-9
+
+
 def test_a_raw_frame_gives_the_services_model_and_survives_a_pickle(api):
     frame, price = raw_frame()
     served = api.fit(frame.assign(price=price).to_csv(index=False).encode(), method="ridge")
@@ -78,3 +101,5 @@ def test_rows_that_do_not_line_up_or_hold_the_target_are_refused():
         Regressor().fit(frame, price.sort_index())
     with pytest.raises(ValueError, match="holds the target"):
         Regressor().fit(frame.assign(price=price), price)
+    with pytest.raises(ValueError, match="names another"):  # or y would become a feature
+        Regressor(formula="price ~ .").fit(frame.assign(price=price), price.to_numpy())

@@ -28,6 +28,7 @@ from leastwise.models import predict
 from leastwise.models.report import Report
 from leastwise.models.stored import document
 from leastwise.tables.formats.columnar.arrow import from_arrow
+from leastwise.tables.names import unused
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
 from leastwise.work import Budget, Limits, Work
@@ -43,7 +44,7 @@ def _as_one_request() -> Iterator[None]:
         with Work(_budget()):
             yield
     except LeastwiseError as error:
-        raise ValueError(error.detail) from None
+        raise ValueError(error.detail.replace(" /docs lists the options.", "")) from None
 
 
 def _table(frame: pl.DataFrame, options: ReadOptions) -> Table:
@@ -76,6 +77,19 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         # Not as attributes: one called `transform` would make this a transformer to scikit-learn.
         self._options = options
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`regressor.degree = 2` sets the option, as it does on any other estimator."""
+        is_state = name.startswith("_") or (name.endswith("_") and name != "lambda_")
+        if is_state or name == "method" or hasattr(type(self), name):
+            super().__setattr__(name, value)
+        else:
+            self.set_params(**{name: value})
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "transform" and name in vars(self).get("_options", ()):
+            return self._options[name]
+        return object.__getattribute__(self, name)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {"method": self.method} | self._options
 
@@ -103,9 +117,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         # BLAS threads would fight those that the fit starts itself.
         with _as_one_request(), _blas().limit(limits=1, user_api="blas"):
             sent = SentOptions(options | {"predictions": False})
-            self._model = fit_submitted(
-                _RowsInMemory(None, Body("none"), sent, Inline(), None, rows)
-            )[0]
+            submission = _RowsInMemory(None, Body("none"), sent, Inline(), None, rows)
+            model = fit_submitted(submission)[0]
+            # A local model holds its rows, which are still the caller's own array.
+            self._model = document.load(document.dump(model)) if model.method.is_local else model
         return self
 
     def _training_rows(self, X: Any, y: Any, options: dict[str, Any]) -> pl.DataFrame | Table:
@@ -122,12 +137,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"X has {len(rows):,} rows and y has {len(y):,}.")
         if isinstance(rows, np.ndarray):
             return from_matrix(rows, y, None)
-        if "formula" in options:
-            name = options.get("target") or own_name or "y"
-        else:
-            name = options.setdefault("target", own_name if isinstance(own_name, str) else "y")
-            while own_name is None and name in rows.columns:  # such as a coordinate
-                name = options["target"] = f"{name}_"
+        name = own_name if isinstance(own_name, str) else unused("y", set(rows.columns))
+        name = options.setdefault("target", name)
         if name in rows.columns:
             raise ValueError(f"X holds the target {name!r}. Drop it from X, or leave y out.")
         return rows.with_columns(pl.Series(name, y))

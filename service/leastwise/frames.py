@@ -45,7 +45,7 @@ def _series(name: str, cells: Any) -> "pl.Series":
         return pl.Series(name, cells.to_numpy(float, na_value=np.nan))
     if kind == "m":
         return pl.Series(name, cells.to_numpy("timedelta64[us]"))
-    if kind == "M":
+    if kind == "M" and str(cells.dt.tz) in ("None", "UTC"):  # as text, others keep their clock
         times = pl.Series(name, cells.to_numpy("datetime64[us]"))
         return times.dt.replace_time_zone("UTC") if cells.dt.tz else times
     missing = cells.isna().to_numpy()
