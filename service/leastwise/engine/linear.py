@@ -54,7 +54,7 @@ class LinearFits:
         return full
 
     def predict(self, x: Floats) -> Floats:
-        """Rows × models."""
+        """Each row's prediction by each model, as rows × models."""
         if x.size > 4 * BLOCK_CELLS and len(x) > 1:
             size = (4 if self._shifted or len(self.terms) < x.shape[1] else 32) * BLOCK_CELLS
             pieces = spans(len(x), size // x.shape[1])

@@ -163,7 +163,7 @@ def restore_fit(stored: RecordReader, method: "Method", design: Design) -> Fit:
 
 @dataclass(frozen=True)
 class Tuned:
-    """What fitting a method gives."""
+    """A method's fit at its chosen value, with the path and the held-out rows that led to it."""
 
     method: "Method"  # with its defaults and the chosen value filled in
     fit: Fit

@@ -11,7 +11,7 @@ from leastwise.engine.data.rows import Rows
 
 @dataclass(frozen=True)
 class Trial:
-    """One fold's result."""
+    """The errors of a path's models on one fold's held-out rows."""
 
     rss: Floats  # for each model, over rows of total weight `weight`
     weight: float

@@ -73,7 +73,10 @@ def test_params_export_and_update(api, method, transform):
 
 def test_targets_outside_the_domain_are_refused(api):
     assert "above 0" in api.refusal(x=X, y=np.append(0, Y[1:]), transform="log")["detail"]
-    assert "-1" in api.refusal(x=X, y=np.append(-1, Y[1:]), transform="sqrt")["detail"]
+    assert (
+        "Row 1 of 'y' is negative"
+        in api.refusal(x=X, y=np.append(-1, Y[1:]), transform="sqrt")["detail"]
+    )
     path = f"/v1/models/{api.fit(x=X, y=Y, transform='log')['id']}"
     assert "above 0" in api.refusal(f"{path}/update", x=X, y=-Y)["detail"]
     assert api.call(f"{path}/evaluate", x=X, y=-Y, interval=0.9)["n_rows"] == len(Y)

@@ -108,7 +108,7 @@ class Dataset:
         return concatenate(self.batches)
 
     def part(self, summary: Summary) -> Part:
-        """All the rows, given their summary."""
+        """The whole dataset as a `Part`, once its `summary` is known to be safe to square."""
         check_magnitudes(summary, self.names)
         return Part(summary, lambda: self.rows, self.design)
 

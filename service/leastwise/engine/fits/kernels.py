@@ -190,7 +190,7 @@ class Kernels:
         return blend
 
     def remedy(self) -> str:
-        """For a row that has no answer."""
+        """The advice to give about a row that has no local fit."""
         advice = "The training rows near it do not pin down a local fit. Fit with a larger k"
         if self.overall.full_rank:
             return advice

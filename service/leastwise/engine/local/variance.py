@@ -25,7 +25,7 @@ _LIGHTEST = -50.0
 
 
 def local_variances(rows: SortedRows, queries: Queries, k: float) -> Floats:
-    """Times the largest weight."""
+    """The variance at each query, were the weights scaled so that the largest is 1."""
     variances = np.full(len(queries), np.nan)
     cells = 2 * (rows.terms + 1) ** 2
 
