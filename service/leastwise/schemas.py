@@ -140,6 +140,27 @@ class Effects(Document):
     effects: list[Curve] = Field(description="Most important first.")
 
 
+class MemberModel(Document):
+    intercept: float | None
+    coefficients: list[float] | None = Field(description="One for each of the model's `terms`.")
+    params: dict[str, Any] = Field(description="What it chose for itself, such as `lambda`.")
+
+
+class Member(MemberModel):
+    key: str | None = Field(description="Its value of the `by` column; null for missing cells.")
+    n_rows: int
+    metrics: Metrics = Field(description="On its own training rows.")
+    pooled: bool = Field(
+        description="Its rows are too few or singular, so the pooled model serves."
+    )
+
+
+class MemberPage(Document):
+    members: list[Member]
+    pooled: MemberModel = Field(description="The fit to all the rows, which new values get.")
+    next: str | None = Field(description="Send it as `cursor` for the next page.")
+
+
 class Comparison(Document):
     results: list[Result] = Field(description="Best first.")
     n_rows: int

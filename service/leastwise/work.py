@@ -194,6 +194,17 @@ def borrowed(size: float, what: str) -> Iterator[None]:
         release(size)
 
 
+@contextmanager
+def passing_memory() -> Iterator[None]:
+    """Give back what a block claims when it ends, for one of many like pieces of work."""
+    work = _current.get()
+    before = work.reserved if work else 0
+    try:
+        yield
+    finally:
+        release(work.reserved - before if work else 0)
+
+
 def afford(operations: float, what: str, remedy: str) -> None:
     """Refuse work of about this many floating-point operations if it is past the limit."""
     if operations > limits().max_operations:

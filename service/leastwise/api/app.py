@@ -22,7 +22,7 @@ from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
 from leastwise.api.request.query import require_known_options
-from leastwise.api.routes import aliases, effects, models, predictions, probes, studies
+from leastwise.api.routes import aliases, effects, members, models, predictions, probes, studies
 from leastwise.api.service import Service
 from leastwise.api.v2 import routes as inference_protocol
 from leastwise.settings import Settings
@@ -30,6 +30,7 @@ from leastwise.settings import Settings
 ROUTERS = [
     models.router,
     effects.router,
+    members.router,
     predictions.router,
     studies.router,
     aliases.router,

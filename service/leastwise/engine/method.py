@@ -31,7 +31,7 @@ from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Note
 # Arrays with one entry for each row, by their name in the answer.
 Columns = dict[str, Floats]
 # Nearer to 1 than this, rounding blurs what a fit would do without the row.
-_MOST_LEVERAGE = 1 - 1e-5
+MOST_LEVERAGE = 1 - 1e-5
 
 
 class Fit(ABC):
@@ -69,11 +69,15 @@ class Fit(ABC):
         """Of the fitted value at each row, in units of the noise's variance at weight 1."""
         return np.zeros(len(x))
 
+    def noise_scale(self, x: Floats) -> Floats | float:
+        """The relative size of the noise at each row, where the fit knows that it differs."""
+        return 1.0
+
     def left_out_variance(self, rows: Rows) -> Floats:
         """The same at training rows, had each been left out. NaN where it decides its own fit."""
         variance = self.variance(rows.x)
         leverage = rows.w * variance
-        return np.where(leverage < _MOST_LEVERAGE, variance / (1 - leverage), np.nan)
+        return np.where(leverage < MOST_LEVERAGE, variance / (1 - leverage), np.nan)
 
     def hold_out(self, rows: Rows) -> HeldOut:
         """Training rows as they would be predicted if left out, by leverage (Allen 1974)."""
@@ -270,6 +274,12 @@ class Method(Options):
     @property
     def needs_cross_validation(self) -> bool:
         return isinstance(self.asked, list | str)
+
+    @property
+    def is_settled(self) -> bool:
+        """Has it one value for each option, as in a finished model?"""
+        is_open = None in (getattr(self, name) for name in self.settled_options)
+        return not (is_open or isinstance(self.asked, list | str))
 
     def with_options(self, **options: Any) -> Self:
         return self.model_validate(self.model_dump() | options)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from leastwise.engine.arrays import EPSILON, Floats, defined
+from leastwise.engine.arrays import EPSILON, Floats, Indices, defined
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, merge, summarise
-from leastwise.engine.linalg.problem import is_constant
+from leastwise.engine.linalg.problem import INPUT_ROUNDING, is_constant
 from leastwise.engine.linear import LinearFits
 
 
@@ -69,6 +69,35 @@ class Residuals:
             rmse=defined(np.sqrt(rss / summary.weight)),
             mae=defined(self.absolute / summary.weight),
         )
+
+
+def metrics_by_level(
+    predictions: Floats, rows: Rows, codes: Indices, levels: int, *, centred: bool
+) -> Floats:
+    """Levels × the fields of `Metrics`, over the rows that have a prediction. NaN is undefined."""
+    if not (known := np.isfinite(predictions)).all():
+        predictions, codes = predictions[known], codes[known]
+        rows = rows.take(np.flatnonzero(known))
+
+    def total(values: Floats) -> Floats:
+        weighted = values if rows.weights is None else values * rows.weights
+        return np.bincount(codes, weighted, levels).astype(float)
+
+    weight, residuals = np.bincount(codes, rows.weights, levels), rows.y - predictions
+    rss, mean = total(residuals**2), total(rows.y) / weight
+    targets = rows.y - mean[codes]
+    predicted = predictions - (total(predictions) / weight)[codes]
+    rounding = weight * (INPUT_ROUNDING * mean) ** 2
+    spread, of_predicted = (
+        np.where((squares := total(own**2)) > rounding, squares, np.nan)
+        for own in (targets, predicted)
+    )
+    correlation = np.clip(
+        total(targets * predicted) / np.sqrt(spread) / np.sqrt(of_predicted), -1, 1
+    )
+    r2 = 1 - rss / (spread if centred else total(rows.y**2))
+    mae = total(np.abs(residuals)) / weight
+    return np.column_stack([rss, correlation, r2, np.sqrt(rss / weight), mae])
 
 
 def has_constant(summary: Summary, *, intercept: bool) -> bool:

@@ -1,17 +1,18 @@
 """What fitting and explaining give, in the same shapes for every method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.design import Design
-from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.inference import Inference
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.transform import Transform, forward
 from leastwise.errors import Note
 
 # Where contributions cancel to less than this share of the baseline, a slope is taken over it.
@@ -68,6 +69,30 @@ class HeldOut:
     # Of those fits at those rows, as `Fit.variance`. None: it follows from the final fit's.
     variance: Floats | None = None
     ahead: Floats | None = None  # `Assignment.ahead`, where folds follow the rows' times
+    noise_scale: Floats | float = 1.0  # as `Fit.noise_scale`
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
+        def join(arrays: list[Floats | None]) -> Floats | None:
+            present = [array for array in arrays if array is not None]
+            return np.concatenate(present) if len(present) == len(parts) else None
+
+        return cls(
+            concatenate(part.rows for part in parts),
+            np.concatenate([part.predictions for part in parts]),
+            join([part.variance for part in parts]),
+            join([part.ahead for part in parts]),
+        )
+
+    def take(self, index: Indices) -> "HeldOut":
+        variance, ahead = (None if a is None else a[index] for a in (self.variance, self.ahead))
+        return HeldOut(self.rows.take(index), self.predictions[index], variance, ahead)
+
+    def errors(self, transform: Transform) -> Floats:
+        """On that scale, as they would be at weight 1 from an exact fit. It has its `variance`."""
+        assert self.variance is not None
+        errors = forward(transform, self.rows.y) - forward(transform, self.predictions)
+        return errors / np.sqrt(1 / self.rows.w + self.variance) / self.noise_scale
 
 
 @dataclass(frozen=True)

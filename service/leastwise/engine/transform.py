@@ -16,7 +16,7 @@ from leastwise.engine.record import Record, RecordReader
 Transform = Literal["none", "log", "sqrt"]
 
 LARGEST_LOG = 700.0  # its exponential is still finite
-_ROWS_A_KNOT, _MOST_KNOTS = 100, 8
+ROWS_A_KNOT, _MOST_KNOTS = 100, 8
 
 
 def possible_transforms(least_target: float) -> list[Transform]:
@@ -53,7 +53,7 @@ class BackTransform:
         if transform == "none" or not len(z):
             return cls(transform, np.zeros(1), np.array([float(transform == "log")]))
         gaps = y / inverse("log", z) if transform == "log" else (np.sqrt(y) - z) ** 2
-        bands = int(np.clip(len(z) // _ROWS_A_KNOT, 1, _MOST_KNOTS))
+        bands = int(np.clip(len(z) // ROWS_A_KNOT, 1, _MOST_KNOTS))
         edges = np.unique(np.quantile(z, np.arange(1, bands) / bands))
         band = np.unique(np.searchsorted(edges, z), return_inverse=True)[1]
         knots = np.bincount(band, w * z) / np.bincount(band, w)

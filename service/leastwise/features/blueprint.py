@@ -56,6 +56,11 @@ class Blueprint:
             names=[*design.names, *names],
             owners=[*(design.owners or design.names), *names],
             keys=[key.labels for key in keys],
+            indicators=[
+                column
+                for column, own in enumerate(self.view.monomials if self.view.expanded else ())
+                if not all(isinstance(self.view.all_terms[place], Scalar) for place, _ in own)
+            ],
         )
 
     @cached_property

@@ -40,12 +40,12 @@ def fit_best(
         winner.tuned,
         output,
         params=_params(training, winner.tuned, validation),
-        notes=[_choice_note(choice), *(n for n in choice.notes if n not in winner.tuned.notes)],
+        notes=[choice_note(choice), *(n for n in choice.notes if n not in winner.tuned.notes)],
         comparison=[result(standing, views) for standing in choice.standings],
     )
 
 
-def _choice_note(choice: Choice) -> Note:
+def choice_note(choice: Choice) -> Note:
     winner, error, guess = choice.standings[0], choice.standings[0].cv_mse, choice.mse_of_mean
     scored = [standing for standing in choice.standings if not standing.error]
     message = f"auto chose {winner.method.method}"

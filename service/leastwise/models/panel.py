@@ -40,8 +40,6 @@ def require_possible(
     def refuse(reason: str, remedy: str) -> InvalidRequest:
         return InvalidRequest(f"`{name}` {reason}. {remedy}.", errors=[([name], reason)])
 
-    if options.by is not None:
-        raise refuse("cannot go with `by`, whose members have no errors or effects", "Drop one")
     if not isinstance(method, Ols):
         raise refuse("is for ols only", f"Send method=ols, or leave `{name}` out")
     output.require_method(method)

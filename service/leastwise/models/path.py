@@ -10,6 +10,10 @@ from leastwise.work import reserve
 
 def path_of(model: Model) -> dict[str, Any]:
     path, terms = model.path, model.blueprint.terms
+    if model.report.members:
+        raise NotFound(
+            "Each member was tuned on its own path, and `/members` has the values chosen."
+        )
     if path is None:
         raise NotFound(f"{model.method.method} has nothing to tune, so it has no path.")
     lines = path.lines

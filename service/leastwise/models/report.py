@@ -55,6 +55,7 @@ class Report(Listing):
     coefficients: list[float] | None = Field(description="One for each term, in the data's units.")
     scaled_coefficients: list[float] | None
     effects: list[Effect] | None = optional("For `additive`: its parts, most important first.")
+    members: int | None = optional("With `by`: how many there are. `/members` lists them.")
     rows_dropped: int = Field(ge=0, description="Rows left out for missing values.")
     cv_mse: float | None = optional("The chosen value's cross-validated error.")
     cv_se: float | None = optional("Its standard error.")

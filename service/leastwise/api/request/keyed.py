@@ -8,7 +8,7 @@ from leastwise.api.request.validation import Time
 from leastwise.engine.method import Method
 from leastwise.engine.options import CrossValidation
 from leastwise.features.options import KeyedOptions, Keys, TableOptions
-from leastwise.models import panel
+from leastwise.models import members, panel
 from leastwise.models.assemble import FitOutput
 from leastwise.models.model import Model
 from leastwise.models.training import Views
@@ -33,6 +33,12 @@ def fit_keyed(
         table = submission.table(options)
         return Views(table, options, roles, methods, comparing=method is None, in_time=in_time)
 
+    if keys.by is not None:
+        members.require_possible(keys, [method] if method else candidates)
+        output.require_method(method)
+        if method:
+            return members.fit_by(read([method]).of(method), method, validation, output)
+        return members.fit_best_by(read(candidates), candidates, validation, output)
     ols = panel.require_possible(options, method, validation, output)
     views = read([ols])
     training, clusters = views.of(ols), views.clusters()

@@ -71,7 +71,7 @@ class CsvWriter(TableWriter):
         frame = self.frame(kept, columns, flags)
         lines = io.BytesIO()
         if not self.rows:
-            header = pl.DataFrame([_defused(pl.Series(frame.columns)).to_list()], orient="row")
+            header = pl.DataFrame([defused(pl.Series(frame.columns)).to_list()], orient="row")
             header.write_csv(lines, include_header=False, separator=self.delimiter)
         frame.write_csv(
             lines, include_header=False, separator=self.delimiter, decimal_comma=self.decimal_comma
@@ -81,7 +81,7 @@ class CsvWriter(TableWriter):
     def writable(self, series: pl.Series) -> pl.Series:
         if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Duration):
             series = spelled(series)
-        return _defused(series) if series.dtype == pl.String else series
+        return defused(series) if series.dtype == pl.String else series
 
     def close(self, answer: dict[str, Any]) -> list[Span]:
         self.note_renamed(answer)
@@ -120,7 +120,7 @@ def spelled(series: pl.Series) -> pl.Series:
     return pl.Series(series.name, [spell(cell) for cell in series.to_list()], pl.String)
 
 
-def _defused(texts: pl.Series) -> pl.Series:
+def defused(texts: pl.Series) -> pl.Series:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
     if not (risky := texts.str.contains(_FORMULA)).any():
         return texts

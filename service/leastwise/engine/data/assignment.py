@@ -74,7 +74,11 @@ def assign(data: Dataset, options: CrossValidation) -> Assignment:
         folds = _count_folds(options, count := int(units.max()) + 1, "rows")
         return Assignment(folds, (generator.permutation(count) % folds)[units])
     folds = _count_folds(options, data.count, "rows")
-    return Assignment(folds, generator.permutation(min(data.count, _PERIOD)) % folds)
+    return Assignment(folds, random_pattern(data.count, folds, options.seed))
+
+
+def random_pattern(count: int, folds: int, seed: int) -> Indices:
+    return np.random.default_rng(seed).permutation(min(count, _PERIOD)) % folds
 
 
 def _assign_in_time(data: Dataset, options: CrossValidation) -> Assignment:

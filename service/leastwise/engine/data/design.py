@@ -57,6 +57,8 @@ class Design:
     pairs: Sequence[tuple[int, int]] | None = None
     # The labels of the last columns, if those hold codes that pick an absorbed effect or a member.
     keys: Sequence[Sequence[str]] = ()
+    # Expanded, with keys: the columns that are 0 outside some level, or outside the missing cells.
+    indicators: Sequence[int] = ()
 
     @property
     def unkeyed(self) -> "Design":

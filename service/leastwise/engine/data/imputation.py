@@ -16,7 +16,7 @@ from leastwise.engine.data.recoding import Addition, Recoding
 from leastwise.engine.data.summary import Summary
 
 # With less of the weight than this on cells that are present, there is no mean to learn.
-_LEAST_PRESENT = 1e-9
+LEAST_PRESENT = 1e-9
 
 
 def refilling(design: Design, training: Summary) -> tuple[Recoding, Design]:
@@ -25,7 +25,7 @@ def refilling(design: Design, training: Summary) -> tuple[Recoding, Design]:
     for column, indicator, value in design.fills:
         present = 1 - training.mean[indicator]
         excess = training.origin[column] - value + training.offset[column]
-        changes.append(float(excess / present) if present > _LEAST_PRESENT else 0.0)
+        changes.append(float(excess / present) if present > LEAST_PRESENT else 0.0)
     additions = [
         Addition(column, source, prod(changes[fill] for fill in fills))
         for column, source, fills in design.shifts

@@ -121,7 +121,7 @@ class Calibration:
     ) -> Columns:
         centres = forward(self.transform, predictions)
         variance = fit.variance(x) if self.heeds_variance else 0.0
-        scale = self._scale(x, centres) * np.sqrt(1 / weights + variance)
+        scale = self._scale(x, centres) * np.sqrt(1 / weights + variance) * fit.noise_scale(x)
         lower, upper = (centres + quantile * scale for quantile in self._quantiles(level))
         return {"lower": inverse(self.transform, lower), "upper": inverse(self.transform, upper)}
 
@@ -169,7 +169,7 @@ class _Errors:
         rows, predictions, ahead = held_out.rows, held_out.predictions, held_out.ahead
         variance = fit.left_out_variance(rows) if held_out.variance is None else held_out.variance
         centres = forward(fit.transform, predictions)
-        errors = (forward(fit.transform, rows.y) - centres) / np.sqrt(1 / rows.w + variance)
+        errors = replace(held_out, variance=variance).errors(fit.transform)
         if not (known := np.isfinite(errors)).all():
             rows, predictions = rows.take(np.flatnonzero(known)), predictions[known]
             centres, errors = centres[known], errors[known]

@@ -18,7 +18,7 @@ from leastwise.engine.linear import LinearFits
 # Past this, correlations between terms are ignored, so that a row costs no more than its terms.
 _MOST_CORRELATED_TERMS = 100
 # The least penalty, as a share of the rows' weight, which keeps the factor well conditioned.
-_LEAST_PENALTY = 1e-10
+LEAST_PENALTY = 1e-10
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Leverage:
         # The prior lets the terms, between them, account for all of the target's variance.
         residuals = line.residual_factor(summary)[:, 0]
         unexplained = float(np.fmin(1.0, residuals @ residuals / (problem.y @ problem.y)))
-        penalty = weight * max(terms * unexplained / count, _LEAST_PENALTY)
+        penalty = weight * max(terms * unexplained / count, LEAST_PENALTY)
         factor, _ = scipy.linalg.lapack.dpotrf(problem.gram + penalty * np.eye(terms))
         return cls(problem, scipy.linalg.lapack.dtrtri(factor)[0])
 

@@ -11,6 +11,7 @@ from leastwise.engine.data.summary import Summary
 from leastwise.engine.linear import LinearFits
 
 Scale = Literal["std", "variance", "none"]
+SCALE_POWERS = {"none": 0, "std": 1, "variance": 2}  # of a term's standard deviation
 
 # The relative error of a value as it reaches us. Spreadsheets save 15 digits.
 INPUT_ROUNDING = 32 * EPSILON
@@ -59,8 +60,7 @@ class Problem:
         norms = summary.centred_norms if intercept else summary.raw_norms
         informative = ~is_constant(summary) if intercept else norms > 0
         terms = np.flatnonzero(informative[:-1])
-        power = {"none": 0, "std": 1, "variance": 2}[scale]
-        scales = (norms[terms] / np.sqrt(summary.weight)) ** power
+        scales = (norms[terms] / np.sqrt(summary.weight)) ** SCALE_POWERS[scale]
         x = (factor[:, :-1] if len(terms) == summary.n_terms else factor[:, terms]) / scales
         y = factor[:, -1] * informative[-1]
         return cls(summary, intercept, terms, scales, x, y, norms[terms] / scales)

@@ -22,11 +22,11 @@ from leastwise.work import MIB, afford, borrowed, checkpoint
 # A nested fit is one of many whose errors average out, so it samples fewer held-out rows.
 _NESTED_SHARE = 4
 # The folds of a fit that holds rows out only for its intervals.
-_CALIBRATION = CrossValidation(folds=5)
+CALIBRATION = CrossValidation(folds=5)
 # Scores that agree to this share are tied, and the simpler model wins.
-_TIE = 1e-12
+TIE = 1e-12
 # With this many rows a term, a linear model memorises too little to be worth a pass for copies.
-_ROWS_A_TERM_TO_IGNORE_COPIES = 400
+ROWS_A_TERM_TO_IGNORE_COPIES = 400
 
 
 class Tally:
@@ -68,7 +68,7 @@ def tune(
     """
     nested = data.is_fold
     scored = validation is not None or method.needs_cross_validation
-    options = validation or (CrossValidation() if scored else _CALIBRATION)
+    options = validation or (CrossValidation() if scored else CALIBRATION)
     calibrates = intervals and (even_nested or not nested)
     if calibrates and not scored and isinstance(method.asked, list | str):
         tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
@@ -76,7 +76,7 @@ def tune(
         again = tune(settled, data, None, even_nested=even_nested)
         return replace(tuned, held_out=again.held_out)
     data = data.in_memory() if method.is_local else data
-    if not method.is_local and data.count > _ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names):
+    if not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names):
         options = options.model_copy(update={"copies": "apart"})
 
     def folds() -> Folds:
@@ -208,7 +208,7 @@ def choose(values: Floats, scores: Floats, slack: Floats, eligible: Mask, method
             f"No value of {method.parameter} could be fitted in every fold. "
             f"Try {'larger' if method.larger_is_simpler else 'smaller'} ones."
         )
-    most = scores[best] + np.nan_to_num(slack[best]) + _TIE * abs(scores[best])
+    most = scores[best] + np.nan_to_num(slack[best]) + TIE * abs(scores[best])
     close = np.flatnonzero(scores <= most)
     return int(
         close[values[close].argmax() if method.larger_is_simpler else values[close].argmin()]

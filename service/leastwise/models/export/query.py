@@ -8,6 +8,7 @@ from sqlglot import exp
 from leastwise.engine.fits.absorbed import AbsorbedFit
 from leastwise.engine.fits.additive import AdditiveFit
 from leastwise.engine.fits.linear import LinearFit
+from leastwise.engine.fits.members import MembersFit
 from leastwise.engine.fits.transformed import TransformedFit
 from leastwise.engine.method import Fit
 from leastwise.errors import InvalidRequest
@@ -16,6 +17,7 @@ from leastwise.features.sql.builder import Expression, Operand
 from leastwise.features.sql.cells import TABLE_ALIAS, Conventions, Sql
 from leastwise.models.export.additive import additive_score
 from leastwise.models.export.linear import LinearWriter
+from leastwise.models.export.members import members_score
 from leastwise.models.export.score import Score, back_transformed
 from leastwise.models.model import Model
 
@@ -51,6 +53,9 @@ class _Writer:
     def additive(self, fit: AdditiveFit) -> Score:
         return additive_score(self.sql, self.blueprint.view, fit.model)
 
+    def members(self, fit: MembersFit) -> Score:
+        return members_score(self.sql, self.lines, self.blueprint.view.keys[0], fit, self.score)
+
     def unpredictable(self) -> list[Expression]:
         """Conditions for the rows that get NULL."""
         sql, view = self.sql, self.blueprint.view
@@ -69,6 +74,7 @@ _KINDS: dict[str, Callable[[_Writer, Any], Score]] = {
     "absorbed": _Writer.absorbed,
     "additive": _Writer.additive,
     "transformed": _Writer.transformed,
+    "members": _Writer.members,
 }
 
 
@@ -100,7 +106,8 @@ def _beside_the_table(sql: Sql, table: Expression, steps: _Steps, value: Express
     for step in steps:
         # OFFSET keeps PostgreSQL from writing a value out again at each use.
         fence = "\nOFFSET 0" * (sql.dialect == "postgres")
-        inner = sql.block(_select(sql, _aliased(step), inner, "step", fence))
+        earlier = [] if inner is None else [exp.Star()]
+        inner = sql.block(_select(sql, [*earlier, *_aliased(step)], inner, "step", fence))
     if inner is not None:
         value = sql.block(_select(sql, [value], inner, "step"))
     return _select(sql, [_all_columns(), *_aliased({"prediction": value})], table)

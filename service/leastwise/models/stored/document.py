@@ -7,6 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
+from leastwise.engine.fits.absorbed import AbsorbedFit
+from leastwise.engine.fits.members import MembersFit
+from leastwise.engine.fits.transformed import TransformedFit
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Method, record_fit, restore_fit
 from leastwise.engine.methods import METHODS
@@ -117,11 +120,11 @@ def _method(stored: StoredModel) -> Method:
         method = METHODS[stored.report.method].model_validate(stored.method, strict=True)
     except (KeyError, ValidationError):
         raise DamagedRecord("method") from None
-    unsettled = None in (getattr(method, name) for name in method.settled_options)
     reported = stored.report.params
     shared = [name for name in method.params if name in stored.method]
     contradicted = any(reported.get(name) != method.params[name] for name in shared)
-    if unsettled or contradicted or isinstance(method.asked, list | str):
+    # With members, the report has the options that were asked for, and this is the pooled model's.
+    if not method.is_settled or (contradicted and not stored.report.members):
         raise DamagedRecord("method")
     return method
 
@@ -136,7 +139,12 @@ def _agreements(model: Model) -> Iterator[tuple[str, bool]]:
         yield "fit", report.intercept == line.intercepts[0]
         yield "fit", report.coefficients == line.dense(terms)[0].tolist()
         yield "fit", report.scaled_coefficients == line.dense(terms, scaled=True)[0].tolist()
-    yield "path", (path is None) == (method.parameter is None)
+    yield "path", (path is None) == (method.parameter is None or bool(report.members))
+    keys, has_members = blueprint.view.keys, isinstance(model.fit, MembersFit)
+    inner = model.fit.inner if isinstance(model.fit, TransformedFit) else model.fit
+    role = "by" if has_members else "absorb" if isinstance(inner, AbsorbedFit) else None
+    yield "blueprint", all(key.role == role for key in keys)
+    yield "report", report.members == (len(keys[0].levels) if has_members else None)
     yield "path", path is None or not method.whole_numbers or path.values.max() < 2**53
     if (inference := report.inference) is not None:
         lists = [value for _, value in inference if isinstance(value, list)]

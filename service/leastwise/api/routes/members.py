@@ -1,0 +1,56 @@
+"""The members of a model that was fitted with `by`."""
+
+from typing import Any
+
+import polars as pl
+from fastapi import APIRouter, Request, Response
+
+from leastwise import schemas
+from leastwise.api.answers import json_answer
+from leastwise.api.openapi import described
+from leastwise.api.request.options import query_options
+from leastwise.api.scored.as_table import defused
+from leastwise.api.scored.writer import CSV, accepted_type
+from leastwise.api.service import service_of
+from leastwise.models.members import Paging, members_page
+
+router = APIRouter(prefix="/v1/models", tags=["models"])
+
+
+@router.get("/{id}/members", summary="Each member of a model fitted with `by`, as JSON or CSV")
+@described(schemas.MemberPage, errors=[404, 422], other_types=[CSV], query=[Paging])
+async def read_members(request: Request, id: str) -> Response:
+    service = service_of(request)
+    model, paging = await service.model(id), query_options(request, Paging)
+    is_csv = accepted_type(request.headers.get("accept", "").encode("latin-1")) == CSV
+
+    def answer() -> Response:
+        page = members_page(model, paging, whole=is_csv)
+        return _csv_answer(page, model.report.terms) if is_csv else json_answer(page)
+
+    return await service.compute(request, answer)
+
+
+def _csv_answer(page: dict[str, Any], terms: list[str]) -> Response:
+    columns = _columns(page["members"], terms)
+    frame = pl.DataFrame(columns, strict=False)
+    frame = frame.with_columns(key=defused(frame["key"].cast(pl.String)))
+    header = pl.DataFrame([defused(pl.Series(frame.columns)).to_list()], orient="row")
+    content = header.write_csv(include_header=False) + frame.write_csv(include_header=False)
+    headers = {"Leastwise-Next": page["next"]} if page["next"] else None
+    return Response(content, headers=headers, media_type=CSV)
+
+
+def _columns(members: list[dict[str, Any]], terms: list[str]) -> dict[str, list[Any]]:
+    """A term that is named like another column gets an underscore."""
+    columns = {name: [own[name] for own in members] for name in ("key", "n_rows", "pooled")}
+    for part in ("params", "metrics"):
+        for name in dict.fromkeys(name for own in members for name in own[part]):
+            columns[name] = [own[part].get(name) for own in members]
+    if members and members[0]["coefficients"] is not None:
+        lines = zip(*([own["intercept"], *own["coefficients"]] for own in members), strict=True)
+        for name, values in zip(["intercept", *terms], lines, strict=True):
+            while name in columns:
+                name += "_"
+            columns[name] = list(values)
+    return columns

@@ -1,0 +1,1 @@
+"""One model for each level of a column."""

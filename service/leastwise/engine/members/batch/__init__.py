@@ -1,0 +1,1 @@
+"""Linear members, many at a time. Each equals what its method gives for its rows alone."""

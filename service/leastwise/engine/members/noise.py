@@ -1,0 +1,49 @@
+"""How large each member's errors are.
+
+A small member knows its own variance poorly, so the logarithms are drawn towards their mean as far
+as chance explains their differences (Smyth 2004, section 6.2, with a normal prior).
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy
+
+from leastwise.engine.arrays import Floats
+
+# A variance this far below the typical one is an exact fit, and says nothing of the others.
+_EXACT = 1e-16
+_TINY = 1e-300
+_LEAST_DF = 1e-6
+
+
+def _logarithms(squares: Floats, df: Floats) -> tuple[Floats, Floats]:
+    """Unbiased estimates of log σ², and their variances."""
+    half = np.maximum(df, _LEAST_DF) / 2
+    logs = np.log(np.maximum(squares, _TINY) / 2) - scipy.special.digamma(half)
+    return logs, 1 / half**2 + 1 / (half + 0.5)  # the trigamma function, to 3%
+
+
+@dataclass(frozen=True)
+class NoisePrior:
+    mean: float  # of log σ² over the members
+    variance: float
+
+    @classmethod
+    def of(cls, squares: Floats, df: Floats) -> Self:
+        variances = squares[df > 0] / df[df > 0]
+        typical = np.median(variances[variances > 0]) if variances.any() else np.inf
+        if not (used := (df > 0) & (squares > _EXACT * typical * df)).any():
+            return cls(float(np.log(_TINY)), 0.0)
+        logs, chance = _logarithms(squares[used], df[used])
+        mean = float(np.average(logs, weights=1 / (1 + chance)))
+        excess = np.average((logs - mean) ** 2 - chance, weights=1 / (1 + chance) ** 2)
+        return cls(mean, max(float(excess), 0.0))
+
+    def scales(self, squares: Floats, df: Floats) -> Floats:
+        """Of members with these sums of this many squared errors."""
+        logs, chance = _logarithms(squares, df)
+        logs = np.maximum(logs, self.mean + np.log(_EXACT))
+        trust = self.variance / (self.variance + chance)
+        return np.exp((self.mean + trust * (logs - self.mean)) / 2)

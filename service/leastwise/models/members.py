@@ -1,0 +1,130 @@
+"""From a table to one model for each level of a column, and those members as users see them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.engine.arrays import Floats, defined
+from leastwise.engine.fits.members import BATCHED, POOLED, Member, MembersFit
+from leastwise.engine.members.choice import choose_for_members
+from leastwise.engine.members.fitting import fit_members
+from leastwise.engine.method import Method
+from leastwise.engine.metrics import Metrics
+from leastwise.engine.options import CrossValidation, Options
+from leastwise.errors import InvalidRequest, NotFound
+from leastwise.features.options import Keys
+from leastwise.models.assemble import FitOutput, assemble
+from leastwise.models.fit import choice_note
+from leastwise.models.model import Model
+from leastwise.models.study import result
+from leastwise.models.training import Training, Views
+from leastwise.work import checkpoint, reserve
+
+_USUAL_PAGE = 1_000
+_BYTES_A_NUMBER = 64
+
+
+def require_possible(keys: Keys, methods: list[Method]) -> None:
+    """Refuse what cannot go with `by`, before any row is read."""
+    unusable = [f"`{name}`" for name in keys.key_names if name != "by"]
+    unusable += ["`covariance`"] * any(m.params.get("covariance") == "hc3" for m in methods)
+    if unusable:
+        reason = (
+            f"cannot go with {unusable[0]}: members have no absorbed effects or standard errors"
+        )
+        raise InvalidRequest(f"`by` {reason}. Leave one of them out.", errors=[(["by"], reason)])
+
+
+@np.errstate(all="ignore")
+def fit_by(
+    training: Training,
+    method: Method,
+    validation: CrossValidation | None,
+    output: FitOutput,
+    **report: Any,
+) -> tuple[Model, dict[str, Any]]:
+    """`params` holds the options as they were asked for, since each member tunes its own."""
+    training = replace(training, data=training.data.in_memory())
+    tuned = fit_members(method, training.data, validation)
+    params = method.params | training.params
+    if validation:
+        params |= validation.model_dump(exclude_unset=True)
+    model, per_row = assemble(training, tuned, output, params=params, **report)
+
+    assert isinstance(model.fit, MembersFit)
+    view = model.blueprint.view
+    unfitted = tuple(np.flatnonzero(model.fit.routes[:-1] == POOLED).tolist())
+    view = replace(view, keys=(replace(view.keys[0], unfitted=unfitted),))
+    return replace(
+        model,
+        report=model.report.model_copy(update={"members": len(model.fit.counts)}),
+        blueprint=replace(model.blueprint, view=view),
+        path=None,
+    ), per_row
+
+
+@np.errstate(all="ignore")
+def fit_best_by(
+    views: Views, candidates: list[Method], validation: CrossValidation | None, output: FitOutput
+) -> tuple[Model, dict[str, Any]]:
+    choice = choose_for_members(candidates, views.data, validation or CrossValidation())
+    winner = choice.standings[0].method
+    notes = [choice_note(choice), *choice.notes]
+    comparison = [result(standing, views) for standing in choice.standings]
+    return fit_by(views.of(winner), winner, validation, output, notes=notes, comparison=comparison)
+
+
+class Paging(Options):
+    limit: int | None = Field(
+        None, ge=1, le=100_000, description="Members in a page: 1,000 in JSON, and all in CSV."
+    )
+    cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="A page's `next`.")
+
+
+def members_page(model: Model, paging: Paging, *, whole: bool = False) -> dict[str, Any]:
+    """As `schemas.MemberPage`. With `whole`, it has no limit unless one is asked for."""
+    fit = model.fit
+    if not isinstance(fit, MembersFit):
+        raise NotFound("This model was fitted without `by`, so it has no members.")
+    keys, start = model.blueprint.view.keys[0].levels, int(paging.cursor or 0)
+    stop = min(len(keys), start + (paging.limit or (len(keys) if whole else _USUAL_PAGE)))
+    terms = len(model.report.terms)
+    reserve(_BYTES_A_NUMBER * max(stop - start, 0) * (terms + 30), "The members")
+    asked, pooled = model.report.params, _described(fit.pooled, model)
+    members = []
+    for level in range(start, stop):
+        checkpoint()
+        route, own = int(fit.routes[level]), pooled
+        if route == BATCHED:
+            own = _batched(fit, level, asked)
+        elif route != POOLED:
+            own = _described(fit.member(route), model)
+        metrics = dict(zip(Metrics.model_fields, defined(fit.metrics[level]), strict=True))
+        about = {"key": keys[level], "n_rows": int(fit.counts[level]), "pooled": route == POOLED}
+        members.append(about | own | {"metrics": metrics})
+    return {"members": members, "pooled": pooled, "next": str(stop) if stop < len(keys) else None}
+
+
+def _line(intercept: Floats, coefficients: Floats) -> dict[str, Any]:
+    return {"intercept": float(intercept[0]), "coefficients": coefficients[0].tolist()}
+
+
+def _described(member: Member, model: Model) -> dict[str, Any]:
+    asked, line = model.report.params, member.line
+    chosen = {name: own for name, own in member.method.params.items() if asked.get(name) != own}
+    if asked.get("transform") == "auto":
+        chosen["transform"] = member.fit.transform
+    if line is None:
+        return {"intercept": None, "coefficients": None, "params": chosen}
+    return _line(line.intercepts, line.dense(len(model.report.terms))) | {"params": chosen}
+
+
+def _batched(fit: MembersFit, level: int, asked: dict[str, Any]) -> dict[str, Any]:
+    assert fit.batched is not None
+    slot, method, chosen = int(fit.batched.slots[level]), fit.pooled.method, {}
+    line, value = fit.batched.lines.line(slot), float(fit.batched.lines.values[slot])
+    if method.parameter and asked.get(method.parameter) != value:
+        chosen = {method.parameter: int(value) if method.whole_numbers else value}
+    return _line(line.intercepts, line.coefficients) | {"params": chosen}
