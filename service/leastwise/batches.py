@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from leastwise.work import checkpoint
 
@@ -23,6 +23,29 @@ def run_here(jobs: Sequence[Callable[[], R]]) -> Iterator[R]:
 
 def _apply(function: Callable[..., R], load: Callable[[], Any], *extras: Any) -> R:
     return function(load(), *extras)
+
+
+def unchained(job: Callable[[], Any]) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    """A job's first loader, and the rest of the job as a function of what that loads."""
+    steps = []
+    while isinstance(job, partial) and job.func is _apply:
+        function, job, *extras = job.args
+        steps.append((function, extras))
+    return job, partial(_through, steps[::-1])
+
+
+def _through(steps: Sequence[tuple[Callable[..., Any], Sequence[Any]]], value: Any) -> Any:
+    for function, extras in steps:
+        value = function(value, *extras)
+    return value
+
+
+@runtime_checkable
+class Keeper(Protocol):
+    """A runner that can hold batches where it works."""
+
+    def kept(self, loaders: Sequence[Callable[[], T]], size: int) -> Sequence[Callable[[], T]]:
+        """Loaders of the same batches, `size` bytes in all, that load each only once."""
 
 
 def _itself(value: T) -> T:

@@ -3,21 +3,44 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from leastwise.batches import unchained
 from leastwise.errors import Busy, LeastwiseError
 from leastwise.work import checkpoint
 
 
-def _attempt(job: Callable[[], Any]) -> Any:
+def _attempt(job: Callable[..., Any], *batch: Any) -> Any:
     """A fault in the data travels as a result, so that workers do not log the cells it quotes."""
+    if batch and isinstance(batch[0], LeastwiseError):
+        return batch[0]
     try:
         with np.errstate(all="ignore"):
-            return job()
+            return job(*batch)
     except LeastwiseError as error:
         return error
+
+
+@dataclass
+class _Kept:
+    """A batch that stays on a worker from its first use until the request lets go of it."""
+
+    load: Callable[[], Any]
+    future: Any = None
+
+    def __call__(self) -> Any:
+        return self.load()
+
+
+def _submit(client: Any, job: Callable[[], Any]) -> Any:
+    first, rest = unchained(job)
+    if not isinstance(first, _Kept):
+        return client.submit(_attempt, job, pure=False)
+    first.future = first.future or client.submit(_attempt, first.load, pure=False)
+    return client.submit(_attempt, rest, first.future, pure=False)
 
 
 class Cluster:
@@ -49,10 +72,17 @@ class Cluster:
                 raise Busy("The Dask cluster has no workers. Start some, and try again.")
             return self._client
 
+    def kept(self, loaders: Sequence[Callable[[], Any]], size: int) -> Sequence[Callable[[], Any]]:
+        """Only in a third of the workers' memory, which other requests share."""
+        workers = self._connected().scheduler_info(n_workers=-1)["workers"].values()
+        memory = sum(worker["memory_limit"] or 0 for worker in workers)
+        return [_Kept(load) for load in loaders] if 3 * size <= memory else loaders
+
     def __call__(self, jobs: Sequence[Callable[[], Any]]) -> Iterator[Any]:
         futures: list[Any] = []
         try:
-            futures = self._connected().map(_attempt, list(jobs), pure=False)[::-1]
+            client = self._connected()
+            futures = [_submit(client, job) for job in jobs][::-1]
             while futures:
                 checkpoint()
                 try:

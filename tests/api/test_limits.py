@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import orjson
 import pandas as pd
+import polars as pl
 import psutil
 import pytest
 
 from leastwise.work import checkpoint, remove_stale_scratch
 from tests.driver import as_csv, linear_data
 from tests.servers import eventually
+from tests.tables.helpers import WRITERS
 
 X, Y = linear_data()
 
@@ -156,6 +158,28 @@ def test_a_large_upload_arrives_whole_in_a_form_too(api):
         api.post("/v1/models?predictions=false", files={"file": file}).json(),
     ):
         assert (model["n_rows"], model["coefficients"]) == (1_800_000, pytest.approx([1.5]))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "arrow zstd", "json lines"])
+def test_a_file_is_streamed_whenever_the_budget_calls_for_it(make_api, monkeypatch, kind):
+    monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", 50_000)
+    api = make_api(work_memory_bytes=4_000_000)
+    for rows in (3_000, 20_000, 100_000):
+        frame = pl.DataFrame(
+            {"a": np.arange(rows) % 7, "b": np.arange(rows) % 5, "c": np.arange(rows) % 2}
+        )
+        file = WRITERS[kind](frame.with_columns(y=2 * pl.col("a")))
+        assert api.fit(file, predictions=False)["coefficients"] == pytest.approx(
+            [2, 0, 0], abs=1e-9
+        )
+
+
+def test_terms_that_memory_cannot_hold_are_streamed(make_api, monkeypatch):
+    monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", 200_000)
+    levels = np.arange(30_000) % 60
+    data = {"g": [f"g{level:02}" for level in levels], "y": levels}
+    model = make_api(work_memory_bytes=12_000_000).fit(data=data, target="y")
+    assert model["coefficients"] == pytest.approx(range(1, 60))
 
 
 def test_a_local_fit_says_when_its_rows_do_not_fit(make_api, monkeypatch):

@@ -2,13 +2,18 @@
 
 import os
 import signal
+from functools import wraps
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from leastwise.cluster import Cluster
+from leastwise.tables.formats.columnar.parquet import Slices
 from tests.driver import linear_data
 from tests.servers import free_port
 
@@ -105,6 +110,60 @@ def test_markers_are_skipped_and_other_files_are_named(make_api, tmp_path, frame
     assert api.fit(source="*")["n_rows"] == len(frame)
     (tmp_path / "bad.parquet").write_bytes(content)
     assert "'bad.parquet'" in api.refusal(source="*")["detail"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"stream_above_bytes": 1000}], ids=["held", "spooled"])
+def test_each_file_is_read_once(make_api, root, monkeypatch, settings):
+    reads, read = [], Slices.read
+    monkeypatch.setattr(Slices, "read", lambda *args: reads.append(args[1].source) or read(*args))
+    assert make_api(data_root=root, **settings).fit(source="sales")["n_rows"] == 6_000
+    assert sorted(reads) == sorted((root / "sales").iterdir())
+
+
+def test_workers_read_each_file_once(make_api, root, cluster):
+    with Client(cluster) as client:
+        client.run(count_reads)
+        make_api(data_root=root, dask_url=cluster.scheduler_address).fit(source="sales")
+        assert sum(client.run(lambda: len(Slices.reads)).values()) == 6
+
+
+def count_reads():
+    Slices.reads, read = [], Slices.read
+    Slices.read = wraps(read)(lambda *args: Slices.reads.append(1) or read(*args))
+
+
+@pytest.fixture
+def hive(tmp_path, frame):
+    rows = frame.assign(
+        year=2020 + frame.index % 3, shop=np.array(["007", "7", "a/b c", None])[frame.index % 4]
+    )
+    pq.write_to_dataset(pa.table(rows), tmp_path / "t", ["year", "shop"])
+    for litter in ("_temporary/0/year=2020/shop=7", "year=2020/.staging"):
+        (tmp_path / "t" / litter).mkdir(parents=True)
+        frame.to_parquet(tmp_path / "t" / litter / "0.parquet")
+    return rows
+
+
+@pytest.mark.parametrize("source", ["t", "t/", "t/*", "t/**", "t/**/*.parquet", "t/*/*/*.parquet"])
+def test_the_folders_of_a_hive_table_are_columns(make_api, tmp_path, hive, source):
+    api = make_api(data_root=tmp_path)
+    found = api.fit(source=source, categorical=["shop"])
+    assert found["terms"][-3:] == ["year", "shop=7", "shop=a/b c"]
+    assert_same_model(found, api.fit(hive.to_parquet(), target="y", categorical=["shop"]))
+    kept = api.use("evaluate", found, source=source, keep=["shop", "a"])["kept"]
+    assert dict(zip(kept["a"], kept["shop"], strict=True))[hive.a[4]] == "007"
+
+
+def test_the_one_partition_that_is_asked_for_is_no_feature(make_api, tmp_path, hive):
+    model = make_api(data_root=tmp_path).fit(source="t/year=2021/shop=7/*")
+    assert (model["n_rows"], model["features"]) == (500, [*"abcd", "kind"])
+
+
+def test_a_delta_table_with_a_history_is_refused(make_api, tmp_path, hive):
+    (tmp_path / "t" / "_delta_log").mkdir()
+    for version in range(2):
+        (tmp_path / "t" / "_delta_log" / f"{version:020}.json").touch()
+    assert "Delta" in make_api(data_root=tmp_path).refusal(source="t")["detail"]
 
 
 def test_a_scheduler_that_is_down_is_503(make_api, root):

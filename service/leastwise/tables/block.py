@@ -92,6 +92,10 @@ class Block:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides which batches to move or to spill."""
+        return self.numbers.nbytes + sum(text.codes.nbytes for text in self.texts.values())
+
     @cached_property
     def gaps(self) -> frozenset[int]:
         """The columns in which some cell is not a finite number."""

@@ -1,11 +1,9 @@
 """A table as it was sent: names, and blocks of rows that are held in memory or streamed."""
 
-import pickle
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from leastwise.batches import Batches
@@ -16,7 +14,7 @@ from leastwise.tables.cells.dates import Zone
 from leastwise.tables.cells.spelling import Mark, decimal_mark
 from leastwise.tables.names import Header, column_names, positional
 from leastwise.tables.options import ReadOptions
-from leastwise.work import MIB, checkpoint, limits, room, scratch_file
+from leastwise.work import MIB, limits, room
 
 R = TypeVar("R")
 
@@ -152,32 +150,6 @@ def must_stream(peak: int, size: int = 0) -> bool:
     Half of what the budget has left is kept for the terms and the fit.
     """
     return size > limits().stream_above_bytes or peak > max(room() // 2, 4 * PIECE_BYTES)
-
-
-def gather(blocks: Iterable[Block], streamed: bool) -> tuple[Batches[Block], list[int]]:
-    """Hold a table's one block, or spool its many to scratch space; and count their rows."""
-    if not streamed:
-        held = list(blocks)
-        return Batches.held(held), [len(block) for block in held]
-    loaders, sizes = [], []
-    for block in blocks:
-        checkpoint()
-        loaders.append(partial(unspool, spool(block, scratch_file())))
-        sizes.append(len(block))
-        del block  # or it would stay in memory while the next is read
-    return Batches(loaders), sizes
-
-
-def spool(value: object, path: Path) -> Path:
-    with path.open("wb") as file:
-        pickle.dump(value, file, protocol=5)
-    return path
-
-
-def unspool(path: Path) -> Any:
-    # Only `spool` writes these files, in a folder that is private to the request.
-    with path.open("rb") as file:
-        return pickle.load(file)
 
 
 def text_mark(block: Block) -> Mark:

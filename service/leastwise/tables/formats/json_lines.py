@@ -29,7 +29,8 @@ from leastwise.tables.formats.text import MAX_ROW_BYTES, as_utf8, row_too_long
 from leastwise.tables.names import check_width, column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, opened, size_of
-from leastwise.tables.table import Table, gather, must_stream, text_mark
+from leastwise.tables.spooling import gather
+from leastwise.tables.table import Table, must_stream, text_mark
 from leastwise.work import MIB, borrowed, checkpoint, reserve
 
 Columns = dict[str, Any]

@@ -21,7 +21,8 @@ from leastwise.tables.formats.columnar.arrays import (
 from leastwise.tables.names import check_width
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, opened, reading, size_of, start_of
-from leastwise.tables.table import Table, check_unpacked, gather, must_stream
+from leastwise.tables.spooling import gather
+from leastwise.tables.table import Table, check_unpacked, must_stream
 from leastwise.work import MIB, borrowed, checkpoint, reserve
 
 _END_OF_STREAM = b"\xff\xff\xff\xff" + bytes(4)

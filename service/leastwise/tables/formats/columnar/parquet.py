@@ -25,7 +25,8 @@ from leastwise.tables.formats.columnar.arrays import (
 from leastwise.tables.names import check_width, repeated
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, reading, size_of, start_of
-from leastwise.tables.table import Table, check_unpacked, gather, must_stream
+from leastwise.tables.spooling import gather
+from leastwise.tables.table import Table, check_unpacked, must_stream
 from leastwise.work import MIB, borrowed, cores, parallel, reserve
 
 _BATCH_ROWS = 1 << 16

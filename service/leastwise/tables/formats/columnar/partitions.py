@@ -1,4 +1,4 @@
-"""Many Parquet files as one table, which is read anew at each pass, here or on a cluster."""
+"""Many Parquet files as one table, which is read here or on a cluster."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -13,6 +13,7 @@ from leastwise.tables.formats.columnar.arrays import kind_of, typed_table
 from leastwise.tables.formats.columnar.parquet import Contents, Slices, originals
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import reading
+from leastwise.tables.spooling import read_once
 from leastwise.tables.table import Table
 from leastwise.work import checkpoint
 
@@ -43,7 +44,8 @@ def read_partitions(
         for start, count in contents.cuts():
             loaders.append(partial(slices.read, contents, start, count, [values[n] for n in names]))
             sizes.append(count)
-    table = typed_table(schema, Batches(loaders, runner), sizes, True, options, names)
+    blocks = read_once(Batches(loaders, runner), sum(contents.unpacked for contents in files))
+    table = typed_table(schema, blocks, sizes, True, options, names)
     table.originals = partial(_originals, files, partitions, [*schema.names, *names])
     table.constant = frozenset(
         column

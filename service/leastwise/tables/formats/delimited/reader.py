@@ -28,7 +28,8 @@ from leastwise.tables.formats.text import (
 )
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source
-from leastwise.tables.table import Table, gather, must_stream, spool, unspool
+from leastwise.tables.spooling import gather, spool, unspool
+from leastwise.tables.table import Table, must_stream
 from leastwise.work import borrowed, checkpoint, reserve, scratch_file
 
 _SAMPLE_BYTES = 1 << 16

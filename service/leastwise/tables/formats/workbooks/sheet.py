@@ -136,7 +136,7 @@ def _mark_uncalculated(table: Table, uncalculated: dict[int, list[int]], top: in
         if not 0 <= column < table.width:
             raise InvalidData(f"{fault}.")
         table.unreadable[column] = (
-            f"{fault}; or leave out {quoted(table.names[column])} with `exclude`."
+            f"{fault}; or, if {quoted(table.names[column])} is not needed, `exclude` it."
         )
 
 
