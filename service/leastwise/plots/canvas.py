@@ -77,7 +77,7 @@ def label(name: str, limit: int = 48) -> str:
 def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = False) -> bytes:
     with _lock, matplotlib.rc_context(_style()), np.errstate(all="ignore"):
         checkpoint()
-        figure = Figure((4.2, 3.6) if small else (7.2, 4.4), dpi=130)
+        figure = Figure((3.6, 3.4) if small else (7.2, 4.4), dpi=130)
         draw(figure)
         ConstrainedLayoutEngine().execute(figure)  # left to savefig, it would draw everything twice
         image = io.BytesIO()

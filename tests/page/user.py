@@ -1,0 +1,122 @@
+"""What a person does on the page, by the words that they see there."""
+
+import base64
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+HOUSES, NEW_HOUSES, POWER = (EXAMPLES / f"{n}.csv" for n in ("houses", "new-houses", "power"))
+DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 360, "height": 700}
+
+# Firefox's BiDi does not say where a download went, so the link that starts one is followed here.
+WATCH_DOWNLOADS = """
+const blobs = new Map(), create = URL.createObjectURL;
+URL.createObjectURL = (blob) => { const url = create(blob); blobs.set(url, blob); return url; };
+HTMLAnchorElement.prototype.click = function () {
+  const reader = new FileReader();
+  reader.onload = () => (window.saved = [this.download, reader.result.split(",").at(-1)]);
+  reader.readAsDataURL(blobs.get(this.href));
+};
+"""
+
+
+class User:
+    def __init__(self, page, url, folder):
+        self.page, self.url, self.folder = page, url, folder
+
+    def visit(self, address=""):
+        self.page.goto("about:blank")
+        self.page.goto(f"{self.url}#{address}" if address else self.url)
+
+    def follow(self, address):
+        """As by a link or the address bar, which does not load the page again."""
+        self.page.evaluate("address => { location.hash = address }", address)
+
+    def back(self):
+        self.page.evaluate("history.back()")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def press(self, name):
+        self.button(name).press("Enter")
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True).locator("visible=true")
+
+    def unfold(self, words):
+        self.page.locator("summary:visible", has_text=words).evaluate(
+            "s => s.parentElement.open = true"
+        )
+
+    def enter(self, label, text):
+        field = self.field(label)
+        if field.evaluate("field => field.tagName") == "SELECT":
+            field.select_option(label=text)
+        else:
+            field.fill(text)
+
+    def set_options(self, options):
+        self.unfold("Expert options")
+        for label, text in options.items():
+            self.enter(label, text)
+
+    def file(self, name, text):
+        (path := self.folder / name).write_text(text, encoding="utf-8")
+        return path
+
+    def choose(self, file, label="Choose a file"):
+        self.page.get_by_label(label).set_input_files(file)
+
+    def start(self, file=HOUSES):
+        self.visit()
+        self.choose(file)
+        expect(self.field("Column to predict")).to_be_visible()
+
+    def fit(self):
+        self.press("Fit a model")
+        return self.model_id()
+
+    def model_id(self):
+        return self.page.locator("#model").get_attribute("data-id")
+
+    def open(self, model):
+        self.visit(model["id"])
+        assert self.model_id() == model["id"]
+
+    def predict(self, cells):
+        for label, text in cells.items():
+            self.enter(label, text)
+        self.press("Predict")
+        return number(self.page.locator("#predicted").inner_text())
+
+    def download(self, button):
+        self.page.evaluate("() => { window.saved = null }")
+        self.press(button)
+        name, content = self.page.wait_for_function("() => window.saved").json_value()
+        (path := self.folder / name).write_bytes(base64.b64decode(content))
+        return path
+
+    def sees(self, text, within="main"):
+        expect(self.page.locator(within)).to_contain_text(text, use_inner_text=True)
+
+    def sees_problem(self, text, beside=None):
+        expect(self.page.get_by_role("alert")).to_contain_text(text)
+        if beside:
+            field = self.field(beside)
+            expect(field).to_have_attribute("aria-invalid", "true")
+            expect(field).to_be_focused()
+            gap = self.page.get_by_role("alert").bounding_box()["y"] - field.bounding_box()["y"]
+            assert 0 < gap < 150
+
+    def settle(self):
+        """Until nothing is under way, and each plot that is not folded away is drawn."""
+        self.page.wait_for_function(
+            """() => !document.querySelector(".working") && [...document.images].every(
+                (image) => image.naturalWidth || image.closest("details:not([open])"))"""
+        )
+
+
+def number(text):
+    return float(text.replace(",", ""))
