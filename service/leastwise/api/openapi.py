@@ -3,6 +3,7 @@
 Routes read their own bodies, for speed, so each says what it takes with `@described`.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -36,6 +37,7 @@ Execute **Fit a model** first. It names its model `example`, which the other rou
 _REF = "#/components/schemas/"
 _PUBLISHED_NAMES = {"ProblemDetails": "Problem"}  # generated clients name their types by these
 _DEFAULT = "x-default"
+_TYPES_SHOWN = re.compile(r"/vnd\.a|spreadsheet|/(jsonl|gzip|zstd|zip|octet-stream)$")
 _BINARY = {"type": "string", "format": "binary"}
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -187,7 +189,7 @@ def _request_body(operation: Operation, shapes: list[Schema]) -> Schema:
         form = {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
         content["multipart/form-data"] = {"schema": form}
         content["text/csv"] = {"schema": {"type": "string"}, "example": _EXAMPLE_FILE}
-        binary = [kind for kind in FILE_TYPES if "/vnd.a" in kind or "sheet" in kind]
+        binary = [kind for kind in FILE_TYPES if _TYPES_SHOWN.search(kind)]
         content |= {kind: {"schema": _BINARY} for kind in [*binary, NPZ_TYPE]}
     return {"required": True, "content": content}
 

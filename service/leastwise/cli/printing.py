@@ -177,9 +177,9 @@ def _spread(count: int, most: int) -> list[int]:
 
 def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:
     columns = {
-        "Key": [str(member["key"]) for member in found],
+        "Key": ["(missing)" if member["key"] is None else member["key"] for member in found],
         "Rows": [member["n_rows"] for member in found],
-        "RMSE": [(member["metrics"] or {}).get("rmse") for member in found],
+        "RMSE": [member["metrics"]["rmse"] for member in found],
         "Pooled": ["yes" if member["pooled"] else "" for member in found],
     }
     if all(member["coefficients"] is not None for member in found):
