@@ -9,7 +9,17 @@ import shutil
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # before numpy loads, here or in a peer
     os.environ.pop(name, None)
 
-SUITES = ("accuracy", "tables", "intervals", "goals", "engine", "service", "survey", "scale")
+SUITES = (
+    "accuracy",
+    "tables",
+    "intervals",
+    "goals",
+    "engine",
+    "panels",
+    "service",
+    "survey",
+    "scale",
+)
 
 if __name__ == "__main__":  # Dask's workers import this file too
     parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -38,8 +38,9 @@ class Side:
         self._connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=900)
 
     def call(self, path: str, body: Body = _NO_BODY, verb: str = "", /, **query: Any) -> bytes:
-        texts = {k: v if isinstance(v, str) else orjson.dumps(v) for k, v in query.items()}
-        url = f"{path}?{urlencode(texts)}"
+        """A tuple in `query` repeats its key."""
+        texts = {k: v if isinstance(v, str | tuple) else orjson.dumps(v) for k, v in query.items()}
+        url = f"{path}?{urlencode(texts, doseq=True)}"
         verb = verb or ("POST" if body.content else "GET")
         self._connection.request(verb, url, body.content, {"Content-Type": body.media_type})
         answer = self._connection.getresponse()
