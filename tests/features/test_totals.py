@@ -61,6 +61,7 @@ def test_across_the_batches_of_a_streamed_file(make_api, monkeypatch):
     "rows",
     [
         [*ROWS, ["n", 9, 104]],
+        [*ROWS, ["n", 1e9, 1e12], ["s", 1e9, 1e12]],
         [["n", 1, 2], ["n", 2, 4], ["s", 3, 6], ["s", 6, 12]],
         [*ROWS, ["Total knee replacement", 9, 31]],
         [*ROWS, ["Total", 2, 14], ["Total", 6, 21]],

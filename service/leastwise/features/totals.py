@@ -96,8 +96,8 @@ def _first_look(
     if not len(present):
         return 0.0, {}, named
     y = y[present]
-    # Where no signs differ, the sum is the largest in size. Where they do, it is mostly at an end.
-    places = (0, len(y) - 1, y.argmax(), y.argmin())
+    # Only a sum that stands out is suspect.
+    places = y.argmax(), y.argmin()
     with np.errstate(over="ignore", invalid="ignore"):
         return float(y.sum()), {start + int(present[at]): float(y[at]) for at in places}, named
 
@@ -119,7 +119,7 @@ class _Suspects:
     cells: Floats
     used: Mask
     unlabelled: Mask  # some category has no level
-    # For each row, and then for the end: the sums of the cells above, and how many there are.
+    # For each row, and then for the end: the sums of the `_tally` of the cells above.
     above: Floats
 
     @staticmethod
@@ -132,9 +132,10 @@ class _Suspects:
 
 
 def _tally(cells: Floats) -> Floats:
-    """Along a new last axis: each cell, or 0 for none, and whether there is one."""
+    """Along a new last axis: each cell or 0 for none, whether there is one, and its square."""
     present = np.isfinite(cells)
-    return np.stack([np.where(present, cells, 0), present], axis=-1)
+    cells = np.where(present, cells, 0)
+    return np.stack([cells, present, cells**2], axis=-1)
 
 
 def _take(batch: Values, *, rows: Indices) -> tuple[Floats, Mask, Mask, Floats]:
@@ -198,6 +199,8 @@ def _check_unnamed(suspects: _Suspects, row: int) -> list[Note]:
     cells = suspects.cells[at]
     others = suspects.above[-1] - _tally(cells)
     sums = _is_sum(cells, others, _ROUNDED / 10, _FEWEST_FOR_A_NOTE)
+    # A true sum has many parts. It is not matched by one other large value, or by mixed signs.
+    sums &= cells**2 > 2 * others[:, 2]
     signs = int(sums.sum()) + suspects.unlabelled[at] + np.isnan(cells).any()
     if not (suspects.used[at] and sums[0] and signs > 1):
         return []
