@@ -51,6 +51,7 @@ CASES = [
     Case("linearly dependent", table(b=2 * X[:, 0].round(3))),
     Case("more rows than terms", WIDE, {"method": "subset", "search": "backward"}),
     Case("ridge", WIDE),
+    Case("for ols only", CITIES, {"method": "ridge", "cluster": "city"}, {"cluster": None}),
     Case("is not above 0", table(y=Y - 50), {"transform": "log"}),
     Case(
         "level of its own", PLAIN, {"method": "additive", "intercept": "false"}, {"intercept": None}

@@ -73,6 +73,9 @@ def test_a_model_from_its_fit_to_its_deletion(tmp_path):
 
     assert "Importance" in run("fit", HOUSES, "--method", "additive", "--alias", "curves")
     assert "Oslo" in run("effects", "curves")
+    run("fit", HOUSES, "--by", "city", "--alias", "cities")
+    keys = [line.split()[0] for line in run("members", "cities").splitlines()]
+    assert keys == ["Key", "Bergen", "Oslo", "Tromsø"]
     assert "--l1-ratio" in run("fit", "--help")
 
 
