@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import polars as pl
 from fastapi import APIRouter, Request, Response
 
 from leastwise import schemas
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.options import query_options
-from leastwise.api.scored.as_table import defused
 from leastwise.api.scored.writer import CSV, accepted_type
 from leastwise.api.service import service_of
 from leastwise.models.members import Paging, members_page
@@ -32,6 +30,10 @@ async def read_members(request: Request, id: str) -> Response:
 
 
 def _csv_answer(page: dict[str, Any], terms: list[str]) -> Response:
+    import polars as pl  # here, as it would slow the start
+
+    from leastwise.api.scored.as_table import defused
+
     columns = _columns(page["members"], terms)
     frame = pl.DataFrame(columns, strict=False)
     frame = frame.with_columns(key=defused(frame["key"].cast(pl.String)))
