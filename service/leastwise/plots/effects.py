@@ -58,8 +58,8 @@ def _placed(axis: ShownAxis, ticks: Any) -> Any:
     elif axis.unit == "number":
         ticks.set_major_locator(MaxNLocator(4, integer=bool((axis.points % 1 == 0).all())))
     else:
-        ticks.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
-        ticks.set_major_formatter(ConciseDateFormatter(locator))
+        ticks.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))  # type: ignore[no-untyped-call]
+        ticks.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     return as_times(axis.points) if axis.unit == "date" else axis.points
 
 
