@@ -69,6 +69,9 @@ _DESIGN = {
     "ozone": RealTable("datasets", "airquality", "Ozone"),
     "chicago_ahead": RealTable("modeldata", "Chicago", "ridership", time="date"),
     "jobless_ahead": RealTable("ggplot2", "economics", "uempmed", time="date"),
+    "heat_ahead": RealTable(
+        "mosaicData", "Weather", "avg_temp", keep=["date", "city"], time="date"
+    ),
     "ssa_ahead": RealTable("mosaicData", "BirthsSSA", "births", keep=["date"], time="date"),
 }
 
@@ -93,9 +96,10 @@ _KEPT_ASIDE = {
     "olive": RealTable("dslabs", "olive", "stearic"),
     "fares": RealTable("wooldridge", "airfare", "fare", ["lfare"]),
     "cdc_ahead": RealTable("mosaicData", "BirthsCDC", "births", keep=["date"], time="date"),
-    "heat_ahead": RealTable(
-        "mosaicData", "Weather", "avg_temp", keep=["date", "city"], time="date"
+    "pm25_ahead": RealTable(
+        "openintro", "pm25_2011_durham", "daily_aqi_value", keep=["date"], time="date"
     ),
+    "savings_ahead": RealTable("ggplot2", "economics", "psavert", time="date"),
 }
 
 SETS = {"shared": _shared(), "design": _DESIGN, "aside": _KEPT_ASIDE}

@@ -86,6 +86,10 @@ def test_a_cluster_agrees_even_when_a_worker_dies(make_api, root, cluster, monke
         options["source"] = "sales/*.parquet"
         assert_same_model(there.fit(**options), here.fit(**options))
 
+    curves = {"method": "additive", "source": "sales/*.parquet", "predictions": True}
+    monkeypatch.setattr("leastwise.engine.data.splits.MOST_ROWS", 5_000)  # so that a pass is sent
+    assert_allclose(there.fit(**curves)["predictions"], here.fit(**curves)["predictions"])
+
     with Client(cluster) as client:
         victims = list(client.run(os.getpid).values())[:1]
     run = Cluster.__call__

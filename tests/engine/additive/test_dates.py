@@ -23,17 +23,17 @@ def test_cycles_agree_with_pandas():
     seconds = np.random.default_rng(0).integers(-(2**32), 2**32, 2_000)
     times, days = pd.to_datetime(seconds, unit="s"), seconds / 86_400
     skipped = ~times.is_leap_year & (times.month > 2)
-    assert np.array_equal(CYCLES["season"](days), times.dayofyear - 1 + skipped)
-    assert np.array_equal(CYCLES["weekday"](days), times.weekday)
+    assert np.array_equal(CYCLES["season"](days), times.day_of_year - 1 + skipped)
+    assert np.array_equal(CYCLES["weekday"](days), times.day_of_week)
     assert np.array_equal(CYCLES["day of month"](days), times.day - 1)
     assert CYCLES["hour"](days) == pytest.approx(np.array(times.hour + times.minute / 60))
 
 
 def test_season_weekday_and_holidays_carry_into_the_future(api):
     times, noise = series(2_555)
-    thanksgiving = (times.month == 11) & (times.weekday == 3) & ((times.day - 1) // 7 == 3)
+    thanksgiving = (times.month == 11) & (times.day_of_week == 3) & ((times.day - 1) // 7 == 3)
     truth = np.array(
-        3 * np.sin(times.dayofyear / 58.1) - 2 * (times.weekday > 4) - 8 * thanksgiving
+        3 * np.sin(times.day_of_year / 58.1) - 2 * (times.day_of_week > 4) - 8 * thanksgiving
     )
     model, found = forecast(api, times, truth + 0.3 * noise, 2_190, time="when")
     assert [effect["name"] for effect in model["effects"][:2]] == ["season(when)", "weekday(when)"]
@@ -46,10 +46,20 @@ def test_season_weekday_and_holidays_carry_into_the_future(api):
 
 def test_the_hour_may_act_differently_at_weekends(api):
     times, noise = series(2_000, "h")
-    truth = np.array(np.sin(times.hour / 3.8) * np.where(times.weekday > 4, -1, 2))
+    truth = np.array(np.sin(times.hour / 3.8) * np.where(times.day_of_week > 4, -1, 2))
     model, found = forecast(api, times, truth + 0.3 * noise, 1_700)
     assert "weekday(when):hour(when)" in [effect["name"] for effect in model["effects"]]
     assert np.sqrt(np.mean((found - truth[1_700:]) ** 2)) < 0.15
+
+
+def test_each_level_keeps_its_own_season_from_under_two_years(api):
+    times, city = series(730)[0].repeat(3), np.tile([0, 1, 2], 730)
+    truth = np.array([10, -4, 1])[city] * np.sin(np.array(times.day_of_year) / 58.1)
+    y = truth + np.random.default_rng(0).normal(size=len(truth))
+    data = {"when": times.strftime("%F").tolist(), "city": [f"c{code}" for code in city], "y": y}
+    past, future = ({k: v[s] for k, v in data.items()} for s in (slice(1_700), slice(1_700, None)))
+    model = api.fit(method="auto", data=past, target="y", time="when")
+    assert np.sqrt(np.mean((api.predict(model, data=future) - truth[1_700:]) ** 2)) < 0.5
 
 
 def test_a_steady_trend_is_continued(api):

@@ -79,10 +79,15 @@ def test_an_update_learns_new_levels_and_later_dates(api, shops):
     assert api.post("/v1/models/import", json=api.read(updated, "export")).status_code == 201
 
 
-def test_an_update_refuses_a_target_that_its_transform_cannot_take(api):
-    x, _, y = waves(100)
-    model = api.fit(method="additive", x=x, y=np.exp(y), transform="log")
-    assert "log" in api.refusal(f"/v1/models/{model['id']}/update", x=x, y=y)["detail"]
+def test_an_update_takes_a_few_targets_that_its_transform_cannot(api):
+    x, _, y = waves(400)
+    model = api.fit(method="additive", x=x, y=(y := np.exp(4 * x[:, 0] + 0.3 * y)))
+    assert api.read(model, "effects")["transform"] == "log"
+    updated = api.use("update", model, x=x, y=np.where(np.arange(400) % 10, y, 0))
+    assert np.mean(api.predict(updated, x=x)) / np.mean(model["predictions"]) == pytest.approx(
+        0.95, abs=0.02
+    )
+    assert "log" in api.refusal(f"/v1/models/{model['id']}/update", x=x, y=-y)["detail"]
 
 
 def test_many_features_give_a_smaller_model_and_too_many_a_refusal(api):

@@ -28,7 +28,7 @@ _SPAN_NEEDED: dict[Cycle, float] = {
     "hour": 1.5,
     "weekday": 14,
     "day of month": 120,
-    "season": 500,
+    "season": 450,
     "weekday of month": 1_000,
 }
 # Past the data, a curve keeps these shares of its last slope over stretches of these widths, in

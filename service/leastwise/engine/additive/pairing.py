@@ -24,6 +24,8 @@ _LEVEL_OPERATIONS = 1.2e9  # of eliminating them, in each solution
 _SCREENED_WIDTH = 5
 # Such a curve must have this share of the best pair's evidence.
 _CURVE_SHARE = 0.3
+_SEASON_SHARE = 0.3
+_SEASON_FAVOUR = 1.5  # over the trend, among curves by level
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,14 @@ class Pairing:
         self._bases, self._x = bases, x
         self._screen = Screen(bases, x)
         self._taken: set[frozenset[object]] = set()
+        self._favour = np.array([_SEASON_FAVOUR if b.axis.cycle == "season" else 1 for b in bases])
         # The more pairs there are, the better the best looks by chance.
         self._needed = max(np.log(len(bases) * (len(bases) - 1) / 2), _LEAST_EVIDENCE)
 
     def offer(self, columns: Columns, pulls: Floats, most: int, room: int) -> list[Candidate]:
         """At most this many pairs, with about `room` shared columns between them."""
         evidence, strengths = self._screen.pairs(pulls)
-        evidence = np.triu(evidence, 1)
+        evidence = np.triu(self._cycles_first(evidence), 1)
         offers, (curves_evidence, curves) = [], self._curves(columns, pulls)
         if curves and curves_evidence > max(self._needed, _CURVE_SHARE * evidence.max()):
             self._taken.add(frozenset(curves.block.name))
@@ -66,6 +69,29 @@ class Pairing:
             Candidate(pair_block(self._bases[i], self._bases[j], int(width)), strengths[i, j] / 2)
             for (i, j), width in zip(chosen, widths, strict=True)
         ]
+
+    def _cycles_first(self, evidence: Floats) -> Floats:
+        """A trend can mimic a season on the training rows, but only a season repeats after them.
+
+        So a trend's pair waits a round where the season's has much of its evidence. The day of
+        the month, with another slow part of its own date, would only single out past days.
+        """
+        axes = {basis.axis.name: index for index, basis in enumerate(self._bases)}
+        for (feature, cycle), index in axes.items():
+            trend, season = axes.get((feature, "")), axes.get((feature, "season"))
+            if cycle == "day of month":
+                slow = [other for other in (trend, season) if other is not None]
+                evidence[index, slow] = evidence[slow, index] = 0
+            elif cycle == "season" and trend is not None:
+                is_new = [
+                    frozenset(name_of(self._bases[index], b)) not in self._taken
+                    for b in self._bases
+                ]
+                waits = (
+                    evidence[index] > np.maximum(_SEASON_SHARE * evidence[trend], self._needed)
+                ) & is_new
+                evidence[trend, waits] = evidence[waits, trend] = 0
+        return evidence
 
     def _best(self, evidence: Floats, most: int) -> list[tuple[int, int]]:
         first, second = np.nonzero(evidence > self._needed)
@@ -93,10 +119,13 @@ class Pairing:
             return 0.0, None
         level = Locator([levels.axis])(self._x).slots[0]
         evidence, strengths = self._screen.level_curves(level, pulls, min(room, _SCREENED_WIDTH))
-        for index in np.argsort(-evidence, kind="stable"):
+        for index in np.argsort(-evidence * self._favour, kind="stable"):
             other = self._bases[index]
             is_new = frozenset(name_of(levels, other)) not in self._taken
-            if is_new and other.axis.name != levels.axis.name:
+            if is_new and other.axis.name not in (
+                levels.axis.name,
+                (levels.axis.feature, "day of month"),
+            ):
                 block = level_curves_block(levels, other, min(room, _CURVE_WIDTH))
                 return evidence[index], Candidate(block, strengths[index])
         return 0.0, None

@@ -16,11 +16,12 @@ from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.transform import forward, possible_transforms
+from leastwise.engine.transform import Transform, forward
 from leastwise.errors import InvalidData
 from leastwise.work import reserve
 
 _FIRST_STEP_STRENGTH = 0.1
+_MOST_OUTSIDE = 0.2  # the share of new targets that the transform may be unable to take
 _PAST_A_LIMIT = 0.02  # this share of the new targets lifts a floor or a ceiling
 
 
@@ -28,6 +29,7 @@ def updated(
     model: SumOfParts, memory: Memory, sample: Rows, data: Dataset
 ) -> tuple[SumOfParts, Memory]:
     """`sample` is some of the rows of `data`."""
+    _require_domain(model.response.back.transform, sample.y)
     counts = {feature: len(labels) for feature, labels in data.design.levels.items()}
     grown, added = memory.grown(sample.x, counts)
     columns = Columns([*grown.blocks, *added])
@@ -70,13 +72,24 @@ def updated(
     ), Memory.of(system, grown.bases)
 
 
+def _require_domain(transform: Transform, y: Floats) -> None:
+    outside = y[~np.isfinite(forward(transform, y))]
+    if len(outside) > 1 + _MOST_OUTSIDE * len(y):
+        raise InvalidData(
+            f"The model was fitted to the {transform} of its target, which many of the new rows "
+            f"do not have, such as {outside.min():g}. Fit on all the rows instead."
+        )
+
+
+@np.errstate(all="ignore")
 def _residual_products(model: SumOfParts, columns: Columns, rows: Rows) -> Products:
     """With the residuals, in units of the noise, as the target."""
-    transform = model.response.back.transform
-    if transform not in possible_transforms(least := rows.y.min()):
-        raise InvalidData(
-            f"The model was fitted to the {transform} of its target, which a new row's {least:g} "
-            "does not have. Fit on all the rows instead."
-        )
-    residuals: Floats = (forward(transform, rows.y) - model.sums(rows.x)) / model.noise
-    return cross_products(columns, rows.x, residuals[None], rows.w / model.weight_unit)
+    back, sums = model.response.back, model.sums(rows.x)
+    residuals: Floats = forward(back.transform, rows.y) - sums
+    if (outside := ~np.isfinite(residuals)).any():
+        # A zero has no logarithm. It counts by the tangent, as in a generalised linear model.
+        sums = sums[outside]
+        residuals[outside] = (rows.y[outside] - back.mean(sums)) / back.slope(sums)
+    return cross_products(
+        columns, rows.x, residuals[None] / model.noise, rows.w / model.weight_unit
+    )
