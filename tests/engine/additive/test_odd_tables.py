@@ -1,4 +1,4 @@
-"""Whatever the columns hold, a model predicts every row, survives its export and takes an update."""
+"""Whatever the columns hold, a model predicts every row, can be exported, and takes an update."""
 
 import os
 

@@ -79,6 +79,18 @@ def test_an_update_learns_new_levels_and_later_dates(api, shops):
     assert api.post("/v1/models/import", json=api.read(updated, "export")).status_code == 201
 
 
+@pytest.mark.parametrize("shops", [3, 100])
+def test_a_new_level_may_stand_far_from_old_ones_that_were_alike(api, shops):
+    rng = np.random.default_rng(0)
+    old = {"shop": [f"s{code}" for code in rng.integers(shops, size=900)], "x": rng.random(900)}
+    model = api.fit(method="additive", data=old | {"y": rng.normal(size=900)}, target="y")
+    new = {"shop": ["far"] * 30, "x": rng.random(30), "y": 12 + rng.normal(size=30)}
+    found = api.predict(
+        api.use("update", model, data=new), data={"shop": ["far", "s1"], "x": [0.5] * 2}
+    )
+    assert found == pytest.approx([12, 0], abs=0.4)
+
+
 def test_an_update_takes_a_few_targets_that_its_transform_cannot(api):
     x, _, y = waves(400)
     model = api.fit(method="additive", x=x, y=(y := np.exp(4 * x[:, 0] + 0.3 * y)))

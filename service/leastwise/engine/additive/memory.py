@@ -52,30 +52,24 @@ class Memory:
         gram = products.shared.take(active, 0).take(active, 1)
         return cls(bases, blocks, gram, products.within, products.most_information)
 
-    def grown(self, x: Floats, levels: dict[int, int]) -> tuple["Memory", list[Block]]:
-        """On axes that reach the new rows, and with the blocks for what lies there.
-
-        `levels` holds each category's number of levels, the new ones included.
-        """
+    def grown(self, x: Floats) -> tuple["Memory", list[Block]]:
+        """On axes that reach the new rows, and with the blocks for what lies there."""
         bases, added = {basis: basis for basis in self.bases}, list[Block]()
         room = _MOST_COLUMNS - len(self.gram)
-        for block in {b.bases: b for b in self.blocks if len(b.bases) == 1}.values():
-            (basis,) = block.bases
+        by_level = next((block.bases[0] for block in self.blocks if block.by_level), None)
+        for basis in self.bases:
+            most = min(room, _MOST_NEW_COLUMNS)
             if basis.axis.cycle or basis.kind == "line":
                 continue
-            most = min(room, _MOST_NEW_COLUMNS)
-            if basis.kind == "levels":
-                bases[basis], new = _with_levels(block, x, levels[basis.axis.feature], most)
+            if basis.table is None:
+                bases[basis], new = _with_levels(basis, x, None if basis is by_level else most)
             else:
-                bases[basis], new = _with_knots(block, x, most)
+                bases[basis], new = _with_knots(basis, x, most)
             added += new
             room -= sum(block.width for block in new)
         blocks = [replace(b, bases=tuple(bases[basis] for basis in b.bases)) for b in self.blocks]
-        within = self.within
-        if by_level := [block for block in blocks if block.by_level]:
-            within = np.pad(
-                within, [(0, by_level[0].bases[0].axis.slots - len(within)), (0, 0), (0, 0)]
-            )
+        new_levels = bases[by_level].axis.slots - by_level.axis.slots if by_level else 0
+        within = np.pad(self.within, [(0, new_levels), (0, 0), (0, 0)])
         return replace(self, bases=list(bases.values()), blocks=blocks, within=within), added
 
     def products(self, columns: Columns, noise_squares: float) -> Products:
@@ -100,24 +94,23 @@ def regridded(values: Floats, old: Basis, new: Basis, *, weights: bool = False) 
     return np.bincount(np.append(nearest, new.axis.slots - 1), values, new.axis.slots).astype(float)
 
 
-def _with_levels(block: Block, x: Floats, count: int, most: int) -> tuple[Basis, list[Block]]:
-    (basis,) = block.bases
+def _with_levels(basis: Basis, x: Floats, most: int | None) -> tuple[Basis, list[Block]]:
+    """With the `most` commonest new levels. A category solved by level takes all, in its blocks."""
     old, values = basis.axis.knots, basis.axis.values(x)
-    counts = np.bincount(values[values > old[-1]].astype(np.intp), minlength=count)
-    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    codes = np.sort(commonest[: None if block.by_level else most])
+    counts = np.bincount(values[values > old[-1]].astype(np.intp))
+    codes = np.sort(np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)][:most])
     if not len(codes):
         return basis, []
     ones = np.ones(len(old) + len(codes))
     grown = Basis(replace(basis.axis, knots=np.append(old, codes)), "levels", None, ones, ones)
-    variances = np.full(len(codes), block.shapes[SETTLED].mean())
-    functions = np.arange(len(old), len(ones))[None]
-    return grown, [] if block.by_level else [settled_block((grown,), functions, variances)]
+    # New levels may differ far more than the old ones did, so they learn a prior of their own.
+    shapes = {(name_of(grown), "new levels"): np.ones(len(codes))}
+    block = Block((grown,), np.arange(len(old), len(ones))[None], shapes)
+    return grown, [] if most is None else [block]
 
 
-def _with_knots(block: Block, x: Floats, most: int) -> tuple[Basis, list[Block]]:
+def _with_knots(basis: Basis, x: Floats, most: int) -> tuple[Basis, list[Block]]:
     """Knots where the new rows lie past the old ones, each with a step: a random walk."""
-    (basis,) = block.bases
     outer, knots, values = basis.outer_knots, basis.axis.knots, basis.axis.values(x)
     if not outer or basis.table is None or most < 2:
         return basis, []

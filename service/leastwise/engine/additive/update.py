@@ -20,7 +20,7 @@ from leastwise.engine.transform import Transform, forward
 from leastwise.errors import InvalidData
 from leastwise.work import reserve
 
-_FIRST_STEP_STRENGTH = 0.1
+_FIRST_STRENGTH = 0.3  # of the prior of new levels and steps, before it is learned
 _MOST_OUTSIDE = 0.2  # the share of new targets that the transform may be unable to take
 _PAST_A_LIMIT = 0.02  # this share of the new targets lifts a floor or a ceiling
 
@@ -30,8 +30,7 @@ def updated(
 ) -> tuple[SumOfParts, Memory]:
     """`sample` is some of the rows of `data`."""
     _require_domain(model.response.back.transform, sample.y)
-    counts = {feature: len(labels) for feature, labels in data.design.levels.items()}
-    grown, added = memory.grown(sample.x, counts)
+    grown, added = memory.grown(sample.x)
     columns = Columns([*grown.blocks, *added])
     reserve(
         64.0 * columns.width**2 + 24.0 * columns.levels * columns.level_width * columns.width,
@@ -39,7 +38,7 @@ def updated(
     )
     old = grown.products(columns, noise_squares=max(model.weight - 1, 0.5))
     products = reduce(add, data.map(partial(_residual_products, model, columns)), old)
-    strengths = {c: _FIRST_STEP_STRENGTH for block in added for c in block.shapes} | {SETTLED: 1.0}
+    strengths = {c: _FIRST_STRENGTH for block in added for c in block.shapes} | {SETTLED: 1.0}
     system = System(columns, products, strengths)
     system = system.learned(2, fixed=[SETTLED]) if len(strengths) > 1 else system
 
