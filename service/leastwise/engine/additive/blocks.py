@@ -20,6 +20,8 @@ Strengths = dict[Component, float]
 
 # A category with more levels than this does not share a prior with the others.
 FEW_LEVELS = 30
+# The components that bend a curve or a surface.
+BENDS = ("smooth", "rough", "jagged", "product", "surface")
 
 
 @dataclass(frozen=True, eq=False)

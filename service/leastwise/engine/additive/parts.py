@@ -51,7 +51,7 @@ def finished_parts(
     shift, features, pairs = 0.0, list[Part](), list[Part]()
     for own, values in tables.items():
         blocks = [block for block in system.columns.blocks if block.bases == own]
-        df = sum(_freedom(system, block) for block in blocks)
+        df = sum(system.freedom(block) for block in blocks)
         axes = tuple(index[basis] for basis in own)
         if len(own) == 2:
             pairs.append(Part(axes, values, df))
@@ -65,14 +65,6 @@ def finished_parts(
         features.append(Part(axes, values - mean, df, rows, errors))
         shift += mean
     return shift, features + pairs
-
-
-def _freedom(system: System, block: Block) -> float:
-    posterior, span = system.posterior, system.columns.spans[block]
-    if block.by_level:
-        return max(float(posterior.level_freedom[:, span].sum()), 0.0)
-    own = (span.start <= posterior.active) & (posterior.active < span.stop)
-    return max(float(posterior.freedom[own].sum()), 0.0)
 
 
 def _variances(system: System, block: Block, shares: Floats) -> Floats:

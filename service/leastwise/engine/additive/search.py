@@ -41,6 +41,9 @@ _WORTH_A_COLUMN = 0.15
 _PASS_OPERATIONS = 3e10
 _LEAST_ROOM, _NAMED_PAIR_COLUMNS = 150, 120
 _PAIRED_FEATURES = 80
+# A curve that uses this share of its knots' freedom gets this many times as many.
+_USED_SHARE, _REFINEMENT = 0.5, 3
+_ROWS_A_KNOT, _MOST_REFINED_COLUMNS = 4, 400
 # The largest category is solved by level from this size. Others keep their commonest levels.
 _BY_LEVEL_FROM, _MOST_SHARED_LEVELS, _MOST_LEVELS = 60, 400, 100_000
 _LEVELS_EVIDENCE, _LEVELS_EVIDENCE_A_ROW = 3.0, 5e-4
@@ -83,7 +86,7 @@ class Search:
             if basis not in many:
                 self._add(feature_block(basis), 1 / len(self.bases))
         self._fit(solutions=3)
-        if many and self._admit(many):
+        if self._refine(fine) | (bool(many) and self._admit(many)):
             self._fit(solutions=2)
         if len(wishes.transforms) > 1:
             self._choose_transform()
@@ -160,6 +163,27 @@ class Search:
         fitted = self.system.fitted(self.rows.x, [self._target])[0]
         return self._w * (self._z[self._target] - fitted) / np.sqrt(self.system.noise)
 
+    def _refine(self, resolution: Resolution) -> bool:
+        """Give more knots to the curves that use most of theirs, as Wood (2017, 5.9) advises."""
+        knots = min(_REFINEMENT * resolution.knots, round(self._w.sum()) // _ROWS_A_KNOT)
+        room, refined = _MOST_REFINED_COLUMNS, False
+        shares = {
+            self._origins[block][0]: self.system.freedom(block) / resolution.knots
+            for block in self.system.columns.shared
+            if block.bases[0].kind == "curve" and not block.bases[0].axis.cycle
+        }
+        for block in sorted(shares, key=lambda block: -shares[block]):
+            if shares[block] < _USED_SHARE or not resolution.knots < knots <= room:
+                break
+            (old,), finer = block.bases, replace(resolution, knots=knots)
+            (new,) = feature_bases(self.rows.x, old.axis.feature, self.design, finer)
+            if new.axis.slots > old.axis.slots:
+                del self._novelty[block]
+                self.bases[self.bases.index(old)] = new
+                self._add(feature_block(new), 1 / len(self.bases))
+                room, refined = room - new.axis.slots, True
+        return refined
+
     def _admit(self, categories: list[Basis]) -> bool:
         pulls, admitted = self._pulls(), 0
         needed = _LEVELS_EVIDENCE + _LEVELS_EVIDENCE_A_ROW * len(pulls)
@@ -211,7 +235,7 @@ class Search:
         widest = np.sqrt(_PASS_OPERATIONS / (len(self._w) + MOST_COLUMNS))
         for _ in range(-(-most // PAIRS_A_ROUND) + (most < PAIRS_A_ROUND)):
             columns = self.system.columns
-            room = int(max(0.6 * (widest - columns.width), _LEAST_ROOM))
+            room = int(max(0.6 * (widest - columns.formed_width), _LEAST_ROOM))
             offers = pairing.offer(columns, self._pulls(), min(most, PAIRS_A_ROUND), room)
             for offer in offers:
                 self._add(offer.block, offer.strength)

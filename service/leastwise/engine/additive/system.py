@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.engine.additive.blocks import Block, Component, Strengths
+from leastwise.engine.additive.blocks import BENDS, Block, Component, Strengths
 from leastwise.engine.additive.columns import Columns
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import Products
@@ -25,6 +25,9 @@ _UPDATES_A_SOLUTION = 3
 # little about stays near where it was.
 _INERTIA = 0.5
 _LONGEST_STEP, _STRONGEST = 30.0, 1e14
+# The most prior variance of a bend, over the target's. Related features could otherwise take huge
+# curves that cancel on the training rows, and on no others.
+_WIDEST_BEND = 10.0
 _MOST_SOLUTIONS = 10
 # Learning goes on while a solution leaves less than this share of the noise before it.
 _SETTLED = 0.95
@@ -70,11 +73,16 @@ class System:
                 shapes[number[component], columns.width * block.by_level :][span] = shape
         free = np.array([component not in fixed for component in components])
         values = np.array([self.strengths[component] for component in components])
+        bends = np.array([kind in BENDS for _, kind in components], bool)
+        spread = (
+            self.products.shared.diagonal()[columns.width + self.target] / self.posterior.weight
+        )
         cost = columns.width**2 * (columns.width + 1.5 * columns.levels * columns.level_width)
         solutions = max(solutions, min(int(_CHEAP_OPERATIONS / cost), _CHEAP_SOLUTIONS))
         system = self
         for done in range(1, _MOST_SOLUTIONS + 1):
             before, values = system.noise, np.where(free, system._updated(values, shapes), values)
+            values[bends] = np.minimum(values[bends], _WIDEST_BEND * spread / before)
             changed = dict(zip(components, values.tolist(), strict=True))
             system = replace(system, strengths=self.strengths | changed)
             if done >= solutions and system.noise >= before * _SETTLED:
@@ -102,6 +110,14 @@ class System:
             strengths = strengths * ratio.clip(1 / _LONGEST_STEP, _LONGEST_STEP)
             strengths = np.minimum(strengths, _STRONGEST)
         return strengths
+
+    def freedom(self, block: Block) -> float:
+        """The degrees of freedom that the block uses."""
+        posterior, span = self.posterior, self.columns.spans[block]
+        if block.by_level:
+            return max(float(posterior.level_freedom[:, span].sum()), 0.0)
+        own = (span.start <= posterior.active) & (posterior.active < span.stop)
+        return max(float(posterior.freedom[own].sum()), 0.0)
 
     def tables(self, target: int) -> tuple[float, list[Table]]:
         """The constant, and a table for each block."""
