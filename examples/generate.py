@@ -76,3 +76,33 @@ listings = {
     "city": ["Tromsø", "Oslo", "Stavanger"],
 }
 write(HERE / "listings.csv", {name: np.array(cells) for name, cells in listings.items()})
+
+days = np.datetime64("2024-01-01") + np.sort(rng.integers(1_095, size=1_500))
+area, built = rng.gamma(7, 13, 1_500).round() + 20, rng.integers(1900, 2025, 1_500)
+district, kind = rng.integers(6, size=1_500), rng.integers(3, size=1_500)
+to_centre = rng.gamma(2, 2.5, 1_500).round(1)
+elapsed = (days - days[0]).astype(float)
+value = (
+    0.8 * np.log(area / 100)
+    + np.array([0.25, 0.1, 0, -0.05, -0.1, -0.2])[district]
+    + np.array([0, 0.12, 0.04])[kind]
+    + 0.3 * np.exp(-to_centre / 3) * np.array([1.6, 0.3, 1])[kind]
+    + 0.25 * ((built - 1968) / 60) ** 2
+    + 0.00015 * elapsed
+    + 0.05 * np.sin(2 * np.pi * (elapsed - 40) / 365.25)
+)
+sales = {
+    "id": np.char.add("S-", (10_000 + rng.permutation(1_500)).astype(str)),
+    "sold": days.astype(str),
+    "district": np.array(["Harbour", "Old Town", "Hillside", "Parklands", "Mill End", "Airport"])[
+        district
+    ],
+    "type": np.array(["flat", "house", "terrace"])[kind],
+    "area": area.astype(int),
+    "built": np.where(rng.random(1_500) < 0.08, None, built),
+    "km_to_centre": to_centre,
+    "price": (400 * np.exp(value + rng.normal(0, 0.08, 1_500))).round().astype(int),
+}
+write(HERE / "sales.csv", {name: column[:-5] for name, column in sales.items()})
+del sales["price"]
+write(HERE / "for-sale.csv", {name: column[-5:] for name, column in sales.items()})
