@@ -89,3 +89,29 @@ def test_older_models_are_a_link_away(user, server):
     expect(user.page.locator(".models a").first).to_have_text("paged 0")
     user.back()
     expect(user.page.locator(".models a").first).to_have_text("paged 10")
+
+
+def test_a_model_for_each_city_lists_them_and_predicts_with_the_right_one(user, server):
+    user.start()
+    user.set_options({"Method": "Ridge", "One model for each": "city"})
+    model = {"id": user.fit()}
+    user.sees("each of its 3 values has a model of its own")
+    members = server.api.read(model, "members")["members"]
+    rows = user.page.get_by_role("region", name="The models").locator("tbody th")
+    expect(rows).to_have_text([member["key"] for member in members])
+    assert len(pd.read_csv(user.download("Download them all"))) == 3
+    row = {"area": 90, "rooms": 3, "age": 5, "city": "Tromsø"}
+    (expected,) = server.api.predict(model, data=[row])
+    assert user.predict({name: str(cell) for name, cell in row.items()}) == round(expected, 1)
+
+
+def test_fixed_effects_and_clusters(user, server):
+    user.start()
+    user.set_options({"Method": "Least squares (ols)", "Fixed effects": "city"})
+    user.set_options({"Cluster errors by": "rooms", "Cluster errors by (second)": "city"})
+    model = {"id": user.fit()}
+    user.sees("Each value of city has a constant of its own")
+    user.sees("standard errors allow for rows that share rooms or city")
+    row = {"area": 90, "age": 5, "city": "Oslo"}
+    (expected,) = server.api.predict(model, data=[row])
+    assert user.predict({name: str(cell) for name, cell in row.items()}) == round(expected, 1)

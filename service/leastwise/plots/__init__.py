@@ -40,6 +40,13 @@ def of_model(model: Model, kind: str, image_format: str, *, small: bool = False)
     return canvas.render(partial(drawers[kind], model), image_format, small=small)
 
 
+def of_effect(model: Model, rank: int) -> bytes:
+    """One part of an additive model, without a title. The most important has rank 0."""
+    from leastwise.plots import canvas, effect
+
+    return canvas.render(partial(effect.effect, model, rank), "svg")
+
+
 def of_bias_variance(found: dict[str, Any], *, small: bool = False) -> bytes:
     from leastwise.plots import canvas, tuning
 

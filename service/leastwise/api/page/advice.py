@@ -16,6 +16,12 @@ _PHRASES = {
     "Take it out of `features`": "Leave it out",
     "have imputed values for": "have empty cells, which the model allows for, in",
     "has imputed values for": "has empty cells, which the model allows for, in",
+    "the average level's effect, as the fit never saw the level of": (
+        "a value that the model never saw, which counts as an average one, in"
+    ),
+    "The RMSE of these rows": "The error on these rows",
+    "Update the model with recent rows, or fit it again": "Fit it again with recent rows",
+    "They count in `rows_dropped`, and their levels": "Their values still",
     "Judge it by cv_mse": "Judge it by the held-out error",
     "An alias is": "A name is",
 }

@@ -13,14 +13,14 @@ from leastwise.api.request.validation import Time
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.biasvariance import Resampling
-from leastwise.features.options import TableOptions
+from leastwise.features.options import Keys, TableOptions
 from leastwise.tables.options import ReadOptions
 
 Holds = Literal["choice", "number", "numbers", "text", "texts", "column"]
 
 # Every method has these, so a comparison can pass them on to all.
 _SHARED = ("intercept", "transform")
-_COLUMN_OPTIONS = ("weights", "groups", "time")
+_COLUMN_OPTIONS = ("weights", "groups", "time", "by", "absorb", "cluster")
 _VALIDATED = ("fit", "compare")
 
 
@@ -35,11 +35,13 @@ class Field:
     # Where it applies; empty for everywhere.
     tasks: Collection[str] = ()
     methods: Collection[str] = ()
+    is_second: bool = False  # of two fields that fill one list
 
     @property
     def id(self) -> str:
         """Methods give one name different meanings, so each has its own field."""
-        return "-".join([*self.methods, self.name]) if len(self.methods) == 1 else self.name
+        owner = [*self.methods] if len(self.methods) == 1 else []
+        return "-".join([*owner, self.name, *["2"] * self.is_second])
 
 
 def as_text(value: Any) -> str:
@@ -75,6 +77,10 @@ def _fields(options: type[BaseModel], *names: str, **where: Any) -> list[Field]:
     return [replace(_field(name, schemas[name]), **where) for name in names or schemas]
 
 
+def _second(first: Field) -> Field:
+    return replace(first, label=f"{first.label} (second)", help="", is_second=True)
+
+
 @cache
 def reading() -> list[Field]:
     return _fields(ReadOptions)
@@ -102,6 +108,14 @@ def groups() -> dict[str, list[Field]]:
             *_fields(TableOptions, "missing", "date_parts", "max_levels", "letter_case"),
             *_fields(TableOptions, "baseline", methods=expanding),
             *_fields(Weights),
+        ],
+        "Groups of rows": [
+            *_fields(Keys, "by", tasks=["fit"]),
+            *(
+                field
+                for first in _fields(Keys, "absorb", "cluster", tasks=["fit"], methods=["ols"])
+                for field in (first, _second(first))
+            ),
         ],
         "Testing": [
             *_fields(Time, tasks=_VALIDATED),

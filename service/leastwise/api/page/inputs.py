@@ -30,7 +30,7 @@ def of(model: Model, first: Sequence[str]) -> list[Input]:
     scalars = {t.column: t for t in blueprint.view.terms if isinstance(t, Scalar) and t.plain}
     medians = {}
     if model.distribution:
-        medians = dict(zip(blueprint.terms, model.distribution.medians.tolist(), strict=True))
+        medians = dict(zip(blueprint.design.names, model.distribution.medians, strict=True))
     return [
         _input(blueprint, feature, scalars.get(feature.name), medians.get(feature.name))
         for feature in sorted(blueprint.columns, key=lambda f: places.get(f.name, len(places)))
@@ -51,7 +51,7 @@ def _input(
             return Input(feature)
         first, last = (_EPOCH + timedelta(day) for day in (low, high))
         hint = f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
-        return Input(feature, _moment(last, blueprint.clocks.get(feature.name), term.curved), hint)
+        return Input(feature, _moment(last, blueprint.clocks.get(feature.name)), hint)
     middle = term.seen.mean if median is None else median
     text = np.format_float_positional(middle, 10, fractional=False, trim="-")
     if blueprint.decimal == "," and reads_two_ways(text):
@@ -59,16 +59,14 @@ def _input(
     return Input(feature, text, f"{display.number(low)} to {display.number(high)}")
 
 
-def _moment(time: datetime, offsets: Sequence[float] | None, is_local: bool) -> str:
+def _moment(time: datetime, offsets: Sequence[float] | None) -> str:
     """Written as the training cells were: with a time and a zone only if they had them."""
     if offsets is None:
         return time.date().isoformat()
     if not offsets:
         return time.replace(tzinfo=None).isoformat(" ", "minutes")
     zone = timezone(timedelta(minutes=round(offsets[0] * 1_440)))
-    return (time.replace(tzinfo=zone) if is_local else time.astimezone(zone)).isoformat(
-        " ", "minutes"
-    )
+    return time.astimezone(zone).isoformat(" ", "minutes")
 
 
 def row(blueprint: Blueprint, texts: Mapping[str, str]) -> dict[str, float | str | None]:

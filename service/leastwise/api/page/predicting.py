@@ -1,5 +1,6 @@
 """Predictions on the page: one typed row with its reasons, and a file of rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,19 +9,22 @@ from fastapi import APIRouter, Request, Response
 from leastwise.api.page import inputs, typed
 from leastwise.api.page.rendering import advised, html
 from leastwise.api.page.stored import open_model
-from leastwise.api.page.summary import Accuracy
+from leastwise.api.page.summary import Accuracy, part_name
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Submission
 from leastwise.api.service import service_of
+from leastwise.errors import InvalidData
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import intervals
 from leastwise.models.model import Model
 from leastwise.models.predict import PredictOptions, predict
 from leastwise.tables.formats.records import from_records
+from leastwise.tables.table import Table
 
 router = APIRouter(prefix="/ui/models", include_in_schema=False)
 
 _MOST_BARS = 10
+_WARNINGS = ("error_grew", "coverage_low", "drift")
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,10 @@ def _options(model: Model, *, explain: bool = False) -> PredictOptions:
     return PredictOptions(interval=level, explain=explain, unpredictable="null")
 
 
-def _contributions(answer: dict[str, Any], row: dict[str, Any]) -> list[Contribution]:
+def _contributions(model: Model, answer: dict[str, Any], row: dict[str, Any]) -> list[Contribution]:
     """Largest first, with the smallest as one, so that they still add up."""
     found = [
-        Contribution(name, row.get(name), float(sizes[0]))
+        Contribution(part_name(name, model.report), row.get(name), float(sizes[0]))
         for name, sizes in answer["contributions"].items()
     ]
     found.sort(key=lambda one: -abs(one.size))
@@ -64,10 +68,19 @@ async def predict_row(request: Request, id: str) -> Response:
             level=options.interval,
             scale=Accuracy.of(model).scale,
             answer=answer,
-            contributions=_contributions(answer, row),
+            contributions=_contributions(model, answer, row),
         )
 
     return await service_of(request).process(request, job, kind="json")
+
+
+def _evaluation(model: Model, table: Table, reading: RowOptions) -> dict[str, Any]:
+    """Empty unless the rows come with targets that can be read."""
+    with suppress(InvalidData):
+        if model.report.target in table.names:
+            options = _options(model)
+            return predict(model, table, reading, Roles(), options, evaluate=True, per_row=False)
+    return {}
 
 
 @router.post("/{id}/rows.{form}")
@@ -82,16 +95,20 @@ async def predict_file(request: Request, id: str, form: Literal["html", "csv", "
         reading, options = submission.sent.take(RowOptions), _options(model)
         submission.sent.finish()
         writer = sheets.WRITERS[form](["*"], model.report.terms)
-        answer = predict(model, submission.table(reading), reading, Roles(), options, sink=writer)
+        table = submission.table(reading)
+        answer = predict(model, table, reading, Roles(), options, sink=writer)
         if not isinstance(writer, sheets.FirstRows):
             return writer.finish(answer)
+        checked = _evaluation(model, table, reading)
+        warnings = [note for note in checked.get("notes", ()) if note.code in _WARNINGS]
         return html(
             "predictions",
             target=model.report.target,
             level=options.interval,
             scale=Accuracy.of(model).scale,
             first=writer,
-            notes=answer["notes"],
+            checked=checked,
+            notes=answer["notes"] + warnings,
         )
 
     return await service.process(request, job)

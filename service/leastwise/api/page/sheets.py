@@ -22,6 +22,7 @@ from leastwise.work import checkpoint, scratch_file
 
 _ROWS_SHOWN = 10
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_DIGITS = 1_048_575, 16_380, 15
+_FLOAT_DIGITS = 17
 _MOST_CELLS = 5_000_000  # about half a minute of writing
 _COLUMN_WIDTHS = (12, 40)
 
@@ -105,18 +106,22 @@ class Workbook(TableWriter):
             self._sheet.write_datetime(row, column, cell, self._style(num_format=shown))
         elif isinstance(cell, float) and abs(cell) != np.inf:
             self._sheet.write_number(row, column, cell)
-        elif not (number := self._plain_number.fullmatch(text := str(cell))) or (
-            not number[1] and len(text) > _SHEET_DIGITS
-        ):
-            self._sheet.write_string(row, column, text)
-        else:
+        elif (number := self._plain_number.fullmatch(text := str(cell))) and _is_held(number):
             decimals = "." + "0" * len(number[1]) if number[1] else ""
             value = float(text.replace(",", "."))
             self._sheet.write_number(row, column, value, self._style(num_format="0" + decimals))
+        else:
+            self._sheet.write_string(row, column, text)
 
     def close(self, answer: dict[str, Any]) -> list[Span]:
         self._book.close()
         return self.spool.everything()
+
+
+def _is_held(number: re.Match[str]) -> bool:
+    """Does a sheet's number keep its digits? A fraction may lose what a float would."""
+    digits = re.sub(r"\D", "", number[0]).lstrip("0")
+    return len(digits) <= (_FLOAT_DIGITS if number[1] else _SHEET_DIGITS)
 
 
 WRITERS: dict[str, type[TableWriter]] = {"html": FirstRows, "csv": OwnCsv, "xlsx": Workbook}

@@ -70,7 +70,10 @@ async def report(request: Request, id: str, file: str | None = None) -> Response
             names=_names(service.registry, model),
             file=file,
             accuracy=summary.Accuracy.of(model),
-            importances=importances,
+            importances={summary.part_name(n, found): size for n, size in importances.items()},
+            notes=summary.decisions(model),
+            members=summary.members(model),
+            effects=[summary.part_name(e.name, found) for e in summary.drawn_effects(found)],
             ranking=summary.ranking(found.comparison or [], validation),
             settings=summary.settings(found.method, found.params),
             plots=plots.kinds(model),
@@ -97,6 +100,14 @@ async def plot(request: Request, id: str, kind: str, small: bool = False) -> Res
     image = await service_of(request).compute(
         request, lambda: plots.of_model(model, kind, "svg", small=small)
     )
+    return Response(image, media_type=plots.MEDIA_TYPES["svg"])
+
+
+@router.get("/{id}/effects/{rank}")
+@advised
+async def effect(request: Request, id: str, rank: int) -> Response:
+    model = await open_model(request, id)
+    image = await service_of(request).compute(request, lambda: plots.of_effect(model, rank))
     return Response(image, media_type=plots.MEDIA_TYPES["svg"])
 
 

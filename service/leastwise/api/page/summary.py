@@ -9,12 +9,17 @@ import numpy as np
 
 from leastwise import display
 from leastwise.api.page import fields
+from leastwise.engine.results import Effect
+from leastwise.errors import Note, quoted
+from leastwise.models.members import Paging, members_page
 from leastwise.models.model import Model
-from leastwise.models.report import Result
+from leastwise.models.report import Report, Result
 
 # A model whose error is not this share below the average's has learned nothing of use.
 _LEAST_GAIN = 0.02
 _NEGLIGIBLE = 0.005  # of the largest importance
+_MOST_PLOTS, _MEMBERS_SHOWN, _TERMS_SHOWN = 9, 20, 12
+_RETOLD = ("method_chosen", "default_target", "transformed", "target_transformed")
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,12 @@ class Accuracy:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        report, calibration, sample = model.report, model.calibration, model.sample
-        mse = calibration.mse if report.cv_mse is None and calibration else report.cv_mse
-        rmse, r2 = report.metrics.rmse, report.metrics.r2
+        rmse, r2, sample = model.report.metrics.rmse, model.report.metrics.r2, model.sample
         if model.fit.has_constant and rmse and r2 is not None and 1 - r2 > 1e-9:
             spread = rmse / (1 - r2) ** 0.5
         else:
             spread = float(np.cov(sample.actual, aweights=sample.weights, ddof=0)) ** 0.5
-        return cls(None if mse is None else mse**0.5, spread, rmse)
+        return cls(model.held_out_rmse, spread, rmse)
 
     @property
     def gain(self) -> float:
@@ -57,6 +60,49 @@ def importances(model: Model) -> dict[str, float]:
     least = _NEGLIGIBLE * max(found.values(), default=0.0)
     ranked = sorted(found.items(), key=lambda item: -item[1])
     return {name: size for name, size in ranked if size > least}
+
+
+def drawn_effects(report: Report) -> list[Effect]:
+    effects = (report.effects or [])[:_MOST_PLOTS]
+    return [one for one in effects if one.importance > _NEGLIGIBLE * effects[0].importance]
+
+
+def part_name(name: str, report: Report) -> str:
+    """A pair in words. A column may have a colon in its own name."""
+    first, _, second = name.partition(":")
+    is_pair = name not in report.features and {first, second} <= set(report.features)
+    return f"{first} with {second}" if is_pair else name
+
+
+def decisions(model: Model) -> list[Note]:
+    """The notes, but for those that the report says in its own way."""
+    target, transform = model.report.target, model.fit.transform
+    notes = [note for note in model.report.notes if note.code not in _RETOLD]
+    if transform != "none":
+        message = (
+            f"The model works on the {fields.choice_label('transform', transform).lower()} of "
+            f"{quoted(target)}, so effects are larger where that is large. Coefficients are on "
+            "this scale; predictions and errors are in the column's own units."
+        )
+        notes.append(Note(code="transformed", message=message))
+    return notes
+
+
+def members(model: Model) -> display.Grid | None:
+    """The first of those of a model with `by`."""
+    if model.report.members is None:
+        return None
+    found = members_page(model, Paging(limit=_MEMBERS_SHOWN))["members"]
+    has_lines = found[0]["coefficients"] is not None
+    header = [str(model.report.params["by"]), "Rows", "Training error"]
+    header += ["Constant", *model.report.terms[:_TERMS_SHOWN]] if has_lines else []
+    rows = []
+    for own in found:
+        line = [own["intercept"], *own["coefficients"][:_TERMS_SHOWN]] if has_lines else []
+        key = ("(empty)" if own["key"] is None else own["key"]) + " (shared)" * own["pooled"]
+        numbers = (display.number(value, 4) for value in [own["metrics"]["rmse"], *line])
+        rows.append([key, f"{own['n_rows']:,}", *numbers])
+    return display.Grid(header, rows)
 
 
 def query(options: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Numbers and lists as people type them."""
 
+import math
 import re
 
 from leastwise.api.page import fields
@@ -15,7 +16,7 @@ def number(text: str, field: str, *, expects_comma: bool = False) -> float:
     """With either decimal mark. `expects_comma` puts 1.234 in doubt, as 1,234 always is."""
     text = tidy(text)
     value, _ = read_amount(text, "either" if expects_comma or "," in text else ".")
-    if value is not None:
+    if value is not None and math.isfinite(value):
         return value
     if reads_two_ways(text):
         whole, fraction = re.sub("[.,]", "", text), re.sub(r"[.,](\d+)", r".\g<1>0", text)

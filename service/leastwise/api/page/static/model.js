@@ -23,7 +23,7 @@ async function drawPlots() {
   for (const image of all("img[data-plot]")) {
     if (image.dataset.small === small || image.closest("details:not([open])")) continue;
     try {
-      const drawing = await call("GET", `${path()}/plots/${image.dataset.plot}?small=${small}`, { signal, as: "blob" });
+      const drawing = await call("GET", `${path()}/${image.dataset.plot}?small=${small}`, { signal, as: "blob" });
       URL.revokeObjectURL(image.src);
       image.src = URL.createObjectURL(drawing);
       image.dataset.small = small;
@@ -121,6 +121,10 @@ function onClick({ target }) {
   if (unname) removeName(unname);
   if (form) download("download", `${use().file.name.replace(/\.\w+$/, "")}-predictions.${form}`, (c) => scored(form, c));
   if (target.id === "export") download("export", `${fileStem()}.json`, (c) => call("GET", `${path()}/export`, c));
+  if (target.id === "members") {
+    const url = `v1/models/${$("#model").dataset.id}/members`;
+    download("members", `${fileStem()}-members.csv`, (c) => call("GET", url, { ...c, accept: "text/csv" }));
+  }
   if (target.id === "delete") remove();
 }
 

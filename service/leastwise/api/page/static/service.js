@@ -7,12 +7,13 @@ const keyForm = $("#key");
 const keyField = $("#key-text");
 const waitingForKey = [];
 
-function send(method, url, { body, signal, progress, as = "text" }) {
+function send(method, url, { body, signal, progress, as = "text", accept }) {
   // Only XMLHttpRequest reports the progress of an upload.
   const request = new XMLHttpRequest();
   request.open(method, url);
   request.responseType = as === "blob" ? "blob" : "text";
   if (sessionStorage.apiKey) request.setRequestHeader("Authorization", `Bearer ${sessionStorage.apiKey}`);
+  if (accept) request.setRequestHeader("Accept", accept);
   if (body) request.setRequestHeader("Content-Type", `application/${body instanceof Blob ? "octet-stream" : "json"}`);
   if (body instanceof Blob) request.upload.onprogress = ({ loaded, total }) => progress(loaded / total);
   signal.addEventListener("abort", () => request.abort());

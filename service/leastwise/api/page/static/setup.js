@@ -9,7 +9,7 @@ const form = $("#setup");
 const METHOD_OF_TASK = { compare: "auto", local: "lwlr" };
 // Besides the reading options, these can change which columns are used.
 const SHAPE_COLUMNS = ["missing", "date_parts", "max_levels"];
-const ROLES = { weights: "Weights", groups: "Groups" };
+const ROLES = { weights: "Weights", groups: "Groups", by: "A model each", cluster: "Clusters", absorb: "Fixed effects" };
 let lastRead = null; // the query that the columns on show were read with
 let reading = Promise.resolve();
 
