@@ -85,16 +85,55 @@ def test_any_small_design_has_the_fitted_values_of_dummies(api, seed, factors, r
 
 @pytest.mark.parametrize(
     ("table", "absorb", "weighted"),
-    [("unbalanced", ["firm"], True), ("balanced", ["firm", "year"], False)],
+    [
+        ("unbalanced", ["firm"], True),
+        ("unbalanced", ["year", "firm", "state"], True),
+        ("gaps", ["firm", "year"], False),
+    ],
 )
 def test_t_intervals_are_those_of_dummies(api, table, absorb, weighted):
     frame = panel(**TABLES[table])
     model = api.fit(csv(frame), **USUAL, absorb=absorb, **({"weights": "w"} if weighted else {}))
-    new = frame.head(60).assign(a=np.linspace(-9, 9, 60))
+    new = frame.dropna().tail(60).assign(a=np.linspace(-9, 9, 60))
     found = api.use("predict", model, csv(new), interval=0.9, interval_method="t")
     wanted = with_dummies(frame, absorb, weighted=weighted)
     bounds = wanted.get_prediction(new, weights=new["w"] if weighted else 1).conf_int(True, 0.1)
     assert_allclose(np.transpose([found["lower"], found["upper"]]), bounds, rtol=1e-9)
+
+
+def test_with_many_levels_a_balanced_panel_still_has_exact_intervals(api, monkeypatch):
+    file, options = csv(panel(balanced=True)), USUAL | {"absorb": ["firm", "year"]}
+    exact = api.fit(file, **options)
+    monkeypatch.setattr("leastwise.engine.panel.leverage._MOST_CELLS", 0)
+    found, wanted = (
+        api.use("predict", model, file, interval=0.9, interval_method="t")["upper"]
+        for model in (api.fit(file, **options), exact)
+    )
+    assert_allclose(found, wanted, rtol=1e-10)
+    for option in ({"covariance": "hc3"}, {"diagnostics": True}):
+        assert "too many levels" in api.refusal("/v1/models", file, **options, **option)["detail"]
+
+
+@pytest.mark.parametrize("absorb", [["firm"], ["firm", "year"]])
+def test_hc3_errors_and_diagnostics_are_those_of_dummies(api, absorb):
+    frame = panel(1)
+    model = api.fit(csv(frame), **USUAL, absorb=absorb, covariance="hc3", diagnostics=True)
+    wanted = smf.ols(with_dummies(frame, absorb).model.formula, frame).fit()
+    assert_allclose(slopes(model, "std_errors"), wanted.HC3_se[["a", "b"]], rtol=1e-9)
+    influence = wanted.get_influence()
+    assert_allclose(model["diagnostics"]["leverage"], influence.hat_matrix_diag, rtol=1e-9)
+    assert_allclose(model["diagnostics"]["cooks_distance"], influence.cooks_distance[0], rtol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{"folds": 4}, {"folds": 4, "transform": "log"}])
+def test_folds_give_the_error_of_dummies(api, options):
+    file = csv(panel(1))
+    model = api.fit(file, **USUAL, absorb=["firm", "year"], **options)
+    wanted = api.fit(file, formula="y ~ a + b + firm + C(year)", **options)
+    assert model["cv_mse"] == pytest.approx(wanted["cv_mse"], 1e-3 if len(options) > 1 else 1e-9)
+    assert api.fit(file, **model["params"])["cv_mse"] == model["cv_mse"]
+    later = api.fit(file, **USUAL, absorb=["firm", "year"], time="year", **options)
+    assert later["cv_mse"] > model["cv_mse"]  # as no later year has an effect
 
 
 @pytest.mark.parametrize("interval_method", ["t", "calibrated"])
@@ -218,6 +257,22 @@ def test_a_formula_with_a_log_target_and_an_absorbed_column_in_a_product(api):
     assert np.mean(model["predictions"]) == pytest.approx(frame["y"].mean(), 0.005)
 
 
+@pytest.mark.parametrize("option", ["absorb", "by"])
+@pytest.mark.parametrize("kind", ["date", "time", "number"])
+def test_a_key_is_the_same_level_in_parquet_and_in_text(api, option, kind):
+    frame = panel(1, 2_000, 8)
+    days = pd.to_datetime(frame["year"].astype(str))
+    frame["key"] = {
+        "date": days.dt.date,
+        "time": days + pd.to_timedelta(frame["year"] % 2 * 90, "min"),
+        "number": frame["year"] - 2_003,
+    }[kind]
+    files = frame.to_parquet(), csv(frame)
+    for old, new in (files, files[::-1]):
+        model = api.fit(old, **USUAL, **{option: "key"})
+        assert_allclose(api.predict(model, new), model["predictions"])
+
+
 def test_key_columns_are_not_features_unless_they_are_named(api):
     file = csv(panel(1)[["firm", "year", "a", "y"]])
     model = api.fit(file, absorb="firm", cluster="year")
@@ -258,10 +313,8 @@ def test_params_export_streaming_and_plots(api, make_api, monkeypatch, options):
     [
         ({"absorb": "firm", "method": "ridge"}, "for ols only"),
         ({"cluster": "firm", "method": "auto"}, "for ols only"),
-        ({"cluster": "firm", "covariance": "hc3"}, "HC3"),
-        ({"absorb": "firm", "covariance": "hc3"}, "HC3"),
+        ({"cluster": "firm", "covariance": "hc3"}, "`covariance`"),
         ({"absorb": "firm", "intercept": False}, "constant"),
-        ({"absorb": "firm", "diagnostics": True}, "diagnostics"),
         ({"absorb": "firm", "transform": "auto"}, "transform"),
         ({"absorb": "firm", "by": "year"}, "`by`"),
         ({"absorb": "frim"}, "firm"),

@@ -260,6 +260,15 @@ def test_auto_takes_curves_where_members_bend_and_the_budget_allows(api, make_ap
     assert "4 members" in refusal["detail"]
 
 
+def test_an_additive_member_shows_its_effects(api):
+    frame = shops(0, (60, 60))
+    model = api.fit(csv(frame), by="shop", method="additive", **USUAL)
+    alone = api.fit(csv(frame[frame["shop"] == "s1"]), method="additive", **USUAL)
+    assert api.read(model, "effects?member=s1") == api.read(alone, "effects")
+    for query, says in (("", "`member`"), ("?member=s9", "No member")):
+        assert says in api.get(f"/v1/models/{model['id']}/effects{query}").json()["detail"]
+
+
 def test_members_come_in_pages_and_as_csv_whose_text_stays_text(api):
     frame = shops(0, (12,) * 7).rename(columns={"a": "=a", "b": "r2"})
     names = {"s0": "=1+1", "s1": "-5", "s2": 'say "hi",\tall', "s3": "@x", "s4": None}

@@ -71,13 +71,19 @@ def path(model: Model, url: Url = None, key: Key = None, as_json: Json = False) 
     printing.json(answer) if as_json else printing.path(answer)
 
 
-def effects(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
+def effects(
+    model: Model,
+    member: Annotated[str | None, typer.Option(help="After a fit with --by: whose.")] = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
     """Print each curve or table of levels of an additive model."""
     with loading():
         from leastwise.cli import printing
 
     with session(url, key) as client:
-        answer = client.effects(model)
+        answer = client.effects(model, member)
     printing.json(answer) if as_json else printing.effects(answer)
 
 

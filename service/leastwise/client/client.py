@@ -169,9 +169,11 @@ class Client:
         """The model of each value, after a fit with `by`."""
         return self._paged(_url(model, "/members"), "members", {})
 
-    def effects(self, model: Named) -> schemas.Effects:
+    def effects(self, model: Named, member: str | None = None) -> schemas.Effects:
         """Each curve or table of levels of an additive model, with its band."""
-        return self._ask(schemas.Effects, "GET", _url(model, "/effects"))
+        return self._ask(
+            schemas.Effects, "GET", _url(model, "/effects") + _query({"member": member})
+        )
 
     def delete(self, model: Named) -> None:
         self._send("DELETE", _url(model))

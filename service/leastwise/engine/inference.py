@@ -100,12 +100,16 @@ class Whitening:
 
     def cooks_distance(self, leverage: Floats, squared_residuals: Floats, rss: float) -> Floats:
         scale = len(self.to_estimates) * np.divide(rss, self.df_residual)
-        distance = squared_residuals * leverage / (1 - leverage) ** 2 / scale
-        return np.where(leverage < FULL_LEVERAGE, distance, np.nan)
+        return cooks_distance(leverage, squared_residuals, scale)
 
-    def hc3(self, line: LinearFits, data: Dataset) -> "RobustCovariance":
-        """MacKinnon and White's (1985) estimate, which inflates each residual by its leverage."""
-        known, unknown = np.sum(list(data.map(partial(_hc3_sums, self, line))), axis=0)
+    def hc3(
+        self, line: LinearFits, data: Dataset, leverages: Floats | None = None
+    ) -> "RobustCovariance":
+        """MacKinnon and White's (1985) estimate, which inflates each residual by its leverage.
+
+        With absorbed effects, `leverages` has those of the whole fit, for rows in one batch.
+        """
+        known, unknown = np.sum(list(data.map(partial(_hc3_sums, self, line, leverages))), axis=0)
         root = self.to_estimates
         share = np.einsum("ij,ij->i", root @ unknown, root) / column_norms(root.T) ** 2
         return RobustCovariance(known, share > _ROUNDING_SHARE)
@@ -122,13 +126,21 @@ class RobustCovariance:
         return cls(np.eye(size), np.ones(size, bool))
 
 
-def _hc3_sums(whitening: Whitening, line: LinearFits, rows: Rows) -> Floats:
+def cooks_distance(leverage: Floats, squared_residuals: Floats, scale: Floats | float) -> Floats:
+    """`scale` is the noise's variance times the number of estimates."""
+    distance = squared_residuals * leverage / (1 - leverage) ** 2 / scale
+    return np.where(leverage < FULL_LEVERAGE, distance, np.nan)
+
+
+def _hc3_sums(
+    whitening: Whitening, line: LinearFits, leverages: Floats | None, rows: Rows
+) -> Floats:
     """The covariance from rows of leverage under 1, and the projection on the other rows."""
     sums = np.zeros((2, *whitening.to_estimates.shape))
     for span in spans(len(rows), max(256, BLOCK_CELLS // rows.x.shape[1])):
         block = rows.take(span)
         white = whitening.whiten(block.x) * np.sqrt(block.w)[:, None]
-        leverage = column_norms(white.T) ** 2
+        leverage = column_norms(white.T) ** 2 if leverages is None else leverages[span]
         exact = white[leverage >= FULL_LEVERAGE]
         inflated = np.sqrt(block.w) * (block.y - line.predict(block.x)[:, 0]) / (1 - leverage)
         white *= np.where(leverage < FULL_LEVERAGE, inflated, 0)[:, None]

@@ -10,7 +10,7 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.errors import InvalidData, quoted
 from leastwise.features.clocks import Sighting
 from leastwise.features.plan import Plan
-from leastwise.features.values import NumberLabel
+from leastwise.features.values import DayLabel, NumberLabel
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import FORMATS, readings, utc_offset, zone_of
@@ -133,7 +133,8 @@ class Cells:
             )
         if not labels.typed:
             return labels
-        values = [NumberLabel(v) if p in labels.typed else v for p, v in enumerate(labels.values)]
+        label = DayLabel if column in self.plan.days else NumberLabel
+        values = [label(v) if p in labels.typed else v for p, v in enumerate(labels.values)]
         return Text(values, labels.codes)
 
     def role(self, role: str, column: int) -> Floats:

@@ -67,7 +67,9 @@ def match(
         {name: places[name] for name in blueprint.categories},
         role_columns,
         dates={places[name]: options.date_format or own for name, own in blueprint.dates.items()},
-        days=frozenset(features) if table.form == "matrix" else table.dates,
+        days=frozenset(places[name] for name in blueprint.dates)
+        if table.form == "matrix"
+        else table.dates,
         zones=table.zones,
         clocks=blueprint.clocks,
         local_clocks=blueprint.local_clocks,

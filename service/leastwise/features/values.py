@@ -19,6 +19,12 @@ class NumberLabel(str):
     __slots__ = ()
 
 
+class DayLabel(NumberLabel):
+    """That of a cell that came as a date: its days since 1970."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class Values:
     start: int  # how many rows of the table come before these

@@ -1,20 +1,32 @@
 """The answer of the effects route."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from leastwise.engine.arrays import Floats
+from leastwise.engine.options import Options
 from leastwise.engine.shown import Shown, ShownAxis, ShownPart
 from leastwise.errors import NotFound
+from leastwise.models.members import member_fit
 from leastwise.models.model import Model
 
 _MOST_DAYS = 2.9e6  # from 1970, within the years that a date can spell
 
 
+class WhichMember(Options):
+    member: str | None = Field(
+        None, description="With `by`: the `key` of the member whose effects these are."
+    )
+
+
 def shown_of(model: Model) -> Shown:
     if (shown := model.fit.shown()) is None:
-        raise NotFound("Only a single model of method=additive has effects.")
+        if model.report.members and not model.method.expands_terms:
+            raise NotFound("Each member has its own effects. Name one by its key, as `member`.")
+        raise NotFound("Only a model of method=additive has effects.")
     return shown
 
 
@@ -22,7 +34,9 @@ def as_times(days: Floats) -> Any:
     return np.round(days.clip(-_MOST_DAYS, _MOST_DAYS) * 86_400).astype("datetime64[s]")
 
 
-def effects_of(model: Model) -> dict[str, Any]:
+def effects_of(model: Model, member: str | None = None) -> dict[str, Any]:
+    if member is not None:
+        model = replace(model, fit=member_fit(model, member))
     shown = shown_of(model)
     return {
         "baseline": shown.baseline,

@@ -23,7 +23,7 @@ def fit(
     """The model, and the output for each row sent."""
     output.require_method(method)
     tuned = method.fit(training.data, validation)
-    params = _params(training, tuned, validation or CrossValidation())
+    params = params_of(training, tuned, validation or CrossValidation())
     return assemble(training, tuned, output, params=params)
 
 
@@ -39,7 +39,7 @@ def fit_best(
         training,
         winner.tuned,
         output,
-        params=_params(training, winner.tuned, validation),
+        params=params_of(training, winner.tuned, validation),
         notes=[choice_note(choice), *(n for n in choice.notes if n not in winner.tuned.notes)],
         comparison=[result(standing, views) for standing in choice.standings],
     )
@@ -79,7 +79,7 @@ def local_fits(training: Training, method: Lwlr) -> list[Model]:
     return [at(narrow), middle, at(wide)]
 
 
-def _params(training: Training, tuned: Tuned, validation: CrossValidation) -> dict[str, Any]:
+def params_of(training: Training, tuned: Tuned, validation: CrossValidation) -> dict[str, Any]:
     params = tuned.method.params | training.params
     if tuned.folds:
         params |= validation.model_dump()

@@ -10,16 +10,17 @@ from leastwise.engine.arrays import Floats, defined
 from leastwise.engine.fits.members import BATCHED, POOLED, Member, MembersFit
 from leastwise.engine.members.choice import choose_for_members
 from leastwise.engine.members.fitting import fit_members
-from leastwise.engine.method import Method
+from leastwise.engine.method import Fit, Method
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.options import CrossValidation, Options
-from leastwise.errors import InvalidRequest, NotFound
+from leastwise.errors import InvalidRequest, NotFound, quoted
 from leastwise.features.options import Keys
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.fit import choice_note
 from leastwise.models.model import Model
 from leastwise.models.study import result
 from leastwise.models.training import Training, Views
+from leastwise.tables.cells.spelling import tidy
 from leastwise.work import checkpoint, reserve
 
 _USUAL_PAGE = 1_000
@@ -83,11 +84,25 @@ class Paging(Options):
     cursor: str | None = Field(None, pattern="^[0-9]{1,18}$", description="A page's `next`.")
 
 
+def _members_of(model: Model) -> MembersFit:
+    if not isinstance(model.fit, MembersFit):
+        raise NotFound("This model was fitted without `by`, so it has no members.")
+    return model.fit
+
+
+def member_fit(model: Model, label: str) -> Fit:
+    """What predicts for this key."""
+    fit, key = _members_of(model), model.blueprint.view.keys[0]
+    level = key.missing_code if label == "" else key.code(tidy(label))
+    if level is None:
+        raise NotFound(f"No member has the key {quoted(label)}. `/members` lists them.")
+    route = int(fit.routes[level])
+    return fit.batched if route == BATCHED and fit.batched else fit.member(route).fit
+
+
 def members_page(model: Model, paging: Paging, *, whole: bool = False) -> dict[str, Any]:
     """As `schemas.MemberPage`. With `whole`, it has no limit unless one is asked for."""
-    fit = model.fit
-    if not isinstance(fit, MembersFit):
-        raise NotFound("This model was fitted without `by`, so it has no members.")
+    fit = _members_of(model)
     keys, start = model.blueprint.view.keys[0].levels, int(paging.cursor or 0)
     stop = min(len(keys), start + (paging.limit or (len(keys) if whole else _USUAL_PAGE)))
     terms = len(model.report.terms)

@@ -8,7 +8,9 @@ import numpy as np
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Mask
+from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.grouping import Grouping
+from leastwise.engine.fits.absorbed import AbsorbedFit
 from leastwise.engine.fits.least_squares import LeastSquaresFit
 from leastwise.engine.fits.transformed import TransformedFit, learn_back, transformed
 from leastwise.engine.method import Method, Tuned
@@ -16,12 +18,14 @@ from leastwise.engine.methods.ols import Ols
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.panel.absorbing import absorb, describe
 from leastwise.engine.panel.clusters import clustered_inference
+from leastwise.engine.panel.folds import hold_out_folds
 from leastwise.engine.results import Path
+from leastwise.engine.transform import Transform, inverse
 from leastwise.errors import InvalidRequest
 from leastwise.features.encoded import Batch
 from leastwise.features.options import KeyedOptions
 from leastwise.models.assemble import FitOutput, assemble
-from leastwise.models.fit import fit
+from leastwise.models.fit import fit, params_of
 from leastwise.models.model import Model
 from leastwise.models.training import Training
 
@@ -31,7 +35,6 @@ _HELD_OUT_ROWS = 4_000
 def require_possible(
     options: KeyedOptions,
     method: Method | None,
-    validation: CrossValidation | None,
     output: FitOutput,
 ) -> Ols:
     """Refuse what cannot go with `absorb` or `cluster`, before any row is read."""
@@ -43,23 +46,15 @@ def require_possible(
     if not isinstance(method, Ols):
         raise refuse("is for ols only", f"Send method=ols, or leave `{name}` out")
     output.require_method(method)
-    if method.covariance != "classic":
-        remedy = "Leave `covariance` out" + ("" if options.cluster else ", and send `cluster`")
-        raise refuse(
-            "cannot go with HC3 errors; clustered ones allow for unequal variances", remedy
+    if options.cluster and method.covariance != "classic":
+        reason = "`cluster` gives its own errors, which allow for unequal variances too"
+        raise InvalidRequest(
+            f"{reason}. Leave `covariance` out.", errors=[(["covariance"], reason)]
         )
-    if options.absorb:
-        if not method.intercept:
-            raise refuse("always includes a constant, among its effects", "Keep the intercept")
-        if method.transform == "auto":
-            raise refuse("cannot choose a transform", "Send transform=log or transform=none")
-        if output.diagnostics:
-            raise refuse("gives no exact leverages", "Leave `diagnostics` out")
-        if validation is not None:
-            raise refuse(
-                "has no folds, since a held-out row's level may have no effect",
-                "Leave out `folds`, `seed`, `split`, `rule`, `copies`, `groups` and `time`",
-            )
+    if options.absorb and not method.intercept:
+        raise refuse("always includes a constant, among its effects", "Leave `intercept` out")
+    if options.absorb and method.transform == "auto":
+        raise refuse("cannot choose a transform", "Send transform=log or transform=none")
     return method
 
 
@@ -84,24 +79,66 @@ def fit_clustered(
 
 @np.errstate(all="ignore")
 def fit_absorbed(
-    training: Training, method: Ols, output: FitOutput, clusters: Sequence[Grouping]
+    training: Training,
+    method: Ols,
+    validation: CrossValidation | None,
+    output: FitOutput,
+    clusters: Sequence[Grouping],
 ) -> tuple[Model, dict[str, Any]]:
-    transform, data = method.transform, training.data.in_memory()
+    transform, training = method.transform, replace(training, data=training.data.in_memory())
     assert transform != "auto"
-    on_scale = data if transform == "none" else transformed(data, transform)
-    found = absorb(on_scale, drops_terms=method.singular == "drop")
-    training = replace(training, data=data)
+
+    def on_scale() -> Dataset:
+        return training.data if transform == "none" else transformed(training.data, transform)
+
+    found, leverages = absorb(on_scale(), drops_terms=method.singular == "drop"), None
     if found.kept is not None:
         clusters = [cluster.take(found.kept).compacted() for cluster in clusters]
         training = _only(training, found.kept)
-    absorbed = replace(found.fit, description=describe(found, clusters))
-    tuned = Tuned(method, absorbed, Path.unscored(0, absorbed.weight))
-    if transform == "none":
-        tuned = replace(tuned, held_out=absorbed.hold_out(training.data.sample(_HELD_OUT_ROWS)))
+    if output.diagnostics or method.covariance == "hc3":
+        _require_leverages(found.fit, "diagnostics" if output.diagnostics else "covariance")
+    if method.covariance == "hc3":
+        leverages = training.data.rows.w * found.fit.variance(training.data.rows.x)
+    absorbed = replace(found.fit, description=describe(found, clusters, leverages))
+    tuned = _held_out(
+        Tuned(method, absorbed, Path.unscored(0, absorbed.weight)),
+        on_scale(),
+        transform,
+        validation,
+    )
+    params = params_of(training, tuned, validation or CrossValidation())
+    return assemble(training, tuned, output, params=params)
+
+
+def _require_leverages(fit: AbsorbedFit, option: str) -> None:
+    if not fit.has_exact_leverages:
+        raise InvalidRequest(
+            f"`{option}` needs each row's leverage, and the absorbed columns have too many levels "
+            f"for that. Leave `{option}` out; `cluster` also allows for unequal variances.",
+            errors=[([option], "needs exact leverages")],
+        )
+
+
+def _held_out(
+    tuned: Tuned, data: Dataset, transform: Transform, validation: CrossValidation | None
+) -> Tuned:
+    """With held-out rows, and answering in the target's own units. `data` is on the fit's scale."""
+    splits, back = None, None
+    if validation:
+        splits, every = hold_out_folds(data, validation)
+        held_out = every.take(sample_positions(len(every.rows), _HELD_OUT_ROWS))
     else:
-        back, held_out = learn_back(transform, tuned, transformed(training.data, transform))
-        tuned = replace(tuned, fit=TransformedFit(absorbed, back), held_out=held_out)
-    return assemble(training, tuned, output, params=method.params | training.params)
+        held_out = tuned.fit.hold_out(data.sample(_HELD_OUT_ROWS))
+    tuned = replace(tuned, held_out=held_out)
+    if transform != "none":
+        back, held_out = learn_back(transform, tuned, data)
+        tuned = replace(tuned, fit=TransformedFit(tuned.fit, back), held_out=held_out)
+    if splits is None:
+        return tuned
+    tested = replace(every.rows, y=inverse(transform, every.rows.y))
+    predictions = back.mean(every.predictions) if back else every.predictions
+    mse, error = splits.errors(tested, predictions[:, None])
+    return replace(tuned, folds=splits.assignment.folds, own_error=(mse[0], error[0]))
 
 
 def _only(training: Training, kept: Mask) -> Training:

@@ -23,6 +23,8 @@ from leastwise.tables.cells.spelling import (
 from leastwise.tables.cells.units import BARE
 from leastwise.work import checkpoint
 
+_SORTED_QUICKLY = 10_000
+
 
 @dataclass(frozen=True)
 class Text:
@@ -134,10 +136,25 @@ class Block:
                 present = text.counts(~rows) > 0
                 labels = (tidy(text.values[place]) for place in np.flatnonzero(present).tolist())
                 name(rows, labels, (np.cumsum(present) - 1)[text.codes[rows]])
-        distinct, which = np.unique(numbers[unnamed], return_inverse=True)
+        distinct, which = _distinct(numbers[unnamed])
         typed = name(unnamed.copy(), map(number_label, distinct.tolist()), which)
         large = np.flatnonzero(np.isfinite(distinct) & (np.abs(distinct) >= LAST_EXACT)).tolist()
         return Labels(list(places), codes, frozenset(typed), frozenset(typed[at] for at in large))
+
+
+def _distinct(numbers: Floats) -> tuple[Floats, Indices]:
+    """The values in order, and each number's place. Dense whole numbers need no sort."""
+    if len(numbers) > _SORTED_QUICKLY and np.ptp(numbers) < len(numbers):
+        least = numbers.min()
+        steps = (numbers - least).astype(np.intp)
+        if (
+            abs(least) < LAST_EXACT / 2
+            and least % 1 == 0
+            and np.array_equal(steps + least, numbers)
+        ):
+            present = np.bincount(steps) > 0
+            return np.flatnonzero(present) + least, (present.cumsum() - 1)[steps]
+    return np.unique(numbers, return_inverse=True)
 
 
 def _cut_written(written: Written, start: int, stop: int, column: int) -> Text | None:

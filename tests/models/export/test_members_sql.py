@@ -1,6 +1,7 @@
 """The SQL of a model with members gives the service's predictions on real databases."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.panel.data import csv
@@ -37,3 +38,9 @@ def test_thousands_of_members_with_numbers_for_keys(api, database):
     for frame in (old, new):
         frame["shop"] = frame["shop"].str[1:].astype(int)
     database.assert_agrees(api.fit(csv(old), by="shop", formula="y ~ a + b"), new)
+
+
+def test_times_as_keys(api, database):
+    frame = shops(0, (20,) * 4)
+    frame["shop"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(frame["till"] % 4 * 12, "h")
+    database.assert_agrees(api.fit(frame.to_parquet(), by="shop", formula="y ~ a"), frame)

@@ -39,9 +39,9 @@ def fit_keyed(
         if method:
             return members.fit_by(read([method]).of(method), method, validation, output)
         return members.fit_best_by(read(candidates), candidates, validation, output)
-    ols = panel.require_possible(options, method, validation, output)
+    ols = panel.require_possible(options, method, output)
     views = read([ols])
     training, clusters = views.of(ols), views.clusters()
     if options.absorb:
-        return panel.fit_absorbed(training, ols, output, clusters)
+        return panel.fit_absorbed(training, ols, validation, output, clusters)
     return panel.fit_clustered(training, ols, validation, output, clusters)

@@ -10,10 +10,11 @@ from typing import Self
 
 import numpy as np
 
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, codes_of, spans
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
-from leastwise.engine.inference import t_quantile
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.inference import cooks_distance, t_quantile
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.method import Columns, Fit, Method, Tuned
 from leastwise.engine.record import Record, RecordReader
@@ -28,6 +29,7 @@ class Factor:
     effects: Floats  # on the target, with a weighted mean of 0
     term_effects: Floats  # levels × terms: the same on each term
     weights: Floats  # of each level's rows
+    roots: Floats | None  # as `level_roots`, unless the factors have too many levels
 
     @cached_property
     def spread(self) -> float:
@@ -35,13 +37,19 @@ class Factor:
         return float(self.weights @ self.effects**2 / self.weights.sum())
 
     def record(self) -> Record:
-        return {"effects": self.effects, "term_effects": self.term_effects, "weights": self.weights}
+        return {
+            "effects": self.effects,
+            "term_effects": self.term_effects,
+            "weights": self.weights,
+            "roots": self.roots,
+        }
 
     @classmethod
     def restore(cls, stored: RecordReader, levels: int, n_terms: int) -> Self:
         effects, weights = (stored.floats(key, levels + 1) for key in ("effects", "weights"))
         stored.require((weights >= 0).all() and weights.any() and not weights[-1], "weights")
-        return cls(effects, stored.floats("term_effects", levels + 1, n_terms), weights)
+        roots = stored.floats("roots", levels + 1, None) if stored.has("roots") else None
+        return cls(effects, stored.floats("term_effects", levels + 1, n_terms), weights, roots)
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class AbsorbedFit(Fit):
     weight: float
     rss: float
     df_residual: int
+    estimated: int  # how many slopes and effects
     description: Description = field(default_factory=Description)  # not stored
 
     @property
@@ -83,23 +92,41 @@ class AbsorbedFit(Fit):
     def _noise(self) -> float:
         return self.rss / max(self.df_residual, 1)
 
-    def variance(self, x: Floats) -> Floats:
-        """Exact for one factor, and for several that are balanced.
+    @property
+    def has_exact_leverages(self) -> bool:
+        return self.factors[0].roots is not None
 
-        Otherwise each factor's share is taken as if it were, which is right on average over the
-        training rows. An unseen level could have any of its factor's effects.
-        """
-        terms, variance = len(self.mean), np.full(len(x), 1 / self.weight)
-        for span in spans(len(x), max(256, BLOCK_CELLS // x.shape[1])):
-            within = x[span, :terms] - self.mean
-            for column, factor in enumerate(self.factors, terms):
-                codes = codes_of(x[span, column])
-                within -= factor.term_effects[codes]
-                weights, unseen = factor.weights[codes], factor.spread / (self._noise or np.inf)
-                variance[span] += np.where(weights > 0, 1 / weights - 1 / self.weight, unseen)
+    def variance(self, x: Floats) -> Floats:
+        terms, variance = len(self.mean), np.zeros(len(x))
+        width = x.shape[1] + (0 if (roots := self.factors[0].roots) is None else roots.shape[1])
+        for span in spans(len(x), max(256, BLOCK_CELLS // width)):
+            codes, within = codes_of(x[span, terms:].T), x[span, :terms] - self.mean
+            for factor, own in zip(self.factors, codes, strict=True):
+                within -= factor.term_effects[own]
             white = within @ self.root
-            variance[span] += np.einsum("ij,ij->i", white, white)
+            variance[span] = np.vecdot(white, white) + self._variance_of_effects(codes)
         return variance
+
+    def _variance_of_effects(self, codes: Indices) -> Floats:
+        """Without `roots`, each factor's share is what it would be in a balanced panel.
+
+        That is right on average over the training rows. An unseen level could have any effect.
+        """
+        pairs = list(zip(self.factors, codes, strict=True))
+        weights = np.array([factor.weights[own] for factor, own in pairs])
+        unseen = np.array([[factor.spread / (self._noise or np.inf)] for factor in self.factors])
+        rough = np.where(weights > 0, 1 / weights - 1 / self.weight, unseen).sum(axis=0)
+        rough += 1 / self.weight
+        if not self.has_exact_leverages:
+            return rough
+        white = np.sum([f.roots[own] for f, own in pairs if f.roots is not None], axis=0)
+        first = np.argmax([len(factor.weights) for factor in self.factors])
+        return np.where(weights.all(axis=0), 1 / weights[first] + np.vecdot(white, white), rough)
+
+    def diagnostics(self, rows: Rows) -> Columns:
+        residuals, leverage = rows.y - self.predict(rows.x), rows.w * self.variance(rows.x)
+        distance = cooks_distance(leverage, rows.w * residuals**2, self.estimated * self._noise)
+        return {"residuals": residuals, "leverage": leverage, "cooks_distance": distance}
 
     def require_exact_interval(self) -> None:
         if self.df_residual < 1:
@@ -127,6 +154,7 @@ class AbsorbedFit(Fit):
             "weight": self.weight,
             "rss": self.rss,
             "df_residual": self.df_residual,
+            "estimated": self.estimated,
         }
 
     @classmethod
@@ -137,13 +165,17 @@ class AbsorbedFit(Fit):
         line = LinearFits.restore(stored.part("line"), 1, terms)
         stored.require(np.isfinite(line.coefficients).all() and np.isfinite(line.at_origin), "line")
         levels = zip(parts, design.keys, strict=True)
+        factors = [Factor.restore(part, len(labels), terms) for part, labels in levels]
+        widths = {None if own.roots is None else own.roots.shape[1] for own in factors}
+        stored.require(len(widths) == 1, "factors")
         return cls(
             design,
             line,
-            [Factor.restore(part, len(labels), terms) for part, labels in levels],
+            factors,
             stored.floats("mean", terms),
             stored.floats("root", terms, None),
             stored.number("weight", 1e-300),
             stored.number("rss", 0),
             stored.count("df_residual"),
+            stored.count("estimated"),
         )

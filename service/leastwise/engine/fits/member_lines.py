@@ -11,7 +11,7 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, span
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.inference import FULL_LEVERAGE
+from leastwise.engine.inference import cooks_distance
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.method import Columns, Fit, Method, Tuned
 from leastwise.engine.record import Record, RecordReader
@@ -132,8 +132,7 @@ class MemberLines(Fit):
         residuals = forward(self.scale, rows.y) - self._sums(rows.x)
         leverage = rows.w * self.variance(rows.x)
         unit = ((lines.counts - lines.df) * lines.rss / lines.df)[places]
-        distance = rows.w * residuals**2 * leverage / (1 - leverage) ** 2 / unit
-        distance[~(leverage < FULL_LEVERAGE)] = np.nan
+        distance = cooks_distance(leverage, rows.w * residuals**2, unit)
         return {"residuals": residuals, "leverage": leverage, "cooks_distance": distance}
 
     def update(self, data: Dataset) -> Tuned:

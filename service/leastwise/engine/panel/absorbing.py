@@ -19,6 +19,7 @@ from leastwise.engine.linalg.rank import LeastSquares, least_squares
 from leastwise.engine.linalg.singular import dependent_terms, idle_products
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.panel.clusters import clustered_inference
+from leastwise.engine.panel.leverage import level_roots
 from leastwise.engine.panel.singletons import Singletons
 from leastwise.engine.panel.within import Within, connected_sets
 from leastwise.engine.results import Description
@@ -78,28 +79,27 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
     of_residual = np.append(-slopes.dense(terms)[0], 1)
     root = np.zeros((terms, len(found.columns)))
     root[found.problem.terms[found.columns]] = whitening.to_estimates
+    roots = level_roots(factors, every.weights) or [None] * len(factors)
     fit = AbsorbedFit(
         data.design,
         _through(slopes, within.mean),
         [
-            Factor(effect @ of_residual, effect[:, :-1], _level_weights(factor, own, every, rows))
-            for effect, factor, own in zip(effects, factors, used, strict=True)
+            Factor(
+                effect @ of_residual,
+                effect[:, :-1],
+                np.append(factor.weights(every.weights), 0),
+                own,
+            )
+            for effect, factor, own in zip(effects, factors, roots, strict=True)
         ],
         within.mean[:-1],
         root,
         summary.weight,
         float((slopes.residual_factor(summary) ** 2).sum()),
         whitening.df_residual,
+        len(found.columns) + whitening.absorbed,
     )
     return Absorption(fit, singletons.kept, compact, remainders, whitening, slopes, within)
-
-
-def _level_weights(factor: Grouping, used: Grouping, every: Rows, rows: Rows) -> Floats:
-    """Singletons count only in the levels that have no other rows."""
-    weights = used.weights(rows.weights)
-    if used is not factor:
-        weights = np.where(weights > 0, weights, factor.weights(every.weights))
-    return np.append(weights, 0)
 
 
 def _through(slopes: LinearFits, mean: Floats) -> LinearFits:
@@ -146,15 +146,18 @@ def _all_singletons(factors: Sequence[Grouping]) -> InvalidData:
     )
 
 
-def describe(found: Absorption, clusters: Sequence[Grouping]) -> Description:
-    """`clusters` are those of the rows that were kept."""
+def describe(
+    found: Absorption, clusters: Sequence[Grouping], leverages: Floats | None = None
+) -> Description:
+    """`clusters`, or the `leverages` that ask for HC3 errors, are of the rows that were kept."""
     whitening, data, rss = found.whitening, found.remainders, found.fit.rss
     if clusters:
         inference, notes = clustered_inference(
             whitening, found.slopes, data, rss, clusters, found.factors
         )
     else:
-        inference, notes = infer(whitening, found.slopes, list(data.names), rss, None), []
+        robust = None if leverages is None else whitening.hc3(found.slopes, data, leverages)
+        inference, notes = infer(whitening, found.slopes, list(data.names), rss, robust), []
     noise = np.divide(rss, whitening.df_residual or np.nan)
     total = found.within.centred_norms[-1] ** 2
     more = {

@@ -38,6 +38,8 @@ class Category(Levels):
         return without_point_zero(text) if text.endswith((".0", ",0")) else str(text)
 
     def key(self, text: str) -> str:
+        if text.isdecimal() and text.isascii():  # as most identifiers are, which come in thousands
+            return text
         text = self.spelled(text)
         return unicodedata.normalize("NFKC", text) if self.cased else fold(text)
 
@@ -73,19 +75,22 @@ class Category(Levels):
             for texts in self._database_texts
         ]
 
+    def forms(self, level: str) -> list[str]:
+        """How a database may print a level: as it is, or as a number or a boolean."""
+        key = self.key(level)
+        forms = [level, key, f"{key}.0", _SAME_TRUTH.get(key, key)]
+        forms += [] if level.isascii() else [level.upper(), level.title()]
+        number = parse_number(key, ".")
+        if number is not None and (self.by_value or not number.is_integer() or "." in key):
+            forms += [NumberLabel(number_label(number)), NumberLabel(repr(number))]
+        return forms
+
     @cached_property
     def _database_texts(self) -> list[list[str]]:
-        """For each level, how a database may print it: as it is, or as a number or a boolean."""
         texts: list[dict[str, None]] = [{} for _ in self.levels]
         for level in (*filter(None, self.levels), *self.pooled):
-            key = self.key(level)
-            forms = [level, key, f"{key}.0", _SAME_TRUTH.get(key, key)]
-            forms += [] if level.isascii() else [level.upper(), level.title()]
-            number = parse_number(key, ".")
-            if number is not None and (self.by_value or not number.is_integer() or "." in key):
-                forms += [NumberLabel(number_label(number)), NumberLabel(repr(number))]
-            code = self.codes[key]
-            for form in forms:
+            code = self.codes[self.key(level)]
+            for form in self.forms(level):
                 if self.code(form) == code:
                     texts[code][form if self.cased else form.translate(_ASCII_LOWER)] = None
         return [list(map(str, own)) for own in texts]

@@ -1,6 +1,9 @@
 """A column whose levels pick an absorbed effect, a member or a cluster, and so make no terms."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +11,20 @@ import numpy as np
 from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.features.options import KeyRole
 from leastwise.features.terms.category import Category
+from leastwise.features.values import DayLabel
+from leastwise.tables.cells.dates import SECONDS_A_DAY
+
+_ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:")
+
+
+def _spelled_time(text: str) -> str:
+    """In UTC if it has a zone, and at midnight as a bare date."""
+    if isinstance(text, DayLabel):  # which is exact to about a microsecond
+        seconds = round(float(text) * SECONDS_A_DAY, 5)
+        time = datetime(1970, 1, 1) + timedelta(seconds=seconds)
+    elif (time := datetime.fromisoformat(text)).tzinfo:
+        time = time.astimezone(UTC).replace(tzinfo=None)
+    return time.isoformat(" ").removesuffix(" 00:00:00")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +40,21 @@ class Key(Category):
         super().__post_init__()
         if not all(0 <= code < len(self.levels) for code in self.unfitted):
             raise ValueError("each unfitted member must be among the levels")
+
+    def spelled(self, text: str) -> str:
+        """Dates are often keys, and each has one spelling whether it came typed or as ISO text."""
+        if isinstance(text, DayLabel) or _ISO_TIME.match(text):
+            with suppress(ValueError, OverflowError):
+                return _spelled_time(text)
+        return super().spelled(text)
+
+    def key(self, text: str) -> str:
+        return super().key(self.spelled(text) if isinstance(text, DayLabel) else text)
+
+    def forms(self, level: str) -> list[str]:
+        time = level if _ISO_TIME.match(level) else f"{level} 00:00:00"
+        times = [time, time.replace(" ", "T")] if _ISO_TIME.match(time) else []
+        return [*super().forms(level), *times]
 
     @cached_property
     def _lacks_own(self) -> Mask:
