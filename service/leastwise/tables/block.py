@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,9 +36,10 @@ class Text:
 
     @staticmethod
     def of(cells: Iterable[str | None]) -> "Text":
-        places: dict[str, int] = {}
-        codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
-        return Text(list(places), np.array(codes, np.int32))
+        cells = cells if isinstance(cells, list) else list(cells)
+        values = [value for value in dict.fromkeys(cells) if value is not None]
+        places: dict[str | None, int] = dict(zip([None, *values], count(-1)))
+        return Text(values, np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)))
 
     @staticmethod
     def absent(rows: int) -> "Text":
@@ -50,7 +52,8 @@ class Text:
         codes = []
         for part in parts:
             own = [places.setdefault(value, len(places)) for value in part.values]
-            codes.append(np.array([*own, -1], np.int32)[part.codes])
+            same = own == list(range(len(own)))
+            codes.append(part.codes if same else np.array([*own, -1], np.int32).take(part.codes))
         return Text(list(places), np.concatenate(codes))
 
     def spread(self, results: Sequence[float], otherwise: float) -> Floats:

@@ -33,6 +33,8 @@ def number_pattern(mark: str) -> str:
 
 _POINT = re.compile(number_pattern(".") + r"|[-+]?(?i:inf|infinity)")
 _COMMA = re.compile(number_pattern(",") + r"|[-+]?(?i:inf|infinity)")
+# Most cells are like this, and asking for it first saves the rest.
+is_plain_number = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
 _PLAIN = {
     ".": str.maketrans("", "", "," + GROUPING),
     ",": str.maketrans(",", ".", "." + GROUPING),

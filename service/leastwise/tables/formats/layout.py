@@ -10,7 +10,7 @@ from leastwise.batches import Batches
 from leastwise.errors import InvalidData, Note, counted, listed
 from leastwise.tables.block import Block
 from leastwise.tables.cells.dates import looks_like_date
-from leastwise.tables.cells.spelling import MISSING, PLACEHOLDERS, Mark, is_amount
+from leastwise.tables.cells.spelling import MISSING, PLACEHOLDERS, Mark, is_amount, is_plain_number
 from leastwise.tables.cells.unit_names import is_unit
 from leastwise.tables.names import Header, check_width, column_names
 from leastwise.tables.table import Table
@@ -72,11 +72,16 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 
 def extent(row: Row) -> int:
+    if row and row[-1]:
+        return len(row)
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
 
 
 def is_value(cell: str) -> bool:
-    return is_amount(cell) or looks_like_date(cell)
+    if is_plain_number(cell):
+        return True
+    may_be = not cell.isalpha() or cell[0] in "iI"  # as in inf
+    return may_be and (is_amount(cell) or looks_like_date(cell))
 
 
 def is_word(cell: str) -> bool:
@@ -170,7 +175,8 @@ def _numeric_columns(body: Sequence[Row], width: int) -> list[int]:
     numeric = []
     for column in range(min(width, COLUMNS_SEEN)):
         cells = [row[column] for row in seen if column < len(row)]
-        if sum(map(is_value, cells)) > sum(map(is_word, cells)):
+        others = [cell for cell in cells if not is_value(cell)]
+        if len(cells) - len(others) > sum(map(is_word, others)):
             numeric.append(column)
     return numeric
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,17 @@ def from_records(records: Sequence[Any], options: ReadOptions) -> Table:
 
 
 def columns_of(records: Sequence[Any]) -> dict[str, list[Any]]:
-    for row, record in enumerate(records, 1):
+    for row, record in enumerate(records if set(map(type, records)) != {dict} else (), 1):
         if not isinstance(record, dict):
             raise InvalidData(
                 f"Row {row:,} of `data` is not an object. Send records such as "
                 '{"area": 50}, or send rows of numbers as `x`.'
             )
+    if records and len(records[0]) > 1 and len(set(map(len, records))) == 1:
+        with suppress(KeyError):  # most have the same keys, and are then turned over in one go
+            rows = map(itemgetter(*records[0]), records)
+            flat, width = list(chain.from_iterable(rows)), len(records[0])
+            return {key: flat[place::width] for place, key in enumerate(records[0])}
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     check_width(len(keys))
     cells = len(records) * len(keys)

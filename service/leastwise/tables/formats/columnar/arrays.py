@@ -24,7 +24,7 @@ from leastwise.tables.cells.dates import SECONDS_A_DAY
 from leastwise.tables.names import column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import ONLY_CELLS, Table, check_unpacked, text_mark
-from leastwise.work import checkpoint
+from leastwise.work import checkpoint, limits
 
 Kind = Literal["number", "date", "text", "unreadable"]
 
@@ -56,6 +56,11 @@ def kind_of(dtype: pa.DataType) -> Kind:
 def cell_bytes(schema: pa.Schema) -> int:
     """What a row takes as a block."""
     return 8 * (len(schema) + sum(kind_of(dtype) == "text" for dtype in schema.types))
+
+
+def free_unused() -> None:
+    """pyarrow keeps what it has freed for its own later use, beyond any request's budget."""
+    pa.default_memory_pool().release_unused()
 
 
 def _buffer(array: pa.Array, dtype: str, each: int = 1) -> Any:
@@ -106,7 +111,12 @@ def _to_text(array: pa.Array) -> Text:
     elif not is_string(dtype.value_type):
         return _to_text(array.dictionary_decode())
     _check_text(array.dictionary)
-    codes = _without_nulls(Text([], _stored(array.indices).astype(np.int32)), array).codes
+    codes = _without_nulls(
+        Text([], _stored(array.indices).astype(np.int32, copy=False)), array
+    ).codes
+    dictionary = array.dictionary
+    if len(dictionary) < len(array) // 16 and not dictionary.null_count:
+        return Text(dictionary.to_pylist(), codes)
     # A dictionary may serve a whole file, and hold far more than these rows use.
     used = array.indices.unique().drop_null()
     values = array.dictionary.cast(pa.large_string()).take(used).to_pylist()
@@ -146,7 +156,7 @@ class BlockBuilder:
             raise ValueError("the file miscounts its rows")
         array.validate(full=True)
         if kind_of(array.type) == "text":
-            numbers[:] = np.nan
+            numbers.fill(np.nan)
             empty = array.null_count == len(array)
             self._texts[column].append(Text.absent(len(array)) if empty else _to_text(array))
             return
@@ -170,13 +180,16 @@ class BlockBuilder:
                 raise ValueError("the file miscounts its rows")
             self._numbers[filled:, column] = np.nan
         texts = {column: Text.joined(parts) for column, parts in sorted(self._texts.items())}
-        check_unpacked(sum(map(_characters, texts.values())))
+        for text in texts.values():
+            _check_spelled_out(text)
         written = partial(_digits, dict(self._exact), len(self._numbers)) if self._exact else None
         return Block(self._numbers, texts, written=written)
 
 
-def _characters(text: Text) -> int:
-    return int(text.counts() @ np.array([*map(len, text.values)], int))
+def _check_spelled_out(text: Text) -> None:
+    lengths = np.array([*map(len, text.values)], int)
+    if lengths.max(initial=0) * len(text.codes) > limits().max_unpacked_bytes:
+        check_unpacked(int(text.counts() @ lengths))
 
 
 def _float_misspells(dtype: pa.DataType, numbers: Floats) -> bool:

@@ -14,6 +14,7 @@ from leastwise.tables.block import Block
 from leastwise.tables.formats.columnar.arrays import (
     BlockBuilder,
     cell_bytes,
+    free_unused,
     kind_of,
     to_frame,
     typed_table,
@@ -49,6 +50,8 @@ def read(source: Source, options: ReadOptions) -> Table:
         reserve(size, "The table")
         groups = iter([held])
     blocks, sizes = gather((_to_block(group, schema) for group in groups), streamed)
+    if streamed:
+        free_unused()
     table = typed_table(schema, blocks, sizes, streamed, options)
     table.originals = partial(_originals, source)
     return table
@@ -103,6 +106,7 @@ def _batches(source: Source) -> Iterator[pa.RecordBatch]:
         check_unpacked(pa.total_allocated_bytes(), held=True)
         check_unpacked(size := size + max(batch.num_rows * row_bytes, 0))
         yield batch
+        del batch  # or it would stay in memory while the next is read
 
 
 def _pieces(batches: Iterator[pa.RecordBatch], row_bytes: int) -> Iterator[list[pa.RecordBatch]]:
@@ -122,6 +126,8 @@ def _pieces(batches: Iterator[pa.RecordBatch], row_bytes: int) -> Iterator[list[
                 yield piece
                 piece, room = [], step
         size *= bool(piece)
+        del batch
+        free_unused()
     if piece:
         yield piece
 

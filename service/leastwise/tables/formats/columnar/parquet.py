@@ -17,6 +17,7 @@ from leastwise.tables.block import Block
 from leastwise.tables.formats.columnar.arrays import (
     BlockBuilder,
     cell_bytes,
+    free_unused,
     is_string,
     kind_of,
     to_frame,
@@ -56,8 +57,7 @@ class _Watched:
         check_unpacked(pa.total_allocated_bytes(), held=True)
         return self._file.read_buffer(size)
 
-    def read(self, size: int) -> bytes:
-        return bytes(self.read_buffer(size))
+    read = read_buffer
 
     def close(self) -> None:
         self._file.close()
@@ -135,7 +135,9 @@ class _Cursor:
         strings = [field.name for field in contents.schema if is_string(field.type)]
         self._dictionaries = strings if as_dictionaries else []
         most = 1 if contents.doubtful else _BATCH_ROWS if as_dictionaries else _DELTA_BATCH_ROWS
-        buffer = 0 if contents.doubtful else _READ_BYTES
+        # Text piles up from page to page, so it is watched at each. Numbers take a fixed size.
+        piecemeal = isinstance(contents.source, Path) or not {*strings}.isdisjoint(self.names)
+        buffer = _READ_BYTES if piecemeal and not contents.doubtful else 0
         file = _open(contents.source, read_dictionary=self._dictionaries, buffer_size=buffer)
         self._batches = file.iter_batches(
             min(most, contents.piece_rows), range(first, len(ends)), self.names, use_threads=False
@@ -193,19 +195,28 @@ class Slices:
             for batch in cursor.until(start + count):
                 for name in cursor.names:
                     builder.add(columns[name], batch.column(name))
+            if count < contents.rows:
+                free_unused()
 
         with reading("Parquet"):
             last, cursors = vars(self._local).pop("open", (None, []))
             if last is not contents or not cursors or cursors[0].row != start:
-                shares = cores() if 8 * count * len(columns) > _PARALLEL_BYTES else 1
-                names = [self._readable[share::shares] for share in range(shares)]
-                cursors = [_Cursor(contents, own, start) for own in names if own and count]
+                large = 8 * count * len(columns) > _PARALLEL_BYTES
+                shares = _shares(contents.schema, self._readable) if large else [self._readable]
+                cursors = [_Cursor(contents, own, start) for own in shares if own and count]
             parallel(fill, cursors)
             if start + count < contents.rows:
                 self._local.open = contents, cursors
             for column, value in enumerate(constants, len(self._names)):
                 builder.add_constant(column, value)
             return builder.finish()
+
+
+def _shares(schema: pa.Schema, names: Sequence[str]) -> list[Sequence[str]]:
+    """The columns in groups for the cores: those of text, and the others."""
+    strings = {field.name for field in schema if is_string(field.type)}
+    kinds = [n for n in names if n in strings], [n for n in names if n not in strings]
+    return [own[share :: cores()] for own in kinds for share in range(cores())]
 
 
 def originals(contents: Contents, columns: list[int]) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from leastwise.tables.cells.spelling import (
     Mark,
     decimal_mark,
     is_number,
+    is_plain_number,
     missing_spellings,
     reads_two_ways,
     split_currency,
@@ -81,7 +82,11 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     words, na = set(), set()
     for row in body[: 1 + 200 // layout.width]:
         for column, cell in enumerate(row[: layout.width]):
-            if cell and (not is_number(cell) or split_currency(cell)[1]):
+            if (
+                cell
+                and not is_plain_number(cell)
+                and (not is_number(cell) or split_currency(cell)[1])
+            ):
                 if cell.lower() in missing:
                     na.add(cell)
                 else:
@@ -111,7 +116,7 @@ def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None
     lines = data[:_SETTINGS_BYTES].rstrip().split(b"\n", MOST_SETTINGS)
     if len(data) > _SETTINGS_BYTES or len(lines) > MOST_SETTINGS:
         lines.pop()
-    if len(lines) < 4 or ((last := _outline(lines[-1]))[0] and _outline(lines[1]) == last):
+    if len(lines) < 4 or _are_plainly_alike(lines[1], lines[-1]):
         return 0, delimiter
     try:
         found = delimiter or _find_delimiter([line.decode() + "\n" for line in lines[-2:]])
@@ -124,9 +129,11 @@ def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None
     return count, found if found in "\t;|" else delimiter
 
 
-def _outline(line: bytes) -> tuple[bool, bytes]:
-    """What the lines of most tables share: separators, and whether they start with a number."""
-    return line.lstrip(b' "-')[:1].isdigit(), line.translate(None, _ALL_BUT_SEPARATORS)
+def _are_plainly_alike(*lines: bytes) -> bool:
+    """Whether they have the same separators, and start with a number as no setting does."""
+    separators = {line.translate(None, _ALL_BUT_SEPARATORS) for line in lines}
+    numbered = all(line.lstrip(b' "-')[:1].isdigit() for line in lines)
+    return len(separators) == 1 and numbered
 
 
 def _first_lines(data: bytes, skip: int) -> list[str]:
@@ -198,7 +205,7 @@ def _find_mark(data: bytes, skip: int, body: list[Row], delimiter: str, notes: l
     unsettled: Mark = "either" if delimiter == ";" and len(body and body[0]) > 1 else "point?"
     cells = [cell for row in body for cell in row[:200]]
     mark = decimal_mark(cells, unsettled)
-    doubtful = [cell for cell in cells if reads_two_ways(cell)]
+    doubtful = [c for c in cells if mark not in c and ("," in c or "." in c) and reads_two_ways(c)]
     if mark == unsettled and doubtful:
         lines = data[: 8 * _BYTES_SEEN].decode(errors="ignore").split("\n")[skip:-1]
         mark = decimal_mark(map(str.strip, chain(*split_rows(lines, delimiter))), unsettled)

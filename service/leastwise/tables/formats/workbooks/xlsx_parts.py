@@ -28,7 +28,6 @@ _CELL_NAME = rb"\$?([A-Za-z]+)\$?(\d+)"
 _MERGE = re.compile(
     _TAG + rb"""mergeCell\s[^<>]*?\bref\s*=\s*["']%s:%s""" % (_CELL_NAME, _CELL_NAME)
 )
-_HAS_FORMULA = re.compile(rb"<f[\s/>]|:f[\s/>]")
 _FORMULA = re.compile(
     _TAG + rb"c\b([^<>]*)>\s*" + _TAG + rb"f\b[^<>]*?(?:/>|>[^<]*</[\w:]+>)\s*"
     rb"(?:" + _TAG + rb"v\b[^<>]*>([^<]*))?"
@@ -53,7 +52,7 @@ class Markup:
         for left, top, right, bottom in _MERGE.findall(xml) if b"mergeCell" in xml else ():
             columns = _column_number(left) - 1, _column_number(right)
             self.merges.append(Merge(int(top) - 1, int(bottom), *columns))
-        for attributes, result in _FORMULA.findall(xml) if _HAS_FORMULA.search(xml) else ():
+        for attributes, result in _FORMULA.findall(xml) if b"<f" in xml or b":f" in xml else ():
             place = _PLACE.search(attributes)
             # A cell that does not say where it is counts as one beside the table.
             column, row = (_column_number(place[1]) - 1, int(place[2]) - 1) if place else (-1, 1)
@@ -124,7 +123,9 @@ def _measure(archive: zipfile.ZipFile, markups: dict[str, Markup]) -> int:
                 letters, rows = map(set, zip(*placed, strict=True))
                 width = max(width, *map(_column_number, letters))
                 height = max(height, *map(int, rows))
-            if _UNPLACED.search(xml):  # such a cell follows the one before it
+            if _may_lack_places(xml) and _UNPLACED.search(
+                xml
+            ):  # such a cell follows the one before it
                 rows_xml = _ROW.split(xml)
                 numbered = (int(row) for row in rows_xml[1::2] if row)
                 height = max(height, *numbered, 0) + rows_xml[1::2].count(None)
@@ -138,6 +139,11 @@ def _measure(archive: zipfile.ZipFile, markups: dict[str, Markup]) -> int:
         cells += height * (width + unplaced)
     check_size(8 * cells)
     return size + BYTES_A_CELL * cells + 2 * shared * longest
+
+
+def _may_lack_places(xml: bytes) -> bool:
+    """Quicker than the search: in most pieces, every tag that starts with c is a placed cell."""
+    return b":c" in xml or xml.count(b"<c") != xml.count(b'<c r="')
 
 
 def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
