@@ -17,6 +17,7 @@ from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import Block
 from leastwise.engine.arrays import Floats, Indices
 
+BYTES_A_PRODUCT = 64.0  # about eight matrices of float64
 _SUMMED_FROM = 24  # columns of one feature
 
 
@@ -41,6 +42,11 @@ class Columns:
         self.level_width = sum(block.width for block in self.by_level)
         self.level_basis = self.by_level[0].bases[0] if self.by_level else None
         self.levels = self.level_basis.axis.slots if self.level_basis else 0
+
+    @property
+    def working_bytes(self) -> float:
+        """What making the cross-products and solving them hold at once."""
+        return BYTES_A_PRODUCT * self.width * (self.width + self.levels * self.level_width / 2)
 
     def level_of(self, places: Places) -> Indices | None:
         return places.slots[self.bases[self.level_basis]] if self.level_basis else None

@@ -13,7 +13,7 @@ from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.memory import Memory
 from leastwise.engine.additive.model import SumOfParts
 from leastwise.engine.additive.parts import Tables, finished_parts, tables_of, weights_at_slots
-from leastwise.engine.additive.search import MOST_COLUMNS, Search, Wishes
+from leastwise.engine.additive.search import Search, Wishes
 from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.copies import originals
@@ -21,9 +21,6 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.splits import ONE_FOLD_FROM, Sample, Splits
 from leastwise.engine.options import CrossValidation
-from leastwise.work import borrowed
-
-_MATRICES = 7  # of the size of the cross-products, that a search holds at once
 
 
 @dataclass(frozen=True)
@@ -71,9 +68,7 @@ class Solved:
 
 def searched(data: Dataset, wishes: Wishes) -> Solved:
     """On rows in memory."""
-    columns = min(MOST_COLUMNS, 500 + 20 * len(data.names), 4 * data.count + len(data.names) + 400)
-    with borrowed(8.0 * _MATRICES * columns**2, "The additive model"):
-        search = Search(data, wishes)
+    search = Search(data, wishes)
     return Solved(search, search.system, search.rows)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy
 
 from leastwise.engine.additive.products import Products
 from leastwise.engine.arrays import Floats, Indices
@@ -55,11 +55,11 @@ class Posterior:
         system = gram[:size, :size] * scales
         system *= scales[:, None]
         system.flat[:: size + 1] += 1
-        self._factor, failed = lapack.dpotrf(system.T, lower=True, overwrite_a=True)
+        self._factor, failed = scipy.linalg.lapack.dpotrf(system.T, lower=True, overwrite_a=True)
         if failed:
             raise SingularMatrix("The additive model cannot be solved in float64. Raise smoothing.")
         pulls = gram[:size, size:] * scales[:, None]
-        solved = lapack.dpotrs(self._factor, pulls, lower=True)[0]
+        solved = scipy.linalg.lapack.dpotrs(self._factor, pulls, lower=True)[0]
         self.active_coefficients = scales[:, None] * solved
         penalised = gram.diagonal()[size:] - (pulls * solved).sum(axis=0)
         # For each target, the noise's variance at a weight of 1.
@@ -67,7 +67,7 @@ class Posterior:
 
     @cached_property
     def _inverse_factor(self) -> Floats:
-        return lapack.dtrtri(self._factor, lower=True)[0]
+        return scipy.linalg.lapack.dtrtri(self._factor, lower=True)[0]
 
     @property
     def coefficients(self) -> Floats:
@@ -107,7 +107,9 @@ class Posterior:
                 shared -= self.levels.across[level, column, : len(self.active)].T * values
             local = (own**2).sum(axis=1)
         shared *= self._scales[:, None]
-        solved = blas.dtrmm(1.0, self._inverse_factor, shared.T, side=1, lower=1, trans_a=1)
+        solved = scipy.linalg.blas.dtrmm(
+            1.0, self._inverse_factor, shared.T, side=1, lower=1, trans_a=1
+        )
         return np.einsum("ij,ij->i", solved, solved) + local
 
 

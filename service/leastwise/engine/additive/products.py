@@ -1,20 +1,20 @@
 """The cross-products of a model's columns and targets. They add up over batches of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from leastwise.engine.additive.axes import Places
+from leastwise.engine.additive.blocks import Block
 from leastwise.engine.additive.columns import Columns
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.work import checkpoint, cores, parallel
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 _STRETCH_CELLS, _LEAST_STRETCH = 1 << 20, 2_048
 _THREADED_FROM = 300_000  # cells
@@ -59,7 +59,9 @@ def cross_products(
 ) -> Products:
     """`targets` is targets × rows. Stretches of rows are always added up in float64."""
     # A stretch must be long enough to pay for adding up its products.
-    cells = max(_STRETCH_CELLS, columns.levels * columns.level_width * columns.formed_width)
+    cells = max(
+        _STRETCH_CELLS, columns.levels * columns.level_width * columns.width, columns.width**2 // 2
+    )
     stretch = max(cells // (columns.formed_width + 8 * len(columns.bases)), _LEAST_STRETCH)
     threads = cores() if len(w) * columns.width >= _THREADED_FROM else 1
     count = threads * -(-len(w) // (stretch * threads))
@@ -90,11 +92,9 @@ def _sums(
         return sums
     by_row = np.ascontiguousarray(formed.T).astype(float, copy=False)
     if columns.summed:
-        slots = _slot_matrix(columns, places, roots)
-        sums |= {
-            "slots": _slot_products(columns, places, roots**2),
-            "slots_formed": slots.T @ by_row,
-        }
+        blocks = [_Slots.of(block, columns, places) for block in columns.summed]
+        slots = _slot_matrix(blocks, roots)
+        sums |= {"slots": _slot_products(blocks, roots**2), "slots_formed": slots.T @ by_row}
     if level is not None:
         own, width = (columns.level_values(places) * roots).T, columns.level_width
         copies = _sparse(own, level[:, None] * width + np.arange(width), columns.levels * width).T
@@ -104,51 +104,58 @@ def _sums(
     return sums
 
 
-def _slot_matrix(columns: Columns, places: Places, roots: Floats) -> "csr_array":
+class _Slots(NamedTuple):
+    """Where rows lie among a summed block's slots."""
+
+    count: int
+    index: Indices
+    shares: list[Floats]  # of each row at its slot and, on a curve, at the next one
+
+    @classmethod
+    def of(cls, block: Block, columns: Columns, places: Places) -> "_Slots":
+        (basis, functions), axis = block.factors[0], columns.bases[block.bases[0]]
+        slots, fractions = places.slots[axis], places.fractions[axis]
+        if basis.table is not None:
+            return cls(basis.axis.slots, slots, [1 - fractions, fractions])
+        # Levels without a column share one last slot.
+        own = np.full(basis.axis.slots, block.width)
+        own[functions] = np.arange(block.width)
+        return cls(block.width + 1, own.take(slots), [1 - fractions])
+
+
+def _slot_matrix(blocks: Sequence[_Slots], roots: Floats) -> Any:
     """Rows × the slots of the summed blocks."""
     values, indices, start = [], [], 0
-    for block in columns.summed:
-        index = columns.bases[block.bases[0]]
-        slots, fractions = places.slots[index] + start, places.fractions[index]
-        values.append(roots * (1 - fractions))
-        indices.append(slots)
-        if fractions.any():
-            values.append(roots * fractions)
-            indices.append(slots + (fractions > 0))
-        start += block.bases[0].axis.slots
+    for count, index, shares in blocks:
+        for step, share in enumerate(shares):
+            values.append(roots * share)
+            indices.append(start + np.minimum(index + step, count - 1))
+        start += count
     return _sparse(np.column_stack(values), np.column_stack(indices), start)
 
 
-def _slot_products(columns: Columns, places: Places, w: Floats) -> Floats:
-    """Slots × slots of the summed blocks, from weighted counts of each pair of slots."""
-    axes = [(columns.bases[block.bases[0]], block.bases[0].axis) for block in columns.summed]
-    starts = np.cumsum([0, *(axis.slots for _, axis in axes)]).tolist()
+def _slot_products(blocks: Sequence[_Slots], w: Floats) -> Floats:
+    """Slots × slots, from weighted counts of each pair. Only the lower triangle is whole."""
+    starts = np.cumsum([0, *(block.count for block in blocks)]).tolist()
     # One more row and column take the weightless neighbour of the very last slot.
     products = np.zeros((starts[-1] + 1, starts[-1] + 1))
-    shares = [
-        [1 - places.fractions[i], places.fractions[i]][: 1 + axis.is_curve] for i, axis in axes
-    ]
-    for first, (index, axis) in enumerate(axes):
-        weighted = [w * share for share in shares[first]]
-        for second, (other_index, other) in enumerate(axes[: first + 1]):
-            cells = places.slots[index] * other.slots + places.slots[other_index]
+    for position, first in enumerate(blocks):
+        weighted = [w * share for share in first.shares]
+        for start, second in zip(starts, blocks[: position + 1], strict=False):
+            cells, shape = first.index * second.count + second.index, (first.count, second.count)
             for (down, left), (right, share) in product(
-                enumerate(weighted), enumerate(shares[second])
+                enumerate(weighted), enumerate(second.shares)
             ):
-                sums = np.bincount(cells, left * share, axis.slots * other.slots)
-                corner = products[starts[first] + down :, starts[second] + right :]
-                corner[: axis.slots, : other.slots] += sums.reshape(axis.slots, other.slots)
-    lower = np.tril(products[:-1, :-1])
-    return lower + np.tril(lower, -1).T
+                sums = np.bincount(cells, left * share, shape[0] * shape[1]).reshape(shape)
+                products[starts[position] + down :, start + right :][: shape[0], : shape[1]] += sums
+    return products[:-1, :-1]
 
 
 def _sparse(values: Floats, indices: Indices, width: int) -> Any:
     """A matrix with the same number of entries in every row."""
-    from scipy.sparse import csr_array  # slow to import, and small tables never need it
-
     rows, entries = values.shape
     starts = np.arange(rows + 1) * entries
-    return csr_array((values.ravel(), indices.ravel(), starts), shape=(rows, width))
+    return scipy.sparse.csr_array((values.ravel(), indices.ravel(), starts), shape=(rows, width))
 
 
 def _from_slots(columns: Columns, sums: Floats) -> Floats:
@@ -156,8 +163,9 @@ def _from_slots(columns: Columns, sums: Floats) -> Floats:
     pieces, start = [], 0
     for block in columns.summed:
         basis, functions = block.factors[0]
-        own, start = sums[start : start + basis.axis.slots], start + basis.axis.slots
-        pieces.append(own[functions] if basis.table is None else basis.table[functions] @ own)
+        count = block.width + 1 if basis.table is None else basis.axis.slots
+        own, start = sums[start : start + count], start + count
+        pieces.append(own[:-1] if basis.table is None else basis.table[functions] @ own)
     return np.vstack(pieces)
 
 
@@ -167,7 +175,8 @@ def _arranged(columns: Columns, sums: _Sums, most_information: float) -> Product
     across = sums.get("levels_formed", np.zeros((0, len(shared))))
     if columns.summed:
         mixed = _from_slots(columns, sums["slots_formed"])
-        square = _from_slots(columns, _from_slots(columns, sums["slots"]).T)
+        slots = np.where(np.tri(len(sums["slots"]), dtype=bool), sums["slots"], sums["slots"].T)
+        square = _from_slots(columns, _from_slots(columns, slots).T)
         shared = np.block(
             [
                 [shared[:split, :split], mixed.T[:split], shared[:split, split:]],

@@ -21,7 +21,7 @@ from leastwise.engine.additive.blocks import (
     level_block,
     pair_block,
 )
-from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.columns import BYTES_A_PRODUCT, Columns
 from leastwise.engine.additive.pairing import PAIRS_A_ROUND, Pairing
 from leastwise.engine.additive.products import MOST_INFORMATION, Precision, Products, cross_products
 from leastwise.engine.additive.response import Response, best_response
@@ -33,8 +33,10 @@ from leastwise.engine.data.copies import originals
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.transform import Transform
+from leastwise.work import borrowed, limits, reserve
 
 MOST_COLUMNS = 2_400
+_BUDGET_SHARE = 0.4  # of the memory, past which the model is made smaller
 # A column joins the cross-products when it could use about this many degrees of freedom.
 _WORTH_A_COLUMN = 0.15
 # Pairs are given columns while one pass over the rows stays within this many operations.
@@ -111,7 +113,8 @@ class Search:
         }
         worth = {b: information[b] * novelty for b, novelty in self._novelty.items()}
         ranked = -np.sort(-np.concatenate([np.zeros(1), *worth.values()]))
-        most = min(MOST_COLUMNS, max(4 * round(weight), len(self.bases) + 400))
+        affordable = int(np.sqrt(_BUDGET_SHARE * limits().work_memory_bytes / BYTES_A_PRODUCT))
+        most = min(MOST_COLUMNS, affordable, max(4 * round(weight), len(self.bases) + 400))
         least = max(_WORTH_A_COLUMN, ranked[min(most, len(ranked) - 1)])
         kept = {block: (own > least) | block.by_level for block, own in worth.items()}
         return kept, max((own.max() for own in information.values()), default=0.0)
@@ -127,8 +130,9 @@ class Search:
 
     def _fit(self, solutions: int) -> None:
         columns, self._precision = self._columns()
-        products = cross_products(columns, self.rows.x, self._z, self._w, self._precision)
-        self._adopt(System(columns, products, self._strengths, self._target).learned(solutions))
+        with borrowed(columns.working_bytes, "The additive model"):
+            products = cross_products(columns, self.rows.x, self._z, self._w, self._precision)
+            self._adopt(System(columns, products, self._strengths, self._target).learned(solutions))
         posterior = self.system.posterior
         freedom, novelty = posterior.freedom.clip(0, 1 - 1e-9), np.ones(columns.width)
         size = posterior.active_coefficients[:, self._target] ** 2 / posterior.variances
@@ -148,6 +152,7 @@ class Search:
     def on_all(self, data: Dataset) -> System:
         """From one pass over a larger table, of which the search's rows are a sample."""
         columns, self._precision = self._columns(self._count / data.count)
+        reserve(columns.working_bytes, "The additive model")
         batches = data.map(partial(products_of, columns, self.targets, self._precision))
         return System(columns, reduce(add, batches), self._strengths, self._target)
 

@@ -32,10 +32,7 @@ def updated(
     _require_domain(model.response.back.transform, sample.y)
     grown, added = memory.grown(sample.x)
     columns = Columns([*grown.blocks, *added])
-    reserve(
-        64.0 * columns.width**2 + 24.0 * columns.levels * columns.level_width * columns.width,
-        "The update",
-    )
+    reserve(columns.working_bytes, "The update")
     old = grown.products(columns, noise_squares=max(model.weight - 1, 0.5))
     products = reduce(add, data.map(partial(_residual_products, model, columns)), old)
     strengths = {c: _FIRST_STRENGTH for block in added for c in block.shapes} | {SETTLED: 1.0}

@@ -1,7 +1,7 @@
 """Choose one method for `method=auto`, spending little on candidates that cannot win."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,8 @@ def choose_method(methods: Sequence[Method], view: View, options: CrossValidatio
     while not (winner := _winner(contest, standings)).error:
         contest.tune(winner)
         if winner.tuned:
+            # The contest's error is nested, so it is the honest one to report.
+            winner.tuned = replace(winner.tuned, own_error=(winner.cv_mse, winner.cv_se))
             ranked = [winner, *(s for s in contest.ranked(standings) if s is not winner)]
             return Choice(ranked, contest.mse_of_mean(), contest.notes)
     failures = (s.error for s in standings if s.error and not isinstance(s.error, Skipped))
