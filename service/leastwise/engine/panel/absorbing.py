@@ -79,7 +79,7 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
     of_residual = np.append(-slopes.dense(terms)[0], 1)
     root = np.zeros((terms, len(found.columns)))
     root[found.problem.terms[found.columns]] = whitening.to_estimates
-    roots = level_roots(factors, every.weights) or [None] * len(factors)
+    roots: Sequence[Floats | None] = level_roots(factors, every.weights) or [None] * len(factors)
     fit = AbsorbedFit(
         data.design,
         _through(slopes, within.mean),

@@ -106,7 +106,7 @@ def _beside_the_table(sql: Sql, table: Expression, steps: _Steps, value: Express
     for step in steps:
         # OFFSET keeps PostgreSQL from writing a value out again at each use.
         fence = "\nOFFSET 0" * (sql.dialect == "postgres")
-        earlier = [] if inner is None else [exp.Star()]
+        earlier: list[Expression] = [] if inner is None else [exp.Star()]
         inner = sql.block(_select(sql, [*earlier, *_aliased(step)], inner, "step", fence))
     if inner is not None:
         value = sql.block(_select(sql, [value], inner, "step"))
