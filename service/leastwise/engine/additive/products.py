@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy
@@ -104,7 +104,8 @@ def _sums(
     return sums
 
 
-class _Slots(NamedTuple):
+@dataclass(frozen=True)
+class _Slots:
     """Where rows lie among a summed block's slots."""
 
     count: int
@@ -126,11 +127,11 @@ class _Slots(NamedTuple):
 def _slot_matrix(blocks: Sequence[_Slots], roots: Floats) -> Any:
     """Rows × the slots of the summed blocks."""
     values, indices, start = [], [], 0
-    for count, index, shares in blocks:
-        for step, share in enumerate(shares):
+    for block in blocks:
+        for step, share in enumerate(block.shares):
             values.append(roots * share)
-            indices.append(start + np.minimum(index + step, count - 1))
-        start += count
+            indices.append(start + np.minimum(block.index + step, block.count - 1))
+        start += block.count
     return _sparse(np.column_stack(values), np.column_stack(indices), start)
 
 
