@@ -60,6 +60,8 @@ def test_the_typical_date_is_the_last_and_is_written_as_the_model_needs(api, met
     cells, prediction = typical_row(api, model)
     assert cells["when"].startswith("2024-03-02 11:00" if "%H" in form else "2024-03-02")
     assert "Why this number" in prediction
+    refusal = api.send_rows(f"/ui/models/{model['id']}/row", cells={"when": "soon"}).json()
+    assert (refusal["field"], refusal["message"][:14]) == ("column:when", "Write the date")
 
 
 def test_importance_is_the_spread_of_a_features_contributions(api):

@@ -17,6 +17,7 @@ def stored(server, model_id):
 def test_columns_are_read_as_the_user_says_through_a_change_of_reading(user, server):
     user.start(user.file("mixed.csv", MIXED))
     expect(user.field("id")).to_have_value("exclude")
+    user.sees("It is an identifier")
     chosen = {"id": "Number", "zip": "Category", "when": "Date", "note": "Left out"}
     for column, kind in chosen.items():
         user.enter(column, kind)
@@ -24,12 +25,15 @@ def test_columns_are_read_as_the_user_says_through_a_change_of_reading(user, ser
     user.sees_problem("Set “Date format”", beside="when")
 
     user.unfold("How the file is read")
-    user.enter("Date format", "%d/%m/%Y")
-    user.field("Date format").press("Tab")
+    user.enter("Also means empty", "-999")
+    user.field("Also means empty").press("Tab")
     user.settle()
     for column, kind in chosen.items():
         expect(user.field(column).locator(":checked")).to_have_text(kind)
-    model = stored(server, user.fit())
+    user.press("Fit a model")
+    user.press("Day first")
+    model = stored(server, user.model_id())
+    assert model["params"]["date_format"] == "%d/%m/%Y"
     assert model["features"] == ["id", "zip", "when"]
     assert model["params"]["categorical"] == ["zip"]
 

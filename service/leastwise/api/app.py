@@ -12,7 +12,6 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.staticfiles import StaticFiles
 from starlette.types import Lifespan
 from threadpoolctl import threadpool_limits
 
@@ -67,7 +66,7 @@ def _routed_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
         checks = [Depends(require_known_options)] if router.prefix.startswith("/v1") else []
         app.include_router(router, dependencies=checks)
     app.mount("/docs/static", explorer.static_files())
-    app.mount("/static", StaticFiles(directory=page.STATIC))
+    app.mount("/static", page.Static())
     app.openapi = cache(lambda: build_schema(app, ROUTES))  # type: ignore[method-assign]
     return app
 

@@ -21,6 +21,7 @@ class Column:
     name: str
     kind: Literal["number", "category", "date", "left out"]
     first: list[str]
+    why_left_out: str | None
 
 
 def preview(
@@ -36,9 +37,10 @@ def preview(
             table.names[c],
             selection.kinds.get(c, "left out"),
             [_cell(first, row, c, is_date=c in table.dates) for row in range(len(first))],
+            selection.left_out.get(c),
         )
         for c in shown
-    ], table.notes + selection.notes
+    ], table.notes + [note for note in selection.notes if note.code != "column_left_out"]
 
 
 def _cell(block: Block, row: int, column: int, *, is_date: bool) -> str:

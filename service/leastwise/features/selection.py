@@ -40,6 +40,7 @@ class Selection:
     dates: dict[int, str | None] = field(default_factory=dict)  # formats, of a `time` role too
     roles: dict[str, int] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
+    left_out: dict[int, str] = field(default_factory=dict)  # column: why
 
 
 def select(table: Table, request: Request, options: TableOptions, purpose: Purpose) -> Selection:
@@ -147,6 +148,7 @@ class _Rules:
             words = profile.words.get(column, _NO_WORDS)
             selection.dates[column] = date_format or only_format(words)
         left_out = [(names[column], reasons[column]) for column in sorted(reasons)]
+        selection.left_out = reasons
         selection.notes[:0] = _notes(left_out)
         if not selection.kinds:
             why = "".join(f" {note.message}." for note in selection.notes[:3])

@@ -42,9 +42,9 @@ def of_model(model: Model, kind: str, image_format: str, *, small: bool = False)
 
 def of_effect(model: Model, rank: int) -> bytes:
     """One part of an additive model, without a title. The most important has rank 0."""
-    from leastwise.plots import canvas, effect
+    from leastwise.plots import canvas, effects
 
-    return canvas.render(partial(effect.effect, model, rank), "svg")
+    return canvas.render(partial(effects.effect, model, rank), "svg")
 
 
 def of_bias_variance(found: dict[str, Any], *, small: bool = False) -> bytes:

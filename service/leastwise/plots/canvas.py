@@ -27,6 +27,7 @@ _CJK_FONTS = (
     "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS",
 )  # fmt: skip
 
+_SIZE, _SMALL_SIZE = (7.2, 4.4), (3.6, 3.4)  # in inches
 _SAVING: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None, "Creator": None}},
     "png": {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}},
@@ -77,7 +78,7 @@ def label(name: str, limit: int = 48) -> str:
 def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = False) -> bytes:
     with _lock, matplotlib.rc_context(_style()), np.errstate(all="ignore"):
         checkpoint()
-        figure = Figure((3.6, 3.4) if small else (7.2, 4.4), dpi=130)
+        figure = Figure(_SMALL_SIZE if small else _SIZE, dpi=130)
         draw(figure)
         ConstrainedLayoutEngine().execute(figure)  # left to savefig, it would draw everything twice
         image = io.BytesIO()
@@ -85,5 +86,10 @@ def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = F
     return image.getvalue()
 
 
+def is_small(figure: Figure) -> bool:
+    return figure.get_figwidth() < _SIZE[0]
+
+
 def legend(figure: Figure) -> None:
-    figure.legend(loc="outside lower center", ncols=4, handlelength=1.4, columnspacing=1.2)
+    columns = 2 if is_small(figure) else 4
+    figure.legend(loc="outside lower center", ncols=columns, handlelength=1.4, columnspacing=1.2)

@@ -1,10 +1,12 @@
 """The scaled coefficients, largest first."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, INK, RED, label
+from leastwise.plots.canvas import BLUE, INK, RED, is_small, label
 
 _MOST_TERMS = 30
 _UNITS = {"std": "standard deviation", "variance": "variance", "none": "unit"}
@@ -17,7 +19,8 @@ def coefficients(model: Model, figure: Figure) -> None:
     used, total = int(np.count_nonzero(scaled)), len(scaled)
     count = total if total <= _MOST_TERMS else min(max(used, 1), _MOST_TERMS)
     shown = np.argsort(-np.abs(scaled), kind="stable")[:count]
-    figure.set_figheight(max(2.4, 1.1 + 0.22 * count))
+    small = is_small(figure)
+    figure.set_figheight(max(2.4, 1.1 + 0.4 * small + 0.22 * count))
     axes, places = figure.subplots(), np.arange(count)
     axes.barh(places, scaled[shown], 0.62, color=[BLUE if b >= 0 else RED for b in scaled[shown]])
     title = "Scaled coefficients"
@@ -33,11 +36,16 @@ def coefficients(model: Model, figure: Figure) -> None:
         axes.hlines(places, low[shown], high[shown], color=INK, linewidth=1.3)
         title += ", with 95% intervals" if np.isfinite(low).any() else ""
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.set_yticks(places, [label(report.terms[j], 34) for j in shown])
+    axes.set_yticks(places, [label(report.terms[j], 22 if small else 34) for j in shown])
     axes.set_ylim(count - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
     unit = _UNITS[str(report.params["scale"])]
     target, transform = label(report.target, 26), model.fit.transform
     target = target if transform == "none" else f"{transform}({target})"
-    axes.set_xlabel(f"Change in {target} per {unit} of the term")
+    if small:
+        axes.locator_params(axis="x", nbins=3)
+        figure.supxlabel(f"Change in {target}\nper {unit} of the term", fontsize="medium")
+        title = textwrap.fill(title, 38)
+    else:
+        axes.set_xlabel(f"Change in {target} per {unit} of the term")
     figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=11)

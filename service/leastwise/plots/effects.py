@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from leastwise.engine.additive.calendar import MONTH_STARTS
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.shown import ShownAxis, ShownPart
+from leastwise.errors import NotFound
 from leastwise.models.effects import as_times, shown_of
 from leastwise.models.model import Model
 from leastwise.plots.canvas import BLUE, GREY, INK, ORANGE, RED, label
@@ -29,22 +30,34 @@ def effects(model: Model, figure: Figure) -> None:
     baseline, parts = found.baseline, found.parts
     least = _WORTH_DRAWING * max((part.summary.importance for part in parts), default=0)
     shown = [part for part in parts if part.summary.importance >= least][:_MOST_PANELS]
-    is_narrow = figure.get_figwidth() < 2 * _PANEL_WIDTH
-    across = 1 if is_narrow or len(shown) < 2 else 2 if len(shown) in (2, 4) else 3
+    across = 1 if len(shown) < 2 else 2 if len(shown) in (2, 4) else 3
     down = max(1, -(-len(shown) // across))
     width = max(figure.get_figwidth(), across * _PANEL_WIDTH)
     figure.set_size_inches(width, 0.7 + max(down * _PANEL_HEIGHT, 3.4))
     for index, part in enumerate(shown):
         axes = figure.add_subplot(down, across, index + 1)
         axes.set_title(label(part.summary.name, 36), fontsize=10)
-        axes.tick_params(labelsize=_SMALL_TEXT)
-        draw = _map if len(part.axes) == 2 else _bars if part.axes[0].labels else _curve
-        draw(part, axes)
+        _draw(part, axes)
     average = f"{baseline:,.{_decimals(baseline)}f}"
     title = f"Effects on {label(model.report.target, 30)}, from a baseline of {average}"
     if len(shown) < len(parts):
-        title += ("\n" if is_narrow else " ") + f"(the {len(shown)} largest of {len(parts)})"
+        title += f" (the {len(shown)} largest of {len(parts)})"
     figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=11)
+
+
+def effect(model: Model, rank: int, figure: Figure) -> None:
+    """One part, for a page that lays them out and names them itself."""
+    parts = shown_of(model).parts
+    if not 0 <= rank < len(parts):
+        raise NotFound("The model has no such effect.")
+    figure.set_size_inches(_PANEL_WIDTH, _PANEL_HEIGHT)
+    _draw(parts[rank], figure.subplots())
+
+
+def _draw(part: ShownPart, axes: Axes) -> None:
+    axes.tick_params(labelsize=_SMALL_TEXT)
+    draw = _map if len(part.axes) == 2 else _bars if part.axes[0].labels else _curve
+    draw(part, axes)
 
 
 def _decimals(value: float) -> int:

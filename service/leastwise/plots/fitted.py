@@ -11,7 +11,7 @@ from leastwise.display import headline
 from leastwise.engine.arrays import Floats
 from leastwise.models import intervals
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, INK, RED, label, legend
+from leastwise.plots.canvas import BLUE, INK, RED, is_small, label, legend
 
 _CURVE_POINTS = 400
 
@@ -27,8 +27,10 @@ def _rows_shown(model: Model) -> str:
 
 
 def fit(model: Model, figure: Figure) -> None:
-    axes, sample, target = figure.subplots(), model.sample, label(model.report.target)
-    axes.set_title(label(headline(model.report), int(11 * figure.get_figwidth())))
+    axes, sample = figure.subplots(), model.sample
+    target = label(model.report.target, 20 if is_small(figure) else 48)
+    if not is_small(figure):
+        axes.set_title(label(headline(model.report), int(11 * figure.get_figwidth())))
     if sample.term is not None and model.report.terms[sample.term] in model.report.features:
         _curve(model, axes, sample.term)
         axes.set_ylabel(target)
@@ -70,15 +72,20 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
 
 
 def residuals(model: Model, figure: Figure) -> None:
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    if is_small(figure):
+        figure.set_figheight(5.2)
+        left, right = figure.subplots(2, sharey=True)
+    else:
+        left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
     sample = model.sample
     errors = (sample.actual - sample.fitted) * np.sqrt(
         1 if sample.weights is None else sample.weights
     )
     _points(left, sample.fitted, errors)
     left.axhline(0, color=INK, linewidth=0.8)
+    rows = _rows_shown(model).replace("rows", "training rows")
     left.set(
-        title=f"Residuals of {_rows_shown(model).replace('rows', 'training rows')}",
+        title="Residuals" if is_small(figure) else f"Residuals of {rows}",
         xlabel=f"Fitted {label(model.report.target, 36)}",
         ylabel="Actual − fitted" + ("" if sample.weights is None else ", times √weight"),
     )

@@ -12,7 +12,18 @@ from leastwise.display import number
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.methods import METHODS
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED, label, legend
+from leastwise.plots.canvas import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    is_small,
+    label,
+    legend,
+)
 
 _MOST_POINTS = 400
 _MOST_LINES = 200
@@ -42,7 +53,9 @@ def _along(axes: Axes, method: str, parameter: str, values: Floats) -> Indices:
     axes.update_datalim([(values.min(), 1), (values.max(), 1)], updatey=False)
     axes.xaxis.set_inverted(kind.larger_is_simpler)
     axes.margins(x=0.02)
-    axes.set_xlabel(f"{name}  (simpler ← → more flexible)")
+    assert isinstance(axes.figure, Figure)
+    gap = "\n" if is_small(axes.figure) else "  "
+    axes.set_xlabel(f"{name}{gap}(simpler ← → more flexible)")
     points: Indices = order[np.unique(np.linspace(0, len(order) - 1, _MOST_POINTS).astype(int))]
     return points
 
@@ -77,7 +90,7 @@ def path(model: Model, figure: Figure) -> None:
     heights = _spread((curves[named, -1] - low) / (high - low))
     for j, colour, height in zip(named, colours, heights, strict=True):
         axes.annotate(
-            label(model.report.terms[lines.terms[j]], 26),
+            label(model.report.terms[lines.terms[j]], 16 if is_small(figure) else 26),
             (x[-1], curves[j, -1]),
             (1.04, height),
             textcoords="axes fraction",
@@ -85,7 +98,10 @@ def path(model: Model, figure: Figure) -> None:
             arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.8, "relpos": (0, 0.5)},
         )
     title = f"{model.report.method} path"
-    title += f", naming the {len(named)} largest of {len(model.report.terms):,} terms" * bool(faint)
+    if is_small(figure):
+        figure.set_figheight(4.4)
+    elif faint:
+        title += f", naming the {len(named)} largest of {len(model.report.terms):,} terms"
     axes.set(title=title, ylabel="Scaled coefficient")
     legend(figure)
 

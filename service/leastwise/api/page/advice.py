@@ -34,6 +34,7 @@ _MENTION = re.compile(
     r"`?\b(?P<option>[a-z_]+)=(?P<value>\w+(?:\.\d+)?)`?"
 )
 _BAD_CELL = re.compile(r" is '([^'\\…;]+)', which is not a number")
+_DOUBTFUL_DATE = re.compile(r" is '\d\d?([-/.])\d\d?\1(\d\d|\d{4})\b[^']*', which could have")
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,10 @@ def _cell_fixes(error: LeastwiseError, names: list[str]) -> list[Fix]:
     fixes = [_setting("decimal", mark) for mark in ".," if "decimal" in names]
     if "na" in names and (cell := _BAD_CELL.search(error.detail)):
         fixes.append(Fix(f"Treat “{cell[1]}” as empty", "na", cell[1], adds=True))
+    if "date_format" in names and (day := _DOUBTFUL_DATE.search(error.detail)):
+        mark, year = day[1], "%Y" if len(day[2]) == 4 else "%y"
+        for words, order in {"Day first": ("%d", "%m"), "Month first": ("%m", "%d")}.items():
+            fixes.append(Fix(words, "date_format", mark.join([*order, year])))
     return fixes
 
 

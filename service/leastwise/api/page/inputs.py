@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise import display
 from leastwise.api.page import typed
+from leastwise.errors import InvalidData
 from leastwise.features.blueprint import Blueprint, Feature
 from leastwise.features.terms.base import Scalar
 from leastwise.models.model import Model
@@ -80,3 +81,11 @@ def row(blueprint: Blueprint, texts: Mapping[str, str]) -> dict[str, float | str
         return text or None
 
     return {feature.name: cell(feature) for feature in blueprint.columns}
+
+
+def refusal(error: InvalidData) -> InvalidData:
+    """Without the advice that is meant for files."""
+    detail = error.detail.removeprefix("Row 1 of ")
+    if "`date_format`" in detail:
+        detail = "Write the date with its year first, as in 2024-01-31."
+    return InvalidData(detail, columns=error.columns)

@@ -61,7 +61,10 @@ async def predict_row(request: Request, id: str) -> Response:
     def job(body: Body) -> Response:
         row = inputs.row(model.blueprint, typed.texts(body))
         reading, options = RowOptions(), _options(model, explain=True)
-        answer = predict(model, from_records([row], reading), reading, Roles(), options)
+        try:
+            answer = predict(model, from_records([row], reading), reading, Roles(), options)
+        except InvalidData as error:
+            raise inputs.refusal(error) from None
         return html(
             "prediction",
             target=model.report.target,

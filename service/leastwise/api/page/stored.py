@@ -38,9 +38,11 @@ def _names(registry: Registry, model: Model) -> list[str]:
 
 @router.get("")
 @advised
-async def stored_models(request: Request, cursor: api.Cursor = None) -> Response:
+async def stored_models(
+    request: Request, cursor: api.Cursor = None, alone: bool = False
+) -> Response:
     page = await run_in_threadpool(service_of(request).registry.page, cursor, _MODELS_LISTED)
-    return html("models", models=page.models, cursor=cursor, later=page.next)
+    return html("models", models=page.models, cursor=cursor, later=page.next, alone=alone)
 
 
 @router.post("/import")

@@ -17,7 +17,7 @@ from leastwise.models.report import Report, Result
 
 # A model whose error is not this share below the average's has learned nothing of use.
 _LEAST_GAIN = 0.02
-_NEGLIGIBLE = 0.005  # of the largest importance
+_NEGLIGIBLE, _WORTH_DRAWING = 0.005, 0.05  # of the largest importance
 _MOST_PLOTS, _MEMBERS_SHOWN, _TERMS_SHOWN = 9, 20, 12
 _RETOLD = ("method_chosen", "default_target", "transformed", "target_transformed")
 
@@ -64,7 +64,7 @@ def importances(model: Model) -> dict[str, float]:
 
 def drawn_effects(report: Report) -> list[Effect]:
     effects = (report.effects or [])[:_MOST_PLOTS]
-    return [one for one in effects if one.importance > _NEGLIGIBLE * effects[0].importance]
+    return [one for one in effects if one.importance > _WORTH_DRAWING * effects[0].importance]
 
 
 def part_name(name: str, report: Report) -> str:
@@ -81,9 +81,10 @@ def decisions(model: Model) -> list[Note]:
     if transform != "none":
         message = (
             f"The model works on the {fields.choice_label('transform', transform).lower()} of "
-            f"{quoted(target)}, so effects are larger where that is large. Coefficients are on "
-            "this scale; predictions and errors are in the column's own units."
+            f"{quoted(target)}, so effects are larger where that is large. Predictions and errors "
+            "are in the column's own units."
         )
+        message += "" if model.report.effects else " Coefficients are not."
         notes.append(Note(code="transformed", message=message))
     return notes
 

@@ -2,7 +2,7 @@
 
 import { $, all, chosenFile, fill, make, optionsIn, save, showCount } from "./dom.js";
 import { Problem, attempt, clearProblems } from "./feedback.js";
-import { call } from "./service.js";
+import { call } from "./calls.js";
 import { begin, go, isRunning, state, stop } from "./state.js";
 
 const narrow = matchMedia("(max-width: 40rem)");

@@ -3,7 +3,7 @@
 import { $, all, chosenFile, fill } from "./dom.js";
 import { Problem, attempt } from "./feedback.js";
 import { openModel, useRows } from "./model.js";
-import { call } from "./service.js";
+import { call } from "./calls.js";
 import { draw, fit, useFile } from "./setup.js";
 import { address, go, isRunning, state, stopAllBut } from "./state.js";
 
@@ -11,7 +11,7 @@ const view = $("#view");
 
 async function load(at, context) {
   const [, list, cursor] = at.match(/^(\/models)(?:\/(\d+))?$/) ?? [];
-  if (!at || list) return call("GET", `ui/models${cursor ? `?cursor=${cursor}` : ""}`, context);
+  if (!at || list) return call("GET", `ui/models?alone=${Boolean(list)}${cursor ? `&cursor=${cursor}` : ""}`, context);
   const origin = state.origins.get(at);
   if (origin?.html) return origin.html;
   if (/^[a-z0-9][\w.-]*$/i.test(at)) {
@@ -40,7 +40,7 @@ function show({ type }) {
     fill(view, html);
     const { file, target } = state.origins.get(at) ?? {};
     for (const place of all("[data-origin]", view)) place.textContent = place.dataset.origin === "file" ? file.name : target;
-    if (at) announce($("h1, h2", view));
+    if (at) announce($("h1", view));
     if ($("#model")) openModel($("#model"));
   });
 }

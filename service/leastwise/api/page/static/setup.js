@@ -2,7 +2,7 @@
 
 import { $, all, chosenFile, fill, optionsIn, showCount } from "./dom.js";
 import { Problem, attempt, clearProblems } from "./feedback.js";
-import { call } from "./service.js";
+import { call } from "./calls.js";
 import { go, isRunning, newDraft, state, stop } from "./state.js";
 
 const form = $("#setup");
@@ -46,6 +46,9 @@ function drawColumns({ columns, target }) {
   $("#target").disabled = hasFormulaTarget();
   const options = optionsIn($("#expert"));
   const roles = new Map(Object.entries(ROLES).flatMap(([name, role]) => options.getAll(name).map((column) => [column, role])));
+  // The column of times is used even where it would otherwise be left out.
+  const time = fields.find(({ dataset }) => dataset.column === options.get("time"));
+  if (time?.value === "exclude" && !columns.has(time.dataset.column)) roles.set(time.dataset.column, "Time");
   roles.set($("#target").value, "To predict");
   for (const field of fields) {
     const chip = field.nextElementSibling;
@@ -53,6 +56,7 @@ function drawColumns({ columns, target }) {
     chip.hidden = !(field.hidden = roles.has(field.dataset.column));
   }
   $("#start").hidden = !fields.length;
+  if (fields.length) $("#by-formula").hidden = !options.has("formula");
 }
 
 export function draw() {
@@ -96,6 +100,11 @@ function read() {
   return reading;
 }
 
+function readIfChanged() {
+  const hasFailed = !columnFields().length && !isRunning("read");
+  if (hasFailed || readingQuery() !== lastRead) read();
+}
+
 export async function useFile(file) {
   if (!file) return;
   stop("run");
@@ -137,7 +146,7 @@ async function submit(context) {
 
 function run() {
   if (isRunning("run")) return;
-  if (readingQuery() !== lastRead) read();
+  readIfChanged();
   attempt("run", state.draft.task === "fit" ? "Fitting" : "Working", submit, { retry: run, cancellable: true });
 }
 
@@ -157,7 +166,7 @@ form.oninput = ({ target: field }) => {
 };
 form.onchange = ({ target: field }) => {
   if (field.type === "file") useFile(chosenFile(field));
-  else if (readingQuery() !== lastRead || !columnFields().length) read();
+  else readIfChanged();
 };
 form.onsubmit = (event) => {
   event.preventDefault();

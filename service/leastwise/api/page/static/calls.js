@@ -68,8 +68,12 @@ async function problemIn({ status, response }) {
 // `options` has the `signal` and `progress` of the work that this call is for.
 export async function call(method, url, options) {
   options.signal.throwIfAborted();
+  const key = sessionStorage.apiKey;
   const request = await send(method, url, options);
-  if (request.status === 401) return newKey().then(() => call(method, url, options));
+  if (request.status === 401) {
+    if (key === sessionStorage.apiKey) await newKey(); // else the refusal is of an earlier one
+    return call(method, url, options);
+  }
   if (request.status >= 400) throw await problemIn(request);
   return options.as === "json" ? JSON.parse(request.response) : request.response;
 }
