@@ -86,15 +86,29 @@ def plain() -> Iterator[Side]:
             process.kill()
 
 
-def peer_engine(peer: str, table: Table) -> tuple[float, Any]:
-    """The peer's best time on arrays in memory, and its answer."""
+@contextmanager
+def peer_runs(peer: str, table: Table) -> Iterator[Callable[[], tuple[float, Any]]]:
+    """A function that runs the peer once on arrays in memory, and gives its time and answer."""
     in_r = peer in ("lm", "cv.glmnet", "leaps", "bam")
     program = ["Rscript", "engines.R"] if in_r else [PEER_PYTHON, "engines.py"]
     with tempfile.NamedTemporaryFile() as file:
         np.vstack([table.x.T, table.y]).tofile(file.name)
         line = [*program, peer, file.name, str(table.x.shape[1])]
-        seconds, *answer = map(float, subprocess.check_output(line, cwd=PEERS).split())
-    return seconds, answer
+        with subprocess.Popen(
+            line, cwd=PEERS, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as process:
+
+            def run() -> tuple[float, Any]:
+                print(file=process.stdin, flush=True)
+                seconds, *answer = map(float, process.stdout.readline().split())
+                return seconds, answer
+
+            yield run
+
+
+def peer_engine(peer: str, table: Table) -> tuple[float, Any]:
+    with peer_runs(peer, table) as run:
+        return run()
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ run <- switch(arguments[1],
   leaps = function() summary(leaps::regsubsets(x, y, nvmax = width, really.big = TRUE))$rss
 )
 invisible(loadNamespace(switch(arguments[1], leaps = "leaps", bam = "mgcv", "glmnet")))
-times <- c()
-while (length(times) < 7 && sum(times) < 5) times <- c(times, system.time(answer <- run())[3])
-cat(format(c(min(times), answer), digits = 17))
+requests <- file("stdin", "r")
+while (length(readLines(requests, 1))) {
+  seconds <- system.time(answer <- run())[3]
+  cat(format(c(seconds, answer), digits = 17), "\n")
+  flush(stdout())
+}

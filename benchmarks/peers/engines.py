@@ -1,6 +1,7 @@
-"""A peer's engine alone: PEER FILE WIDTH prints its best seconds, then its answer.
+"""A peer's engine alone: PEER FILE WIDTH runs once for each line of its input.
 
-FILE holds float64 columns, one after the other, with the target last. engines.R does the same.
+It then prints a line of its seconds and its answer. FILE holds float64 columns, one after the
+other, with the target last. engines.R does the same.
 """
 
 import sys
@@ -13,32 +14,44 @@ import statsmodels.api as sm
 from estimators import estimator
 from sklearn.linear_model import LinearRegression
 
+# On x uniform in (0, 1), a tricube over this share of the rows spreads as a Gaussian of k = 0.003.
+FRACTION = 0.016
+PLAIN = {"iterations": 0, "boundary_policy": "noboundary"}  # no reweighting, no padding
+
 peer, path, width = sys.argv[1], sys.argv[2], int(sys.argv[3])
 table = np.fromfile(path).reshape(width + 1, -1).T
-frame = pl.DataFrame(table)
+x, y, frame = table[:, :-1], table[:, -1], pl.DataFrame(table)
+
+if peer == "scikit-learn-intelex":  # its own class, so that scikit-learn is not patched
+    from sklearnex.linear_model import LinearRegression
+
+    x = np.ascontiguousarray(x)  # the layout that it is faster on
+if peer.startswith("fastlowess"):
+    from fastlowess import Lowess
 
 
 def run() -> np.ndarray:
-    if peer == "statsmodels":
-        return sm.OLS(table[:, -1], table[:, :-1]).fit(method="qr").params
-    if peer == "scikit-learn":
-        ones = int((table[:, 0] == 1).all())
-        line = LinearRegression(fit_intercept=bool(ones)).fit(table[:, ones:-1], table[:, -1])
-        return np.append([line.intercept_] * ones, line.coef_)
-    if peer == "LassoCV":
-        return (
-            estimator({"method": "lasso"}, width)
-            .fit(table[:, :-1], table[:, -1])
-            .predict(table[:, :-1])
-        )
+    match peer:
+        case "statsmodels":
+            return sm.OLS(y, x).fit(method="qr").params
+        case "scikit-learn":
+            ones = int((x[:, 0] == 1).all())
+            line = LinearRegression(fit_intercept=bool(ones)).fit(x[:, ones:], y)
+            return np.append([line.intercept_] * ones, line.coef_)
+        case "scikit-learn-intelex":
+            return LinearRegression().fit(x, y).predict(x)
+        case "LassoCV":
+            return estimator({"method": "lasso"}, width).fit(x, y).predict(x)
+        case "fastlowess":  # by default it fits at about 100 rows, and joins them by lines
+            return Lowess(FRACTION, **PLAIN).fit(x[:, 0], y).y
+        case "fastlowess, every row":
+            return Lowess(FRACTION, **PLAIN, delta=0).fit(x[:, 0], y).y
     *features, target = frame.columns
     fit = pl.col(target).least_squares.ols(*features, add_intercept=True, solve_method="chol")
     return frame.select(fit).to_numpy()[:, 0]
 
 
-times: list[float] = []
-while len(times) < 7 and sum(times) < 5:
+for _ in sys.stdin:
     started = time.perf_counter()
-    predictions = run()
-    times.append(time.perf_counter() - started)
-print(min(times), *predictions[:200])
+    answer = run()
+    print(time.perf_counter() - started, *answer[:200], flush=True)
