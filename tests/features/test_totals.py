@@ -45,6 +45,13 @@ def test_totals_of_many_kinds(api, rows, says):
     assert says in api.refusal(**table(rows), method="ridge")["detail"]
 
 
+@pytest.mark.parametrize("action", ["update", "evaluate"])
+def test_among_later_rows(api, action):
+    model, later = api.fit(**table(ROWS), features=["x"]), table([*ROWS, TOTAL])
+    assert "totals" in api.refusal(f"/v1/models/{model['id']}/{action}", **later)["detail"]
+    assert len(api.predict(model, data=later["data"])) == 7
+
+
 def test_a_name_in_a_column_that_is_not_used(api):
     assert "totals" in api.refusal(**table([TOTAL, *ROWS]), features=["x"])["detail"]
 

@@ -64,6 +64,15 @@ def test_rows_of_data_are_never_taken_for_settings(text):
         fit(text)
 
 
+@pytest.mark.parametrize("codes", [["A", 4, 4, 1], ["A", "F", "K", 4, 1], ["x", "z", "z", 4, 1]])
+def test_codes_among_new_rows_are_neither_units_nor_settings(codes):
+    for names in (["g"], ["g", "h"]):
+        data = dict.fromkeys(names, codes * 2) | {"y": list(range(2 * len(codes)))}
+        model = fit(data, target="y", categorical=names)
+        new = lines([names, *([code] * len(names) for code in codes)])
+        assert model.replay(new).rows == model.rows[: len(codes)]
+
+
 def test_skip_says_where_the_table_is():
     rows = [["a", "b", "c"], [7, 7, 7], [8, 8, 8], [], ["t", "v", "y"], *VALUES]
     for file in (lines(rows), workbook(data=rows)):
@@ -79,6 +88,7 @@ def test_skip_says_where_the_table_is():
         [["[h]", "(furlongs)", ""]],
         [["seconds", "°C", "%"]],
         [["-", "kg m-3", "1"]],
+        [["sec", "furlongs", "widgets"]],
         [["5s", "14n", "10n"]],
         [["TS", "degC", "mV"], ["", "Avg", "Smp"]],
         [["----", "----", "----"]],
@@ -101,6 +111,11 @@ def test_rows_of_units(units):
         ("# units: SI only\n", " ", ["x0", "x1"]),
         ("# taken at sea, by the crew, in May\n", ",", ["x0", "x1"]),
         ("# raw sensor data\n# all values are preliminary\n", " ", ["x0", "x1"]),
+        ("# Written 2024 May\n", " ", ["x0", "x1"]),
+        ("# Author: A, B, C\n", ",", ["x0", "x1"]),
+        ("// hello, world, again\nt,v,y\n", ",", ["t", "v"]),
+        ("! a b\n! c d e\n", " ", ["x0", "x1"]),
+        ("% fat,v,y\n", ",", ["% fat", "v"]),
         ("# Logged by hand\n# t v y\n", " ", ["t", "v"]),
         ("# from to cost\n", " ", ["from", "to"]),
         ("#t v y\n#s m/s K\n", " ", ["t", "v"]),
@@ -119,6 +134,7 @@ def test_a_repeated_name_matters_only_where_it_is_used():
     for options in ({}, {"features": ["q"]}, {"features": ["t"], "target": "q"}):
         with pytest.raises(InvalidData, match="More than one column is named 'q'"):
             fit(text, **options)
+    assert fit(text.replace("7,", ",").replace("8,", ",")).rows == FEATURES
     with pytest.raises(InvalidData, match="More than one column is named 't'"):
         fit(table()).replay("t,v,t\n1,2,3\n")
 

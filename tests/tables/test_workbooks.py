@@ -52,6 +52,17 @@ def test_a_merged_cell_holds_for_all_its_rows(engine, place):
         fit(file[: len(file) // 2])
 
 
+@pytest.mark.parametrize("unit", [None, "kg"])
+def test_names_that_are_merged_over_two_rows(unit):
+    book = openpyxl.Workbook()
+    for cells in (["a", "y"], [None, unit], [1, 2], [3, 5]):
+        book.active.append(cells)
+    for span in ("A1:A2", "B1:B2")[: 1 if unit else 2]:
+        book.active.merge_cells(span)
+    book.save(file := io.BytesIO())
+    assert fit(file.getvalue(), target="y").rows == [[1], [3]]
+
+
 def with_formulas(results):
     with xlsxwriter.Workbook(file := io.BytesIO()) as book:
         sheet = book.add_worksheet()

@@ -153,6 +153,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     if keys:
         labelled = {**plan.categories, **{names[c]: c for c in request.key_columns}}
         plan = replace(plan, categories=labelled, required=frozenset(clustering))
+    table.require_own_names(plan.used)
     source = Source(table, selection.blocks, plan, arrays)
     values, _ = source.read()
 
@@ -170,7 +171,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
         ]
         notes += letter_case.check(values, categories, options.letter_case)
     if table.form != "matrix":
-        notes += check_totals(table, plan.roles["target"], selection.reading, values)
+        notes += check_totals(table, plan.roles["target"], selection.reading, lambda: values)
     count, end = len(asked.terms), len(terms) - len(keys)
     asked = replace(asked, terms=terms[:count], extras=terms[count:end])
     learned = Learned(

@@ -11,6 +11,7 @@ from leastwise.features.matching import as_trained, match_columns
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.plan import Plan
 from leastwise.features.reading import Source, role_values
+from leastwise.features.totals import check_totals
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.table import Table
 
@@ -76,7 +77,11 @@ def match(
         flags=frozenset(places[name] for name in blueprint.flag_columns),
         missing=missing,
     )
+    table.require_own_names(plan.used)
     table.require_readable(plan.used)
     reading = Reading(decimal, [*blueprint.na, *(options.na or ())], options.not_na or ())
     blocks = table.derive(table.blocks, partial(settle, columns=plan.used, reading=reading))
-    return Source(table, blocks, plan, role_values(table, given)), [*table.notes, *notes]
+    source = Source(table, blocks, plan, role_values(table, given))
+    if target and table.form != "matrix":
+        notes += check_totals(table, plan.roles["target"], reading, lambda: source.read()[0])
+    return source, [*table.notes, *notes]

@@ -6,6 +6,7 @@ without a name adds up in several columns at once.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -56,9 +57,9 @@ class _Named:
 
 
 def check_totals(
-    table: Table, target: int, reading: Reading, values: Batches[Values]
+    table: Table, target: int, reading: Reading, read: Callable[[], Batches[Values]]
 ) -> list[Note]:
-    """`values` are read only if the targets or the names give cause."""
+    """The values are `read` only if the targets or the names give cause."""
     if sum(table.sizes) < 3:
         return []
     total, targets, named = 0.0, dict[int, float](), dict[int, _Named]()
@@ -72,7 +73,7 @@ def check_totals(
         return []
     rows = np.unique(np.concatenate([np.array(halves, int), *(n.rows for n in named.values())]))
     with np.errstate(all="ignore"):
-        suspects = _Suspects.of(values, rows)
+        suspects = _Suspects.of(read(), rows)
         notes = [note for own in named.values() for note in _check_named(suspects, own)]
         return (notes + [note for row in halves for note in _check_unnamed(suspects, row)])[:1]
 

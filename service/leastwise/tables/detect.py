@@ -16,7 +16,9 @@ from leastwise.tables.table import Table
 _START_BYTES = 512
 _OTHER_FORMATS = {
     rb"%PDF": "a PDF. Send CSV, Parquet, Arrow or a workbook",
-    rb"\[\s*[{[]": "JSON. Send it as Content-Type: application/json, the rows as `data`",
+    rb"\[\s*[{[]|\[-?[0-9.]+,": (
+        "JSON. Send it as Content-Type: application/json, the rows as `data`"
+    ),
     rb"(?i:<!DOCTYPE|<html|<table)": "a web page. Download the raw file and send that",
     rb"<\?xml": "XML. Save it as xlsx or CSV",
     rb"\x93NUMPY": "one NumPy array. Send numpy.savez of x and y as application/x-npz",

@@ -97,13 +97,15 @@ class Table:
         names = {self.names[column] for column in found.intersection(self.namesakes)}
         return found | {column for column, name in self.namesakes.items() if name in names}
 
-    def require_readable(self, columns: Collection[int]) -> None:
+    def require_own_names(self, columns: Collection[int]) -> None:
         if twice := sorted({self.namesakes[c] for c in self.namesakes.keys() & columns}):
             raise InvalidData(
                 f"More than one column is named {listed(twice)}. Give each its own name, leave "
                 "them out with `exclude`, or set header=false if the first row of a file is data.",
                 columns=twice[:20],
             )
+
+    def require_readable(self, columns: Collection[int]) -> None:
         if bad := sorted(self.unreadable.keys() & columns):
             raise InvalidData(self.unreadable[bad[0]], columns=[self.names[c] for c in bad[:20]])
 

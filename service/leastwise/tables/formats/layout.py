@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from leastwise.batches import Batches
 from leastwise.errors import InvalidData, Note, counted, listed
@@ -23,10 +23,12 @@ COLUMNS_SEEN = 100
 _COMMENT_MARK = re.compile(r"^# ?(?!of )(?=\w)")
 _PROSE = re.compile(
     r"\b(?:the|of|by|is|are|was|were|be|been|has|have|this|these|that|with|and|for|not|please|see"
-    r"|using|do|all|our|we|it|here|below|copyright|generated|created|exported|measured|logged)\b"
+    r"|using|do|all|our|we|it|here|below|copyright|generated|created|exported|measured|logged"
+    r"|written|follows?|columns|version|only|versus|per|will|should|must|which|where|when)\b"
     r"|\w(?<!from) (?:a|an|at|in|on|to|from|as) \w{3}|[:=] |[.:!?]$|https?:",
     re.IGNORECASE,
 )
+_COMMENTED_WORDS = re.compile(r"# ?[A-Za-z]{3,}(?: [A-Za-z]{3,})+")  # may yet be a sentence
 _CAPITALISED_PHRASE = re.compile(r"[A-Z][a-z]+(?: [a-z]{2,})+")
 
 
@@ -95,7 +97,10 @@ def is_units(row: Row, numeric: Sequence[int]) -> bool:
     if any(is_value(c) and not is_unit(c) for c in cells) or not any(map(is_word, cells)):
         return False
     filled = [cell for cell in row if cell]
-    return 2 * sum(map(is_unit, filled)) > len(filled)
+    if all(cell.isalpha() and cell.isupper() for cell in row):
+        return False  # in columns of codes such as A, 4 and F
+    known = sum(map(is_unit, filled))
+    return 2 * known > len(filled) or (3 * known >= len(filled) and len(cells) > 2)
 
 
 def _is_prose(row: Row) -> bool:
@@ -106,6 +111,8 @@ def _is_prose(row: Row) -> bool:
     if cells[0].startswith("# of "):
         return False
     text = " ".join(cells)
+    if ": " in cells[0] or 0 < sum(map(is_value, cells)) <= len(cells) / 2:  # a date or a setting
+        return True
     if all(" " not in cell for cell in cells):
         return bool(_PROSE.search(text) or _CAPITALISED_PHRASE.fullmatch(text))
     return 2 * sum(" " in cell and bool(_PROSE.search(cell)) for cell in cells) >= len(cells)
@@ -151,6 +158,11 @@ def find_layout(
     filled = max(map(extent, [first, *(r for r in rows[top:] if not is_comment(r))]))
     if not named:
         return Layout(top, width, max(0, width - filled), None, first, notes)
+    if header is None and _COMMENTED_WORDS.fullmatch(" ".join(first[:COLUMNS_SEEN])):
+        message = (
+            f"The names come from a comment ({listed(first, 3)}); set header=false if it has none"
+        )
+        notes.append(Note(code="comment_header", message=message))
     first[0] = _COMMENT_MARK.sub("", first[0])
     if row_names and len(first) == width - 1 == widest - 1:
         first.insert(0, "")
@@ -158,9 +170,21 @@ def find_layout(
     padded = width > len(first) >= widest
     width = width if padded or extent(first) <= width < len(first) else len(first)
     start = top + 1
-    while start < len(rows) - 1 and is_units(rows[start], numeric):
-        message = f"Skipped a row of units below the names: {listed(rows[start], 4)}"
-        notes.append(Note(code="units_row", message=message))
+    while start < len(rows) - 1:
+        # A name that is merged over two rows stands in both.
+        below = [
+            "" if cell == name else cell
+            for name, cell in zip_longest(rows[top], rows[start], fillvalue="")
+        ]
+        if is_units(below, numeric):
+            message = f"Skipped a row of units below the names: {listed(below, 4)}"
+            notes.append(Note(code="units_row", message=message))
+        elif (
+            not numeric
+            or rows[start] != rows[top]
+            or any(map(is_value, rows[start][:COLUMNS_SEEN]))
+        ):
+            break
         start += 1
     names = column_names((first + [""] * width)[:width])
     return Layout(start, width, max(0, width - filled), names, first, notes)
@@ -208,7 +232,8 @@ def _top(rows: Sequence[Row], numeric: list[int], width: int) -> tuple[int, bool
         row = rows[at]
         if not any(map(is_word, row[:COLUMNS_SEEN])):
             return False
-        if at - 1 in wide and not _is_prose(rows[at - 1]) and is_units(row, numeric):
+        before = rows[at - 1] if at - 1 in wide and not _is_prose(rows[at - 1]) else None
+        if before and not any(map(is_value, before[:COLUMNS_SEEN])) and is_units(row, numeric):
             return False
         # Other remarks between a comment and the data make it one of them.
         between = rows[at + 1 : data] if " " not in "".join(row) else ()

@@ -29,7 +29,7 @@ def count_settings(rows: Sequence[Row]) -> int:
         return 0
     width, filled = len(last[0]), max(map(extent, last))
     numeric = [c for c in range(min(width, COLUMNS_SEEN)) if all(is_value(row[c]) for row in last)]
-    if not numeric:
+    if not numeric or filled < 2:
         return 0
 
     def is_data(row: Row) -> bool:
@@ -57,9 +57,9 @@ def count_settings(rows: Sequence[Row]) -> int:
         has_names = filled > 2 and any(is_names(row) for _, row in above)
         is_data_too = any(len(row) == width and extent(row) == filled for _, row in above)
         return 0 if has_names or is_data_too or top < 2 else above[top][0]
-    # With two columns, a line such as "Mode,fast" is a setting. With more, it is a header too.
-    is_alone = top == 1 and above[0][0] + 1 == above[1][0] and is_names(above[0][1])
-    while top and (filled > 2 or is_alone) and above[top - 1][0] + 1 == above[top][0]:
+    # With two columns, "Mode,fast" is a setting if other lines are. Else it is a header too.
+    are_settings = filled == 2 and not all(is_names(row) for _, row in above)
+    while top and not are_settings and above[top - 1][0] + 1 == above[top][0]:
         if not is_names(above[top - 1][1]):
             break
         top -= 1

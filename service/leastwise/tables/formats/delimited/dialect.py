@@ -21,7 +21,7 @@ from leastwise.tables.cells.spelling import (
 )
 from leastwise.tables.formats.layout import Layout, Row, find_layout, is_comment, usual_width
 from leastwise.tables.formats.preamble import MOST_SETTINGS, count_settings
-from leastwise.tables.formats.text import lines_of, not_text
+from leastwise.tables.formats.text import lines_of, not_text, refuse_zeros
 from leastwise.tables.options import ReadOptions
 
 # In order of preference: 1,5;2,5 splits evenly at commas too.
@@ -31,6 +31,8 @@ _SETTINGS_BYTES = 1 << 17
 _ALL_BUT_SEPARATORS = bytes(set(range(256)) - set(_DELIMITERS.encode()))
 _COMMON_NA = ["NA", "N/A", "n/a", "?", "null", "NULL", "#N/A"]
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
+# Comments with another mark than #. One line that starts with % may be names, as in "% fat".
+_REMARKS = re.compile(rb"(?:(?://|! |-- ).*\n)+|(?:%(?: .*)?\r?\n){2,}")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -56,8 +58,12 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     above, delimiter = options.skip, options.delimiter
     if above is None:
         above, delimiter = _count_settings(data, delimiter)
+        if remarks := _REMARKS.match(data, 0, _SETTINGS_BYTES):
+            above = max(above, remarks[0].count(b"\n"))
     lines = _first_lines(data, above)
     if 20 * len(_CONTROL.findall(start := "".join(lines)[:2000])) > len(start):
+        if not _CONTROL.search(start.replace("\0" * 4, "").replace("\0", "", 3)):
+            refuse_zeros(data, 0)
         raise not_text()
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])) and hint[1] in _DELIMITERS:
         delimiter, lines[0] = delimiter or hint[1], "#\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from leastwise.engine.arrays import count_byte
+from leastwise.engine.arrays import count_byte, spans
 from leastwise.errors import Note, counted
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
@@ -30,9 +30,10 @@ from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source
 from leastwise.tables.spooling import gather, spool, unspool
 from leastwise.tables.table import Table, must_stream
-from leastwise.work import borrowed, checkpoint, reserve, scratch_file
+from leastwise.work import borrowed, checkpoint, parallel, reserve, scratch_file
 
 _SAMPLE_BYTES = 1 << 16
+_PARALLEL_BYTES = 1 << 23
 
 
 def read(source: Source, options: ReadOptions) -> Table:
@@ -164,7 +165,7 @@ def _read(
     data: bytes, skip: int, rows_before: int, dialect: Dialect
 ) -> tuple[Block, Repair | None]:
     """With the repair that the text needed."""
-    lines, width = count_byte(data, "\n") + 1 - skip, dialect.layout.width
+    lines, width = _count_lines(data) - skip, dialect.layout.width
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
     with borrowed(_reading_bytes(len(data), cells), "Reading the file"):
@@ -179,6 +180,14 @@ def _read(
     if block is None:
         raise not_text()
     return block, rewrite
+
+
+def _count_lines(data: bytes) -> int:
+    if len(data) < _PARALLEL_BYTES:
+        return 1 + count_byte(data, "\n")
+    view = memoryview(data)
+    parts = spans(len(data), _PARALLEL_BYTES)
+    return 1 + sum(parallel(lambda part: count_byte(view[part], "\n"), parts))
 
 
 def _may_be_regular(data: bytes, delimiter: str) -> bool:
