@@ -18,6 +18,7 @@ SUITES = (
     "panels",
     "service",
     "survey",
+    "scoring",
     "scale",
 )
 
