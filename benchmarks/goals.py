@@ -10,19 +10,21 @@ from benchmarks.harness import (
     TUNED,
     Run,
     Timing,
+    alternated,
     duration,
     ours,
     plain,
     predictions,
-    ratio,
-    timed,
+    ratio_with_range,
 )
 
 FITS = [
+    ("ols", {}, "JSON", 300, 8, 1.1),
+    ("ridge", {"lambda": 10}, "JSON", 300, 8, 1.1),
     ("ols", {}, "JSON", 100_000, 20, 8),
-    ("ols", {}, "CSV", 500_000, 20, 2.5),
+    ("ols", {}, "CSV", 500_000, 20, 3.5),
     ("ols", {}, "Parquet", 500_000, 20, 2.5),
-    ("lasso", {}, "JSON", 100_000, 20, 8),
+    ("lasso", {}, "JSON", 100_000, 20, 10),
     ("lasso", {}, "CSV", 500_000, 20, 5),
     ("lasso", {}, "JSON", 200, 5_000, 3),
     ("ridge", {}, "JSON", 100_000, 20, 8),
@@ -38,7 +40,7 @@ def main(run: Run) -> None:
             name,
             duration(own.seconds),
             duration(peer.seconds),
-            ratio(own.seconds, peer.seconds),
+            ratio_with_range(own.runs, peer.runs),
             f"{goal}×",
             f"{own.peak:.0f} / {peer.peak:.0f}",
             run.check(name, predictions(own), predictions(peer), tolerance),
@@ -46,13 +48,16 @@ def main(run: Run) -> None:
 
     run.header("Work", "Leastwise", "Plain", "Ratio", "Goal", "Peak MB", "Difference")
     for method, options, form, rows, width, goal in FITS:
-        tuned = method in ("lasso", "ridge")
+        tuned = method != "ols" and not options
         if run.wants(name := f"{'tuned ' * tuned}{method}, {form}, {rows:,} × {width:,}"):
             body = Table.linear(run.seed, rows, width).body(form)
+            paths = "/v1/models", "/v1/models" if form == "JSON" else "/file"
             with ours() as side, plain() as other:
-                own = timed(partial(side.call, "/v1/models", body, method=method, **options), side)
-                path = "/v1/models" if form == "JSON" else "/file"
-                peer = timed(partial(other.call, path, body, method=method, **options), other)
+                calls = [
+                    partial(s.call, path, body, method=method, **options)
+                    for s, path in zip((side, other), paths, strict=True)
+                ]
+                own, peer = alternated(calls, (side, other))
             report(name, own, peer, goal, TUNED * (1 + 3 * (width > rows)) if tuned else EXACT)
 
     if run.wants(name := "lwlr, 10,000 queries on 100,000 × 1"):
@@ -63,8 +68,9 @@ def main(run: Run) -> None:
         )
         body = json_body(x=x, y=(np.sin(40 * x[:, 0]) + rng.normal(0, 0.2, len(x))).round(6))
         with ours() as side, plain() as other:
-            own, peer = (
-                timed(partial(s.call, f"{s.fit(body, method='lwlr', k=0.003)}/predict", queries), s)
+            calls = [
+                partial(s.call, f"{s.fit(body, method='lwlr', k=0.003)}/predict", queries)
                 for s in (side, other)
-            )
+            ]
+            own, peer = alternated(calls, (side, other))
         report(name, own, peer, 100, EXACT)

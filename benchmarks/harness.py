@@ -5,9 +5,10 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -25,6 +26,9 @@ PEER_PYTHON = str(PEERS.parents[1] / ".venv-peers/bin/python")
 # grids and folds, so they agree only as two good models do.
 EXACT, TUNED = 1e-6, 0.05
 _NO_BODY = Body()
+RUNS = 3
+_MOST_CALLS_A_RUN = 25
+_SLOW_SECONDS = 1.0  # beside a call this long, what a first call loads does not show
 
 
 @dataclass
@@ -37,12 +41,15 @@ class Side:
     def __post_init__(self) -> None:
         self._connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=900)
 
-    def call(self, path: str, body: Body = _NO_BODY, verb: str = "", /, **query: Any) -> bytes:
+    def call(
+        self, path: str, body: Body = _NO_BODY, verb: str = "", accept: str = "*/*", /, **query: Any
+    ) -> bytes:
         """A tuple in `query` repeats its key."""
         texts = {k: v if isinstance(v, str | tuple) else orjson.dumps(v) for k, v in query.items()}
         url = f"{path}?{urlencode(texts, doseq=True)}"
         verb = verb or ("POST" if body.content else "GET")
-        self._connection.request(verb, url, body.content, {"Content-Type": body.media_type})
+        headers = {"Content-Type": body.media_type, "Accept": accept}
+        self._connection.request(verb, url, body.content, headers)
         answer = self._connection.getresponse()
         content = answer.read()
         if answer.status >= 400:
@@ -73,11 +80,12 @@ def ours(**settings: Any) -> Iterator[Side]:
 
 
 @contextmanager
-def plain() -> Iterator[Side]:
+def plain(module: str = "plain") -> Iterator[Side]:
+    """A FastAPI peer from `peers/`."""
     port = free_port()
     options = f"--port {port} --log-level warning --timeout-keep-alive 900"
     with subprocess.Popen(
-        [PEER_PYTHON, "-m", "uvicorn", "plain:app", *options.split()], cwd=PEERS
+        [PEER_PYTHON, "-m", "uvicorn", f"{module}:app", *options.split()], cwd=PEERS
     ) as process:
         try:
             eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/docs"))
@@ -113,26 +121,55 @@ def peer_engine(peer: str, table: Table) -> tuple[float, Any]:
 
 @dataclass(frozen=True)
 class Timing:
-    seconds: float
+    runs: list[float]  # the median seconds of a call, in each run
     answer: Any
     peak: float | None = None  # of the server's process, in MB
 
+    @property
+    def seconds(self) -> float:
+        return float(np.median(self.runs))
 
-def timed(call: Callable[[], Any], side: Side | None = None, *, budget: float = 2.0) -> Timing:
-    """The median of up to 25 calls. The first warms up, and counts only if it is the only one."""
-    if side:
-        side.reset_peak()
+
+def _run(call: Callable[[], Any], budget: float) -> tuple[float, Any]:
     times: list[float] = []
-    while len(times) < 26 and (sum(times[1:]) < budget and sum(times) < 3 * budget):
+    while not times or (len(times) < _MOST_CALLS_A_RUN and sum(times) < budget):
         started = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - started)
-    peak = side.megabytes("VmHWM") if side else None
-    return Timing(float(np.median(times[1:] or times)), answer, peak)
+    return float(np.median(times)), answer
+
+
+def alternated(
+    calls: Sequence[Callable[[], Any]], sides: Sequence[Side | None], *, budget: float = 1.5
+) -> list[Timing]:
+    """The calls take turns, a run each, so that a busy moment slows all of them alike.
+
+    `budget` is the seconds for all the runs of one call. A first call only warms up, unless slow.
+    """
+    for side in filter(None, sides):
+        side.reset_peak()
+    first = [_run(call, 0) for call in calls]
+    runs = [[seconds] if seconds > _SLOW_SECONDS else [] for seconds, _ in first]
+    for turn in range(RUNS):
+        for call, times in zip(calls, runs, strict=True):
+            if len(times) == turn:
+                times.append(_run(call, budget / RUNS)[0])
+    return [
+        Timing(times, answer, side.megabytes("VmHWM") if side else None)
+        for times, (_, answer), side in zip(runs, first, sides, strict=True)
+    ]
+
+
+def timed(call: Callable[[], Any], side: Side | None = None, *, budget: float = 1.5) -> Timing:
+    return alternated([call], [side], budget=budget)[0]
 
 
 def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1e3 * seconds:.3g} ms"
+
+
+def with_range(values: Sequence[float], show: Callable[[float], str] = duration) -> str:
+    return f"{show(float(np.median(values)))} ({show(min(values))} to {show(max(values))})"
 
 
 @dataclass
@@ -162,7 +199,12 @@ class Run:
 
 
 def ratio(own: float, peer: float) -> str:
-    return f"{peer / own:.{1 if peer < 30 * own else 0}f}×"
+    return f"{peer / own:.{(peer < 30 * own) + (peer < 2 * own)}f}×"
+
+
+def ratio_with_range(own: Sequence[float], peer: Sequence[float]) -> str:
+    """Of the times of runs that were next to each other."""
+    return with_range([b / a for a, b in zip(own, peer, strict=True)], partial(ratio, 1))
 
 
 def predictions(timing: Timing) -> Any:

@@ -13,9 +13,22 @@ import numpy as np
 import orjson
 
 from benchmarks.data import Body, Table, json_body
-from benchmarks.harness import Run, Side, duration, ours, plain, ratio, timed
+from benchmarks.harness import (
+    RUNS,
+    Run,
+    Side,
+    duration,
+    ours,
+    plain,
+    ratio_with_range,
+    timed,
+    with_range,
+)
 from leastwise.work import Limits
 from tests.shared import DATA
+
+_FLOAT32 = 1e-5  # onnxruntime computes in single precision
+_CYCLES = (500, 2_500, 5_000)
 
 
 def requests_a_second(side: Side, path: str, body: Body) -> float:
@@ -27,7 +40,7 @@ def requests_a_second(side: Side, path: str, body: Body) -> float:
             "wrk",
             "-t1",
             "-c16",
-            "-d3",
+            "-d1",
             "-s",
             script.name,
             f"http://127.0.0.1:{side.port}{path}",
@@ -40,14 +53,40 @@ def requests_a_second(side: Side, path: str, body: Body) -> float:
 
 def throughput(run: Run) -> None:
     table = Table.linear(run.seed, 1_000, 8)
-    with ours() as side, plain() as other:
-        paths = [(s, f"{s.fit(table.body())}/predict") for s in (side, other)]
-        for rows, goal in ((1, "3×"), (1_000, "6×")):
-            name, body = f"Predict {rows:,} × 8, requests a second", json_body(x=table.x[:rows])
-            run.check(name, *(orjson.loads(s.call(path, body))["predictions"] for s, path in paths))
-            turns = [[requests_a_second(s, path, body) for s, path in paths] for _ in range(3)]
-            own, peer = np.median(turns, axis=0)
-            run.line(name, f"{own:,.0f}; plain {peer:,.0f}; {ratio(peer, own)}", goal)
+    untidy = Table.linear(run.seed, 1_000, 8, untidy=True)
+    record = json_body(data=untidy.frame().drop("y").drop_nulls().head(1).to_dicts())
+    one, many = json_body(x=table.x[:1]), json_body(x=table.x)
+    with ours() as side, plain() as other, plain("onnx_server") as onnx:
+        path = {s.port: f"{s.fit(table.body())}/predict" for s in (side, other, onnx)}
+        loads = {
+            "1 × 8": (side, path[side.port], one),
+            "plain": (other, path[other.port], one),
+            "onnxruntime": (onnx, path[onnx.port], one),
+            "1,000 × 8": (side, path[side.port], many),
+            "plain's 1,000": (other, path[other.port], many),
+        }
+        for method in ("ridge", "additive"):
+            model = side.fit(untidy.body("CSV"), method=method)
+            loads[f"a record with categories, {method}"] = side, f"{model}/predict", record
+        answers = {k: orjson.loads(s.call(*sent))["predictions"] for k, (s, *sent) in loads.items()}
+        turns = [
+            {name: requests_a_second(*load) for name, load in loads.items()} for _ in range(RUNS)
+        ]
+    run.check("one row", answers["1 × 8"], answers["plain"])
+    run.check("one row, onnxruntime", answers["1 × 8"], answers["onnxruntime"], _FLOAT32)
+    run.check("1,000 rows", answers["1,000 × 8"], answers["plain's 1,000"])
+    for name, peer, goal in (
+        ("1 × 8", "plain", "5×"),
+        ("1 × 8", "onnxruntime", "2×"),
+        ("a record with categories, ridge", "plain", "3×"),
+        ("a record with categories, additive", "plain", "3×"),
+        ("1,000 × 8", "plain's 1,000", "6×"),
+    ):
+        own, theirs = ([turn[key] for turn in turns] for key in (name, peer))
+        rates = f"{with_range(own, '{:,.0f}'.format)}; {peer} {np.median(theirs):,.0f}"
+        run.line(
+            f"Predict {name}, requests a second", f"{rates}; {ratio_with_range(theirs, own)}", goal
+        )
 
 
 def latency(run: Run) -> None:
@@ -80,15 +119,15 @@ def latency(run: Run) -> None:
 
 def start(run: Run) -> None:
     starts = []
-    for _ in range(5):
+    for _ in range(RUNS):
         started = time.perf_counter()
         with ours() as side:
             starts.append(time.perf_counter() - started)
             idle = side.megabytes()
-    run.line("Start to first answer", duration(np.median(starts)), "1.5 s")
+    run.line("Start to first answer", with_range(starts), "1.5 s")
     run.line("Idle memory", f"{idle:.0f} MB", "150 MB")
     helping = timed(partial(subprocess.check_output, [sys.executable, "-m", "leastwise", "--help"]))
-    run.line("`leastwise --help`", duration(helping.seconds), "300 ms")
+    run.line("`leastwise --help`", with_range(helping.runs), "300 ms")
 
 
 def memory(run: Run) -> None:
@@ -104,14 +143,14 @@ def cycles(run: Run) -> None:
     table, marks = Table.linear(run.seed, 50, 4), []
     body, rows = table.body(), json_body(x=table.x)
     with ours() as side:
-        for cycle in range(1, 20_001):
+        for cycle in range(1, _CYCLES[-1] + 1):
             path = side.fit(body)
             side.call(f"{path}/predict", rows)
             side.call(path, Body(), "DELETE")
-            if cycle in (1_000, 10_000, 20_000):
+            if cycle in _CYCLES:
                 marks.append(f"{side.megabytes():.1f}")
     run.line(
-        "Memory after 1,000, 10,000 and 20,000 fit-predict-delete cycles",
+        "Memory after {:,}, {:,} and {:,} fit-predict-delete cycles".format(*_CYCLES),
         f"{', '.join(marks)} MB",
         "flat",
     )
@@ -122,12 +161,12 @@ def abalone(run: Run) -> None:
         return run.line("abalone", "needs ../shared/data", "")
     body = Body((DATA / "book" / "abalone.txt").read_bytes(), "text/csv")
     with ours() as side:
-        comparing = timed(partial(side.call, "/v1/compare", body), budget=4)
+        comparing = timed(partial(side.call, "/v1/compare", body))
         tuning = timed(partial(side.call, "/v1/models", body, method="lwlr"))
     if any("error" in result for result in orjson.loads(comparing.answer)["results"]):
         run.disagreements.append("compare skipped a method on abalone")
-    run.line("`compare`, every method, abalone", duration(comparing.seconds), "2 s")
-    return run.line("`lwlr`, `k=auto`, abalone", duration(tuning.seconds), "2 s")
+    run.line("`compare`, every method, abalone", with_range(comparing.runs), "2 s")
+    return run.line("`lwlr`, `k=auto`, abalone", with_range(tuning.runs), "2 s")
 
 
 def main(run: Run) -> None:

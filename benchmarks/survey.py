@@ -14,22 +14,27 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import numpy as np
 import orjson
+import polars as pl
 
-from benchmarks.data import Table, json_body
+from benchmarks.data import Body, Table, json_body
 from benchmarks.harness import (
     EXACT,
     PEER_PYTHON,
+    PEERS,
     TUNED,
     Run,
     Side,
+    alternated,
     duration,
     ours,
     plain,
-    ratio,
+    ratio_with_range,
     timed,
 )
-from leastwise import Client
+from benchmarks.peers.estimators import estimator
+from leastwise import Client, Regressor
 
 FIXED: dict[str, dict[str, Any]] = {
     "ols": {},
@@ -41,7 +46,8 @@ FIXED: dict[str, dict[str, Any]] = {
     "stagewise": {"eps": 0.05, "iterations": 20},
     "lwlr": {"k": 3},
 }
-SMALL, TALL, WIDE = (300, 8), (50_000, 20), (200, 2_000)
+RIDGE = {"method": "ridge"} | FIXED["ridge"]
+SMALL, MIDDLE, TALL, WIDE = (300, 8), (3_000, 8), (50_000, 20), (200, 2_000)
 Call = Callable[[], Any]
 
 
@@ -51,8 +57,17 @@ class Case:
     shape: tuple[int, int]
     # From a side, a table and whether the side is the peer, to the call that is timed.
     prepare: Callable[[Side, Table, bool], Call]
-    tolerance: float = EXACT
-    untidy: bool = False
+    tolerance: float | None = EXACT  # None where the answer is not numbers
+    table: Callable[[int, int, int], Table] = Table.linear
+    has_server: bool = True
+
+
+_untidy = partial(Table.linear, untidy=True)
+
+
+def _positive(seed: int, rows: int, width: int) -> Table:
+    table = Table.linear(seed, rows, width)
+    return Table(table.x, np.exp(table.y / 10).round(6))
 
 
 def _fit(form: str, options: dict[str, Any], side: Side, table: Table, is_peer: bool) -> Call:
@@ -65,6 +80,15 @@ def _use(route: str, side: Side, table: Table, is_peer: bool) -> Call:
     model, rows = side.fit(table.body()), json_body(x=table.x)
     if route == "plot":
         return partial(side.call, f"{model}/plots/fit.png")
+    if route == "SQL":
+        return partial(side.call, f"{model}/export", format="sql")
+    if route == "keep, CSV":
+        keyed = table.frame().drop("y").with_row_index("key").write_csv().encode()
+        path = f"{model}/{'score' if is_peer else 'predict'}"
+        return partial(side.call, path, Body(keyed, "text/csv"), "POST", "text/csv", keep="key")
+    if route == "explain":
+        path, query = ("explain", {}) if is_peer else ("predict", {"explain": True})
+        return partial(side.call, f"{model}/{path}", rows, **query)
     if route == "intervals":
         path, query = ("intervals", {}) if is_peer else ("predict", {"interval": 0.95})
         return partial(side.call, f"{model}/{path}", rows, **query)
@@ -80,35 +104,43 @@ def _study(route: str, query: dict[str, Any], side: Side, table: Table, is_peer:
     return partial(side.call, f"/v1/{route}", table.body(), **query)
 
 
-def _client(side: Side, table: Table, is_peer: bool) -> Call:
+def _client(options: dict[str, Any], side: Side, table: Table, is_peer: bool) -> Call:
     url = f"http://127.0.0.1:{side.port}"
     if is_peer:
         http = httpx.Client(base_url=url, timeout=600)
         return lambda: http.post(
-            "/v1/models", json={"x": table.x.tolist(), "y": table.y.tolist()}
+            "/v1/models", params=options, json={"x": table.x.tolist(), "y": table.y.tolist()}
         ).json()
     client = Client(url)
-    return lambda: {"predictions": client.fit(table.x, table.y).predictions}
+    return lambda: {"predictions": client.fit(table.x, table.y, **options).predictions}
+
+
+def _estimator(method: str, side: Side, table: Table, is_peer: bool) -> Call:
+    model = estimator({"method": method}, table.x.shape[1]) if is_peer else Regressor(method)
+    return lambda: {"predictions": model.fit(table.x, table.y).predict(table.x)}
 
 
 _SCRIPT = """import json, sys, pandas
-from sklearn.linear_model import LinearRegression
+from estimators import estimator
 x = pandas.read_csv(sys.argv[1]); y = x.pop("y")
-print(json.dumps({"predictions": LinearRegression().fit(x, y).predict(x).tolist()}))"""
+model = estimator({"method": sys.argv[2]}, x.shape[1]).fit(x, y)
+print(json.dumps({"predictions": model.predict(x).tolist()}))"""
 
 
-def _command(folder: str, side: Side, table: Table, is_peer: bool) -> Call:
+def _command(folder: str, method: str, side: Side, table: Table, is_peer: bool) -> Call:
     (path := Path(folder, "rows.csv")).write_bytes(table.body("CSV").content)
     own = ["env", f"LEASTWISE_STORE={folder}/models.db", sys.executable, "-m", "leastwise", "fit"]
-    line = [PEER_PYTHON, "-c", _SCRIPT, path] if is_peer else [*own, path, "--json"]
-    return partial(subprocess.check_output, line)
-
-
-def _cases(folder: str) -> Iterator[Case]:
-    for method, fixed in FIXED.items():
-        shapes = {"ols": [SMALL, TALL], "lwlr": [SMALL, (3_000, 8)]}.get(
-            method, [SMALL, TALL, WIDE]
+    if is_peer:
+        return partial(
+            subprocess.check_output, [PEER_PYTHON, "-c", _SCRIPT, path, method], cwd=PEERS
         )
+    line = [*own, path, "--method", method, "--json"]
+    return partial(subprocess.check_output, line, stderr=subprocess.DEVNULL)
+
+
+def _methods() -> Iterator[Case]:
+    for method, fixed in FIXED.items():
+        shapes = {"ols": [SMALL, TALL], "lwlr": [SMALL, MIDDLE]}.get(method, [SMALL, TALL, WIDE])
         for shape in shapes:
             yield Case(f"{method}, JSON", shape, partial(_fit, "JSON", {"method": method} | fixed))
         for shape in {"ols": [], "stagewise": [SMALL], "lwlr": [SMALL]}.get(method, shapes):
@@ -117,53 +149,102 @@ def _cases(folder: str) -> Iterator[Case]:
             yield Case(
                 f"tuned {method}, CSV", shape, partial(_fit, "CSV", {"method": method}), tolerance
             )
+    for shape, tolerance in ((SMALL, 6 * TUNED), (MIDDLE, 2 * TUNED)):
+        for method, form in (("additive", "JSON"), ("auto", "CSV")):
+            fit = partial(_fit, form, {"method": method})
+            yield Case(f"{method}, {form}", shape, fit, tolerance, Table.curved)
+    yield Case(
+        "additive, CSV", TALL, partial(_fit, "CSV", {"method": "additive"}), TUNED, Table.curved
+    )
+
+
+def _inputs() -> Iterator[Case]:
+    for shape in (SMALL, TALL):
+        yield Case("ridge, imputed CSV", shape, partial(_fit, "CSV", RIDGE), TUNED, _untidy)
+        logged = partial(_fit, "JSON", {"transform": "log"})
+        # Only Leastwise corrects the bias of going back from logarithms.
+        yield Case("ols, transform=log, JSON", shape, logged, TUNED, _positive)
+        formula = {"formula": "y ~ x1 * city + x2 + I(x2**2) + x3 + kind"}
+        yield Case("ols, formula, CSV", shape, partial(_fit, "CSV", formula), EXACT, _untidy)
     for form in ("records", "CSV", "Parquet"):
         for shape in (SMALL, TALL):
             yield Case(f"ols, {form}", shape, partial(_fit, form, {}))
-            yield Case(f"ols, untidy {form}", shape, partial(_fit, form, {}), untidy=True)
-        yield Case(f"ridge, {form}", WIDE, partial(_fit, form, {"method": "ridge", "lambda": 10}))
-    candidates, ridge = {"candidates": ["ols", "ridge", "lasso"]}, {"method": "ridge", "lambda": 10}
+            yield Case(f"ols, untidy {form}", shape, partial(_fit, form, {}), EXACT, _untidy)
+        yield Case(f"ridge, {form}", WIDE, partial(_fit, form, RIDGE))
+
+
+def _routes() -> Iterator[Case]:
+    candidates = {"candidates": ["ols", "ridge", "lasso"]}
     for shape in (SMALL, TALL):
-        for route in ("predict", "intervals", "evaluate", "update", "v2 infer", "plot"):
+        for route in (
+            "predict",
+            "intervals",
+            "explain",
+            "keep, CSV",
+            "evaluate",
+            "update",
+            "v2 infer",
+        ):
             yield Case(route, shape, partial(_use, route))
+        for route in ("plot", "SQL"):
+            yield Case(route, shape, partial(_use, route), None)
         yield Case("compare 3 methods", shape, partial(_study, "compare", candidates), 2 * TUNED)
-        yield Case("bias-variance", shape, partial(_study, "bias-variance", ridge), 2 * TUNED)
-        yield Case("ols, Python client", shape, _client)
-        yield Case("ols, command line", shape, partial(_command, folder))
+        yield Case("bias-variance", shape, partial(_study, "bias-variance", RIDGE), 2 * TUNED)
+
+
+def _interfaces(folder: str) -> Iterator[Case]:
+    for method, shape, tolerance, table in (
+        ("ols", SMALL, EXACT, Table.linear),
+        ("ols", TALL, EXACT, Table.linear),
+        ("auto", SMALL, 6 * TUNED, Table.curved),
+        ("additive", MIDDLE, 2 * TUNED, Table.curved),
+    ):
+        case = partial(Case, shape=shape, tolerance=tolerance, table=table)
+        yield case(f"{method}, Python client", prepare=partial(_client, {"method": method}))
+        local = partial(case, has_server=False)
+        yield local(f"{method}, Regressor", prepare=partial(_estimator, method))
+        yield local(f"{method}, command line", prepare=partial(_command, folder, method))
 
 
 def _numbers(answer: Any) -> Any:
+    if isinstance(answer, bytes) and answer.startswith(b"key,"):
+        return pl.read_csv(answer)["prediction"]
     found = orjson.loads(answer) if isinstance(answer, bytes) else answer
     if "outputs" in found:
         return found["outputs"][0]["data"]
     if "results" in found:
         return found["results"][0]["cv_mse"]
+    if "contributions" in found:
+        return np.ravel(list(found["contributions"].values()))
     return found.get("upper") or found.get("test_mse") or found["predictions"]
+
+
+def _measure(run: Run, name: str, case: Case, side: Side, other: Side) -> None:
+    rows, width = case.shape
+    tenth = (rows, width // 10) if width > rows else (rows // 10, width)
+    table = case.table(run.seed, *case.shape)
+    calls = case.prepare(side, table, False), case.prepare(other, table, True)
+    own, peer = alternated(calls, (side, other), budget=0.3)
+    growth = difference = ""
+    if case.shape != SMALL and case.has_server:
+        before = timed(case.prepare(side, case.table(run.seed, *tenth), False), budget=0.05)
+        growth = f"{own.seconds / before.seconds:.1f}×"
+    if case.tolerance:
+        difference = run.check(name, _numbers(own.answer), _numbers(peer.answer), case.tolerance)
+    run.line(
+        name,
+        duration(own.seconds),
+        duration(peer.seconds),
+        ratio_with_range(own.runs, peer.runs),
+        growth,
+        f"{own.peak:.0f} / {peer.peak:.0f}" if case.has_server else "",
+        difference,
+    )
 
 
 def main(run: Run) -> None:
     run.header("Work", "Leastwise", "Plain", "Ratio", "Growth", "Peak MB", "Difference")
     with ours() as side, plain() as other, tempfile.TemporaryDirectory() as folder:
-        for case in _cases(folder):
-            rows, width = case.shape
-            if not run.wants(name := f"{case.name}, {rows:,} × {width:,}"):
-                continue
-            tenth = (rows, width // 10) if width > rows else (rows // 10, width)
-            small, table = (
-                Table.linear(run.seed, *s, untidy=case.untidy) for s in (tenth, case.shape)
-            )
-            before = timed(case.prepare(side, small, False), budget=0.3)
-            own = timed(case.prepare(side, table, False), side, budget=0.7)
-            peer = timed(case.prepare(other, table, True), other, budget=0.7)
-            is_image = case.name == "plot"
-            run.line(
-                name,
-                duration(own.seconds),
-                duration(peer.seconds),
-                ratio(own.seconds, peer.seconds),
-                f"{own.seconds / before.seconds:.1f}×",
-                "" if "command" in name else f"{own.peak:.0f} / {peer.peak:.0f}",
-                ""
-                if is_image
-                else run.check(name, _numbers(own.answer), _numbers(peer.answer), case.tolerance),
-            )
+        for case in (*_methods(), *_inputs(), *_routes(), *_interfaces(folder)):
+            if run.wants(name := "{}, {:,} × {:,}".format(case.name, *case.shape)):
+                _measure(run, name, case, side, other)

@@ -3,12 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn import linear_model as lm
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 Array = np.ndarray
 
@@ -72,6 +74,18 @@ class Forward(RegressorMixin, BaseEstimator):
         return self.line_.predict(x[:, self.columns_])
 
 
+def for_frame(frame: pd.DataFrame, options: dict[str, Any]) -> tuple[Array, Array]:
+    """Features and target. As in Leastwise, `ols` drops rows with gaps, and the others impute."""
+    if frame.isna().any(axis=None):
+        if options.get("method", "ols") == "ols":
+            frame = frame.dropna()
+        else:
+            gaps = frame.isna().loc[:, lambda missing: missing.any()].add_suffix(" missing")
+            frame = frame.fillna(frame.mean(numeric_only=True)).join(gaps)
+    y = frame.pop("y").to_numpy()
+    return pd.get_dummies(frame, drop_first=True).to_numpy(float), y
+
+
 def estimator(options: dict[str, Any], width: int) -> Any:
     """From Leastwise's options. A tunable that is not given is chosen by cross-validation."""
 
@@ -82,6 +96,14 @@ def estimator(options: dict[str, Any], width: int) -> Any:
 
     method, penalty = options.get("method", "ols"), options.get("lambda")
     sizes = np.unique(np.linspace(1, min(width, 100), 10).astype(int))
+    if options.get("transform") == "log":
+        inner = estimator(options | {"transform": None}, width)
+        return TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp)
+    if method == "auto":
+        candidates = [estimator({"method": m}, width) for m in ("ridge", "lasso", "additive")]
+        return GridSearchCV(Pipeline([("model", candidates[0])]), {"model": candidates}, cv=5)
+    if method == "additive":
+        return make_pipeline(SplineTransformer(n_knots=8), lm.RidgeCV(np.geomspace(1e-3, 1e5, 30)))
     if method == "ols":
         return lm.LinearRegression()
     if method == "lwlr" and "k" in options:

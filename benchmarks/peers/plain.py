@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from estimators import Array, estimator
+from estimators import Array, estimator, for_frame
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from sklearn.model_selection import cross_val_predict
 
 app = FastAPI()
+TEXTS = ("method", "transform", "formula")
 models: dict[str, tuple[Any, Array, Array]] = {}
 
 
@@ -27,7 +28,7 @@ class Rows(BaseModel):
 
 def parsed(request: Request) -> dict[str, Any]:
     query = request.query_params
-    return {name: text if name == "method" else json.loads(text) for name, text in query.items()}
+    return {name: text if name in TEXTS else json.loads(text) for name, text in query.items()}
 
 
 def fitted(options: dict[str, Any], x: Array, y: Array) -> Response:
@@ -56,15 +57,41 @@ async def fit_file(request: Request) -> Response:
         frame = pd.DataFrame(json.loads(content)["data"])
     else:
         frame = (pd.read_parquet if content[:4] == b"PAR1" else pd.read_csv)(io.BytesIO(content))
-    if frame.isna().any(axis=None):
-        frame = frame.dropna()
-    y = frame.pop("y").to_numpy()
-    return fitted(parsed(request), pd.get_dummies(frame, drop_first=True).to_numpy(float), y)
+    options = parsed(request)
+    if "formula" in options:
+        from statsmodels.formula.api import ols
+
+        return JSONResponse(
+            {"predictions": ols(options["formula"], frame).fit().fittedvalues.tolist()}
+        )
+    return fitted(options, *for_frame(frame, options))
 
 
 @app.post("/v1/models/{name}/predict")
 async def predict(name: str, rows: Rows) -> Response:
     return JSONResponse({"predictions": models[name][0].predict(np.array(rows.x)).tolist()})
+
+
+@app.post("/v1/models/{name}/explain")
+async def explain(name: str, rows: Rows) -> Response:
+    (model, x, _), new = models[name], np.array(rows.x)
+    if not hasattr(model, "means_"):
+        model.means_ = x.mean(axis=0)
+    parts = ((new - model.means_) * model.coef_).T.tolist()
+    contributions = {f"x{j}": part for j, part in enumerate(parts)}
+    return JSONResponse(
+        {"predictions": model.predict(new).tolist(), "contributions": contributions}
+    )
+
+
+@app.get("/v1/models/{name}/export")
+async def sql(name: str) -> Response:
+    from sqlglot import column, select
+
+    model = models[name][0]
+    terms = (column(f"x{j}", quoted=True) * b for j, b in enumerate(model.coef_.tolist()))
+    prediction = sum(terms, float(model.intercept_)).as_("prediction")
+    return Response(select("*", prediction).from_("data").sql("sqlite"))
 
 
 @app.post("/v1/models/{name}/score")
