@@ -2,11 +2,13 @@
 
 import secrets
 from dataclasses import dataclass
+from functools import cached_property
 
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Fit, Method
 from leastwise.engine.results import Path
 from leastwise.features.blueprint import Blueprint
+from leastwise.features.known_cells import KnownCells
 from leastwise.models.drift import Distribution
 from leastwise.models.report import Report
 from leastwise.models.sample import Sample
@@ -33,6 +35,10 @@ class Model:
     @property
     def id(self) -> str:
         return self.report.id
+
+    @cached_property
+    def known_cells(self) -> KnownCells:
+        return KnownCells(self.blueprint)
 
     @property
     def held_out_rmse(self) -> float | None:

@@ -63,21 +63,36 @@ def failure_note(failed: list[int]) -> Note:
     return Note(code="unpredictable", message=f"No prediction is determined for row {rows}.")
 
 
-@np.errstate(all="ignore")
 def bare_matrix(model: Model, x: object, level: object = None) -> dict[str, Any] | None:
     """The commonest request, with nothing to encode and no option but perhaps an interval.
 
     None if it needs `predict`.
     """
-    if not (model.fit.is_quick and isinstance(x, np.ndarray) and model.blueprint.takes_as_is(x)):
+    if not (isinstance(x, np.ndarray) and model.fit.is_quick and _is_bare_level(model, level)):
         return None
+    return _of_terms(model, x, level) if model.blueprint.takes_as_is(x) else None
+
+
+def bare_record(model: Model, data: object, level: object = None) -> dict[str, Any] | None:
+    """As `bare_matrix`, for a list of one record."""
+    is_one = isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict)
+    if not (is_one and model.fit.is_quick and _is_bare_level(model, level)):
+        return None
+    x = model.known_cells.row(data[0])  # type: ignore[index]
+    return None if x is None else _of_terms(model, x, level)
+
+
+def _is_bare_level(model: Model, level: object) -> bool:
+    return level is None or (isinstance(level, float) and 0 < level < 1 and not model.weighted)
+
+
+@np.errstate(all="ignore")
+def _of_terms(model: Model, x: Floats, level: Any) -> dict[str, Any] | None:
     found = model.fit.predict(x)
     if not math.isfinite(found.dot(found)):
         return None
     if level is None:
         return {"predictions": found, "model": model.id, "notes": ()}
-    if not (isinstance(level, float) and 0 < level < 1) or model.weighted:
-        return None
     method, notes = intervals.choose_method(model, level)
     bounds = intervals.bounds(model, level, method, x, None, found)
     return {"predictions": found, **bounds, "model": model.id, "notes": notes}

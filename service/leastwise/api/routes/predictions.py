@@ -42,14 +42,19 @@ def is_quick(model: Model, body: Body) -> bool:
 
 
 def _bare_answer(model: Model, body: Body) -> dict[str, Any] | None:
+    """For a request with its rows, perhaps an interval, and nothing else."""
     values = body.values()
-    if not body.fields and "x" in values and len(values) == 1 + ("interval" in values):
-        return predict.bare_matrix(model, values["x"], values.get("interval"))
-    if len(body.fields) == 1 and values.keys() == {"x"}:
-        ((name, text),) = body.fields
-        if name == "interval" and _LEVEL.fullmatch(text):
-            return predict.bare_matrix(model, values["x"], float(text))
-    return None
+    level = values.get("interval")
+    if len(values) != 1 + ("interval" in values):
+        return None
+    if body.fields:
+        (name, text), *others = body.fields
+        if others or len(values) > 1 or name != "interval" or not _LEVEL.fullmatch(text):
+            return None
+        level = float(text)
+    if "x" in values:
+        return predict.bare_matrix(model, values["x"], level)
+    return predict.bare_record(model, values.get("data"), level)
 
 
 def _writer(media_type: str) -> type[Writer]:
