@@ -2,14 +2,18 @@
 
 import re
 import socket
+import threading
 from urllib.parse import urljoin
 
 import httpx
 import orjson
 import psutil
 import pytest
+import uvicorn
+from starlette.responses import Response
 
-from tests.servers import Nginx, eventually
+from leastwise.connection import Connection
+from tests.servers import Nginx, eventually, free_port
 
 ROWS = {"x": [1, 2, 3], "y": [2, 4, 7]}
 
@@ -55,6 +59,22 @@ def test_clients_that_stall_are_dropped_and_idle_ones_are_kept(serve):
         idle.recv(1 << 20)
         idle.sendall(request)
         assert idle.recv(15) == b"HTTP/1.1 200 OK"
+
+
+def test_an_idle_connection_is_closed_after_the_keep_alive_time():
+    port = free_port()
+    options = {"http": Connection, "timeout_keep_alive": 1, "lifespan": "off", "log_config": None}
+    server = uvicorn.Server(uvicorn.Config(Response(b"done"), port=port, **options))
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        eventually(lambda: server.started)
+        with socket.create_connection(("127.0.0.1", port), timeout=20) as connection:
+            connection.sendall(2 * b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert connection.makefile("rb").read().count(b"done") == 2
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 def test_a_client_that_stops_reading_does_not_hold_up_sigterm(serve):

@@ -1,12 +1,22 @@
 """An HTTP connection with the two deadlines that uvicorn does not have."""
 
 import asyncio
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _CHECK_SECONDS = 1
 _STALL_SECONDS_WHEN_STOPPING = 5  # within the 10 s that `docker stop` allows
+
+
+class _Idle:
+    """Stands in for the keep-alive timer, which uvicorn removes when a byte arrives."""
+
+    def cancel(self) -> None:
+        pass
+
+
+_IDLE = cast("asyncio.TimerHandle", _Idle())
 
 
 class Connection(HttpToolsProtocol):
@@ -17,7 +27,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._patience, self._stalled_seconds = self.stall_seconds, 0
-        self._advanced, self._unsent = False, 0
+        self._advanced, self._unsent, self._idle_seconds = False, 0, 0
         self._timer = self.loop.call_later(_CHECK_SECONDS, self._check)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -33,15 +43,20 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_response_complete(self) -> None:
-        self._advanced = True
-        super().on_response_complete()
+        """uvicorn would start a keep-alive timer, at a tenth of a small prediction's cost."""
+        self._advanced, self._idle_seconds = True, 0
+        if self.pipeline or self.transport.is_closing():
+            return super().on_response_complete()
+        self.flow.resume_reading()
+        self.timeout_keep_alive_task = _IDLE
+        return None
 
     def resume_writing(self) -> None:
         self._advanced = True
         super().resume_writing()
 
     def _awaits_request(self) -> bool:
-        """Between requests, uvicorn's keep-alive timer runs until the first byte arrives."""
+        """From its first byte on. Until then, a connection that has had an answer is idle."""
         is_free = self.cycle is None or self.cycle.response_complete
         return is_free and self.timeout_keep_alive_task is None
 
@@ -53,5 +68,8 @@ class Connection(HttpToolsProtocol):
         self._stalled_seconds = self._stalled_seconds + _CHECK_SECONDS if stalled else 0
         if self._stalled_seconds >= self._patience:
             self.transport.abort()
-        else:
-            self._timer = self.loop.call_later(_CHECK_SECONDS, self._check)
+            return
+        self._idle_seconds += _CHECK_SECONDS * (self.timeout_keep_alive_task is _IDLE)
+        if self._idle_seconds > self.timeout_keep_alive:
+            self.transport.close()  # once the answer is sent, so the checks go on
+        self._timer = self.loop.call_later(_CHECK_SECONDS, self._check)

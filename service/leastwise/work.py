@@ -123,7 +123,8 @@ class Work:
         return self._scratch
 
     def close(self) -> None:
-        self.release(self.reserved)
+        if self.reserved:
+            self.release(self.reserved)
         if self._scratch is not None:
             shutil.rmtree(self._scratch, ignore_errors=True)
 

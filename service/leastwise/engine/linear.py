@@ -67,7 +67,7 @@ class LinearFits:
         if self._shifted:
             x = x - self.origin
         predictions = x @ self.coefficients.T
-        predictions += self.at_origin
+        predictions += self.at_origin[None]  # for one row, that spares broadcasting
         return predictions
 
     @cached_property

@@ -24,6 +24,7 @@ from leastwise.work import release, reserve
 # Where arrays of numbers are expected. So are the columns of an object under "data".
 _BULK = frozenset({"x", "y", "weights", "groups", "truth", "data"})
 _CODES = frozenset({"groups", "data"})
+_UNCOUNTED_BYTES = 2_000  # parsing this takes less memory than the connection does
 _LONGEST_INTEGER = 300  # digits; a float holds no more
 
 
@@ -42,15 +43,18 @@ def parse_object(text: bytes) -> dict[str, Any]:
 
 def _parse(text: bytes, lifted: dict[str, Any]) -> Any:
     """None if some of the `lifted` arrays have no place, or the text around them is faulty."""
-    values = 1 + 61 * text[::61].count(b",")
-    parsing = 3 * len(text) + 32 * values
-    reserve(len(text) + 16 * values + parsing, "The JSON body")
+    values = parsing = 0
+    if len(text) > _UNCOUNTED_BYTES:
+        values = 1 + 61 * text[::61].count(b",")
+        parsing = 3 * len(text) + 32 * values
+        reserve(len(text) + 16 * values + parsing, "The JSON body")
     try:
         found = _Reader(text, lifted).read()
     except (ValueError, RuntimeError):
         reserve(64 * values, "The JSON body")
         found = None if lifted else _parse_slowly(text)
-    release(parsing)
+    if parsing:
+        release(parsing)
     return None if lifted else found
 
 

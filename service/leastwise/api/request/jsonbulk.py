@@ -31,7 +31,7 @@ def numbers_of(array: simdjson.Array) -> Floats | None:
     first = array[0] if rows else None
     try:
         if isinstance(first, simdjson.Array):
-            if set(map(len, array)) != {len(first)} or not len(first):  # type: ignore[arg-type]
+            if not len(first) or (rows > 1 and set(map(len, array)) != {len(first)}):  # type: ignore[arg-type]
                 return None
             shape: tuple[int, ...] = (rows, len(first))
         elif isinstance(first, int | float):

@@ -67,7 +67,7 @@ class Axis:
         return CYCLES[self.cycle](column) if self.cycle else column
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Places:
     """For each axis and row: a slot, and how far the row is from there to the next one."""
 
@@ -92,8 +92,9 @@ class Locator:
         self._least = self._knots[self._starts]
         self._most = self._knots[self._starts + self._last - 1]
         # Complex numbers sort by their real part first, so one search serves every axis.
-        self._numbers = np.arange(len(axes), dtype=float)[:, None]
-        self._keys = np.repeat(self._numbers[:, 0], self._last[:, 0]) + 1j * self._knots
+        self._numbers = np.arange(len(axes), dtype=complex)[:, None]
+        # Without the very first key, the count of those up to a value is the last one's place.
+        self._keys = (np.repeat(self._numbers[:, 0], self._last[:, 0]) + 1j * self._knots)[1:]
 
     def __call__(self, x: Floats) -> Places:
         values = x.T[self._features]
@@ -101,7 +102,9 @@ class Locator:
             values[index] = axis.values(x)
         within = np.fmin(np.fmax(values, self._least), self._most)
         if len(x) < _FEW_ROWS:
-            below = self._keys.searchsorted(self._numbers + 1j * within, "right") - 1
+            keys = self._numbers.repeat(len(x), axis=1)
+            keys.imag = within
+            below = self._keys.searchsorted(keys, "right")
         else:
             below = np.empty(within.shape, np.intp)
             for index, axis in enumerate(self._axes):
@@ -109,8 +112,10 @@ class Locator:
             below += self._starts - 1
         knots = self._knots.take(below)
         known = (values == knots) | (self._is_curve & (values == values))
-        fractions = (within - knots) / self._gaps.take(below) * known
-        return Places(np.where(known, below - self._starts, self._last), fractions)
+        slots, fractions = below - self._starts, (within - knots) / self._gaps.take(below)
+        if np.count_nonzero(known) == known.size:
+            return Places(slots, fractions)
+        return Places(np.where(known, slots, self._last), fractions * known)
 
 
 def rises_of(table: Floats) -> Floats:

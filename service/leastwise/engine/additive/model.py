@@ -47,7 +47,7 @@ class SumOfParts:
 
         stretch = _CELLS_AT_ONCE // (1 + len(self.parts))
         if len(x) <= stretch:
-            return lookup(self.locate(x)).sum(axis=0)
+            return np.add.reduce(lookup(self.locate(x)))
         return np.concatenate(parallel(total, spans(len(x), stretch)))
 
     def sums(self, x: Floats) -> Floats:

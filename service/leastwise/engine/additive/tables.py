@@ -42,14 +42,15 @@ class Lookup:
 
     def __call__(self, places: Places) -> Floats:
         """Tables × rows, with the tables of one axis first."""
-        slots, fractions = places.slots, places.fractions
-        value, rise = self._lines.take(slots[self._axis] + self._starts, axis=1)
-        singles = value + rise * fractions[self._axis]
+        # For one row, `take` is several times as fast as an index.
+        slots, fractions = places.slots.take, places.fractions.take
+        line = self._lines.take(slots(self._axis, 0) + self._starts, 1)
+        singles = line[0] + line[1] * fractions(self._axis, 0)
         if not len(self._first):
             return singles
-        cell = slots[self._first] * self._stride + slots[self._second] + self._pair_starts
-        value, down, right, twist = self._planes.take(cell, axis=1)
-        first, second = fractions[self._first], fractions[self._second]
+        cell = slots(self._first, 0) * self._stride + slots(self._second, 0) + self._pair_starts
+        value, down, right, twist = self._planes.take(cell, 1)
+        first, second = fractions(self._first, 0), fractions(self._second, 0)
         return np.concatenate([singles, value + down * first + (right + twist * first) * second])
 
 
