@@ -78,6 +78,11 @@ def test_a_model_of_noise_says_that_it_is_no_better_than_the_average(api):
     assert "No column clearly helps" in report
 
 
+def test_a_constant_target_has_a_report(api):
+    model = api.fit(x=[1, 2, 3, 4], y=[2, 2, 2, 2], method="auto")
+    assert "off by about 0." in text_of(api.get(f"/ui/models/{model['id']}"))
+
+
 def test_rows_with_their_targets_are_also_a_test(api):
     model = api.fit(HOUSES.read_bytes())
     shown = text_of(api.send_rows(f"/ui/models/{model['id']}/rows.html", HOUSES.read_bytes()))

@@ -21,7 +21,7 @@ def test_one_click_gives_a_report_that_leads_with_plain_sentences(user, server):
     user.sees(f"the average would be off by {pd.read_csv(HOUSES).price.std(ddof=0):.0f}")
     user.sees("area moves the predictions most, then city and age")
     user.unfold("Methods compared")
-    user.sees(f"This model has {model['comparison'][0]['cv_mse'] ** 0.5:.1f} here", "#two-errors")
+    user.sees(f"off by {model['cv_mse'] ** 0.5:.2f}", ".ranking li:first-child")
     user.press("Keep Least squares (ols) as a model")
     user.sees("Least squares (ols) on 120 rows of houses.csv")
 
@@ -75,7 +75,7 @@ def test_the_sql_and_the_export_predict_as_the_model_does(user, server, houses):
     export = user.download("Download the model")
     user.follow("/models")
     user.choose(HOUSES, "Import a model")
-    user.sees_problem("This is not a model file")
+    user.sees_problem("Choose a file that “Download the model” gave")
     user.choose(export, "Import a model")
     assert (imported := user.model_id()) != houses["id"]
     assert server.api.predict({"id": imported}, NEW_HOUSES.read_bytes()) == expected

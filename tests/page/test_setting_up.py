@@ -111,3 +111,15 @@ def test_a_formula_names_the_target(user, server):
     user.enter("Formula", "log(area) ~ rooms + age")
     model = stored(server, user.fit())
     assert (model["target"], model["terms"]) == ("area", ["rooms", "age"])
+
+
+def test_columns_that_cannot_be_used_are_left_out_and_say_why(user, server):
+    rows = (f"{i},{i % 2},{i % 7},{i * i % 11}" for i in range(20))
+    user.start(user.file("twice.csv", "\n".join(["q,q,x,y", *rows])))
+    user.sees("Another column has its name")
+    assert stored(server, user.fit())["features"] == ["x"]
+
+    user.back()
+    user.choose(user.file("empty.csv", ""))
+    user.sees_problem("This file is empty")
+    expect(user.button("Fit a model")).to_be_hidden()

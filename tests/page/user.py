@@ -1,6 +1,7 @@
 """What a person does on the page, by the words that they see there."""
 
 import base64
+import itertools
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOUSES, NEW_HOUSES, POWER = (EXAMPLES / f"{n}.csv" for n in ("houses", "new-houses", "power"))
 DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 360, "height": 700}
+_VISITS = itertools.count()
 
 # Firefox's BiDi does not say where a download went, so the link that starts one is followed here.
 WATCH_DOWNLOADS = """
@@ -26,8 +28,8 @@ class User:
         self.page, self.url, self.folder = page, url, folder
 
     def visit(self, address=""):
-        self.page.goto("about:blank")
-        self.page.goto(f"{self.url}#{address}" if address else self.url)
+        """With a new query, so that the page is loaded afresh."""
+        self.page.goto(f"{self.url}?{next(_VISITS)}#{address}".removesuffix("#"))
 
     def follow(self, address):
         """As by a link or the address bar, which does not load the page again."""

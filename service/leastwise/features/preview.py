@@ -22,25 +22,30 @@ class Column:
     kind: Literal["number", "category", "date", "left out"]
     first: list[str]
     why_left_out: str | None
+    is_usable: bool  # else a fit needs it in `exclude`
 
 
 def preview(
     table: Table, options: TableOptions, purpose: Purpose
 ) -> tuple[list[Column], list[Note]]:
     table.require_rows()
-    shown = [c for c in range(table.width - table.padding) if c not in table.unreadable]
-    request = Request("a target", {}, shown, {}, frozenset())
+    shown = range(table.width - table.padding)
+    unusable = dict.fromkeys(table.namesakes, "Another column has its name.") | table.unreadable
+    request = Request("", {}, [c for c in shown if c not in unusable], {}, frozenset())
     selection = select(table, request, options, purpose)
+    reasons = {c: f"It {reason}." for c, reason in selection.left_out.items()} | unusable
     first = next(iter(selection.blocks)).cut(0, _FIRST_ROWS)
-    return [
+    columns = [
         Column(
             table.names[c],
             selection.kinds.get(c, "left out"),
             [_cell(first, row, c, is_date=c in table.dates) for row in range(len(first))],
-            selection.left_out.get(c),
+            reasons.get(c),
+            is_usable=c not in unusable,
         )
         for c in shown
-    ], table.notes + [note for note in selection.notes if note.code != "column_left_out"]
+    ]
+    return columns, table.notes + [n for n in selection.notes if n.code != "column_left_out"]
 
 
 def _cell(block: Block, row: int, column: int, *, is_date: bool) -> str:

@@ -150,7 +150,7 @@ class _Rules:
         left_out = [(names[column], reasons[column]) for column in sorted(reasons)]
         selection.left_out = reasons
         selection.notes[:0] = _notes(left_out)
-        if not selection.kinds:
+        if not selection.kinds and request.target:  # a preview has none
             why = "".join(f" {note.message}." for note in selection.notes[:3])
             alone = table.width == 1 and table.reread
             raise InvalidData(

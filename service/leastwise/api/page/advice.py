@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from leastwise.api.page import fields
 from leastwise.api.page.labels import LABELS
-from leastwise.errors import InvalidRequest, LeastwiseError, Location, SingularMatrix
+from leastwise.errors import InvalidRequest, LeastwiseError, Location
 
 _MOST_COLUMN_FIXES = 3
 _PHRASES = {
@@ -13,6 +13,10 @@ _PHRASES = {
     "Name some in `features`": "Choose how to read some of the columns",
     "name the column in `categorical` or `exclude`": "read it as a category or leave it out",
     " with `exclude`": "",
+    "`exclude` it": "leave it out",
+    "The matrix is singular": "The effects of the columns cannot be told apart",
+    "Cross-validation needs": "Testing the model needs",
+    "Send more, or fix the value": "Choose a longer file",
     "Take it out of `features`": "Leave it out",
     "have imputed values for": "have empty cells, which the model allows for, in",
     "has imputed values for": "has empty cells, which the model allows for, in",
@@ -124,6 +128,4 @@ def _column_fixes(error: LeastwiseError) -> list[Fix]:
             fixes.append(Fix(f"Read {name} as a category", f"column:{name}", "categorical"))
         if "`features`" not in error.detail:
             fixes.append(Fix(f"Leave out {name}", f"column:{name}", "exclude"))
-    if isinstance(error, SingularMatrix):
-        fixes.append(Fix("Let the method be chosen", "method", "auto"))
     return fixes

@@ -51,7 +51,7 @@ async def import_export(request: Request) -> Response:
     try:
         return await api.import_model(request)
     except (InvalidData, InvalidRequest) as error:
-        message = f"This is not a model file that “Download the model” gave. {error.detail}"
+        message = f"Choose a file that “Download the model” gave. {error.detail}"
         raise InvalidData(message) from None
 
 

@@ -8,7 +8,7 @@ from leastwise.api.page.advice import Fixable
 from leastwise.api.request.body import Body
 from leastwise.api.request.options import SentOptions
 from leastwise.engine.options import Options
-from leastwise.errors import quoted
+from leastwise.errors import InvalidData, quoted
 from leastwise.tables.cells.spelling import number_label, read_amount, reads_two_ways, tidy
 
 
@@ -53,6 +53,8 @@ def _values(name: str, text: str) -> list[str]:
 
 def settle(body: Body) -> Body:
     """The request with its options as the API takes them."""
+    if body.kind == "none":
+        raise InvalidData("This file is empty. Choose another.")
     body.fields = [(name, value) for name, text in body.fields for value in _values(name, text)]
     return body
 

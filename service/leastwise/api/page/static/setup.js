@@ -38,7 +38,7 @@ function drawOptions({ task, values }) {
 
 function drawColumns({ columns, target }) {
   const fields = columnFields();
-  for (const field of fields) field.value = columns.get(field.dataset.column) ?? $("[selected]", field).value;
+  for (const field of fields) field.value = (!field.disabled && columns.get(field.dataset.column)) || $("[selected]", field).value;
   const numbers = fields.filter(({ value }) => value === "numeric").map(({ dataset }) => dataset.column);
   offer($("#target"), numbers);
   // A target that the user chose is never swapped for another.
@@ -118,8 +118,8 @@ function query() {
   const options = optionsIn($("#reading"), $("#expert"));
   if (state.draft.task !== "compare") options.set("method", method());
   if (!hasFormulaTarget()) options.set("target", $("#target").value);
-  for (const { dataset, hidden, value } of columnFields()) {
-    if (!hidden && state.draft.columns.has(dataset.column)) options.append(value, dataset.column);
+  for (const { dataset, disabled, hidden, value } of columnFields()) {
+    if (disabled || (!hidden && state.draft.columns.has(dataset.column))) options.append(value, dataset.column);
   }
   return options;
 }
