@@ -5,6 +5,8 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from leastwise.api.request.jsonbody import parse_object
 from leastwise.tables.block import Reading, settle
@@ -34,6 +36,14 @@ def test_text_stays_as_written(kind):
 @pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "xlsx"])
 def test_long_whole_numbers_keep_their_digits(kind):
     assert labels(WRITERS[kind](pl.DataFrame({"g": LONG, "y": range(3)}))) == list(map(str, LONG))
+
+
+@given(
+    st.lists(st.from_regex(r"[-+]?[0-9]{1,22}(\.[0-9]{1,3})?", fullmatch=True), min_size=1),
+    st.sampled_from([kind for kind in WRITERS if kind != "xlsx"]),
+)
+def test_any_code_comes_back_as_it_was_written(codes, kind):
+    assert labels(WRITERS[kind](pl.DataFrame({"g": codes, "y": 1}))) == codes
 
 
 def test_a_narrow_float_is_spelled_as_it_was_typed():

@@ -1,15 +1,22 @@
+import io
 import pickle
 import tracemalloc
 from dataclasses import fields, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from leastwise.errors import InvalidData
 from leastwise.features.learning import learn
 from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.tables.detect import read_file, read_parquet_files
+from leastwise.tables.formats.columnar.parquet import Contents, Slices
 from leastwise.work import Budget, Limits, Work
 from tests.tables.helpers import WRITERS, Result, fit
 
@@ -79,6 +86,21 @@ def test_so_does_text_in_any_dialect(frame, tmp_path, encoding, ending):
     text = "Title\n" + frame.write_csv(separator=";", decimal_comma=True) + ";;;;\n\n"
     data = text.replace("\n", ending).encode(encoding)
     assert_same(fit(saved(tmp_path, data), ROLES, **OPTIONS), fit(data, ROLES, **OPTIONS))
+
+
+@given(st.lists(st.integers(0, 2500), min_size=1, max_size=5), st.randoms())
+@settings(max_examples=20)
+def test_slices_of_any_row_groups_can_be_read_in_any_order(groups, random):
+    rows = pa.table({"a": np.arange(1 + sum(groups)), "g": ["u"] * (1 + sum(groups))})
+    with pq.ParquetWriter(file := io.BytesIO(), rows.schema) as writer:
+        for start, stop in pairwise([0, *accumulate(groups, initial=1)]):
+            writer.write_table(rows[start:stop])
+    contents = Contents.of(file.getvalue())
+    slices, cuts = Slices.of(contents.schema), contents.cuts()
+    assert sum(count for _, count in cuts) == len(rows)
+    for start, count in [*cuts, *random.sample(cuts, len(cuts))]:
+        block = slices.read(contents, start, count)
+        assert block.numbers[:, 0].tolist() == list(range(start, start + count))
 
 
 def test_empty_rows_across_pieces_keep_their_place(tmp_path):

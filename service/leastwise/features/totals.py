@@ -20,7 +20,7 @@ from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table
 
 _TOTAL = (
-    r"(?:grand[ _]?|sub[-_ ]?)?total(?:s|e|es|t|en)?|totaa?l|sum(?:me|ma)?|som(?:me|a)|suma|razem"
+    r"(?:grand[ _]?|sub[-_ ]?)?total(?:s|e|es|t|en)?|totaa?l|sum(?:me|ma)?|soma|suma|razem"
     r"|(?:ins)?gesamt(?:summe|ergebnis)?|zwischensumme|celkem|toplam|yhteensä|i alt|итого|всего"
     r"|合计|总计|小计|合計|総計|總計|小計|합계|총계|σ"
 )
@@ -31,7 +31,7 @@ _IN_A_PHRASE = re.compile(
 )
 # Each name has one of these in it. Looking for them is far quicker than matching each cell.
 _STEMS = (
-    "tot|sum|som|all|mean|aver|avg|gesamt|ergebnis|razem|celkem|toplam|yhteens|i alt|mittelw"
+    "tot|sum|soma|all|mean|aver|avg|gesamt|ergebnis|razem|celkem|toplam|yhteens|i alt|mittelw"
     "|durchsch|moyenne|promedio|итого|всего|среднее|计|計|계|σ|平均"
 )
 

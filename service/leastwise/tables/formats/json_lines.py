@@ -133,10 +133,8 @@ def _pieces(source: Source) -> Iterator[Columns]:
             checkpoint()
             rest = file.readline(MAX_ROW_BYTES)
             lines = (text + rest).removeprefix(b"\xef\xbb\xbf").split(b"\n")
-            is_all = not before and not file.read(1)
-            file.seek(-int(not before and not is_all), 1)
             if not before:
-                _refuse_a_document(lines, is_all)
+                _refuse_a_document(lines)
             if len(rest) == MAX_ROW_BYTES:
                 raise row_too_long()
             if columns := _columns(lines, before):
@@ -144,11 +142,11 @@ def _pieces(source: Source) -> Iterator[Columns]:
             before += len(lines) - 1
 
 
-def _refuse_a_document(lines: list[bytes], is_all: bool) -> None:
+def _refuse_a_document(lines: list[bytes]) -> None:
     """A request's JSON body, sent under the wrong type."""
-    filled = [line.strip() for line in lines if line.strip()][:2]
-    alone = len(filled) == 1 and (not is_all or _WHOLE_DOCUMENT.search(filled[0]))
-    if not filled[0].endswith(b"}") or (alone and len(lines) < 3):
+    first, *later = (line.strip() for line in lines if line.strip())
+    is_body = not later and _WHOLE_DOCUMENT.search(first)
+    if is_body or not first.endswith(b"}"):
         raise InvalidData(
             "The file is JSON, but not one record a line. Send it as Content-Type: "
             "application/json, the rows as `data`."
