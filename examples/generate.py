@@ -106,3 +106,21 @@ sales = {
 write(HERE / "sales.csv", {name: column[:-5] for name, column in sales.items()})
 del sales["price"]
 write(HERE / "for-sale.csv", {name: column[-5:] for name, column in sales.items()})
+
+# Shops whose customers pay more also charge more, so a line through all the rows slopes up.
+shop, week = np.divmod(np.arange(24 * 30), 30)
+appeal, elasticity, season = (
+    rng.normal(0, 0.5, 24),
+    rng.normal(-1.5, 0.3, 24),
+    rng.normal(0, 0.1, 30),
+)
+discount, display = rng.normal(0, 0.12, len(shop)), (rng.random(len(shop)) < 0.3).astype(int)
+demand = 5 + appeal[shop] + season[week] + elasticity[shop] * discount + 0.2 * display
+shops = {
+    "shop": np.char.add("S", np.char.zfill((shop + 1).astype(str), 2)),
+    "week": week + 1,
+    "price": (4 * np.exp(0.4 * appeal[shop] + discount)).round(2),
+    "display": display,
+    "units": np.exp(demand + rng.normal(0, 0.1, len(shop))).round().astype(int),
+}
+write(HERE / "shops.csv", {name: column[:-27] for name, column in shops.items()})

@@ -104,6 +104,7 @@ def test_linear_members_are_separate_fits(api, name, tuned, kind):
         {"method": "lwlr", **FIXED["lwlr"]},
         {"method": "lwlr", "features": ["a"]},
         {"method": "additive"},
+        {"method": "additive", "time": "day", "features": ["a", "day"]},
     ],
     ids=str,
 )

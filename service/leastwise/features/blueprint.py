@@ -55,6 +55,7 @@ class Blueprint:
             design,
             names=[*design.names, *names],
             owners=[*(design.owners or design.names), *names],
+            penalties=design.penalties and [*design.penalties, *(key.penalty for key in keys)],
             keys=[key.labels for key in keys],
             indicators=[
                 column
