@@ -51,6 +51,19 @@ CASES = [
     Case("linearly dependent", table(b=2 * X[:, 0].round(3))),
     Case("more rows than terms", WIDE, {"method": "subset", "search": "backward"}),
     Case("ridge", WIDE),
+    Case("effects of 'city' absorb", table(city=["Oslo", "Rome"], b=[1, 3]), {"absorb": "city"}),
+    Case(
+        "cannot choose",
+        table(city=["Oslo", "Rome"], y=Y + 50),
+        {"absorb": "city", "transform": "auto"},
+    ),
+    Case("its own errors", CITIES, {"cluster": "city", "covariance": "hc3"}, {"covariance": None}),
+    Case(
+        "includes a constant", CITIES, {"absorb": "city", "intercept": "false"}, {"intercept": None}
+    ),
+    Case(
+        "members have no", CITIES, {"by": "city", "cluster": "city"}, {"by": None, "cluster": None}
+    ),
     Case("for ols only", CITIES, {"method": "ridge", "cluster": "city"}, {"cluster": None}),
     Case("is not above 0", table(y=Y - 50), {"transform": "log"}),
     Case(

@@ -88,6 +88,24 @@ def coefficients(report: Report) -> Grid | None:
     )
 
 
+def panel(report: Report) -> str:
+    """What `absorb` and `cluster` did. Empty without them."""
+    if (found := report.inference) is None:
+        return ""
+
+    def counts(columns: Mapping[str, int]) -> str:
+        return " and ".join(f"{printable(name, 40)} ({n:,})" for name, n in columns.items())
+
+    parts = []
+    if found.absorbed:
+        parts.append(
+            f"Effects of {counts(found.absorbed)}; within R² {number(found.within_r2, 4)}."
+        )
+    if found.clusters:
+        parts.append(f"Errors are clustered by {counts(found.clusters)}.")
+    return " ".join(parts)
+
+
 def ranking(results: Sequence[Result]) -> Grid:
     rows = [
         [

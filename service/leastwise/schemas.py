@@ -52,6 +52,11 @@ class Flags(Document):
     missing: list[int] = Field(description="Rows that lack a feature.")
     unseen: list[int] = Field(description="Rows with a level that the fit never saw.")
     outside: list[int] = Field(description="Rows well beyond the training rows' range or dates.")
+    pooled: list[int] = Field(
+        [],
+        description="With `by`: rows of a known level that has the pooled model.",
+        exclude_if=lambda rows: not rows,
+    )
 
 
 class Prediction(PerRow):

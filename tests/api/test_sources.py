@@ -82,9 +82,14 @@ def test_a_cluster_agrees_even_when_a_worker_dies(make_api, root, cluster, monke
         {"covariance": "hc3"},
         {"method": "lasso"},
         {"method": "pcr", "groups": "kind"},
+        {"absorb": "kind"},
     ):
         options["source"] = "sales/*.parquet"
         assert_same_model(there.fit(**options), here.fit(**options))
+
+    for keys, part in (({"cluster": "kind"}, "inference"), ({"by": "kind"}, "metrics")):
+        found, wanted = (own.fit(source="sales/*.parquet", **keys) for own in (there, here))
+        assert found[part] == wanted[part]
 
     curves = {"method": "additive", "source": "sales/*.parquet", "predictions": True}
     monkeypatch.setattr("leastwise.engine.data.splits.MOST_ROWS", 5_000)  # so that a pass is sent

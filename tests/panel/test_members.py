@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from leastwise import Regressor
 from leastwise.engine.fits.members import BATCHED
 from leastwise.engine.methods import METHODS
 from tests.driver import FIXED, LINEAR, codes
@@ -149,7 +150,18 @@ def test_small_singular_and_unseen_groups_use_the_pooled_model(api, options):
     )
     for part in ("predictions", "lower", "upper"):
         assert answer[part][1:] == [*map(pytest.approx, wanted[part][1:3]), None]
-    assert (answer["flags"]["unseen"], answer["flags"]["missing"]) == ([2], [3])
+    assert answer["flags"] == {"missing": [3], "unseen": [2], "outside": [], "pooled": [1]}
+    url = f"/v1/models/{model['id']}/predict"
+    scored = api.post(
+        url, content=csv(new), headers={"Accept": "text/csv", "Content-Type": "text/csv"}
+    )
+    assert [line.split(",")[1] for line in scored.text.split()[1:]] == [
+        "",
+        "pooled",
+        "unseen",
+        "missing",
+    ]
+    assert "`pooled`" in api.refusal(url, csv(new), strict=True)["detail"]
     assert "(rows 2, 3)" in answer["notes"][codes(answer).index("pooled")]["message"]
     dropping = api.fit(csv(frame), by="shop", singular="drop", **USUAL, **options)
     assert [key for key, own in members(api, dropping).items() if own["pooled"]] == ["s3", "s4"]
@@ -311,3 +323,21 @@ def test_members_come_in_pages_and_as_csv_whose_text_stays_text(api):
 def test_what_cannot_work_is_refused(api, options, says):
     options = {"by": "shop", "target": "y"} | options
     assert says in api.refusal("/v1/models", csv(shops()), **options)["detail"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"by": "shop"}, {"absorb": ["shop", "till"], "cluster": "day"}]
+)
+def test_the_estimator_takes_keys(api, options):
+    frame = shops()[[*FEATURES, "shop", "till", "day", "y"]]
+    rows = frame.drop(columns="y")
+    estimator = Regressor(method="ols", **options).fit(rows, frame["y"])
+    assert_allclose(estimator.predict(rows), api.fit(csv(frame), **options)["predictions"])
+
+
+def test_a_matrix_may_hold_the_key(api):
+    frame = shops()
+    x = frame[["till", "a"]].to_numpy()
+    model = api.fit(x=x, y=frame["y"].to_numpy(), by="x0")
+    assert (model["terms"], model["members"]) == (["x1"], 7)
+    assert_allclose(api.predict(model, x=x), model["predictions"])

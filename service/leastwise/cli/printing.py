@@ -67,6 +67,8 @@ def report(model: Report, alias: str | None) -> None:
         if grid:
             _table(grid)
             _say()
+    if panel := display.panel(model):
+        _say(f"{panel}\n")
     if model.members:
         _say(f"{model.members:,} models: `leastwise members {model.id}` lists them.\n")
     _say("   ".join(f"{name} {value}" for name, value in display.metrics(model).items()))

@@ -101,9 +101,12 @@ def _code(rows: Values, *, view: View, scrutiny: Scrutiny | None) -> _Coded:
         return _Coded(rows, codes, unseen, keys=keys)
     if unseen and scrutiny.refuse_unseen and not rows.impute:
         raise _unseen_level(rows, view, codes, unseen)
-    fallen_back, strangers = _without_own(rows, view, keys) if keys else ({}, {})
-    outside = scrutiny.bounds.outside(rows)
-    causes = {"missing": rows.gaps, "unseen": unseen | strangers, "outside": outside}
+    causes = {"missing": rows.gaps, "unseen": unseen, "outside": scrutiny.bounds.outside(rows)}
+    fallen_back = {}
+    if keys:
+        strangers, pooled = _without_own(rows, view, keys)
+        causes |= {"unseen": unseen | strangers, "pooled": pooled}
+        fallen_back = strangers | {n: own | strangers.get(n, False) for n, own in pooled.items()}
     marks = packed(causes, len(rows))
     if scrutiny.strict and marks is not None:
         refuse_first(causes, rows.start)
@@ -113,15 +116,14 @@ def _code(rows: Values, *, view: View, scrutiny: Scrutiny | None) -> _Coded:
 def _without_own(
     rows: Values, view: View, keys: list[Floats]
 ) -> tuple[dict[str, Mask], dict[str, Mask]]:
-    """By key: the rows whose level has no effect or member, and those whose level is new."""
-    fallen_back, unseen = {}, {}
+    """By key: the rows whose level is new, and those whose level is known but has no member."""
+    unseen, pooled = {}, {}
     for key, raw in zip(view.keys, keys, strict=True):
-        present = ~rows.gaps.get(key.column, np.zeros(len(rows), bool))
-        if (lacking := key.falls_back(raw) & (present | rows.impute)).any():
-            fallen_back[key.column] = lacking
-        if (new := np.isnan(raw) & present).any():
+        if (new := np.isnan(raw) & ~rows.gaps.get(key.column, np.False_)).any():
             unseen[key.column] = new
-    return fallen_back, unseen
+        if key.unfitted and (unfitted := key.is_unfitted(raw)).any():
+            pooled[key.column] = unfitted
+    return unseen, pooled
 
 
 def _fallback_note(view: View, rows: Affected) -> Note:

@@ -14,13 +14,14 @@ from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.values import Values
 
 # A row's flags are one byte, with a bit for each of these.
-FLAGS = {"missing": 1, "unseen": 2, "outside": 4}
+FLAGS = {"missing": 1, "unseen": 2, "outside": 4, "pooled": 8}
 Flags = NDArray[np.uint8]
 
 _FAULTS = {
     "missing": "has no value",
     "unseen": "is a level that the model has not seen",
     "outside": "is well outside the training rows' range",
+    "pooled": "is a level that had too few rows, or singular ones, for a member of its own",
 }
 
 
@@ -77,8 +78,9 @@ def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None
 
 
 def positions(flags: Flags) -> dict[str, NDArray[np.intp]]:
-    """The rows that have each flag."""
-    return {flag: np.flatnonzero(flags & bit) for flag, bit in FLAGS.items()}
+    """The rows that have each flag. Few models can give `pooled`, so it is there only if used."""
+    found = {flag: np.flatnonzero(flags & bit) for flag, bit in FLAGS.items()}
+    return {flag: rows for flag, rows in found.items() if flag != "pooled" or len(rows)}
 
 
 def refuse_first(causes: Mapping[str, Mapping[str, Mask]], start: int) -> NoReturn:

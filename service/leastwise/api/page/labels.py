@@ -109,4 +109,5 @@ FLAGS = {
     "missing": "has an empty cell",
     "unseen": "has a value that the model never saw",
     "outside": "is far outside what the model learned from",
+    "pooled": "is in a group with too little data for its own model, and gets the pooled one",
 }

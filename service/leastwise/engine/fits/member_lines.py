@@ -56,9 +56,7 @@ class Lines:
 
 @dataclass(frozen=True)
 class MemberLines(Fit):
-    """Its rows end with the code of a level that has a line here."""
-
-    kind = "member_lines"
+    """Its rows end with the code of a level that has a line here. Only `MembersFit` stores it."""
 
     design: Design  # without the key
     scale: Transform

@@ -22,6 +22,8 @@ from leastwise.work import checkpoint, limits, parallel, reserve
 # small residual, so they get the tighter one.
 _TOLERANCE, _WEAK_TOLERANCE = 1e-11, 1e-13
 _QUICK_STEPS = 60
+# Within this factor of the tolerance, so many steps without gain mean that rounding is reached.
+_NEAR, _PATIENCE = 1e3, 25
 _STEPS_A_LEVEL = 10
 _MOST_COLUMNS_TOGETHER = 16
 # What a step costs for each link and column, in operations at the speed of dense arithmetic.
@@ -29,6 +31,8 @@ _STEP_OPERATIONS = 120
 _MOST_PRODUCTS, _MOST_BAND_CELLS, _MOST_BAND_OPERATIONS = 3e8, 3e7, 1e11
 # Added to a unit diagonal, since effects are determined only up to constants.
 _RIDGE = 1e-10
+# A level that is linked to this many times the usual number of others is a hub.
+_HUB_LINKS, _MOST_HUBS = 20, 100
 
 Sparse = Any
 Preconditioner = Callable[[Floats], Floats]
@@ -84,12 +88,14 @@ class Equations:
         enough = ((_WEAK_TOLERANCE if self.is_weak else _TOLERANCE) * lengths) ** 2
         effects, best, direction = np.zeros((3, *residuals.shape))
         least, earlier = np.full((2, len(lengths)), np.inf)
+        idle = np.zeros(len(lengths))
         for _ in range(self._most_steps + 1):
             checkpoint()
             squares = np.einsum("ij,ij->j", residuals, residuals / self._diagonal)
             np.copyto(best, effects, where=squares < least)
+            idle = (idle + 1) * (~(squares < least) & (least < _NEAR**2 * enough))
             least = np.fmin(least, squares)
-            if not (unfinished := least > enough).any():
+            if not (unfinished := (least > enough) & (idle < _PATIENCE)).any():
                 return best, True
             steered = self._precondition(residuals)
             energy = np.einsum("ij,ij->j", residuals, steered)
@@ -107,7 +113,7 @@ class Equations:
             self._among = self._among.tocsr()
             links += self._among.nnz
         if banded := self._banded():
-            self._precondition = banded
+            self._precondition, self._most_steps = banded, _QUICK_STEPS + 4 * _MOST_HUBS
         else:
             affordable = limits().max_operations / 2 / (_STEP_OPERATIONS * links * width)
             self._most_steps = int(min(_STEPS_A_LEVEL * self._size + _QUICK_STEPS, affordable))
@@ -123,7 +129,7 @@ class Equations:
         matrix = sparse.diags_array(self._diagonal[:, 0]) - self._links.T @ scaled
         if self._among is not None:
             matrix = matrix + self._among + self._among.T
-        matrix = matrix.tocsr()
+        matrix = _without_hubs(matrix.tocsr())
         order = sparse.csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
         lower = sparse.tril(matrix[order][:, order]).tocoo()
         depth = 1 + int((lower.row - lower.col).max(initial=0))
@@ -141,6 +147,21 @@ class Equations:
             return scipy.linalg.lapack.dpbtrs(factor, residuals[order], lower=1)[0][back]
 
         return None if failed else solve
+
+
+def _without_hubs(matrix: Sparse) -> Sparse:
+    """A few levels that meet all the others, as years do, keep only their diagonal.
+
+    They would fill any band, and leaving out each one costs only a step or two.
+    """
+    links = np.diff(matrix.indptr)
+    hubs = np.argsort(-links, kind="stable")[:_MOST_HUBS]
+    kept = np.ones(len(links))
+    kept[hubs[links[hubs] > _HUB_LINKS * np.median(links)]] = 0
+    only = scipy.sparse.diags_array(kept)
+    matrix = only @ matrix @ only + scipy.sparse.diags_array((1 - kept) * matrix.diagonal())
+    matrix.eliminate_zeros()
+    return matrix.tocsr()
 
 
 def _coupling(pairs: Sequence[tuple[Any, Any]], weights: Floats, shape: tuple[int, int]) -> Sparse:

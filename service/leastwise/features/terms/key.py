@@ -57,11 +57,8 @@ class Key(Category):
         return [*super().forms(level), *times]
 
     @cached_property
-    def _lacks_own(self) -> Mask:
-        lacks = np.zeros(len(self.levels) + 1, bool)
-        lacks[[*self.unfitted, -1]] = True
-        return lacks
+    def _unfitted(self) -> Mask:
+        return np.isin(np.arange(len(self.levels) + 1), self.unfitted)
 
-    def falls_back(self, raw: Floats) -> Mask:
-        """The rows whose level has no effect or member of its own."""
-        return self._lacks_own[codes_of(raw)]
+    def is_unfitted(self, raw: Floats) -> Mask:
+        return self._unfitted[codes_of(raw)]
