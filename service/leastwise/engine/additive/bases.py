@@ -21,6 +21,9 @@ Kind = Literal["curve", "trend", "line", "levels"]
 # Frequencies of the functions that are not waves.
 STRAIGHT, MISSING = 0.0, -1.0
 
+_LEAST_KNOTS, _MOST_KNOTS, _MOST_PAIR_KNOTS, _MOST_TREND_KNOTS = 4, 40, 16, 450
+_KNOTS_IN_ALL = 2_000
+_MOST_LEVELS, _MOST_PAIR_LEVELS = 100_000, 60
 _DAYS_A_YEAR = 366
 _ROWS_BEYOND = 10
 # How many days a date must span before a cycle can be told from its trend.
@@ -59,6 +62,14 @@ class Resolution:
     levels: int
     # Are the functions for pairs? Those are centred, and stay level past the data.
     for_pairs: bool = False
+
+
+def resolutions(rows: int, features: int) -> tuple[Resolution, Resolution]:
+    """For features, and for pairs. Priors do the smoothing, so knots need only be enough."""
+    knots = int(np.clip(min(1.1 * rows**0.42, _KNOTS_IN_ALL / features), _LEAST_KNOTS, _MOST_KNOTS))
+    coarse = int(np.clip(rows**0.33, _LEAST_KNOTS, _MOST_PAIR_KNOTS))
+    fine = Resolution(knots, int(np.clip(rows // 8, knots, _MOST_TREND_KNOTS)), _MOST_LEVELS)
+    return fine, Resolution(coarse, 2 * coarse, _MOST_PAIR_LEVELS, for_pairs=True)
 
 
 def feature_bases(x: Floats, feature: int, design: Design, resolution: Resolution) -> list[Basis]:

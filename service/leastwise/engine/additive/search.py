@@ -12,7 +12,7 @@ from operator import add
 import numpy as np
 
 from leastwise.engine.additive.axes import AxisName, Locator
-from leastwise.engine.additive.bases import Basis, Resolution, feature_bases
+from leastwise.engine.additive.bases import Basis, Resolution, feature_bases, resolutions
 from leastwise.engine.additive.blocks import (
     FEW_LEVELS,
     Block,
@@ -29,25 +29,26 @@ from leastwise.engine.additive.screening import level_evidence
 from leastwise.engine.additive.system import System
 from leastwise.engine.additive.targets import Targets
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.engine.data.copies import originals
+from leastwise.engine.data.copies import without_copies
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.transform import Transform
 from leastwise.work import borrowed, limits, reserve
 
 MOST_COLUMNS = 2_400
+_DETAIL = 0.25  # the power of a larger table's size that counts in choosing its columns
 _BUDGET_SHARE = 0.4  # of the memory, past which the model is made smaller
 # A column joins the cross-products when it could use about this many degrees of freedom.
 _WORTH_A_COLUMN = 0.15
 # Pairs are given columns while one pass over the rows stays within this many operations.
 _PASS_OPERATIONS = 3e10
 _LEAST_ROOM, _NAMED_PAIR_COLUMNS = 150, 120
-_PAIRED_FEATURES = 80
+_PAIRED_FEATURES, _IDLE_EVIDENCE = 80, 0.25
 # A curve that uses this share of its knots' freedom gets this many times as many.
 _USED_SHARE, _REFINEMENT = 0.5, 3
 _ROWS_A_KNOT, _MOST_REFINED_COLUMNS = 4, 400
 # The largest category is solved by level from this size. Others keep their commonest levels.
-_BY_LEVEL_FROM, _MOST_SHARED_LEVELS, _MOST_LEVELS = 60, 400, 100_000
+_BY_LEVEL_FROM, _MOST_SHARED_LEVELS = 60, 400
 _LEVELS_EVIDENCE, _LEVELS_EVIDENCE_A_ROW = 3.0, 5e-4
 _SINGLE_PRECISION_FROM = 1e9  # operations in a pass
 
@@ -61,19 +62,12 @@ class Wishes:
     named_pairs: Sequence[tuple[AxisName, AxisName]] = ()
 
 
-def resolutions(rows: int, features: int) -> tuple[Resolution, Resolution]:
-    """For features, and for pairs."""
-    knots = int(np.clip(min(1.1 * rows**0.42, 2_000 / features), 4, 40))
-    coarse = int(np.clip(rows**0.33, 4, 16))
-    fine = Resolution(knots, int(np.clip(rows // 8, knots, 450)), _MOST_LEVELS)
-    return fine, Resolution(coarse, 2 * coarse, 60, for_pairs=True)
-
-
 class Search:
     """Making one runs it."""
 
     def __init__(self, data: Dataset, wishes: Wishes) -> None:
-        self.rows, self.design = rows, design = _without_copies(data), data.design
+        # Copies of a row would pass its noise off as signal.
+        self.rows, self.design = rows, design = without_copies(data), data.design
         self.targets = Targets.learn(wishes.transforms, rows)
         self._z, self._w = self.targets.of(rows), self.targets.weights(rows)
         self._count = data.count
@@ -121,7 +115,9 @@ class Search:
 
     def _columns(self, share: float = 1.0) -> tuple[Columns, Precision]:
         """For a table of which the search's rows are this share."""
-        kept, information = self._kept(self._w.sum() / share)
+        # Detail too fine for the search's rows to show is worth little, however many there are.
+        kept, information = self._kept(self._w.sum() / share**_DETAIL)
+        information /= share ** (1 - _DETAIL)
         self._origins = {b.only(mask): (b, mask) for b, mask in kept.items() if mask.any()}
         columns = Columns(list(self._origins))
         is_costly = len(self._w) / share * columns.formed_width**2 > _SINGLE_PRECISION_FROM
@@ -245,10 +241,23 @@ class Search:
             for offer in offers:
                 self._add(offer.block, offer.strength)
             most -= len(offers)
-            if offers:
-                self._fit(solutions=1)
-            if not (offers and most):
-                return
+            if not offers:
+                break
+            self._fit(solutions=1)
+            most += self._drop_idle_pairs()
+            if not most:
+                break
+
+    def _drop_idle_pairs(self) -> int:
+        """A pair may have looked good only as the shadow of another that joined with it."""
+        evidence, columns = self.system.evidence(), self.system.columns
+        pairs = [block for block in columns.shared if len(block.bases) == 2]
+        idle = [block for block in pairs if evidence[columns.spans[block]].sum() < _IDLE_EVIDENCE]
+        for block in idle:
+            del self._novelty[self._origins[block][0]]
+        if idle:
+            self._adopt(self.system.without_blocks(idle))
+        return len(idle)
 
     def _most_promising(self, bases: list[Basis]) -> list[Basis]:
         """On a wide table, only the features that matter most alone are tried in pairs."""
@@ -260,15 +269,6 @@ class Search:
         ):
             sizes[block.name[0]] = float(table.values.std())
         return sorted(bases, key=lambda basis: -sizes[basis.axis.name])[:_PAIRED_FEATURES]
-
-
-def _without_copies(data: Dataset) -> Rows:
-    """Each row once, with all its copies' weight: they would pass its noise off as signal."""
-    rows, distinct = data.rows, originals(data)
-    if distinct is None:
-        return rows
-    firsts = np.unique(distinct, return_index=True)[1]
-    return replace(rows.take(firsts), weights=np.bincount(distinct, rows.w).astype(float))
 
 
 def products_of(columns: Columns, targets: Targets, precision: Precision, rows: Rows) -> Products:

@@ -17,7 +17,7 @@ from leastwise.engine.additive.columns import Columns
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import Products
 from leastwise.engine.additive.tables import Lookup, Table, tabulate
-from leastwise.engine.arrays import Floats, spans
+from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.work import checkpoint
 
 _UPDATES_A_SOLUTION = 3
@@ -89,7 +89,9 @@ class System:
                 break
         return system
 
-    def _updated(self, strengths: Floats, shapes: Floats) -> Floats:
+    def _alone(self) -> tuple[Indices, Floats, Floats, Floats]:
+        """For each coefficient: its column and prior variance; and, without that prior, its
+        squared estimate and that estimate's variance. All are in units of the noise."""
         posterior, levels = self.posterior, self.columns.levels
         by_level = posterior.width + np.tile(np.arange(self.columns.level_width), levels)
         column = np.append(posterior.active[1:], by_level)
@@ -99,9 +101,19 @@ class System:
             posterior.active_coefficients[1:, self.target],
             posterior.level_coefficients[..., self.target],
         )
-        # What each coefficient would be without its own prior, squared, and that one's variance.
         estimates = (coefficients / freedom) ** 2 / self.noise
-        errors = variances * (1 - freedom) / freedom
+        return column, variances, estimates, variances * (1 - freedom) / freedom
+
+    def evidence(self) -> Floats:
+        """For each shared column, the log of the Bayes factor for having it, given all others."""
+        column, variances, estimates, errors = self._alone()
+        gains = estimates / errors * variances / (variances + errors) - np.log1p(variances / errors)
+        return np.bincount(column, gains / 2, self.columns.width)[: self.columns.width].astype(
+            float
+        )
+
+    def _updated(self, strengths: Floats, shapes: Floats) -> Floats:
+        column, _, estimates, errors = self._alone()
         for _ in range(_UPDATES_A_SOLUTION):
             precision = 1 / ((strengths @ shapes)[column] + errors)
             size = shapes @ np.bincount(column, estimates * precision**2, shapes.shape[1])
@@ -110,6 +122,19 @@ class System:
             strengths = strengths * ratio.clip(1 / _LONGEST_STEP, _LONGEST_STEP)
             strengths = np.minimum(strengths, _STRONGEST)
         return strengths
+
+    def without_blocks(self, dropped: Collection[Block]) -> "System":
+        """Dropping shared blocks keeps the order of the others' columns."""
+        kept = np.ones(len(self.products.shared), bool)
+        for block in dropped:
+            kept[self.columns.spans[block]] = False
+        products = replace(
+            self.products,
+            shared=self.products.shared[kept][:, kept],
+            across=self.products.across[..., kept],
+        )
+        columns = Columns([block for block in self.columns.blocks if block not in dropped])
+        return replace(self, columns=columns, products=products)
 
     def freedom(self, block: Block) -> float:
         """The degrees of freedom that the block uses."""

@@ -1,5 +1,7 @@
 """Find the rows that were sent more than once, so that none is tested against its own copy."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +19,15 @@ def originals(data: Dataset) -> Indices | None:
     if "originals" not in data.derived:
         data.derived["originals"] = _find_originals(data)
     return data.derived["originals"]
+
+
+def without_copies(data: Dataset) -> Rows:
+    """Each row once, with all its copies' weight."""
+    rows, distinct = data.rows, originals(data)
+    if distinct is None:
+        return rows
+    firsts = np.unique(distinct, return_index=True)[1]
+    return replace(rows.take(firsts), weights=np.bincount(distinct, rows.w).astype(float))
 
 
 def _find_originals(data: Dataset) -> Indices | None:
