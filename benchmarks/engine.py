@@ -93,8 +93,9 @@ def main(run: Run) -> None:
             continue
         table, options = _table(work, run.seed, count, width), _OPTIONS[work]
         own = partial(_own, options, Rows(np.asfortranarray(table.x), table.y))
+        # Wide tables leave more to the folds' luck, and fastlowess only approximates.
         is_exact = options["method"] in ("ols", "subset")
-        tolerance = EXACT if is_exact else TUNED * (1 + 3 * (width > count))
+        tolerance = EXACT if is_exact else TUNED * (1 + 3 * (width > count) + ("lwlr" in work))
         for peer, goal in goals.items():
             with peer_runs(peer, table) as theirs:
                 (seconds, their_seconds), answers = _take_turns(own, theirs)

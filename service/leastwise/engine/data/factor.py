@@ -26,7 +26,11 @@ def reduce_rows(blocks: Callable[[], Iterable[Floats]], height: int, width: int)
     `blocks` yields A in pieces, and may be called twice. A's last column is the target.
     """
     if height <= width:
-        return _reflect_first_column(np.concatenate([block.copy() for block in blocks()]))
+        rows, filled = np.empty((height, width)), 0
+        for block in blocks():
+            rows[filled : filled + len(block)] = block
+            filled += len(block)
+        return _reflect_first_column(rows)
     factor = _by_cholesky(blocks(), width) if height * width**2 > _SMALL else None
     return _by_qr(blocks(), width) if factor is None else factor
 
@@ -49,7 +53,8 @@ def _reflect_first_column(rows: Floats) -> Floats:
     mirror = rows[:, 0].copy()
     length = np.copysign(np.linalg.norm(mirror), mirror[0])
     mirror[0] += length
-    rows -= np.outer(mirror, (mirror / mirror[0]) @ rows / length)
+    shares = (mirror / mirror[0]) @ rows / length
+    scipy.linalg.blas.dger(-1.0, shares, mirror, a=rows.T, overwrite_a=True)
     rows[1:, 0] = 0
     return rows
 
@@ -65,17 +70,19 @@ def _by_cholesky(blocks: Iterable[Floats], width: int) -> Floats | None:
     used = np.flatnonzero(gram.any(axis=0))
     if not (np.isfinite(norms).all() and norms[used].min() > 1e-145):
         return None
-    try:
-        unit = np.linalg.cholesky(gram[np.ix_(used, used)] / np.outer(norms[used], norms[used])).T
-    except np.linalg.LinAlgError:
+    kept = slice(None) if len(used) == width else used
+    scaled = gram[kept][:, kept] / np.outer(norms[kept], norms[kept])
+    unit, failed = scipy.linalg.lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
+    if failed:
         return None
+    unit = unit.T
     terms = unit[:-1, :-1] if norms[-1] and len(used) > 1 else unit
     if scipy.linalg.lapack.dtrcon(terms)[0] < 1 / _LARGEST_GRAM_CONDITION:
         return None
     if unit[-1, -1] < _LEAST_RESIDUAL_SHARE:
         return None
     factor = np.zeros((len(used), width))
-    factor[:, used] = unit * norms[used]
+    factor[:, kept] = unit * norms[kept]
     return factor
 
 

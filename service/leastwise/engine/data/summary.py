@@ -1,6 +1,6 @@
 """The mergeable summary of rows: all that a linear method needs to know of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -100,13 +100,19 @@ def merge(parts: Sequence[Summary]) -> Summary:
     if len(parts) == 1:
         return parts[0]
     origin = max(parts, key=lambda part: part.weight).origin
-    stacked = np.concatenate([part.about(origin) for part in parts])
+    height, width = sum(len(part.factor) for part in parts), len(origin) + 1
+
+    def blocks() -> Iterable[Floats]:
+        """Large factors go one at a time, which keeps them in the cache."""
+        moved = (part.about(origin) for part in parts)
+        return moved if height * width > 4 * BLOCK_CELLS else [np.concatenate(list(moved))]
+
     return Summary(
         sum(part.count for part in parts),
         sum(part.weight for part in parts),
         sum(part.log_weight for part in parts),
         origin,
-        reduce_rows(lambda: [stacked], *stacked.shape),
+        reduce_rows(blocks, height, width),
         np.maximum.reduce([part.bits for part in parts]),
     )
 

@@ -5,6 +5,7 @@ their rounding: ‖x·v‖ ≤ ‖noise∘v‖. So a column beside itself plus 1
 timestamps and high powers, whose small differences are real, are not.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,9 @@ from leastwise.engine.data.factor import triangle_of
 from leastwise.engine.linalg.problem import Problem
 from leastwise.work import checkpoint
 
+# A column that projection shortens to less than this share is projected again.
+_MOST_CANCELLED = 0.1
+
 
 def is_real(noise: Floats, unit_combinations: Floats) -> Mask:
     """For columns v with ‖x·v‖ = 1: does that length exceed their rounding?"""
@@ -24,73 +28,88 @@ def is_real(noise: Floats, unit_combinations: Floats) -> Mask:
 class Basis:
     """An orthonormal basis of a changing set of independent columns.
 
-    Direction i is `directions[i]` = x[:, columns] @ `recipes[i]`. Columns enter by Gram–Schmidt
+    Direction i is `directions[i]` = x[:, columns] @ `recipes[i, :size]`. Columns enter by Gram–Schmidt
     with reorthogonalisation (Daniel, Gragg, Kaufman and Stewart 1976).
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.size = 0
-        most = problem.most_rank
+        most, self._height = problem.most_rank, len(problem.y)
         self._columns = np.zeros(most, dtype=np.intp)
         self._noise = np.zeros(most)
-        self._directions = np.zeros((most, len(problem.y)))
-        self._recipes = np.zeros((most, most))
+        # A row is a direction and then its recipe, so that one product updates both.
+        self._rows = np.zeros((most, self._height + most))
 
     @property
     def columns(self) -> Indices:
         return self._columns[: self.size]
 
     @property
+    def directions(self) -> Floats:
+        return self._rows[: self.size, : self._height]
+
+    @property
+    def recipes(self) -> Floats:
+        """Like those that `add` and `remove` return, padded with zeros to the largest rank."""
+        return self._rows[: self.size, self._height :]
+
+    @property
     def full(self) -> bool:
         return self.size == len(self._columns)
 
+    def copy(self) -> "Basis":
+        other = Basis(self.problem)
+        other.size, other._columns, other._noise = (
+            self.size,
+            self._columns.copy(),
+            self._noise.copy(),
+        )
+        other._rows[: self.size] = self._rows[: self.size]
+        return other
+
     def add(self, column: int) -> tuple[Floats, Floats] | None:
         """The new direction and its recipe; or None, with no change, for a dependent column."""
-        if self.full:
+        size, height, problem = self.size, self._height, self.problem
+        if size == len(self._columns):
             return None
-        size = self.size
-        known = self._directions[:size]
-        rest = self.problem.x[:, column].copy()
-        along = known @ rest
-        rest -= along @ known
-        length = (rest @ rest) ** 0.5
-        if length < 0.1 * self.problem.norms[column]:
-            again = known @ rest
-            rest -= again @ known
-            along += again
-            length = (rest @ rest) ** 0.5
-        recipe = self._recipes[size, : size + 1]
-        recipe[:size] = along @ self._recipes[:size, :size]
+        known, row = self._rows[:size, : height + size], self._rows[size]
+        directions, values = known[:, :height], problem.x[:, column]
+        head, rest, recipe = row[: height + size], row[:height], row[height:]
+        np.matmul(directions @ values, known, head)
+        rest -= values
         recipe[size] = -1.0
-        self._noise[size] = self.problem.noise[column]
-        rounding = recipe * self._noise[: size + 1]
-        if not length * length > rounding @ rounding:
+        square = rest.dot(rest)
+        if square < (_MOST_CANCELLED * problem.norms.item(column)) ** 2:
+            head -= (directions @ rest) @ known
+            square = rest.dot(rest)
+        self._noise[size] = problem.noise[column]
+        rounding = recipe * self._noise
+        if not square > rounding.dot(rounding):
             return None
-        recipe /= -length
-        self._recipes[:size, size] = 0
+        row /= -math.sqrt(square)
         self._columns[size] = column
         self.size += 1
-        return np.divide(rest, length, out=self._directions[size]), recipe
+        return rest, recipe
 
     def remove(self, position: int) -> tuple[Floats, Floats]:
         """Drop the column at `position`, whose place the last one takes.
 
         Returns the direction that is lost and its recipe, in the earlier order of columns.
         """
-        size, last = self.size, self.size - 1
-        directions, recipes = self._directions[:size], self._recipes[:size, :size]
+        last, height, rows = self.size - 1, self._height, self._rows[: self.size]
         # A Householder reflection turns the lost direction into the last one.
-        mirror = recipes[:, position] / np.linalg.norm(recipes[:, position])
-        mirror[last] += np.copysign(1.0, mirror[last])
-        scaled = (mirror / abs(mirror[last]))[:, None]
-        directions -= scaled * (mirror @ directions)
-        recipes -= scaled * (mirror @ recipes)
-        lost = directions[last].copy(), recipes[last].copy()
-        recipes[:, position] = recipes[:, last]
+        shares = rows[:, height + position]
+        mirror = shares / math.sqrt(shares.dot(shares))
+        mirror[last] += math.copysign(1.0, mirror[last])
+        scale = -1 / abs(mirror.item(last))
+        scipy.linalg.blas.dger(scale, mirror.dot(rows), mirror, a=rows.T, overwrite_a=True)
+        lost = rows[last].copy()
+        shares[:] = rows[:, height + last]
+        rows[:, height + last] = 0
         self._columns[position], self._noise[position] = self._columns[last], self._noise[last]
         self.size = last
-        return lost
+        return lost[:height], lost[height:]
 
 
 @dataclass(frozen=True)

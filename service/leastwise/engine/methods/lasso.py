@@ -3,6 +3,7 @@
 The least RSS/2n + λ·(l1_ratio·‖b‖₁ + (1 − l1_ratio)·‖b‖²/2), or the least RSS with ‖b‖₁ ≤ bound.
 """
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,10 +16,12 @@ from leastwise.engine.linalg.spectrum import spectrum
 from leastwise.engine.methods.base import PenalisedMethod
 from leastwise.engine.options import Penalty, Tunable
 from leastwise.engine.solvers.activeset import is_optimal, minimise
-from leastwise.engine.solvers.homotopy import homotopy_operations, interpolate, knots
+from leastwise.engine.solvers.homotopy import Knot, homotopy_operations, interpolate, screened_knots
 from leastwise.work import MICROSECOND
 
 _SATURATED = 0.8
+# A penalty this near to a knot is at it, so that the term entering there is exactly 0.
+_AT_A_KNOT = 1e-13
 
 
 class Lasso(PenalisedMethod):
@@ -100,23 +103,31 @@ def _negligible_at(problem: Problem, l1_ratio: float) -> float:
 def _saturated_at(problem: Problem, least: float) -> float:
     """The λ with nearly as many terms in as the rows allow. Below it, noise is being fitted."""
     weight, most = problem.summary.weight, max(20, _SATURATED * problem.most_rank)
-    for knot in knots(problem, drops=True):
-        if knot.penalty <= least * weight or len(knot.columns) >= most:
-            break
-    return max(least, knot.penalty / weight)
+    path = _path_until(
+        problem, lambda knot: knot.penalty <= least * weight or len(knot.columns) >= most
+    )
+    return max(least, path[-1].penalty / weight)
+
+
+def _path_until(problem: Problem, is_last: Callable[[Knot], bool]) -> list[Knot]:
+    """The knots are kept with the problem, since choosing its grid walks the same path."""
+    path = problem.factorised.get("lasso", [])
+    if not (path and is_last(path[-1])):
+        path = problem.factorised["lasso"] = []
+        for knot in screened_knots(problem):
+            path.append(knot)
+            if is_last(knot):
+                break
+    return path
 
 
 def _lasso_path(problem: Problem, l1: Floats) -> Floats:
     """Follow the exact path, then finish any point that misses the optimality conditions."""
-    path, least = [], l1.min()
-    for knot in knots(problem, drops=True):
-        path.append(knot)
-        if knot.penalty <= least:
-            break
+    least = l1.min() * (1 + _AT_A_KNOT)
+    path = _path_until(problem, lambda knot: knot.penalty <= least)
     stations = -np.array([knot.penalty for knot in path])
-    # A penalty within rounding of a knot is at it, so that the term entering there is exactly 0.
-    nearest = stations[np.searchsorted(stations, -l1 * (1 - 1e-13), side="right").clip(1) - 1]
-    at = np.where(np.abs(nearest + l1) <= 1e-13 * l1, nearest, -l1)
+    nearest = stations[np.searchsorted(stations, -l1 * (1 - _AT_A_KNOT), side="right").clip(1) - 1]
+    at = np.where(np.abs(nearest + l1) <= _AT_A_KNOT * l1, nearest, -l1)
     scaled = interpolate(path, stations, at, problem.n_terms)
     for index in np.flatnonzero(~is_optimal(problem, scaled, l1) & (l1 > 0)):
         scaled[index] = minimise(problem, scaled[index], l1[index], 0.0)
@@ -125,13 +136,9 @@ def _lasso_path(problem: Problem, l1: Floats) -> Floats:
 
 def _within_bounds(problem: Problem, bounds: Floats) -> Floats:
     """‖b‖₁ grows linearly between knots."""
-    path, norms = [], [0.0]
-    for knot in knots(problem, drops=True):
-        path.append(knot)
-        norms.append(max(norms[-1], np.abs(knot.coefficients).sum()))
-        if norms[-1] >= bounds.max():
-            break
-    stations = np.array(norms[1:])
+    most = bounds.max()
+    path = _path_until(problem, lambda knot: np.abs(knot.coefficients).sum() >= most)
+    stations = np.maximum.accumulate([np.abs(knot.coefficients).sum() for knot in path])
     scaled = interpolate(path, stations, bounds, problem.n_terms)
     l1 = np.interp(bounds, stations, [knot.penalty for knot in path])
     for index in np.flatnonzero(~is_optimal(problem, scaled, l1)):

@@ -20,10 +20,8 @@ _LARGEST_CONDITION = 1e10
 
 
 def _tolerance(problem: Problem, sizes: Floats) -> Floats:
-    """Per term, for coefficients with Σ|b|·‖x‖ = `sizes`, whose residuals round accordingly."""
-    return np.multiply.outer(
-        _TOLERANCE * np.linalg.norm(problem.y) + 8 * EPSILON * sizes, problem.norms
-    )
+    """For a term of length 1, where Σ|b|·‖x‖ = `sizes` and the residuals round accordingly."""
+    return _TOLERANCE * np.linalg.norm(problem.y) + 8 * EPSILON * sizes
 
 
 def is_optimal(problem: Problem, scaled: Floats, l1: Floats) -> Mask:
@@ -33,10 +31,12 @@ def is_optimal(problem: Problem, scaled: Floats, l1: Floats) -> Mask:
     gradient = (problem.y - active @ problem.x[:, used].T) @ problem.x
     held = np.abs(gradient[:, used] - l1[:, None] * np.sign(active)) * (active != 0)
     tolerance = _tolerance(problem, np.abs(active) @ problem.norms[used])
-    np.abs(gradient, out=gradient)
-    gradient -= tolerance
-    optimal: Mask = (gradient.max(axis=1, initial=0) <= l1) & (held <= tolerance[:, used]).all(
-        axis=1
+    optimal: Mask = (held <= np.outer(tolerance, problem.norms[used])).all(axis=1)
+    rows, columns = np.divmod(
+        np.flatnonzero(np.abs(gradient, out=gradient) > l1[:, None]), max(1, problem.n_terms)
+    )
+    optimal[rows[gradient[rows, columns] - tolerance[rows] * problem.norms[columns] > l1[rows]]] = (
+        False
     )
     return optimal
 
@@ -51,7 +51,7 @@ def minimise(problem: Problem, start: Floats, l1: float, l2: float) -> Floats:
         signs = np.sign(np.where(b, b, gradient))
         unmet = gradient - l1 * signs
         excess = np.where(b, np.abs(unmet), signs * unmet)
-        excess -= _tolerance(problem, np.abs(b) @ problem.norms)
+        excess -= _tolerance(problem, np.abs(b) @ problem.norms) * problem.norms
         violated = (excess > 0).nonzero()[0]
         if not len(violated):
             return b

@@ -45,7 +45,7 @@ def forward(problem: Problem, most: int) -> Floats:
         along = direction @ residual
         residual -= along * direction
         path.append(path[-1].copy())
-        path[-1][basis.columns] += along * recipe
+        path[-1][basis.columns] += along * recipe[: basis.size]
         pending.append(direction)
         squares -= (direction @ rest) ** 2
         # Downdated lengths lose their digits as they shrink, so those are computed afresh.
