@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import Table
-from benchmarks.harness import EXACT, TUNED, Run, duration, peer_runs, ratio
+from benchmarks.harness import EXACT, TUNED, Run, peer_runs, ratio_with_range, with_range
 from leastwise.batches import Batches
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
@@ -69,7 +69,7 @@ def _own(options: dict[str, Any], rows: Rows) -> tuple[float, Any]:
     return time.perf_counter() - started, answer
 
 
-def _take_turns(*sides: Turn) -> tuple[np.ndarray, list[Any]]:
+def _take_turns(*sides: Turn) -> tuple[list[list[float]], list[Any]]:
     """Seconds as sides × turns, and each side's answer. The first turn only warms up."""
     times, answers = [], [side()[1] for side in sides]
     while len(times) < _LEAST_TURNS or (len(times) < _MOST_TURNS and np.sum(times) < _SECONDS):
@@ -77,11 +77,7 @@ def _take_turns(*sides: Turn) -> tuple[np.ndarray, list[Any]]:
         for side in sides:
             time.sleep(_REST_SECONDS)
             times[-1].append(side()[0])
-    return np.transpose(times), answers
-
-
-def _with_range(values: np.ndarray, shown: Callable[[float], str]) -> str:
-    return f"{shown(np.median(values))} ({shown(values.min())} to {shown(values.max())})"
+    return np.transpose(times).tolist(), answers
 
 
 @np.errstate(all="ignore")
@@ -101,10 +97,10 @@ def main(run: Run) -> None:
                 (seconds, their_seconds), answers = _take_turns(own, theirs)
             run.line(
                 name,
-                _with_range(seconds, duration),
+                with_range(seconds),
                 peer,
-                _with_range(their_seconds, duration),
-                _with_range(their_seconds / seconds, partial(ratio, 1)),
+                with_range(their_seconds),
+                ratio_with_range(seconds, their_seconds),
                 goal,
                 run.check(name, *answers, tolerance),
             )

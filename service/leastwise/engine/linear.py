@@ -56,10 +56,19 @@ class LinearFits:
     def predict(self, x: Floats) -> Floats:
         """Each row's prediction by each model, as rows × models."""
         if x.size > 4 * BLOCK_CELLS and len(x) > 1:
+            if x.shape[1] < 4 * len(self.terms) < 4 * x.shape[1] and not self._shifted:
+                return self._with_every_term(x.shape[1]).predict(x)
             size = (4 if self._shifted or len(self.terms) < x.shape[1] else 32) * BLOCK_CELLS
             pieces = spans(len(x), size // x.shape[1])
             return np.concatenate(parallel(lambda span: self._predict(x[span]), pieces))
         return self._predict(x)
+
+    def _with_every_term(self, n_terms: int) -> "LinearFits":
+        """Multiplying some columns by zero is quicker than picking out all the others."""
+        terms, scales, origin = np.arange(n_terms), np.ones(n_terms), np.zeros(n_terms)
+        return LinearFits(
+            terms, scales, origin, self.dense(n_terms), self.at_origin, self.intercepts
+        )
 
     def _predict(self, x: Floats) -> Floats:
         if len(self.terms) < x.shape[1]:

@@ -71,11 +71,10 @@ def _by_cholesky(blocks: Iterable[Floats], width: int) -> Floats | None:
     if not (np.isfinite(norms).all() and norms[used].min() > 1e-145):
         return None
     kept = slice(None) if len(used) == width else used
-    scaled = gram[kept][:, kept] / np.outer(norms[kept], norms[kept])
-    unit, failed = scipy.linalg.lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
-    if failed:
+    try:
+        unit = np.linalg.cholesky(gram[kept][:, kept] / np.outer(norms[kept], norms[kept])).T
+    except np.linalg.LinAlgError:
         return None
-    unit = unit.T
     terms = unit[:-1, :-1] if norms[-1] and len(used) > 1 else unit
     if scipy.linalg.lapack.dtrcon(terms)[0] < 1 / _LARGEST_GRAM_CONDITION:
         return None
