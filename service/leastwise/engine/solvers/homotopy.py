@@ -46,8 +46,8 @@ def knots(problem: Problem, *, drops: bool) -> Iterator[Knot]:
 def screened_knots(problem: Problem) -> Iterator[Knot]:
     """The lasso's knots, looking on each leg only at the columns that are nearest to entering.
 
-    As with the strong rules (Tibshirani et al. 2012), a leg is done again with all the columns if it
-    ends with one that should have entered. One that would enter and leave within a leg can be
+    As with the strong rules (Tibshirani et al. 2012), a leg is done again, with all the columns, if
+    it ends with one that should have entered. One that would enter and leave within a leg can be
     missed, so the caller must check the optimality conditions.
     """
     return islice(_legs(problem), _most_knots(problem))
