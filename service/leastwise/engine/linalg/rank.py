@@ -28,7 +28,7 @@ def is_real(noise: Floats, unit_combinations: Floats) -> Mask:
 class Basis:
     """An orthonormal basis of a changing set of independent columns.
 
-    Direction i is `directions[i]` = x[:, columns] @ `recipes[i, :size]`. Columns enter by Gram–Schmidt
+    `directions[i]` = x[:, columns] @ `recipes[i, :size]`. Columns enter by Gram–Schmidt
     with reorthogonalisation (Daniel, Gragg, Kaufman and Stewart 1976).
     """
 
