@@ -98,6 +98,9 @@ def test_linear_members_are_separate_fits(api, name, tuned, kind):
         {"method": "pcr", "split": "time"},
         {"method": "lasso", "groups": "till"},
         {"method": "lasso", "l1_ratio": 0.5, "lambda": [0.01, 1]},
+        {"method": "lasso", "l1_ratio": 0.9},
+        {"method": "lasso", "l1_ratio": 0},
+        {"method": "lasso", "bound": 1.5},
         {"method": "lasso", "folds": "loo"},
         {"method": "lar", "variant": "lasso", "interactions": True},
         {"method": "subset", "criterion": "bic"},
@@ -113,6 +116,15 @@ def test_options_hold_within_each_member(api, options):
     frame, new = (shops(seed, (50, 53, 60)) for seed in (2, 3))
     rtol = 1e-4 if options.get("degree") == 5 else 1e-7
     assert_like_separate_fits(api, frame, USUAL | options, new, rtol)
+
+
+@pytest.mark.parametrize("folds", [10, "loo"])
+def test_a_number_that_is_constant_where_present_gets_no_slope(api, folds):
+    frame = shops(0, (30, 30, 30), gaps=True)
+    frame.loc[(frame["shop"] == "s1") & frame["a"].notna(), "a"] = 0.0
+    options = USUAL | {"method": "ridge", "lambda": 1, "folds": folds}
+    model = assert_like_separate_fits(api, frame, options, shops(1, (9, 9, 9)))
+    assert members(api, model)["s1"]["coefficients"][0] == 0
 
 
 def test_copies_of_a_row_stay_in_one_fold(api):

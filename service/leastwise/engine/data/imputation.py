@@ -51,5 +51,9 @@ def refilled_fold(training: Dataset) -> tuple[Dataset, Recoding | None]:
     if not training.design.fills:
         return training, None
     recoding, design = refilling(training.design, training.summary)
-    refilled = training.like(recoding.rows(training.rows), is_fold=training.is_fold)
+    rows, summary = recoding.rows(training.rows), recoding.summary(training.summary)
+    # A column that the new fill makes constant must not vary by the rounding of that change.
+    constant = np.flatnonzero(~summary.factor[:, 1:-1].any(axis=0))
+    rows.x[:, constant] = summary.origin[constant]
+    refilled = training.like(rows, is_fold=training.is_fold)
     return replace(refilled, design=design), recoding

@@ -113,6 +113,7 @@ class LinearFit(Fit):
     @classmethod
     def restore(cls, stored: RecordReader, method: GridMethod, design: Design) -> Self:
         stored.require(isinstance(method, GridMethod) and not method.is_local, "kind")
+        stored.require(cls is not LinearFit or not method.has_exact_intervals, "kind")
         summary = Summary.restore(stored.part("summary"), len(design.names))
         check_magnitudes(summary, design.names)
         line = LinearFits.restore(stored.part("line"), 1, len(design.names))

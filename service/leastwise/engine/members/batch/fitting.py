@@ -107,6 +107,7 @@ class _Fitting:
             self.doubtful |= tested.doubtful.reshape(len(values), -1).any(axis=1)
             of_folds = tested.problems.unscaled(tested.solve(values.repeat(folds.count, axis=0)))
             of_folds = of_folds.reshape(len(values), folds.count, *of_folds.shape[1:])
+            self.doubtful |= ~np.isfinite(of_folds.sum(axis=(1, 2, 3)))
             if self.method.needs_cross_validation:
                 scores, errors = folds.errors(of_folds, intercept=self.method.intercept)
                 slack = errors * (options.rule == "1se")

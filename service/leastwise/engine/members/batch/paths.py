@@ -13,7 +13,7 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.members.batch.problems import Problems
-from leastwise.engine.members.batch.searches import best_subsets, homotopy, stagewise
+from leastwise.engine.members.batch.searches import best_subsets, elastic_net, homotopy, stagewise
 from leastwise.engine.method import Method
 
 # Cross-products keep about 10 digits of a solution up to this variance inflation.
@@ -23,6 +23,7 @@ _ZERO, _BLURRED = 1e-14, 1e-7
 _MOST_TERMS, _MOST_TERMS_FOR_SUBSETS = 32, 10
 # Least squares refines its solution on the rows, and so can take more.
 _MOST_REFINED_INFLATION = 1e8
+_DEPTH = 1e-5  # of the lasso's grid
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Paths(ABC):
 
     @abstractmethod
     def solve(self, values: Floats) -> Floats:
-        """Scaled coefficients, as problems × values × terms."""
+        """Scaled coefficients, as problems × values × terms. NaN where none were found."""
 
 
 class LeastSquares(Paths):
@@ -132,6 +133,14 @@ class Ridge(_Spectral):
 
 class Pcr(_Spectral):
     @property
+    def doubtful(self) -> Mask:
+        """Components of equal variance have no order."""
+        squares = self._spectrum[0]
+        return super().doubtful | (-np.diff(squares) < _BLURRED * squares[:, 1:]).any(
+            axis=1, where=np.isfinite(squares[:, 1:])
+        )
+
+    @property
     def last(self) -> Floats:
         return np.isfinite(self._spectrum[0]).sum(axis=1, dtype=float)
 
@@ -173,14 +182,7 @@ class Lasso(_Homotopy):
         return super().covers(method, terms) and is_plain and _is_positive(method)
 
     def grid(self) -> Floats:
-        problems, b = self.problems, self.problems.least_squares
-        largest, norms = np.abs(problems.pulls).max(axis=1) / problems.weight, problems.norms
-        last = largest * 1e-5 * np.where(norms > 0, norms, np.inf).min(axis=1) / norms.max(axis=1)
-        rss = np.maximum(problems.total - np.vecdot(b, problems.pulls), 1e-6 * problems.total)
-        moved = np.linalg.norm(np.vecmat(np.sign(b), problems.elimination.inverse), axis=1)
-        last = np.fmin(last, 0.1 * np.sqrt(rss / problems.count) / (problems.weight * moved))
-        ends = np.where(largest > 0, [largest, last], 1).clip(1e-300, 1e300)
-        return np.geomspace(ends[0], ends[1], self.grid_size, axis=1)
+        return _penalties(self.problems, 1, self.grid_size)
 
     def solve(self, values: Floats) -> Floats:
         penalties, knots, _ = self._knots
@@ -195,6 +197,41 @@ class Lasso(_Homotopy):
         short = (asked - np.take_along_axis(penalties, after, axis=1))[:, :, None]
         short[short < 1e-13 * asked[:, :, None]] = 0
         return _at_steps(knots, after) - short * _at_steps(slopes, after)
+
+
+class ElasticNet(Paths):
+    grid_size = 100
+
+    @classmethod
+    def covers(cls, method: Any, terms: int) -> bool:
+        return super().covers(method, terms) and method.l1_ratio < 1 and _is_positive(method)
+
+    @property
+    def doubtful(self) -> Mask:
+        return self._nearly_dependent
+
+    def grid(self) -> Floats:
+        return _penalties(self.problems, self.method.l1_ratio, self.grid_size)
+
+    def solve(self, values: Floats) -> Floats:
+        penalties, share = values * self.problems.weight[:, None], self.method.l1_ratio
+        return elastic_net(self.problems, self.usable, share * penalties, (1 - share) * penalties)
+
+
+def _penalties(problems: Problems, l1_ratio: float, size: int) -> Floats:
+    """As `Lasso.grid`."""
+    b, norms, weight = problems.least_squares, problems.norms, problems.weight
+    largest = np.abs(problems.pulls).max(axis=1) / weight
+    shortest = np.where(norms > 0, norms, np.inf).min(axis=1)
+    last = largest * _DEPTH * shortest / norms.max(axis=1)
+    if l1_ratio < 1:
+        last = np.fmin(last, _DEPTH * shortest**2 / weight)
+    rss = np.maximum(problems.total - np.vecdot(b, problems.pulls), 1e-6 * problems.total)
+    pull = l1_ratio * np.sign(b) + (1 - l1_ratio) * b
+    moved = weight * np.linalg.norm(np.vecmat(pull, problems.elimination.inverse), axis=1)
+    last = np.fmin(last, 0.1 * np.sqrt(rss / problems.count) / moved)
+    ends = np.where(largest > 0, [largest / max(l1_ratio, 1e-3), last], 1).clip(1e-300, 1e300)
+    return np.geomspace(ends[0], ends[1], size, axis=1)
 
 
 class Subset(Paths):
@@ -235,19 +272,18 @@ def _at_steps(path: Floats, steps: Any) -> Floats:
     return path.reshape(-1, terms).take(rows, axis=0)
 
 
-_BY_METHOD: dict[str, type[Paths]] = {
-    "ols": LeastSquares,
-    "ridge": Ridge,
-    "lasso": Lasso,
-    "lar": Lar,
-    "pcr": Pcr,
-    "subset": Subset,
-    "stagewise": Stagewise,
+_BY_METHOD: dict[str, list[type[Paths]]] = {
+    "ols": [LeastSquares],
+    "ridge": [Ridge],
+    "lasso": [Lasso, ElasticNet],
+    "lar": [Lar],
+    "pcr": [Pcr],
+    "subset": [Subset],
+    "stagewise": [Stagewise],
 }
 
 
 def paths_for(method: Method, terms: int) -> type[Paths] | None:
     """None where the members must be fitted one by one."""
-    kind = _BY_METHOD.get(method.method)
-    is_settled = method.params.get("transform") != "auto"
-    return kind if kind and is_settled and kind.covers(method, terms) else None
+    kinds = [] if method.params.get("transform") == "auto" else _BY_METHOD.get(method.method, [])
+    return next((kind for kind in kinds if kind.covers(method, terms)), None)

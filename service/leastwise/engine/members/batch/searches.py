@@ -11,7 +11,7 @@ _TIE = 1e-9
 # A correlation under this share of the largest possible is rounding.
 _ROUNDING = 1e-11
 _MOVES_TIE = 1e-13
-_KNOTS_A_TERM = 3
+_KNOTS_A_TERM, _ROUNDS_AT_ONCE = 3, 4
 
 
 def homotopy(problems: Problems, usable: Mask, *, drops: bool) -> tuple[Floats, Floats, Mask]:
@@ -48,6 +48,36 @@ def homotopy(problems: Problems, usable: Mask, *, drops: bool) -> tuple[Floats, 
             break
         signs[going, column[going]] = (np.sign(leftover[every, column]) * ~leaves)[going]
     return np.stack(penalties, axis=1), np.stack(knots, axis=1), is_tied | (penalty > 0)
+
+
+def elastic_net(problems: Problems, usable: Mask, l1: Floats, l2: Floats) -> Floats:
+    """Problems × penalties × terms, each started from the signs at the next larger penalty.
+
+    Every sign that breaks the optimality conditions is changed at once. That can cycle, so after a
+    few rounds only the first is (Murty 1974; Júdice and Pires 1994).
+    """
+    count, terms = usable.shape
+    path, signs, unit = np.zeros((*l1.shape, terms)), np.zeros(usable.shape), np.eye(terms)
+    slack = _MOVES_TIE * problems.norms * np.sqrt(problems.total)[:, None]
+    for value in np.argsort(-l1[0] - l2[0]):
+        waiting = np.arange(count)
+        for turn in range(_ROUNDS_AT_ONCE + _KNOTS_A_TERM * terms):
+            checkpoint()
+            gram, pulls, own = problems.gram[waiting], problems.pulls[waiting], signs[waiting]
+            is_in, lasso = own != 0, l1[waiting, value, None]
+            ridge = np.where(is_in, l2[waiting, value, None], 1)[:, None] * unit
+            matrix = gram * is_in[:, None] * is_in[:, :, None] + ridge
+            b = np.linalg.solve(matrix, (is_in * pulls - lasso * own)[:, :, None])[:, :, 0]
+            path[waiting, value], left = b, pulls - np.matvec(gram, b)
+            enters = usable[waiting] & (np.abs(left) > lasso + slack[waiting])
+            wrong = np.where(is_in, b * own < 0, enters)
+            if turn >= _ROUNDS_AT_ONCE:
+                wrong &= wrong.cumsum(axis=1) == 1
+            signs[waiting] = np.where(wrong, np.sign(left) * ~is_in, own)
+            if not len(waiting := waiting[wrong.any(axis=1)]):
+                break
+        path[waiting, value] = np.nan
+    return path
 
 
 def best_subsets(problems: Problems, usable: Mask) -> Floats:
