@@ -169,8 +169,9 @@ def _read(
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
     with borrowed(_reading_bytes(len(data), cells), "Reading the file"):
-        may_be_regular = cells == lines * width and _may_be_regular(data, dialect.delimiter)
-        if may_be_regular and (block := _parse(data, skip, dialect)) is not None:
+        quoted = b'"' in data
+        may_be_regular = cells == lines * width and _may_be_regular(data, dialect.delimiter, quoted)
+        if may_be_regular and (block := _parse(data, skip, dialect, quoted)) is not None:
             return block, None
         squeezed = squeeze(data, skip, dialect)
         if squeezed and (block := _parse(squeezed, 0, dialect)) is not None:
@@ -190,13 +191,13 @@ def _count_lines(data: bytes) -> int:
     return 1 + sum(parallel(lambda part: count_byte(view[part], "\n"), parts))
 
 
-def _may_be_regular(data: bytes, delimiter: str) -> bool:
+def _may_be_regular(data: bytes, delimiter: str, quoted: bool) -> bool:
     if delimiter == " ":
         return not (b"\t" in data or b"  " in data or b"\n " in data or b" \n" in data)
-    return b'"' not in data or f'{delimiter} "'.encode() not in data
+    return not quoted or f'{delimiter} "'.encode() not in data
 
 
-def _parse(data: bytes, skip: int, dialect: Dialect) -> Block | None:
+def _parse(data: bytes, skip: int, dialect: Dialect, quoted: bool = True) -> Block | None:
     """Try the quickest reading first. None if the rows are not regular."""
     width = dialect.layout.width
     # Polars takes a point for a decimal mark whatever it is told.
@@ -212,6 +213,7 @@ def _parse(data: bytes, skip: int, dialect: Dialect) -> Block | None:
                 separator=dialect.delimiter,
                 skip_lines=skip,
                 schema={str(c): string if c in dialect.words else number for c in range(width)},
+                quote_char='"' if quoted else None,
                 null_values=na or None,
                 decimal_comma=dialect.decimal == "," and na is not None,
             )
