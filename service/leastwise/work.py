@@ -245,11 +245,14 @@ def parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     so never waits behind another request's items.
     """
     jobs = list(items)
+    if len(jobs) == 1:
+        checkpoint()
+        return [function(jobs[0])]
     results: dict[int, R] = {}
     pending = iter(range(len(jobs)))
 
     def drain() -> None:
-        _in_parallel.set(len(jobs) > 1 or _in_parallel.get())
+        _in_parallel.set(True)
         try:
             for index in pending:
                 checkpoint()

@@ -13,11 +13,18 @@ Mask = NDArray[np.bool_]
 EPSILON = float(np.finfo(np.float64).eps)
 # Cells in a block of rows that stays in the processor's cache.
 BLOCK_CELLS = 1 << 16
+_FEW_CELLS = 500  # below this, einsum spends most of its time on its subscripts
 
 
 def column_norms(matrix: Floats) -> Floats:
-    norms: Floats = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
-    return norms
+    if matrix.size < _FEW_CELLS:
+        return np.sqrt(np.vecdot(matrix.T, matrix.T))
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
+
+
+def norm(vector: Floats) -> np.float64:
+    """As `np.linalg.norm`, whose checks take longer than a short vector does."""
+    return np.sqrt(vector.dot(vector))
 
 
 def codes_of(column: Floats) -> Indices:
@@ -43,5 +50,8 @@ def defined(value: Any) -> Any:
     """A number or an array as plain Python values, with None for whatever is not finite."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    finite = np.isfinite(value)
-    return (np.asarray(value) if finite.all() else np.where(finite, value, np.array(None))).tolist()
+    array = np.asarray(value)
+    if array.ndim == 1 and len(array) < _FEW_CELLS:
+        return [number if math.isfinite(number) else None for number in array.tolist()]
+    finite = np.isfinite(array)
+    return (array if finite.all() else np.where(finite, array, np.array(None))).tolist()

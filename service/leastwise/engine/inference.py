@@ -22,6 +22,7 @@ Numbers = list[float | None]
 FULL_LEVERAGE = 1 - 1e-10
 # An estimate that takes less than this share of its variance from a row does not depend on it.
 _ROUNDING_SHARE = 1e-13
+_WORK_A_COLUMN = 66  # lets LAPACK work in blocks
 
 
 def _optional(description: str) -> Any:
@@ -89,8 +90,9 @@ class Whitening:
         slopes = self.fit.inverse / problem.scales[self.fit.columns, None]
         if not problem.intercept:
             return slopes
-        at_zero = self.whiten(np.zeros((1, problem.summary.n_terms)))
-        return np.vstack([at_zero, np.column_stack([np.zeros(len(slopes)), slopes])])
+        root = np.zeros((len(slopes) + 1, len(slopes) + 1))
+        root[:1], root[1:, 1:] = self.whiten(np.zeros((1, problem.summary.n_terms))), slopes
+        return root
 
     def half_widths(self, x: Floats, weights: Floats | float, rss: float, level: float) -> Floats:
         """Of the prediction interval for a new observation at each row."""
@@ -243,4 +245,7 @@ def _largest_singular_value(matrix: Floats) -> float:
     if not 0 < size < np.inf:
         return np.nan
     unit = matrix / size
-    return float(size * np.sqrt(np.linalg.eigvalsh(unit.T @ unit)[-1]))
+    squares, _, _ = scipy.linalg.lapack.dsyev(
+        unit.T @ unit, compute_v=False, lwork=_WORK_A_COLUMN * unit.shape[1]
+    )
+    return float(size * np.sqrt(squares[-1]))

@@ -81,13 +81,14 @@ class LinearFits:
 
     @cached_property
     def _shifted(self) -> bool:
-        return bool(self.origin.any())
+        return bool(np.count_nonzero(self.origin))
 
     def residual_factor(self, summary: Summary) -> Floats:
         """The column that each model's residuals would add to the summary's factor."""
         factor = summary.factor
-        residuals: Floats = factor[:, -1:] - factor[:, 1 + self.terms] @ self.coefficients.T
-        shift = self.coefficients @ (summary.origin[self.terms] - self.origin)
+        terms = slice(-1) if len(self.terms) == summary.n_terms else self.terms
+        residuals: Floats = factor[:, -1:] - factor[:, 1:][:, terms] @ self.coefficients.T
+        shift = self.coefficients @ (summary.origin[terms] - self.origin)
         residuals[0] += factor[0, 0] * (summary.origin[-1] - (self.at_origin + shift))
         return residuals
 
@@ -96,7 +97,7 @@ class LinearFits:
         shifts = (summary.mean[self.terms] - self.origin) * np.sqrt(summary.weight)
         sizes = np.abs(self.coefficients[0]) @ np.hypot(summary.centred_norms[self.terms], shifts)
         spread = summary.centred_norms[-1] or summary.raw_norms[-1]
-        return int(np.clip(-np.log10(EPSILON * sizes / spread), 0, 16)) if sizes and spread else 16
+        return int(min(max(-np.log10(EPSILON * sizes / spread), 0), 16)) if sizes and spread else 16
 
     def rss(self, part: Part) -> Floats:
         return column_norms(self.residual_factor(part.summary)) ** 2

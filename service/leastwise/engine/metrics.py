@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from leastwise.engine.arrays import EPSILON, Floats, Indices, defined
+from leastwise.engine.arrays import EPSILON, Floats, Indices, defined, norm
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, merge, summarise
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, is_constant
@@ -58,13 +58,14 @@ class Residuals:
         spread = np.nan if is_constant(summary)[1] else summary.centred_norms[1]
         target = summary.centred[:, 1]
         predicted = target - summary.centred[:, 0]
-        predicted_spread = np.linalg.norm(predicted)
+        predicted_spread = norm(predicted)
         # Predictions are known here as a difference, so only to the rounding of its two sides.
         if predicted_spread <= 8 * EPSILON * summary.raw_norms.sum() + 1e-11 * spread:
             predicted_spread = np.float64(np.nan)
+        correlation = (target / spread) @ predicted / predicted_spread
         return Metrics(
             rss=defined(rss / share),
-            correlation=defined(np.clip((target / spread) @ predicted / predicted_spread, -1, 1)),
+            correlation=defined(min(max(correlation, -1.0), 1.0)),
             r2=defined(1 - rss / (spread if centred else summary.raw_norms[1]) ** 2),
             rmse=defined(np.sqrt(rss / summary.weight)),
             mae=defined(self.absolute / summary.weight),

@@ -5,7 +5,7 @@ population stability index, which is Jeffreys' divergence: 0.1 is slight, and 0.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -31,7 +31,7 @@ def _count(x: Floats, edges: Floats) -> Floats:
     for columns in spans(x.shape[1], BLOCK_CELLS // len(x)):
         within = by_column[columns] <= limits[:, columns, None]
         running[1:-1, columns] = np.bitwise_count(np.packbits(within, axis=2)).sum(axis=2)
-    return np.diff(running, axis=0)
+    return running[1:] - running[:-1]
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,23 @@ class Distribution:
 
     @classmethod
     def of(cls, x: Floats) -> Self:
-        ordered = np.sort(np.asfortranarray(x), axis=0)
-        last = np.maximum(len(x) - np.isnan(ordered).sum(axis=0) - 1, 0)
-        edges = ordered[(_RANKS[:, None] * last).astype(np.intp), np.arange(x.shape[1])]
-        edges[np.isnan(edges)] = 0
-        return cls(edges, _count(ordered, edges))
+        ordered = x.T.copy()
+        ordered.sort()
+        present: Any = len(x)
+        if (has_gaps := np.isnan(ordered[:, -1])).any():
+            present = len(x) - np.isnan(ordered).sum(axis=1)
+        columns = np.arange(x.shape[1])
+        ranks = (_RANKS[:, None] * np.maximum(present - 1, 0)).astype(np.intp)
+        edges = ordered[columns, ranks]
+        # Where no edge is tied with the next value, the ranks are the counts.
+        running = np.full((_BINS + 1, x.shape[1]), float(len(x)))
+        running[:2], running[2:-3] = 0, ranks[:-1] + 1
+        counts = running[1:] - running[:-1]
+        is_tied = (edges[:-1] == ordered[columns, np.minimum(ranks[:-1] + 1, len(x) - 1)]).any(0)
+        if len(others := (is_tied | has_gaps).nonzero()[0]):
+            edges[np.isnan(edges)] = 0
+            counts[:, others] = _count(ordered[others].T, edges[:, others])
+        return cls(edges, counts)
 
     @property
     def medians(self) -> Floats:
@@ -57,12 +69,13 @@ class Distribution:
 
     def updated(self, x: Floats, share: float, old: Design, new: Design) -> Self:
         """With a sample of new rows that are `share` of all. A new column was 0 until now."""
-        places = {name: column for column, name in enumerate(old.names)}
-        source = np.array([places.get(name, -1) for name in new.names])
-        size = self.counts[:, 0].sum()
-        edges = np.where(source < 0, 0.0, self.edges[:, source])
-        zeros = size * _count(np.zeros((1, len(source))), edges)
-        counts = np.where(source < 0, zeros, self.counts[:, source])
+        size, edges, counts = self.counts[:, 0].sum(), self.edges, self.counts
+        if old.names != new.names:
+            places = {name: column for column, name in enumerate(old.names)}
+            source = np.array([places.get(name, -1) for name in new.names])
+            edges = np.where(source < 0, 0.0, edges[:, source])
+            zeros = size * _count(np.zeros((1, len(source))), edges)
+            counts = np.where(source < 0, zeros, counts[:, source])
         return type(self)(edges, (1 - share) * counts + share * size / len(x) * _count(x, edges))
 
     def drifted(self, counts: Floats, design: Design) -> dict[str, float]:

@@ -23,6 +23,8 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Rows, fitted: Floats, design: Design) -> Self:
+        if np.count_nonzero(rows.x[-1] != rows.x[0]) > 1 + len(design.derived):
+            return cls(rows.y, fitted, rows.weights)
         varying = (rows.x != rows.x[0]).any(axis=0)
         varying[list(design.derived)] = False
         term = int(varying.argmax())

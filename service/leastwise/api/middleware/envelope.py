@@ -17,7 +17,7 @@ from leastwise.api.service import Service
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _CLIENT_LEFT = 499
-_DIRECT_ROUTES = ("predict", "infer", "fit_model")
+_DIRECT_ROUTES = ("predict", "infer", "fit_model", "update_model", "evaluate")
 
 
 class Envelope:

@@ -45,6 +45,8 @@ class Assignment:
                 stretch = self.cutoffs.searchsorted(rows.time, "right")
             return (stretch - 1) % (self.folds + 1)
         if self.groups is None or rows.groups is None:
+            if start + len(rows) <= len(self.pattern):
+                return self.pattern[start : start + len(rows)].copy()
             return np.resize(np.roll(self.pattern, -start), len(rows))
         return self.pattern[np.searchsorted(self.groups, rows.groups)]
 
@@ -65,20 +67,23 @@ class Assignment:
 def assign(data: Dataset, options: CrossValidation) -> Assignment:
     if options.split == "time":
         return _assign_in_time(data, options)
-    generator = np.random.default_rng(options.seed)
     if data.grouped:
         groups = np.unique(np.concatenate([g for g in data.map(_distinct_groups) if g is not None]))
         folds = _count_folds(options, len(groups), "groups")
-        return Assignment(folds, generator.permutation(len(groups)) % folds, groups)
+        return Assignment(folds, _shuffled(len(groups), options.seed) % folds, groups)
     if options.copies == "together" and (units := originals(data)) is not None:
         folds = _count_folds(options, count := int(units.max()) + 1, "rows")
-        return Assignment(folds, (generator.permutation(count) % folds)[units])
+        return Assignment(folds, (_shuffled(count, options.seed) % folds)[units])
     folds = _count_folds(options, data.count, "rows")
     return Assignment(folds, random_pattern(data.count, folds, options.seed))
 
 
 def random_pattern(count: int, folds: int, seed: int) -> Indices:
-    return np.random.default_rng(seed).permutation(min(count, _PERIOD)) % folds
+    return _shuffled(min(count, _PERIOD), seed) % folds
+
+
+def _shuffled(count: int, seed: int) -> Indices:
+    return np.random.default_rng(seed).permutation(count)
 
 
 def _assign_in_time(data: Dataset, options: CrossValidation) -> Assignment:

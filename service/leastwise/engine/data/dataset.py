@@ -140,6 +140,8 @@ def sample_positions(count: int, limit: int, seed: int = 0) -> Indices:
 
 def split_positions(positions: Indices, counts: Sequence[int]) -> list[Indices]:
     """Sorted positions in the whole, as positions in each batch."""
+    if len(counts) == 1:
+        return [positions]
     ends = np.cumsum(counts)
     pieces = np.split(positions, np.searchsorted(positions, ends[:-1]))
     return [piece - start for piece, start in zip(pieces, ends - counts, strict=True)]
@@ -149,6 +151,10 @@ def check_magnitudes(summary: Summary, names: Sequence[str]) -> None:
     least, most = _MAGNITUDES
     if not least < summary.weight < most:
         raise InvalidData("The weights are too large or too small to work with. Rescale them.")
+    # Where every norm is far within the limits, so is every column's largest cell.
+    norms, root = summary.raw_norms, summary.weight**0.5
+    if 1e10 * least * max(root, 1) < norms.min() and norms.max() < most * min(root, 1):
+        return
     weighted = np.abs(summary.about(0.0)[:, 1:]).max(axis=0)
     sizes = np.array([weighted, weighted / np.sqrt(summary.weight)])
     bad = ~((weighted == 0) | ((least < sizes) & (sizes < most)).all(axis=0))

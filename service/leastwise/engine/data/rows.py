@@ -24,7 +24,7 @@ class Rows:
 
     @property
     def w(self) -> Floats:
-        return np.ones(len(self)) if self.weights is None else self.weights
+        return np.ones(len(self.y)) if self.weights is None else self.weights
 
     def take(self, index: slice | Indices) -> "Rows":
         if isinstance(index, slice):
@@ -34,7 +34,7 @@ class Rows:
         else:
             x = self.x.take(index, axis=0) if self.x.flags.c_contiguous else self.x[index]
         extras = (self.weights, self.groups, self.truth, self.time)
-        return Rows(x, self.y[index], *(None if e is None else e[index] for e in extras))
+        return Rows(x, self.y[index], *[None if e is None else e[index] for e in extras])
 
 
 def concatenate(pieces: Iterable[Rows]) -> Rows:

@@ -137,8 +137,8 @@ def _is_steady(values: Floats, time: Floats) -> bool:
 
 def _ratios(sizes: Floats) -> Floats:
     """Sizes over their mean, with outliers drawn in."""
-    capped = np.minimum(sizes, _LARGEST_RATIO * sizes.mean())
-    return capped / capped.mean()
+    capped = np.minimum(sizes, _LARGEST_RATIO * (sizes.sum() / len(sizes)))
+    return capped / (capped.sum() / len(sizes))
 
 
 def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) -> list[int]:
@@ -146,15 +146,19 @@ def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) 
     columns = np.arange(x.shape[1])
     if len(columns) > _MOST_SCREENED and not design.penalties:
         columns = _likeliest(x, ratios)
-    values = np.ascontiguousarray(np.vstack([predictions, x.T[columns]]))
+    powers = np.empty((3, 1 + len(columns), len(x)))
+    values = powers[0]
+    values[0], values[1:] = predictions, x.T[columns]
     if design.penalties:
-        values = np.where(np.isnan(values), np.nan_to_num(np.nanmean(values, 1))[:, None], values)
+        values[:] = np.where(
+            np.isnan(values), np.nan_to_num(np.nanmean(values, 1))[:, None], values
+        )
     average = np.full(len(ratios), 1 / len(ratios))
     values -= (values @ average)[:, None]
     values /= (np.abs(values) @ average + 1e-300)[:, None]
     values /= np.sqrt(1 + values * values / 9)  # bounded, so that a far row has little say
-    squares, errors = values * values, ratios - 1
-    powers = np.stack([values, squares, squares * values], axis=1)
+    np.multiply(np.multiply(values, values, out=powers[1]), values, out=powers[2])
+    powers, errors = powers.swapaxes(0, 1), ratios - 1
     means, pulls = powers @ average, powers @ errors
     # The ridge keeps a column of two values, whose powers are dependent, from scoring by rounding.
     covariance = powers @ powers.mT / len(ratios) - means[:, None] * means[..., None] + _RIDGE

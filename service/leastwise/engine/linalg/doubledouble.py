@@ -42,7 +42,7 @@ def negate(a: Pair) -> Pair:
 def total(a: Pair, axis: int) -> Pair:
     """Sum along an axis. Leading bits on a common grid add exactly (Rump, Ogita and Oishi 2008)."""
     high: Floats = a[0]
-    largest = np.abs(high).max(axis=axis, keepdims=True, initial=0)
+    largest = np.maximum.reduce(np.abs(high), axis, keepdims=True, initial=0)
     grid = np.ldexp(1.0, np.frexp(largest * (high.shape[axis] + 2))[1])
     leading = (high + grid) - grid
-    return two_sum(leading.sum(axis=axis), ((high - leading) + a[1]).sum(axis=axis))
+    return two_sum(np.add.reduce(leading, axis), np.add.reduce((high - leading) + a[1], axis))

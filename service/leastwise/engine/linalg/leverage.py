@@ -51,6 +51,6 @@ class Leverage:
         variance = np.full(len(x), problem.intercept / problem.summary.weight)
         for span in spans(len(x), max(256, BLOCK_CELLS // x.shape[1])):
             centred = problem.centre(x[span], np.arange(problem.n_terms))
-            white = centred @ self.root if self.is_exact else centred * np.sqrt(self.root)
-            variance[span] += np.vecdot(white, white)
+            white, scale = (centred @ self.root, 1.0) if self.is_exact else (centred, self.root)
+            variance[span] += scale * np.vecdot(white, white)
         return variance

@@ -1,5 +1,6 @@
 """A summary as the small, centred and scaled least-squares problem that methods solve."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -59,11 +60,12 @@ class Problem:
         factor = summary.centred if intercept else summary.about(0.0)[:, 1:]
         norms = summary.centred_norms if intercept else summary.raw_norms
         informative = ~is_constant(summary) if intercept else norms > 0
-        terms = np.flatnonzero(informative[:-1])
-        scales = (norms[terms] / np.sqrt(summary.weight)) ** SCALE_POWERS[scale]
+        terms = informative[:-1].nonzero()[0]
+        norms = norms[terms]
+        scales = (norms / math.sqrt(summary.weight)) ** SCALE_POWERS[scale]
         x = (factor[:, :-1] if len(terms) == summary.n_terms else factor[:, terms]) / scales
         y = factor[:, -1] * informative[-1]
-        return cls(summary, intercept, terms, scales, x, y, norms[terms] / scales)
+        return cls(summary, intercept, terms, scales, x, y, norms / scales)
 
     @property
     def n_terms(self) -> int:
@@ -76,7 +78,7 @@ class Problem:
     @cached_property
     def noise(self) -> Floats:
         """How far each column of `x` may be from its true value: the input's rounding and ours."""
-        ours = EPSILON * np.sqrt(self.summary.count) * self.norms
+        ours = EPSILON * math.sqrt(self.summary.count) * self.norms
         noise: Floats = self.rounding / 2 * self.summary.raw_norms[self.terms] / self.scales + ours
         return noise
 
@@ -91,25 +93,25 @@ class Problem:
     def centre(self, x: Floats, columns: Indices) -> Floats:
         """The problem's `columns` of raw rows, centred and scaled as in the fit."""
         terms = self.terms[columns]
-        picked = x[:, terms]
+        is_whole = len(terms) == x.shape[1] and (terms[:-1] < terms[1:]).all()
+        picked = x if is_whole else x[:, terms]
+        origin = self.summary.origin[terms] if self.intercept else 0.0
+        picked = np.subtract(picked, origin, out=None if is_whole else picked)
         if self.intercept:
-            picked -= self.summary.origin[terms]
             picked -= self.summary.offset[terms]
         picked /= self.scales[columns]
         return picked
 
     def fits(self, scaled: Floats) -> LinearFits:
         """Models in the data's units, from one row of scaled coefficients each."""
-        used = np.flatnonzero(scaled.any(axis=0))
+        used = np.logical_or.reduce(scaled, dtype=bool).nonzero()[0]
         terms, scales, summary = self.terms[used], self.scales[used], self.summary
-        coefficients = np.ascontiguousarray(scaled[:, used] / scales + 0.0)  # no negative zeros
+        coefficients = scaled.take(used, 1) / scales + 0.0  # no negative zeros
         origin, at_origin = np.zeros(len(terms)), np.zeros(len(scaled))
         if self.intercept:
-            spreads = summary.centred_norms[terms] / np.sqrt(summary.weight)
-            origin = np.where(
-                np.abs(summary.mean[terms]) > _FAR * spreads, summary.origin[terms], 0
-            )
-            to_mean = summary.origin[terms] - origin + summary.offset[terms]
+            far = summary.centred_norms * (_FAR / math.sqrt(summary.weight))
+            origins = np.where(np.abs(summary.mean) > far, summary.origin, 0.0)
+            origin, to_mean = origins[terms], (summary.origin - origins + summary.offset)[terms]
             at_origin = summary.mean[-1] - coefficients @ to_mean
         return LinearFits(
             terms, scales, origin, coefficients, at_origin, at_origin - coefficients @ origin

@@ -10,7 +10,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from leastwise.engine.arrays import EPSILON, Floats, Indices, spans
+from leastwise.engine.arrays import EPSILON, Floats, Indices, column_norms, norm, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.linalg import doubledouble as dd
@@ -28,12 +28,12 @@ def error_bound(fit: LeastSquares) -> float:
     """Roughly, the relative error of unrefined coefficients (Higham 2002, theorem 20.1)."""
     problem = fit.problem
     norms = problem.norms[fit.columns]
-    explained = np.linalg.norm(fit.rotated_y)
-    if not explained:
+    if not norm(fit.rotated_y):
         return 0.0
-    amplification = np.linalg.norm(fit.inverse * norms[:, None], axis=1).max()
-    residual = np.linalg.norm(problem.y - problem.x @ fit.coefficients)
-    size = np.linalg.norm(fit.coefficients * problem.norms)
+    amplification = (column_norms(fit.inverse.T) * norms).max()
+    coefficients = fit.coefficients
+    residual = norm(problem.y - problem.x @ coefficients)
+    size = norm(coefficients * problem.norms)
     return float(EPSILON * amplification * (1 + amplification * residual / size))
 
 
@@ -51,7 +51,7 @@ def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFi
     )
     slopes = fit.coefficients[fit.columns] / scales
     level = (summary.mean[-1] - slopes @ offset) * problem.intercept
-    b = np.append(level, slopes), np.zeros(len(terms) + 1)
+    b = np.concatenate([[level], slopes]), np.zeros(len(terms) + 1)
     enough = (1e-3 * EPSILON if small else EPSILON) / max(error_bound(fit), EPSILON)
 
     for _ in range(_MOST_STEPS):
@@ -64,25 +64,25 @@ def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFi
         rotated = fit.solve(centred[0] / scales, transposed=True)
         change = fit.solve(rotated) / scales
         shift = total[0] / summary.weight * problem.intercept
-        b = dd.add(b, (np.append(shift - change @ offset, change), 0.0))
+        b = dd.add(b, (np.concatenate([[shift - change @ offset], change]), 0.0))
         # Each step shrinks the error by about the error bound, so what is left is below rounding.
-        if np.linalg.norm(change * norms) <= enough * np.linalg.norm(b[0][1:] * norms):
+        if norm(change * norms) <= enough * norm(b[0][1:] * norms):
             break
-
-    def value_at(point: Floats) -> Floats:
-        shifted = dd.two_sum(np.append(1.0, point), np.append(0.0, -origin))
-        return np.array([dd.total(dd.multiply(shifted, b), axis=0)[0]])
 
     far = np.zeros(summary.n_terms)
     far[line.terms] = line.origin
+    points = np.zeros((2, len(terms) + 1))  # the line's own origin, and zero
+    points[:, 0], points[0, 1:] = 1, far[terms]
+    shifted = dd.two_sum(points, np.concatenate([[0.0], -origin]))
+    values = dd.total(dd.multiply(shifted, b), axis=1)[0]
     refined = replace(
         line,
         terms=terms,
         scales=scales,
         origin=far[terms],
         coefficients=b[0][None, 1:].copy(),
-        at_origin=value_at(far[terms]),
-        intercepts=value_at(np.zeros(len(terms))),
+        at_origin=values[:1],
+        intercepts=values[1:],
     )
     return refined, max(0.0, float(rss[0] - rotated @ rotated - shift * total[0]))
 
@@ -107,18 +107,21 @@ def _moments(
 
     def of_block(span: slice) -> dd.Pair:
         block = rows.take(span)
-        high, low = exact_terms(block.x, products)
-        shifted, error = dd.two_sum(high[terms], -origin[:, None])
-        design = (
-            np.vstack([np.ones(len(block)), shifted]),
-            np.vstack([0 * block.y, error + low[terms]]),
-        )
+        # Rows of ones, then the terms, and last the residuals.
+        high, low = np.zeros((2, len(terms) + 2, len(block)))
+        high[0] = 1
+        if products:
+            exact, rest = exact_terms(block.x, products)
+            high[1:-1], error = dd.two_sum(exact[terms], -origin[:, None])
+            low[1:-1] = error + rest[terms]
+        else:
+            high[1:-1], low[1:-1] = dd.two_sum(block.x.T[terms], -origin[:, None])
+        design = high[:-1], low[:-1]
         fitted = dd.total(dd.multiply(design, (b[0][:, None], b[1][:, None])), axis=0)
-        residuals = dd.add((block.y, 0.0), dd.negate(fitted))
+        high[-1], low[-1] = residuals = dd.add((block.y, 0.0), dd.negate(fitted))
         weighted = (
             residuals if block.weights is None else dd.multiply(residuals, (block.weights, 0.0))
         )
-        beside = np.vstack([design[0], residuals[0]]), np.vstack([design[1], residuals[1]])
-        return dd.total(dd.multiply(beside, weighted), axis=1)
+        return dd.total(dd.multiply((high, low), weighted), axis=1)
 
     return reduce(dd.add, parallel(of_block, spans(len(rows), 16_000 // rows.x.shape[1])))

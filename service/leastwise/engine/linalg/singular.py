@@ -18,9 +18,9 @@ def constant_terms(problem: Problem) -> Indices:
 
 
 def constant_notes(problem: Problem, names: Sequence[str]) -> list[Note]:
-    constant = [names[j] for j in constant_terms(problem)]
-    if not constant:
+    if problem.n_terms == problem.summary.n_terms:
         return []
+    constant = [names[j] for j in constant_terms(problem)]
     reason = "constant, so the intercept stands in" if problem.intercept else "all zero"
     return [
         Note(code="constant_column", message=f"Coefficient 0 for {listed(constant)}: {reason}.")

@@ -11,6 +11,7 @@ from leastwise.engine.linalg.rank import is_real
 
 # The eigenvalues of the Gram matrix keep 11 digits while they span no more than this.
 _LARGEST_GRAM_SPAN = 1e5
+_LEAST_GRAM_CELLS = 2_000
 # Past this ratio of column sizes, only Jacobi's method gets the small directions right.
 _GRADED = 1e4
 
@@ -20,13 +21,24 @@ class Spectrum:
     """x = U·diag(values)·directionsᵀ, largest first, and rotated_y = Uᵀy."""
 
     values: Floats
-    directions: Floats
     rotated_y: Floats
+    # The directions are the rows of these, or of their product with `through`. For a wide problem
+    # that product would take longer than all the rest.
+    recipes: Floats
+    through: Floats | None = None
+
+    def along(self, amounts: Floats) -> Floats:
+        """For each row of amounts, one for each direction: the sum of those directions."""
+        found = amounts @ self.recipes
+        return found if self.through is None else found @ self.through
+
+    @property
+    def directions(self) -> Floats:
+        return (self.recipes if self.through is None else self.recipes @ self.through).T
 
     def ridge(self, penalties: Floats) -> Floats:
         """Ridge coefficients for each penalty (Hastie, Tibshirani and Friedman 2009, 3.47)."""
-        shrunk = self.rotated_y / (self.values + penalties[:, None] / self.values)
-        return shrunk @ self.directions.T
+        return self.along(self.rotated_y / (self.values + penalties[:, None] / self.values))
 
 
 def spectrum(problem: Problem) -> Spectrum:
@@ -38,24 +50,41 @@ def spectrum(problem: Problem) -> Spectrum:
 def _real_directions(problem: Problem) -> Spectrum:
     x = problem.x
     if not x.size:
-        return Spectrum(np.zeros(0), np.zeros((x.shape[1], 0)), np.zeros(0))
+        return Spectrum(np.zeros(0), np.zeros(0), np.zeros((0, x.shape[1])))
     wide = x.shape[0] < x.shape[1]
-    graded = problem.norms.max() > _GRADED * problem.norms.min()
-    left, values, right = (_by_jacobi if graded else _decompose)(x.T if wide else x)
+    tall, norms = x.T if wide else x, problem.norms.tolist()
+    graded = max(norms) > _GRADED * min(norms)
+    if not graded and (found := _by_gram(tall)):
+        values, right = found
+        if wide and _are_all_real(problem, values):
+            return Spectrum(values, problem.y @ right, (right / values).T, x)
+        left = tall @ (right / values)
+    else:
+        left, values, right = (_by_jacobi if graded else _by_bidiagonal)(tall)
     if wide:
         left, right = right, left
-    real = np.flatnonzero(is_real(problem.noise, right / values))[: problem.most_rank]
-    if len(real) < len(values):
+    if not _are_all_real(problem, values):
+        real = np.flatnonzero(is_real(problem.noise, right / values))[: problem.most_rank]
         left, values, right = left[:, real], values[real], right[:, real]
-    return Spectrum(values, right, problem.y @ left)
+    return Spectrum(values, problem.y @ left, right.T)
 
 
-def _decompose(tall: Floats) -> tuple[Floats, Floats, Floats]:
-    if tall.size > 2_000:
-        squares, right = np.linalg.eigh(tall.T @ tall)
-        if squares[0] * _LARGEST_GRAM_SPAN > squares[-1]:
-            values, right = np.sqrt(squares[::-1]), right[:, ::-1]
-            return tall @ (right / values), values, right
+def _are_all_real(problem: Problem, values: Floats) -> bool:
+    """Beyond doubt: directions have length 1, so none has more rounding than the worst column."""
+    return len(values) <= problem.most_rank and bool(2 * problem.noise.max() < values.min())
+
+
+def _by_gram(tall: Floats) -> tuple[Floats, Floats] | None:
+    """The singular values and right vectors, where that is faster and keeps their digits."""
+    if tall.size <= _LEAST_GRAM_CELLS:
+        return None
+    squares, right = np.linalg.eigh(tall.T @ tall)
+    if not squares[0] * _LARGEST_GRAM_SPAN > squares[-1]:
+        return None
+    return np.sqrt(squares[::-1]), np.ascontiguousarray(right[:, ::-1])
+
+
+def _by_bidiagonal(tall: Floats) -> tuple[Floats, Floats, Floats]:
     left, values, right = np.linalg.svd(tall, full_matrices=False)
     return left, values, right.T
 

@@ -37,7 +37,7 @@ class Pcr(LinearMethod):
     def solve(self, problem: Problem, values: Floats) -> Floats:
         found = spectrum(problem)
         kept = np.arange(len(found.values)) < values[:, None]
-        return (kept * (found.rotated_y / found.values)) @ found.directions.T
+        return found.along(kept * (found.rotated_y / found.values))
 
     def operations(self, rows: int, terms: int) -> float:
         return 200 * MICROSECOND + 1.5 * spectrum_operations(rows, terms)

@@ -66,6 +66,12 @@ class Subset(LinearMethod):
         self, problem: Problem, values: Floats, names: Sequence[str]
     ) -> tuple[Floats, list[Note]]:
         require_at_most_terms("size", values, names)
+        # Whether a term counts depends only on earlier ones, so the first few may settle it.
+        first = np.arange(min(int(values.max()), problem.n_terms))
+        if len(first) < problem.n_terms and len(least_squares(problem, first).columns) == len(
+            first
+        ):
+            return values, []
         return capped("size", values, len(least_squares(problem).columns))
 
     def solve(self, problem: Problem, values: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -80,10 +81,11 @@ class Folds:
         rest = [self.summaries[self.tested]] if self.tested in self.summaries else []
         trainings = _earlier if self.assignment.ends is not None else _others
         for fold, (training, test) in enumerate(zip(trainings(tests, rest), tests, strict=True)):
-            sample = partial(self._sample.take, np.flatnonzero(self._sample_segments == fold))
+            sample = partial(self._sample.take, (self._sample_segments == fold).nonzero()[0])
+            design = self.whole.design
             yield refilled_parts(
-                replace(self.whole, summary=training, rows=partial(self.training_rows, fold)),
-                replace(self.whole, summary=test, rows=sample),
+                Part(training, partial(self.training_rows, fold), design),
+                Part(test, sample, design),
             )
 
 
@@ -92,8 +94,9 @@ def _summarise_segments(
 ) -> tuple[dict[int, Summary], Rows, Indices]:
     segments = np.minimum(assignment.segments(rows, start), tested).astype(np.int16)
     counts = np.bincount(segments)
-    members = np.split(np.argsort(segments, kind="stable"), np.cumsum(counts)[:-1])
-    present = np.flatnonzero(counts).tolist()
+    order, ends = segments.argsort(kind="stable"), counts.cumsum().tolist()
+    members = [order[start:end] for start, end in pairwise([0, *ends])]
+    present = counts.nonzero()[0].tolist()
     apply = parallel if rows.x.size > 200_000 else map
     summaries = apply(lambda segment: summarise(rows, members[segment]), present)
     sampled = sampled[segments[sampled] < tested]

@@ -64,7 +64,7 @@ class GridMethod(Method):
     def candidates(self, whole: Part) -> tuple[Self, Floats, Mask, list[Note]]:
         """The method with its defaults, the values of the path, and which may be chosen."""
         most = limits()
-        if np.size(self.asked) > most.max_candidates:
+        if isinstance(self.asked, list) and len(self.asked) > most.max_candidates:
             raise LimitExceeded(
                 f"{self.parameter} lists more than {most.max_candidates:,} candidates "
                 "(LEASTWISE_MAX_CANDIDATES). Send fewer."

@@ -100,7 +100,8 @@ def tune(
     fits = next(results)[0]
     for _, trial in results:
         if trial and trial.weight:
-            tally.add(trial.rss[None], np.array([trial.weight]))
+            if scored:
+                tally.add(trial.rss[None], np.array([trial.weight]))
             trials.append(trial)
 
     unknown, lines = np.full(len(values), np.nan), method.lines(fits)
@@ -166,7 +167,7 @@ def _fit_and_test(
     )
     path_bytes = 8.0 * len(values) * (terms + 4)
     fold_bytes = 5.0 * whole.summary.factor.nbytes + 4 * path_bytes
-    together = int(np.clip(256 * MIB // fold_bytes, 2, 12))
+    together = int(min(max(256 * MIB // fold_bytes, 2), 12))
 
     def jobs() -> Iterator[tuple[Part, Part | None]]:
         yield whole, None
@@ -199,7 +200,7 @@ def _grid_notes(method: GridMethod, cv_mse: Floats, chosen: int) -> list[Note]:
 
 def choose(values: Floats, scores: Floats, slack: Floats, eligible: Mask, method: Method) -> int:
     """The simplest value whose score is within the best one's slack, or tied with it."""
-    if eligible.sum() == 1:
+    if np.count_nonzero(eligible) == 1:
         return int(eligible.argmax())
     scores = np.where(eligible & np.isfinite(scores), scores, np.inf)
     best = int(scores.argmin())

@@ -4,11 +4,11 @@ A fit, a path, a calibration and a sample are each stored as the record that the
 (`engine/record.py`), with its arrays packed.
 """
 
-import base64
 from typing import Any, Literal
 
 import numpy as np
 import orjson
+import pybase64
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, JsonValue, NonNegativeInt
 
@@ -45,7 +45,7 @@ class _PackedArray(Document):
 
 def to_json(stored: StoredModel) -> bytes:
     """Its trees may still hold arrays, which are packed on the way."""
-    return orjson.dumps(dict(stored), default=_packed)
+    return orjson.dumps(vars(stored), default=_packed)
 
 
 def unpacked(value: Any) -> Any:
@@ -57,15 +57,16 @@ def unpacked(value: Any) -> Any:
     if "dtype" not in value:
         return {key: unpacked(item) for key, item in value.items()}
     array = _PackedArray.model_validate(value, strict=True)
-    data = base64.b64decode(array.data, validate=True)
+    data = pybase64.b64decode(array.data, validate=True)
     return np.frombuffer(data, _LAYOUTS[array.dtype]).reshape(array.shape)
 
 
 def _packed(value: BaseModel | np.generic | NDArray[Any]) -> Any:
-    if isinstance(value, BaseModel):
-        return orjson.Fragment(value.__pydantic_serializer__.to_json(value, by_alias=True))
     if isinstance(value, np.generic):
         return value.item()
-    dtype = value.dtype.name if value.dtype.kind == "f" else "int64"
-    data = base64.b64encode(np.ascontiguousarray(value, _LAYOUTS[dtype]).data)
-    return {"dtype": dtype, "shape": value.shape, "data": data.decode()}
+    if not isinstance(value, np.ndarray):
+        return orjson.Fragment(value.__pydantic_serializer__.to_json(value, by_alias=True))
+    dtype = f"float{8 * value.itemsize}" if value.dtype.kind == "f" else "int64"
+    data = pybase64.b64encode(np.ascontiguousarray(value, _LAYOUTS[dtype]).data)
+    # Base64 needs no escapes, and orjson would set aside room for them in every byte.
+    return {"dtype": dtype, "shape": value.shape, "data": orjson.Fragment(b'"%b"' % data)}
