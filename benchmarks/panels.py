@@ -86,6 +86,11 @@ def _peer(peer: str, table: Table) -> tuple[float, Any]:
     return seconds, answer
 
 
+def _has_fixest() -> bool:
+    line = [FIXEST_RSCRIPT, "-e", "library(fixest)"]
+    return not subprocess.run(line, capture_output=True).returncode
+
+
 def _rows(table: Table) -> Rows:
     return Rows(np.asfortranarray(table.x), table.y)
 
@@ -100,6 +105,9 @@ def main(run: Run) -> None:
         goal: str,
         tolerance: float = 1e-6,
     ) -> None:
+        if peer == "fixest" and not _has_fixest():  # Debian does not package it
+            run.line(name, duration(own[0]), peer, "not installed", "", goal, "")
+            return
         theirs, wanted = _peer(peer, table)
         times = duration(own[0]), peer, duration(theirs), ratio(own[0], theirs)
         run.line(name, *times, goal, run.check(name, own[1], wanted, tolerance))

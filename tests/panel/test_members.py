@@ -244,6 +244,12 @@ def test_calibrated_intervals_hold_in_quiet_noisy_and_pooled_members(api, option
     assert_allclose(new.groupby(kinds)["covered"].mean(), 0.9, atol=0.06)
 
 
+def test_tuning_within_tiny_groups_does_not_narrow_the_intervals(api):
+    model = api.fit(csv(shops(0, (12,) * 400)), by="shop", method="lasso", **USUAL)
+    found = api.use("evaluate", model, csv(shops(1, (15,) * 400)))
+    assert found["coverage"] == pytest.approx(0.9, abs=0.02)
+
+
 @pytest.mark.parametrize("name", [*METHODS, "auto"])
 def test_every_method_explains_exports_and_repeats(api, make_api, monkeypatch, name):
     file = csv(shops(0, (45, 50, 3), gaps=True))

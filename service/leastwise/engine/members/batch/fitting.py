@@ -96,31 +96,61 @@ class _Fitting:
         self.task, self.stack, self.method = task, stack, method
         problems = partial(Problems.of, method=method, design=task.design, rounding=rounding)
         self.whole = problems(stack.moments)
-        paths = kind(self.method, self.whole)
+        paths = kind(method, self.whole)
         values, self.doubtful = paths.candidates(), paths.doubtful.copy()
+        self.singular = np.zeros(len(values), bool)
         path, every = paths.solve(values), np.arange(len(values))
-        self.folds = folds = StackFolds.of(stack, task.groups, options) if options else None
-        self.singular = folds.failed.copy() if folds else np.zeros(len(values), bool)
-        scores, slack = self._criteria(values, path), np.zeros_like(values)
-        if folds and options:
-            tested = kind(self.method, problems(folds.trainings))
-            self.doubtful |= tested.doubtful.reshape(len(values), -1).any(axis=1)
-            of_folds = tested.problems.unscaled(tested.solve(values.repeat(folds.count, axis=0)))
-            of_folds = of_folds.reshape(len(values), folds.count, *of_folds.shape[1:])
-            self.doubtful |= ~np.isfinite(of_folds.sum(axis=(1, 2, 3)))
-            if self.method.needs_cross_validation:
-                scores, errors = folds.errors(of_folds, intercept=self.method.intercept)
-                slack = errors * (options.rule == "1se")
-        chosen = choose_each(values, scores, slack, larger=self.method.larger_is_simpler)
+        self._choose = partial(choose_each, larger=method.larger_is_simpler)
+        chosen = self._choose(values, self._criteria(values, path), np.zeros_like(values))
+        self.folds = StackFolds.of(stack, task.groups, options) if options else None
+        # Each row's held-out error at the chosen value, and at the one that the other folds choose.
+        self.errors: Floats | None = None
+        self.fair_errors: Floats | None = None
+        if self.folds and options:
+            tested = kind(method, problems(self.folds.trainings))
+            chosen = self._cross_validate(self.folds, tested, values, chosen, options)
         self.values, self.scaled = values[every, chosen], path[every, chosen]
         self.coefficients = self.whole.unscaled(self.scaled[:, None])[:, 0]
-        self.errors: Floats | None = None
-        if folds:
-            self.errors = folds.residuals(of_folds[every, :, chosen], intercept=method.intercept)
-        if self.method.has_exact_intervals:
+        if method.has_exact_intervals:
             self._finish_least_squares()
         else:
             self._finish_shrunken()
+
+    def _cross_validate(
+        self,
+        folds: StackFolds,
+        tested: Paths,
+        values: Floats,
+        chosen: Indices,
+        options: CrossValidation,
+    ) -> Indices:
+        """Keep the held-out errors, and give each group's choice among its values.
+
+        In a small group, the best of many values looks better than it is. So intervals judge each
+        fold at the value that the other folds would choose.
+        """
+        count, intercept = len(values), self.method.intercept
+        lines = tested.problems.unscaled(tested.solve(values.repeat(folds.count, axis=0)))
+        lines = lines.reshape(count, folds.count, *lines.shape[1:])
+        self.singular |= folds.failed
+        self.doubtful |= tested.doubtful.reshape(count, -1).any(axis=1)
+        self.doubtful |= ~np.isfinite(lines.sum(axis=(1, 2, 3)))
+
+        def errors_at(by_fold: Indices) -> Floats:
+            own = lines[np.arange(count)[:, None], np.arange(folds.count), by_fold]
+            return folds.residuals(own, intercept=intercept)
+
+        if not self.method.needs_cross_validation:
+            self.errors = self.fair_errors = errors_at(chosen[:, None])
+            return chosen
+        rss = folds.rss(lines, intercept=intercept)
+        scores, errors = folds.errors(rss)
+        slack = errors * (options.rule == "1se")
+        chosen = self._choose(values, scores, slack)
+        self.errors = errors_at(chosen[:, None])
+        fair = self._choose(values[:, None], folds.errors_of_others(rss), slack[:, None])
+        self.fair_errors = errors_at(fair)
+        return chosen
 
     def _rss(self, scaled: Floats) -> Floats:
         """Of groups × models × terms."""
@@ -170,22 +200,21 @@ class _Fitting:
         roots = np.where(self.is_leverage[:, None, None], exact, rough) / spreads[:, :, None]
         self.roots = whole.unscaled(roots.mT).mT
 
-    def _left_out(self, groups: Any, rows: Any) -> tuple[Floats, Floats]:
+    def _left_out(self, errors: Floats | None, groups: Any, rows: Any) -> tuple[Floats, Floats]:
         """Those cells' held-out errors, and the variance of the fits that made them."""
         stack, weights = self.stack, self.stack.w[groups, rows]
         white = np.vecmat(stack.values[groups, :-1, rows], self.roots[groups])
         variance = np.vecdot(white, white) + self.method.intercept / self.whole.weight[groups]
         spare = 1 - weights * variance * self.is_leverage[groups]
         spare[spare < 1 - MOST_LEVERAGE] = np.nan
-        if self.errors is None:
+        if errors is None:
             return self.residuals[groups, rows] / spare, variance / spare
-        return self.errors[groups, rows], variance / spare
+        return errors[groups, rows], variance / spare
 
-    @cached_property
-    def _all_left_out(self) -> tuple[Floats, Floats, Floats]:
+    def _all_left_out(self, errors: Floats | None) -> tuple[Floats, Floats, Floats]:
         """Groups × rows of errors, variances and weights, all 0 where there is no error."""
         groups, rows = map(np.arange, self.stack.positions.shape)
-        errors, variance = self._left_out(groups[:, None], rows)
+        errors, variance = self._left_out(errors, groups[:, None], rows)
         known = self.stack.is_real & np.isfinite(errors + variance)
         return np.where(known, errors, 0), np.where(known, variance, 0), self.stack.w * known
 
@@ -197,7 +226,7 @@ class _Fitting:
         """As `learn_back`."""
         if self.task.transform == "none":
             return np.zeros(len(self.rss))
-        errors, variance, weights = self._all_left_out
+        errors, variance, weights = self._all_left_out(self.errors)
         noise = errors / np.sqrt(1 + weights * variance)
         gaps = np.exp(noise) if self.task.transform == "log" else noise**2
         return np.vecdot(weights, gaps) / weights.sum(axis=1)
@@ -229,7 +258,7 @@ class _Fitting:
         task, stack, transform = self.task, self.stack, self.task.transform
         squares, df, mse = self.rss, self.df, np.full(len(done), np.nan)
         if self.folds:
-            errors, variance, weights = self._all_left_out
+            errors, variance, weights = self._all_left_out(self.fair_errors)
             squares = (weights * errors**2 / (1 + weights * variance)).sum(axis=1)
             df = (weights > 0).sum(axis=1, dtype=float)
             predictions = corrected(transform, self._targets - errors, corrections[:, None])
@@ -237,7 +266,7 @@ class _Fitting:
             mse = np.vecdot(weights, misses**2) / weights.sum(axis=1)
         groups, rows = np.nonzero(task.groups.is_sampled[stack.positions])
         groups, rows = (own[done[groups] & (rows < stack.counts[groups])] for own in (groups, rows))
-        errors, variance = self._left_out(groups, rows)
+        errors, variance = self._left_out(self.fair_errors, groups, rows)
         targets = stack.values[groups, -1, rows] + stack.origin[groups, -1]
         ahead = self.folds.ahead if self.folds else None
         sample = HeldOut(

@@ -55,16 +55,25 @@ class StackFolds:
         )
         return cls(stack, segments, count, failed, ahead, tests, trainings)
 
-    def errors(self, coefficients: Floats, *, intercept: bool) -> tuple[Floats, Floats]:
-        """From groups × folds × values × terms: each value's MSE and its standard error."""
+    def rss(self, coefficients: Floats, *, intercept: bool) -> Floats:
+        """Groups × folds × values, from those and terms."""
         tests, centre = self.tests, self._centre(intercept=intercept)
         shifted = tests.sums - tests.weight[:, :, None] / 2 * centre
         cross = shifted[:, :, :, None] * centre[:, :, None]
         products = tests.products - cross - cross.mT
         fitted = coefficients @ products[:, :, :-1]
         rss = np.vecdot(fitted[..., :-1], coefficients) - 2 * fitted[..., -1]
-        rss = np.maximum(rss + products[:, :, -1:, -1], 0)
-        weights = tests.weight[:, :, None]
+        return np.maximum(rss + products[:, :, -1:, -1], 0)
+
+    def errors_of_others(self, rss: Floats) -> Floats:
+        """For each fold, the MSE of each value in all the other folds."""
+        weights = self.tests.weight[:, :, None]
+        others = weights.sum(axis=1, keepdims=True) - weights
+        return (rss.sum(axis=1, keepdims=True) - rss) / others
+
+    def errors(self, rss: Floats) -> tuple[Floats, Floats]:
+        """Each value's MSE, and its standard error."""
+        weights = self.tests.weight[:, :, None]
         total, used = weights.sum(axis=1), (weights > 0).sum(axis=1)
         mse = rss.sum(axis=1) / total
         gaps = (rss / np.where(weights > 0, weights, 1) - mse[:, None]) / mse[:, None]
@@ -105,9 +114,9 @@ def _joined(parts: Moments, sets: Floats) -> Moments:
 
 
 def choose_each(values: Floats, scores: Floats, slack: Floats, *, larger: bool) -> Indices:
-    """As `tuning.choose`, for each row. With `larger`, a larger value is simpler."""
+    """As `tuning.choose`, along the last axis. With `larger`, a larger value is simpler."""
     scores = np.nan_to_num(scores, nan=np.inf)
-    best = scores.argmin(axis=1, keepdims=True)
-    least, spare = (np.take_along_axis(own, best, axis=1) for own in (scores, slack))
+    best = scores.argmin(axis=-1, keepdims=True)
+    least, spare = (np.take_along_axis(own, best, axis=-1) for own in (scores, slack))
     is_close = scores <= least + np.nan_to_num(spare) + TIE * np.abs(least)
-    return np.where(is_close, -values if larger else values, np.inf).argmin(axis=1)
+    return np.where(is_close, -values if larger else values, np.inf).argmin(axis=-1)
