@@ -1,29 +1,18 @@
 """A store and exports written by version 0.1.0, with its own answers. Never write them anew."""
 
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from leastwise.engine.methods import METHODS
 from leastwise.engine.methods.ridge import Ridge
-from tests.driver import Api, linear_data
+from tests.driver import linear_data
 
 FOLDER = Path(__file__).with_name("release-0.1.0")
 ANSWERS, EXPORTS, ROWS = (
     json.loads((FOLDER / f"{name}.json").read_text()) for name in ("answers", "exports", "rows")
 )
-
-
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    path = tmp_path_factory.mktemp("release") / "models.db"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript((FOLDER / "store.sql").read_text())
-    with Api.embedded(store=str(path)) as api:
-        yield api
 
 
 def assert_same_answers(api, model, name):
