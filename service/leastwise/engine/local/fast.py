@@ -42,7 +42,7 @@ def _fit_tiles(
         interpolated = interpolated_moments(near, offsets, sharpness) if shortcuts else None
         moments = interpolated or near.moments(offsets, sharpness)
         targets, shift = asked.targets_about(centre)
-        found, rounding, pull = _solve(moments, targets, rows.extent(centre))
+        found, rounding, pull = solve(moments, targets, rows.extent(centre))
         found += shift
 
         count = near.table.shape[1]
@@ -92,7 +92,7 @@ def gather(
     return offsets, centre, Neighbours(points, table - centre[:, None], weights)
 
 
-def _solve(moments: Moments, targets: Floats, extent: Floats) -> tuple[Floats, Floats, Floats]:
+def solve(moments: Moments, targets: Floats, extent: Floats) -> tuple[Floats, Floats, Floats]:
     """The estimates, their rounding error, and how far a left-out row of weight 1 could move them.
 
     With G the cross-products of the terms, scaled to a unit diagonal, a target t has the

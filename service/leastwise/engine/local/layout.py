@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 
 SAMPLE = 256
+LEAST_MAGNITUDE = 0.01  # that an error is measured against, in units of y's typical spread
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class SortedRows:
         """What an error is measured against: not an offset in y, nor a chance value near zero."""
         offset = queries.targets[..., 0] * self.middle_y
         size: Floats = np.minimum(np.abs(estimates), np.abs(estimates - offset))
-        return size + 0.01
+        return size + LEAST_MAGNITUDE
 
     def window(self, points: Floats, radius: Floats | float) -> slice:
         """The rows that lie within `radius` of one of the points, along the sorted coordinate."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise import work
 from leastwise.engine.arrays import Floats, Indices, spans
+from leastwise.engine.local.curve import MANY_QUERIES, curve_values
 from leastwise.engine.local.fast import REACH, fast_fits
 from leastwise.engine.local.kernel import LIVE_REACH
 from leastwise.engine.local.layout import Queries, SortedRows
@@ -64,7 +65,13 @@ class LocalRegression:
             np.errstate(all="ignore"),  # overflow ends as NaN, which no error bound lets pass
         ):
             found = np.zeros((len(queries), functions))
-            for run in self._runs(len(queries), functions):
+            pending = np.arange(len(queries))
+            if len(queries) >= MANY_QUERIES and self._is_curve and not coefficients:
+                values = curve_values(self._rows, queries[:, self._terms[0]], k, TOLERANCE)
+                found[:, 0] = values * self._rows.units[-1]
+                pending = np.flatnonzero(~np.isfinite(found[:, 0]))
+            for span in self._runs(len(pending), functions):
+                run = span if len(pending) == len(queries) else pending[span]
                 asked = self._ask(queries[run], coefficients)
                 estimates = fast_fits(self._rows, asked, np.array([k], float), TOLERANCE)[0]
                 if len(stiff := np.flatnonzero(np.isnan(estimates[:, 0]))):
@@ -129,6 +136,12 @@ class LocalRegression:
         return n_queries * (
             near * (30 * len(rows.points) + 100) + 30 * kept * (self._width + 4) ** 2
         )
+
+    @property
+    def _is_curve(self) -> bool:
+        """Is each fit a line, with an intercept, in the one column that sets the distance?"""
+        is_line = self._constant and self._bias is None and len(self._terms) == 1
+        return is_line and np.array_equal(np.flatnonzero(self._metric), self._terms)
 
     @cached_property
     def _rows(self) -> SortedRows:
