@@ -118,11 +118,32 @@ def test_no_penalty_is_least_squares_and_can_be_singular(api, method):
 
 @pytest.mark.parametrize("start", [2000, 100_000])
 @pytest.mark.parametrize("scale", ["std", "none"])
-def test_stagewise_on_powers_far_from_zero_fits_what_it_can_and_says_so(api, start, scale):
+def test_stagewise_on_powers_far_from_zero_steps_along_orthogonal_ones(api, start, scale):
     years = start + np.arange(21.0)
-    model = api.fit(method="stagewise", x=years, y=(years - start - 10) ** 3, degree=3, scale=scale)
-    assert model["metrics"]["r2"] > 0.8  # a straight line has 0.84
-    assert start > 2000 or "steps_stalled" in codes(model)
+    rows = {"method": "stagewise", "x": years, "y": (years - start - 10) ** 3}
+    model = api.fit(**rows, degree=3, scale=scale)
+    assert_allclose(model["predictions"], rows["y"], atol=1)
+    assert "steps_orthogonal" in codes(model)
+    assert "steps_stalled" not in codes(model)
+    assert_allclose(api.fit(**rows, **model["params"])["predictions"], model["predictions"])
+
+
+@pytest.mark.parametrize("width", [4, 140])
+def test_stagewise_finds_an_effect_in_the_gap_between_two_terms(api, width):
+    rng = np.random.default_rng(width)
+    x, (gap, noise) = rng.normal(size=(600, width)), rng.normal(size=(2, 600))
+    x[:, 1], x[:, 3] = x[:, 0] + 1e-3 * gap, x[:, 2]
+    model = api.fit(method="stagewise", x=x, y=x[:, 2] + gap + 0.1 * noise, folds=3)
+    assert np.std(model["predictions"] - x[:, 2] - gap) < 0.04
+    assert "directions" not in api.fit(method="stagewise", x=x, y=x[:, 0] + noise)["params"]
+
+
+@pytest.mark.parametrize("options", [{"directions": "terms"}, {"eps": 1}, {"iterations": 900}])
+def test_stagewise_keeps_to_the_terms_when_told_how_to_step(api, options):
+    years = 2000 + np.arange(21.0)
+    model = api.fit(method="stagewise", x=years, y=(years - 2010) ** 3, degree=3, **options)
+    assert 0.8 < model["metrics"]["r2"] < 0.85  # a straight line has 0.84
+    assert "iterations" in options or "steps_stalled" in codes(model)
 
 
 def test_stagewise_says_when_its_step_is_too_long_to_move(api):
