@@ -49,6 +49,7 @@ LABELS = {
     "components": ("Components", "Fewer give a more cautious model."),
     "eps": ("Step size", "Left empty, it is sized from the data."),
     "iterations": ("Number of steps", "Fewer give a more cautious model."),
+    "directions": ("Steps along", "Orthogonal terms suit ones that nearly repeat each other."),
     "k": ("Width (k)", "How far away a row still counts."),
     "extrapolation": ("Beyond the data", "A width that grows is steadier there."),
     "smoothing": ("Smoothing", "Above 1 gives straighter curves."),
@@ -69,6 +70,7 @@ CHOICES = {
     "search": {"best": "Every set", "forward": "Add one by one", "backward": "Drop one by one"},
     "criterion": {"cv": "Testing", "aic": "AIC", "bic": "BIC"},
     "variant": {"lar": "Plain", "lasso": "Lasso"},
+    "directions": {"terms": "The terms", "orthogonal": "Orthogonal terms"},
     "extrapolation": {"widen": "The width grows", "fixed": "The width stays"},
     "method": {
         "auto": "Automatic",

@@ -24,11 +24,11 @@ from leastwise.engine.local.moments import Moments
 
 MANY_QUERIES = 1_000  # fewer do not repay a pass over the rows
 _LEAST_IN_A_CELL = 8  # of queries, and of rows
-_NODES = chebyshev.chebpts1(24)
+_NODES = chebyshev.chebpts1(28)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1)).T
 _LEBESGUE = 3.0  # how much interpolation on these nodes can magnify their errors
 _TAIL = 4  # coefficients, whose sum stands for the error of interpolation
-_TAIL_MARGIN = 32.0
+_TAIL_MARGIN = 200.0  # so that interpolation adds no more than rounding does
 # The series stops at a term this small, which is below its rounding or else below STRAY_WEIGHT.
 _LAST_TERM = 1e-18
 _CELLS_AT_ONCE = 96

@@ -255,7 +255,7 @@ class Stagewise(Paths):
     @classmethod
     def covers(cls, method: Any, terms: int) -> bool:
         is_fixed = method.eps is not None and not method.needs_cross_validation
-        return super().covers(method, terms) and is_fixed
+        return super().covers(method, terms) and is_fixed and method.directions != "orthogonal"
 
     @property
     def doubtful(self) -> Mask:
