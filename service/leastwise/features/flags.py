@@ -38,7 +38,7 @@ class Bounds:
         for term in self.terms:
             if term.plain and isinstance(term, Scalar):
                 limits[:, self.places[term.column]] = term.seen.bounds
-        return limits[0], limits[1]
+        return limits[:1], limits[1:]  # as rows, which spares one row any broadcasting
 
     @cached_property
     def _transformed(self) -> list[Scalar]:

@@ -31,7 +31,7 @@ def _count(x: Floats, edges: Floats) -> Floats:
     for columns in spans(x.shape[1], BLOCK_CELLS // len(x)):
         within = by_column[columns] <= limits[:, columns, None]
         running[1:-1, columns] = np.bitwise_count(np.packbits(within, axis=2)).sum(axis=2)
-    return running[1:] - running[:-1]
+    return np.subtract(running[1:], running[:-1])
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,12 @@ class Distribution:
         indices = np.where(used, (after - before) * np.log(after / before), 0).sum(axis=0)
         # By chance alone, an index is this times a χ² variable.
         chance = float((1 / sizes[:, 0, 0]).sum())
-        owners = design.owners or design.names
+        if indices.sum() <= _NOTABLE_INDEX:
+            return {}
+        owners, freedoms = design.owners or design.names, used.sum(axis=0) - 1
         totals: dict[str, Floats] = {}
-        for column in np.setdiff1d(np.arange(len(owners)), design.derived).tolist():
-            own = np.array([indices[column], used[:, column].sum() - 1])
+        for column in sorted({*range(len(owners))} - {*design.derived}):
+            own = np.array([indices[column], freedoms[column]])
             totals[owners[column]] = totals.get(owners[column], 0.0) + own
         moved = {
             name: float(index - chance * df)

@@ -10,6 +10,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -88,6 +89,16 @@ def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = F
 
 def is_small(figure: Figure) -> bool:
     return figure.get_figwidth() < _SIZE[0]
+
+
+def title(axes: Axes, text: str) -> None:
+    """For finished axes. Finding a title's place takes an eighth of a plot's time.
+
+    It has to move only for a note such as 1e7 above the y axis.
+    """
+    formatter = axes.yaxis.get_major_formatter()
+    formatter.format_ticks(list(axes.yaxis.get_majorticklocs()))
+    axes.set_title(text, y=None if formatter.get_offset() else 1)  # type: ignore[arg-type]
 
 
 def legend(figure: Figure) -> None:

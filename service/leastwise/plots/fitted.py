@@ -11,7 +11,7 @@ from leastwise.display import headline
 from leastwise.engine.arrays import Floats
 from leastwise.models import intervals
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, INK, RED, is_small, label, legend
+from leastwise.plots.canvas import BLUE, INK, RED, is_small, label, legend, title
 
 _CURVE_POINTS = 400
 
@@ -29,8 +29,6 @@ def _rows_shown(model: Model) -> str:
 def fit(model: Model, figure: Figure) -> None:
     axes, sample = figure.subplots(), model.sample
     target = label(model.report.target, 20 if is_small(figure) else 48)
-    if not is_small(figure):
-        axes.set_title(label(headline(model.report), int(11 * figure.get_figwidth())))
     if sample.term is not None and model.report.terms[sample.term] in model.report.features:
         _curve(model, axes, sample.term)
         axes.set_ylabel(target)
@@ -39,6 +37,8 @@ def fit(model: Model, figure: Figure) -> None:
         ends = [sample.actual.min(), sample.actual.max()]
         axes.plot(ends, ends, color=RED, linewidth=1.4, label="perfect prediction")
         axes.set(xlabel=f"Actual {target}", ylabel=f"Predicted {target}")
+    if not is_small(figure):
+        title(axes, label(headline(model.report), int(11 * figure.get_figwidth())))
     legend(figure)
 
 

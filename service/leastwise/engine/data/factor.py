@@ -43,6 +43,11 @@ def triangle_of(matrix: Floats) -> Floats:
     return np.where(_upper(*reflected.shape), reflected, 0.0)
 
 
+def is_triangular(matrix: Floats) -> bool:
+    upper = _upper if matrix.size <= _TINY_CELLS else _upper.__wrapped__  # only small ones are kept
+    return not np.count_nonzero(matrix[~upper(*matrix.shape)])
+
+
 @lru_cache(maxsize=64)
 def _upper(height: int, width: int) -> Mask:
     return ~np.tri(height, width, -1, dtype=bool)
@@ -89,5 +94,5 @@ def _by_qr(blocks: Iterable[Floats], width: int) -> Floats:
     factor: Floats = np.empty((0, width))
     for block in blocks:
         checkpoint()
-        factor = triangle_of(np.concatenate([factor, block]))
+        factor = triangle_of(np.concatenate([factor, block]) if len(factor) else block)
     return factor

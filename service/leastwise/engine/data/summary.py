@@ -22,6 +22,7 @@ from leastwise.work import parallel
 # Rows are cut into spans by their size alone, so that results do not depend on the cores.
 _MOST_SPANS = 8
 _LEAST_SPAN_CELLS = 1 << 20
+_LEADING_BIT, _ONE = np.uint64(1 << 52), np.uint64(1)
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,8 @@ def _summarise_span(rows: Rows, index: Indices | None) -> Summary:
 
 def _significand_bits(values: Floats) -> Floats:
     """For each column, the longest significand among its values that are not whole."""
-    significands = np.ldexp(np.frexp(values)[0], 53).astype(np.int64)
-    lengths = 54.0 - np.frexp(significands & -significands)[1]
-    return np.where(values == np.rint(values), 0, lengths).max(axis=0)
+    # With the leading 1 put back, the lowest set bit tells how many of the 53 are unused.
+    significands = values.view(np.uint64) | _LEADING_BIT
+    lengths = 54.0 - np.bitwise_count(significands ^ (significands - _ONE))
+    lengths *= values != np.rint(values)
+    return np.maximum.reduce(lengths)

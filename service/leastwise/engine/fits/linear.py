@@ -124,7 +124,7 @@ class LinearFit(Fit):
 def _digits_notes(line: LinearFits, summary: Summary, *, intercept: bool) -> list[Note]:
     """A fit refines ill-conditioned coefficients on its rows, which an update no longer has."""
     problem = Problem.of(summary, intercept=intercept)
-    used = np.flatnonzero(np.isin(problem.terms, line.terms[line.coefficients[0] != 0]))
+    used = line.dense(summary.n_terms)[0, problem.terms].nonzero()[0]
     if len(used) > problem.most_rank:
         return []
     bound = 10 * error_bound(least_squares(problem, used))

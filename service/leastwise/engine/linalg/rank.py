@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from leastwise.engine.arrays import Floats, Indices, Mask, column_norms
-from leastwise.engine.data.factor import triangle_of
+from leastwise.engine.data.factor import is_triangular, triangle_of
 from leastwise.engine.linalg.problem import Problem
 from leastwise.work import checkpoint
 
@@ -167,8 +167,8 @@ def least_squares(problem: Problem, columns: Indices | None = None) -> LeastSqua
 
 def _factorise(problem: Problem, columns: Indices) -> LeastSquares:
     size = len(columns)
-    both = np.column_stack([problem.x[:, columns], problem.y])
-    if np.tril(both, -1).any():
+    both = np.concatenate([problem.x[:, columns], problem.y[:, None]], axis=1)
+    if not is_triangular(both):
         both = triangle_of(both)
     triangle = inverse = both[:size, :size]
     if size:

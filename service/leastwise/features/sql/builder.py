@@ -26,6 +26,7 @@ class Builder:
     def __init__(self, dialect: str) -> None:
         self.dialect = dialect
         self._generator = Dialect.get_or_raise(dialect).generator()
+        self._double = exp.Var(this=self.render(exp.DataType.build("DOUBLE")))
         self._numbers = 0
         # Values that the query works out once for each row, before the sum.
         self.inputs: dict[str, Expression] = {}
@@ -82,7 +83,7 @@ class Builder:
         return exp.Cast(this=self.value(operand), to=exp.Var(this=kind))
 
     def double(self, operand: Operand) -> Expression:
-        return exp.Cast(this=self.value(operand), to=exp.DataType.build("DOUBLE"))
+        return exp.Cast(this=self.value(operand), to=self._double)
 
     def plus(self, left: Operand, right: Operand) -> Expression:
         if isinstance(right, exp.Mul):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -92,7 +92,10 @@ class Term(ABC):
 
 @dataclass(frozen=True)
 class Scalar(Term):
-    """One number a row. Where there is none, the mean of the training rows stands in."""
+    """One number a row. Where there is none, the mean of the training rows stands in.
+
+    It holds nothing but its fields.
+    """
 
     seen: Spread = field(default=Spread(), kw_only=True)
     # Is it a curve in the unexpanded view, rather than a straight line?
@@ -106,7 +109,8 @@ class Scalar(Term):
         return spreads(self.raw(rows)[:, None], rows.roles.get("weights"), rows.skipped)[0]
 
     def learned(self, observed: Spread) -> Self:
-        return replace(self, seen=self.seen.merge(observed))
+        # `dataclasses.replace` would take longer than reading a wide table's column does.
+        return type(self)(**vars(self) | {"seen": self.seen.merge(observed)})
 
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         out[:, 0] = np.where(np.isnan(raw), self.seen.mean, raw)

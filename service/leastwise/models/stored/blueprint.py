@@ -66,7 +66,8 @@ class BlueprintRecord(_Written):
     def of(cls, blueprint: Blueprint) -> "BlueprintRecord":
         view = blueprint.view
         terms = [
-            {"kind": term.kind} | _adapter(type(term)).dump_python(term, exclude_defaults=True)
+            {"kind": term.kind}
+            | _adapter(type(term)).serializer.to_python(term, exclude_defaults=True)
             for term in view.terms
         ]
         return cls.model_construct(

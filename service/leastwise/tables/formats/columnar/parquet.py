@@ -34,6 +34,7 @@ _BATCH_ROWS = 1 << 16
 # In a delta encoding, a text of any length can take a few bytes, so few are unpacked at a time.
 _DELTA_BATCH_ROWS = 1 << 10
 _READ_BYTES = 1 << 14  # the least that is read at once; a larger page is read whole
+_PARALLEL_ROWS = 1_000  # with fewer, each core's own reading of the metadata outweighs its share
 _PARALLEL_BYTES = MIB
 # The start of a page header that claims 128 MiB or more of a small file. Reading piecemeal, pyarrow
 # would clear that much memory before it found the page cut short.
@@ -201,7 +202,7 @@ class Slices:
         with reading("Parquet"):
             last, cursors = vars(self._local).pop("open", (None, []))
             if last is not contents or not cursors or cursors[0].row != start:
-                large = 8 * count * len(columns) > _PARALLEL_BYTES
+                large = 8 * count * len(columns) > _PARALLEL_BYTES and count > _PARALLEL_ROWS
                 shares = _shares(contents.schema, self._readable) if large else [self._readable]
                 cursors = [_Cursor(contents, own, start) for own in shares if own and count]
             parallel(fill, cursors)
