@@ -1,13 +1,14 @@
 """Standard errors, tests and intervals of least squares (Seber and Lee 2003, chapters 3 to 5)."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import numpy as np
 import scipy
 from pydantic import BaseModel, ConfigDict, Field
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, column_norms, defined, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows

@@ -1,11 +1,11 @@
 """Fitted linear models, one for each value of a tuning parameter."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import (
     BLOCK_CELLS,
     EPSILON,

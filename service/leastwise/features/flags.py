@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.errors import InvalidData, quoted
 from leastwise.features.terms.base import Scalar, Term

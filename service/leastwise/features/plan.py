@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from leastwise.caching import cached_property
 from leastwise.features.clocks import Clocks
 from leastwise.features.options import Missing
 from leastwise.tables.cells.dates import Zone

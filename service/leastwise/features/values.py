@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.errors import InvalidData, quoted
 from leastwise.features.clocks import Sighting

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby, product
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design, Fill, Shift
 from leastwise.errors import LimitExceeded, quoted

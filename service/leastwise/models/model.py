@@ -2,8 +2,8 @@
 
 import secrets
 from dataclasses import dataclass
-from functools import cached_property
 
+from leastwise.caching import cached_property
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Fit, Method
 from leastwise.engine.results import Path

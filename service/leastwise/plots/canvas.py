@@ -98,7 +98,7 @@ def title(axes: Axes, text: str) -> None:
     """
     formatter = axes.yaxis.get_major_formatter()
     formatter.format_ticks(list(axes.yaxis.get_majorticklocs()))
-    axes.set_title(text, y=None if formatter.get_offset() else 1)  # type: ignore[arg-type]
+    axes.set_title(text, y=None if formatter.get_offset() else 1)
 
 
 def legend(figure: Figure) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.cells.iso import USUAL_ISO

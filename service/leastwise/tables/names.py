@@ -4,8 +4,8 @@ import difflib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from leastwise.caching import cached_property
 from leastwise.errors import InvalidRequest, LimitExceeded, listed, quoted
 from leastwise.tables.cells.spelling import fold, tidy
 from leastwise.work import limits

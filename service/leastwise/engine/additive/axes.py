@@ -6,10 +6,10 @@ level. A function on it is one value for each slot, joined by straight lines bet
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.additive.calendar import CYCLES, Cycle
 from leastwise.engine.arrays import Floats, Indices, Mask
 

@@ -5,10 +5,10 @@ less one fold. That fold measures the error, and then joins the cross-products w
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.memory import Memory
 from leastwise.engine.additive.model import SumOfParts

@@ -1,10 +1,10 @@
 """An additive model as it predicts: a response to a constant plus a sum of parts."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.additive.axes import Axis, Locator
 from leastwise.engine.additive.parts import Part
 from leastwise.engine.additive.response import Response

@@ -6,11 +6,11 @@ units. Columns by level are eliminated first, a level at a time (Henderson 1975)
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
 
+from leastwise.caching import cached_property
 from leastwise.engine.additive.products import Products
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.errors import SingularMatrix

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
 
 from leastwise.batches import Batches
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Indices
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate

@@ -1,12 +1,12 @@
 """Rows sorted into the levels of one column."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import scipy
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask
 
 # Enough rows to show, nearly always, that one grouping is not nested in another.

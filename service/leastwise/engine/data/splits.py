@@ -5,10 +5,10 @@ one. With `split=time` those are the last, which are the most like the future.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.assignment import Assignment, assign
 from leastwise.engine.data.dataset import Dataset, sample_positions, split_positions

@@ -5,11 +5,11 @@ Those columns come last in its rows, as codes. A level that it never saw gets th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design

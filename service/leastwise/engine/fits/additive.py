@@ -1,11 +1,11 @@
 """A finished additive model, as the rest of the service sees it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.additive import records
 from leastwise.engine.additive.memory import Memory
 from leastwise.engine.additive.model import SumOfParts

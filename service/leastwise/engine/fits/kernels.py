@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask, column_norms
 from leastwise.engine.data.dataset import Part, sample_positions
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, Scale

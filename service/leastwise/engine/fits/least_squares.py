@@ -2,11 +2,11 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.design import Design

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from pydantic import ValidationError
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, codes_of
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 from leastwise.engine.data.summary import Summary
 from leastwise.engine.linear import LinearFits

@@ -1,10 +1,10 @@
 """The training rows, laid out for local fits, and the queries that are put to them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 
 SAMPLE = 256

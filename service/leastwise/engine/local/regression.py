@@ -1,12 +1,12 @@
 """The local model: queries go to the fast path, and those it cannot vouch for to the stable one."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf
 
 import numpy as np
 
 from leastwise import work
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.local.curve import MANY_QUERIES, curve_values
 from leastwise.engine.local.fast import REACH, fast_fits

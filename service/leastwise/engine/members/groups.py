@@ -1,11 +1,11 @@
 """The rows of each member."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask, codes_of
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.rows import Rows

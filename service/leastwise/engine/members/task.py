@@ -1,10 +1,10 @@
 """What every member is fitted with, and what fitting some of them gives."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.design import Design
 from leastwise.engine.members.groups import Groups

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Indices
 from leastwise.engine.data.assignment import Assignment, assign
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions, split_positions

@@ -110,7 +110,8 @@ class Scalar(Term):
 
     def learned(self, observed: Spread) -> Self:
         # `dataclasses.replace` would take longer than reading a wide table's column does.
-        return type(self)(**vars(self) | {"seen": self.seen.merge(observed)})
+        fields: dict[str, Any] = vars(self) | {"seen": self.seen.merge(observed)}
+        return type(self)(**fields)
 
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         out[:, 0] = np.where(np.isnan(raw), self.seen.mean, raw)

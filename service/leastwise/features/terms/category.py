@@ -3,9 +3,9 @@
 import string
 import unicodedata
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from leastwise.caching import cached_property
 from leastwise.features.terms.levels import Levels
 from leastwise.features.values import NumberLabel, Values
 from leastwise.tables.block import Text

@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.features.options import KeyRole
 from leastwise.features.terms.category import Category

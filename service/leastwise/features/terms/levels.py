@@ -5,11 +5,11 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.errors import InvalidRequest, LimitExceeded, listed, quoted

@@ -1,11 +1,12 @@
 """Fit the members of one stack, as `tuning.tune` would fit each."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, Mask
 from leastwise.engine.data.summary import summarise
 from leastwise.engine.fits.member_lines import Lines, corrected

@@ -6,11 +6,11 @@ clearly independent; ridge and pcr also those whose terms are clearly dependent.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.members.batch.problems import Problems
 from leastwise.engine.members.batch.searches import best_subsets, elastic_net, homotopy, stagewise

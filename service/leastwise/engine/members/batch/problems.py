@@ -5,11 +5,11 @@ They are held as cross-products, which square the condition number. So each says
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.imputation import LEAST_PRESENT
