@@ -4,14 +4,22 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.page.gate import Gate
-from tests.page.user import DESKTOP, HOUSES, WATCH_DOWNLOADS, User
+from tests.page.user import DESKTOP, HOUSES, User
 from tests.servers import Server
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PREFERENCES = {
+    "layout.frame_rate": 20,  # without a graphics card, painting is much of the work
+    "browser.download.alwaysOpenPanel": False,  # which would take the keyboard
+    "browser.download.panel.shown": True,
+}
 # The installed browsers. Playwright drives a stock Firefox through WebDriver BiDi.
 BROWSERS = {
-    "chromium": (["chromium", "chromium-browser"], {"args": QUIET}),
-    "firefox": (["firefox-esr", "firefox"], {"channel": "moz-firefox"}),
+    "chromium": (["chromium", "chromium-browser"], {"args": [*QUIET, "--disable-gpu"]}),
+    "firefox": (
+        ["firefox-esr", "firefox"],
+        {"channel": "moz-firefox", "firefox_user_prefs": PREFERENCES},
+    ),
 }
 
 expect.set_options(timeout=30_000)
@@ -35,15 +43,21 @@ def playwright():
         yield started
 
 
+@pytest.fixture(scope="package")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
 @pytest.fixture(scope="package", params=BROWSERS)
-def tab(request, playwright):
+def tab(request, playwright, downloads):
     """One for all the tests, since a new one takes longer than most of them."""
     programs, options = BROWSERS[request.param]
     if not (path := next(filter(None, map(shutil.which, programs)), None)):
         pytest.skip(f"needs {request.param} on the PATH")
-    browser = getattr(playwright, request.param).launch(executable_path=path, **options)
+    browser = getattr(playwright, request.param).launch(
+        executable_path=path, downloads_path=downloads, **options
+    )
     page = browser.new_page(viewport=DESKTOP)
-    page.add_init_script(WATCH_DOWNLOADS)
     yield page
     browser.close()
 
@@ -62,10 +76,12 @@ def gate(_gate):
 
 
 @pytest.fixture
-def user(tab, gate, tmp_path):
+def user(tab, gate, tmp_path, downloads):
     """They say yes to each question, which is kept in `questions`."""
-    person, faults = User(tab, gate.url, tmp_path), []
+    person, faults = User(tab, gate.url, tmp_path, downloads), []
     person.questions = []
+    for earlier in downloads.iterdir():
+        earlier.unlink()
 
     def answer(dialog):
         (person.questions if dialog.type == "confirm" else faults).append(dialog.message)

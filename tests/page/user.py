@@ -1,31 +1,21 @@
 """What a person does on the page, by the words that they see there."""
 
-import base64
 import itertools
 from pathlib import Path
 
 from playwright.sync_api import expect
+
+from tests.servers import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HOUSES, NEW_HOUSES, POWER = (EXAMPLES / f"{n}.csv" for n in ("houses", "new-houses", "power"))
 DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 360, "height": 700}
 _VISITS = itertools.count()
 
-# Firefox's BiDi does not say where a download went, so the link that starts one is followed here.
-WATCH_DOWNLOADS = """
-const blobs = new Map(), create = URL.createObjectURL;
-URL.createObjectURL = (blob) => { const url = create(blob); blobs.set(url, blob); return url; };
-HTMLAnchorElement.prototype.click = function () {
-  const reader = new FileReader();
-  reader.onload = () => (window.saved = [this.download, reader.result.split(",").at(-1)]);
-  reader.readAsDataURL(blobs.get(this.href));
-};
-"""
-
 
 class User:
-    def __init__(self, page, url, folder):
-        self.page, self.url, self.folder = page, url, folder
+    def __init__(self, page, url, folder, downloads):
+        self.page, self.url, self.folder, self._downloads = page, url, folder, downloads
 
     def visit(self, address=""):
         """With a new query, so that the page is loaded afresh."""
@@ -94,11 +84,20 @@ class User:
         return number(self.page.locator("#predicted").inner_text())
 
     def download(self, button):
-        self.page.evaluate("() => { window.saved = null }")
+        if self.page.context.browser.browser_type.name == "chromium":
+            with self.page.expect_download() as download:
+                self.press(button)
+            download.value.save_as(path := self.folder / download.value.suggested_filename)
+            return path
+        # Playwright does not hear of Firefox's downloads, but they arrive in the folder.
         self.press(button)
-        name, content = self.page.wait_for_function("() => window.saved").json_value()
-        (path := self.folder / name).write_bytes(base64.b64decode(content))
-        return path
+        (path,) = eventually(self._finished_downloads)
+        return path.rename(self.folder / path.name)
+
+    def _finished_downloads(self):
+        """The file is empty until its .part is renamed over it."""
+        files = list(self._downloads.iterdir())
+        return all(file.suffix != ".part" and file.stat().st_size for file in files) and files
 
     def sees(self, text, within="main"):
         expect(self.page.locator(within)).to_contain_text(text, use_inner_text=True)
