@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import scipy
 
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, spans
 from leastwise.work import checkpoint
 
 # Cholesky of the Gram matrix errs by about eps·κ² (Higham 2002, section 20.4), so these two bounds
@@ -31,8 +31,13 @@ def reduce_rows(blocks: Callable[[], Iterable[Floats]], height: int, width: int)
             rows[filled : filled + len(block)] = block
             filled += len(block)
         return _reflect_first_column(rows)
-    factor = _by_cholesky(blocks(), width) if height * width**2 > _SMALL else None
+    factor = by_cholesky(_cross_products(blocks(), width)) if height * width**2 > _SMALL else None
     return _by_qr(blocks(), width) if factor is None else factor
+
+
+def cached_rows(width: int) -> int:
+    """As many as stay in the cache, but enough that adding them to a factor is worth its size."""
+    return max(BLOCK_CELLS // width, 4 * width)
 
 
 def triangle_of(matrix: Floats) -> Floats:
@@ -64,12 +69,17 @@ def _reflect_first_column(rows: Floats) -> Floats:
     return rows
 
 
-def _by_cholesky(blocks: Iterable[Floats], width: int) -> Floats | None:
+def _cross_products(blocks: Iterable[Floats], width: int) -> Floats:
     gram = np.zeros((width, width))
     for block in blocks:
         checkpoint()
         gram += block.T @ block
-    norms = np.sqrt(gram.diagonal())
+    return gram
+
+
+def by_cholesky(gram: Floats) -> Floats | None:
+    """The factor that `reduce_rows` would give, or None if the cross-products lack its digits."""
+    width, norms = len(gram), np.sqrt(gram.diagonal())
     # Constant columns are exactly zero here, and stay so. Their cross-products tell them from
     # columns whose squares merely underflowed.
     used = np.flatnonzero(gram.any(axis=0))
@@ -93,6 +103,8 @@ def _by_cholesky(blocks: Iterable[Floats], width: int) -> Floats | None:
 def _by_qr(blocks: Iterable[Floats], width: int) -> Floats:
     factor: Floats = np.empty((0, width))
     for block in blocks:
-        checkpoint()
-        factor = triangle_of(np.concatenate([factor, block]) if len(factor) else block)
+        for span in spans(len(block), cached_rows(width)):
+            checkpoint()
+            piece = block[span]
+            factor = triangle_of(np.concatenate([factor, piece]) if len(factor) else piece)
     return factor

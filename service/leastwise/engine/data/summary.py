@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
@@ -14,14 +15,18 @@ from leastwise.engine.arrays import (
     column_norms,
     spans,
 )
-from leastwise.engine.data.factor import reduce_rows
+from leastwise.engine.data.factor import by_cholesky, cached_rows, reduce_rows
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.record import Record, RecordReader
-from leastwise.work import parallel
+from leastwise.work import checkpoint, parallel
 
 # Rows are cut into spans by their size alone, so that results do not depend on the cores.
 _MOST_SPANS = 8
 _LEAST_SPAN_CELLS = 1 << 20
+_LEAST_PARALLEL_CELLS = 200_000
+# A stretch of rows this large stays in the last cache, with room for another core's.
+_STRETCH_CELLS = 12 * BLOCK_CELLS
+_LEAST_GATHERED_ROWS = 1_000  # from a stretch by each set, below which taking turns does not pay
 _LEADING_BIT, _ONE = np.uint64(1 << 52), np.uint64(1)
 
 
@@ -130,41 +135,100 @@ def summarise(rows: Rows, index: Indices | None = None) -> Summary:
     return merge(parallel(lambda piece: _summarise_span(*piece), pieces))
 
 
+def summarise_each(rows: Rows, indices: Sequence[Indices]) -> list[Summary]:
+    """The summaries of several sets of the rows, such as folds, each in rising order."""
+    if rows.x.size < _LEAST_PARALLEL_CELLS:
+        return [summarise(rows, index) for index in indices]
+    width = rows.x.shape[1] + 2
+    stretch = max(1, _STRETCH_CELLS // width)
+    is_spread_out = _by_column(rows.x) and len(rows) > 4 * stretch
+    if not is_spread_out or stretch < len(indices) * _LEAST_GATHERED_ROWS:
+        return parallel(partial(summarise, rows), indices)
+
+    # Picking one set's rows out of a column reads all of it. So the sets take turns on each
+    # stretch of the rows, while it is in the cache.
+    sets = [_Shifted(rows, index) for index in indices]
+    edges = np.append(np.arange(0, len(rows), stretch), len(rows))
+    cuts = np.array([index.searchsorted(edges) for index in indices]).T
+
+    def cross_products(stretches: slice) -> Floats:
+        grams = np.zeros((len(sets), width, width))
+        buffer = sets[0].buffer(int(np.diff(cuts, axis=0).max()))
+        for starts, stops in zip(cuts[:-1][stretches], cuts[1:][stretches], strict=True):
+            checkpoint()
+            for gram, shifted, span in zip(grams, sets, map(slice, starts, stops), strict=True):
+                block = shifted.block(span, buffer)
+                gram += block.T @ block
+        return grams
+
+    shares = spans(len(cuts) - 1, max(2, -(-(len(cuts) - 1) // _MOST_SPANS)))
+    grams = reduce(np.add, parallel(cross_products, shares))
+
+    def finish(place: int) -> Summary:
+        factor = by_cholesky(grams[place]) if len(indices[place]) > width else None
+        return summarise(rows, indices[place]) if factor is None else sets[place].summary(factor)
+
+    return parallel(finish, range(len(sets)))
+
+
 def _summarise_span(rows: Rows, index: Indices | None) -> Summary:
-    count, width = len(rows if index is None else index), rows.x.shape[1] + 2
-    weights = rows.weights if index is None or rows.weights is None else rows.weights[index]
-    size = min(count, max(BLOCK_CELLS // width, 4 * width))
-
-    def take(span: slice) -> Rows:
-        return rows.take(span if index is None else index[span])
-
-    some = take(slice(0, count, 1 + count // 9))
-    probes = np.concatenate([some.x, some.y[:, None]], axis=1)
-    # Medians that occur in the data, so that a constant column shifts to exactly zero.
-    origin = np.sort(probes, axis=0)[len(probes) // 2].copy()
-    if weights is not None and weights.max() > 100 * weights.min():
-        place = int(weights.argmax())
-        heaviest = take(slice(place, place + 1))
-        origin = np.append(heaviest.x[0], heaviest.y)
+    shifted = _Shifted(rows, index)
+    count, width = shifted.count, shifted.width
+    # Blocks beyond the nearest cache cost little, and threads then seldom wait for the interpreter.
+    size = min(count, max(4 * BLOCK_CELLS // width, cached_rows(width)))
 
     def blocks() -> Iterator[Floats]:
-        by_column = some.x.strides[0] < some.x.strides[1] or width < 12
-        buffer = np.empty((size, width), order="F" if by_column else "C")
-        buffer[:, 0] = 1
-        for span in spans(count, size):
-            piece = take(span)
-            block = buffer[: len(piece)]
-            np.subtract(piece.x, origin[:-1], out=block[:, 1:-1])
-            np.subtract(piece.y, origin[-1], out=block[:, -1])
-            if piece.weights is not None:
-                block[:, 0] = np.sqrt(piece.weights)
-                block[:, 1:] *= block[:, :1]
-            yield block
+        buffer = shifted.buffer(size)
+        return (shifted.block(span, buffer) for span in spans(count, size))
 
-    factor, bits = reduce_rows(blocks, count, width), _significand_bits(probes)
-    if weights is None:
-        return Summary(count, float(count), 0.0, origin, factor, bits)
-    return Summary(count, float(weights.sum()), float(np.log(weights).sum()), origin, factor, bits)
+    return shifted.summary(reduce_rows(blocks, count, width))
+
+
+def _by_column(x: Floats) -> bool:
+    return x.strides[0] < x.strides[1]
+
+
+class _Shifted:
+    """Some of the rows, as blocks of √w·[1, x − origin, y − origin]."""
+
+    def __init__(self, rows: Rows, index: Indices | None) -> None:
+        self._rows, self._index = rows, index
+        self.count, self.width = len(rows.y if index is None else index), rows.x.shape[1] + 2
+        weights = rows.weights if index is None or rows.weights is None else rows.weights[index]
+        some = self._take(slice(0, self.count, 1 + self.count // 9))
+        probes = np.concatenate([some.x, some.y[:, None]], axis=1)
+        self._weights, self._bits = weights, _significand_bits(probes)
+        self._is_by_column = _by_column(some.x) or self.width < 12
+        # Medians that occur in the data, so that a constant column shifts to exactly zero.
+        self._origin = np.sort(probes, axis=0)[len(probes) // 2].copy()
+        if weights is not None and weights.max() > 100 * weights.min():
+            place = int(weights.argmax())
+            heaviest = self._take(slice(place, place + 1))
+            self._origin = np.append(heaviest.x[0], heaviest.y)
+
+    def _take(self, span: slice) -> Rows:
+        return self._rows.take(span if self._index is None else self._index[span])
+
+    def buffer(self, height: int) -> Floats:
+        buffer = np.empty((height, self.width), order="F" if self._is_by_column else "C")
+        buffer[:, 0] = 1
+        return buffer
+
+    def block(self, span: slice, buffer: Floats) -> Floats:
+        piece = self._take(span)
+        block = buffer[: len(piece.y)]
+        np.subtract(piece.x, self._origin[:-1], out=block[:, 1:-1])
+        np.subtract(piece.y, self._origin[-1], out=block[:, -1])
+        if piece.weights is not None:
+            block[:, 0] = np.sqrt(piece.weights)
+            block[:, 1:] *= block[:, :1]
+        return block
+
+    def summary(self, factor: Floats) -> Summary:
+        weight, log_weight = float(self.count), 0.0
+        if self._weights is not None:
+            weight, log_weight = float(self._weights.sum()), float(np.log(self._weights).sum())
+        return Summary(self.count, weight, log_weight, self._origin, factor, self._bits)
 
 
 def _significand_bits(values: Floats) -> Floats:

@@ -8,14 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from leastwise.caching import cached_property
-from leastwise.engine.arrays import Indices
+from leastwise.engine.arrays import Indices, spans
 from leastwise.engine.data.assignment import Assignment, assign
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions, split_positions
 from leastwise.engine.data.imputation import refilled_parts
 from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.engine.data.summary import Summary, merge, summarise_each
 from leastwise.engine.options import CrossValidation
-from leastwise.work import parallel
+from leastwise.work import cores, parallel
+
+# Factors this large spend most of a merge outside the GIL.
+_LEAST_PARALLEL_CELLS = 20_000
 
 
 class Folds:
@@ -98,8 +101,7 @@ def _summarise_segments(
     order, ends = segments.argsort(kind="stable"), counts.cumsum().tolist()
     members = [order[start:end] for start, end in pairwise([0, *ends])]
     present = counts.nonzero()[0].tolist()
-    apply = parallel if rows.x.size > 200_000 else map
-    summaries = apply(lambda segment: summarise(rows, members[segment]), present)
+    summaries = summarise_each(rows, [members[segment] for segment in present])
     sampled = sampled[segments[sampled] < tested]
     return (
         dict(zip(present, summaries, strict=True)),
@@ -118,8 +120,12 @@ def _earlier(parts: Sequence[Summary], before: list[Summary]) -> Iterator[Summar
 def _others(parts: Sequence[Summary], outside: list[Summary]) -> Iterator[Summary]:
     """For each part, the merge of all the others. Halving makes that n·log n, not n²."""
     if len(parts) <= 12:
-        for index in range(len(parts)):
-            yield merge([*outside, *parts[:index], *parts[index + 1 :]])
+        others = [[*outside, *parts[:index], *parts[index + 1 :]] for index in range(len(parts))]
+        if parts[0].factor.size < _LEAST_PARALLEL_CELLS:
+            yield from map(merge, others)
+        else:  # no more at a time than there are cores, to bound the memory
+            for some in spans(len(others), cores()):
+                yield from parallel(merge, others[some])
         return
     left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
     yield from _others(left, [merge([*outside, *right])])
