@@ -20,8 +20,9 @@ Strengths = dict[Component, float]
 
 # A category with more levels than this does not share a prior with the others.
 FEW_LEVELS = 30
+_KNEE = 4.0  # the frequency up to which a curve of a few even waves has its variance
 # The components that bend a curve or a surface.
-BENDS = ("smooth", "rough", "jagged", "product", "surface")
+BENDS = ("smooth", "waves", "rough", "jagged", "product", "surface")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +77,13 @@ def feature_block(basis: Basis) -> Block:
     if basis.kind == "levels":
         shapes = {(own, "levels"): slowness, ((), "levels"): slowness * (len(waves) <= FEW_LEVELS)}
     else:
+        # A shape's divisor sets where it starts: the wigglier ones must earn their strength.
         straight, missing = 1.0 * (frequencies == STRAIGHT), 1.0 * (frequencies == MISSING)
         shapes = {
             (own, "straight"): straight,
             ((), "straight"): straight,
             (own, "smooth"): slowness**4,
+            (own, "waves"): waves / (1 + (frequencies / _KNEE) ** 10) / 40,
             (own, "rough"): slowness**2 / 3,
             (own, "jagged"): waves / len(waves) / 10,
             ((), "smooth"): slowness**3,

@@ -20,10 +20,10 @@ from leastwise.engine.additive.tables import Lookup, Table, tabulate
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.work import checkpoint
 
-_UPDATES_A_SOLUTION = 3
+_UPDATES_A_SOLUTION = 8
 # Degrees of freedom added to both sides of the ratio, so that a component that the data says
-# little about stays near where it was.
-_INERTIA = 0.5
+# little about stays near where it was, or fades with the others like it.
+_INERTIA, _POOLED_INERTIA = 4.0, 0.5
 _LONGEST_STEP, _STRONGEST = 30.0, 1e14
 # The most prior variance of a bend, over the target's. Related features could otherwise take huge
 # curves that cancel on the training rows, and on no others.
@@ -118,7 +118,10 @@ class System:
             precision = 1 / ((strengths @ shapes)[column] + errors)
             size = shapes @ np.bincount(column, estimates * precision**2, shapes.shape[1])
             used = shapes @ np.bincount(column, precision, shapes.shape[1])
-            ratio = (strengths * size + _INERTIA) / (strengths * used + _INERTIA)
+            size, used = strengths * size, strengths * used
+            doubt = 1 / (used + _INERTIA)
+            pooled = (doubt @ size + _POOLED_INERTIA) / (doubt @ used + _POOLED_INERTIA)
+            ratio = (size + _INERTIA * min(pooled, 1.0)) * doubt
             strengths = strengths * ratio.clip(1 / _LONGEST_STEP, _LONGEST_STEP)
             strengths = np.minimum(strengths, _STRONGEST)
         return strengths
