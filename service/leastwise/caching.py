@@ -1,7 +1,7 @@
 """`cached_property` as Python 3.12 has it.
 
 In 3.11 all instances of a class share one lock, so a small fit would wait for a large one's pass
-over its rows.
+over its rows. A pydantic model accepts only the standard one.
 """
 
 import functools

@@ -31,7 +31,8 @@ def _count(x: Floats, edges: Floats) -> Floats:
     for columns in spans(x.shape[1], BLOCK_CELLS // len(x)):
         within = by_column[columns] <= limits[:, columns, None]
         running[1:-1, columns] = np.bitwise_count(np.packbits(within, axis=2)).sum(axis=2)
-    return np.subtract(running[1:], running[:-1])
+    counts: Floats = running[1:] - running[:-1]
+    return counts
 
 
 @dataclass(frozen=True)

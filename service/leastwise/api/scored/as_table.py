@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -71,8 +72,7 @@ class CsvWriter(TableWriter):
         frame = self.frame(kept, columns, flags)
         lines = io.BytesIO()
         if not self.rows:
-            header = pl.DataFrame([defused(pl.Series(frame.columns)).to_list()], orient="row")
-            header.write_csv(lines, include_header=False, separator=self.delimiter)
+            lines.write(_header(tuple(frame.columns), self.delimiter))
         frame.write_csv(
             lines, include_header=False, separator=self.delimiter, decimal_comma=self.decimal_comma
         )
@@ -86,6 +86,13 @@ class CsvWriter(TableWriter):
     def close(self, answer: dict[str, Any]) -> list[Span]:
         self.note_renamed(answer)
         return self.spool.everything()
+
+
+@lru_cache(maxsize=4)
+def _header(names: tuple[str, ...], delimiter: str) -> bytes:
+    """It takes as long to write as 300 rows do, and is the same from one request to the next."""
+    header = pl.DataFrame([defused(pl.Series(names)).to_list()], orient="row")
+    return header.write_csv(include_header=False, separator=delimiter).encode()
 
 
 class ParquetWriter(TableWriter):
