@@ -8,6 +8,7 @@ from sklearn.linear_model import lars_path
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import summarise
 from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.methods.lasso import Lasso
 from leastwise.engine.solvers.homotopy import knots, screened_knots
 
 
@@ -41,3 +42,16 @@ def test_a_screened_path_ends_where_the_full_one_does(kind):
     assert [list(knot.columns) for knot in found] == [list(knot.columns) for knot in wanted]
     assert found[-1].penalty == 0
     assert_allclose(problem.x[:, found[-1].columns] @ found[-1].coefficients, problem.y, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+@pytest.mark.parametrize("scale", ["std", "none"])
+def test_a_smaller_penalty_never_fits_much_worse_on_terms_dependent_to_rounding(scale, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(1, 2, (60, 1)) ** np.linspace(1, 12, 40)
+    rows = Rows(x, 9 * x[:, 0] + rng.normal(size=60))
+    problem = Problem.of(summarise(rows), intercept=True, scale=scale)
+    with np.errstate(all="ignore"):
+        path = Lasso().solve(problem, Lasso().grid(problem))
+    rss = ((problem.y - path @ problem.x.T) ** 2).sum(axis=1)
+    assert (rss < 1.02 * np.minimum.accumulate(rss)).all()

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.spectrum import spectrum
@@ -22,6 +22,8 @@ from leastwise.work import MICROSECOND
 _SATURATED = 0.8
 # A penalty this near to a knot is at it, so that the term entering there is exactly 0.
 _AT_A_KNOT = 1e-13
+# Terms cancel heavily once Σ|b|·‖x‖ is this many times ‖y‖.
+_CANCELLING, _CLEARLY_LESS = 1e5, 1 - 1e-6
 
 
 class Lasso(PenalisedMethod):
@@ -131,7 +133,32 @@ def _lasso_path(problem: Problem, l1: Floats) -> Floats:
     scaled = interpolate(path, stations, at, problem.n_terms)
     for index in np.flatnonzero(~is_optimal(problem, scaled, l1) & (l1 > 0)):
         scaled[index] = minimise(problem, scaled[index], l1[index], 0.0)
+    _prefer_better_knots(problem, path, scaled, l1)
     return scaled
+
+
+def _prefer_better_knots(problem: Problem, path: list[Knot], scaled: Floats, l1: Floats) -> None:
+    """Where huge coefficients cancel, their rounding can hide a miss of the optimality conditions.
+
+    The objective still tells, so such a point gives way to any knot that clearly beats it.
+    """
+    sizes = np.abs(scaled) @ problem.norms
+    if not len(doubtful := np.flatnonzero(sizes > _CANCELLING * np.linalg.norm(problem.y))):
+        return
+
+    def parts(columns: Indices | slice, b: Floats) -> tuple[float, float]:
+        residuals = problem.y - problem.x[:, columns] @ b
+        return float(residuals @ residuals) / 2, float(np.abs(b).sum())
+
+    of_knots = np.array([parts(knot.columns, knot.coefficients) for knot in path])
+    for index in doubtful:
+        objectives = of_knots @ [1, l1[index]]
+        if objectives.min() < _CLEARLY_LESS * np.dot(
+            parts(slice(None), scaled[index]), [1, l1[index]]
+        ):
+            best = path[objectives.argmin()]
+            scaled[index] = 0
+            scaled[index, best.columns] = best.coefficients
 
 
 def _within_bounds(problem: Problem, bounds: Floats) -> Floats:

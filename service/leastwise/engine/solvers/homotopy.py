@@ -6,7 +6,9 @@ squares on the active set and `leftover` is xᵀ of its residuals. Solving these
 rather than stepping towards it, keeps the digits of small penalties.
 """
 
+import threading
 from collections.abc import Iterator
+from contextlib import nullcontext
 from copy import copy
 from itertools import islice
 from typing import NamedTuple
@@ -26,6 +28,9 @@ _LEAST_RATE = 1e-300
 _LEG, _WATCHED = 16, 224
 # Watching some of the columns pays only while they are under this share of them all.
 _LARGEST_WATCHED_SHARE = 0.25
+# A small leg is hundreds of brief calls. Two threads in such legs would only pass the GIL back and
+# forth, so they take turns, and one checks all its columns while the other steps.
+_SMALL_LEG_CELLS, _ONE_SMALL_LEG = 200_000, threading.Lock()
 
 
 class Knot(NamedTuple):
@@ -65,10 +70,10 @@ def _legs(problem: Problem) -> Iterator[Knot]:
         watched = (correlations >= _TIE * np.partition(correlations, -count)[-count]) | missed
         watched[walk.basis.columns] = True
         ahead = walk.copy()
-        # The first few terms change the residuals most.
-        leg = list(
-            islice(ahead.among(everything[watched], drops=True), min(_LEG, 3 + walk.basis.size))
-        )
+        length = min(_LEG, 3 + walk.basis.size)  # the first few terms change the residuals most
+        is_small = len(problem.y) * np.count_nonzero(watched) < _SMALL_LEG_CELLS
+        with _ONE_SMALL_LEG if is_small else nullcontext():
+            leg = list(islice(ahead.among(everything[watched], drops=True), length))
         penalty, columns, coefficients = leg[-1]
         if not penalty:  # where every correlation may be 0, and so shows nothing
             break
