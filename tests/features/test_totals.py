@@ -38,6 +38,7 @@ def test_in_any_place_and_format(api, kind, place):
         ([*ROWS, ["Total", 9, 46], ["Total", 13, 58]], "Row 7"),  # sorted by name
         ([*ROWS[:3], ["World", 22, 104], *ROWS[3:]], "Row 4"),
         ([*ROWS, [None, None, 104]], "Row 7"),
+        ([*ROWS[:3], [None, 6, 42], *ROWS[3:], [None, 16, 62]], "Row 4"),
         ([[g, x, f"${y}"] for g, x, y in [*ROWS, TOTAL]], "Row 7"),
     ],
 )

@@ -23,8 +23,10 @@ from leastwise.tables.cells.spelling import (
     number_label,
     reads_two_ways,
 )
+from leastwise.tables.cells.zones import offsets_in
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_INFINITE = "is infinite. Correct the cell, or list inf in `na` to read it as missing."
 OTHER_USES = ", or name the column in `categorical` or `exclude`"
 
 
@@ -53,7 +55,7 @@ class Cells:
 
     def numbers(self, column: int, way_out: str = "", allowed: Container[str] = ()) -> Floats:
         name, numbers = self.plan.names[column], self.block.numbers[:, column]
-        self.flag(np.isinf(numbers), name, "is infinite. Correct the cell, or leave it empty.")
+        self.flag(np.isinf(numbers), name, _INFINITE)
         if text := self.block.texts.get(column):
             rows, word = self._first_word(
                 column, [fold(v) not in PLACEHOLDERS and v not in allowed for v in text.values]
@@ -105,10 +107,12 @@ class Cells:
 
     def offsets(self, name: str, column: int) -> Floats | None:
         """Each time's offset from UTC in days, or NaN. None if no cell names a zone."""
-        offsets, zone = None, self.plan.zones.get(column)
-        if zone is not None:
-            self.sightings.add((name, 0.0 if zone == "zoned" else None))
-            offsets = np.zeros(len(self.block)) if zone == "zoned" else None
+        offsets = None
+        if zone := self.plan.zones.get(column):
+            offsets = offsets_in(zone, self.block.numbers[:, column])
+            self._sight(name, offsets)
+        elif column in self.plan.zones:
+            self.sightings.add((name, None))
         if not (text := self.block.texts.get(column)):
             return offsets
         if times := self._iso_times(column):
@@ -119,8 +123,11 @@ class Cells:
             self.sightings.add((name, None))
         if found is None:
             return offsets
-        self.sightings |= {(name, offset) for offset in np.unique(found[~np.isnan(found)]).tolist()}
+        self._sight(name, found)
         return np.append(found, np.nan)[text.codes]
+
+    def _sight(self, name: str, offsets: Floats) -> None:
+        self.sightings |= {(name, own) for own in np.unique(offsets[~np.isnan(offsets)]).tolist()}
 
     def labels(self, column: int) -> Text:
         """Every cell as text, numbers included."""

@@ -8,14 +8,17 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 
 _ID_LIKE = re.compile(
-    r"(?i:(?:.*[\W_])?(?:id|uuid)|id[\W_].*|index|idx|key|#|no\.|nr\.?|obs|unnamed: \d+"
-    r"|row[\W_]?(?:id|names?|no|num|number)?|s(?:erial|l|r)?[\W_]*no\.?|__index_level_\d+__)"
+    r"(?i:(?:.*[\W_])?(?:id|uuid)|id[\W_].*|index|idx|key|#|no\.|nr\.?|obs|unnamed: [\d.]+"
+    r"|objectid|level_0"
+    r"|row[\W_]?(?:id|idx|index|names?|no|num|number)?|s(?:erial|l|r)?[\W_]*no\.?|__index_level_\d+__)"
     r"|.*[a-z](?:Id|ID)"
 )
 # These also head measurements, such as NO for nitric oxide, so the values must count the rows.
 _COUNTER_LIKE = re.compile(
     r"(?i:(?:.*[\W_])?(?:no|nr|num|number|n°|nº|№|#)\.?|case|counter|entry|item|line|observation"
-    r"|record|sample|seq(?:uence)?|serial|subject|\.\.\.\d+)|.*[a-z](?:No|Nr|Num|Number)"
+    r"|record|sample|seq(?:uence)?|serial|subject|\.\.\.\d+|rec|pk|_n_?|_c0|[a-z]*id|.*[\W_]idx"
+    r"|num[eé]ro|número|nummer|lp\.?|№ ?п/п|номер|[序编編番]号|[序編]號|번호|순번)"
+    r"|.*[a-z](?:No|Nr|Num|Number)"
 )
 _GROUP_LIKE = re.compile(r"(?i:(?:.*[\W_])?id|id[\W_].*)|.*[a-z](?:Id|ID)")
 _LONGEST_NAME = 100

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 
 from leastwise.caching import cached_property
 from leastwise.features.clocks import Clocks
 from leastwise.features.options import Missing
-from leastwise.tables.cells.dates import Zone
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Plan:
     roles: Mapping[str, int] = field(default_factory=dict)  # those of `Roles`, and "target"
     dates: Mapping[int, str | None] = field(default_factory=dict)  # each one's format, if known
     days: frozenset[int] = frozenset()  # columns in which a number may stand for a date
-    zones: Mapping[int, Zone] = field(default_factory=dict)  # of those columns
+    zones: Mapping[int, tzinfo | None] = field(default_factory=dict)  # of those columns
     clocks: Clocks = field(default_factory=dict)  # those of the training rows
     local_clocks: Clocks = field(default_factory=dict)  # the ones that new times are put on
     flags: frozenset[int] = frozenset()  # numeric columns in which a boolean is 1 or 0

@@ -48,7 +48,7 @@ def select(table: Table, request: Request, options: TableOptions, purpose: Purpo
     rules = _Rules(table, options, purpose)
     request = rules.screen(request, reading)
     used = frozenset([*request.candidates, *request.roles.values(), *request.key_columns])
-    table.require_readable(used)
+    table.require_readable([*request.roles.values(), *request.key_columns], request.candidates)
     others = frozenset[int]()
     if purpose.in_time and "time" not in request.roles:
         others = frozenset(range(table.width)) - used - table.unreadable.keys()

@@ -50,6 +50,7 @@ class _Named:
     rows: Indices
     alone: Mask  # the name is the whole cell
     plain: Mask  # and it says total
+    blank: Mask  # the cell is empty
 
     def then(self, later: "_Named") -> "_Named":
         pairs = zip(vars(self).values(), vars(later).values(), strict=True)
@@ -88,7 +89,8 @@ def _first_look(
         if any(stem in everything for stem in _STEMS.split("|")):
             grades = text.spread([_grade(value.lower()) for value in text.values], 0)
             if len(rows := np.flatnonzero(grades)[:_MOST_NAMED]):
-                named[column] = _Named(start + rows, grades[rows] > 1, grades[rows] > 2)
+                own = grades[rows]
+                named[column] = _Named(start + rows, own > 1, own > 2, np.zeros(len(rows), bool))
     y = block.numbers[:, target]
     if target in block.texts or reading.na:
         alone = Block(y[:, None], {0: block.texts[target]} if target in block.texts else {})
@@ -99,6 +101,12 @@ def _first_look(
     y = y[present]
     # Only a sum that stands out is suspect.
     places = y.argmax(), y.argmin()
+    for column, text in block.texts.items():  # subtotals may have nothing where others have a name
+        if column not in named and text.codes[present[places[0]]] < 0:
+            rows = present[text.codes[present] < 0]
+            if 1 < len(rows) <= min(len(y) // 3, _MOST_NAMED):
+                nowhere = np.zeros(len(rows), bool)
+                named[column] = _Named(start + rows, nowhere, nowhere, ~nowhere)
     with np.errstate(over="ignore", invalid="ignore"):
         return float(y.sum()), {start + int(present[at]): float(y[at]) for at in places}, named
 
@@ -186,6 +194,10 @@ def _check_named(suspects: _Suspects, named: _Named) -> list[Note]:
     # Among many rows of a level named "Total", a few add up by chance.
     found = (are_totals | are_averages) & used
     is_grand = _is_sum(cells, everything, _EXACT)[:, 0] & used
+    if named.blank.all():  # which proves less than a name, so each row must add up twice
+        found &= sums[:, 0] & by_features.any(axis=1)
+        if not found.all():
+            return []
     if is_grand.any() or 2 * found.sum() >= used.sum():
         first = int(found.argmax())
         kind = "totals" if are_totals[first] else "averages"

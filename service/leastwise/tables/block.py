@@ -1,5 +1,6 @@
 """Rows in memory, the same whatever they were read from: a cell is a number, text or missing."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -197,6 +198,8 @@ def settle(block: Block, columns: frozenset[int], reading: Reading) -> Block:
             numbers = numbers.copy(order="F") if numbers is block.numbers else numbers
             np.copyto(numbers[:, column], found, where=~np.isnan(found))
     sentinels = [parse_number(text, reading.decimal) or parse_number(text, ".") for text in extra]
+    if math.inf in sentinels:  # a ratio to 0 has either sign
+        sentinels.append(-math.inf)
     if any(sentinel is not None for sentinel in sentinels):
         numbers = np.where(np.isin(numbers, np.array(sentinels, float)), np.nan, numbers)
     return Block(numbers, texts, currencies=currencies, written=block.written, unsettled=unsettled)

@@ -1,6 +1,7 @@
 """Telling file formats apart. Each reader is imported when first used, as its library is heavy."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -64,6 +65,8 @@ def _format_of(source: Source) -> str:
         return "an ods workbook" if "content.xml" in zip_names(source) else "an xlsx workbook"
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         return "an xls workbook without a password"
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # as PowerShell saves any output
+        start = start.decode("utf-16", "ignore").encode()
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     if re.match(rb'\{\s*"', start):
         return "JSON Lines"

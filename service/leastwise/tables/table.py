@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from functools import partial
 from itertools import accumulate
 from typing import Any, Literal, TypeVar
 
 from leastwise.batches import Batches
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidData, LimitExceeded, Note, counted, listed
+from leastwise.errors import InvalidData, LimitExceeded, Note, counted, listed, quoted
 from leastwise.tables.block import Block
-from leastwise.tables.cells.dates import Zone
 from leastwise.tables.cells.spelling import Mark, decimal_mark
 from leastwise.tables.names import Header, column_names, positional
 from leastwise.tables.options import ReadOptions
@@ -20,10 +20,7 @@ R = TypeVar("R")
 
 # The size that a piece of a streamed table aims for, as text, as numbers and as terms.
 PIECE_BYTES = 16 * MIB
-ONLY_CELLS = (
-    "and a cell must be a number, text, a boolean or a date. Correct the column, or leave it out "
-    "with `exclude`."
-)
+ONLY_CELLS = "and a cell must be a number, text, a boolean or a date. Correct the column."
 
 
 @dataclass(slots=True)
@@ -38,7 +35,8 @@ class Table:
     notes: list[Note] = field(default_factory=list)
     decimal: Mark = "point?"
     dates: frozenset[int] = frozenset()  # columns whose numbers are days
-    zones: dict[int, Zone] = field(default_factory=dict)  # of those that hold times of day
+    # Those that hold times of day, each with its zone if it has one.
+    zones: dict[int, tzinfo | None] = field(default_factory=dict)
     factors: frozenset[int] = frozenset()  # columns that the file itself calls categories
     unreadable: dict[int, str] = field(default_factory=dict)  # column: why it cannot be used
     namesakes: dict[int, str] = field(default_factory=dict)  # columns that share a name, and it
@@ -105,9 +103,16 @@ class Table:
                 columns=twice[:20],
             )
 
-    def require_readable(self, columns: Collection[int]) -> None:
-        if bad := sorted(self.unreadable.keys() & columns):
+    def require_readable(self, needed: Collection[int], optional: Collection[int] = ()) -> None:
+        """The caller could do without the `optional` columns."""
+        if bad := sorted(self.unreadable.keys() & needed):
             raise InvalidData(self.unreadable[bad[0]], columns=[self.names[c] for c in bad[:20]])
+        if bad := sorted(self.unreadable.keys() & optional):
+            raise InvalidData(
+                f"{self.unreadable[bad[0]]} Or, if {quoted(self.names[bad[0]])} is not needed, "
+                "leave it out with `exclude`.",
+                columns=[self.names[c] for c in bad[:20]],
+            )
 
 
 def from_matrix(x: Floats, y: Floats | None, feature_names: list[str] | None) -> Table:

@@ -13,7 +13,6 @@ _PHRASES = {
     "Name some in `features`": "Choose how to read some of the columns",
     "name the column in `categorical` or `exclude`": "read it as a category or leave it out",
     " with `exclude`": "",
-    "`exclude` it": "leave it out",
     "The matrix is singular": "The effects of the columns cannot be told apart",
     "Cross-validation needs": "Testing the model needs",
     "Send more, or fix the value": "Choose a longer file",

@@ -97,12 +97,29 @@ class SameTarget(Options):
 _NO_ROLES = Roles()
 
 
+# Labels that Python lacks, or takes for a narrower set than senders mean by them. They are read as
+# in the WHATWG Encoding Standard.
+_WEB_CHARSETS = {
+    "iso-8859-1": "cp1252",
+    "latin1": "cp1252",
+    "windows-874": "cp874",
+    "tis-620": "cp874",
+    "windows-31j": "cp932",
+    "shift_jis": "cp932",
+    "x-sjis": "cp932",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "euc-kr": "cp949",
+    "windows-949": "cp949",
+}
+
+
 def _in_charset(options: ReadOptions, charset: str | None) -> ReadOptions:
     """`encoding` wins. UTF-8 is tried first anyway, and many clients claim it for any file."""
     if charset is None or options.encoding is not None:
         return options
     try:
-        encoding = ReadOptions(encoding=charset).encoding
+        encoding = ReadOptions(encoding=_WEB_CHARSETS.get(charset.lower(), charset)).encoding
     except ValueError:
         return options  # such as `binary`, which `file --mime` gives
     claimed_by_habit = encoding in ("utf-8", "ascii")

@@ -4,6 +4,7 @@ import re
 
 _SYMBOL = (
     r"[pnuµμmcdhkMGT]?(?:m|s|g|l|L|A|V|W|J|N|K|Pa|Hz|Wh|Ah|eV|mol|bar|rad|Ohm|ohm|Ω|S|B|M|Nm|VA)"
+    r"|[mµuk]?(?:Gy|Sv|Bq|cal|IU)|hp|cc|mpg|ha|fL|cfs|gal|acres?|bbl|BTU|Btu"
     r"|h|C|F|T|AU|a\.u\.|OD|RH|pH|dB[mA]?|PSU|NTU|USD|EUR|GBP|CHF|JPY|TS|RN|Avg|Smp|Tot|UTC|GMT"
 )
 _WORD = (

@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +29,7 @@ from leastwise.tables.formats.records import (
 from leastwise.tables.formats.text import MAX_ROW_BYTES, as_utf8, row_too_long
 from leastwise.tables.names import check_width, column_names
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.source import Source, opened, size_of
+from leastwise.tables.source import Source, opened, size_of, start_of
 from leastwise.tables.spooling import gather
 from leastwise.tables.table import Table, must_stream, text_mark
 from leastwise.work import MIB, borrowed, checkpoint, reserve
@@ -41,7 +42,8 @@ _WHOLE_DOCUMENT = re.compile(rb'"(?:data|x)"\s*:\s*[\[{]')
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    source = as_utf8(source, options.encoding or "utf-8")
+    is_utf16 = start_of(source, 2) in (BOM_UTF16_LE, BOM_UTF16_BE)
+    source = as_utf8(source, options.encoding or ("utf-16" if is_utf16 else "utf-8"))
     needed = _OBJECT_BYTES_A_BYTE * size_of(source) // 2
     if isinstance(source, Path) or must_stream(needed):
         return _streamed(source, options)

@@ -10,7 +10,14 @@ from leastwise.batches import Batches
 from leastwise.errors import InvalidData, Note, counted, listed
 from leastwise.tables.block import Block
 from leastwise.tables.cells.dates import looks_like_date
-from leastwise.tables.cells.spelling import MISSING, PLACEHOLDERS, Mark, is_amount, is_plain_number
+from leastwise.tables.cells.spelling import (
+    MISSING,
+    PLACEHOLDERS,
+    Mark,
+    is_amount,
+    is_number,
+    is_plain_number,
+)
 from leastwise.tables.cells.unit_names import is_unit
 from leastwise.tables.names import Header, check_width, column_names
 from leastwise.tables.table import Table
@@ -24,7 +31,9 @@ _COMMENT_MARK = re.compile(r"^# ?(?!of )(?=\w)")
 _PROSE = re.compile(
     r"\b(?:the|of|by|is|are|was|were|be|been|has|have|this|these|that|with|and|for|not|please|see"
     r"|using|do|all|our|we|it|here|below|copyright|generated|created|exported|measured|logged"
-    r"|written|follows?|columns|version|only|versus|per|will|should|must|which|where|when)\b"
+    r"|written|follows?|columns|version|only|versus|per|will|should|must|which|where|when"
+    r"|today|yesterday|todo|readings|measurements|file|von|vom|und|mit|für|avec|pour|para)\b"
+    r"|\w{3} (?:de|du|des|der|del|di) \w{3}"
     r"|\w(?<!from) (?:a|an|at|in|on|to|from|as) \w{3}|[:=] |[.:!?]$|https?:",
     re.IGNORECASE,
 )
@@ -103,6 +112,21 @@ def is_units(row: Row, numeric: Sequence[int]) -> bool:
     return 2 * known > len(filled) or (3 * known >= len(filled) and len(cells) > 2)
 
 
+def _describes_columns(row: Row, rest: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Whether a row holds units that are not known as such: words of its own above all numbers.
+
+    Codes among numbers are single letters or recur, and a failed reading is one word throughout.
+    """
+    cells = {column: row[column] for column in numeric if column < len(row)}
+    words = {cell for cell in cells.values() if len(cell) > 1 and is_word(cell)}
+    if len(cells) < 3 or len(words) < 2:  # too little to go by
+        return False
+    if any(is_number(c) or looks_like_date(c) for c in cells.values()):
+        return False
+    under = (r[column] for r in rest if not is_comment(r) for column in cells if column < len(r))
+    return not any(map(is_word, under))
+
+
 def _is_prose(row: Row) -> bool:
     """Whether it is a comment in sentences, which may have as many words as the table columns."""
     if not is_comment(row):
@@ -176,7 +200,7 @@ def find_layout(
             "" if cell == name else cell
             for name, cell in zip_longest(rows[top], rows[start], fillvalue="")
         ]
-        if is_units(below, numeric):
+        if is_units(below, numeric) or _describes_columns(below, rows[start + 1 :], numeric):
             message = f"Skipped a row of units below the names: {listed(below, 4)}"
             notes.append(Note(code="units_row", message=message))
         elif (
@@ -186,6 +210,8 @@ def find_layout(
         ):
             break
         start += 1
+    if len(first) > 2 and first[-1] == "Comment" and usual_width(body) == width - 1:
+        filled = width - 1  # LabVIEW names this column, and writes it only where there is one
     names = column_names((first + [""] * width)[:width])
     return Layout(start, width, max(0, width - filled), names, first, notes)
 

@@ -21,6 +21,7 @@ from leastwise.errors import InvalidData, quoted
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import SECONDS_A_DAY
+from leastwise.tables.cells.zones import find_zone
 from leastwise.tables.names import column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import ONLY_CELLS, Table, check_unpacked, text_mark
@@ -239,16 +240,20 @@ def typed_table(
     texts = [column for column, kind in kinds.items() if kind == "text"]
     table.dates = frozenset(column for column, kind in kinds.items() if kind == "date")
     table.factors = frozenset(c for c in texts if pa.types.is_dictionary(dtypes[c]))
-    table.zones = {
-        column: "zoned" if dtypes[column].tz else "naive"
-        for column in table.dates
-        if pa.types.is_timestamp(dtypes[column])
-    }
     table.unreadable = {
         c: f"Column {quoted(table.names[c])} is of type {quoted(dtypes[c])}, {ONLY_CELLS}"
         for c, kind in kinds.items()
         if kind == "unreadable"
     }
+    for column in table.dates:
+        if pa.types.is_timestamp(dtypes[column]):
+            name = dtypes[column].tz
+            table.zones[column] = find_zone(name) if name else None
+            if name and table.zones[column] is None:
+                table.unreadable[column] = (
+                    f"Column {quoted(table.names[column])} is in the time zone {quoted(name)}, "
+                    "which is not known. Name one as Europe/Oslo or +01:00."
+                )
     if options.decimal:
         table.decimal = options.decimal
     elif sizes and texts:

@@ -131,13 +131,11 @@ def _mark_uncalculated(table: Table, uncalculated: dict[int, list[int]], top: in
             continue
         fault = (
             f"Row {row + 1:,} of the sheet holds a formula that was never calculated, so the file "
-            "lacks its value. Open the workbook in a spreadsheet program, calculate and save it"
+            "lacks its value. Open the workbook in a spreadsheet program, calculate and save it."
         )
         if not 0 <= column < table.width:
-            raise InvalidData(f"{fault}.")
-        table.unreadable[column] = (
-            f"{fault}; or, if {quoted(table.names[column])} is not needed, `exclude` it."
-        )
+            raise InvalidData(fault)
+        table.unreadable[column] = fault
 
 
 class _Rows(Sequence[list[str]]):
