@@ -61,6 +61,21 @@ def test_clients_that_stall_are_dropped_and_idle_ones_are_kept(serve):
         assert idle.recv(15) == b"HTTP/1.1 200 OK"
 
 
+def test_a_post_gets_its_100_continue_and_then_its_whole_answer(serve):
+    body = orjson.dumps(ROWS)
+    head = b"POST /v1/models HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    head += b"Content-Length: %d\r\n" % len(body)
+    with connect(serve()) as connection:
+        connection.sendall(head + b"Expect: 100-continue\r\n\r\n")
+        assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(body + head + b"Connection: close\r\n\r\n" + body)
+        _, *answers = connection.makefile("rb").read().split(b"HTTP/1.1 201 Created")
+    assert [orjson.loads(answer.partition(b"\r\n\r\n")[2])["n_rows"] for answer in answers] == [
+        3,
+        3,
+    ]
+
+
 def test_an_idle_connection_is_closed_after_the_keep_alive_time():
     port = free_port()
     options = {"http": Connection, "timeout_keep_alive": 1, "lifespan": "off", "log_config": None}

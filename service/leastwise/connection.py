@@ -1,12 +1,13 @@
-"""An HTTP connection with the two deadlines that uvicorn does not have."""
+"""uvicorn's HTTP connection, with two more deadlines and less work for each answer."""
 
 import asyncio
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _CHECK_SECONDS = 1
 _STALL_SECONDS_WHEN_STOPPING = 5  # within the 10 s that `docker stop` allows
+_INTERIM = b"HTTP/1.1 1"  # such as 100 Continue, which the client is waiting for
 
 
 class _Idle:
@@ -17,6 +18,35 @@ class _Idle:
 
 
 _IDLE = cast("asyncio.TimerHandle", _Idle())
+
+
+class _OneWrite:
+    """The transport of one answer, which sends its headers along with the start of its body.
+
+    Apart they take two system calls and two packets, and wake the client twice.
+    """
+
+    __slots__ = ("_head", "_is_started", "_transport")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head, self._is_started = transport, b"", False
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            head, self._head = self._head, b""
+            self._transport.writelines((head, data) if data else (head,))
+        elif self._is_started or data.startswith(_INTERIM):
+            self._transport.write(data)
+        else:
+            self._head, self._is_started = data, True
+
+    def close(self) -> None:
+        if self._head:
+            self.write(b"")
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class Connection(HttpToolsProtocol):
@@ -37,6 +67,11 @@ class Connection(HttpToolsProtocol):
     def shutdown(self) -> None:
         self._patience = min(self._patience, _STALL_SECONDS_WHEN_STOPPING)
         super().shutdown()
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if self.scope["method"] == "POST":  # its answer always has a body to write, unlike HEAD's
+            self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._advanced = True  # also the rest of a refused upload, whose sender then reads why
