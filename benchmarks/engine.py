@@ -40,7 +40,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "best subsets": _BEST_SUBSETS,
     "best subsets of noise": _BEST_SUBSETS,
 }
-_LEAST_TURNS, _MOST_TURNS, _SECONDS = 3, 15, 5.0
+_LEAST_TURNS, _MOST_TURNS, _SECONDS = 3, 9, 5.0
 # A peer's threads spin for a while after its turn, which would slow the other side.
 _REST_SECONDS = 0.2
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, spans
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.spectrum import spectrum
@@ -145,20 +145,20 @@ def _prefer_better_knots(problem: Problem, path: list[Knot], scaled: Floats, l1:
     sizes = np.abs(scaled) @ problem.norms
     if not len(doubtful := np.flatnonzero(sizes > _CANCELLING * np.linalg.norm(problem.y))):
         return
+    steps, weights = np.arange(float(len(path))), np.array([np.ones(len(doubtful)), l1[doubtful]])
 
-    def parts(columns: Indices | slice, b: Floats) -> tuple[float, float]:
-        residuals = problem.y - problem.x[:, columns] @ b
-        return float(residuals @ residuals) / 2, float(np.abs(b).sum())
+    def parts(points: Floats) -> Floats:
+        """Half the RSS, and ‖b‖₁."""
+        lengths = column_norms(problem.y[:, None] - problem.x @ points.T)
+        return np.column_stack([lengths**2 / 2, np.abs(points).sum(axis=1)])
 
-    of_knots = np.array([parts(knot.columns, knot.coefficients) for knot in path])
-    for index in doubtful:
-        objectives = of_knots @ [1, l1[index]]
-        if objectives.min() < _CLEARLY_LESS * np.dot(
-            parts(slice(None), scaled[index]), [1, l1[index]]
-        ):
-            best = path[objectives.argmin()]
-            scaled[index] = 0
-            scaled[index, best.columns] = best.coefficients
+    to_beat = _CLEARLY_LESS * np.vecdot(parts(scaled[doubtful]), weights.T)
+    for some in spans(len(path), 16 * BLOCK_CELLS // problem.n_terms):
+        points = interpolate(path, steps, steps[some], problem.n_terms)
+        objectives = parts(points) @ weights
+        better = objectives.min(axis=0) < to_beat
+        scaled[doubtful[better]] = points[objectives.argmin(axis=0)[better]]
+        to_beat = np.minimum(to_beat, objectives.min(axis=0))
 
 
 def _within_bounds(problem: Problem, bounds: Floats) -> Floats:
