@@ -9,7 +9,7 @@ from leastwise.errors import InvalidRequest, LeastwiseError, Location
 
 _MOST_COLUMN_FIXES = 3
 _PHRASES = {
-    "name it in `features` to use it": "choose how to read it to use it",
+    "; name it in `features` to use it": "",
     "Name some in `features`": "Choose how to read some of the columns",
     "name the column in `categorical` or `exclude`": "read it as a category or leave it out",
     " with `exclude`": "",

@@ -26,8 +26,10 @@ class Input:
 
 
 def of(model: Model, first: Sequence[str]) -> list[Input]:
-    """Those named in `first` come first."""
-    blueprint, places = model.blueprint, {name: at for at, name in enumerate(first)}
+    """The columns that pick a member or a fixed effect come first, and then those in `first`."""
+    blueprint = model.blueprint
+    places = {name: at for at, name in enumerate(first)}
+    places |= {key.column: -1 for key in blueprint.view.keys}
     scalars = {t.column: t for t in blueprint.view.terms if isinstance(t, Scalar) and t.plain}
     medians = {}
     if model.distribution:

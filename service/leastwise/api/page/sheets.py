@@ -22,7 +22,7 @@ from leastwise.work import checkpoint, scratch_file
 
 _ROWS_SHOWN = 10
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_DIGITS = 1_048_575, 16_380, 15
-_FLOAT_DIGITS = 17
+_SHEET_CHARACTERS, _FLOAT_DIGITS = 32_767, 17
 _MOST_CELLS = 5_000_000  # about half a minute of writing
 _COLUMN_WIDTHS = (12, 40)
 
@@ -110,6 +110,8 @@ class Workbook(TableWriter):
             decimals = "." + "0" * len(number[1]) if number[1] else ""
             value = float(text.replace(",", "."))
             self._sheet.write_number(row, column, value, self._style(num_format="0" + decimals))
+        elif len(text) > _SHEET_CHARACTERS:
+            raise LimitExceeded(f"Row {row:,} has a cell too long for a workbook. Download a CSV.")
         else:
             self._sheet.write_string(row, column, text)
 
