@@ -90,3 +90,29 @@ def test_studies_measure_in_own_units(api):
     assert api.call("/v1/bias-variance", x=X, y=Y, **options)["test_mse"] == pytest.approx(
         [own], 0.1
     )
+
+
+@pytest.mark.parametrize("method", ["ridge", "lasso", "lar", "pcr"])
+def test_an_update_with_a_term_of_one_row_keeps_its_scale(api, method):
+    """That row's leverage is nearly 1, but a fit that shrinks the term has not fitted the row."""
+    x, y, _ = lognormal(400, noise=0.3)
+    x = np.column_stack([x, np.zeros(len(x))])
+    x[-1, 2], y[-1] = 1, 1.3 * y[-1]
+    tuned = {"ridge": {"lambda": 1}, "lasso": {"lambda": 0.02}}.get(method, FIXED[method])
+    model = api.fit(method=method, transform="log", x=x[:300], y=y[:300], **tuned)
+    updated = api.use("update", model, x=x[300:], y=y[300:])
+    refit = api.fit(method=method, x=x, y=y, **updated["params"])
+    means = [np.mean(api.predict(fitted, x=x)) for fitted in (updated, refit)]
+    assert means[0] == pytest.approx(means[1], rel=0.02)
+
+
+@pytest.mark.parametrize("transform", ["log", "sqrt"])
+@pytest.mark.parametrize("added", [1, 200])
+def test_an_update_with_dearer_rows_predicts_as_a_refit_does(api, transform, added):
+    x, y, _ = lognormal(600 + added, noise=0.2)
+    y[600:] *= 1.6
+    model = api.fit(transform=transform, x=x[:600], y=y[:600])
+    updated = api.use("update", model, x=x[600:], y=y[600:])
+    refit = api.fit(transform=transform, x=x, y=y)
+    means = [np.mean(api.predict(fitted, x=x)) for fitted in (updated, refit)]
+    assert means[0] == pytest.approx(means[1], rel=0.005)

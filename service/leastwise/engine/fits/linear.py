@@ -20,7 +20,7 @@ from leastwise.engine.linear import LinearFits
 from leastwise.engine.method import Fit, Tuned
 from leastwise.engine.metrics import Residuals, has_constant
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.results import Description, Explanation, by_feature
+from leastwise.engine.results import Description, Explanation, HeldOut, by_feature
 from leastwise.engine.validation.grid import GridMethod
 from leastwise.engine.validation.tuning import refit
 from leastwise.errors import Note, counted
@@ -29,6 +29,8 @@ from leastwise.work import reserve
 # Fewer digits than these, in a prediction or in an update's coefficients, are worth a note.
 _LEAST_PREDICTION_DIGITS = 6
 _LEAST_UPDATE_DIGITS = 9
+# The fit's variance at a row that is left out, over the row's noise: a leverage of 0.8.
+_MOST_SAY = 4.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,18 @@ class LinearFit(Fit):
 
     def left_out_variance(self, rows: Rows) -> Floats:
         return super().left_out_variance(rows) if self._leverage.is_exact else self.variance(rows.x)
+
+    def hold_out(self, rows: Rows) -> HeldOut:
+        """A row that could decide a term alone is passed over, unless least squares let it.
+
+        A method that shrinks or drops the term leaves the row a whole residual, which its leverage
+        would then multiply without bound.
+        """
+        found = super().hold_out(rows)
+        if self.method.has_exact_intervals or found.variance is None:
+            return found
+        is_alone = rows.w * found.variance > _MOST_SAY
+        return replace(found, predictions=np.where(is_alone, np.nan, found.predictions))
 
     def explain(self, x: Floats) -> Explanation:
         """Each term's pull away from the prediction at the training rows' mean."""

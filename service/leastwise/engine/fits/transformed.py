@@ -13,6 +13,7 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.linear import LinearFits
 from leastwise.engine.method import Columns, Fit, Method, Tuned, record_fit, restore_fit
+from leastwise.engine.metrics import Residuals
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description, Explanation, HeldOut
 from leastwise.engine.transform import (
@@ -68,6 +69,18 @@ def learn_back(transform: Transform, inner: Tuned, data: Dataset) -> tuple[BackT
     back = BackTransform.learn(transform, fitted[known], y, rows.w[known])
     own = replace(held_out.rows, y=inverse(transform, held_out.rows.y))
     return back, HeldOut(own, back.mean(held_out.predictions), variance, held_out.ahead)
+
+
+def _rescaled(back: BackTransform, learned_on: Residuals, meant_for: Residuals) -> BackTransform:
+    """For residuals of another mean and variance, by the change that normal ones would need."""
+
+    def log_correction(residuals: Residuals) -> float:
+        summary = residuals.summary
+        mean, variance = summary.mean[0], summary.centred_norms[0] ** 2 / summary.weight
+        return float(mean + variance / 2 if back.transform == "log" else np.log(mean**2 + variance))
+
+    factor = np.exp(log_correction(meant_for) - log_correction(learned_on))
+    return replace(back, corrections=back.corrections * factor) if np.isfinite(factor) else back
 
 
 @dataclass(frozen=True)
@@ -153,7 +166,13 @@ class TransformedFit(Fit):
         inner = self.inner.update(added)
         back, held_out = learn_back(self.transform, inner, added)
         if inner.held_out is None:  # then only the new rows have spoken
-            back = self.back.blended(back, added.summary.weight / inner.path.weight)
+            old, new = self.back, back
+            before, after = self.inner.residuals(), inner.fit.residuals()
+            if before and after and inner.fit.line:
+                # The line has moved, and with it the residuals of the rows that are not kept.
+                own = Residuals.from_summary(inner.fit.line, added.summary)
+                old, new = _rescaled(old, before, after), _rescaled(new, own, after)
+            back = old.blended(new, added.summary.weight / inner.path.weight)
         fit = replace(self, inner=inner.fit, back=back)
         kept = held_out if inner.held_out else None
         return replace(inner, fit=fit, held_out=kept, own_error=(np.nan, np.nan))
