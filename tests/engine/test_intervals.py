@@ -150,3 +150,34 @@ def test_a_bare_matrix_gets_the_interval_of_any_other_request(api, method):
     for level in (0.0, 1, "0.9", True):
         assert api.post(path, json=rows | {"interval": level}).status_code == 422
     assert api.post(path, json=rows, params={"interval": "0.0"}).status_code == 422
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "x1"}, {"absorb": "x1"}, {"method": "ridge"}])
+def test_rows_that_share_their_features_are_covered(api, options):
+    """Their left-out predictions differ only by their own errors, which must teach nothing."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(5):
+        x = rng.integers(0, 2, (3_400, 2)).astype(float)
+        y = x @ [1, 2] + rng.standard_t(3, len(x))
+        model = api.fit(x=x[:400], y=y[:400], **options)
+        covered.append(coverage(api, model, y[400:], x=x[400:], interval_method="calibrated"))
+        assert "interval_calibrated" not in codes(
+            api.use("predict", model, x=x[:1], interval=LEVEL)
+        )
+    assert 0.87 < np.mean(covered) < 0.93
+
+
+@pytest.mark.parametrize("method", ["ols", "ridge", "additive"])
+@pytest.mark.parametrize("transform", ["none", "log"])
+def test_cells_that_the_training_rows_never_lacked(api, method, transform):
+    rng = np.random.default_rng(0)
+    x, shop = rng.normal(size=2_600), rng.integers(30, size=2_600)
+    y = x + rng.normal(size=30)[shop] + 0.3 * rng.normal(size=len(x))
+    y = np.exp(y / 3) if transform == "log" else y
+    columns = {"x": x, "shop": [f"s{code}" for code in shop], "y": y}
+    old, new = ({k: v[at] for k, v in columns.items()} for at in np.s_[:600, 600:])
+    model = api.fit(data=old, target="y", method=method, missing="impute", transform=transform)
+    for change in ({"x": [None] * 2_000}, {"shop": ["new"] * 2_000}, {"shop": [None] * 2_000}):
+        covered = coverage(api, model, new["y"], data=new | change)
+        assert 0.84 < covered < 0.96
+        assert api.use("evaluate", model, data=new | change)["coverage"] == pytest.approx(covered)

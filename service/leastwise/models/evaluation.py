@@ -13,6 +13,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.method import Columns
 from leastwise.engine.metrics import Metrics
 from leastwise.errors import InvalidRequest, Note, listed
+from leastwise.features.flags import Flags
 from leastwise.models import intervals
 from leastwise.models.model import Model
 
@@ -45,7 +46,9 @@ def checked_level(model: Model, asked: float | None) -> float | None:
     return None
 
 
-def check(model: Model, level: float | None, rows: Rows, columns: Columns) -> Checkup:
+def check(
+    model: Model, level: float | None, rows: Rows, columns: Columns, flags: Flags | None
+) -> Checkup:
     """`columns` holds the rows' predictions, and their interval if one was asked for."""
     sampled = sample_positions(len(rows), _MOST_ROWS)
     sample = rows.take(sampled)
@@ -55,7 +58,8 @@ def check(model: Model, level: float | None, rows: Rows, columns: Columns) -> Ch
     if "lower" not in columns:
         rows, method = sample, intervals.choose_method(model, level)[0]
         predictions = columns["predictions"][sampled]
-        columns = intervals.bounds(model, level, method, rows.x, rows.weights, predictions)
+        flags = None if flags is None else flags[sampled]
+        columns = intervals.bounds(model, level, method, rows.x, rows.weights, predictions, flags)
     covered = (columns["lower"] <= rows.y) & (rows.y <= columns["upper"])
     return Checkup(int(covered.sum()), len(rows), bins)
 

@@ -180,8 +180,9 @@ def _more_columns(
     x, columns, baseline = batch.x[answered], Columns(), Columns()
     if options.interval and method:
         weights = None if batch.weights is None else batch.weights[answered]
+        flags = None if batch.flags is None else batch.flags[answered]
         level = options.interval
-        columns |= intervals.bounds(model, level, method, x, weights, predictions[answered])
+        columns |= intervals.bounds(model, level, method, x, weights, predictions[answered], flags)
     if options.explain:
         explanation = model.fit.explain(x)
         baseline = {"baseline": np.full(count, explanation.baseline)}

@@ -23,7 +23,7 @@ from leastwise.work import reserve
 # More columns, from a batch's terms, targets, weights and predictions.
 Extra = Callable[[Batch, Floats], Columns]
 # Counts from the rows that have a target and a prediction, and from their columns.
-Check = Callable[[Rows, Columns], Checkup]
+Check = Callable[[Rows, Columns, Flags | None], Checkup]
 
 
 class Sink(Protocol):
@@ -138,7 +138,9 @@ def _score_batch(
             scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
             if check:
                 rows = Rows(batch.x[used], batch.y[used], weights)
-                scores.checkup = check(rows, {name: own[used] for name, own in columns.items()})
+                flags = None if batch.flags is None else batch.flags[used]
+                answers = {name: own[used] for name, own in columns.items()}
+                scores.checkup = check(rows, answers, flags)
     return scores
 
 

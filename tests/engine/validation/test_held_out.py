@@ -124,6 +124,9 @@ def test_trials_that_agree_by_chance_are_not_copies():
     assert find(np.tile(settings, (2, 1)), np.tile(response, 2)).tolist() == [*range(400)] * 2
     measured = np.tile(rng.normal(size=(50, 2)), (2, 1))
     assert find(measured, measured[:, 0] > 0).tolist() == [*range(50)] * 2
+    few = np.tile(measured[:12], (3, 1))
+    assert find(few, few[:, 0] ** 3).tolist() == [*range(12)] * 3
+    assert find(few, few[:, 0] > 0) is None
 
 
 @pytest.mark.parametrize("method", ["ols", "lwlr"])

@@ -9,8 +9,9 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 
-# Fewer distinct rows than this are the cells of a table of results, which repeat by nature.
-_LEAST_DISTINCT_ROWS = 20
+# Fewer distinct rows than this are the cells of a table of results, which repeat by nature: if
+# their targets are coarse, and if they are not.
+_LEAST_COARSE_ROWS, _LEAST_DISTINCT_ROWS = 20, 10
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -40,6 +41,8 @@ def _find_originals(data: Dataset) -> Indices | None:
         return None
     source = first[distinct]
     if _is_coarse(y[first]):
+        if len(first) < _LEAST_COARSE_ROWS:
+            return None
         # Trials with the same features then often agree by chance, as in a designed experiment.
         _, cell, outcomes = np.unique(features[first], return_inverse=True, return_counts=True)
         source = np.where(outcomes[cell][distinct] > 1, np.arange(len(y)), source)

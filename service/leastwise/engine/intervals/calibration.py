@@ -27,6 +27,8 @@ _CLEAR_EVIDENCE = 5.0
 # The z-score of a difference between the tails at which each gets a quantile of its own.
 _CLEAR_SKEW = 2.0
 _MOST_POOLED_SCORES = 4_000
+# The fit's variance at a held-out row, over that row's noise: about its leverage.
+_LITTLE_SAY = 0.1
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,7 @@ class _Errors:
     def of(cls, held_out: HeldOut, fit: Fit) -> Self:
         rows, predictions, ahead = held_out.rows, held_out.predictions, held_out.ahead
         variance = fit.left_out_variance(rows) if held_out.variance is None else held_out.variance
-        centres = forward(fit.transform, predictions)
+        centres = forward(fit.transform, _as_for_new_rows(held_out, fit, variance))
         errors = replace(held_out, variance=variance).errors(fit.transform)
         if not (known := np.isfinite(errors)).all():
             rows, predictions = rows.take(np.flatnonzero(known)), predictions[known]
@@ -176,6 +178,19 @@ class _Errors:
             ahead = None if ahead is None else ahead[known]
         mse = float(rows.w @ (rows.y - predictions) ** 2 / rows.w.sum())
         return cls(rows, centres, errors, ahead, mse if math.isfinite(mse) else None)
+
+
+def _as_for_new_rows(held_out: HeldOut, fit: Fit, variance: Floats) -> Floats:
+    """The predictions by which to learn the noise.
+
+    Among rows with like features, the one left out with the largest error has the least prediction.
+    A curve would learn that, and it says nothing of new rows, which all get the final fit's. So
+    that is used, wherever a row has too little say in it to give its own error away.
+    """
+    rows = held_out.rows
+    if held_out.ahead is not None or fit.kept_rows is not None:
+        return held_out.predictions
+    return np.where(rows.w * variance < _LITTLE_SAY, fit.predict(rows.x), held_out.predictions)
 
 
 def _is_skewed(scores: Floats) -> bool:
