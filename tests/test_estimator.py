@@ -5,11 +5,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils import estimator_checks
 
 from leastwise import Regressor
 from tests.driver import linear_data
@@ -26,9 +27,29 @@ def raw_frame():
 
 @pytest.mark.parametrize("method", ["auto", "ridge"])
 def test_scikit_learns_own_checks(method):
-    results = check_estimator(Regressor(method), on_fail=None, on_skip=None)
+    results = estimator_checks.check_estimator(Regressor(method), on_fail=None, on_skip=None)
     assert len(results) > 40
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize("method", ["auto", "ridge"])
+@pytest.mark.parametrize("name", ["pandas_series", "not_an_array", "list", "shape"])
+def test_scikit_learns_checks_of_weights(method, name):
+    getattr(estimator_checks, f"check_sample_weights_{name}")("Regressor", Regressor(method))
+
+
+def test_weights_count_as_copies_where_nothing_is_tuned():
+    regressor = Regressor("ridge", lambda_=1.0)
+    estimator_checks.check_sample_weight_equivalence_on_dense_data("Regressor", regressor)
+    estimator_checks.check_sample_weights_not_overwritten("Regressor", regressor)
+    estimator_checks.check_all_zero_sample_weights_error("Regressor", regressor)
+
+
+def test_weights_arrive_by_metadata_routing():
+    with config_context(enable_metadata_routing=True):
+        asking = Regressor("ols").set_fit_request(sample_weight=True)
+        ours = make_pipeline(asking).fit(X, Y, sample_weight=Y**2)
+    assert_allclose(ours[-1].coef_, LinearRegression().fit(X, Y, Y**2).coef_)
 
 
 def test_least_squares_agrees_with_scikit_learn_in_its_tools():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -71,6 +71,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     After `fit`, `report_` is the service's report, and `notes_` what was decided for you.
     """
+
+    # Lets scikit-learn's metadata routing hand these to `fit`, whose signature does not name them.
+    __metadata_request__fit: ClassVar = {"sample_weight": None, "groups": None}
 
     def __init__(self, method: str = "auto", **options: Any) -> None:
         self.method = method
