@@ -39,6 +39,8 @@ def test_the_schema_and_the_command_offer_just_what_the_route_takes(api, monkeyp
 
     monkeypatch.setattr(SentOptions, "take", noting(take))
     monkeypatch.setattr(SentOptions, "mentions", noting(mentions))
+    # A request without options is answered before any is looked for.
+    monkeypatch.setattr("leastwise.api.routes.predictions._bare_answer", lambda *_: None)
     for method in route.endpoint.operation.variants:
         api.send_rows(url, **example, **{"method": method} if method else {})
     assert taken - IN_THE_BODY_ONLY == offered

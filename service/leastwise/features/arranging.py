@@ -104,13 +104,17 @@ def _with_baselines(terms: Sequence[Term], baselines: Sequence[str]) -> Sequence
             hint = finder.hint(cuts[0][0]) if cuts and places else "Write it as city=Oslo."
             raise InvalidRequest(
                 f"`baseline` has {quoted(asked)}, which does not name a category of the model. "
-                f"{hint} A column of numbers needs `categorical` too."
+                f"{hint} A column of numbers needs `categorical` too.",
+                errors=[(["baseline"], "names no category")],
             )
         place = places[finder.names[found[0][0]]]
         term = terms[place]
         assert isinstance(term, Levels)
         if term.baseline is not None:
-            raise InvalidRequest(f"`baseline` names {quoted(term.name)} twice. Give it one level.")
+            raise InvalidRequest(
+                f"`baseline` names {quoted(term.name)} twice. Give it one level.",
+                errors=[(["baseline"], "names a category twice")],
+            )
         terms[place] = term.measured_from(" ".join(found[0][1].split()))
     return terms
 

@@ -90,6 +90,11 @@ class Learned:
         )
         return self._blueprint(view), encoded, params
 
+    @property
+    def expanding_options(self) -> list[str]:
+        """Those that were sent and shape the expanded view alone."""
+        return list(self.options.model_dump(exclude_defaults=True, include={*_EXPANDING}))
+
     def _settled_options(self) -> TableOptions:
         """A comparison gives linear methods more than their own defaults would."""
         options, purpose = self.options, self.purpose

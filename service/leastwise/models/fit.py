@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.engine.method import Tuned
 from leastwise.engine.methods import Method
+from leastwise.engine.methods.additive import Additive
 from leastwise.engine.methods.lwlr import Lwlr
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.choice import Choice, choose_method
@@ -40,12 +41,29 @@ def fit_best(
         winner.tuned,
         output,
         params=params_of(training, winner.tuned, validation),
-        notes=[choice_note(choice), *(n for n in choice.notes if n not in winner.tuned.notes)],
+        notes=[
+            *choice_notes(choice, views),
+            *(n for n in choice.notes if n not in winner.tuned.notes),
+        ],
         comparison=[result(standing, views) for standing in choice.standings],
     )
 
 
-def choice_note(choice: Choice) -> Note:
+def choice_notes(choice: Choice, views: Views) -> list[Note]:
+    """What was chosen, and which options therefore had no effect."""
+    winner, notes = choice.standings[0].method, [_choice_note(choice)]
+    unused, remedy = views.unused_options(winner), "ridge"
+    methods = [standing.method for standing in choice.standings]
+    if winner.expands_terms and any(isinstance(m, Additive) and m.pairs != "auto" for m in methods):
+        unused, remedy = ["pairs"], "additive"
+    if unused:
+        names = ", ".join(f"`{name}`" for name in unused)
+        message = f"{winner.method} has no use for {names}. To insist, send method={remedy}."
+        notes.append(Note(code="option_unused", message=message))
+    return notes
+
+
+def _choice_note(choice: Choice) -> Note:
     winner, error, guess = choice.standings[0], choice.standings[0].cv_mse, choice.mse_of_mean
     scored = [standing for standing in choice.standings if not standing.error]
     message = f"auto chose {winner.method.method}"

@@ -16,7 +16,7 @@ from leastwise.engine.options import CrossValidation, Options
 from leastwise.errors import InvalidRequest, NotFound, quoted
 from leastwise.features.options import Keys
 from leastwise.models.assemble import FitOutput, assemble
-from leastwise.models.fit import choice_note
+from leastwise.models.fit import choice_notes
 from leastwise.models.model import Model
 from leastwise.models.study import result
 from leastwise.models.training import Training, Views
@@ -72,7 +72,7 @@ def fit_best_by(
 ) -> tuple[Model, dict[str, Any]]:
     choice = choose_for_members(candidates, views.data, validation or CrossValidation())
     winner = choice.standings[0].method
-    notes = [choice_note(choice), *choice.notes]
+    notes = [*choice_notes(choice, views), *choice.notes]
     comparison = [result(standing, views) for standing in choice.standings]
     return fit_by(views.of(winner), winner, validation, output, notes=notes, comparison=comparison)
 

@@ -62,6 +62,9 @@ class Views:
     def clusters(self) -> list[Grouping]:
         return self._learned.clusters()
 
+    def unused_options(self, method: Method) -> list[str]:
+        return [] if method.expands_terms else self._learned.expanding_options
+
     def params(self, method: Method) -> dict[str, Any]:
         """The options that shaped the method's view, if it was made."""
         training = self._made.get(method.expands_terms)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.driver import LINEAR, linear_data
+from tests.driver import LINEAR, as_csv, linear_data
 
 
 def scores(model):
@@ -53,3 +53,50 @@ def test_with_folds_auto_scores_as_compare_does(api):
     options = {"x": x, "y": y, "folds": 3, "candidates": ["ridge", "additive", "ols"]}
     ranking = {r["method"]: r["cv_mse"] for r in api.call("/v1/compare", **options)["results"]}
     assert scores(api.fit(method="auto", **options)) == pytest.approx(ranking)
+
+
+def test_the_options_of_additive_reach_that_candidate(api):
+    x = np.random.default_rng(0).uniform(-2, 2, (300, 2))
+    y = x[:, 0] ** 2 + x[:, 0] * x[:, 1]
+    for model in (
+        api.fit(x=x, y=y, method="auto", pairs=0, smoothing=2),
+        api.fit(as_csv(x, y), method="auto", pairs=0, smoothing=2),
+    ):
+        assert (model["params"]["pairs"], model["params"]["smoothing"]) == (0, 2)
+        assert {effect["name"] for effect in model["effects"]} == {"x0", "x1"}
+    refused = api.refusal(x=x, y=y, method="auto", pairs=0, candidates=["ridge"])
+    assert "not among the `candidates`" in refused["detail"]
+
+
+def curved_with_a_city():
+    rng = np.random.default_rng(0)
+    x, city = rng.uniform(-2, 2, (2, 200)), rng.choice(["Oslo", "Rome"], 200)
+    return {"a": x[0], "b": x[1], "city": city, "y": x[0] ** 2 + x[1] + rng.normal(size=200) / 9}
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"baseline": "city=Lima"}, {"baseline": "town=Oslo"}, {"pairs": "a:z"}]
+)
+def test_a_wrong_name_is_refused_whichever_candidate_would_win(api, wrong):
+    refused = api.refusal(data=curved_with_a_city(), target="y", method="auto", **wrong)
+    assert [error["loc"] for error in refused["errors"]] == [list(wrong)]
+
+
+def test_a_note_names_the_options_that_the_winner_has_no_use_for(api):
+    model = api.fit(data=curved_with_a_city(), target="y", method="auto", baseline="city=Rome")
+    said = {note["code"]: note["message"] for note in model["notes"]}
+    assert model["method"] == "additive"
+    assert "`baseline`" in said["option_unused"]
+
+
+def test_pairs_name_the_columns_of_a_formulas_curves(api):
+    options = {"method": "auto", "formula": "y ~ s(a) + s(b)", "pairs": "a:b"}
+    assert "s(a):s(b)" in [
+        e["name"] for e in api.fit(data=curved_with_a_city(), **options)["effects"]
+    ]
+
+
+def test_a_line_wins_where_it_is_exact(api):
+    data = curved_with_a_city()
+    data["y"] = 0.1 * (data["city"] == "Oslo")
+    assert api.fit(data=data, target="y", method="auto")["coefficients"] is not None

@@ -7,12 +7,14 @@ from pydantic import BeforeValidator, Field
 
 from leastwise.api.request.options import SentOptions, fields_of
 from leastwise.engine.methods import METHODS, Method
+from leastwise.engine.methods.additive import Additive, Pairs, Smoothing
 from leastwise.engine.options import Options
 from leastwise.engine.transform import Transform
 from leastwise.errors import InvalidRequest, Location
 
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 _MOST_CANDIDATES = 100
+_OF_ADDITIVE = {"pairs", "smoothing"}
 
 
 class Named(Options):
@@ -53,9 +55,16 @@ class Candidates(Options):
     transform: Transform | Literal["auto"] | None = Field(
         None, description="Of the target, for every candidate. By default, each method's own."
     )
+    pairs: Pairs = Field("auto", description="As for `additive`, where it is a candidate.")
+    smoothing: Smoothing = Field(1.0, description="As for `additive`, where it is a candidate.")
 
     def methods(self) -> list[Method]:
-        return [self._method(item, ["candidates", i]) for i, item in enumerate(self.candidates)]
+        found = [self._method(item, ["candidates", i]) for i, item in enumerate(self.candidates)]
+        for name in sorted(self.model_fields_set & _OF_ADDITIVE):
+            if not any(isinstance(method, Additive) for method in found):
+                reason = "is an option of additive, which is not among the `candidates`"
+                raise InvalidRequest(f"`{name}` {reason}. Leave it out.", errors=[([name], reason)])
+        return found
 
     def for_auto(self) -> list[Method]:
         is_default = "candidates" not in self.model_fields_set
@@ -63,7 +72,9 @@ class Candidates(Options):
 
     def _method(self, item: str | dict[str, Any], where: Location) -> Method:
         options = {"method": item} if isinstance(item, str) else item
-        shared = self.model_dump(exclude={"candidates"}, exclude_none=True)
+        shared = self.model_dump(exclude={"candidates", *_OF_ADDITIVE}, exclude_none=True)
+        if options.get("method") == "additive":
+            shared |= self.model_dump(include=_OF_ADDITIVE, exclude_unset=True)
         sent = SentOptions(shared | options, where=where)
         method = sent.take(METHODS[sent.take(Named).method])
         finish(sent, method)

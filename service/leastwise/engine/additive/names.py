@@ -22,10 +22,12 @@ def named_pair(text: str, design: Design) -> tuple[AxisName, AxisName]:
         if cycle != "weekday of month"  # too many levels to pair
     ]
     axes = {axis_label(name, design): name for name in names}
+    # A formula's s(x) also answers to x.
+    axes = {owner: (feature, "") for feature, owner in enumerate(design.owners)} | axes
     # A column's name may itself hold a colon.
     cuts = [(text[:at].strip(), text[at + 1 :].strip()) for at, c in enumerate(text) if c == ":"]
     for first, second in cuts:
-        if first in axes and second in axes and first != second:
+        if first in axes and second in axes and axes[first] != axes[second]:
             return min(axes[first], axes[second]), max(axes[first], axes[second])
     message = f"{text!r} is not two different features joined by a colon."
     if unknown := [name for cut in cuts[:1] for name in cut if name not in axes]:

@@ -37,6 +37,7 @@ def _names_as_list(value: Any) -> Any:
     return value.split(",") if isinstance(value, str) and ":" in value else value
 
 
+Smoothing = Tunable[Annotated[float, Field(ge=1e-6, le=1e12)]]
 Pairs = Annotated[
     Literal["auto"]
     | Annotated[int, Field(ge=0, le=MOST_ASKED_PAIRS)]
@@ -49,7 +50,7 @@ class Additive(Method):
     """A learned curve for each feature, and a few pairs. Takes a raw table, and can be drawn."""
 
     method: Literal["additive"] = "additive"
-    smoothing: Tunable[Annotated[float, Field(ge=1e-6, le=1e12)]] = Field(
+    smoothing: Smoothing = Field(
         1.0, description="Multiplies the penalties that the model estimates."
     )
     pairs: Pairs = Field(

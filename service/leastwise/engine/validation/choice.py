@@ -17,6 +17,10 @@ _LEAST_ROWS, _ROWS_A_FEATURE = 30, 2
 _OUT_OF_REACH, _ROWS_A_TERM = 1.1, 10
 # A line is simpler to use, so curves must beat it by a standard error or by this share.
 _CLEAR_GAIN = 0.03
+# Ridge's own shrinkage leaves up to this share of the variance, where another line would be exact.
+_NEARLY_EXACT = 1e-8
+# These name parts of the table, for some of the candidates only.
+_NAMING_OPTIONS = ("baseline", "pairs")
 
 
 class Skipped(LeastwiseError):
@@ -46,10 +50,11 @@ def choose_method(methods: Sequence[Method], view: View, options: CrossValidatio
         contest.admit([standing for standing in group if not standing.error])
         contest.score(group)
     rest = [standing for standing in others if standing not in scouts]
-    if scouts and curved:
+    if scouts and curved and scouts[0].cv_mse > _NEARLY_EXACT * np.var(contest.tested.y):
         _skip_lines_out_of_reach(rest, scouts[0], contest.ranked(curved)[0], view)
     contest.admit([standing for standing in rest if not standing.error])
     contest.score(rest)
+    _refuse_mistakes(standings)
 
     # The best may yet fail on all the rows, as ols does when terms are dependent.
     while not (winner := _winner(contest, standings)).error:
@@ -61,6 +66,15 @@ def choose_method(methods: Sequence[Method], view: View, options: CrossValidatio
             return Choice(ranked, contest.mse_of_mean(), contest.notes)
     failures = (s.error for s in standings if s.error and not isinstance(s.error, Skipped))
     raise next(failures, InvalidData("No candidate could be fitted."))
+
+
+def _refuse_mistakes(standings: Sequence[Standing]) -> None:
+    """A wrong name must not just take its candidates out of the contest."""
+    for standing in standings:
+        if standing.error and any(
+            at[0] in _NAMING_OPTIONS for at, _ in standing.error.errors if at
+        ):
+            raise standing.error
 
 
 def _skip_curves_on_few_rows(curved: Sequence[Standing], view: View) -> None:

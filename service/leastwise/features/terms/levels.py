@@ -185,6 +185,7 @@ class Levels(Term):
             raise InvalidRequest(
                 f"`baseline` names {quoted(level)}, which is not a level of {quoted(self.name)} "
                 f"in the rows that are used. The levels are {listed(self.labels)}.",
+                errors=[(["baseline"], "names no level")],
                 columns=[self.column],
             )
         return replace(self, baseline=self.levels[code])
