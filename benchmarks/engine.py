@@ -25,7 +25,12 @@ CASES = [
     ("tuned lasso", 1_000_000, 20, {"LassoCV": "15×"}),
     ("tuned lasso", 100_000, 200, {"LassoCV": "15×", "cv.glmnet": "15×"}),
     ("tuned lasso", 200, 5_000, {"cv.glmnet": "2×"}),
-    ("lwlr at every row", 100_000, 1, {"fastlowess": "1×", "fastlowess, every row": ""}),
+    (
+        "lwlr at every row",
+        100_000,
+        1,
+        {"fastlowess": "1×", "fastlowess, one pass": "1×", "fastlowess, every row": ""},
+    ),
     ("additive", 500_000, 8, {"bam": "4×"}),
     ("additive", 5_000, 8, {"bam": ""}),
     ("best subsets", 500, 30, {"leaps": ""}),

@@ -42,7 +42,9 @@ def run() -> np.ndarray:
             return LinearRegression().fit(x, y).predict(x)
         case "LassoCV":
             return estimator({"method": "lasso"}, width).fit(x, y).predict(x)
-        case "fastlowess":  # by default it fits at about 100 rows, and joins them by lines
+        case "fastlowess":  # it fits at about 100 rows, joins them by lines, and reweights 3 times
+            return Lowess(FRACTION).fit(x[:, 0], y).y
+        case "fastlowess, one pass":
             return Lowess(FRACTION, **PLAIN).fit(x[:, 0], y).y
         case "fastlowess, every row":
             return Lowess(FRACTION, **PLAIN, delta=0).fit(x[:, 0], y).y
