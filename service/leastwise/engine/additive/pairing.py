@@ -15,7 +15,7 @@ from leastwise.engine.arrays import Floats
 
 PAIRS_A_ROUND, MOST_PAIRS = 8, 24
 _USES_A_ROUND = 4  # of one feature, whose pairs all claim the same gain
-_LEAST_EVIDENCE = 1.5
+_LEAST_EVIDENCE, _FEW_PAIRS = 1.5, 15
 _LEAST_COLUMNS, _USUAL_COLUMNS, _MOST_COLUMNS = 12, 40, 160
 _COLUMNS_FOR_EVIDENCE = 2.0
 # Curves by level: the most coefficients in all, for one level, and for one level's one curve.
@@ -43,7 +43,7 @@ class Pairing:
         self._taken: set[frozenset[object]] = set()
         self._favour = np.array([_SEASON_FAVOUR if b.axis.cycle == "season" else 1 for b in bases])
         # The more pairs there are, the better the best looks by chance.
-        self._needed = np.log(len(bases) * (len(bases) - 1) / 2) + _LEAST_EVIDENCE
+        self._needed = np.log(max(len(bases) * (len(bases) - 1) / 2, _FEW_PAIRS)) + _LEAST_EVIDENCE
 
     def offer(self, columns: Columns, pulls: Floats, most: int, room: int) -> list[Candidate]:
         """At most this many pairs, with about `room` shared columns between them."""

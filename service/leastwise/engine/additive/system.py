@@ -120,7 +120,7 @@ class System:
             used = shapes @ np.bincount(column, precision, shapes.shape[1])
             size, used = strengths * size, strengths * used
             doubt = 1 / (used + _INERTIA)
-            pooled = (doubt @ size + _POOLED_INERTIA) / (doubt @ used + _POOLED_INERTIA)
+            pooled = float((doubt @ size + _POOLED_INERTIA) / (doubt @ used + _POOLED_INERTIA))
             ratio = (size + _INERTIA * min(pooled, 1.0)) * doubt
             strengths = strengths * ratio.clip(1 / _LONGEST_STEP, _LONGEST_STEP)
             strengths = np.minimum(strengths, _STRONGEST)
