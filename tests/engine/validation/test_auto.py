@@ -38,6 +38,14 @@ def test_tiny_and_wide_tables_get_a_line(api, rows, width):
     assert model["cv_mse"] == scores(model)[model["method"]]
 
 
+def test_a_sparse_line_among_many_features_is_found_though_ridge_is_far_behind(api):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 80))
+    model = api.fit(method="auto", x=x, y=3 * x[:, 0] - 2 * x[:, 1] + rng.normal(size=200))
+    assert scores(model)["ridge"] > 1.5 * model["cv_mse"]
+    assert np.flatnonzero(np.abs(model["coefficients"]) > 0.3).tolist() == [0, 1]
+
+
 def test_noise_is_called_noise(api):
     x, y = linear_data(200)[0], np.random.default_rng(1).normal(size=200)
     assert "learned nothing" in sentence(api.fit(method="auto", x=x, y=y))

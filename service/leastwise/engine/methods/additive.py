@@ -84,9 +84,8 @@ class Additive(Method):
             held_out = HeldOut(
                 tested, trial.predictions[:, chosen], trial.variance[:, chosen], splits.ahead
             )
-            folds = (
-                splits.assignment.folds if asks_for_folds(options) or options.split == "time" else 0
-            )
+            if asks_for_folds(options) or options.split == "time":
+                folds = splits.assignment.folds
             notes = list(sample.notes)
 
         solved, method = fitting.whole(), self.with_value(values[chosen])
@@ -100,7 +99,8 @@ class Additive(Method):
         if held_out and fit.transform != "none":  # a fold that chose none may go below zero
             held_out = replace(held_out, predictions=held_out.predictions.clip(min=rows.y.min()))
         path = Path(values, None, rss, cv_mse, cv_se, chosen, weight)
-        return Tuned(method, fit, path, folds, held_out, notes + _notes(fit, rows.x))
+        notes += _notes(fit, rows.x, is_sampled=len(rows) < data.count)
+        return Tuned(method, fit, path, folds, held_out, notes)
 
     def predict_splits(
         self, data: Dataset, splits: Splits, options: CrossValidation
@@ -192,7 +192,7 @@ def _refit(solved: Solved, values: Floats) -> Refit:
     return Refit(predict, np.average((rows.y[:, None] - predict(rows.x)) ** 2, 0, rows.w))
 
 
-def _notes(fit: AdditiveFit, x: Floats) -> list[Note]:
+def _notes(fit: AdditiveFit, x: Floats, *, is_sampled: bool) -> list[Note]:
     notes, response = [], fit.model.response
     has_part = {axis.feature for axis in fit.model.axes}
     constant = [
@@ -201,7 +201,8 @@ def _notes(fit: AdditiveFit, x: Floats) -> list[Note]:
         if j not in has_part and is_constant(np.fmin.reduce(x[:, j]), np.fmax.reduce(x[:, j]))
     ]
     if constant:
-        message = f"These never vary, so they have no effect: {listed(constant)}."
+        where = " in the sample" if is_sampled else ""
+        message = f"These never vary{where}, so they have no effect: {listed(constant)}."
         notes.append(Note(code="constant_column", message=message))
     if fit.transform != "none":
         scale = "logarithm" if fit.transform == "log" else "square root"

@@ -12,8 +12,8 @@ from leastwise.errors import InvalidData, LeastwiseError, Note
 
 # With fewer rows than this, or than twice the features, there is too little to learn curves from.
 _LEAST_ROWS, _ROWS_A_FEATURE = 30, 2
-# The linear methods stay within about this factor of ridge's squared error, except on wide tables,
-# where choosing among the terms can do far better.
+# The linear methods stay within about this factor of ridge's squared error, given this many rows
+# a term. With fewer, choosing among the terms can do better, and among features far better.
 _OUT_OF_REACH, _ROWS_A_TERM = 1.1, 10
 # A line is simpler to use, so curves must beat it by a standard error or by this share.
 _CLEAR_GAIN = 0.03
@@ -95,7 +95,8 @@ def _skip_lines_out_of_reach(
         return
     data = view(ridge.method)
     reach = _OUT_OF_REACH if data.count >= _ROWS_A_TERM * len(data.names) else _OUT_OF_REACH**4
-    if ridge.cv_mse > reach * curved.cv_mse:
+    is_wide = data.count < _ROWS_A_TERM * len(view(curved.method).names)
+    if ridge.cv_mse > reach * curved.cv_mse and not is_wide:
         for standing in rest:
             if not standing.method.is_local:
                 standing.error = Skipped(
@@ -109,10 +110,6 @@ def _winner(contest: Contest, standings: Sequence[Standing]) -> Standing:
     if line is None or line is best or line.error or line.held_out is None or best.held_out is None:
         return best
     rows, unit = contest.tested, line.cv_mse or 1.0
-    gains = (
-        ((rows.y - line.held_out) ** 2 - (rows.y - best.held_out) ** 2)
-        / unit
-        * rows.w
-        / rows.w.mean()
-    )
+    gains = ((rows.y - line.held_out) ** 2 - (rows.y - best.held_out) ** 2) / unit
+    gains *= rows.w / rows.w.mean()
     return best if gains.mean() > min(gains.std() / np.sqrt(len(gains)), _CLEAR_GAIN) else line
