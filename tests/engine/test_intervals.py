@@ -181,3 +181,31 @@ def test_cells_that_the_training_rows_never_lacked(api, method, transform):
         covered = coverage(api, model, new["y"], data=new | change)
         assert 0.84 < covered < 0.96
         assert api.use("evaluate", model, data=new | change)["coverage"] == pytest.approx(covered)
+
+
+@pytest.mark.parametrize("gaps", [0, 1, 8])
+@pytest.mark.parametrize(
+    "options",
+    [{"method": name} for name in ("ridge", "lwlr", "additive")] + [{"by": "k"}, {"absorb": "k"}],
+)
+def test_a_number_that_the_training_rows_seldom_lacked(api, options, gaps):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(4):
+        x, other = rng.normal(size=(2, 500))
+        y = 2 * x + other + 0.3 * rng.normal(size=500)
+        cells = [None] * gaps + [*x[gaps:300]] + [None] * 200
+        columns = {"x": cells, "other": other, "k": np.arange(500) % 2, "y": y}
+        old, new = ({k: v[at] for k, v in columns.items()} for at in np.s_[:300, 300:])
+        model = api.fit(data=old, target="y", missing="impute", **options)
+        covered.append(coverage(api, model, new["y"], data=new))
+    assert 0.82 < np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize("option", ["by", "absorb"])
+def test_an_unseen_key_does_not_get_the_noise_of_the_last_one(api, option):
+    rng, size = np.random.default_rng(0), 3 if option == "absorb" else 2
+    key, x = np.arange(1_200) // size, rng.normal(size=1_200)
+    y = x + np.linspace(3, 0.1, 1_200) * rng.normal(size=1_200)
+    model = api.fit(data={"x": x, "key": key, "y": y}, target="y", **{option: "key"})
+    new = {"x": x, "key": key + 5_000}
+    assert coverage(api, model, y, data=new, interval_method="calibrated") > 0.85

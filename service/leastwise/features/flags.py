@@ -91,6 +91,6 @@ def refuse_first(causes: Mapping[str, Mapping[str, Mask]], start: int) -> NoRetu
     )
     raise InvalidData(
         f"Row {start + row + 1:,} of {quoted(name)} {_FAULTS[flag]}, so strict=true refuses it "
-        f"as `{flag}`. Correct the row, or leave `strict` out.",
+        f"as {quoted(flag)}. Correct the row, or leave `strict` out.",
         columns=list(dict.fromkeys(name for masks in causes.values() for name in masks))[:20],
     )

@@ -15,6 +15,8 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.record import Record, RecordReader
 
 _RANKS = np.linspace(0, 1, 9)
+# The middle of each eighth. The outer ones are nearer their octile, as tails thin out.
+_TYPICAL_RANKS = np.array([0.7, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.3]) / 8
 # Below the least value, up to each quantile, above the greatest, and missing.
 _BINS = len(_RANKS) + 3
 _NOTABLE_INDEX = 0.2
@@ -64,6 +66,16 @@ class Distribution:
     def medians(self) -> Floats:
         medians: Floats = self.edges[len(_RANKS) // 2]
         return medians
+
+    def typical(self, column: int) -> Floats:
+        """Values that each stand for an equal share of the rows."""
+        return np.asarray(np.interp(_TYPICAL_RANKS, _RANKS, self.edges[:, column]))
+
+    def gaps(self, column: int) -> float:
+        return float(self.counts[-1, column])
+
+    def above_least(self, column: int) -> float:
+        return float(self.counts[2:-1, column].sum())
 
     def count(self, x: Floats) -> Floats:
         return _count(x, self.edges)

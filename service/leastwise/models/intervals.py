@@ -2,18 +2,15 @@
 
 import math
 from contextlib import suppress
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.engine.arrays import Floats
 from leastwise.engine.method import Columns
-from leastwise.engine.transform import Transform, forward, inverse
 from leastwise.errors import InvalidRequest, Note, counted
 from leastwise.features.flags import FLAGS, Flags
-from leastwise.features.terms.base import Scalar
-from leastwise.features.terms.levels import Levels
+from leastwise.models import guessed
 from leastwise.models.model import Model
 
 IntervalMethod = Literal["t", "calibrated"]
@@ -90,40 +87,5 @@ def bounds(
         assert model.calibration is not None
         found = model.calibration.bounds(model.fit, x, precision, predictions, level)
     if flags is not None and len(rows := np.flatnonzero(flags & _GUESSED)):
-        _widen(found, rows, _variance_of_guesses(model, x[rows]), model.fit.transform, level)
+        guessed.widen(model, found, x, rows, level)
     return found
-
-
-def _variance_of_guesses(model: Model, x: Floats) -> Floats:
-    """What a line misses where an average stands in for a cell: the spread of that feature's part.
-
-    No held-out row was like that, unless the training rows had gaps in the same number.
-    """
-    view, variance = model.blueprint.view, np.zeros(len(x))
-    if not (spreads := model.fit.feature_spreads()):
-        return variance
-    guessed: dict[str, Mask] = {}
-    for column, ((place, _), *others) in enumerate(view.monomials):
-        term, values = view.all_terms[place], x[:, column]
-        if others or term.column in guessed:
-            continue
-        if isinstance(term, Levels):
-            guessed[term.column] = (values > 0) & (values < 1)
-        elif isinstance(term, Scalar) and term.column not in view.gaps:
-            guessed[term.column] = values == term.seen.mean
-    for name, rows in guessed.items():
-        variance[rows] += spreads.get(name, 0.0) ** 2
-    return variance
-
-
-def _widen(
-    found: Columns, rows: Indices, variance: Floats, transform: Transform, level: float
-) -> None:
-    """By an independent normal error, on the scale of the fit."""
-    rows, variance = rows[variance > 0], variance[variance > 0]
-    lower, upper = (forward(transform, found[end][rows]) for end in ("lower", "upper"))
-    added = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variance)
-    half = (upper - lower) / 2
-    margin = np.hypot(half, added) - half
-    found["lower"][rows] = inverse(transform, lower - margin)
-    found["upper"][rows] = inverse(transform, upper + margin)

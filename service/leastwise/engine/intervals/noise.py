@@ -5,7 +5,7 @@ backfitting on bins. A curve is a Gaussian process over its bins, and is kept on
 likelihood beats a flat one's (MacKay 1992). So where the noise is even, the spread is 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
 from typing import Self
@@ -107,6 +107,11 @@ def learn_noise(
     if len(sizes) < LEAST_ROWS or not sizes.any():
         return NoiseModel()
     columns = _candidates(x, predictions, _ratios(sizes), design)
+    if design.keys:
+        # Their codes are in no order. The errors of a small level all stem from its one fit.
+        keys = dict(enumerate(design.keys, x.shape[1] - len(design.keys)))
+        design = replace(design, levels={**design.levels, **keys})
+        columns = [c for c in columns if LEAST_ROWS * len(keys.get(c, ())) <= len(sizes)]
     if time is not None:
         steady = (
             c in design.levels or _is_steady(_values(c, x, predictions), time) for c in columns

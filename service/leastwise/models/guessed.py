@@ -1,0 +1,82 @@
+"""Wider intervals for rows in which an average stands in for a missing cell or an unseen level.
+
+Such a row is also off by what that feature would have added. Held-out errors show this only if
+the training rows had enough gaps of the same kind.
+"""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+
+import numpy as np
+
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.method import Columns
+from leastwise.engine.transform import forward, inverse
+from leastwise.features.terms.base import Scalar
+from leastwise.features.terms.levels import Levels
+from leastwise.models.drift import Distribution
+from leastwise.models.model import Model
+
+# With this many gaps in a column, the calibration has learned their errors.
+_ENOUGH_GAPS = 20
+
+
+def widen(model: Model, bounds: Columns, x: Floats, rows: Indices, level: float) -> None:
+    """Of these `rows`, in place, as by an independent normal error on the scale of the fit."""
+    if model.distribution is None:
+        return
+    x, spreads = x[rows], model.fit.feature_spreads()
+    added, least = np.zeros((2, len(rows)))
+    for name, column, guessed, gaps in _guesses(model, model.distribution, x):
+        if spreads:
+            variance: Floats | float = spreads.get(name, 0.0) ** 2
+        else:
+            variance = _probed(model, x[guessed], column, model.distribution.typical(column))
+        if gaps or not model.blueprint.view.expanded:
+            # The width may allow for some of it, and the effect of a gap rests on those few rows.
+            least[guessed] += variance * (1 + 1 / gaps if gaps else 1)
+        else:
+            added[guessed] += variance
+    if not (changed := added + least > 0).any():
+        return
+    rows, transform = rows[changed], model.fit.transform
+    lower, upper = (forward(transform, bounds[end][rows]) for end in ("lower", "upper"))
+    half, z = (upper - lower) / 2, NormalDist().inv_cdf((1 + level) / 2)
+    margin = np.hypot(np.maximum(half, z * least[changed] ** 0.5), z * added[changed] ** 0.5) - half
+    bounds["lower"][rows] = inverse(transform, lower - margin)
+    bounds["upper"][rows] = inverse(transform, upper + margin)
+
+
+def _guesses(
+    model: Model, training: Distribution, x: Floats
+) -> Iterator[tuple[str, int, Indices, float]]:
+    """Each feature that was guessed: its column, the rows, and how many gaps it had in training."""
+    view, seen = model.blueprint.view, set[str]()
+    for column, ((place, _), *others) in enumerate(view.monomials):
+        term, values, gaps = view.all_terms[place], x[:, column], 0.0
+        if others or term.column in seen:
+            continue
+        if isinstance(term, Levels) and model.fit.line is not None:
+            guessed = (values > 0) & (values < 1)
+        elif not isinstance(term, Scalar):
+            continue
+        elif not view.expanded:
+            guessed, gaps = np.isnan(values), training.gaps(column)
+        elif term.column in view.gaps:
+            marks = view.positions[frozenset([(view.gap_places[term.column], 0)])]
+            guessed, gaps = x[:, marks] == 1, max(training.above_least(marks), 1)
+        else:
+            guessed = values == term.seen.mean
+        seen.add(term.column)
+        if gaps < _ENOUGH_GAPS and guessed.any():
+            yield term.column, column, np.flatnonzero(guessed), gaps
+
+
+def _probed(model: Model, x: Floats, column: int, values: Floats) -> Floats:
+    """The variance of each row's prediction over these values of one column. Overwrites `x`."""
+    predictions = []
+    for value in values:
+        x[:, column] = value
+        predictions.append(forward(model.fit.transform, model.fit.predict(x)))
+    variance: Floats = np.var(predictions, axis=0)
+    return np.where(np.isfinite(variance), variance, 0)
