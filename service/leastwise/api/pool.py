@@ -14,6 +14,8 @@ from leastwise.work import Work, checkpoint
 
 R = TypeVar("R")
 
+_UNWATCHED_SECONDS = 0.02  # a shorter job is not worth a task to see whether its client has left
+
 
 class Pool:
     def __init__(self, threads: int, queue: int, gauge: Gauge) -> None:
@@ -26,6 +28,10 @@ class Pool:
 
     async def run(self, work: Work, request: Request, job: Callable[[], R]) -> R:
         """The job stops at its next checkpoint once the deadline passes or the client leaves."""
+
+        loop = asyncio.get_running_loop()
+        ended = asyncio.Event()
+        watchers: list[asyncio.Task[None]] = []
 
         def start() -> R:
             checkpoint()
@@ -40,18 +46,24 @@ class Pool:
         self._taken += 1
         self._gauge.inc()
         work.start_clock()
-        watcher = asyncio.create_task(watch())
-        running = asyncio.wrap_future(self._executor.submit(copy_context().run, start))
+        timer = loop.call_later(
+            _UNWATCHED_SECONDS, lambda: watchers.append(loop.create_task(watch()))
+        )
+        running = self._executor.submit(copy_context().run, start)
+        running.add_done_callback(lambda _: loop.call_soon_threadsafe(ended.set))
         try:
-            return await asyncio.shield(running)
+            await ended.wait()
+            return running.result()
         except asyncio.CancelledError:
             work.abandoned = True
-            await asyncio.gather(running, return_exceptions=True)  # it still holds its memory
+            await ended.wait()  # it still holds its memory
             raise
         finally:
             # An error's traceback leads back here, and the cycle would keep the job's arrays.
             del running
-            watcher.cancel()
+            timer.cancel()
+            for watcher in watchers:
+                watcher.cancel()
             self._taken -= 1
             self._gauge.dec()
 

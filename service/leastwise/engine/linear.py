@@ -37,6 +37,8 @@ class LinearFits:
     intercepts: Floats
 
     def only(self, index: int) -> "LinearFits":
+        if len(self.at_origin) == 1:
+            return self
         one = [index]
         return LinearFits(
             self.terms,

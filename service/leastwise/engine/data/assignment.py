@@ -1,6 +1,7 @@
 """Which fold each row is in: at random, by group, or by time."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import takewhile
 from operator import attrgetter
 
@@ -78,8 +79,12 @@ def assign(data: Dataset, options: CrossValidation) -> Assignment:
     return Assignment(folds, random_pattern(data.count, folds, options.seed))
 
 
+@lru_cache(maxsize=8)
 def random_pattern(count: int, folds: int, seed: int) -> Indices:
-    return _shuffled(min(count, _PERIOD), seed) % folds
+    """Read-only. Seeding a generator takes longer than summarising a small fold."""
+    pattern = _shuffled(min(count, _PERIOD), seed) % folds
+    pattern.flags.writeable = False
+    return pattern
 
 
 def _shuffled(count: int, seed: int) -> Indices:

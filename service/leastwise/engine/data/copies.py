@@ -32,8 +32,10 @@ def without_copies(data: Dataset) -> Rows:
 
 
 def _find_originals(data: Dataset) -> Indices | None:
-    if len(data.batches) == 1 and np.diff(np.sort(data.rows.y)).all():
-        return None
+    if len(data.batches) == 1:
+        ordered = np.sort(data.rows.y)
+        if not np.count_nonzero(ordered[1:] == ordered[:-1]):
+            return None
     features, y = map(np.concatenate, zip(*data.map(_hashes_and_targets), strict=True))
     keys = features + _mixed(y) * _MIXER
     _, first, distinct = np.unique(keys, return_index=True, return_inverse=True)

@@ -71,7 +71,9 @@ def _real_directions(problem: Problem) -> Spectrum:
 
 def _are_all_real(problem: Problem, values: Floats) -> bool:
     """Beyond doubt: directions have length 1, so none has more rounding than the worst column."""
-    return len(values) <= problem.most_rank and bool(2 * problem.noise.max() < values.min())
+    return len(values) <= problem.most_rank and bool(
+        2 * np.maximum.reduce(problem.noise) < values[-1]
+    )
 
 
 def _by_gram(tall: Floats) -> tuple[Floats, Floats] | None:
@@ -85,7 +87,11 @@ def _by_gram(tall: Floats) -> tuple[Floats, Floats] | None:
 
 
 def _by_bidiagonal(tall: Floats) -> tuple[Floats, Floats, Floats]:
-    left, values, right = np.linalg.svd(tall, full_matrices=False)
+    failed = True
+    if tall.size <= _LEAST_GRAM_CELLS:  # where numpy's wrapper would take as long as the work
+        left, values, right, failed = scipy.linalg.lapack.dgesdd(tall, full_matrices=False)
+    if failed:
+        left, values, right = np.linalg.svd(tall, full_matrices=False)
     return left, values, right.T
 
 

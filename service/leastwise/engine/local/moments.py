@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -51,8 +52,8 @@ class Neighbours:
         pairs = width * (width + 1) // 2
         groups = -(-fits // GROUP) if paired else fits
         group = -(-fits // groups)
-        left = np.resize(left, (groups, group, len(right)))
-        safe = np.resize(safe, (groups, group))
+        padded = np.arange(groups * group).reshape(groups, group)
+        left, safe = left.take(padded, 0, mode="wrap"), safe.take(padded, mode="wrap")
         columns = min(count, max(512, min(SMALL_PRODUCT // group, BLOCK_CELLS) // pairs))
         stack = max(1, BLOCK_CELLS // (columns * (group if paired else width)))
 
@@ -101,6 +102,7 @@ def _pair_products(left: Floats, right: Floats) -> Floats:
     return products
 
 
+@cache
 def _pair_positions(width: int) -> Indices:
     index = np.arange(width)
     larger = np.maximum.outer(index, index)

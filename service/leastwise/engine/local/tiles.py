@@ -13,6 +13,8 @@ def tiles(rows: SortedRows, points: Floats, width: float, size: int) -> list[Ind
 
     A smaller tile is halved too while it is wider than `width` and spans many rows.
     """
+    if 0 < len(points) <= size and rows.count * (len(points) + 8) <= WORTH_A_TILE:
+        return [np.arange(len(points))]
     finished = []
     pending = [np.arange(len(points))] if len(points) else []
     while pending:

@@ -62,9 +62,9 @@ def unpacked(value: Any) -> Any:
 
 
 def _packed(value: BaseModel | np.generic | NDArray[Any]) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
     if not isinstance(value, np.ndarray):
+        if isinstance(value, np.generic):
+            return value.item()
         return orjson.Fragment(value.__pydantic_serializer__.to_json(value, by_alias=True))
     dtype = f"float{8 * value.itemsize}" if value.dtype.kind == "f" else "int64"
     data = pybase64.b64encode(np.ascontiguousarray(value, _LAYOUTS[dtype]).data)
