@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing
 import uvicorn
 from starlette.types import ASGIApp
 
+from leastwise.allocators import suit_allocators_to
 from leastwise.apikey import generated_key
 from leastwise.connection import Connection
 from leastwise.errors import InvalidRequest
@@ -42,6 +43,7 @@ def _stop_when_ended(parent: multiprocessing.process.BaseProcess) -> None:
 def worker_app() -> ASGIApp:
     """What each worker serves. One whose parent is killed finishes its requests and stops."""
     settings = Settings()
+    suit_allocators_to(settings.work_memory_bytes)
     Connection.stall_seconds = settings.stall_seconds
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_when_ended, args=[parent], daemon=True).start()

@@ -84,7 +84,7 @@ class Source:
 
 
 def _most_rows(terms: int) -> int:
-    return max(1, 2 * tables.PIECE_BYTES // (8 * terms))
+    return max(1, 2 * tables.piece_bytes() // (8 * terms))
 
 
 def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: Plan) -> Values:

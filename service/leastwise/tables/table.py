@@ -18,8 +18,8 @@ from leastwise.work import MIB, limits, room
 
 R = TypeVar("R")
 
-# The size that a piece of a streamed table aims for, as text, as numbers and as terms.
 PIECE_BYTES = 16 * MIB
+_SMALLEST_PIECE_BYTES, _PIECES_IN_A_BUDGET = 4 * MIB, 64
 ONLY_CELLS = "and a cell must be a number, text, a boolean or a date. Correct the column."
 
 
@@ -149,6 +149,12 @@ def check_unpacked(size: int, what: str = "Unpacked, the file", *, held: bool = 
             f"{limits().max_unpacked_bytes / MIB:,.0f} MiB (LEASTWISE_MAX_UNPACKED_BYTES). "
             "Use fewer rows, columns or terms."
         )
+
+
+def piece_bytes() -> int:
+    """The size that a piece of a streamed table aims for, as text, as numbers and as terms."""
+    share = limits().work_memory_bytes // _PIECES_IN_A_BUDGET
+    return min(PIECE_BYTES, max(_SMALLEST_PIECE_BYTES, share))
 
 
 def must_stream(peak: int, size: int = 0) -> bool:

@@ -105,7 +105,7 @@ def _widen(block: Block, *, width: int) -> Block:
 
 
 def _batches(source: Source) -> Iterator[Columns]:
-    most = max(1, tables.PIECE_BYTES // (4 * _PIECE_BYTES))
+    most = max(1, tables.piece_bytes() // (4 * _PIECE_BYTES))
     pieces = _pieces(source)
     for first in pieces:
         yield _merge([first, *(piece for _, piece in zip(range(most - 1), pieces, strict=False))])
@@ -131,7 +131,7 @@ def _merge(pieces: list[Columns]) -> Columns:
 def _pieces(source: Source) -> Iterator[Columns]:
     before = 0  # lines
     with opened(source) as file:
-        while text := file.read(min(_PIECE_BYTES, tables.PIECE_BYTES)):
+        while text := file.read(min(_PIECE_BYTES, tables.piece_bytes())):
             checkpoint()
             rest = file.readline(MAX_ROW_BYTES)
             lines = (text + rest).removeprefix(b"\xef\xbb\xbf").split(b"\n")

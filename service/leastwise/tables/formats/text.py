@@ -99,7 +99,7 @@ def pieces(source: Source, streamed: bool) -> Iterator[tuple[Piece, bytes]]:
     with opened(source) as file:
         start = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
         size = file.seek(0, io.SEEK_END)
-        length = tables.PIECE_BYTES // 2 if streamed else size
+        length = tables.piece_bytes() // 2 if streamed else size
         while start + length < size:
             checkpoint()
             file.seek(start)

@@ -110,7 +110,7 @@ def _batches(source: Source) -> Iterator[pa.RecordBatch]:
 
 
 def _pieces(batches: Iterator[pa.RecordBatch], row_bytes: int) -> Iterator[list[pa.RecordBatch]]:
-    step = max(1, 2 * tables.PIECE_BYTES // max(1, row_bytes))
+    step = max(1, 2 * tables.piece_bytes() // max(1, row_bytes))
     piece: list[pa.RecordBatch] = []
     room, size = step, 0
     for batch in batches:
@@ -122,7 +122,7 @@ def _pieces(batches: Iterator[pa.RecordBatch], row_bytes: int) -> Iterator[list[
             if len(batch):
                 piece.append(batch)
                 room -= len(batch)
-            if size > 2 * tables.PIECE_BYTES and piece:  # long texts, or a large batch's last rows
+            if size > 2 * tables.piece_bytes() and piece:  # long texts, or a large batch's last rows
                 yield piece
                 piece, room = [], step
         size *= bool(piece)

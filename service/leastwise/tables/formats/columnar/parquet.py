@@ -107,7 +107,7 @@ class Contents:
 
     @property
     def piece_rows(self) -> int:
-        return max(1, 2 * tables.PIECE_BYTES * self.rows // max(1, self.unpacked))
+        return max(1, 2 * tables.piece_bytes() * self.rows // max(1, self.unpacked))
 
     def cuts(self) -> list[tuple[int, int]]:
         """Each piece's first row and count of rows. Where it can, one ends with a row group."""
@@ -236,7 +236,7 @@ def read(source: Source, options: ReadOptions) -> Table:
         reserve(contents.unpacked, "The table")
     slices = Slices.of(contents.schema)
     cuts = contents.cuts() if streamed else [(0, contents.rows)]
-    with borrowed(min(contents.unpacked, 4 * tables.PIECE_BYTES), "Unpacking the file"):
+    with borrowed(min(contents.unpacked, 4 * tables.piece_bytes()), "Unpacking the file"):
         blocks, sizes = gather((slices.read(contents, *cut) for cut in cuts), streamed)
     table = typed_table(contents.schema, blocks, sizes, streamed, options)
     table.originals = partial(originals, contents)
