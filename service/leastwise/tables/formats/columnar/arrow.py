@@ -122,7 +122,9 @@ def _pieces(batches: Iterator[pa.RecordBatch], row_bytes: int) -> Iterator[list[
             if len(batch):
                 piece.append(batch)
                 room -= len(batch)
-            if size > 2 * tables.piece_bytes() and piece:  # long texts, or a large batch's last rows
+            if (
+                size > 2 * tables.piece_bytes() and piece
+            ):  # long texts, or a large batch's last rows
                 yield piece
                 piece, room = [], step
         size *= bool(piece)
