@@ -122,3 +122,25 @@ def test_a_zone_that_is_not_known(api):
     times = pa.array([1, 2, 4], pa.timestamp("s", "Mars/Olympus"))
     pq.write_table(pa.table({"t": times, "y": [1, 2, 3]}), file := io.BytesIO())
     assert "Mars/Olympus" in api.refusal("/v1/models", file.getvalue(), features="t")["detail"]
+
+
+@pytest.mark.parametrize(
+    ("form", "step"),
+    [
+        ("%d%b%Y", "D"),
+        ("%d%b%Y:%H:%M:%S", "7h"),
+        ("%Y-%b-%d", "D"),
+        ("%Y %b", "MS"),
+        ("%Y %B", "MS"),
+        ("%Y年%m月", "MS"),
+        ("%Y年%m月%d日 %H:%M", "7h"),
+        ("%Y년 %m월 %d일", "D"),
+    ],
+)
+def test_dates_as_statistics_programs_and_other_languages_write_them(api, form, step):
+    times = pd.date_range("2024-01-01", periods=30, freq=step)
+    days = (times - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    file = pd.DataFrame({"t": times.strftime(form), "y": days}).to_csv(index=False).encode()
+    model = api.fit(file, features="t")
+    assert model["coefficients"] == pytest.approx([1])
+    assert api.predict(model, data={"t": ["2024-03-01"]}) == pytest.approx([19783])

@@ -147,7 +147,8 @@ class Cells:
     def role(self, role: str, column: int) -> Floats:
         if role == "groups":
             text = self.labels(column)
-            return text.spread([_group_key(value) for value in text.values], np.nan)
+            names = text.values if self.plan.cased else map(fold, text.values)
+            return text.spread([*map(_group_key, names)], np.nan)
         if role == "time" and column in self.plan.dates:
             return np.ascontiguousarray(self.days(column))
         numbers = np.ascontiguousarray(self.numbers(column, f", or choose another `{role}`"))
@@ -172,5 +173,5 @@ def _group_key(label: str) -> float:
     with suppress(ValueError):
         if abs(number := float(label)) < LAST_EXACT and number_label(number) == label:
             return number
-    digest = hashlib.blake2b(fold(label).encode(errors="replace"), digest_size=8).digest()
+    digest = hashlib.blake2b(label.encode(errors="replace"), digest_size=8).digest()
     return float(int.from_bytes(digest))

@@ -15,10 +15,12 @@ from leastwise.features.arranging import checked
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.effects import Atom
 from leastwise.features.encoded import Encoded, encode
+from leastwise.features.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import match
 from leastwise.features.survey import survey
 from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.category import Category
 from leastwise.features.terms.levels import Levels
 from leastwise.features.view import View
 from leastwise.tables.table import Table
@@ -49,6 +51,8 @@ def grow(
         source.table, values, sizes, view, target=True, account=None if cut else account
     )
     encoded.notes = [*notes, *encoded.notes, *_new_level_notes(old, view)]
+    seen = zip(old.terms, observed, strict=True)
+    encoded.notes += later_notes((term, own) for term, own in seen if isinstance(term, Category))
     design = replace(view.design, from_parent=_recoding(old, view) if old.expanded else None)
     clocks = account.clocks(blueprint.clocks)
     return replace(blueprint, view=view, clocks=clocks), encoded, design

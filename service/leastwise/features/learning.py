@@ -175,6 +175,8 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
             (t, o) for t, o in zip(terms, observed, strict=True) if isinstance(t, Category)
         ]
         notes += letter_case.check(values, categories, options.letter_case)
+        if not plan.numeric:
+            letter_case.require_two_levels(categories, options.letter_case)
     if table.form != "matrix":
         notes += check_totals(table, plan.roles["target"], selection.reading, lambda: values)
     count, end = len(asked.terms), len(terms) - len(keys)
@@ -213,6 +215,7 @@ def _plan(
         selection.dates,
         table.dates,
         table.zones,
+        cased=options.letter_case == "keep",
         missing=purpose.missing(options),
         transform=purpose.transform,
     )

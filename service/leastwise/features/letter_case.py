@@ -35,6 +35,26 @@ def check(
     return notes + [_merged_note(name, own) for name, own in groups.items()]
 
 
+def require_two_levels(categories: Sequence[tuple[Category, Spellings]], asked: str | None) -> None:
+    """Where the features are all categories, merging must not be what leaves them constant."""
+    if asked or any(len(term.levels) > 1 for term, _ in categories):
+        return
+    for term, seen in categories:
+        for group in _twins(seen.weights):
+            raise InvalidData(
+                f"In {quoted(term.column)}, {listed(group)} differ only in letter case, and no "
+                "feature varies otherwise. Send letter_case=keep if they are different levels.",
+                columns=[term.column],
+            )
+
+
+def later_notes(categories: Iterable[tuple[Category, Spellings]]) -> list[Note]:
+    """For an update, whose spellings are merged if the fit's were."""
+    found = {t.column: _twins([*t.levels, *seen.weights]) for t, seen in categories if not t.cased}
+    advice = "a new fit with letter_case=keep"
+    return [_merged_note(name, own, advice) for name, own in found.items() if own]
+
+
 def _twins(texts: Iterable[str | None]) -> list[list[str]]:
     """The groups of spellings that differ in letter case alone."""
     groups = defaultdict(set)
@@ -43,12 +63,12 @@ def _twins(texts: Iterable[str | None]) -> list[list[str]]:
     return sorted(sorted(group) for group in groups.values() if len(group) > 1)
 
 
-def _merged_note(column: str, groups: list[list[str]]) -> Note:
+def _merged_note(column: str, groups: list[list[str]], advice: str = "letter_case=keep") -> Note:
     shown = "; ".join(listed(group) for group in groups[:_LEVELS_SHOWN])
     more = "; and more" * (len(groups) > _LEVELS_SHOWN)
     message = (
         f"In {quoted(column)}, spellings of one level were merged ({shown}{more}); "
-        "letter_case=keep keeps them apart"
+        f"{advice} keeps them apart"
     )
     return Note(code="levels_merged", message=message)
 

@@ -23,6 +23,7 @@ class Plan:
     clocks: Clocks = field(default_factory=dict)  # those of the training rows
     local_clocks: Clocks = field(default_factory=dict)  # the ones that new times are put on
     flags: frozenset[int] = frozenset()  # numeric columns in which a boolean is 1 or 0
+    cased: bool = False  # groups whose names differ only in letter case are different
     missing: Missing = "drop"
     transform: str | None = None  # that the targets must allow
     required: frozenset[str] = frozenset()  # columns that are never imputed

@@ -104,7 +104,7 @@ class Dataset:
     @cached_property
     def rows(self) -> Rows:
         if len(self.batches) > 1:
-            what = f"Holding all {self.count:,} rows, as this fit must,"
+            what = f"Holding all {self.count:,} rows, as a local regression or a fit like it must,"
             reserve(16.0 * self.count * (len(self.names) + 2), what)
         return concatenate(self.batches)
 

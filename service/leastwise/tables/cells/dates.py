@@ -28,9 +28,13 @@ FORMATS = (
     ),
     "%b %Y",
     "%B %Y",
+    "%Y %b",
+    "%Y %B",
+    "%Y %b %d",
 )
 
 _SHORT_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_LONG_MONTH = r"(?:(?:jan|febr)uary|march|april|june|july|august|(?:septem|octo|novem|decem)ber)"
 _MONTH = _SHORT_MONTH + r"[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},?\s"
 _TIME = r"(?:,? |T)([01]?\d|2[0-4]):([0-5]\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
@@ -38,6 +42,7 @@ _SHAPE = re.compile(
     rf"""(?:{_WEEKDAY})?
          (?: \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}
            | (?:19|20)\d\d[-/](?:0\d|1[0-2]) | (?:0\d|1[0-2])/(?:19|20)\d\d
+           | [12]\d{{3}}[-\ ]{_SHORT_MONTH}(?:[-\ ]\d\d?)? | [12]\d{{3}}\ {_LONG_MONTH}
            | {_SHORT_MONTH}-\d\d | \d\d?-{_SHORT_MONTH}
            | \d\d?\.?[-/\ ]{_MONTH}[-/,\ ]+\d{{2,4}} | {_MONTH}\ (?:\d\d?,?\ )?\d{{4}}
          ) (?:,?[T\ ]\d\d?:\d\d.{{0,24}})?""",
@@ -51,6 +56,9 @@ _TERSE_ISO = re.compile(
 _HAS_TIME = re.compile(r"\d:\d\d|\dT\d\d|^\d{8}[ _]\d")
 _TIME_AT_END = re.compile(_TIME + "$", re.IGNORECASE)
 _REDUNDANT = re.compile(rf"^{_WEEKDAY}| (?:UTC|GMT)$", re.IGNORECASE)
+# As SAS and Stata write a date, 31JAN2024:09:30:00; and as Chinese, Japanese and Korean do.
+_RUN_TOGETHER = re.compile(rf"^(\d\d?)({_SHORT_MONTH})(\d{{4}})(?:[: ](?=\d)|$)", re.IGNORECASE)
+_EAST_ASIAN = re.compile(r"^(\d{4})[年년] ?(\d\d?)[月월] ?(?:(\d\d?)[日일] ?)?")
 _SEPARATORS = re.compile(r"[-/.,\s]+")
 
 
@@ -64,9 +72,21 @@ def check_format(date_format: str) -> str:
     raise ValueError("use strftime codes with a year and separators, such as %d/%m/%Y")
 
 
+def _with_separators(text: str) -> str:
+    if not text[:1].isdigit():
+        return text
+    if parts := _EAST_ASIAN.match(text):
+        date = "-".join(part.zfill(2) for part in parts.groups() if part)
+    elif parts := _RUN_TOGETHER.match(text):
+        date = "-".join(parts.groups())
+    else:
+        return text
+    return f"{date} {text[parts.end() :]}".rstrip()
+
+
 def looks_like_date(text: str, date_format: str | None = None) -> bool:
     return bool(
-        _SHAPE.fullmatch(text)
+        _SHAPE.fullmatch(_with_separators(text))
         or (_TERSE_ISO.fullmatch(text) and _iso(text) is not None)
         or (date_format and readings(text, [date_format]))
     )
@@ -111,7 +131,7 @@ def _read(text: str, date_format: str) -> float | None:
         return None
     if date_format not in FORMATS and (day := _parse(text, date_format)) is not None:
         return day
-    text, seconds = _REDUNDANT.sub("", text), 0.0
+    text, seconds = _REDUNDANT.sub("", _with_separators(text)), 0.0
     if time := _TIME_AT_END.search(text):
         hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
         seconds = 3600 * hour + 60 * int(time[2]) + float(time[3] or 0)

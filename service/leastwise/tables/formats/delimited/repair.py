@@ -68,6 +68,8 @@ def _ragged(number: int, fields: int, dialect: Dialect) -> InvalidData:
         if fields < width
         else "Put quotes around values that hold the delimiter, decimal commas included"
     )
+    if number == 1:
+        advice += "; set `skip` if the table starts further down"
     return InvalidData(
         f"Row {number:,} has {counted(fields, 'field')}, and the table has "
         f"{counted(width, 'column')}. {advice}; or set `delimiter` if it is not "
