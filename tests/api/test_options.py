@@ -47,3 +47,10 @@ def test_the_schema_and_the_command_offer_just_what_the_route_takes(api, monkeyp
 
     shown = CliRunner().invoke(app, [COMMANDS[name], "--help"]).stdout.replace("[no-]", "").split()
     assert {f"--{option.replace('_', '-')}" for option in offered} <= set(shown)
+
+
+@pytest.mark.parametrize("path", ["/v1/compare", "/v1/bias-variance"])
+@pytest.mark.parametrize("name", ["by", "absorb", "cluster"])
+def test_a_study_says_that_an_option_belongs_to_fits(api, path, name):
+    refused = api.refusal(path, x=[[1, 2], [2, 1], [3, 3]], y=[1, 2, 3], **{name: "x0"})
+    assert f"`{name}` is an option of a fit" in refused["detail"]

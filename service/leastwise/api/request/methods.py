@@ -11,6 +11,7 @@ from leastwise.engine.methods.additive import Additive, Pairs, Smoothing
 from leastwise.engine.options import Options
 from leastwise.engine.transform import Transform
 from leastwise.errors import InvalidRequest, Location
+from leastwise.features.options import Keys
 
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 _MOST_CANDIDATES = 100
@@ -87,6 +88,9 @@ def finish(sent: SentOptions, method: Method | None) -> None:
         sent.finish()
     except InvalidRequest as error:
         name = error.errors[0][0][-1]
+        if name in fields_of(Keys) and len(error.errors[0][0]) == 1:
+            detail = f"`{name}` is an option of a fit, and cannot go with this. Leave it out."
+            raise InvalidRequest(detail, errors=error.errors) from None
         owners = [key for key, kind in METHODS.items() if name in fields_of(kind)]
         if not owners or name == "method":
             raise
