@@ -38,6 +38,7 @@ def test_in_any_place_and_format(api, kind, place):
         ([*ROWS, ["Total", 9, 46], ["Total", 13, 58]], "Row 7"),  # sorted by name
         ([*ROWS[:3], ["World", 22, 104], *ROWS[3:]], "Row 4"),
         ([*ROWS, [None, None, 104]], "Row 7"),
+        ([*ROWS[:3], ["", 6, 42], *ROWS[3:], ["", 16, 62]], "Row 4"),
         ([*ROWS[:3], [None, 6, 42], *ROWS[3:], [None, 16, 62]], "Row 4"),
         ([[g, x, f"${y}"] for g, x, y in [*ROWS, TOTAL]], "Row 7"),
     ],
@@ -51,6 +52,17 @@ def test_among_later_rows(api, action):
     model, later = api.fit(**table(ROWS), features=["x"]), table([*ROWS, TOTAL])
     assert "totals" in api.refusal(f"/v1/models/{model['id']}/{action}", **later)["detail"]
     assert len(api.predict(model, data=later["data"])) == 7
+
+
+def test_a_nation_above_its_states_where_the_target_is_a_rate(api):
+    rng = np.random.default_rng(0)
+    people, area = rng.integers(100, 999, (2, 30))
+    data = {"people": [people.sum(), *people], "area": [area.sum(), *area], "y": rng.random(31)}
+    assert "Row 1 holds the totals" in api.refusal(data=data, target="y")["detail"]
+
+
+def test_a_last_row_of_another_statistic_gets_a_note(api):
+    assert "totals_row" in codes(api.fit(**table([*ROWS, ["Std. Dev.", 2.2, 4.2]])))
 
 
 def test_a_name_in_a_column_that_is_not_used(api):

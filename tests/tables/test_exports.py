@@ -44,6 +44,14 @@ def test_a_comment_with_as_many_words_as_columns(api, comment):
     assert_right(api.fit(f"# {comment}\n{BODY.replace(',', ' ')}".encode()), ["x0", "x1"])
 
 
+def test_a_surveys_questions_and_import_ids(api):
+    assert_right(api.fit(f"a,b,y\nYour age?,Children?,Score\nQID1,QID2,QID3\n{BODY}".encode()))
+
+
+def test_the_mark_that_ends_a_dos_file(api):
+    assert_right(api.fit(f"a,b,y\n{BODY}\x1a".replace("\n", "\r\n").encode()))
+
+
 def test_labview_names_a_column_that_its_rows_lack(api):
     text = f"LabVIEW Measurement,\n***End_of_Header***,\n\na,b,y,Comment\n{BODY}"
     assert_right(api.fit(text.replace(",", "\t").encode()))

@@ -29,6 +29,10 @@ _ALONE = re.compile(rf"\W*(?:(?P<total>{_TOTAL})|{_AVERAGE})\W*")
 _IN_A_PHRASE = re.compile(
     rf"\W*(?:{_TOTAL}|{_AVERAGE})\W.{{1,40}}|.{{1,40}}\W(?:{_TOTAL}|mean|average|ergebnis)\W*"
 )
+# Not checked by arithmetic, so a last row with such a name only gets a note.
+_STATISTIC = re.compile(
+    r"(?i:median|st(?:d|andard)?\.? ?dev(?:iation)?\.?|variance|m(?:ax|in)imum)"
+)
 # Each name has one of these in it. Looking for them is far quicker than matching each cell.
 _STEMS = (
     "tot|sum|soma|all|mean|aver|avg|gesamt|ergebnis|razem|celkem|toplam|yhteens|i alt|mittelw"
@@ -39,6 +43,7 @@ _EXACT = 1e-9
 _ROUNDED = 2e-3  # published cells are rounded one by one, and so miss their total a little
 _COLUMNS_SEEN = 20
 _MOST_NAMED = 100_000  # rows of one batch
+_MOST_ROWS_OF_A_REPORT = 10_000  # in a longer table, only the targets and names are looked at
 # Beside fewer other rows, small whole numbers add up by chance: there is a note, or nothing.
 _FEWEST_FOR_A_NOTE, _FEWEST_FOR_A_REFUSAL = 4, 6
 
@@ -70,6 +75,8 @@ def check_totals(
         targets |= own_targets
         named |= {c: named[c].then(own) if c in named else own for c, own in own_named.items()}
     halves = [row for row, y in targets.items() if y and abs(total - 2 * y) <= _ROUNDED * abs(y)]
+    if len(table.sizes) == 1 and table.sizes[0] <= _MOST_ROWS_OF_A_REPORT:
+        halves += next(table.blocks.map(_sums_in_two_columns))
     if not halves and not named:
         return []
     rows = np.unique(np.concatenate([np.array(halves, int), *(n.rows for n in named.values())]))
@@ -91,6 +98,10 @@ def _first_look(
             if len(rows := np.flatnonzero(grades)[:_MOST_NAMED]):
                 own = grades[rows]
                 named[column] = _Named(start + rows, own > 1, own > 2, np.zeros(len(rows), bool))
+        last = len(block) and text.at(len(block) - 1)
+        if last and _STATISTIC.fullmatch(last) and text.counts()[text.codes[-1]] == 1:
+            yes = np.ones(1, bool)
+            named.setdefault(column, _Named(np.array([start + len(block) - 1]), yes, ~yes, ~yes))
     y = block.numbers[:, target]
     if target in block.texts or reading.na:
         alone = Block(y[:, None], {0: block.texts[target]} if target in block.texts else {})
@@ -102,13 +113,25 @@ def _first_look(
     # Only a sum that stands out is suspect.
     places = y.argmax(), y.argmin()
     for column, text in block.texts.items():  # subtotals may have nothing where others have a name
-        if column not in named and text.codes[present[places[0]]] < 0:
-            rows = present[text.codes[present] < 0]
+        if column not in named and not (label := text.at(present[places[0]])):
+            rows = present[text.codes[present] == (-1 if label is None else text.values.index(""))]
             if 1 < len(rows) <= min(len(y) // 3, _MOST_NAMED):
                 nowhere = np.zeros(len(rows), bool)
                 named[column] = _Named(start + rows, nowhere, nowhere, ~nowhere)
     with np.errstate(over="ignore", invalid="ignore"):
         return float(y.sum()), {start + int(present[at]): float(y[at]) for at in places}, named
+
+
+def _sums_in_two_columns(block: Block) -> list[int]:
+    """The rows that may be totals though the target, as a rate, does not add up."""
+    numbers = block.numbers[:, :_COLUMNS_SEEN]
+    largest = np.fmax.reduce(numbers, axis=0, initial=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        excess = numbers.sum(axis=0, where=numbers > 0) - 2 * largest
+    halved = np.abs(excess) < _ROUNDED * largest
+    if np.count_nonzero(halved) < 2:
+        return []
+    return np.flatnonzero((numbers[:, halved] == largest[halved]).sum(axis=1) > 1).tolist()
 
 
 def _grade(cell: str) -> int:
@@ -215,7 +238,7 @@ def _check_unnamed(suspects: _Suspects, row: int) -> list[Note]:
     # A true sum has many parts. It is not matched by one other large value, or by mixed signs.
     sums &= cells**2 > 2 * others[:, 2]
     signs = int(sums.sum()) + suspects.unlabelled[at] + np.isnan(cells).any()
-    if not (suspects.used[at] and sums[0] and signs > 1):
+    if not (suspects.used[at] and ((sums[0] and signs > 1) or sums[1:].sum() > 1)):
         return []
     if others[0, 1] >= _FEWEST_FOR_A_REFUSAL:
         raise _refusal(row, "totals", 0)

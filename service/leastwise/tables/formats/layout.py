@@ -200,7 +200,8 @@ def find_layout(
             "" if cell == name else cell
             for name, cell in zip_longest(rows[top], rows[start], fillvalue="")
         ]
-        if is_units(below, numeric) or _describes_columns(below, rows[start + 1 :], numeric):
+        # A survey's export has up to three rows of descriptions.
+        if is_units(below, numeric) or _describes_columns(below, rows[start + 3 :], numeric):
             message = f"Skipped a row of units below the names: {listed(below, 4)}"
             notes.append(Note(code="units_row", message=message))
         elif (

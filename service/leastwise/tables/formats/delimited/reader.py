@@ -32,6 +32,7 @@ from leastwise.tables.spooling import gather, spool, unspool
 from leastwise.tables.table import Table, must_stream
 from leastwise.work import borrowed, checkpoint, parallel, reserve, scratch_file
 
+_DOS_END_OF_FILE = b"\x1a"
 _SAMPLE_BYTES = 1 << 16
 _PARALLEL_BYTES = 1 << 23
 
@@ -118,7 +119,7 @@ def _blocks(
 
 def _end_of_content(data: bytes, delimiter: str) -> int:
     """Just past the last line that holds more than separators and spaces."""
-    end, filler = len(data), b" \t\r\n" + delimiter.encode()
+    end, filler = len(data), b" \t\r\n" + _DOS_END_OF_FILE + delimiter.encode()
     while end and not (kept := len(data[max(0, end - 4096) : end].rstrip(filler))):
         end = max(0, end - 4096)
     return end and (data.find(b"\n", max(0, end - 4096) + kept) + 1 or len(data))
