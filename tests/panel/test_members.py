@@ -95,6 +95,8 @@ def test_linear_members_are_separate_fits(api, name, tuned, kind):
         {"method": "ridge", "intercept": False, "scale": "none", "lambda": [0.1, 3, 100]},
         {"method": "ridge", "rule": "1se", "folds": 3, "seed": 5, "scale": "variance"},
         {"method": "ridge", "time": "day"},
+        {"method": "ridge", "time": "day", "transform": "log"},
+        {"folds": 3, "transform": "log"},
         {"method": "pcr", "split": "time"},
         {"method": "lasso", "groups": "till"},
         {"method": "lasso", "l1_ratio": 0.5, "lambda": [0.01, 1]},

@@ -116,3 +116,17 @@ def test_an_update_with_dearer_rows_predicts_as_a_refit_does(api, transform, add
     refit = api.fit(transform=transform, x=x, y=y)
     means = [np.mean(api.predict(fitted, x=x)) for fitted in (updated, refit)]
     assert means[0] == pytest.approx(means[1], rel=0.005)
+
+
+@pytest.mark.parametrize("method", ["ols", "lar"])
+@pytest.mark.parametrize("by", [None, "shop"])
+@pytest.mark.parametrize("folds", [{"time": "day"}, {"folds": 2}])
+def test_a_fold_of_few_rows_does_not_set_the_way_back(api, method, by, folds):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6, 600 if by else 15))
+    y = np.exp(x.sum(axis=0) / 4 + 0.3 * rng.normal(size=x.shape[1]))
+    data = {f"x{j}": column for j, column in enumerate(x)} | {"y": y}
+    data |= {"shop": np.arange(len(y)) % 40, "day": np.arange(len(y))}
+    options = {"features": list(data)[:6], "target": "y", "by": by, **folds}
+    found = api.fit(data=data, method=method, transform="log", **options)["predictions"]
+    assert np.max(np.abs(np.log(found / y))) < 2.5

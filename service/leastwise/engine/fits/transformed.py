@@ -57,10 +57,13 @@ def learn_back(transform: Transform, inner: Tuned, data: Dataset) -> tuple[BackT
     held_out = inner.held_out or fit.hold_out(data.sample(inner.method.held_out_rows))
     variance = held_out.variance
     variance = fit.left_out_variance(held_out.rows) if variance is None else variance
-    if is_local or data.count < _ROWS_A_TERM * len(data.names):
+    # The first folds in time rest on few rows, and one wild error would set the whole correction.
+    if is_local or (data.count < _ROWS_A_TERM * len(data.names) and held_out.ahead is None):
+        rows, predictions, of_fits = held_out.rows, held_out.predictions, variance
+        if inner.held_out and inner.method.has_exact_intervals:  # a fold may be nearly singular
+            predictions, of_fits = fit.hold_out(rows).predictions, fit.left_out_variance(rows)
         # A held-out error also holds the fit's own, which is no part of the target's noise.
-        rows = held_out.rows
-        fitted = rows.y - (rows.y - held_out.predictions) / np.sqrt(1 + rows.w * variance)
+        fitted = rows.y - (rows.y - predictions) / np.sqrt(1 + rows.w * of_fits)
     else:
         rows = data.sample(_MOST_ROWS)
         fitted = fit.predict(rows.x)

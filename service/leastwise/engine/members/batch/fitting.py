@@ -227,8 +227,13 @@ class _Fitting:
         """As `learn_back`."""
         if self.task.transform == "none":
             return np.zeros(len(self.rss))
-        errors, variance, weights = self._all_left_out(self.errors)
-        noise = errors / np.sqrt(1 + weights * variance)
+        if self.folds and self.folds.ahead is not None:
+            noise = np.where(self.stack.is_real, self.stack.residuals(self.coefficients), 0)
+            weights = self.stack.w * self.stack.is_real
+        else:
+            of_folds = None if self.method.has_exact_intervals else self.errors
+            errors, variance, weights = self._all_left_out(of_folds)
+            noise = errors / np.sqrt(1 + weights * variance)
         gaps = np.exp(noise) if self.task.transform == "log" else noise**2
         return np.vecdot(weights, gaps) / weights.sum(axis=1)
 
