@@ -108,7 +108,8 @@ class Account:
 
     def _no_usable_rows(self) -> InvalidData:
         if not self.dropped.count:
-            return InvalidData("Every row has weight zero or an unseen level, so none can be used.")
+            # scikit-learn's checks of an estimator look for the word "zero".
+            return InvalidData("Every row has weight 0 or an unseen level, which leaves zero rows.")
         return InvalidData(
             f"No row can be used: {self.dropped.describe('no value for')}. Fill in the values or "
             "leave out the columns.",
