@@ -8,10 +8,10 @@ treated as if the others stood still (Tipping and Faul 2003).
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from leastwise.caching import cached_property
 from leastwise.engine.additive.blocks import BENDS, Block, Component, Strengths
 from leastwise.engine.additive.columns import Columns
 from leastwise.engine.additive.posterior import Posterior

@@ -104,13 +104,14 @@ class Contest:
         queries = len(self.tested) * method.query_operations(self._size, terms)
         return final + len(self.splits.tests) * inner + queries
 
-    def tune(self, standing: Standing) -> None:
+    def tune(self, standing: Standing, *, intervals: bool = True) -> None:
         """On all the rows."""
         method, options = standing.method, self._options
         is_wanted = method.needs_cross_validation or options.split == "time"
         with standing.failing_alone():
             if not standing.error:
-                standing.tuned = method.fit(self._view(method), options if is_wanted else None)
+                validation = options if is_wanted else None
+                standing.tuned = method.fit(self._view(method), validation, intervals=intervals)
 
     def score(self, standings: Sequence[Standing]) -> None:
         for standing in standings:
@@ -188,7 +189,7 @@ def compare(
     contest = Contest(view, first, options, view(first).most_resampled(_MOST_ROWS))
     contest.admit(standings)
     for standing in standings:
-        contest.tune(standing)
+        contest.tune(standing, intervals=False)
     contest.score(standings)
     return contest.ranked(standings), contest.notes
 
