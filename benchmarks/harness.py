@@ -199,7 +199,7 @@ class Run:
 
 
 def ratio(own: float, peer: float) -> str:
-    return f"{peer / own:.{(peer < 30 * own) + (peer < 2 * own)}f}×"
+    return f"{peer / own:.{int(peer < 30 * own) + int(peer < 2 * own)}f}×"
 
 
 def ratio_with_range(own: Sequence[float], peer: Sequence[float]) -> str:
