@@ -80,8 +80,11 @@ def feature_bases(x: Floats, feature: int, design: Design, resolution: Resolutio
     if penalty == "levels":
         found = [_levels(column, values, resolution, len(design.levels[feature]))]
     elif penalty == "date":
-        found = [_curve(column, values, "trend", resolution)]
         span = np.nan_to_num(np.fmax.reduce(values) - np.fmin.reduce(values))
+        # With knots inside each day, a trend would take what belongs to the hour and the weekday.
+        daily = int(span) + 1 if span >= _SPAN_NEEDED["weekday"] else resolution.trend_knots
+        trend = replace(resolution, trend_knots=min(resolution.trend_knots, daily))
+        found = [_curve(column, values, "trend", trend)]
         cycles = [cycle for cycle in CYCLES if span >= _SPAN_NEEDED[cycle]]
         found += [_cycle(replace(column, cycle=cycle), x, resolution) for cycle in cycles]
     else:
