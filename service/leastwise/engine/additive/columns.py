@@ -18,17 +18,20 @@ from leastwise.engine.additive.blocks import Block
 from leastwise.engine.arrays import Floats, Indices
 
 BYTES_A_PRODUCT = 64.0  # about eight matrices of float64
-_SUMMED_FROM = 24  # columns of one feature
+# Columns of one feature. Summing pays sooner over many rows, if few columns are left to form.
+_SUMMED_FROM, _SUMMED_FROM_WITHOUT_PAIRS = 24, 10
 
 
 class Columns:
     """The shared columns are a constant, then the formed, then the summed."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
+    def __init__(self, blocks: Sequence[Block], *, many_rows: bool = False) -> None:
         self.by_level = [block for block in blocks if block.by_level]
         shared = [block for block in blocks if not block.by_level]
-        self.summed = [block for block in shared if _is_summed(block)]
-        self.formed = [block for block in shared if not _is_summed(block)]
+        has_pairs = any(len(block.bases) == 2 for block in shared)
+        least = _SUMMED_FROM_WITHOUT_PAIRS if many_rows and not has_pairs else _SUMMED_FROM
+        self.summed = [block for block in shared if len(block.bases) == 1 and block.width >= least]
+        self.formed = [block for block in shared if block not in self.summed]
         self.shared = self.formed + self.summed
         self.blocks = self.shared + self.by_level
         self.spans = dict(
@@ -81,10 +84,6 @@ class Columns:
         if len(functions) <= distinct:
             return interpolate(basis.table[functions].astype(dtype), slots, fractions)
         return interpolate(basis.table[:distinct].astype(dtype), slots, fractions)[functions]
-
-
-def _is_summed(block: Block) -> bool:
-    return len(block.bases) == 1 and block.width >= _SUMMED_FROM
 
 
 def _spans(blocks: Sequence[Block], start: int) -> list[slice]:

@@ -119,7 +119,7 @@ class Search:
         kept, information = self._kept(self._w.sum() / share**_DETAIL)
         information /= share ** (1 - _DETAIL)
         self._origins = {b.only(mask): (b, mask) for b, mask in kept.items() if mask.any()}
-        columns = Columns(list(self._origins))
+        columns = Columns(list(self._origins), many_rows=share < 1)
         is_costly = len(self._w) / share * columns.formed_width**2 > _SINGLE_PRECISION_FROM
         is_safe = information < 3 * MOST_INFORMATION[np.float32]
         return columns, np.float32 if is_costly and is_safe else np.float64

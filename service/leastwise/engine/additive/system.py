@@ -33,8 +33,8 @@ _MOST_SOLUTIONS = 10
 _SETTLED = 0.95
 # Small systems get further solutions, up to this many and this many operations.
 _CHEAP_SOLUTIONS, _CHEAP_OPERATIONS = 5, 3e8
-# Past this many operations, every row is given the average leverage.
-_LEVERAGE_OPERATIONS = 2.5e9
+# Past this many operations, or where it is this slight, every row is given the average leverage.
+_LEVERAGE_OPERATIONS, _SLIGHT_LEVERAGE = 2.5e9, 0.005
 _CELLS_AT_ONCE = 1 << 20
 
 
@@ -171,9 +171,10 @@ class System:
     def leverages(self, x: Floats, w: Floats) -> Floats:
         """Of some training rows."""
         columns, posterior = self.columns, self.posterior
-        if len(w) * len(posterior.active) ** 2 > _LEVERAGE_OPERATIONS:
-            used = posterior.freedom.sum() + posterior.level_freedom.sum()
-            return np.full(len(w), min(used / posterior.weight, 0.9))
+        average = (posterior.freedom.sum() + posterior.level_freedom.sum()) / posterior.weight
+        is_costly = len(w) * len(posterior.active) ** 2 > _LEVERAGE_OPERATIONS
+        if is_costly or average < _SLIGHT_LEVERAGE:
+            return np.full(len(w), min(average, 0.9))
         found = []
         for rows in spans(len(w), _CELLS_AT_ONCE // columns.width):
             places = columns.locate(x[rows])
