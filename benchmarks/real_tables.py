@@ -72,6 +72,7 @@ _DESIGN = {
     "heat_ahead": RealTable(
         "mosaicData", "Weather", "avg_temp", keep=["date", "city"], time="date"
     ),
+    "savings_ahead": RealTable("ggplot2", "economics", "psavert", time="date"),
     "ssa_ahead": RealTable("mosaicData", "BirthsSSA", "births", keep=["date"], time="date"),
 }
 
@@ -95,11 +96,11 @@ _KEPT_ASIDE = {
     "polls": RealTable("dslabs", "polls_us_election_2016", "rawpoll_clinton", ["adjpoll_clinton"]),
     "olive": RealTable("dslabs", "olive", "stearic"),
     "fares": RealTable("wooldridge", "airfare", "fare", ["lfare"]),
-    "cdc_ahead": RealTable("mosaicData", "BirthsCDC", "births", keep=["date"], time="date"),
-    "pm25_ahead": RealTable(
-        "openintro", "pm25_2011_durham", "daily_aqi_value", keep=["date"], time="date"
+    "unemployed_ahead": RealTable("ggplot2", "economics", "unemploy", time="date"),
+    "damp_ahead": RealTable(
+        "mosaicData", "Weather", "avg_humidity", keep=["date", "city", "avg_temp"], time="date"
     ),
-    "savings_ahead": RealTable("ggplot2", "economics", "psavert", time="date"),
+    "cdc_ahead": RealTable("mosaicData", "BirthsCDC", "births", keep=["date"], time="date"),
 }
 
 SETS = {"shared": _shared(), "design": _DESIGN, "aside": _KEPT_ASIDE}

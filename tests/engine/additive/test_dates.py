@@ -71,6 +71,17 @@ def test_a_steady_trend_is_continued(api):
     )
 
 
+def test_a_number_that_grows_with_time_does_not_throw_the_forecast(api):
+    times, noise = series(400, "30D")
+    spending = np.exp(np.arange(400) / 80 + 0.01 * np.cumsum(noise))
+    y = np.random.default_rng(1).normal(size=400) / 10 - 30 * np.diff(np.log(spending), prepend=0)
+    y = 10 + y.cumsum() + 30 * np.arange(400) / 80  # level, but for the spending's own wander
+    data = {"when": times.strftime("%F").tolist(), "spending": spending, "y": y}
+    past, future = ({k: v[s] for k, v in data.items()} for s in (slice(300), slice(300, None)))
+    found = api.predict(api.fit(method="additive", data=past, target="y"), data=future)
+    assert np.abs(found - y[299]).max() < np.ptp(y[:300])
+
+
 def test_a_wandering_level_is_not_taken_for_a_slope(api):
     times, noise = series(800)
     y = 4 * np.sin(np.arange(800) / 35) + 0.3 * noise

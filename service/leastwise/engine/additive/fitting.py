@@ -53,7 +53,7 @@ class Solved:
         tables |= found
         bases = list(dict.fromkeys(basis for own in tables for basis in own))
         weights = weights_at_slots(bases, self.rows.x, self.rows.w * weight / self.rows.w.sum())
-        shift, parts = finished_parts(system, scale, tables, bases, weights)
+        shift, parts = finished_parts(system, scale, tables, bases, weights, self.rows.x)
         model = SumOfParts(
             float(targets.centres[system.target]) + constant + shift,
             [basis.axis for basis in bases],

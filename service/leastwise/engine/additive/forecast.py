@@ -7,6 +7,8 @@ McKenzie 1985). A slope is carried only if it clearly beats every level forecast
 are averaged, by their errors, since choosing one rests on too few origins (Bates and Granger 1969).
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from leastwise.engine.additive.bases import Basis
@@ -20,13 +22,56 @@ _SLOPE_SHARES = np.array([0.0, 0.5, 1.0])
 _ORIGINS = np.arange(160, 381, 10)
 _HORIZON = 100
 _CLEARLY_BETTER = 0.7
+_CLOCK_CORRELATION = 0.98  # of ranks
+_LEAST_ROWS, _ROWS_COMPARED = 5, 1_000
 
 
-def continued(basis: Basis, values: Floats) -> Floats:
-    """A trend's values at its slots, with those at the outer knots forecast."""
+def with_forecasts(
+    curves: Mapping[Basis, Floats], weights: Mapping[Basis, Floats], x: Floats
+) -> dict[Basis, Floats]:
+    """Each feature's values, with those at the outer knots of trends forecast.
+
+    A number that only ever rises with a date, such as a population, is a second clock. Its curve
+    and the trend can be huge and cancel, so it is their sum that is forecast. The trend carries
+    that, and the clock stays level.
+    """
+    curves = dict(curves)
+    for trend in [basis for basis in curves if basis.kind == "trend" and basis.outer_knots]:
+        of_clocks = np.zeros(trend.axis.slots)
+        for basis in curves:
+            if direction := _direction_in_time(basis, trend, x):
+                inner = slice(basis.outer_knots, -1 - basis.outer_knots)
+                values = curves[basis][inner]
+                curves[basis] = np.append(
+                    np.pad(values, basis.outer_knots, "edge"), curves[basis][-1]
+                )
+                # The same share of the rows lies before a date as before the clock's value then.
+                shares = _shares_before(weights[basis][inner][::direction])
+                times = _shares_before(weights[trend][:-1])
+                of_clocks[:-1] += np.interp(times, shares, values[::direction])
+        curves[trend] = _continued(trend, curves[trend] + of_clocks) - of_clocks
+    return curves
+
+
+def _direction_in_time(basis: Basis, trend: Basis, x: Floats) -> int:
+    """1 for a number that rises with the date, −1 for one that falls, and 0 for any other."""
+    if basis.kind != "curve" or basis.axis.cycle or not basis.outer_knots:
+        return 0
+    rows = slice(None, None, 1 + len(x) // _ROWS_COMPARED)
+    pairs = np.array([basis.axis.values(x[rows]), trend.axis.values(x[rows])])
+    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    if pairs.shape[1] < _LEAST_ROWS or not np.ptp(pairs, axis=1).all():
+        return 0
+    correlation = np.corrcoef([np.sort(values).searchsorted(values) for values in pairs])[0, 1]
+    return int(np.sign(correlation)) if abs(correlation) > _CLOCK_CORRELATION else 0
+
+
+def _shares_before(weights: Floats) -> Floats:
+    return (np.cumsum(weights) - weights / 2) / (weights.sum() or 1.0)
+
+
+def _continued(basis: Basis, values: Floats) -> Floats:
     outer, knots = basis.outer_knots, basis.axis.knots
-    if basis.kind != "trend" or not outer:
-        return values
     first, last = knots[outer], knots[-1 - outer]
     even = np.interp(np.linspace(first, last, _STEPS + 1), knots, values[:-1])
     even /= (unit := np.abs(even).max() or 1.0)

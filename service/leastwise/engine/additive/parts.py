@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.engine.additive.axes import Locator, Places, slot_weights
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import Block
-from leastwise.engine.additive.forecast import continued
+from leastwise.engine.additive.forecast import with_forecasts
 from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats
 
@@ -44,11 +44,18 @@ def weights_at_slots(bases: Sequence[Basis], x: Floats, w: Floats) -> list[Float
 
 
 def finished_parts(
-    system: System, scale: float, tables: Tables, bases: Sequence[Basis], weights: Sequence[Floats]
+    system: System,
+    scale: float,
+    tables: Tables,
+    bases: Sequence[Basis],
+    weights: Sequence[Floats],
+    x: Floats,
 ) -> tuple[float, list[Part]]:
     """What centring adds to the constant, and the parts: features first, then pairs."""
     index = {basis: position for position, basis in enumerate(bases)}
     shift, features, pairs = 0.0, list[Part](), list[Part]()
+    singles = {own[0]: values for own, values in tables.items() if len(own) == 1}
+    singles = with_forecasts(singles, dict(zip(bases, weights, strict=True)), x)
     for own, values in tables.items():
         blocks = [block for block in system.columns.blocks if block.bases == own]
         df = sum(system.freedom(block) for block in blocks)
@@ -56,7 +63,7 @@ def finished_parts(
         if len(own) == 2:
             pairs.append(Part(axes, values, df))
             continue
-        rows, values = weights[axes[0]], continued(own[0], values)
+        rows, values = weights[axes[0]], singles[own[0]]
         shares = rows / rows.sum()
         variances = sum(
             (_variances(system, block, shares) for block in blocks), np.zeros(len(rows))

@@ -50,7 +50,7 @@ def updated(
         tables[own] = regridded(part.values.T, before, after).T + changes.get(own, 0.0)
         if part.weights is not None:
             weights[first] = weights[first] + regridded(part.weights, before, after, weights=True)
-    shift, parts = finished_parts(system, model.noise, tables, grown.bases, weights)
+    shift, parts = finished_parts(system, model.noise, tables, grown.bases, weights, sample.x)
 
     response, y = model.response, sample.y
     floor = response.floor if np.mean(y < response.floor) < _PAST_A_LIMIT else -NO_LIMIT
