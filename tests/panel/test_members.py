@@ -175,7 +175,7 @@ def test_small_singular_and_unseen_groups_use_the_pooled_model(api, options):
         "unseen",
         "missing",
     ]
-    assert "`pooled`" in api.refusal(url, csv(new), strict=True)["detail"]
+    assert "as 'pooled'" in api.refusal(url, csv(new), strict=True)["detail"]
     assert "(rows 2, 3)" in answer["notes"][codes(answer).index("pooled")]["message"]
     dropping = api.fit(csv(frame), by="shop", singular="drop", **USUAL, **options)
     assert [key for key, own in members(api, dropping).items() if own["pooled"]] == ["s3", "s4"]
