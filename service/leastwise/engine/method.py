@@ -25,7 +25,7 @@ from leastwise.engine.options import CrossValidation, Options
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description, Explanation, HeldOut, Path
 from leastwise.engine.shown import Shown
-from leastwise.engine.transform import Transform, forward, inverse
+from leastwise.engine.transform import BackTransform, Transform, forward, inverse
 from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Note
 
 # Arrays with one entry for each row, by their name in the answer.
@@ -135,6 +135,16 @@ class Fit(ABC):
         return "none"
 
     @property
+    def back_transform(self) -> BackTransform | None:
+        """What turns the value of `line` into a prediction, under a transform."""
+        return None
+
+    @property
+    def key_role(self) -> str | None:
+        """`by` or `absorb`, where its rows end in the codes of such keys."""
+        return None
+
+    @property
     def line(self) -> LinearFits | None:
         """The coefficients to report, where the model has one set of them."""
         return None
@@ -216,6 +226,8 @@ class Method(Options):
     is_local: ClassVar[bool] = False
     has_diagnostics: ClassVar[bool] = False
     has_exact_intervals: ClassVar[bool] = False
+    # Does it take `absorb` and `cluster`?
+    fits_panels: ClassVar[bool] = False
     # Options whose default is drawn from the data, so that a finished model has a value for each.
     settled_options: ClassVar[tuple[str, ...]] = ()
 

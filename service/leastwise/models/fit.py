@@ -6,7 +6,6 @@ import numpy as np
 
 from leastwise.engine.method import Tuned
 from leastwise.engine.methods import Method
-from leastwise.engine.methods.additive import Additive
 from leastwise.engine.methods.lwlr import Lwlr
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.validation.choice import Choice, choose_method
@@ -54,7 +53,7 @@ def choice_notes(choice: Choice, views: Views) -> list[Note]:
     winner, notes = choice.standings[0].method, [_choice_note(choice)]
     unused, remedy = views.unused_options(winner), "ridge"
     methods = [standing.method for standing in choice.standings]
-    if winner.expands_terms and any(isinstance(m, Additive) and m.pairs != "auto" for m in methods):
+    if winner.expands_terms and any(m.params.get("pairs", "auto") != "auto" for m in methods):
         unused, remedy = ["pairs"], "additive"
     if unused:
         names = ", ".join(f"`{name}`" for name in unused)

@@ -1,7 +1,7 @@
 """From a table to one model for each level of a column, and those members as users see them."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pydantic import Field
@@ -54,13 +54,12 @@ def fit_by(
         params |= validation.model_dump(exclude_unset=True)
     model, per_row = assemble(training, tuned, output, params=params, **report)
 
-    assert isinstance(model.fit, MembersFit)
-    view = model.blueprint.view
-    unfitted = tuple(np.flatnonzero(model.fit.routes[:-1] == POOLED).tolist())
+    fit, view = _members_of(model), model.blueprint.view
+    unfitted = tuple(np.flatnonzero(fit.routes[:-1] == POOLED).tolist())
     view = replace(view, keys=(replace(view.keys[0], unfitted=unfitted),))
     return replace(
         model,
-        report=model.report.model_copy(update={"members": len(model.fit.counts)}),
+        report=model.report.model_copy(update={"members": len(fit.counts)}),
         blueprint=replace(model.blueprint, view=view),
         path=None,
     ), per_row
@@ -85,9 +84,9 @@ class Paging(Options):
 
 
 def _members_of(model: Model) -> MembersFit:
-    if not isinstance(model.fit, MembersFit):
+    if model.fit.key_role != "by":
         raise NotFound("This model was fitted without `by`, so it has no members.")
-    return model.fit
+    return cast(MembersFit, model.fit)
 
 
 def member_fit(model: Model, label: str) -> Fit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from leastwise.engine.arrays import Mask
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.fits.absorbed import AbsorbedFit
-from leastwise.engine.fits.least_squares import LeastSquaresFit
 from leastwise.engine.fits.transformed import TransformedFit, learn_back, transformed
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.methods.ols import Ols
 from leastwise.engine.options import CrossValidation
 from leastwise.engine.panel.absorbing import absorb, describe
-from leastwise.engine.panel.clusters import clustered_inference
+from leastwise.engine.panel.errors import clustered_errors
 from leastwise.engine.panel.folds import hold_out_folds
 from leastwise.engine.results import Path
 from leastwise.engine.transform import Transform, inverse
@@ -43,8 +42,9 @@ def require_possible(
     def refuse(reason: str, remedy: str) -> InvalidRequest:
         return InvalidRequest(f"`{name}` {reason}. {remedy}.", errors=[([name], reason)])
 
-    if not isinstance(method, Ols):
+    if method is None or not method.fits_panels:
         raise refuse("is for ols only", f"Send method=ols, or leave `{name}` out")
+    method = cast(Ols, method)
     output.require_method(method)
     if options.cluster and method.covariance != "classic":
         reason = "`cluster` gives its own errors, which allow for unequal variances too"
@@ -68,11 +68,7 @@ def fit_clustered(
 ) -> tuple[Model, dict[str, Any]]:
     """Clusters change the errors alone."""
     model, per_row = fit(training, method, validation, output)
-    found, data = model.fit, training.data
-    if isinstance(found, TransformedFit):
-        found, data = found.inner, transformed(data, found.transform)
-    assert isinstance(found, LeastSquaresFit)
-    inference, notes = clustered_inference(found.whitening, found.line, data, found.rss, clusters)
+    inference, notes = clustered_errors(model.fit, training.data, clusters)
     changes = {"inference": inference, "notes": model.report.notes + notes}
     return replace(model, report=model.report.model_copy(update=changes)), per_row
 

@@ -68,6 +68,10 @@ class AbsorbedFit(Fit):
     description: Description = field(default_factory=Description)  # not stored
 
     @property
+    def key_role(self) -> str:
+        return "absorb"
+
+    @property
     def line(self) -> LinearFits:
         return self.coefficients
 

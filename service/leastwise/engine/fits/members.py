@@ -99,6 +99,10 @@ class MembersFit(Fit):
         return self.scale
 
     @property
+    def key_role(self) -> str:
+        return "by"
+
+    @property
     def has_constant(self) -> bool:
         return self.pooled.fit.has_constant
 

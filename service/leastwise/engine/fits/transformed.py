@@ -100,6 +100,14 @@ class TransformedFit(Fit):
         return self.back.transform
 
     @property
+    def back_transform(self) -> BackTransform:
+        return self.back
+
+    @property
+    def key_role(self) -> str | None:
+        return self.inner.key_role
+
+    @property
     def line(self) -> LinearFits | None:
         return self.inner.line
 

@@ -41,6 +41,7 @@ class Ols(LinearMethod, LeastSquaresMethod):
     # With no shrinkage, even float32's rounding would be fitted as if it were data.
     heeds_float32 = True
     imputes = False
+    fits_panels = True
 
     def fit(
         self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True

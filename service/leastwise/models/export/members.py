@@ -8,7 +8,6 @@ import numpy as np
 
 from leastwise.engine.fits.member_lines import MemberLines
 from leastwise.engine.fits.members import BATCHED, POOLED, Member, MembersFit
-from leastwise.engine.fits.transformed import TransformedFit
 from leastwise.engine.method import Fit
 from leastwise.engine.transform import BackTransform
 from leastwise.features.sql.builder import Expression, Operand
@@ -25,8 +24,8 @@ def members_score(
         if (line := member.line) is None:
             return score(member.fit)
         found = Score(sql.total(lines.addends(line)))
-        if isinstance(member.fit, TransformedFit):
-            return replace(found, response=partial(back_transformed, sql, member.fit.back))
+        if back := member.fit.back_transform:
+            return replace(found, response=partial(back_transformed, sql, back))
         return found
 
     pooled, scores = of_member(fit.pooled), {}

@@ -7,9 +7,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
-from leastwise.engine.fits.absorbed import AbsorbedFit
-from leastwise.engine.fits.members import MembersFit
-from leastwise.engine.fits.transformed import TransformedFit
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Method, record_fit, restore_fit
 from leastwise.engine.methods import METHODS
@@ -140,11 +137,9 @@ def _agreements(model: Model) -> Iterator[tuple[str, bool]]:
         yield "fit", report.coefficients == line.dense(terms)[0].tolist()
         yield "fit", report.scaled_coefficients == line.dense(terms, scaled=True)[0].tolist()
     yield "path", (path is None) == (method.parameter is None or bool(report.members))
-    keys, has_members = blueprint.view.keys, isinstance(model.fit, MembersFit)
-    inner = model.fit.inner if isinstance(model.fit, TransformedFit) else model.fit
-    role = "by" if has_members else "absorb" if isinstance(inner, AbsorbedFit) else None
+    keys, role = blueprint.view.keys, model.fit.key_role
     yield "blueprint", all(key.role == role for key in keys)
-    yield "report", report.members == (len(keys[0].levels) if has_members else None)
+    yield "report", report.members == (len(keys[0].levels) if role == "by" else None)
     yield "path", path is None or not method.whole_numbers or path.values.max() < 2**53
     if (inference := report.inference) is not None:
         lists = [value for _, value in inference if isinstance(value, list)]
