@@ -129,8 +129,12 @@ class Dataset:
         reserve(24.0 * min(most, self.count) * (terms + 2), "Resampling the rows")
         if self.count <= most:
             return self.in_memory(), []
-        message = f"Errors were measured on a seeded sample of {most:,} of the {self.count:,} rows."
-        return self.like(self.sample(most, seed)), [Note(code="sampled", message=message)]
+        return self.like(self.sample(most, seed)), sampling_notes(most, self.count)
+
+
+def sampling_notes(sampled: int, count: int) -> list[Note]:
+    message = f"Errors were measured on a seeded sample of {sampled:,} of the {count:,} rows."
+    return [Note(code="sampled", message=message)] if sampled < count else []
 
 
 def sample_positions(count: int, limit: int, seed: int = 0) -> Indices:

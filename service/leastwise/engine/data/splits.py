@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.assignment import Assignment, assign
-from leastwise.engine.data.dataset import Dataset, sample_positions, split_positions
+from leastwise.engine.data.dataset import Dataset, sample_positions, sampling_notes, split_positions
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.options import CrossValidation
 from leastwise.errors import Note
@@ -47,10 +47,7 @@ class Sample:
             pieces, leasts = zip(
                 *data.map(_taken, split_positions(positions, data.counts)), strict=True
             )
-            message = (
-                f"Errors were measured on a seeded sample of {most:,} of the {data.count:,} rows."
-            )
-            notes = [Note(code="sampled", message=message)] if most < data.count else []
+            notes = sampling_notes(most, data.count)
             data.derived["sample", most] = cls(data.like(concatenate(pieces)), min(leasts), notes)
         return data.derived["sample", most]
 
