@@ -15,10 +15,10 @@ from leastwise.engine.additive.blocks import (
     level_curves_block,
     pair_block,
 )
-from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.additive.products import cross_products
 from leastwise.engine.additive.system import System
-from leastwise.engine.additive.tables import Lookup, Table
+from leastwise.engine.additive.tables import Lookup, SlotValues
 from leastwise.engine.data.design import Design
 
 DESIGN = Design(
@@ -46,7 +46,7 @@ def problem():
         level_block(levels),
         level_curves_block(levels, coarse[1], 2),
     ]
-    return Columns(blocks), x, rng.normal(size=(1, 400)), rng.uniform(0.5, 2, 400)
+    return BlockColumns(blocks), x, rng.normal(size=(1, 400)), rng.uniform(0.5, 2, 400)
 
 
 def test_the_solution_and_leverages_are_those_of_ridge_regression(problem):
@@ -101,8 +101,8 @@ def test_tables_are_read_as_scipy_interpolates_them(seed, rows):
         rng.random((rows, 2)) < 0.3, [own[-1] for own in knots], 2 * rng.normal(size=(rows, 2))
     )
     locate = Locator([Axis(j, own, is_curve=True) for j, own in enumerate(knots)])
-    line, plane = Lookup([Table((0,), values[:, 0]), Table((0, 1), values)])(locate(x))
+    line, plane = Lookup([SlotValues((0,), values[:, 0]), SlotValues((0, 1), values)])(locate(x))
     within = np.column_stack([x[:, j].clip(own[0], own[-1]) for j, own in enumerate(knots)])
     assert_allclose(line, np.interp(x[:, 0], knots[0], values[:-1, 0]), atol=1e-12)
     assert_allclose(plane, RegularGridInterpolator(knots, values[:-1, :-1])(within), atol=1e-12)
-    assert Lookup([Table((0, 1), values)])(locate(np.full((1, 2), np.nan))) == values[-1, -1]
+    assert Lookup([SlotValues((0, 1), values)])(locate(np.full((1, 2), np.nan))) == values[-1, -1]

@@ -22,7 +22,7 @@ BYTES_A_PRODUCT = 64.0  # about eight matrices of float64
 _SUMMED_FROM, _SUMMED_FROM_WITHOUT_PAIRS = 24, 10
 
 
-class Columns:
+class BlockColumns:
     """The shared columns are a constant, then the formed, then the summed."""
 
     def __init__(self, blocks: Sequence[Block], *, many_rows: bool = False) -> None:

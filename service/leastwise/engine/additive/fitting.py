@@ -19,7 +19,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.copies import originals
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.data.splits import ONE_FOLD_FROM, Sample, Splits
+from leastwise.engine.data.splits import ONE_FOLD_FROM, RowSample, Splits
 from leastwise.engine.options import CrossValidation
 
 
@@ -73,7 +73,7 @@ def searched(data: Dataset, wishes: Wishes) -> Solved:
 
 
 @dataclass(frozen=True)
-class Trial:
+class FoldPredictions:
     """Held-out predictions, as tested rows × values of smoothing, and their fits' variances."""
 
     predictions: Floats
@@ -85,9 +85,9 @@ class Fitting:
 
     def __init__(self, data: Dataset, wishes: Wishes, *, in_time: bool) -> None:
         # A copy, since `data` keeps this, and a cycle would hold the rows until a collection.
-        self._data, self._wishes, self._sample = replace(data), wishes, Sample.of(data).data
+        self._data, self._wishes, self._sample = replace(data), wishes, RowSample.of(data).data
         self._is_sampled = self._sample.count < data.count
-        self._trials: dict[tuple[Splits, bytes], Trial] = {}
+        self._trials: dict[tuple[Splits, bytes], FoldPredictions] = {}
         self._own_splits: Splits | None = None
         # A forecast needs the latest rows in its search, and a group's other rows are no test.
         if self._sample.count >= ONE_FOLD_FROM and not (in_time or data.is_fold or data.grouped):
@@ -115,11 +115,11 @@ class Fitting:
         system = self._system_of_all.learned(1) if self._is_sampled else held.search.with_rows(test)
         return Solved(held.search, system, self._sample.rows)
 
-    def trial(self, splits: Splits, values: Floats) -> Trial:
+    def trial(self, splits: Splits, values: Floats) -> FoldPredictions:
         key = (splits, values.tobytes())
         if key not in self._trials:
             found = [self._predict(splits, fold, values) for fold in splits.tests]
-            self._trials[key] = Trial(*np.concatenate(found, axis=1))
+            self._trials[key] = FoldPredictions(*np.concatenate(found, axis=1))
         return self._trials[key]
 
     def _predict(self, splits: Splits, fold: int, values: Floats) -> Floats:

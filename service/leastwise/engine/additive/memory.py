@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.engine.additive.axes import Locator, interpolate
 from leastwise.engine.additive.bases import Basis, place_knots
 from leastwise.engine.additive.blocks import Block, Component, name_of
-from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.additive.products import Products
 from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats, Indices
@@ -72,7 +72,7 @@ class Memory:
         within = np.pad(self.within, [(0, new_levels), (0, 0), (0, 0)])
         return replace(self, bases=list(bases.values()), blocks=blocks, within=within), added
 
-    def products(self, columns: Columns, noise_squares: float) -> Products:
+    def products(self, columns: BlockColumns, noise_squares: float) -> Products:
         """Those of the old rows, with their residuals as the target, in the order of `columns`."""
         shared = [columns.spans[block] for block in self.blocks if not block.by_level]
         places = np.concatenate([[0], *(np.arange(span.start, span.stop) for span in shared)])

@@ -6,9 +6,9 @@ import numpy as np
 
 from leastwise.caching import cached_property
 from leastwise.engine.additive.axes import Axis, Locator
-from leastwise.engine.additive.parts import Part
+from leastwise.engine.additive.parts import AdditivePart
 from leastwise.engine.additive.response import Response
-from leastwise.engine.additive.tables import Lookup, Table
+from leastwise.engine.additive.tables import Lookup, SlotValues
 from leastwise.engine.arrays import Floats, spans
 from leastwise.work import checkpoint, parallel
 
@@ -22,7 +22,7 @@ _LARGEST_VARIANCE = 1e100
 class SumOfParts:
     constant: float
     axes: list[Axis]
-    parts: list[Part]  # features first, then pairs
+    parts: list[AdditivePart]  # features first, then pairs
     response: Response
     noise: float  # its standard deviation in an average row, on the scale of the parts
     weight: float  # of the training rows, in units of an average row
@@ -34,7 +34,7 @@ class SumOfParts:
 
     @cached_property
     def _values(self) -> Lookup:
-        return Lookup([Table(part.axes, part.values) for part in self.parts])
+        return Lookup([SlotValues(part.axes, part.values) for part in self.parts])
 
     def contributions(self, x: Floats) -> Floats:
         """Parts × rows, on the transformed scale."""
@@ -84,7 +84,7 @@ class SumOfParts:
                 )
                 if not shares[-1]:  # a gap or a new level could stand for any value
                     leverages[-1] = (part.values / self.noise) ** 2 @ shares
-                tables.append(Table(part.axes, leverages))
+                tables.append(SlotValues(part.axes, leverages))
         return Lookup(tables)
 
     @cached_property

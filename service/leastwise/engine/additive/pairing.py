@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.engine.additive.axes import Locator
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import Block, level_curves_block, name_of, pair_block
-from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.additive.screening import Screen
 from leastwise.engine.arrays import Floats
 
@@ -45,7 +45,7 @@ class Pairing:
         # The more pairs there are, the better the best looks by chance.
         self._needed = np.log(max(len(bases) * (len(bases) - 1) / 2, _FEW_PAIRS)) + _LEAST_EVIDENCE
 
-    def offer(self, columns: Columns, pulls: Floats, most: int, room: int) -> list[Candidate]:
+    def offer(self, columns: BlockColumns, pulls: Floats, most: int, room: int) -> list[Candidate]:
         """At most this many pairs, with about `room` shared columns between them."""
         evidence, strengths = self._screen.pairs(pulls)
         evidence = np.triu(self._cycles_first(evidence), 1)
@@ -109,7 +109,7 @@ class Pairing:
                 chosen.append((i, j))
         return chosen
 
-    def _curves(self, columns: Columns, pulls: Floats) -> tuple[float, Candidate | None]:
+    def _curves(self, columns: BlockColumns, pulls: Floats) -> tuple[float, Candidate | None]:
         """The best feature in which each of the many levels could have a curve of its own."""
         if (levels := columns.level_basis) is None:
             return 0.0, None

@@ -16,7 +16,7 @@ Tables = dict[tuple[Basis, ...], Floats]
 
 
 @dataclass(frozen=True)
-class Part:
+class AdditivePart:
     """Values are on the scale of the transformed target, and average 0 over the rows."""
 
     axes: tuple[int, ...]
@@ -50,10 +50,10 @@ def finished_parts(
     bases: Sequence[Basis],
     weights: Sequence[Floats],
     x: Floats,
-) -> tuple[float, list[Part]]:
+) -> tuple[float, list[AdditivePart]]:
     """What centring adds to the constant, and the parts: features first, then pairs."""
     index = {basis: position for position, basis in enumerate(bases)}
-    shift, features, pairs = 0.0, list[Part](), list[Part]()
+    shift, features, pairs = 0.0, list[AdditivePart](), list[AdditivePart]()
     singles = {own[0]: values for own, values in tables.items() if len(own) == 1}
     singles = with_forecasts(singles, dict(zip(bases, weights, strict=True)), x)
     for own, values in tables.items():
@@ -61,7 +61,7 @@ def finished_parts(
         df = sum(system.freedom(block) for block in blocks)
         axes = tuple(index[basis] for basis in own)
         if len(own) == 2:
-            pairs.append(Part(axes, values, df))
+            pairs.append(AdditivePart(axes, values, df))
             continue
         rows, values = weights[axes[0]], singles[own[0]]
         shares = rows / rows.sum()
@@ -69,7 +69,7 @@ def finished_parts(
             (_variances(system, block, shares) for block in blocks), np.zeros(len(rows))
         )
         mean, errors = float(values @ shares), np.sqrt(variances * system.noise) * scale
-        features.append(Part(axes, values - mean, df, rows, errors))
+        features.append(AdditivePart(axes, values - mean, df, rows, errors))
         shift += mean
     return shift, features + pairs
 

@@ -24,7 +24,7 @@ _LEAST_NOISE = 1e-13
 
 
 @dataclass(frozen=True)
-class Levels:
+class Eliminated:
     """The columns by level, eliminated: R·Rᵀ inverts each level's own precision."""
 
     roots: Floats  # R, levels × columns × columns
@@ -113,13 +113,13 @@ class Posterior:
         return np.einsum("ij,ij->i", solved, solved) + local
 
 
-def _eliminate(products: Products, variances: Floats, used: Indices) -> Levels:
+def _eliminate(products: Products, variances: Floats, used: Indices) -> Eliminated:
     if not len(variances):
-        return Levels(products.within, np.zeros((0, 0, len(used))), variances)
+        return Eliminated(products.within, np.zeros((0, 0, len(used))), variances)
     largest = products.within.diagonal(axis1=1, axis2=2).max(axis=0)
     variances = np.clip(variances, 1e-12, products.most_information / np.maximum(largest, 1))
     precision = products.within + np.diag(1 / variances)
     roots = np.linalg.inv(np.linalg.cholesky(precision)).transpose(0, 2, 1)
     across = products.across.take(used, axis=2)
     across = roots * across if len(variances) == 1 else roots.transpose(0, 2, 1) @ across
-    return Levels(roots, across, variances)
+    return Eliminated(roots, across, variances)

@@ -12,7 +12,7 @@ import scipy
 
 from leastwise.engine.additive.axes import Places
 from leastwise.engine.additive.blocks import Block
-from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.work import checkpoint, cores, parallel
 
@@ -55,7 +55,7 @@ class _Sums(dict[str, Floats]):
 
 
 def cross_products(
-    columns: Columns, x: Floats, targets: Floats, w: Floats, precision: Precision = np.float64
+    columns: BlockColumns, x: Floats, targets: Floats, w: Floats, precision: Precision = np.float64
 ) -> Products:
     """`targets` is targets × rows. Stretches of rows are always added up in float64."""
     # A stretch must be long enough to pay for adding up its products.
@@ -78,7 +78,7 @@ def cross_products(
 
 
 def _sums(
-    columns: Columns, places: Places, targets: Floats, roots: Floats, precision: Precision
+    columns: BlockColumns, places: Places, targets: Floats, roots: Floats, precision: Precision
 ) -> _Sums:
     formed = np.empty((columns.formed_width + len(targets), len(roots)), precision)
     formed[0], formed[columns.formed_width :] = 1.0, targets
@@ -113,7 +113,7 @@ class _Slots:
     shares: list[Floats]  # of each row at its slot and, on a curve, at the next one
 
     @classmethod
-    def of(cls, block: Block, columns: Columns, places: Places) -> "_Slots":
+    def of(cls, block: Block, columns: BlockColumns, places: Places) -> "_Slots":
         (basis, functions), axis = block.factors[0], columns.bases[block.bases[0]]
         slots, fractions = places.slots[axis], places.fractions[axis]
         if basis.table is not None:
@@ -159,7 +159,7 @@ def _sparse(values: Floats, indices: Indices, width: int) -> Any:
     return scipy.sparse.csr_array((values.ravel(), indices.ravel(), starts), shape=(rows, width))
 
 
-def _from_slots(columns: Columns, sums: Floats) -> Floats:
+def _from_slots(columns: BlockColumns, sums: Floats) -> Floats:
     """Sums over the slots of the summed blocks, as sums over their columns."""
     pieces, start = [], 0
     for block in columns.summed:
@@ -170,7 +170,7 @@ def _from_slots(columns: Columns, sums: Floats) -> Floats:
     return np.vstack(pieces)
 
 
-def _arranged(columns: Columns, sums: _Sums, most_information: float) -> Products:
+def _arranged(columns: BlockColumns, sums: _Sums, most_information: float) -> Products:
     """In the order of the columns, with the targets last."""
     shared, split = sums["formed"], columns.formed_width
     across = sums.get("levels_formed", np.zeros((0, len(shared))))

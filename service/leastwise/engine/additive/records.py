@@ -10,7 +10,7 @@ from leastwise.engine.additive.blocks import Block
 from leastwise.engine.additive.calendar import CYCLES, Cycle
 from leastwise.engine.additive.memory import SETTLED, Memory, settled_block
 from leastwise.engine.additive.model import SumOfParts
-from leastwise.engine.additive.parts import Part
+from leastwise.engine.additive.parts import AdditivePart
 from leastwise.engine.additive.response import Response
 from leastwise.engine.data.design import Design
 from leastwise.engine.record import Record, RecordReader
@@ -78,15 +78,15 @@ def _axes_of(stored: RecordReader, count: int) -> tuple[int, ...]:
     return tuple(axes.tolist())
 
 
-def _part(stored: RecordReader, axes: list[Axis]) -> Part:
+def _part(stored: RecordReader, axes: list[Axis]) -> AdditivePart:
     own = _axes_of(stored, len(axes))
     shape = [axes[axis].slots for axis in own]
     values, df = stored.floats("values", *shape), stored.number("df", 0)
     if len(own) == 2:
-        return Part(own, values, df)
+        return AdditivePart(own, values, df)
     weights = stored.floats("weights", *shape)
     stored.require((weights >= 0).all() and weights.any(), "weights")
-    return Part(own, values, df, weights, stored.floats("errors", *shape))
+    return AdditivePart(own, values, df, weights, stored.floats("errors", *shape))
 
 
 def memory_record(memory: Memory) -> Record:

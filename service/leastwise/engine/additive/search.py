@@ -21,7 +21,7 @@ from leastwise.engine.additive.blocks import (
     level_block,
     pair_block,
 )
-from leastwise.engine.additive.columns import BYTES_A_PRODUCT, Columns
+from leastwise.engine.additive.columns import BYTES_A_PRODUCT, BlockColumns
 from leastwise.engine.additive.pairing import PAIRS_A_ROUND, Pairing
 from leastwise.engine.additive.products import MOST_INFORMATION, Precision, Products, cross_products
 from leastwise.engine.additive.response import Response, best_response
@@ -113,13 +113,13 @@ class Search:
         kept = {block: (own > least) | block.by_level for block, own in worth.items()}
         return kept, max((own.max() for own in information.values()), default=0.0)
 
-    def _columns(self, share: float = 1.0) -> tuple[Columns, Precision]:
+    def _columns(self, share: float = 1.0) -> tuple[BlockColumns, Precision]:
         """For a table of which the search's rows are this share."""
         # Detail too fine for the search's rows to show is worth little, however many there are.
         kept, information = self._kept(self._w.sum() / share**_DETAIL)
         information /= share ** (1 - _DETAIL)
         self._origins = {b.only(mask): (b, mask) for b, mask in kept.items() if mask.any()}
-        columns = Columns(list(self._origins), many_rows=share < 1)
+        columns = BlockColumns(list(self._origins), many_rows=share < 1)
         is_costly = len(self._w) / share * columns.formed_width**2 > _SINGLE_PRECISION_FROM
         is_safe = information < 3 * MOST_INFORMATION[np.float32]
         return columns, np.float32 if is_costly and is_safe else np.float64
@@ -271,6 +271,8 @@ class Search:
         return sorted(bases, key=lambda basis: -sizes[basis.axis.name])[:_PAIRED_FEATURES]
 
 
-def products_of(columns: Columns, targets: Targets, precision: Precision, rows: Rows) -> Products:
+def products_of(
+    columns: BlockColumns, targets: Targets, precision: Precision, rows: Rows
+) -> Products:
     """Those of any batch of rows. It pickles, so that it can run on a cluster."""
     return cross_products(columns, rows.x, targets.of(rows), targets.weights(rows), precision)

@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.engine.additive.axes import Axis
 from leastwise.engine.additive.model import SumOfParts
 from leastwise.engine.additive.names import axis_label
-from leastwise.engine.additive.parts import Part
+from leastwise.engine.additive.parts import AdditivePart
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.results import Effect
@@ -18,7 +18,7 @@ _DAYS_A_WEEK, _WEEKS_A_MONTH = 7, 5
 _ORDINALS = ("1st", "2nd", "3rd", "4th", "5th")
 
 
-def shown_part(model: SumOfParts, design: Design, part: Part, summary: Effect) -> ShownPart:
+def shown_part(model: SumOfParts, design: Design, part: AdditivePart, summary: Effect) -> ShownPart:
     back, constant = model.response.back, model.constant
 
     def in_own_units(values: Floats) -> Floats:

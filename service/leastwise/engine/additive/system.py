@@ -13,10 +13,10 @@ import numpy as np
 
 from leastwise.caching import cached_property
 from leastwise.engine.additive.blocks import BENDS, Block, Component, Strengths
-from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import Products
-from leastwise.engine.additive.tables import Lookup, Table, tabulate
+from leastwise.engine.additive.tables import Lookup, SlotValues, tabulate
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.work import checkpoint
 
@@ -40,7 +40,7 @@ _CELLS_AT_ONCE = 1 << 20
 
 @dataclass(frozen=True)
 class System:
-    columns: Columns
+    columns: BlockColumns
     products: Products
     strengths: Strengths
     target: int = 0  # the one that the strengths are learned for
@@ -136,7 +136,7 @@ class System:
             shared=self.products.shared[kept][:, kept],
             across=self.products.across[..., kept],
         )
-        columns = Columns([block for block in self.columns.blocks if block not in dropped])
+        columns = BlockColumns([block for block in self.columns.blocks if block not in dropped])
         return replace(self, columns=columns, products=products)
 
     def freedom(self, block: Block) -> float:
@@ -147,12 +147,12 @@ class System:
         own = (span.start <= posterior.active) & (posterior.active < span.stop)
         return max(float(posterior.freedom[own].sum()), 0.0)
 
-    def tables(self, target: int) -> tuple[float, list[Table]]:
+    def tables(self, target: int) -> tuple[float, list[SlotValues]]:
         """The constant, and a table for each block."""
         shared = self.posterior.coefficients[:, target]
         by_level = self.posterior.level_coefficients[..., target]
         return float(shared[0]), [
-            Table(
+            SlotValues(
                 tuple(self.columns.bases[basis] for basis in block.bases),
                 tabulate(block, by_level[:, span] if block.by_level else shared[span]),
             )

@@ -11,7 +11,7 @@ from leastwise.engine.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
-class Table:
+class SlotValues:
     axes: tuple[int, ...]
     values: Floats
 
@@ -31,7 +31,7 @@ def tabulate(block: Block, coefficients: Floats) -> Floats:
 class Lookup:
     """Reads many tables at once."""
 
-    def __init__(self, tables: Sequence[Table]) -> None:
+    def __init__(self, tables: Sequence[SlotValues]) -> None:
         singles = [table for table in tables if len(table.axes) == 1]
         pairs = [table for table in tables if len(table.axes) == 2]
         self._axis = np.array([table.axes[0] for table in singles], np.intp)

@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from leastwise.engine.additive.columns import Columns
+from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.additive.memory import SETTLED, Memory, regridded
 from leastwise.engine.additive.model import SumOfParts
 from leastwise.engine.additive.parts import finished_parts, tables_of, weights_at_slots
@@ -31,7 +31,7 @@ def updated(
     """`sample` is some of the rows of `data`."""
     _require_domain(model.response.back.transform, sample.y)
     grown, added = memory.grown(sample.x)
-    columns = Columns([*grown.blocks, *added])
+    columns = BlockColumns([*grown.blocks, *added])
     reserve(columns.working_bytes, "The update")
     old = grown.products(columns, noise_squares=max(model.weight - 1, 0.5))
     products = reduce(add, data.map(partial(_residual_products, model, columns)), old)
@@ -78,7 +78,7 @@ def _require_domain(transform: Transform, y: Floats) -> None:
 
 
 @np.errstate(all="ignore")
-def _residual_products(model: SumOfParts, columns: Columns, rows: Rows) -> Products:
+def _residual_products(model: SumOfParts, columns: BlockColumns, rows: Rows) -> Products:
     """With the residuals, in units of the noise, as the target."""
     back, sums = model.response.back, model.sums(rows.x)
     residuals: Floats = forward(back.transform, rows.y) - sums

@@ -30,7 +30,7 @@ def asks_for_folds(options: CrossValidation) -> bool:
 
 
 @dataclass(frozen=True)
-class Sample:
+class RowSample:
     """A table's rows, or a seeded sample of them, and its least target."""
 
     data: Dataset
@@ -38,7 +38,7 @@ class Sample:
     notes: list[Note]
 
     @classmethod
-    def of(cls, data: Dataset, most: int | None = None) -> "Sample":
+    def of(cls, data: Dataset, most: int | None = None) -> "RowSample":
         most = most or int(np.clip(_MOST_CELLS // len(data.names), _LEAST_SAMPLE, MOST_ROWS))
         most = min(most, data.count)
         if ("sample", most) not in data.derived:

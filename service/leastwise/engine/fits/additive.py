@@ -16,7 +16,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.data.splits import Sample
+from leastwise.engine.data.splits import RowSample
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description, Effect, Explanation, Path
@@ -97,7 +97,7 @@ class AdditiveFit(Fit):
     def update(self, data: Dataset) -> Tuned:
         assert self.memory is not None
         assert self.importances is not None
-        rows = Sample.of(data).data.rows
+        rows = RowSample.of(data).data.rows
         model, memory = updated(self.model, self.memory, rows, data)
         fit = AdditiveFit(self.method, data.design, model, memory).measured(rows)
         assert fit.importances is not None

@@ -14,7 +14,7 @@ from leastwise.engine.additive.pairing import MOST_PAIRS
 from leastwise.engine.additive.search import Wishes
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
-from leastwise.engine.data.splits import MOST_ROWS, Sample, Splits, asks_for_folds
+from leastwise.engine.data.splits import MOST_ROWS, RowSample, Splits, asks_for_folds
 from leastwise.engine.fits.additive import AdditiveFit
 from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.options import CrossValidation, Tunable
@@ -69,7 +69,7 @@ class Additive(Method):
         self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
     ) -> Tuned:
         options, values = validation or CrossValidation(), self._values()
-        fitting, sample = self._fitting(data, options), Sample.of(data)
+        fitting, sample = self._fitting(data, options), RowSample.of(data)
         rows = sample.data.rows
         cv_mse, cv_se, rss = np.full((3, len(values)), np.nan)
         chosen, folds, held_out, notes = 0, 0, None, []
@@ -105,7 +105,7 @@ class Additive(Method):
     def predict_splits(
         self, data: Dataset, splits: Splits, options: CrossValidation
     ) -> Floats | None:
-        if self.needs_cross_validation or len(splits.segments) != Sample.of(data).data.count:
+        if self.needs_cross_validation or len(splits.segments) != RowSample.of(data).data.count:
             return None
         return self._fitting(data, options).trial(splits, self._values()).predictions[:, 0]
 
@@ -114,7 +114,7 @@ class Additive(Method):
         return self, _GRID if is_default else self._values(), []
 
     def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
-        samples = (Sample.of(resample).data for resample in resamples)
+        samples = (RowSample.of(resample).data for resample in resamples)
         return [_refit(searched(sample, self._wishes(sample)), values) for sample in samples]
 
     def operations(self, rows: int, terms: int) -> float:
@@ -151,7 +151,7 @@ class Additive(Method):
                 f"The additive model takes at most {MOST_FEATURES:,} features, and these are "
                 f"{len(data.names):,}. Name fewer in `features`, or use method=lasso."
             )
-        sample = Sample.of(data)
+        sample = RowSample.of(data)
         _require_moderate(sample.data)
         transforms = possible_transforms(sample.least_target)
         if self.transform != "auto":

@@ -14,7 +14,7 @@ from leastwise.engine.arrays import EPSILON, Floats
 from leastwise.engine.data.assignment import assign, leaves_one_row_out
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.imputation import refilled_fold
-from leastwise.engine.data.splits import Sample, Splits, asks_for_folds
+from leastwise.engine.data.splits import RowSample, Splits, asks_for_folds
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import CrossValidation
@@ -60,7 +60,7 @@ class Contest:
         self, view: View, first: Method, options: CrossValidation, most: int | None
     ) -> None:
         self._view, self._options, self._spent = view, options, 0.0
-        sample = Sample.of(view(first), most)
+        sample = RowSample.of(view(first), most)
         self.notes, self._size = sample.notes, sample.data.count
         self._by_row = leaves_one_row_out(options, sample.data)
         self.splits = (
@@ -70,7 +70,7 @@ class Contest:
         self.tested = self._rows.take(self.splits.tested)
 
     def _sample(self, method: Method) -> Dataset:
-        return Sample.of(self._view(method), self._size).data
+        return RowSample.of(self._view(method), self._size).data
 
     def admit(self, standings: Sequence[Standing]) -> None:
         """Share the budget out, cheapest first. The cheapest always runs."""
