@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import Table
 from benchmarks.harness import EXACT, TUNED, Run, peer_runs, ratio_with_range, with_range
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows

@@ -14,15 +14,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import Table
 from benchmarks.harness import PEER_PYTHON, PEERS, Run, duration, ours, ratio
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
 from leastwise.engine.arrays import codes_of
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.members.fitting import fit_members
+from leastwise.engine.grouped.absorbed.absorbing import absorb, describe
+from leastwise.engine.grouped.members.fitting import fit_members
 from leastwise.engine.methods import METHODS
-from leastwise.engine.panel.absorbing import absorb, describe
 
 # An R that has the package fixest, if the usual one has not.
 FIXEST_RSCRIPT = os.environ.get("FIXEST_RSCRIPT", "Rscript")

@@ -24,7 +24,7 @@ from benchmarks.harness import (
     timed,
     with_range,
 )
-from leastwise.work import Limits
+from leastwise.core.work import Limits
 from tests.shared import DATA
 
 _FLOAT32 = 1e-5  # onnxruntime computes in single precision

@@ -4,10 +4,10 @@ import httpx
 import numpy as np
 import orjson
 
-from leastwise.embedded import EmbeddedTransport
+from leastwise.api.embedded import EmbeddedTransport
+from leastwise.core.settings import Settings
+from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.methods import METHODS
-from leastwise.engine.methods.base import LinearMethod
-from leastwise.settings import Settings
 
 LINEAR = [name for name, method in METHODS.items() if issubclass(method, LinearMethod)]
 # A value of each method's tunable that suits `linear_data`.

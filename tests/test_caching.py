@@ -3,7 +3,7 @@ from threading import Event
 
 import numpy as np
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows

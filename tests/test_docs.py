@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from leastwise.settings import Settings
+from leastwise.core.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,9 +42,9 @@ def test_the_commands_of_a_page(page, serve, tmp_path):
 def test_a_new_method_is_one_file_and_one_entry(tmp_path):
     package = shutil.copytree(ROOT / "service", tmp_path, dirs_exist_ok=True) / "leastwise"
     source, _ = blocks((ROOT / "docs" / "architecture.md").read_text(), "python")
-    (package / "engine/methods/shrunk.py").write_text(source)
-    listing = package / "engine/methods/__init__.py"
-    entry = "from leastwise.engine.methods.shrunk import Shrunk\nAnyMethod = Shrunk | "
+    (package / "engine/linear/shrunk.py").write_text(source)
+    listing = package / "engine/methods.py"
+    entry = "from leastwise.engine.linear.shrunk import Shrunk\nAnyMethod = Shrunk | "
     listing.write_text(listing.read_text().replace("AnyMethod = ", entry))
     line = [sys.executable, "-m", "pytest", "tests/test_plots.py"]
     line += ["tests/engine/methods/test_contract.py"]

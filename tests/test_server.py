@@ -12,7 +12,7 @@ import pytest
 import uvicorn
 from starlette.responses import Response
 
-from leastwise.connection import Connection
+from leastwise.serving.connection import Connection
 from tests.servers import Nginx, eventually, free_port
 
 ROWS = {"x": [1, 2, 3], "y": [2, 4, 7]}

@@ -17,12 +17,13 @@ try:
 except ImportError as error:
     raise ImportError("leastwise.Regressor needs scikit-learn: pip install scikit-learn") from error
 
-from leastwise import frames
+from leastwise.answers import frames
 from leastwise.api.request.body import Body
 from leastwise.api.request.fitting import fit_submitted
 from leastwise.api.request.options import SentOptions
 from leastwise.api.request.rows import Inline, Submission
-from leastwise.errors import LeastwiseError, Note
+from leastwise.core.errors import LeastwiseError, Note
+from leastwise.core.work import Budget, Limits, Work
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import predict
 from leastwise.models.report import Report
@@ -31,7 +32,6 @@ from leastwise.tables.formats.columnar.arrow import from_arrow
 from leastwise.tables.names import unused
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
-from leastwise.work import Budget, Limits, Work
 
 _budget = cache(lambda: Budget(Limits()))
 _blas = cache(ThreadpoolController)

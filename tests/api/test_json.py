@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leastwise.api.request.jsonbody import parse_object
-from leastwise.errors import InvalidRequest
+from leastwise.core.errors import InvalidRequest
 
 JSON = {"Content-Type": "application/json"}
 NESTED = st.recursive(st.integers(-9, 9), lambda inner: st.lists(inner, max_size=3), max_leaves=8)

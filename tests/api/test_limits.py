@@ -14,7 +14,7 @@ import polars as pl
 import psutil
 import pytest
 
-from leastwise.work import checkpoint, remove_stale_scratch
+from leastwise.core.work import checkpoint, remove_stale_scratch
 from tests.driver import as_csv, linear_data
 from tests.servers import eventually
 from tests.tables.helpers import WRITERS

@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
-from leastwise.cluster import Cluster
+from leastwise.core.cluster import Cluster
 from leastwise.tables.formats.columnar.parquet import Slices
 from tests.driver import linear_data
 from tests.servers import free_port
@@ -92,7 +92,9 @@ def test_a_cluster_agrees_even_when_a_worker_dies(make_api, root, cluster, monke
         assert found[part] == wanted[part]
 
     curves = {"method": "additive", "source": "sales/*.parquet", "predictions": True}
-    monkeypatch.setattr("leastwise.engine.data.splits.MOST_ROWS", 5_000)  # so that a pass is sent
+    monkeypatch.setattr(
+        "leastwise.engine.resampling.splits.MOST_ROWS", 5_000
+    )  # so that a pass is sent
     assert_allclose(there.fit(**curves)["predictions"], here.fit(**curves)["predictions"])
 
     with Client(cluster) as client:

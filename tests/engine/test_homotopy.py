@@ -8,8 +8,8 @@ from sklearn.linear_model import lars_path
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import summarise
 from leastwise.engine.linalg.problem import Problem
-from leastwise.engine.methods.lasso import Lasso
-from leastwise.engine.solvers.homotopy import knots, screened_knots
+from leastwise.engine.linear.lasso import Lasso
+from leastwise.engine.linear.solvers.homotopy import knots, screened_knots
 
 
 def wide_problem(kind, seed):

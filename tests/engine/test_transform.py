@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from leastwise.engine.transform import BackTransform, forward, inverse, possible_transforms
+from leastwise.engine.response.transform import BackTransform, forward, inverse, possible_transforms
 
 
 def test_only_transforms_that_the_target_allows_are_possible():

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from leastwise.errors import InvalidData, InvalidRequest
+from leastwise.core.errors import InvalidData, InvalidRequest
+from leastwise.features.infer.preview import preview
 from leastwise.features.options import Purpose, Roles, TableOptions
-from leastwise.features.preview import preview
 from tests.driver import codes
 from tests.tables.helpers import fit, table_of
 

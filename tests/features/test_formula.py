@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from patsy import ModelDesc
 
-from leastwise.errors import LeastwiseError
+from leastwise.core.errors import LeastwiseError
 from tests.tables.helpers import fit
 
 rng = np.random.default_rng(0)

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
+from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded
+from leastwise.core.work import MIB
 from leastwise.features.blueprint import Feature
 from leastwise.features.options import Roles, TableOptions
 from leastwise.models.stored.blueprint import BlueprintRecord
-from leastwise.work import MIB
 from tests.tables.helpers import fit
 
 HOUSES = {

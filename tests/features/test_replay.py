@@ -1,6 +1,6 @@
 import pytest
 
-from leastwise.errors import InvalidData
+from leastwise.core.errors import InvalidData
 from leastwise.features.options import Roles
 from tests.tables.helpers import fit
 

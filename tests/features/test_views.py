@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from leastwise.errors import InvalidRequest
+from leastwise.core.errors import InvalidRequest
+from leastwise.core.work import Budget, Limits, Work
 from leastwise.features.learning import learn
 from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.tables.detect import read_file
-from leastwise.work import Budget, Limits, Work
 from tests.tables.helpers import Result, fit
 
 UNEXPANDED = Purpose(expanded=False, unexpanded=True, impute=True)

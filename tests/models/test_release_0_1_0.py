@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from leastwise.engine.linear.ridge import Ridge
 from leastwise.engine.methods import METHODS
-from leastwise.engine.methods.ridge import Ridge
 from tests.driver import linear_data
 
 FOLDER = Path(__file__).with_name("release-0.1.0")

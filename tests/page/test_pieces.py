@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leastwise import display
+from leastwise.answers import display
 from leastwise.api.page import fields, labels, typed
 from leastwise.api.page.advice import Fixable, plain
 from leastwise.engine.methods import METHODS

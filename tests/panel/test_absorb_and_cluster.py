@@ -104,7 +104,7 @@ def test_t_intervals_are_those_of_dummies(api, table, absorb, weighted):
 def test_with_many_levels_a_balanced_panel_still_has_exact_intervals(api, monkeypatch):
     file, options = csv(panel(balanced=True)), USUAL | {"absorb": ["firm", "year"]}
     exact = api.fit(file, **options)
-    monkeypatch.setattr("leastwise.engine.panel.leverage._MOST_CELLS", 0)
+    monkeypatch.setattr("leastwise.engine.grouped.absorbed.leverage._MOST_CELLS", 0)
     found, wanted = (
         api.use("predict", model, file, interval=0.9, interval_method="t")["upper"]
         for model in (api.fit(file, **options), exact)
@@ -234,7 +234,7 @@ def test_weakly_connected_effects_converge(api, absorb):
 
 
 def test_effects_that_cannot_converge_within_the_budget_are_refused(make_api, monkeypatch):
-    monkeypatch.setattr("leastwise.engine.panel.equations._MOST_BAND_CELLS", 0)
+    monkeypatch.setattr("leastwise.engine.grouped.absorbed.equations._MOST_BAND_CELLS", 0)
     options = {"data": chain(1_000), "formula": "y ~ a", "absorb": ["worker", "firm"]}
     assert make_api().fit(**options)["coefficients"] == [pytest.approx(2, 1e-10)]
     refusal = make_api(max_operations=3e7).refusal(**options)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from leastwise import Regressor
-from leastwise.engine.fits.members import BATCHED
+from leastwise.engine.grouped.members.fit import BATCHED
 from leastwise.engine.methods import METHODS
 from tests.driver import FIXED, LINEAR, codes
 from tests.panel.data import csv

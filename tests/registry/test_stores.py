@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from leastwise.errors import ModelInUse, ModelNotFound, RegistryFull
+from leastwise.core.errors import ModelInUse, ModelNotFound, RegistryFull
 from leastwise.registry.location import open_store
 from tests.driver import linear_data
 from tests.servers import eventually

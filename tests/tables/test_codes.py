@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leastwise.api.request.jsonbody import parse_object
+from leastwise.core.work import Budget, Limits, Work
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.cells.codes import NumberCodes
 from leastwise.tables.cells.dates import looks_like_date, utc_offset, zone_of
 from leastwise.tables.options import ReadOptions
-from leastwise.work import Budget, Limits, Work
 from tests.tables.helpers import WRITERS, table_of
 
 CODES = ["0117", "117", "3.1", "3.10", "1e3", "1000", "+5", "5", "1234567890123456789", "5%"]

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leastwise.errors import InvalidData, LeastwiseError, LimitExceeded
-from leastwise.work import MIB, Budget, Limits, Work
+from leastwise.core.errors import InvalidData, LeastwiseError, LimitExceeded
+from leastwise.core.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import fit
 
 HUGE = [b"\xfe\xff\xff\xff\x07", b"\xfc\xff\xff\xff\xff\x07"]  # as a number, and as a list's length

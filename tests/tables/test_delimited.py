@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leastwise.errors import InvalidData, LeastwiseError
+from leastwise.core.errors import InvalidData, LeastwiseError
 from tests.tables.helpers import fit
 
 CITIES = ["Oslo", "Tromsø", "New York", "Rome, Lazio", 'The "Hague"', "a;b"]

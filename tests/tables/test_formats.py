@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded
-from leastwise.work import MIB, Budget, Limits, Work
+from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded
+from leastwise.core.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import WRITERS, edited, fit, workbook
 
 FRAME = pl.DataFrame(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from leastwise.errors import InvalidData, InvalidRequest
+from leastwise.core.errors import InvalidData, InvalidRequest
 from tests.tables.helpers import fit, workbook
 
 VALUES = [[1, 2, 3], [2, 1, 5], [3, 5, 6], [4, 4, 9], [5, 9, 9]]

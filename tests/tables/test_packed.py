@@ -10,8 +10,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from leastwise.errors import InvalidData, LimitExceeded
-from leastwise.work import MIB, Budget, Limits, Work
+from leastwise.core.errors import InvalidData, LimitExceeded
+from leastwise.core.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import PACKERS, WRITERS, fit, zipped
 
 FRAME = pl.DataFrame({"a": [1.5, 2, 4], "g": ["u", "v", "u"], "y": [1, 2, 4]})

@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leastwise.errors import InvalidData
+from leastwise.core.errors import InvalidData
+from leastwise.core.work import Budget, Limits, Work
 from leastwise.features.learning import learn
 from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.tables.detect import read_file, read_parquet_files
 from leastwise.tables.formats.columnar.parquet import Contents, Slices
-from leastwise.work import Budget, Limits, Work
 from tests.tables.helpers import WRITERS, Result, fit
 
 ROWS = 1500

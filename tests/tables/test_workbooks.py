@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 import xlwt
 
-from leastwise.errors import InvalidData, LimitExceeded
+from leastwise.core.errors import InvalidData, LimitExceeded
 from tests.tables.helpers import edited, fit
 
 FRAME = pd.DataFrame(

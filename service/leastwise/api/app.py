@@ -24,7 +24,7 @@ from leastwise.api.request.query import require_known_options
 from leastwise.api.routes import aliases, effects, members, models, predictions, probes, studies
 from leastwise.api.service import Service
 from leastwise.api.v2 import routes as inference_protocol
-from leastwise.settings import Settings
+from leastwise.core.settings import Settings
 
 ROUTERS = [
     models.router,

@@ -13,7 +13,7 @@ from leastwise.api.answers import fit_json
 from leastwise.api.request.body import Body
 from leastwise.api.request.fitting import Made, claim_alias
 from leastwise.api.service import service_of
-from leastwise.errors import InvalidRequest
+from leastwise.core.errors import InvalidRequest
 from leastwise.models.model import Model
 from leastwise.registry.registry import Entry
 from leastwise.registry.store import AliasMove, KeyUsed, Receipt

@@ -15,11 +15,11 @@ from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import BaseRoute
 
+from leastwise.answers.schemas import NPZ_TYPE, ProblemDetails
 from leastwise.api import examples
 from leastwise.api.problems import STATUSES
 from leastwise.api.request.body import FILE_TYPES
 from leastwise.api.request.rows import Inline
-from leastwise.schemas import NPZ_TYPE, ProblemDetails
 
 F = TypeVar("F", bound=Callable[..., Any])
 Models = Sequence[type[BaseModel]]

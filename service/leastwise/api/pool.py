@@ -9,8 +9,8 @@ from typing import TypeVar
 from prometheus_client import Gauge
 from starlette.requests import Request
 
-from leastwise.errors import Busy
-from leastwise.work import Work, checkpoint
+from leastwise.core.errors import Busy
+from leastwise.core.work import Work, checkpoint
 
 R = TypeVar("R")
 

@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leastwise import errors
 from leastwise.api.answers import json_answer, to_json
+from leastwise.core import errors
 
 STATUSES: dict[type[errors.LeastwiseError], int] = {
     errors.Unauthorized: 401,

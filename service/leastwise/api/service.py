@@ -10,12 +10,12 @@ from starlette.requests import Request
 from leastwise.api.pool import Pool
 from leastwise.api.request.body import Body, read_body
 from leastwise.api.telemetry import Telemetry
-from leastwise.cluster import Cluster
+from leastwise.core.cluster import Cluster
+from leastwise.core.settings import Settings
+from leastwise.core.work import Budget, Work
 from leastwise.models.model import Model
 from leastwise.registry.location import open_store
 from leastwise.registry.registry import Registry
-from leastwise.settings import Settings
-from leastwise.work import Budget, Work
 
 R = TypeVar("R")
 

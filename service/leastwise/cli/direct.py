@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leastwise.cli.session import explained, status_line
-from leastwise.startup import loading
+from leastwise.core.startup import loading
 
 if TYPE_CHECKING:
-    from leastwise.schemas import Fit
+    from leastwise.answers.schemas import Fit
 
 
 def fit_here(rows: str | bytes, options: dict[str, Any]) -> "Fit":
@@ -21,16 +21,16 @@ def _fit(rows: str | bytes, options: dict[str, Any]) -> "Fit":
         import polars  # noqa: F401  (every fit of a file loads these two)
         import scipy.linalg  # noqa: F401
 
+        from leastwise.answers.schemas import Fit
         from leastwise.api.answers import fit_json
         from leastwise.api.request.body import Body, require_file_size
         from leastwise.api.request.fitting import claim_alias, fit_submitted
         from leastwise.api.request.rows import Submission
+        from leastwise.core.settings import Settings
+        from leastwise.core.work import Budget, Work
         from leastwise.registry.location import open_store
         from leastwise.registry.registry import Entry
         from leastwise.registry.store import AliasMove
-        from leastwise.schemas import Fit
-        from leastwise.settings import Settings
-        from leastwise.work import Budget, Work
 
     settings = Settings()
     content = rows if isinstance(rows, bytes) else Path(rows)

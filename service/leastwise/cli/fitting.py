@@ -3,7 +3,7 @@
 from leastwise.cli.arguments import split_with_rows
 from leastwise.cli.parameters import File, IdempotencyKey, Json, Key, ModelAndFile, Url
 from leastwise.cli.session import session
-from leastwise.startup import loading
+from leastwise.core.startup import loading
 
 
 def fit(

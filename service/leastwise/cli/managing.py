@@ -8,7 +8,7 @@ import typer
 from leastwise.cli.arguments import rows_in
 from leastwise.cli.parameters import Json, Key, Url
 from leastwise.cli.session import session
-from leastwise.startup import loading
+from leastwise.core.startup import loading
 
 
 def import_model(
@@ -40,7 +40,7 @@ def models(
     """List the stored models, newest first."""
     with loading():
         from leastwise.cli import printing
-    from leastwise.schemas import ModelPage
+    from leastwise.answers.schemas import ModelPage
 
     with session(url, key) as client:
         if delete:

@@ -9,10 +9,10 @@ import orjson
 from pydantic import BaseModel
 from rich.cells import cell_len
 
-from leastwise import display, frames, schemas
+from leastwise.answers import display, frames, schemas
+from leastwise.answers.display import Grid, number, printable
 from leastwise.cli.wording import respelled
-from leastwise.display import Grid, number, printable
-from leastwise.errors import Note
+from leastwise.core.errors import Note
 from leastwise.models.report import Report
 
 _MOST_POINTS, _MOST_PAIR_COLUMNS = 24, 7

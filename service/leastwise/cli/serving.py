@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from leastwise.cli.session import explained
-from leastwise.startup import loading
+from leastwise.core.startup import loading
 
 
 def serve(
@@ -20,7 +20,7 @@ def serve(
 ) -> None:
     """Start the service. Its other settings are LEASTWISE_* variables."""
     with loading():
-        from leastwise import server
+        from leastwise.serving import server
 
     if root_path is not None:
         os.environ["LEASTWISE_ROOT_PATH"] = root_path
@@ -30,8 +30,8 @@ def serve(
 
 def key() -> None:
     """Print the API key of the service on this machine."""
-    from leastwise.apikey import generated_key
-    from leastwise.settings import KEY_OFF, Settings
+    from leastwise.core.settings import KEY_OFF, Settings
+    from leastwise.serving.apikey import generated_key
 
     with explained():
         settings = Settings()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from leastwise.cli.wording import respelled
-from leastwise.startup import loading
+from leastwise.core.startup import loading
 
 if TYPE_CHECKING:
     from leastwise.client import Client
@@ -19,7 +19,7 @@ def explained() -> Iterator[None]:
     """Exit with the message of a refusal, a bad setting, or a file that cannot be used."""
     from pydantic import ValidationError
 
-    from leastwise.errors import LeastwiseError
+    from leastwise.core.errors import LeastwiseError
 
     try:
         yield
@@ -63,8 +63,8 @@ def session(url: str | None, key: str | None) -> Iterator["Client"]:
 
             transport = None
             if url is None:
-                from leastwise.embedded import EmbeddedTransport
-                from leastwise.settings import Settings
+                from leastwise.api.embedded import EmbeddedTransport
+                from leastwise.core.settings import Settings
 
                 settings = Settings(access_log=False, api_key=None, root_path="")
                 transport = EmbeddedTransport(settings)

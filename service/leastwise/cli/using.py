@@ -9,7 +9,7 @@ import typer
 from leastwise.cli.arguments import split_arguments, split_with_rows
 from leastwise.cli.parameters import Json, Key, Model, ModelAndFile, Output, Url
 from leastwise.cli.session import explained, session, show_status
-from leastwise.startup import loading
+from leastwise.core.startup import loading
 
 
 def predict(

@@ -11,7 +11,7 @@ import httpx
 import orjson
 from pydantic import BaseModel
 
-from leastwise import frames, schemas
+from leastwise.answers import frames, schemas
 from leastwise.client.payload import Payload, payload
 from leastwise.client.transfer import ServiceError, exchange, whole_file
 from leastwise.models.report import Listing, Report

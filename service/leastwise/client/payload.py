@@ -16,8 +16,8 @@ from urllib.parse import urlencode
 import numpy as np
 import orjson
 
-from leastwise.frames import require_same_rows, to_polars
-from leastwise.schemas import NPZ_TYPE
+from leastwise.answers.frames import require_same_rows, to_polars
+from leastwise.answers.schemas import NPZ_TYPE
 
 _BINARY_FROM_CELLS = 2_000
 _CHUNK_BYTES = 1 << 20

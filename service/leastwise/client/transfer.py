@@ -10,7 +10,7 @@ from typing import BinaryIO
 import httpx
 from pydantic import ValidationError
 
-from leastwise import schemas
+from leastwise.answers import schemas
 from leastwise.client.payload import Payload
 
 

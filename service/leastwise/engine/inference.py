@@ -8,15 +8,15 @@ import numpy as np
 import scipy
 from pydantic import BaseModel, ConfigDict, Field
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.work import parallel
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, column_norms, defined, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import is_constant
 from leastwise.engine.linalg.rank import LeastSquares
-from leastwise.engine.linear import LinearFits
 from leastwise.engine.metrics import has_constant
-from leastwise.work import parallel
 
 Numbers = list[float | None]
 # A row this close to leverage 1 is fitted exactly, so its residual says nothing.

@@ -14,19 +14,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
+from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.data.splits import Splits
-from leastwise.engine.linear import LinearFits
+from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import CrossValidation, Options
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.transform import BackTransform, Transform, forward, inverse
 from leastwise.engine.results import Description, Explanation, HeldOut, Path
 from leastwise.engine.shown import Shown
-from leastwise.engine.transform import BackTransform, Transform, forward, inverse
-from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Note
 
 # Arrays with one entry for each row, by their name in the answer.
 Columns = dict[str, Floats]

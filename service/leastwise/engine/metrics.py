@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from leastwise.engine.arrays import EPSILON, Floats, Indices, defined, norm
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, is_constant
-from leastwise.engine.linear import LinearFits
 
 
 class Metrics(BaseModel):

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from leastwise.core.errors import Note
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.inference import Inference
-from leastwise.engine.linear import LinearFits
+from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.transform import Transform, forward
-from leastwise.errors import Note
+from leastwise.engine.response.transform import Transform, forward
 
 # Where contributions cancel to less than this share of the baseline, a slope is taken over it.
 _TINY_STEP = 1e-7

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData, Note, counted, listed
 from leastwise.engine.arrays import Mask
-from leastwise.errors import InvalidData, Note, counted, listed
 from leastwise.features.clocks import Clocks, Sighting, merged_clocks
 from leastwise.features.values import Values, any_of
 from leastwise.tables.cells.units import check_units

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
-from leastwise.errors import InvalidData, InvalidRequest, Note, listed, quoted
+from leastwise.core.errors import InvalidData, InvalidRequest, Note, listed, quoted
+from leastwise.core.work import limits
 from leastwise.features.options import TableOptions
 from leastwise.features.recipe import Recipe
 from leastwise.features.terms.base import Scalar, Term
@@ -14,7 +15,6 @@ from leastwise.features.terms.date_part import DatePart
 from leastwise.features.terms.levels import Levels
 from leastwise.features.view import View
 from leastwise.tables.names import Finder, repeated
-from leastwise.work import limits
 
 # Beside a method that shrinks levels by itself, linear candidates get no more dummies than this,
 # and no more cells of them.

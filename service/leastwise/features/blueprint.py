@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.features.clocks import Clocks

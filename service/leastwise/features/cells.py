@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.errors import InvalidData, quoted
 from leastwise.features.clocks import Sighting
 from leastwise.features.plan import Plan
 from leastwise.features.values import DayLabel, NumberLabel

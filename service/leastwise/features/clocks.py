@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidData, quoted
 
 # For each column with times of day, the offsets from UTC in days that its cells had. It is empty
 # where they named no zone.

@@ -5,15 +5,15 @@ from functools import partial, reduce
 
 import numpy as np
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, Note, listed, quoted
+from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.errors import InvalidData, Note, listed, quoted
 from leastwise.features.account import Account, Affected
 from leastwise.features.flags import Bounds, Flags, packed, refuse_first
 from leastwise.features.values import Values, any_of
 from leastwise.features.view import View
 from leastwise.tables.table import Table
-from leastwise.work import reserve
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,9 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.errors import InvalidData, quoted
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.values import Values
 

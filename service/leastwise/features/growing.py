@@ -8,14 +8,14 @@ from math import prod
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData, Note, listed, quoted
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import CONSTANT, Addition, Recoding
-from leastwise.errors import InvalidData, Note, listed, quoted
 from leastwise.features.arranging import checked
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.effects import Atom
 from leastwise.features.encoded import Encoded, encode
-from leastwise.features.letter_case import later_notes
+from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import match
 from leastwise.features.survey import survey

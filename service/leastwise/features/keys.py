@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from leastwise.errors import InvalidRequest, Note, listed, quoted
+from leastwise.core.errors import InvalidRequest, Note, listed, quoted
 from leastwise.features.options import KeyRole, TableOptions
 from leastwise.features.terms.key import Key
 from leastwise.tables.names import Finder, repeated

@@ -7,32 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidRequest, Note
+from leastwise.core.work import reserve
 from leastwise.engine.arrays import Indices, codes_of
 from leastwise.engine.data.grouping import Grouping
-from leastwise.errors import InvalidRequest, Note
-from leastwise.features import arranging, letter_case
+from leastwise.features import arranging
 from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode
 from leastwise.features.formula.binding import bind
 from leastwise.features.formula.expansion import formula_recipe
+from leastwise.features.infer import letter_case
+from leastwise.features.infer.selection import Selection, select
+from leastwise.features.infer.totals import check_totals
 from leastwise.features.keys import key_notes, unlearned_keys
 from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.features.plan import Plan
 from leastwise.features.reading import Source, role_values
 from leastwise.features.recipe import Recipe, recipe
 from leastwise.features.request import resolve, role_notes
-from leastwise.features.selection import Selection, select
 from leastwise.features.survey import survey
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
-from leastwise.features.totals import check_totals
 from leastwise.features.values import Values
 from leastwise.features.view import View
 from leastwise.tables.table import Table
-from leastwise.work import reserve
 
 # The options that shape the expanded view alone.
 _EXPANDING = ("degree", "interactions", "baseline")

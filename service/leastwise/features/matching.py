@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from leastwise.errors import InvalidData, Note, counted, listed, quoted
+from leastwise.core.errors import InvalidData, Note, counted, listed, quoted
 from leastwise.features.blueprint import Blueprint
 from leastwise.tables.cells.spelling import MISSING, Mark, fold, is_number, tidy
 from leastwise.tables.names import Finder

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.features.clocks import Clocks
 from leastwise.features.options import Missing
 

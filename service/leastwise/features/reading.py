@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, counted
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.errors import InvalidData, counted
 from leastwise.features.cells import OTHER_USES, Cells
 from leastwise.features.clocks import local_offsets, merged_clocks
 from leastwise.features.plan import Plan

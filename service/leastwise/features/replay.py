@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Literal
 
-from leastwise.batches import Batches
-from leastwise.errors import InvalidRequest, Note
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidRequest, Note
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded, Scrutiny, encode
+from leastwise.features.infer.totals import check_totals
 from leastwise.features.matching import as_trained, match_columns
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.plan import Plan
 from leastwise.features.reading import Source, role_values
-from leastwise.features.totals import check_totals
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.table import Table
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from leastwise.errors import InvalidRequest, Note, listed, quoted
+from leastwise.core.errors import InvalidRequest, Note, listed, quoted
 from leastwise.features.keys import KeyColumns, find_keys
 from leastwise.features.options import TableOptions
 from leastwise.features.terms.base import Reads

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.core.work import parallel
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, spans
-from leastwise.work import parallel
 
 # A value is well outside once it is this share of the range beyond either end.
 _MARGIN = 0.25

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
 from leastwise.features.account import Account
 from leastwise.features.terms.base import Term
 from leastwise.features.values import Values

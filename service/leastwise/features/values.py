@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.errors import InvalidData, quoted
 from leastwise.features.clocks import Sighting
 from leastwise.features.spread import Spread, spreads
 from leastwise.tables.block import Text

@@ -6,10 +6,11 @@ from itertools import groupby, product
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import LimitExceeded, quoted
+from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design, Fill, Shift
-from leastwise.errors import LimitExceeded, quoted
 from leastwise.features.effects import Atom, Effect, Monomial, count_columns, monomials
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.date import Date
@@ -18,7 +19,6 @@ from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import Number
 from leastwise.features.values import Values
-from leastwise.work import limits
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from leastwise.core.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
 from leastwise.engine.arrays import Floats, defined
 from leastwise.engine.data.dataset import sample_positions
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.method import Columns, Fit, Method, Tuned
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
 from leastwise.features.encoded import Batch
 from leastwise.models.drift import Distribution
 from leastwise.models.held_out import calibrate, flattery_note

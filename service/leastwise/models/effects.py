@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from leastwise.core.errors import NotFound
 from leastwise.engine.arrays import Floats
 from leastwise.engine.options import Options
 from leastwise.engine.shown import Shown, ShownAxis, ShownPart
-from leastwise.errors import NotFound
 from leastwise.models.members import member_fit
 from leastwise.models.model import Model
 

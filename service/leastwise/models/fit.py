@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.core.errors import Note
+from leastwise.engine.comparison.choice import Choice, choose_method
+from leastwise.engine.local.lwlr import Lwlr
 from leastwise.engine.method import Tuned
 from leastwise.engine.methods import Method
-from leastwise.engine.methods.lwlr import Lwlr
 from leastwise.engine.options import CrossValidation
-from leastwise.engine.validation.choice import Choice, choose_method
-from leastwise.errors import Note
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.study import result

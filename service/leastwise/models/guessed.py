@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.method import Columns
-from leastwise.engine.transform import forward, inverse
+from leastwise.engine.response.transform import forward, inverse
 from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.levels import Levels
 from leastwise.models.drift import Distribution

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from leastwise.core.errors import InvalidData, Note, SingularMatrix
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Fit, Tuned
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.results import HeldOut
-from leastwise.errors import InvalidData, Note, SingularMatrix
 from leastwise.models.model import Model
 
 # Training metrics flatter when held-out rows have this much less R², and this many times the MSE.

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from leastwise.core.errors import InvalidRequest, Note, counted
 from leastwise.engine.arrays import Floats
 from leastwise.engine.method import Columns
-from leastwise.errors import InvalidRequest, Note, counted
 from leastwise.features.flags import FLAGS, Flags
 from leastwise.models import guessed
 from leastwise.models.model import Model

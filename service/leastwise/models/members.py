@@ -6,14 +6,15 @@ from typing import Any, cast
 import numpy as np
 from pydantic import Field
 
+from leastwise.core.errors import InvalidRequest, NotFound, quoted
+from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import Floats, defined
-from leastwise.engine.fits.members import BATCHED, POOLED, Member, MembersFit
-from leastwise.engine.members.choice import choose_for_members
-from leastwise.engine.members.fitting import fit_members
+from leastwise.engine.grouped.members.choice import choose_for_members
+from leastwise.engine.grouped.members.fit import BATCHED, POOLED, Member, MembersFit
+from leastwise.engine.grouped.members.fitting import fit_members
 from leastwise.engine.method import Fit, Method
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.options import CrossValidation, Options
-from leastwise.errors import InvalidRequest, NotFound, quoted
 from leastwise.features.options import Keys
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.fit import choice_notes
@@ -21,7 +22,6 @@ from leastwise.models.model import Model
 from leastwise.models.study import result
 from leastwise.models.training import Training, Views
 from leastwise.tables.cells.spelling import tidy
-from leastwise.work import checkpoint, reserve
 
 _USUAL_PAGE = 1_000
 _BYTES_A_NUMBER = 64

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Fit, Method
 from leastwise.engine.results import Path

@@ -6,21 +6,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidRequest
 from leastwise.engine.arrays import Mask
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.grouping import Grouping
-from leastwise.engine.fits.absorbed import AbsorbedFit
-from leastwise.engine.fits.transformed import TransformedFit, learn_back, transformed
+from leastwise.engine.grouped.absorbed.absorbing import absorb, describe
+from leastwise.engine.grouped.absorbed.errors import clustered_errors
+from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
+from leastwise.engine.grouped.absorbed.folds import hold_out_folds
+from leastwise.engine.linear.ols import Ols
 from leastwise.engine.method import Method, Tuned
-from leastwise.engine.methods.ols import Ols
 from leastwise.engine.options import CrossValidation
-from leastwise.engine.panel.absorbing import absorb, describe
-from leastwise.engine.panel.errors import clustered_errors
-from leastwise.engine.panel.folds import hold_out_folds
+from leastwise.engine.response.transform import Transform, inverse
 from leastwise.engine.results import Path
-from leastwise.engine.transform import Transform, inverse
-from leastwise.errors import InvalidRequest
+from leastwise.engine.tuning.transformed import TransformedFit, learn_back, transformed
 from leastwise.features.encoded import Batch
 from leastwise.features.options import KeyedOptions
 from leastwise.models.assemble import FitOutput, assemble

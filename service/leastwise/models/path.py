@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from leastwise.errors import NotFound
+from leastwise.core.errors import NotFound
+from leastwise.core.work import reserve
 from leastwise.models.model import Model
 from leastwise.models.study import shown_values
-from leastwise.work import reserve
 
 
 def path_of(model: Model) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from leastwise.core.errors import InvalidData, InvalidRequest, Note, listed, quoted
+from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats
 from leastwise.engine.method import Columns
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.features.encoded import Batch
 from leastwise.features.flags import positions
 from leastwise.features.options import Roles, RowOptions
@@ -20,7 +21,6 @@ from leastwise.models import evaluation, intervals
 from leastwise.models.model import Model
 from leastwise.models.scoring import Sink, scattered, score
 from leastwise.tables.table import Table
-from leastwise.work import reserve
 
 # Starts the name of a column that holds one feature's contributions.
 CONTRIBUTION = "contribution:"

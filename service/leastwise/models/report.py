@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
+from leastwise.core.errors import Note
 from leastwise.engine.inference import Inference
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.results import Effect
-from leastwise.errors import Note
 
 
 def optional(description: str) -> Any:

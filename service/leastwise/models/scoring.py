@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
@@ -18,7 +19,6 @@ from leastwise.features.encoded import Batch, Encoded
 from leastwise.features.flags import Flags
 from leastwise.models.evaluation import Checkup
 from leastwise.tables.table import Table
-from leastwise.work import reserve
 
 # More columns, from a batch's terms, targets, weights and predictions.
 Extra = Callable[[Batch, Floats], Columns]

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from leastwise.engine.arrays import defined
+from leastwise.engine.comparison.bias_variance import Resampling, decompose
+from leastwise.engine.comparison.compare import Standing, compare, first_with_a_view
 from leastwise.engine.methods import Method
 from leastwise.engine.options import CrossValidation
-from leastwise.engine.validation.biasvariance import Resampling, decompose
-from leastwise.engine.validation.compare import Standing, compare, first_with_a_view
 from leastwise.models.report import Failure, Result
 from leastwise.models.training import Training, Views
 

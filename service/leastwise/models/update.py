@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.errors import InvalidRequest, Note
+from leastwise.core.errors import InvalidRequest, Note
 from leastwise.features.growing import grow
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models.assemble import FitOutput, RowOutput, assemble

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.errors import NotFound
+from leastwise.core.errors import NotFound
 from leastwise.models.model import Model
 
 KINDS = ("fit", "residuals", "path", "cv", "coefficients", "effects")

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from leastwise.display import printable
-from leastwise.work import checkpoint
+from leastwise.answers.display import printable
+from leastwise.core.work import checkpoint
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
 BLUE, RED, GREEN, ORANGE, PINK, SKY = COLOURS = (

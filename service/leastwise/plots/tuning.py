@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from leastwise.display import number
+from leastwise.answers.display import number
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.methods import METHODS
 from leastwise.models.model import Model

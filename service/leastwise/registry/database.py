@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from leastwise.errors import RegistryFull, StoreUnavailable
+from leastwise.core.errors import RegistryFull, StoreUnavailable
 from leastwise.registry.storefile import StoreFile
 
 R = TypeVar("R")

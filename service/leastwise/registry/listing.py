@@ -8,10 +8,10 @@ from typing import Any
 
 import orjson
 
-from leastwise.errors import ModelNotFound, StoreUnavailable
+from leastwise.answers.schemas import ListedModel, ModelPage
+from leastwise.core.errors import ModelNotFound, StoreUnavailable
 from leastwise.models.model import Model
 from leastwise.registry.store import Store
-from leastwise.schemas import ListedModel, ModelPage
 
 _SCAN_ROWS = 1_000  # at a time, while a filter looks for its matches
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from leastwise.errors import StoreUnavailable, quoted
+from leastwise.core.errors import StoreUnavailable, quoted
 from leastwise.registry.store import Store
 
 _REDIS_SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss"}

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import urlsplit
 
-from leastwise.errors import RegistryFull, StoreUnavailable
+from leastwise.core.errors import RegistryFull, StoreUnavailable
 from leastwise.registry.store import (
     AliasMove,
     KeyUsed,

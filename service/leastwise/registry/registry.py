@@ -6,13 +6,13 @@ from collections import OrderedDict
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
-from leastwise.errors import InvalidRequest, ModelNotFound, RegistryFull, StoreUnavailable
+from leastwise.answers.schemas import ModelPage
+from leastwise.core.errors import InvalidRequest, ModelNotFound, RegistryFull, StoreUnavailable
+from leastwise.core.work import checkpoint
 from leastwise.models.model import ID_PATTERN, Model
 from leastwise.models.stored.document import dump, load
 from leastwise.registry.listing import listing_of, page_of
 from leastwise.registry.store import AliasMove, Receipt, Store, alias_moved, not_found
-from leastwise.schemas import ModelPage
-from leastwise.work import checkpoint
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _SYNC_SECONDS = 0.25

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import orjson
 
-from leastwise.errors import StoreUnavailable
+from leastwise.core.errors import StoreUnavailable
 from leastwise.registry.database import Database
 from leastwise.registry.store import (
     AliasMove,

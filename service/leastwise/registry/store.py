@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
-from leastwise.errors import (
+from leastwise.core.errors import (
     AliasMoved,
     ModelInUse,
     ModelNotFound,

@@ -9,7 +9,8 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.cells.iso import USUAL_ISO
@@ -24,7 +25,6 @@ from leastwise.tables.cells.spelling import (
     tidy,
 )
 from leastwise.tables.cells.units import BARE
-from leastwise.work import checkpoint
 
 _SORTED_QUICKLY = 10_000
 

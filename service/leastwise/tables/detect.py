@@ -7,8 +7,8 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from leastwise.batches import Runner
-from leastwise.errors import InvalidData
+from leastwise.core.batches import Runner
+from leastwise.core.errors import InvalidData
 from leastwise.tables.formats.packed import unpacked, zip_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, reading, start_of

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.caching import cached_property
-from leastwise.errors import InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.core.work import limits
 from leastwise.tables.cells.spelling import fold, tidy
-from leastwise.work import limits
 
 
 def positional(width: int) -> list[str]:

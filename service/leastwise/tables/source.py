@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from leastwise.errors import InvalidData, LeastwiseError
+from leastwise.core.errors import InvalidData, LeastwiseError
 
 Source = bytes | Path
 

@@ -7,10 +7,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from leastwise.batches import Batches, Keeper, run_here
+from leastwise.core.batches import Batches, Keeper, run_here
+from leastwise.core.work import checkpoint, limits, reserve, scratch, scratch_file
 from leastwise.tables.block import Block
 from leastwise.tables.table import must_stream
-from leastwise.work import checkpoint, limits, reserve, scratch, scratch_file
 
 
 def gather(blocks: Iterable[Block], streamed: bool) -> tuple[Batches[Block], list[int]]:

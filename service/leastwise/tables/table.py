@@ -7,14 +7,14 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, Literal, TypeVar
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, LimitExceeded, Note, counted, listed, quoted
+from leastwise.core.work import MIB, limits, room
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidData, LimitExceeded, Note, counted, listed, quoted
 from leastwise.tables.block import Block
 from leastwise.tables.cells.spelling import Mark, decimal_mark
 from leastwise.tables.names import Header, column_names, positional
 from leastwise.tables.options import ReadOptions
-from leastwise.work import MIB, limits, room
 
 R = TypeVar("R")
 

@@ -5,10 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from leastwise import work
+from leastwise.core import work
+from leastwise.core.errors import LimitExceeded
 from leastwise.engine.local import regression
 from leastwise.engine.local.inverses import inverses
-from leastwise.errors import LimitExceeded
 from tests.engine.local.exact import assert_exact, plain_model
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

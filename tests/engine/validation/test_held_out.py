@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from leastwise.batches import Batches
-from leastwise.engine.data.copies import originals
+from leastwise.core.batches import Batches
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.resampling.copies import originals
 from tests.driver import as_csv, codes, linear_data
 
 

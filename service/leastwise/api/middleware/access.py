@@ -4,8 +4,8 @@ import hmac
 import re
 from functools import lru_cache
 
-from leastwise.errors import Forbidden, Unauthorized
-from leastwise.settings import Settings
+from leastwise.core.errors import Forbidden, Unauthorized
+from leastwise.core.settings import Settings
 
 _PROBES = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
 # These hold no data. The page at / asks for the key before it shows any.

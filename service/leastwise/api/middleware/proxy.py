@@ -4,7 +4,7 @@ import re
 
 from starlette.types import Scope
 
-from leastwise.settings import ROOT_PATH_PATTERN
+from leastwise.core.settings import ROOT_PATH_PATTERN
 
 _PREFIX = re.compile(ROOT_PATH_PATTERN.encode())
 _OWN_ROOTS = ("/v1", "/v2", "/docs", "/static", "/ui")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from leastwise.api.page import fields
 from leastwise.api.page.labels import LABELS
-from leastwise.errors import InvalidRequest, LeastwiseError, Location
+from leastwise.core.errors import InvalidRequest, LeastwiseError, Location
 
 _MOST_COLUMN_FIXES = 3
 _PHRASES = {

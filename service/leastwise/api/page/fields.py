@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from leastwise.api.page.labels import CHOICES, LABELS
 from leastwise.api.request.rows import Groups, Weights
 from leastwise.api.request.validation import Time
+from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
-from leastwise.engine.validation.biasvariance import Resampling
 from leastwise.features.options import Keys, TableOptions
 from leastwise.tables.options import ReadOptions
 

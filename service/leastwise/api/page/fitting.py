@@ -16,11 +16,11 @@ from leastwise.api.request.options import SentOptions, fields_of
 from leastwise.api.request.rows import Submission
 from leastwise.api.routes.studies import comparison, decomposition
 from leastwise.api.service import service_of
+from leastwise.engine.local.lwlr import Lwlr
 from leastwise.engine.methods import METHODS
-from leastwise.engine.methods.lwlr import Lwlr
 from leastwise.engine.options import CrossValidation
+from leastwise.features.infer.preview import preview
 from leastwise.features.options import Purpose, TableOptions
-from leastwise.features.preview import preview
 from leastwise.models.fit import local_fits
 
 router = APIRouter(prefix="/ui", include_in_schema=False)

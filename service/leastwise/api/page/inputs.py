@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 
-from leastwise import display
+from leastwise.answers import display
 from leastwise.api.page import typed
-from leastwise.errors import InvalidData
+from leastwise.core.errors import InvalidData
 from leastwise.features.blueprint import Blueprint, Feature
 from leastwise.features.terms.base import Scalar
 from leastwise.models.model import Model

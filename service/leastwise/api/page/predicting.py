@@ -13,7 +13,7 @@ from leastwise.api.page.summary import Accuracy, part_name
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Submission
 from leastwise.api.service import service_of
-from leastwise.errors import InvalidData
+from leastwise.core.errors import InvalidData
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import intervals
 from leastwise.models.model import Model

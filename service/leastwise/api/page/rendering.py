@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 from fastapi import Response
 from fastapi.responses import HTMLResponse
 
-from leastwise import display
+from leastwise.answers import display
 from leastwise.api.answers import json_answer
 from leastwise.api.page import fields, labels
 from leastwise.api.page.advice import advise, plain
 from leastwise.api.problems import status_of
-from leastwise.errors import LeastwiseError, counted
+from leastwise.core.errors import LeastwiseError, counted
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -14,11 +14,11 @@ import xlsxwriter
 
 from leastwise.api.scored.as_table import CsvWriter, TableWriter, spelled
 from leastwise.api.scored.spool import Span
+from leastwise.core.errors import LimitExceeded
+from leastwise.core.work import checkpoint, scratch_file
 from leastwise.engine.method import Columns
-from leastwise.errors import LimitExceeded
 from leastwise.features.flags import FLAGS, Flags
 from leastwise.tables.table import Table
-from leastwise.work import checkpoint, scratch_file
 
 _ROWS_SHOWN = 10
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_DIGITS = 1_048_575, 16_380, 15

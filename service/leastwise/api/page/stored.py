@@ -13,8 +13,8 @@ from leastwise.api.page.advice import Fix, Fixable
 from leastwise.api.page.rendering import advised, html
 from leastwise.api.routes import models as api
 from leastwise.api.service import service_of
+from leastwise.core.errors import InvalidData, InvalidRequest, ModelInUse, ModelNotFound, quoted
 from leastwise.engine.options import CrossValidation
-from leastwise.errors import InvalidData, InvalidRequest, ModelInUse, ModelNotFound, quoted
 from leastwise.models.model import Model
 from leastwise.models.report import Report
 from leastwise.registry.registry import Registry

@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from leastwise import display
+from leastwise.answers import display
 from leastwise.api.page import fields
+from leastwise.core.errors import Note, quoted
 from leastwise.engine.results import Effect
-from leastwise.errors import Note, quoted
 from leastwise.models.members import Paging, members_page
 from leastwise.models.model import Model
 from leastwise.models.report import Report, Result

@@ -7,8 +7,8 @@ from leastwise.api.page import fields
 from leastwise.api.page.advice import Fixable
 from leastwise.api.request.body import Body
 from leastwise.api.request.options import SentOptions
+from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidData, quoted
 from leastwise.tables.cells.spelling import number_label, read_amount, reads_two_ways, tidy
 
 

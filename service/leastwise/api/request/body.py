@@ -11,17 +11,17 @@ from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 
+from leastwise.answers.schemas import NPZ_TYPE
 from leastwise.api.request.form import Form, charset_of
 from leastwise.api.request.jsonbody import parse_object
 from leastwise.api.request.npzbody import parse_arrays
-from leastwise.errors import (
+from leastwise.core.errors import (
     BodyTooLarge,
     InvalidRequest,
     UnsupportedMediaType,
     quoted,
 )
-from leastwise.schemas import NPZ_TYPE
-from leastwise.work import MIB, limits, reserve, scratch
+from leastwise.core.work import MIB, limits, reserve, scratch
 
 FILE_TYPES = (
     "text/csv",

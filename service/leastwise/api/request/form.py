@@ -5,8 +5,8 @@ from collections.abc import Callable
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from leastwise.errors import InvalidRequest, quoted
-from leastwise.work import MIB
+from leastwise.core.errors import InvalidRequest, quoted
+from leastwise.core.work import MIB
 
 _FIELD_BYTES = MIB
 

@@ -16,10 +16,10 @@ from pydantic import (
 )
 
 from leastwise.api.request.jsonbulk import PIECE_BYTES, brackets, lift_long_arrays, numbers_of
+from leastwise.core.errors import InvalidRequest, quoted
+from leastwise.core.work import release, reserve
 from leastwise.engine.arrays import Floats, count_byte
-from leastwise.errors import InvalidRequest, quoted
 from leastwise.tables.formats.records import may_be_rounded
-from leastwise.work import release, reserve
 
 # Where arrays of numbers are expected. So are the columns of an object under "data".
 _BULK = frozenset({"x", "y", "weights", "groups", "truth", "data"})

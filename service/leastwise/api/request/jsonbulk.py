@@ -14,9 +14,9 @@ import numpy as np
 import orjson
 import simdjson
 
+from leastwise.core.work import MIB, checkpoint, reserve
 from leastwise.engine.arrays import Floats, count_byte
 from leastwise.tables.formats.records import compact, has_overflowed, joined
-from leastwise.work import MIB, checkpoint, reserve
 
 # A piece this long is parsed within the processor's cache, and holds the GIL only briefly.
 PIECE_BYTES = MIB // 4

@@ -6,11 +6,11 @@ import orjson
 from pydantic import BeforeValidator, Field
 
 from leastwise.api.request.options import SentOptions, fields_of
+from leastwise.core.errors import InvalidRequest, Location
+from leastwise.engine.additive.method import Additive, Pairs, Smoothing
 from leastwise.engine.methods import METHODS, Method
-from leastwise.engine.methods.additive import Additive, Pairs, Smoothing
 from leastwise.engine.options import Options
-from leastwise.engine.transform import Transform
-from leastwise.errors import InvalidRequest, Location
+from leastwise.engine.response.transform import Transform
 from leastwise.features.options import Keys
 
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]

@@ -7,10 +7,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, quoted
+from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, quoted
+from leastwise.core.work import reserve
 from leastwise.tables.formats.records import may_be_rounded
 from leastwise.tables.table import check_unpacked
-from leastwise.work import reserve
 
 _NAMES = ("x", "y", "weights", "groups", "truth", "feature_names")
 _HEADER_READERS = {

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from starlette.requests import Request
 
-from leastwise.errors import InvalidData, InvalidRequest, LeastwiseError, Location, quoted
+from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, Location, quoted
 
 M = TypeVar("M", bound=BaseModel)
 

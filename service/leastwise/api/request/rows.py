@@ -11,10 +11,10 @@ from leastwise.api.request.jsonbody import NumberList, NumberRows
 from leastwise.api.request.methods import finish
 from leastwise.api.request.options import SentOptions
 from leastwise.api.request.sources import SourceHost, files_under
-from leastwise.batches import run_here
+from leastwise.core.batches import run_here
+from leastwise.core.errors import InvalidData, InvalidRequest, quoted
 from leastwise.engine.methods import Method
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidData, InvalidRequest, quoted
 from leastwise.features.formula.syntax import parse
 from leastwise.features.options import MAX_FORMULA_LENGTH, Roles, TableOptions
 from leastwise.models.model import Model

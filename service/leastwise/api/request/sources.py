@@ -6,9 +6,9 @@ from pathlib import Path, PurePath
 from typing import NamedTuple, Protocol
 from urllib.parse import unquote
 
-from leastwise.cluster import Cluster
-from leastwise.errors import InvalidRequest, LimitExceeded, quoted
-from leastwise.settings import Settings
+from leastwise.core.cluster import Cluster
+from leastwise.core.errors import InvalidRequest, LimitExceeded, quoted
+from leastwise.core.settings import Settings
 
 _MOST_FILES = 100_000
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"

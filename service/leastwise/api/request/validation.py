@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from leastwise.api.request.options import SentOptions
+from leastwise.core.errors import InvalidRequest
 from leastwise.engine.options import CrossValidation, Options
-from leastwise.errors import InvalidRequest
 
 
 class Time(Options):

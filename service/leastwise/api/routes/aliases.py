@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from leastwise import schemas
+from leastwise.answers import schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described

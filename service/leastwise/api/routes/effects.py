@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from leastwise import schemas
+from leastwise.answers import schemas
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.options import query_options

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from leastwise import plots, schemas
+from leastwise import plots
+from leastwise.answers import schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.keeping import keep_new, keep_update

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from leastwise import schemas
+from leastwise.answers import schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described

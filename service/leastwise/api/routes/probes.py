@@ -5,11 +5,11 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from leastwise.answers.schemas import Health
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.service import service_of
-from leastwise.errors import StoreUnavailable
-from leastwise.schemas import Health
+from leastwise.core.errors import StoreUnavailable
 
 router = APIRouter(tags=["operations"])
 

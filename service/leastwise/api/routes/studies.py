@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from leastwise import schemas
+from leastwise.answers import schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
@@ -13,9 +13,9 @@ from leastwise.api.request.methods import Candidates, Named
 from leastwise.api.request.rows import Groups, Labelled, Source, Submission, Truth, Weights
 from leastwise.api.request.validation import Time, take_validation
 from leastwise.api.service import Service, service_of
+from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
-from leastwise.engine.validation.biasvariance import Resampling
 from leastwise.features.options import TableOptions
 from leastwise.models import study
 

@@ -12,8 +12,8 @@ from leastwise.api.answers import to_json
 from leastwise.api.scored.as_json import as_text, cells_json
 from leastwise.api.scored.spool import Span
 from leastwise.api.scored.writer import CSV, PARQUET, Writer
+from leastwise.core.errors import Note, listed
 from leastwise.engine.method import Columns
-from leastwise.errors import Note, listed
 from leastwise.features.flags import FLAGS, Flags
 from leastwise.tables.names import unused
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response, StreamingResponse
 
-from leastwise.work import MIB
+from leastwise.core.work import MIB
 
 _HELD_BYTES = 4 * MIB
 _CHUNK_BYTES = MIB

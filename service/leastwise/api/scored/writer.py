@@ -10,14 +10,14 @@ from pydantic import Field
 from starlette.responses import Response
 
 from leastwise.api.scored.spool import Span, Spool
+from leastwise.core.errors import InvalidData, Note
+from leastwise.core.work import checkpoint
 from leastwise.engine.method import Columns
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidData, Note
 from leastwise.features.flags import Flags
 from leastwise.tables.formats.records import frame_of
 from leastwise.tables.names import Finder
 from leastwise.tables.table import Table
-from leastwise.work import checkpoint
 
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 _TYPES = {JSON: JSON, CSV: CSV, PARQUET: PARQUET, "application/x-parquet": PARQUET}

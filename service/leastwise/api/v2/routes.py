@@ -20,7 +20,7 @@ from leastwise.api.v2.tensors import (
     RequestParameters,
     read_request,
 )
-from leastwise.errors import InvalidRequest, quoted
+from leastwise.core.errors import InvalidRequest, quoted
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models.predict import PredictOptions, predict
 

@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
 from leastwise.api.request.jsonbody import parse_object
 from leastwise.api.request.options import invalid
-from leastwise.errors import InvalidData, InvalidRequest, quoted
+from leastwise.core.errors import InvalidData, InvalidRequest, quoted
+from leastwise.core.work import reserve
 from leastwise.features.options import RowOptions
 from leastwise.models.model import Model
 from leastwise.tables.formats.records import from_columns, may_be_rounded
 from leastwise.tables.table import Table, from_matrix
-from leastwise.work import reserve
 
 _DTYPES = {"BOOL": "?", **{f"FP{8 * n}": f"<f{n}" for n in (2, 4, 8)}}
 _DTYPES |= {

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.additive.calendar import CYCLES, Cycle
 from leastwise.engine.arrays import Floats, Indices, Mask
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.memory import Memory
 from leastwise.engine.additive.model import SumOfParts
@@ -16,11 +16,11 @@ from leastwise.engine.additive.parts import Tables, finished_parts, tables_of, w
 from leastwise.engine.additive.search import Search, Wishes
 from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats
-from leastwise.engine.data.copies import originals
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.data.splits import ONE_FOLD_FROM, RowSample, Splits
 from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.copies import originals
+from leastwise.engine.resampling.splits import ONE_FOLD_FROM, RowSample, Splits
 
 
 @dataclass(frozen=True)

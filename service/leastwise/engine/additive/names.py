@@ -2,10 +2,10 @@
 
 from difflib import get_close_matches
 
+from leastwise.core.errors import InvalidRequest
 from leastwise.engine.additive.axes import AxisName
 from leastwise.engine.additive.calendar import CYCLES
 from leastwise.engine.data.design import Design
-from leastwise.errors import InvalidRequest
 
 
 def axis_label(name: AxisName, design: Design) -> str:

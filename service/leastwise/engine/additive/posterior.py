@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import SingularMatrix
 from leastwise.engine.additive.products import Products
 from leastwise.engine.arrays import Floats, Indices
-from leastwise.errors import SingularMatrix
 
 # A column's information is its prior's variance over the variance that the data alone would leave.
 _CONSTANT_INFORMATION = 1e8

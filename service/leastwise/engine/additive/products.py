@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import scipy
 
+from leastwise.core.work import checkpoint, cores, parallel
 from leastwise.engine.additive.axes import Places
 from leastwise.engine.additive.blocks import Block
 from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.arrays import Floats, Indices, spans
-from leastwise.work import checkpoint, cores, parallel
 
 _STRETCH_CELLS, _LEAST_STRETCH = 1 << 20, 2_048
 _THREADED_FROM = 300_000  # cells

@@ -14,7 +14,7 @@ from leastwise.engine.additive.parts import AdditivePart
 from leastwise.engine.additive.response import Response
 from leastwise.engine.data.design import Design
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.transform import BackTransform
+from leastwise.engine.response.transform import BackTransform
 
 _LEAST = 1e-300
 _MOST_CYCLE_LEVELS = 12 * 5 * 7  # weekdays of months

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.transform import BackTransform, Transform, forward
+from leastwise.engine.response.transform import BackTransform, Transform, forward
 
 NO_LIMIT = 1e300
 # A limit must save this many rows' average squared error, and this share of the total.

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from leastwise.core.work import checkpoint
 from leastwise.engine.additive.axes import Locator, interpolate
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import pair_shapes
 from leastwise.engine.arrays import Floats, Indices, spans
-from leastwise.work import checkpoint
 
 _SCREENED_CURVES, _SCREENED_LEVELS = 5, 10
 _PAIR_STRENGTHS = np.geomspace(4, 4e3, 5)  # times the number of rows

@@ -11,6 +11,7 @@ from operator import add
 
 import numpy as np
 
+from leastwise.core.work import borrowed, limits, reserve
 from leastwise.engine.additive.axes import AxisName, Locator
 from leastwise.engine.additive.bases import Basis, Resolution, feature_bases, resolutions
 from leastwise.engine.additive.blocks import (
@@ -29,11 +30,10 @@ from leastwise.engine.additive.screening import level_evidence
 from leastwise.engine.additive.system import System
 from leastwise.engine.additive.targets import Targets
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.engine.data.copies import without_copies
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.transform import Transform
-from leastwise.work import borrowed, limits, reserve
+from leastwise.engine.resampling.copies import without_copies
+from leastwise.engine.response.transform import Transform
 
 MOST_COLUMNS = 2_400
 _DETAIL = 0.25  # the power of a larger table's size that counts in choosing its columns

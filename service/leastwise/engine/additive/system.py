@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.work import checkpoint
 from leastwise.engine.additive.blocks import BENDS, Block, Component, Strengths
 from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import Products
 from leastwise.engine.additive.tables import Lookup, SlotValues, tabulate
 from leastwise.engine.arrays import Floats, Indices, spans
-from leastwise.work import checkpoint
 
 _UPDATES_A_SOLUTION = 8
 # Degrees of freedom added to both sides of the ratio, so that a component that the data says

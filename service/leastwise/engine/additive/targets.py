@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.transform import Transform, forward
+from leastwise.engine.response.transform import Transform, forward
 
 
 @dataclass(frozen=True)

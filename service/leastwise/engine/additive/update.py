@@ -6,6 +6,8 @@ from operator import add
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData
+from leastwise.core.work import reserve
 from leastwise.engine.additive.columns import BlockColumns
 from leastwise.engine.additive.memory import SETTLED, Memory, regridded
 from leastwise.engine.additive.model import SumOfParts
@@ -16,9 +18,7 @@ from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.transform import Transform, forward
-from leastwise.errors import InvalidData
-from leastwise.work import reserve
+from leastwise.engine.response.transform import Transform, forward
 
 _FIRST_STRENGTH = 0.3  # of the prior of new levels and steps, before it is learned
 _MOST_OUTSIDE = 0.2  # the share of new targets that the transform may be unable to take

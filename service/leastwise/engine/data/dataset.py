@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from leastwise.batches import Batches
-from leastwise.caching import cached_property
+from leastwise.core.batches import Batches
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import InvalidData, Note, listed
+from leastwise.core.work import afford, reserve
 from leastwise.engine.arrays import Indices
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge, summarise
-from leastwise.errors import InvalidData, Note, listed
-from leastwise.work import afford, reserve
 
 R = TypeVar("R")
 

@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 import scipy
 
+from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, spans
-from leastwise.work import checkpoint
 
 # Cholesky of the Gram matrix errs by about eps·κ² (Higham 2002, section 20.4), so these two bounds
 # keep about 11 digits in the coefficients and 9 in the RSS.

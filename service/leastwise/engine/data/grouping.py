@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask
 
 # Enough rows to show, nearly always, that one grouping is not nested in another.

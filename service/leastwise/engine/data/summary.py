@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.work import checkpoint, parallel
 from leastwise.engine.arrays import (
     BLOCK_CELLS,
     Floats,
@@ -18,7 +19,6 @@ from leastwise.engine.arrays import (
 from leastwise.engine.data.factor import by_cholesky, cached_rows, reduce_rows
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.record import Record, RecordReader
-from leastwise.work import checkpoint, parallel
 
 # Rows are cut into spans by their size alone, so that results do not depend on the cores.
 _MOST_SPANS = 8

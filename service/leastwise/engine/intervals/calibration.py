@@ -19,8 +19,8 @@ from leastwise.engine.intervals.horizon import Horizon
 from leastwise.engine.intervals.noise import PREDICTION, NoiseModel, learn_noise
 from leastwise.engine.method import Columns, Fit
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.transform import Transform, forward, inverse, restore_transform
 from leastwise.engine.results import HeldOut
-from leastwise.engine.transform import Transform, forward, inverse, restore_transform
 
 # The log Bayes factor at which equal variance is clearly rejected.
 _CLEAR_EVIDENCE = 5.0

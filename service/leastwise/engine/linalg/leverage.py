@@ -12,8 +12,8 @@ import scipy
 
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
 from leastwise.engine.data.summary import Summary
+from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import Problem
-from leastwise.engine.linear import LinearFits
 
 # Past this, correlations between terms are ignored, so that a row costs no more than its terms.
 _MOST_CORRELATED_TERMS = 100

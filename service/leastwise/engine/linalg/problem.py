@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 from leastwise.engine.data.summary import Summary
-from leastwise.engine.linear import LinearFits
+from leastwise.engine.linalg.lines import LinearFits
 
 Scale = Literal["std", "variance", "none"]
 SCALE_POWERS = {"none": 0, "std": 1, "variance": 2}  # of a term's standard deviation

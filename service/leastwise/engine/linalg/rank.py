@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices, Mask, column_norms
 from leastwise.engine.data.factor import is_triangular, triangle_of
 from leastwise.engine.linalg.problem import Problem
-from leastwise.work import checkpoint
 
 # A column that projection shortens to less than this share is projected again.
 _MOST_CANCELLED = 0.1

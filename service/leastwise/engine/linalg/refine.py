@@ -10,13 +10,13 @@ from functools import partial, reduce
 
 import numpy as np
 
+from leastwise.core.work import parallel
 from leastwise.engine.arrays import EPSILON, Floats, Indices, column_norms, norm, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.linalg import doubledouble as dd
+from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import LeastSquares
-from leastwise.engine.linear import LinearFits
-from leastwise.work import parallel
 
 # Data of up to this many cells is always refined; larger data when its error bound asks.
 _SMALL_CELLS = 50_000

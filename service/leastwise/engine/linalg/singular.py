@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from leastwise.core.errors import Note, SingularMatrix, counted, listed
 from leastwise.engine.arrays import Indices, column_norms
 from leastwise.engine.linalg.problem import Problem, is_constant
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
-from leastwise.errors import Note, SingularMatrix, counted, listed
 
 # A term takes part in a dependency when its share is above this, or above rounding.
 _LEAST_SHARE = 1e-6

@@ -15,7 +15,7 @@ import math
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from leastwise import work
+from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
 from leastwise.engine.local.fast import REACH, solve
 from leastwise.engine.local.interpolation import STRAY_WEIGHT

@@ -8,7 +8,7 @@ entry's own error bound", which no choice of units can change.
 
 import numpy as np
 
-from leastwise import work
+from leastwise.core import work
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 
 ROUNDOFF = 16 * EPSILON

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leastwise import work
+from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
 from leastwise.engine.local.interpolation import interpolated_moments
 from leastwise.engine.local.inverses import inverses

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 
 SAMPLE = 256

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from leastwise import work
+from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask, spans
 
 FLOOR = -600.0  # lower log-weights are raised to this: `exp` is slow where it underflows

@@ -5,8 +5,8 @@ from math import inf
 
 import numpy as np
 
-from leastwise import work
-from leastwise.caching import cached_property
+from leastwise.core import work
+from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.local.curve import MANY_QUERIES, curve_values
 from leastwise.engine.local.fast import REACH, fast_fits

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise import work
+from leastwise.core import work
 from leastwise.engine.arrays import Floats, Indices, Mask, spans
 from leastwise.engine.local.graded import GradedFits
 from leastwise.engine.local.kernel import LIGHTEST, LIVE_REACH, Kernel

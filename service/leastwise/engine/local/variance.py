@@ -6,7 +6,7 @@ query's terms, A = Σ wᵢKᵢ·xᵢxᵢᵀ and B = Σ wᵢKᵢ²·xᵢxᵢᵀ. 
 
 import numpy as np
 
-from leastwise import work
+from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
 from leastwise.engine.local.fast import gather
 from leastwise.engine.local.interpolation import interpolated_moments

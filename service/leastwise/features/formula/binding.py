@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from leastwise.errors import InvalidRequest, quoted
+from leastwise.core.errors import InvalidRequest, quoted
 from leastwise.features.formula.syntax import Factor, Formula, Symbol, leaves, parse
 from leastwise.features.options import TableOptions
 from leastwise.features.request import Request, resolve

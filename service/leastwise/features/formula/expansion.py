@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from leastwise.errors import LimitExceeded, quoted
+from leastwise.core.errors import LimitExceeded, quoted
+from leastwise.core.work import checkpoint, limits
 from leastwise.features.effects import MAX_FACTORS, Effect
 from leastwise.features.formula.binding import Bound
 from leastwise.features.formula.syntax import AS_IS, SMOOTH, Factor, Node, Operation, leaves
@@ -13,7 +14,6 @@ from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Reads, Scalar, Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.power import Power
-from leastwise.work import checkpoint, limits
 
 # Products in order of appearance, each once whatever the order of its factors.
 _Effects = dict[frozenset[int], Effect]

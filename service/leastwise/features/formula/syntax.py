@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from leastwise.errors import InvalidRequest, listed, quoted
+from leastwise.core.errors import InvalidRequest, listed, quoted
 from leastwise.features.options import MAX_DEGREE
 from leastwise.features.terms import TERMS
 

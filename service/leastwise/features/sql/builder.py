@@ -6,8 +6,8 @@ from functools import reduce
 
 from sqlglot import Dialect, exp
 
-from leastwise.errors import LimitExceeded
-from leastwise.work import checkpoint
+from leastwise.core.errors import LimitExceeded
+from leastwise.core.work import checkpoint
 
 Expression = exp.Expr
 Operand = Expression | float | str | None  # a str is a text value, never a piece of SQL

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.features.terms.levels import Levels
 from leastwise.features.values import NumberLabel, Values
 from leastwise.tables.block import Text

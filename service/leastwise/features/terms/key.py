@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.features.options import KeyRole
 from leastwise.features.terms.category import Category

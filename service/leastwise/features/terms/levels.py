@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
-from leastwise.errors import InvalidRequest, LimitExceeded, listed, quoted
 from leastwise.features.terms.base import Term
 from leastwise.features.values import Values
 from leastwise.tables.block import Text
 from leastwise.tables.cells.spelling import fold, parse_number
-from leastwise.work import limits
 
 if TYPE_CHECKING:
     from leastwise.features.sql.builder import Expression, Operand

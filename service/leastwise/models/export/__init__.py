@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from leastwise.core.errors import InvalidRequest
 from leastwise.engine.options import Options
-from leastwise.errors import InvalidRequest
 from leastwise.models.model import Model
 from leastwise.models.stored import document
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from leastwise.engine.linear import LinearFits
+from leastwise.engine.linalg.lines import LinearFits
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.sql.builder import Expression, Operand
 from leastwise.features.sql.cells import Sql

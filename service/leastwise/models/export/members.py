@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.engine.fits.member_lines import MemberLines
-from leastwise.engine.fits.members import BATCHED, POOLED, Member, MembersFit
+from leastwise.engine.grouped.members.fit import BATCHED, POOLED, Member, MembersFit
+from leastwise.engine.grouped.members.lines import MemberLines
 from leastwise.engine.method import Fit
-from leastwise.engine.transform import BackTransform
+from leastwise.engine.response.transform import BackTransform
 from leastwise.features.sql.builder import Expression, Operand
 from leastwise.features.sql.cells import Sql
 from leastwise.features.terms.key import Key

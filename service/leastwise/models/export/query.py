@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlglot import exp
 
-from leastwise.engine.fits.absorbed import AbsorbedFit
-from leastwise.engine.fits.additive import AdditiveFit
-from leastwise.engine.fits.linear import LinearFit
-from leastwise.engine.fits.members import MembersFit
-from leastwise.engine.fits.transformed import TransformedFit
+from leastwise.core.errors import InvalidRequest
+from leastwise.engine.additive.fit import AdditiveFit
+from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
+from leastwise.engine.grouped.members.fit import MembersFit
+from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.method import Fit
-from leastwise.errors import InvalidRequest
+from leastwise.engine.tuning.transformed import TransformedFit
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.sql.builder import Expression, Operand
 from leastwise.features.sql.cells import TABLE_ALIAS, Conventions, Sql

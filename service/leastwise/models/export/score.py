@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.transform import LARGEST_LOG, BackTransform
+from leastwise.engine.response.transform import LARGEST_LOG, BackTransform
 from leastwise.features.sql.builder import Expression, Operand
 from leastwise.features.sql.cells import Sql
 

@@ -7,19 +7,19 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
+from leastwise.core.errors import InvalidData, LimitExceeded
+from leastwise.core.work import limits, reserve
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Method, record_fit, restore_fit
 from leastwise.engine.methods import METHODS
 from leastwise.engine.record import DamagedRecord, RecordReader
 from leastwise.engine.results import Path
-from leastwise.errors import InvalidData, LimitExceeded
 from leastwise.models.drift import Distribution
 from leastwise.models.model import Model, new_id
 from leastwise.models.sample import Sample
 from leastwise.models.stored.blueprint import BlueprintRecord
 from leastwise.models.stored.records import FORMAT, StoredModel, Tree, to_json, unpacked
 from leastwise.models.stored.upgrade import StoredModelV1
-from leastwise.work import limits, reserve
 
 _ANY_FORMAT = TypeAdapter[StoredModel | StoredModelV1](
     Annotated[StoredModel | StoredModelV1, Field(discriminator="format")]

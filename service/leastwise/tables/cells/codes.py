@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
 from leastwise.tables.cells.spelling import number_label, read_amount
 
 # From here on, float64 cannot tell one whole number from the next.

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
 
-from leastwise.work import checkpoint
+from leastwise.core.work import checkpoint
 
 SECONDS_A_DAY = 86_400
 

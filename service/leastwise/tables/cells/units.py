@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from leastwise.errors import InvalidData, Note, listed, quoted
+from leastwise.core.errors import InvalidData, Note, listed, quoted
 from leastwise.tables.cells.spelling import PERCENT
 
 # Stands for numbers past 1 without a sign, beside percent cells: 10 may be 10% or 1000%.

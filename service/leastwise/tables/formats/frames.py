@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from leastwise.core.work import checkpoint
 from leastwise.tables.block import Text
-from leastwise.work import checkpoint
 
 
 def to_text(series: pl.Series) -> Text:

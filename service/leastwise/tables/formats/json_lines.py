@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from leastwise.errors import InvalidData
+from leastwise.core.errors import InvalidData
+from leastwise.core.work import MIB, borrowed, checkpoint, reserve
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
 from leastwise.tables.formats.records import (
@@ -32,7 +33,6 @@ from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, opened, size_of, start_of
 from leastwise.tables.spooling import gather
 from leastwise.tables.table import Table, must_stream, text_mark
-from leastwise.work import MIB, borrowed, checkpoint, reserve
 
 Columns = dict[str, Any]
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
-from leastwise.batches import Batches
-from leastwise.errors import InvalidData, Note, counted, listed
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, Note, counted, listed
 from leastwise.tables.block import Block
 from leastwise.tables.cells.dates import looks_like_date
 from leastwise.tables.cells.spelling import (

@@ -11,10 +11,10 @@ from functools import partial
 from itertools import chain
 from typing import IO, BinaryIO
 
-from leastwise.errors import InvalidData, listed
+from leastwise.core.errors import InvalidData, listed
+from leastwise.core.work import MIB, checkpoint, limits, release, reserve, scratch_file
 from leastwise.tables.source import Source, opened, reading, start_of
 from leastwise.tables.table import check_unpacked
-from leastwise.work import MIB, checkpoint, limits, release, reserve, scratch_file
 
 # A file that is packed already may be packed once more for the journey.
 _MOST_LAYERS = 2

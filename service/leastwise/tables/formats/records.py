@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, counted, quoted
+from leastwise.core.work import borrowed, checkpoint, reserve
 from leastwise.engine.arrays import Floats
-from leastwise.errors import InvalidData, counted, quoted
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.names import check_width, column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import ONLY_CELLS, Table, text_mark
-from leastwise.work import borrowed, checkpoint, reserve
 
 _NUMERIC = {int, float, type(None)}
 

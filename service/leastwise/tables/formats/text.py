@@ -10,11 +10,11 @@ from itertools import islice
 import charset_normalizer
 import numpy as np
 
+from leastwise.core.errors import InvalidData
+from leastwise.core.work import MIB, checkpoint, scratch_file
 from leastwise.engine.arrays import count_byte
-from leastwise.errors import InvalidData
 from leastwise.tables import table as tables
 from leastwise.tables.source import Source, opened
-from leastwise.work import MIB, checkpoint, scratch_file
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_ROW_BYTES = 4 * MIB

@@ -15,9 +15,10 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, quoted
+from leastwise.core.work import checkpoint, limits
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.errors import InvalidData, quoted
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import SECONDS_A_DAY
@@ -25,7 +26,6 @@ from leastwise.tables.cells.zones import find_zone
 from leastwise.tables.names import column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import ONLY_CELLS, Table, check_unpacked, text_mark
-from leastwise.work import checkpoint, limits
 
 Kind = Literal["number", "date", "text", "unreadable"]
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from leastwise.batches import Batches
+from leastwise.core.batches import Batches
+from leastwise.core.work import MIB, borrowed, checkpoint, reserve
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
 from leastwise.tables.formats.columnar.arrays import (
@@ -24,7 +25,6 @@ from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, opened, reading, size_of, start_of
 from leastwise.tables.spooling import gather
 from leastwise.tables.table import Table, check_unpacked, must_stream
-from leastwise.work import MIB, borrowed, checkpoint, reserve
 
 _END_OF_STREAM = b"\xff\xff\xff\xff" + bytes(4)
 # What opens a frame of zstd and of LZ4; and, but for its last four bits, a frame to be skipped.

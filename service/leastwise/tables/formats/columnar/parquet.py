@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from leastwise.caching import cached_property
+from leastwise.core.caching import cached_property
+from leastwise.core.work import MIB, borrowed, cores, parallel, reserve
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
 from leastwise.tables.formats.columnar.arrays import (
@@ -29,7 +30,6 @@ from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, reading, size_of, start_of
 from leastwise.tables.spooling import gather
 from leastwise.tables.table import Table, check_unpacked, must_stream
-from leastwise.work import MIB, borrowed, cores, parallel, reserve
 
 _BATCH_ROWS = 1 << 16
 # In a delta encoding, a text of any length can take a few bytes, so few are unpacked at a time.

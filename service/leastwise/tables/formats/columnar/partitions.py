@@ -7,15 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from leastwise.batches import Batches, Runner
-from leastwise.errors import InvalidData, listed, quoted
+from leastwise.core.batches import Batches, Runner
+from leastwise.core.errors import InvalidData, listed, quoted
+from leastwise.core.work import checkpoint
 from leastwise.tables.formats.columnar.arrays import kind_of, typed_table
 from leastwise.tables.formats.columnar.parquet import Contents, Slices, originals
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import reading
 from leastwise.tables.spooling import read_once
 from leastwise.tables.table import Table
-from leastwise.work import checkpoint
 
 
 def read_partitions(

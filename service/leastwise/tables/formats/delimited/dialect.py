@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from leastwise.errors import InvalidData, Note
+from leastwise.core.errors import InvalidData, Note
 from leastwise.tables.cells.dates import looks_like_date
 from leastwise.tables.cells.spelling import (
     MISSING,

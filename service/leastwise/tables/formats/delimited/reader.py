@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from leastwise.core.errors import Note, counted
+from leastwise.core.work import borrowed, checkpoint, parallel, reserve, scratch_file
 from leastwise.engine.arrays import count_byte, spans
-from leastwise.errors import Note, counted
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
@@ -30,7 +31,6 @@ from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source
 from leastwise.tables.spooling import gather, spool, unspool
 from leastwise.tables.table import Table, must_stream
-from leastwise.work import borrowed, checkpoint, parallel, reserve, scratch_file
 
 _DOS_END_OF_FILE = b"\x1a"
 _SAMPLE_BYTES = 1 << 16

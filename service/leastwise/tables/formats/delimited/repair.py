@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, islice
 
-from leastwise.errors import InvalidData, counted
+from leastwise.core.errors import InvalidData, counted
+from leastwise.core.work import checkpoint
 from leastwise.tables.formats.delimited.dialect import Dialect, split_rows
 from leastwise.tables.formats.layout import is_comment
 from leastwise.tables.formats.text import lines_of
-from leastwise.work import checkpoint
 
 Repair = Callable[[bytes, int, Dialect], bytes | None]
 

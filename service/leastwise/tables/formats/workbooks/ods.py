@@ -11,7 +11,8 @@ from itertools import zip_longest
 from typing import Any
 from xml.parsers import expat
 
-from leastwise.errors import InvalidData
+from leastwise.core.errors import InvalidData
+from leastwise.core.work import MIB, checkpoint, reserve
 from leastwise.tables.formats.packed import open_member
 from leastwise.tables.formats.workbooks.sheet import (
     BYTES_A_CELL,
@@ -24,7 +25,6 @@ from leastwise.tables.formats.workbooks.sheet import (
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, opened
 from leastwise.tables.table import Table
-from leastwise.work import MIB, checkpoint, reserve
 
 _OFFICE, _TABLE, _TEXT = (
     f"urn:oasis:names:tc:opendocument:xmlns:{name}:1.0 " for name in ("office", "table", "text")

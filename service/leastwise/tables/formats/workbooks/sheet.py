@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.batches import Batches
-from leastwise.errors import InvalidData, InvalidRequest, LimitExceeded, Note, listed, quoted
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded, Note, listed, quoted
+from leastwise.core.work import MIB, checkpoint, limits
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import number_label
 from leastwise.tables.formats.layout import find_layout
@@ -17,7 +18,6 @@ from leastwise.tables.formats.records import frame_of, to_columns_block
 from leastwise.tables.names import Finder
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, text_mark
-from leastwise.work import MIB, checkpoint, limits
 
 _ROWS_SEEN = 40
 BYTES_A_CELL = 80  # in a reader's grid, and in the block made of it

@@ -7,6 +7,7 @@ from typing import Any
 
 import xlrd
 
+from leastwise.core.work import checkpoint, reserve
 from leastwise.tables.formats.workbooks.sheet import (
     BYTES_A_CELL,
     Merge,
@@ -18,7 +19,6 @@ from leastwise.tables.formats.workbooks.sheet import (
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, size_of, start_of
 from leastwise.tables.table import Table
-from leastwise.work import checkpoint, reserve
 
 _OBJECT_BYTES_A_BYTE = 12  # xlrd's objects for a cell, which takes 6 bytes or more of the file
 

@@ -7,6 +7,7 @@ import fastexcel
 import numpy as np
 import polars as pl
 
+from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import Floats
 from leastwise.tables.block import Block, Text
 from leastwise.tables.formats.frames import to_text
@@ -15,7 +16,6 @@ from leastwise.tables.formats.workbooks.xlsx_parts import Markup, survey
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source
 from leastwise.tables.table import Table
-from leastwise.work import checkpoint, reserve
 
 
 def read(source: Source, options: ReadOptions) -> Table:

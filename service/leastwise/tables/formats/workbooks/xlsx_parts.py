@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
+from leastwise.core.work import MIB, checkpoint, limits
 from leastwise.tables.formats.packed import open_member
 from leastwise.tables.formats.workbooks.sheet import BYTES_A_CELL, Merge, check_extent, check_size
 from leastwise.tables.source import Source, opened
-from leastwise.work import MIB, checkpoint, limits
 
 _TAG = rb"<(?:\w+:)?"
 _PLACED = re.compile(_TAG + rb"""c\s[^<>]*?\br\s*=\s*["']([A-Za-z]+)(\d+)[^<>]*(?<!/)>""")

@@ -1,0 +1,203 @@
+"""The shapes of answers, for the OpenAPI document and the client. Routes build them from arrays."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from leastwise.core.errors import Note
+from leastwise.engine.inference import Numbers
+from leastwise.engine.metrics import Metrics
+from leastwise.engine.response.transform import Transform
+from leastwise.engine.results import Effect
+from leastwise.models.report import Document, Listing, Report, Result, optional
+
+NPZ_TYPE = "application/x-npz"
+
+
+class Fault(Document):
+    loc: list[str | int]
+    msg: str
+
+
+class ProblemDetails(Document):
+    """An error, as RFC 9457 describes."""
+
+    status: int
+    title: str
+    code: str = Field(description="Stable, for programs.")
+    detail: str = Field(description="The cause and the fix.")
+    errors: list[Fault] | None = optional("Where in the request.")
+    columns: list[str] | None = optional("The columns at fault, up to 50.")
+
+
+class PerRow(Document):
+    predictions: Numbers | None = optional("One for each row sent; null where there is none.")
+    local_intercepts: Numbers | None = optional("With `local_coefficients`.")
+    local_coefficients: list[Numbers] | None = optional("Rows × terms; null where undetermined.")
+
+
+class Diagnostics(Document):
+    residuals: Numbers
+    leverage: Numbers
+    cooks_distance: Numbers
+
+
+class Fit(PerRow, Report):
+    diagnostics: Diagnostics | None = optional("With `diagnostics`.")
+
+
+class Flags(Document):
+    """Positions in `predictions`, from 0."""
+
+    missing: list[int] = Field(description="Rows that lack a feature.")
+    unseen: list[int] = Field(description="Rows with a level that the fit never saw.")
+    outside: list[int] = Field(description="Rows well beyond the training rows' range or dates.")
+    pooled: list[int] = Field(
+        [],
+        description="With `by`: rows of a known level that has the pooled model.",
+        exclude_if=lambda rows: not rows,
+    )
+
+
+class Prediction(PerRow):
+    model: str = Field(description="The id that predicted, also when an alias was asked.")
+    flags: Flags | None = optional("If any row has one.")
+    kept: dict[str, list[Any]] | None = optional("With `keep`: those columns, as they were sent.")
+    lower: Numbers | None = optional("With `interval`.")
+    upper: Numbers | None = optional("With `interval`.")
+    baseline: float | None = optional("With `explain`: the prediction for an average row.")
+    contributions: dict[str, Numbers] | None = optional(
+        "With `explain`: how far each feature or pair moves each row from the baseline."
+    )
+    notes: list[Note]
+
+
+class Drift(Document):
+    feature: str
+    index: float = Field(description="The population stability index: 0.25 is a large change.")
+
+
+class Evaluation(Prediction):
+    metrics: Metrics
+    n_rows: int
+    rows_dropped: int
+    held_out_rmse: float | None = Field(description="What held-out rows had at the fit.")
+    rmse_ratio: float | None = Field(description="The RMSE of these rows over `held_out_rmse`.")
+    interval: float | None = Field(description="The level that was checked: as asked, or 0.9.")
+    coverage: float | None = Field(description="The share of these rows inside that interval.")
+    drift: list[Drift] | None = Field(
+        description="The features that have clearly moved from the training rows, most first."
+    )
+
+
+class ListedModel(Listing):
+    cv_mse: float | None = Field(None, description="If the fit was cross-validated.")
+    held_out_rmse: float | None = Field(None, description="The error on held-out rows.")
+    aliases: list[str] = Field([], description="The names that stand for it.")
+
+
+class ModelPage(Document):
+    models: list[ListedModel] = Field(description="Newest first.")
+    next: str | None = Field(description="Send it as `cursor` for the next page.")
+
+
+class CoefficientPath(Document):
+    """One entry for each of `values`. `lwlr` has no coefficients."""
+
+    parameter: str
+    values: list[float]
+    terms: list[str]
+    intercepts: Numbers | None
+    coefficients: list[Numbers] | None
+    scaled_coefficients: list[Numbers] | None
+    rss: Numbers
+    cv_mse: Numbers = Field(description="Null unless the fit was cross-validated.")
+    cv_se: Numbers
+    chosen: int = Field(description="The index of the model's own value.")
+
+
+class MissingEffect(Document):
+    effect: float
+    lower: float
+    upper: float
+    rows: float
+
+
+class Curve(Effect):
+    """How far one part alone moves the prediction from the baseline, in the target's units."""
+
+    kind: Literal["curve", "levels", "pair"]
+    features: list[str]
+    x: list[float | str] | None = optional("Knots, joined by straight lines; or a pair's first.")
+    levels: list[str] | None = optional("For `levels`.")
+    effect: Numbers | None = optional("At each of `x` or `levels`.")
+    lower: Numbers | None = optional("Of the 95% band.")
+    upper: Numbers | None = optional("Of the 95% band.")
+    rows: Numbers | None = optional("About how many training rows lie there.")
+    missing: MissingEffect | None = optional("For a missing number, or a level never seen.")
+    y: list[float | str] | None = optional("A pair's second feature.")
+    grid: list[Numbers] | None = optional("A pair's effect, as `x` × `y`.")
+
+
+class Effects(Document):
+    baseline: float = Field(description="The prediction when every part is at its average.")
+    transform: Transform = Field(description="The scale on which the parts add up.")
+    effects: list[Curve] = Field(description="Most important first.")
+
+
+class MemberModel(Document):
+    intercept: float | None
+    coefficients: list[float] | None = Field(description="One for each of the model's `terms`.")
+    params: dict[str, Any] = Field(description="What it chose for itself, such as `lambda`.")
+
+
+class Member(MemberModel):
+    key: str | None = Field(description="Its value of the `by` column; null for missing cells.")
+    n_rows: int
+    metrics: Metrics = Field(description="On its own training rows.")
+    pooled: bool = Field(
+        description="Its rows are too few or singular, so the pooled model serves."
+    )
+
+
+class MemberPage(Document):
+    members: list[Member]
+    pooled: MemberModel = Field(description="The fit to all the rows, which new values get.")
+    next: str | None = Field(description="Send it as `cursor` for the next page.")
+
+
+class Comparison(Document):
+    results: list[Result] = Field(description="Best first.")
+    n_rows: int
+    notes: list[Note]
+
+
+class BiasVariance(Document):
+    """One entry for each of `values`. `test_mse` is `variance` + `bias2_plus_noise`."""
+
+    method: str
+    params: dict[str, Any]
+    parameter: str | None
+    values: Numbers
+    terms: list[str]
+    coefficient_std: list[Numbers] | None
+    train_mse: Numbers
+    test_mse: Numbers
+    variance: Numbers
+    bias2_plus_noise: Numbers
+    bias2: Numbers | None = optional("With `truth`.")
+    noise: Numbers | None = optional("With `truth`.")
+    notes: list[Note]
+
+
+class Alias(Document):
+    name: str
+    id: str
+
+
+class AliasList(Document):
+    aliases: list[Alias]
+
+
+class Health(Document):
+    status: str

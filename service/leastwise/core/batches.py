@@ -1,0 +1,79 @@
+"""Data in pieces that may sit in memory, on disk or on a cluster, behind one `map`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
+
+from leastwise.core.work import checkpoint
+
+T_co = TypeVar("T_co", covariant=True)
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Runs jobs and yields their results in order.
+Runner = Callable[[Sequence[Callable[[], Any]]], Iterator[Any]]
+
+
+def run_here(jobs: Sequence[Callable[[], R]]) -> Iterator[R]:
+    for job in jobs:
+        checkpoint()
+        yield job()
+
+
+def _apply(function: Callable[..., R], load: Callable[[], Any], *extras: Any) -> R:
+    return function(load(), *extras)
+
+
+def unchained(job: Callable[[], Any]) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    """A job's first loader, and the rest of the job as a function of what that loads."""
+    steps = []
+    while isinstance(job, partial) and job.func is _apply:
+        function, job, *extras = job.args
+        steps.append((function, extras))
+    return job, partial(_through, steps[::-1])
+
+
+def _through(steps: Sequence[tuple[Callable[..., Any], Sequence[Any]]], value: Any) -> Any:
+    for function, extras in steps:
+        value = function(value, *extras)
+    return value
+
+
+@runtime_checkable
+class Keeper(Protocol):
+    """A runner that can hold batches where it works."""
+
+    def kept(self, loaders: Sequence[Callable[[], T]], size: int) -> Sequence[Callable[[], T]]:
+        """Loaders of the same batches, `size` bytes in all, that load each only once."""
+
+
+def _itself(value: T) -> T:
+    return value
+
+
+@dataclass(frozen=True)
+class Batches(Generic[T_co]):
+    """Each loader makes one batch when called. For a cluster, loaders and functions must pickle."""
+
+    loaders: Sequence[Callable[[], T_co]]
+    runner: Runner = run_here
+
+    @staticmethod
+    def held(values: Iterable[T]) -> "Batches[T]":
+        return Batches([partial(_itself, value) for value in values])
+
+    def then(self, function: Callable[..., R], *extras: Iterable[Any]) -> "Batches[R]":
+        """Lazily apply `function(batch, *extra)`; each of `extras` has one item for each batch."""
+        jobs = zip(self.loaders, *extras, strict=True)
+        return Batches([partial(_apply, function, *job) for job in jobs], self.runner)
+
+    def map(self, function: Callable[..., R], *extras: Iterable[Any]) -> Iterator[R]:
+        """One pass over the data: `function` runs where each batch is, and its result travels."""
+        return iter(self.then(function, *extras))
+
+    def __iter__(self) -> Iterator[T_co]:
+        return self.runner(self.loaders)
+
+    def __len__(self) -> int:
+        return len(self.loaders)

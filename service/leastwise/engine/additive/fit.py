@@ -1,0 +1,130 @@
+"""A finished additive model, as the rest of the service sees it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import Note, counted
+from leastwise.engine.additive import records
+from leastwise.engine.additive.memory import Memory
+from leastwise.engine.additive.model import SumOfParts
+from leastwise.engine.additive.names import axis_label
+from leastwise.engine.additive.showing import shown_part
+from leastwise.engine.additive.update import updated
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.resampling.splits import RowSample
+from leastwise.engine.response.transform import Transform
+from leastwise.engine.results import Description, Effect, Explanation, Path
+from leastwise.engine.shown import Shown
+
+_IMPORTANCE_ROWS = 5_000
+_FEW_PARTS = 200  # read for one row in about the time that a thread takes to start
+
+
+@dataclass(frozen=True)
+class AdditiveFit(Fit):
+    kind = "additive"
+
+    method: Method
+    design: Design
+    model: SumOfParts
+    # A fold's fit, which only predicts, has neither of these.
+    memory: Memory | None = None
+    importances: Floats | None = None  # of each part
+
+    def measured(self, rows: Rows) -> Self:
+        """With the importances that its parts have on these rows."""
+        rows = rows.take(sample_positions(len(rows), _IMPORTANCE_ROWS))
+        shares, found = rows.w / rows.w.sum(), self.explain(rows.x).contributions
+        contributions = np.reshape([found[name] for name in self.names], (-1, len(rows)))
+        unit = np.abs(contributions).max(initial=0) or 1.0
+        deviations = (contributions - (contributions @ shares)[:, None]) / unit
+        return replace(self, importances=np.sqrt(deviations**2 @ shares) * unit)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the parts."""
+        labels = [axis_label(axis.name, self.design) for axis in self.model.axes]
+        return [":".join(labels[axis] for axis in part.axes) for part in self.model.parts]
+
+    @property
+    def transform(self) -> Transform:
+        return self.model.response.back.transform
+
+    @property
+    def is_quick(self) -> bool:
+        return len(self.model.parts) <= _FEW_PARTS
+
+    def predict(self, x: Floats) -> Floats:
+        return self.model.predict(x)
+
+    def variance(self, x: Floats) -> Floats:
+        return self.model.variance(x)
+
+    def explain(self, x: Floats) -> Explanation:
+        parts = dict(zip(self.names, self.model.contributions(x), strict=True))
+        return Explanation(self.model.constant, parts).through(self.model.response)
+
+    def _effects(self) -> list[tuple[int, Effect]]:
+        """Each part's position and summary, most important first."""
+        assert self.importances is not None
+        parts, importances = self.model.parts, self.importances.tolist()
+        return [
+            (
+                index,
+                Effect(name=self.names[index], importance=importances[index], df=parts[index].df),
+            )
+            for index in np.argsort(-self.importances, kind="stable").tolist()
+        ]
+
+    def shown(self) -> Shown:
+        model = self.model
+        parts = [
+            shown_part(model, self.design, model.parts[i], effect) for i, effect in self._effects()
+        ]
+        return Shown(float(model.response(np.array([model.constant]))[0]), parts)
+
+    def describe(self, data: Dataset | None) -> Description:
+        return Description(effects=[effect for _, effect in self._effects()])
+
+    def update(self, data: Dataset) -> Tuned:
+        assert self.memory is not None
+        assert self.importances is not None
+        rows = RowSample.of(data).data.rows
+        model, memory = updated(self.model, self.memory, rows, data)
+        fit = AdditiveFit(self.method, data.design, model, memory).measured(rows)
+        assert fit.importances is not None
+        old = self.model.weight / model.weight
+        blend = np.hypot(
+            np.sqrt(old) * self.importances, np.sqrt(max(1 - old, 0)) * fit.importances
+        )
+        message = (
+            f"{counted(data.count, 'row')} joined the earlier ones, which are not kept. The model "
+            "keeps its pairs, its transform and how smooth each curve is; a fit on all the rows "
+            "would choose them afresh. Metrics and plots are those of the new rows."
+        )
+        path = Path.unscored(self.method.asked, model.weight * model.weight_unit)
+        notes = [Note(code="updated", message=message)]
+        return Tuned(self.method, replace(fit, importances=blend), path, notes=notes)
+
+    def record(self) -> Record:
+        assert self.memory is not None
+        return {
+            "model": records.model_record(self.model),
+            "memory": records.memory_record(self.memory),
+            "importances": self.importances,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
+        stored.require(not method.expands_terms, "kind")
+        model = records.restore_model(stored.part("model"), design)
+        memory = records.restore_memory(stored.part("memory"), model)
+        return cls(method, design, model, memory, stored.floats("importances", len(model.parts)))

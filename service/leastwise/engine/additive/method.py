@@ -1,0 +1,220 @@
+"""A generalised additive model with pairs (Hastie and Tibshirani 1986; Lou et al. 2013)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded, Note, listed
+from leastwise.core.work import MICROSECOND, afford
+from leastwise.engine.additive.bases import is_constant
+from leastwise.engine.additive.fit import AdditiveFit
+from leastwise.engine.additive.fitting import Fitting, Solved, searched
+from leastwise.engine.additive.names import named_pair
+from leastwise.engine.additive.pairing import MOST_PAIRS
+from leastwise.engine.additive.search import Wishes
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.method import Method, Refit, Tuned
+from leastwise.engine.options import CrossValidation, Tunable
+from leastwise.engine.resampling.splits import MOST_ROWS, RowSample, Splits, asks_for_folds
+from leastwise.engine.response.transform import Transform, possible_transforms
+from leastwise.engine.results import HeldOut, Path
+from leastwise.engine.tuning.tune import choose
+
+MOST_FEATURES, MOST_ASKED_PAIRS = 2_000, 64
+_MOST_VALUES = 50
+_GRID = np.logspace(4, -2, 13)
+_LARGEST = 1e150  # whose square is still finite
+
+
+def _names_as_list(value: Any) -> Any:
+    """In a query string every option is a list of text, or one text."""
+    if isinstance(value, list) and len(value) == 1 and ":" not in str(value[0]):
+        value = value[0]
+    return value.split(",") if isinstance(value, str) and ":" in value else value
+
+
+Smoothing = Tunable[Annotated[float, Field(ge=1e-6, le=1e12)]]
+Pairs = Annotated[
+    Literal["auto"]
+    | Annotated[int, Field(ge=0, le=MOST_ASKED_PAIRS)]
+    | Annotated[list[str], Field(max_length=MOST_ASKED_PAIRS)],
+    BeforeValidator(_names_as_list),
+]
+
+
+class Additive(Method):
+    """A learned curve for each feature, and a few pairs. Takes a raw table, and can be drawn."""
+
+    method: Literal["additive"] = "additive"
+    smoothing: Smoothing = Field(
+        1.0, description="Multiplies the penalties that the model estimates."
+    )
+    pairs: Pairs = Field(
+        "auto", description="Pairs of features that act together: the most, or names as `a:b`."
+    )
+    transform: Transform | Literal["auto"] = Field(
+        "auto", description="Of the target. Predictions stay means in its own units."
+    )
+
+    tunable = "smoothing"
+    larger_is_simpler = True
+    expands_terms = False
+    held_out_rows = 4_000
+
+    def fit(
+        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
+    ) -> Tuned:
+        options, values = validation or CrossValidation(), self._values()
+        fitting, sample = self._fitting(data, options), RowSample.of(data)
+        rows = sample.data.rows
+        cv_mse, cv_se, rss = np.full((3, len(values)), np.nan)
+        chosen, folds, held_out, notes = 0, 0, None, []
+        if validation or len(values) > 1 or (intervals and not data.is_fold and data.count > 1):
+            splits = Splits.of(sample.data, options)
+            cost = self.operations_with_folds(data.count, len(data.names), len(splits.tests))
+            afford(cost, "Cross-validation", "Use fewer folds.")
+            trial, tested = fitting.trial(splits, values), rows.take(splits.tested)
+            cv_mse, cv_se = splits.errors(tested, trial.predictions)
+            slack, eligible = cv_se * (options.rule == "1se"), np.ones(len(values), bool)
+            chosen = choose(values, cv_mse, slack, eligible, self)
+            held_out = HeldOut(
+                tested, trial.predictions[:, chosen], trial.variance[:, chosen], splits.ahead
+            )
+            if asks_for_folds(options) or options.split == "time":
+                folds = splits.assignment.folds
+            notes = list(sample.notes)
+
+        solved, method = fitting.whole(), self.with_value(values[chosen])
+        weight = solved.system.posterior.weight * solved.search.targets.weight_unit
+        if data.is_fold:
+            fit = AdditiveFit(method, data.design, solved.model(values[chosen]))
+            return Tuned(method, fit, Path.unscored(values[chosen], weight))
+        fit = AdditiveFit(method, data.design, *solved.with_memory(values[chosen])).measured(rows)
+        if len(values) > 1:
+            rss = _refit(solved, values).train_mse * weight
+        if held_out and fit.transform != "none":  # a fold that chose none may go below zero
+            held_out = replace(held_out, predictions=held_out.predictions.clip(min=rows.y.min()))
+        path = Path(values, None, rss, cv_mse, cv_se, chosen, weight)
+        notes += _notes(fit, rows.x, is_sampled=len(rows) < data.count)
+        return Tuned(method, fit, path, folds, held_out, notes)
+
+    def predict_splits(
+        self, data: Dataset, splits: Splits, options: CrossValidation
+    ) -> Floats | None:
+        if self.needs_cross_validation or len(splits.segments) != RowSample.of(data).data.count:
+            return None
+        return self._fitting(data, options).trial(splits, self._values()).predictions[:, 0]
+
+    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+        is_default = "smoothing" not in self.model_fields_set
+        return self, _GRID if is_default else self._values(), []
+
+    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
+        samples = (RowSample.of(resample).data for resample in resamples)
+        return [_refit(searched(sample, self._wishes(sample)), values) for sample in samples]
+
+    def operations(self, rows: int, terms: int) -> float:
+        searched_rows = min(rows, MOST_ROWS)
+        columns = min(
+            40 * terms + 15 * min(terms**2, MOST_PAIRS), 8 * searched_rows**0.5 + terms + 100
+        )
+        solutions = 10 + 2 * len(self._values())
+        search = 3.0 * searched_rows * columns**2 + solutions * columns**3
+        return 10_000 * MICROSECOND + search
+
+    def query_operations(self, rows: int, terms: int) -> float:
+        return 600.0 * (terms + MOST_PAIRS)
+
+    def _values(self) -> Floats:
+        if np.size(self.asked) > _MOST_VALUES:
+            raise LimitExceeded(f"smoothing lists more than {_MOST_VALUES} values. Send fewer.")
+        return _GRID if self.asked == "auto" else np.array(self.asked, float, ndmin=1)
+
+    def _fitting(self, data: Dataset, options: CrossValidation) -> Fitting:
+        in_time = options.split == "time"
+        key = ("additive", self.model_dump_json(exclude={"smoothing"}), in_time)
+        if key not in data.derived:
+            wishes = self._wishes(data)
+            data.derived[key] = Fitting(data, wishes, in_time=in_time)
+        return data.derived[key]
+
+    def _wishes(self, data: Dataset) -> Wishes:
+        if not self.intercept:
+            message = "The additive model always has a level of its own. Leave `intercept` out."
+            raise InvalidRequest(message, errors=[(["intercept"], message)])
+        if len(data.names) > MOST_FEATURES:
+            raise LimitExceeded(
+                f"The additive model takes at most {MOST_FEATURES:,} features, and these are "
+                f"{len(data.names):,}. Name fewer in `features`, or use method=lasso."
+            )
+        sample = RowSample.of(data)
+        _require_moderate(sample.data)
+        transforms = possible_transforms(sample.least_target)
+        if self.transform != "auto":
+            if self.transform not in transforms:
+                raise InvalidData(
+                    f"transform={self.transform} cannot take a target of {sample.least_target:g}. "
+                    "Use transform=auto."
+                )
+            transforms = [self.transform]
+        named = [((i, ""), (j, "")) for i, j in data.design.pairs or ()]
+        if isinstance(self.pairs, list):
+            named += [named_pair(text, data.design) for text in self.pairs]
+        # A formula says which pairs it wants.
+        usual = MOST_PAIRS if self.pairs == "auto" and data.design.pairs is None else 0
+        most = self.pairs if isinstance(self.pairs, int) else usual
+        return Wishes(transforms, most, list(dict.fromkeys(named)))
+
+
+def _require_moderate(data: Dataset) -> None:
+    rows = data.rows
+    sizes = np.fmax.reduce(np.abs(rows.x), initial=0)
+    huge = [data.names[j] for j in np.flatnonzero(sizes > _LARGEST).tolist()]
+    if huge or np.abs(rows.y).max() > _LARGEST or not 1 / _LARGEST < rows.w.mean() < _LARGEST:
+        raise InvalidData(
+            f"The values of {listed(huge) or 'the target or the weights'} are too large or too "
+            f"small to square in float64. Rescale them to below {_LARGEST:g}.",
+            columns=huge,
+        )
+
+
+def _refit(solved: Solved, values: Floats) -> Refit:
+    models = [solved.model(value) for value in values]
+
+    def predict(x: Floats) -> Floats:
+        return np.column_stack([model.predict(x) for model in models])
+
+    rows = solved.rows.take(sample_positions(len(solved.rows), Additive.held_out_rows))
+    return Refit(predict, np.average((rows.y[:, None] - predict(rows.x)) ** 2, 0, rows.w))
+
+
+def _notes(fit: AdditiveFit, x: Floats, *, is_sampled: bool) -> list[Note]:
+    notes, response = [], fit.model.response
+    has_part = {axis.feature for axis in fit.model.axes}
+    constant = [
+        name
+        for j, name in enumerate(fit.design.names)
+        if j not in has_part and is_constant(np.fmin.reduce(x[:, j]), np.fmax.reduce(x[:, j]))
+    ]
+    if constant:
+        where = " in the sample" if is_sampled else ""
+        message = f"These never vary{where}, so they have no effect: {listed(constant)}."
+        notes.append(Note(code="constant_column", message=message))
+    if fit.transform != "none":
+        scale = "logarithm" if fit.transform == "log" else "square root"
+        message = (
+            f"The effects add up to the {scale} of the target. Predictions, intervals, metrics "
+            "and importances are in its own units."
+        )
+        notes.append(Note(code="transformed", message=message))
+    sums = response.back.mean(fit.model.sums(x[: Additive.held_out_rows]))
+    limits = [f"below {response.floor:.6g}"] * bool(sums.min() < response.floor)
+    limits += [f"above {response.ceiling:.6g}"] * bool(sums.max() > response.ceiling)
+    if limits:
+        message = f"Predictions never go {' or '.join(limits)}, which lowered the held-out error."
+        notes.append(Note(code="limited", message=message))
+    return notes

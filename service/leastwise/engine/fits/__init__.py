@@ -1,1 +1,0 @@
-"""Finished fits: each predicts, explains, updates and records itself."""

@@ -1,0 +1,185 @@
+"""A finished least-squares fit with an effect for each level of some columns.
+
+Those columns come last in its rows, as codes. A level that it never saw gets the average effect.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import InvalidRequest
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, spans
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.inference import cooks_distance, t_quantile
+from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.method import Columns, Fit, Method, Tuned
+from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.results import Description, Explanation, by_feature
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One absorbed column. Each array has a last entry of 0 for a level that was never seen."""
+
+    effects: Floats  # on the target, with a weighted mean of 0
+    term_effects: Floats  # levels × terms: the same on each term
+    weights: Floats  # of each level's rows
+    roots: Floats | None  # as `level_roots`, unless the factors have too many levels
+
+    @cached_property
+    def spread(self) -> float:
+        """The variance of the effects over the rows."""
+        return float(self.weights @ self.effects**2 / self.weights.sum())
+
+    def record(self) -> Record:
+        return {
+            "effects": self.effects,
+            "term_effects": self.term_effects,
+            "weights": self.weights,
+            "roots": self.roots,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, levels: int, n_terms: int) -> Self:
+        effects, weights = (stored.floats(key, levels + 1) for key in ("effects", "weights"))
+        stored.require((weights >= 0).all() and weights.any() and not weights[-1], "weights")
+        roots = stored.floats("roots", levels + 1, None) if stored.has("roots") else None
+        return cls(effects, stored.floats("term_effects", levels + 1, n_terms), weights, roots)
+
+
+@dataclass(frozen=True)
+class AbsorbedFit(Fit):
+    kind = "absorbed"
+
+    design: Design
+    coefficients: LinearFits  # whose intercept is the average effect
+    factors: Sequence[Factor]
+    mean: Floats  # of the terms
+    root: Floats  # terms × estimates: times its transpose, the slopes' covariance over σ²
+    weight: float
+    rss: float
+    df_residual: int
+    estimated: int  # how many slopes and effects
+    description: Description = field(default_factory=Description)  # not stored
+
+    @property
+    def key_role(self) -> str:
+        return "absorb"
+
+    @property
+    def line(self) -> LinearFits:
+        return self.coefficients
+
+    @property
+    def is_quick(self) -> bool:
+        return True
+
+    def _effects(self, x: Floats) -> list[Floats]:
+        columns = enumerate(self.factors, len(self.mean))
+        return [factor.effects[codes_of(x[:, column])] for column, factor in columns]
+
+    def predict(self, x: Floats) -> Floats:
+        return sum(self._effects(x), self.line.predict(x[:, : len(self.mean)]).ravel())
+
+    def explain(self, x: Floats) -> Explanation:
+        terms = len(self.mean)
+        pulls = (x[:, :terms] - self.mean) * self.line.dense(terms)
+        contributions = by_feature(np.column_stack([pulls, *self._effects(x)]), self.design)
+        return Explanation(float(self.line.predict(self.mean[None])[0, 0]), contributions)
+
+    @property
+    def _noise(self) -> float:
+        return self.rss / max(self.df_residual, 1)
+
+    @property
+    def has_exact_leverages(self) -> bool:
+        return self.factors[0].roots is not None
+
+    def variance(self, x: Floats) -> Floats:
+        terms, variance = len(self.mean), np.zeros(len(x))
+        width = x.shape[1] + (0 if (roots := self.factors[0].roots) is None else roots.shape[1])
+        for span in spans(len(x), max(256, BLOCK_CELLS // width)):
+            codes, within = codes_of(x[span, terms:].T), x[span, :terms] - self.mean
+            for factor, own in zip(self.factors, codes, strict=True):
+                within -= factor.term_effects[own]
+            white = within @ self.root
+            variance[span] = np.vecdot(white, white) + self._variance_of_effects(codes)
+        return variance
+
+    def _variance_of_effects(self, codes: Indices) -> Floats:
+        """Without `roots`, each factor's share is what it would be in a balanced panel.
+
+        That is right on average over the training rows. An unseen level could have any effect.
+        """
+        pairs = list(zip(self.factors, codes, strict=True))
+        weights = np.array([factor.weights[own] for factor, own in pairs])
+        unseen = np.array([[factor.spread / (self._noise or np.inf)] for factor in self.factors])
+        rough = np.where(weights > 0, 1 / weights - 1 / self.weight, unseen).sum(axis=0)
+        rough += 1 / self.weight
+        if not self.has_exact_leverages:
+            return rough
+        white = np.sum([f.roots[own] for f, own in pairs if f.roots is not None], axis=0)
+        first = np.argmax([len(factor.weights) for factor in self.factors])
+        return np.where(weights.all(axis=0), 1 / weights[first] + np.vecdot(white, white), rough)
+
+    def diagnostics(self, rows: Rows) -> Columns:
+        residuals, leverage = rows.y - self.predict(rows.x), rows.w * self.variance(rows.x)
+        distance = cooks_distance(leverage, rows.w * residuals**2, self.estimated * self._noise)
+        return {"residuals": residuals, "leverage": leverage, "cooks_distance": distance}
+
+    def require_exact_interval(self) -> None:
+        if self.df_residual < 1:
+            raise InvalidRequest(
+                "Intervals need more rows than coefficients and effects. Fit on more rows."
+            )
+
+    def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
+        spread = np.sqrt(self._noise * (1 / weights + self.variance(x)))
+        centre, half = self.predict(x), t_quantile(self.df_residual, level) * spread
+        return {"lower": centre - half, "upper": centre + half}
+
+    def describe(self, data: Dataset | None) -> Description:
+        return self.description
+
+    def update(self, data: Dataset) -> Tuned:
+        raise NotImplementedError
+
+    def record(self) -> Record:
+        return {
+            "line": self.line.record(),
+            "factors": [factor.record() for factor in self.factors],
+            "mean": self.mean,
+            "root": self.root,
+            "weight": self.weight,
+            "rss": self.rss,
+            "df_residual": self.df_residual,
+            "estimated": self.estimated,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
+        terms, parts = len(design.unkeyed.names), stored.parts("factors")
+        stored.require(method.has_exact_intervals, "kind")
+        stored.require(0 < len(parts) == len(design.keys), "factors")
+        line = LinearFits.restore(stored.part("line"), 1, terms)
+        stored.require(np.isfinite(line.coefficients).all() and np.isfinite(line.at_origin), "line")
+        levels = zip(parts, design.keys, strict=True)
+        factors = [Factor.restore(part, len(labels), terms) for part, labels in levels]
+        widths = {None if own.roots is None else own.roots.shape[1] for own in factors}
+        stored.require(len(widths) == 1, "factors")
+        return cls(
+            design,
+            line,
+            factors,
+            stored.floats("mean", terms),
+            stored.floats("root", terms, None),
+            stored.number("weight", 1e-300),
+            stored.number("rss", 0),
+            stored.count("df_residual"),
+            stored.count("estimated"),
+        )

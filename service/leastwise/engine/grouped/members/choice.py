@@ -1,0 +1,110 @@
+"""Choose one method for all the members, by how its members predict in a sample of the groups."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from leastwise.core.errors import LimitExceeded, Note
+from leastwise.core.work import limits
+from leastwise.engine.arrays import Floats, Indices, codes_of
+from leastwise.engine.comparison.choice import Choice, choose_method
+from leastwise.engine.comparison.compare import Standing, View, first_with_a_view
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.grouped.members.fitting import fit_members, operations
+from leastwise.engine.method import Method, Refit, Tuned
+from leastwise.engine.options import CrossValidation
+
+# Whole groups are drawn until there are this many rows, within these counts of groups.
+_ENOUGH_ROWS, _LEAST_GROUPS, _MOST_GROUPS = 3_000, 8, 40
+
+
+class _ByLevel(Method):
+    """Stands in a comparison for the members of `inner`."""
+
+    inner: Method
+    members: int
+
+    @property
+    def expands_terms(self) -> bool:  # type: ignore[override]
+        return self.inner.expands_terms
+
+    @property
+    def is_local(self) -> bool:  # type: ignore[override]
+        return self.inner.is_local
+
+    @property
+    def asked(self) -> object:
+        return self.inner.asked
+
+    @property
+    def needs_cross_validation(self) -> bool:
+        return self.inner.needs_cross_validation
+
+    def fit(
+        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
+    ) -> Tuned:
+        return fit_members(self.inner, replace(data, is_fold=True), validation)
+
+    def operations(self, rows: int, terms: int) -> float:
+        return self.members * self.inner.operations(rows // self.members + 1, terms)
+
+    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+        raise NotImplementedError
+
+    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
+        raise NotImplementedError
+
+
+def choose_for_members(methods: Sequence[Method], view: View, options: CrossValidation) -> Choice:
+    """No standing is tuned: each member will choose its own values."""
+    first = view(first_with_a_view([Standing(method) for method in methods], view))
+    codes = np.concatenate(list(first.map(_levels)))
+    counts = np.bincount(codes)
+    drawn = np.random.default_rng(options.seed).permutation(len(counts))
+    enough = int(counts[drawn].cumsum().searchsorted(_ENOUGH_ROWS)) + 1
+    drawn = drawn[: np.clip(enough, _LEAST_GROUPS, _MOST_GROUPS)]
+    positions, samples = np.flatnonzero(np.isin(codes, drawn)), dict[bool, Dataset]()
+
+    def sample(method: Method) -> Dataset:
+        assert isinstance(method, _ByLevel)
+        if method.expands_terms not in samples:
+            data = view(method.inner)
+            samples[method.expands_terms] = data.like(data.rows.take(positions))
+        return samples[method.expands_terms]
+
+    affordable, skipped = _within_budget(methods, view, counts)
+    proxies = [_ByLevel(method=own.method, inner=own, members=len(drawn)) for own in affordable]
+    choice = choose_method(proxies, sample, options)
+    standings = [
+        replace(standing, method=standing.method.inner, tuned=None)
+        for standing in choice.standings
+        if isinstance(standing.method, _ByLevel)
+    ]
+    message = f"The methods were compared on {len(drawn):,} of the {len(counts):,} members."
+    notes = [Note(code="sampled", message=message)] if len(drawn) < len(counts) else []
+    return Choice([*standings, *skipped], choice.mse_of_mean, notes)
+
+
+def _levels(rows: Rows) -> Indices:
+    return codes_of(rows.x[:, -1])
+
+
+def _within_budget(
+    methods: Sequence[Method], view: View, counts: Indices
+) -> tuple[list[Method], list[Standing]]:
+    """The methods that could be fitted to every member if they won. The cheapest always can."""
+    standings, costs = [Standing(method) for method in methods], dict[Standing, float]()
+    for standing in standings:
+        with standing.failing_alone():
+            terms = len(view(standing.method).names) - 1
+            costs[standing] = operations(standing.method, counts, terms)
+    for standing, cost in costs.items():
+        if cost > max(limits().max_compare_operations, min(costs.values())):
+            standing.error = LimitExceeded(
+                f"Skipped: its {len(counts):,} members would take about {cost:.1e} operations, "
+                "more than LEASTWISE_MAX_COMPARE_OPERATIONS. Name it as `method` to fit it."
+            )
+    return [s.method for s in standings if not s.error], [s for s in standings if s.error]

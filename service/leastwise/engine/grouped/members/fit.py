@@ -1,0 +1,242 @@
+"""One fit for each level of the last column, and a pooled one for the levels that have none."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import LeastwiseError
+from leastwise.core.work import checkpoint
+from leastwise.engine.arrays import Floats, Indices, codes_of
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.recoding import Addition, Recoding
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.grouped.members.lines import MemberLines
+from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.method import Columns, Fit, Method, Tuned, record_fit, restore_fit
+from leastwise.engine.metrics import Metrics, metrics_by_level
+from leastwise.engine.record import DamagedRecord, Record, RecordReader
+from leastwise.engine.response.transform import Transform, restore_transform
+from leastwise.engine.results import Explanation
+
+# A level's route is one of these, or SEPARATE plus its place among the separate members.
+POOLED, BATCHED, SEPARATE = 0, 1, 2
+
+Rowwise = slice | Indices
+
+
+@dataclass(frozen=True)
+class Member:
+    """One that was fitted alone."""
+
+    method: Method  # with its chosen values
+    fit: Fit
+    refill: Recoding | None = None  # puts its own means in the gaps
+
+    def terms(self, keyed: Floats) -> Floats:
+        return self.refill.columns(keyed[:, :-1]) if self.refill else keyed[:, :-1]
+
+    @property
+    def line(self) -> LinearFits | None:
+        """On the terms as every member gets them, with the pooled means in their gaps."""
+        if (line := self.fit.line) is None or self.refill is None:
+            return line
+        terms = np.arange(len(self.refill.copies))
+        own, origin = line.dense(len(terms)), np.zeros(len(terms))
+        origin[line.terms] = line.origin
+        coefficients = own.copy()
+        for column, source, multiplier in self.refill.additions:
+            coefficients[0, source] += multiplier * own[0, column]
+        at_origin = line.at_origin + (coefficients - own) @ origin
+        return LinearFits(
+            terms, np.ones(len(terms)), origin, coefficients, at_origin, line.intercepts
+        )
+
+    def record(self) -> Record:
+        refill = self.refill and np.array([own.multiplier for own in self.refill.additions], float)
+        return {
+            "method": self.method.model_dump_json(),
+            "fit": record_fit(self.fit),
+            "refill": refill,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, like: Method, design: Design) -> Self:
+        try:
+            method = like.model_validate_json(stored.text("method"), strict=True)
+        except ValidationError:
+            raise DamagedRecord("fit.separate.method") from None
+        stored.require(method.is_settled, "method")
+        refill = None
+        if stored.has("refill"):
+            sizes = zip(design.shifts, stored.floats("refill", len(design.shifts)), strict=True)
+            additions = [Addition(shift.column, shift.source, size) for shift, size in sizes]
+            refill = Recoding(np.arange(len(design.names)), additions)
+        return cls(method, restore_fit(stored.part("fit"), method, design), refill)
+
+
+@dataclass(frozen=True)
+class MembersFit(Fit):
+    kind = "members"
+
+    design: Design
+    scale: Transform  # that all the members share
+    routes: Indices  # for each level, and last for one that was never seen
+    noise: Floats  # the same: the typical size of an error, on that scale
+    counts: Indices  # of each level's rows
+    pooled: Member
+    batched: MemberLines | None
+    separate: Sequence[Member]
+    # Levels × the fields of `Metrics`, once the fit is finished.
+    metrics: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def transform(self) -> Transform:
+        return self.scale
+
+    @property
+    def key_role(self) -> str:
+        return "by"
+
+    @property
+    def has_constant(self) -> bool:
+        return self.pooled.fit.has_constant
+
+    @property
+    def is_quick(self) -> bool:
+        return not self.separate and self.pooled.fit.is_quick
+
+    def member(self, route: int) -> Member:
+        return self.pooled if route == POOLED else self.separate[route - SEPARATE]
+
+    def _split(self, x: Floats) -> Iterator[tuple[Fit, Floats, Rowwise]]:
+        """Each fit that has rows here, those rows as it takes them, and their positions."""
+        routes = self.routes[codes_of(x[:, -1])]
+        present = np.flatnonzero(counts := np.bincount(routes)).tolist() or [POOLED]
+        shares: Sequence[Rowwise] = [slice(None)]
+        if len(present) > 1:
+            order = np.argsort(routes.astype(np.min_scalar_type(present[-1])), kind="stable")
+            shares = np.split(order, counts[present].cumsum()[:-1])
+        for route, rows in zip(present, shares, strict=True):
+            checkpoint()
+            if route == BATCHED and self.batched:
+                yield self.batched, x[rows], rows
+            else:
+                yield self.member(route).fit, self.member(route).terms(x[rows]), rows
+
+    def _gathered(
+        self,
+        x: Floats,
+        answer: Callable[[Fit, Floats, Rowwise], Columns],
+        names: Sequence[str] = (),
+    ) -> Columns:
+        columns = {name: np.zeros(len(x)) for name in names}
+        for fit, own, rows in self._split(x):
+            for name, values in answer(fit, own, rows).items():
+                if name not in columns:
+                    columns[name] = np.zeros((len(x), *values.shape[1:]))
+                columns[name][rows] = values
+        return columns
+
+    def predict(self, x: Floats) -> Floats:
+        return self._gathered(x, lambda fit, own, _: {"": fit.predict(own)})[""]
+
+    def predict_held_out(self, x: Floats) -> Floats:
+        return self._gathered(x, lambda fit, own, _: {"": fit.predict_held_out(own)})[""]
+
+    def variance(self, x: Floats) -> Floats:
+        return self._gathered(x, lambda fit, own, _: {"": fit.variance(own)})[""]
+
+    def noise_scale(self, x: Floats) -> Floats:
+        return self.noise[codes_of(x[:, -1])]
+
+    def local_coefficients(self, x: Floats) -> Columns:
+        return self._gathered(x, lambda fit, own, _: fit.local_coefficients(own))
+
+    def diagnostics(self, rows: Rows) -> Columns:
+        return self._gathered(
+            rows.x, lambda fit, own, at: fit.diagnostics(Rows(own, rows.y[at], rows.w[at]))
+        )
+
+    def require_exact_interval(self) -> None:
+        self.pooled.fit.require_exact_interval()
+
+    def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
+        each = np.broadcast_to(weights, len(x))
+        return self._gathered(x, lambda fit, own, at: fit.exact_interval(own, each[at], level))
+
+    @cached_property
+    def _baseline(self) -> float:
+        return self.pooled.fit.explain(np.zeros((1, len(self.design.names) - 1))).baseline
+
+    @cached_property
+    def _parts(self) -> list[str]:
+        """Every name that some member's explanation has, so that all batches agree."""
+        if self.pooled.method.expands_terms:
+            return list(dict.fromkeys(self.design.owners[:-1]))
+        members = (self.pooled, *self.separate)
+        effects = (effect for own in members for effect in own.fit.describe(None).effects or ())
+        return list(dict.fromkeys(effect.name for effect in effects))
+
+    def explain(self, x: Floats) -> Explanation:
+        """The key's contribution leads from the pooled baseline to the member's own."""
+        parts = self._gathered(x, lambda fit, own, _: fit.explain(own).contributions, self._parts)
+        rest = self.predict(x) - self._baseline - sum(parts.values())
+        rest[self.routes[codes_of(x[:, -1])] == POOLED] = 0
+        return Explanation(self._baseline, {self.design.names[-1]: rest} | parts)
+
+    def failure(self, message: str) -> LeastwiseError:
+        return self.pooled.fit.failure(message)
+
+    def finish(self, data: Dataset) -> Self:
+        rows = data.rows
+        metrics = metrics_by_level(
+            self.predict(rows.x),
+            rows,
+            codes_of(rows.x[:, -1]),
+            len(self.counts),
+            centred=self.has_constant,
+        )
+        return replace(self, metrics=metrics)
+
+    def update(self, data: Dataset) -> Tuned:
+        raise NotImplementedError
+
+    def record(self) -> Record:
+        return {
+            "transform": self.scale,
+            "routes": self.routes,
+            "noise": self.noise,
+            "counts": self.counts,
+            "metrics": self.metrics,
+            "pooled": self.pooled.record(),
+            "batched": self.batched and self.batched.record(),
+            "separate": [member.record() for member in self.separate],
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
+        stored.require(len(design.keys) == 1, "kind")
+        levels, unkeyed = len(design.keys[0]), design.unkeyed
+        separate = [Member.restore(part, method, unkeyed) for part in stored.parts("separate")]
+        routes = stored.indices("routes", levels + 1, below=SEPARATE + len(separate))
+        batched = None
+        if (routes == BATCHED).any():
+            stored.require(method.expands_terms and not method.is_local, "batched")
+            batched = MemberLines.restore(stored.part("batched"), method, design)
+        stored.require(routes[-1] == POOLED, "routes")
+        return cls(
+            design,
+            restore_transform(stored),
+            routes,
+            stored.positive("noise", levels + 1),
+            stored.indices("counts", levels, below=2**53),
+            Member.restore(stored.part("pooled"), method, unkeyed),
+            batched,
+            separate,
+            stored.floats("metrics", levels, len(Metrics.model_fields), finite=False),
+        )

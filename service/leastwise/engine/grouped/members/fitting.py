@@ -1,0 +1,192 @@
+"""Fit a member to each level: together where that gives the same model, and otherwise alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.core.errors import Note, counted, listed
+from leastwise.core.work import MICROSECOND, afford, checkpoint, reserve
+from leastwise.engine.arrays import Floats, Indices, Mask, codes_of
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.grouped.members.batch.fitting import Batch, batchable, fit_batches
+from leastwise.engine.grouped.members.batch.paths import paths_for
+from leastwise.engine.grouped.members.fit import BATCHED, POOLED, SEPARATE, Member, MembersFit
+from leastwise.engine.grouped.members.groups import HELD_OUT_ROWS, Groups
+from leastwise.engine.grouped.members.lines import Lines, MemberLines
+from leastwise.engine.grouped.members.noise import NoisePrior
+from leastwise.engine.grouped.members.separate import fit_alone, with_variance
+from leastwise.engine.grouped.members.task import Checked, Task
+from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.options import CrossValidation
+from leastwise.engine.results import HeldOut, Path
+
+# A line needs 2 more rows than terms, or this many if it is shrunken. Curves need more.
+_ROWS_FOR_SHRUNKEN, _ROWS_FOR_CURVES = 10, 20
+_OVERHEAD = 1_000 * MICROSECOND  # of a member that is fitted alone
+_BATCH_GAIN = 20
+_USUAL_FOLDS = 10
+
+
+def least_rows(method: Method, terms: int) -> int:
+    if not method.expands_terms:
+        return _ROWS_FOR_CURVES
+    if method.has_exact_intervals:  # it may lack some levels, so its rank decides
+        return 1 + method.intercept
+    return min(terms + 2, _ROWS_FOR_SHRUNKEN)
+
+
+def _operations_alone(method: Method, counts: Indices, terms: int) -> float:
+    folds = 0 if method.has_exact_intervals else _USUAL_FOLDS // (2 - method.needs_cross_validation)
+    sizes, repeats = np.unique(counts, return_counts=True)
+    each = [method.operations_with_folds(size, terms, folds) for size in sizes.tolist()]
+    return float(repeats @ (np.array(each) + _OVERHEAD))
+
+
+def operations(method: Method, counts: Indices, terms: int) -> float:
+    """Roughly what the members cost, for groups of these sizes."""
+    alone = _operations_alone(method, counts[counts >= least_rows(method, terms)], terms)
+    return alone / _BATCH_GAIN if paths_for(method, terms) else alone
+
+
+def fit_members(method: Method, data: Dataset, validation: CrossValidation | None) -> Tuned:
+    """The last column of `data` is its one key."""
+    groups = Groups.of(data)
+    counts, terms = groups.counts, len(groups.pooled.names)
+    remedy = "Use fewer members, a fixed value of the method's option, or method=ridge."
+    afford(operations(method, counts, terms), f"Fitting {len(counts):,} members", remedy)
+    pooled = method.fit(groups.pooled, validation)
+    pooled_fit = pooled.fit if data.is_fold else pooled.fit.finish(groups.pooled)
+    constant = groups.never_varying() if method.expands_terms else np.zeros(terms, bool)
+    task = Task(method, validation, groups, pooled_fit, _dispensable(groups, pooled_fit, constant))
+
+    levels = np.flatnonzero(counts >= least_rows(method, terms))
+    together = levels[batchable(task, levels)]
+    reserve(16.0 * len(together) * (terms + 2) ** 2, "The members")
+    batches = fit_batches(task, together)
+    routes, waiting = np.full(len(counts) + 1, POOLED), np.zeros(len(counts), bool)
+    waiting[levels] = True
+    for batch in batches:
+        routes[batch.levels], waiting[batch.levels], waiting[batch.singular] = BATCHED, False, False
+    checks = [batch.checked for batch in batches if batch.checked]
+
+    what = f"Fitting {int(waiting.sum()):,} members one by one"
+    afford(_operations_alone(method, counts[waiting], terms), what, remedy)
+    separate: list[Member] = []
+    for level in np.flatnonzero(waiting).tolist():
+        checkpoint()
+        if found := fit_alone(task, level):
+            routes[level] = SEPARATE + len(separate)
+            separate.append(found[0])
+            checks += [found[1]] if found[1] else []
+
+    fit = MembersFit(
+        data.design,
+        task.transform,
+        routes,
+        np.ones(len(routes)),
+        counts,
+        Member(pooled.method, pooled_fit),
+        _joined(task, batches),
+        separate,
+    )
+    tuned = Tuned(pooled.method, fit, Path.unscored(0, float(groups.keyed.w.sum())))
+    if not task.holds_out:
+        return tuned
+    notes = [note for note in pooled.notes if note.code in _TRUE_OF_ALL]
+    notes += _notes(task, fit, constant)
+    return replace(_calibrated(task, tuned, fit, pooled, checks), notes=notes)
+
+
+_TRUE_OF_ALL = ("constant_column", "dependent_terms_dropped", "k_tuned")
+
+
+def _dispensable(groups: Groups, pooled: Fit, constant: Mask) -> Mask:
+    """Levels that a member may lack, and terms that tell nothing within any member."""
+    dispensable = constant.copy()
+    dispensable[list(groups.pooled.design.indicators)] = True
+    if (line := pooled.line) is not None:
+        dispensable |= line.dense(len(constant))[0] == 0
+    return dispensable
+
+
+def _joined(task: Task, batches: Sequence[Batch]) -> MemberLines | None:
+    levels = np.concatenate([np.zeros(0, np.intp), *(batch.levels for batch in batches)])
+    if not len(levels):
+        return None
+    slots = np.zeros(len(task.groups.counts), np.intp)
+    slots[levels] = np.arange(len(levels))
+    lines = Lines.joined([batch.lines for batch in batches])
+    return MemberLines(task.design, task.transform, slots, lines)
+
+
+def _calibrated(
+    task: Task, tuned: Tuned, fit: MembersFit, pooled: Tuned, checks: Sequence[Checked]
+) -> Tuned:
+    """With the size of each member's errors, and held-out rows of all of them."""
+    groups, is_pooled = task.groups, fit.routes == POOLED
+    squares, df = np.zeros((2, len(fit.routes)))
+    mse = np.full(len(fit.routes), pooled.error[0])
+    for own in checks:
+        squares[own.levels], df[own.levels], mse[own.levels] = own.squares, own.df, own.mse
+    prior, overall = NoisePrior.of(squares, df), _pooled_noise(task, pooled)
+    noise = np.where(is_pooled, overall, prior.scales(squares, df))
+
+    pieces = [own.sample for own in checks]
+    is_timed = bool(pieces) and all(piece.ahead is not None for piece in pieces)
+    sampled = np.flatnonzero(groups.is_sampled)
+    if len(sampled := sampled[is_pooled[groups.codes[sampled]]]) and not is_timed:
+        found = task.pooled.hold_out(groups.pooled.rows.take(sampled))
+        pieces.append(replace(found, rows=groups.keyed.take(sampled)))
+    held_out = HeldOut.joined(pieces)
+    # A row's own error is no part of the scale that it is judged by.
+    levels, alone = codes_of(held_out.rows.x[:, -1]), held_out.errors(task.transform) ** 2
+    others = prior.scales(squares[levels] - alone, df[levels] - 1)
+    held_out = replace(held_out, noise_scale=np.where(is_pooled[levels], overall, others))
+    error = _error(groups, mse[:-1], held_out) if pooled.folds else (np.nan, np.nan)
+    return replace(
+        tuned, fit=replace(fit, noise=noise), folds=pooled.folds, held_out=held_out, own_error=error
+    )
+
+
+def _pooled_noise(task: Task, pooled: Tuned) -> float:
+    found = pooled.held_out or task.pooled.hold_out(task.groups.pooled.sample(HELD_OUT_ROWS))
+    errors = with_variance(found, task.pooled).errors(task.transform)
+    errors = errors[np.isfinite(errors)]
+    return float(np.sqrt(errors @ errors / max(len(errors), 1))) or 1e-150
+
+
+def _error(groups: Groups, mse: Floats, sample: HeldOut) -> tuple[float, float]:
+    """Over all the members, with a standard error from the spread of the sample's rows."""
+    weights = np.bincount(groups.codes, groups.keyed.weights, len(mse)) * np.isfinite(mse)
+    squares = (sample.rows.y - sample.predictions) ** 2
+    squares = squares[np.isfinite(squares)]
+    spread = np.sqrt(np.sum((squares - squares.sum() / len(squares)) ** 2) / len(squares))
+    total = weights @ np.nan_to_num(mse) / np.float64(weights.sum())
+    return float(total), float(spread / np.sqrt(len(groups.codes)))
+
+
+def _notes(task: Task, fit: MembersFit, constant: Mask) -> list[Note]:
+    notes, labels = [], fit.design.keys[0]
+    if len(unfitted := np.flatnonzero(fit.routes[:-1] == POOLED).tolist()):
+        message = (
+            f"The pooled model serves {len(unfitted):,} of {counted(len(labels), 'member')}, "
+            f"whose rows are too few or singular: {listed([labels[level] for level in unfitted])}."
+        )
+        notes.append(Note(code="members_pooled", message=message))
+    varying = np.ptp(task.groups.pooled.rows.x[:, constant], axis=0) > 0
+    owners = [fit.design.owners[term] for term in np.flatnonzero(constant)[varying]]
+    if owners and len(unfitted) < len(labels):
+        message = (
+            f"No member's rows vary in {listed(list(dict.fromkeys(owners)))}, so only the pooled "
+            "model learns from that."
+        )
+        notes.append(Note(code="constant_column", message=message))
+    if task.transform != "none":
+        message = (
+            f"The {task.transform} of the target was fitted, and the members' coefficients are on "
+            "that scale. Predictions are means in the target's own units, as are intervals and "
+            "metrics."
+        )
+        notes.append(Note(code="target_transformed", message=message))
+    return notes

@@ -1,0 +1,174 @@
+"""The members that were fitted together, as arrays with an entry for each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import scipy
+
+from leastwise.core.work import parallel
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, spans
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.inference import cooks_distance
+from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.method import Columns, Fit, Method, Tuned
+from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.transform import Transform, forward, inverse, restore_transform
+from leastwise.engine.results import Explanation, by_feature
+
+
+def corrected(transform: Transform, z: Floats, corrections: Floats) -> Floats:
+    """As `BackTransform.mean`, with one correction for each member."""
+    if transform == "none":
+        return z
+    plain = inverse(transform, z)
+    return plain * corrections if transform == "log" else plain + corrections
+
+
+@dataclass(frozen=True)
+class Lines:
+    origins: Floats  # a point on each line: the terms, and last the target
+    means: Floats  # of the terms
+    coefficients: Floats
+    # The fit's variance at x, over σ², is base + ‖(x − origin)·root‖².
+    roots: Floats
+    base: Floats
+    corrections: Floats
+    rss: Floats
+    df: Floats  # of the residuals, for least squares
+    counts: Floats
+    values: Floats  # of the method's tunable
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    def line(self, slot: int) -> LinearFits:
+        origin, own = self.origins[slot], self.coefficients[[slot]]
+        terms = np.arange(own.shape[1])
+        at_zero = origin[-1] - own @ origin[:-1]
+        return LinearFits(terms, np.ones(len(terms)), origin[:-1], own, origin[-1:], at_zero)
+
+
+@dataclass(frozen=True)
+class MemberLines(Fit):
+    """Its rows end with the code of a level that has a line here. Only `MembersFit` stores it."""
+
+    design: Design  # without the key
+    scale: Transform
+    slots: Indices  # for each level, its place in `lines`
+    lines: Lines
+
+    @property
+    def transform(self) -> Transform:
+        return self.scale
+
+    def _places(self, x: Floats) -> Indices:
+        return self.slots[codes_of(x[:, -1])]
+
+    def _in_blocks(
+        self, function: Callable[[Floats, Indices], Floats], x: Floats, cells: int
+    ) -> Floats:
+        """`function` of the rows' distances from their lines' origins, and of their places."""
+
+        def of_block(span: slice) -> Floats:
+            places = self._places(x[span])
+            return function(x[span, :-1] - self.lines.origins.take(places, axis=0)[:, :-1], places)
+
+        if len(x) * cells <= BLOCK_CELLS:
+            return of_block(slice(None))
+        return np.concatenate(parallel(of_block, spans(len(x), BLOCK_CELLS // cells)))
+
+    def _sums(self, x: Floats) -> Floats:
+        lines = self.lines
+
+        def sums(moves: Floats, places: Indices) -> Floats:
+            slopes = lines.coefficients.take(places, axis=0)
+            return lines.origins[places, -1] + np.einsum("ij,ij->i", moves, slopes)
+
+        return self._in_blocks(sums, x, x.shape[1])
+
+    def predict(self, x: Floats) -> Floats:
+        if self.scale == "none":
+            return self._sums(x)
+        return corrected(self.scale, self._sums(x), self.lines.corrections[self._places(x)])
+
+    def variance(self, x: Floats) -> Floats:
+        def variances(moves: Floats, places: Indices) -> Floats:
+            white = np.vecmat(moves, self.lines.roots[places])
+            return self.lines.base[places] + np.vecdot(white, white)
+
+        return self._in_blocks(variances, x, x.shape[1] ** 2)
+
+    def explain(self, x: Floats) -> Explanation:
+        """From each row's own member at its mean, so the baseline says nothing."""
+        places, lines = self._places(x), self.lines
+        pulls = (x[:, :-1] - lines.means[places]) * lines.coefficients[places]
+        found = Explanation(0.0, by_feature(pulls, self.design))
+        if self.scale == "none" or not len(x):
+            return found
+        starts, corrections = self._sums(x) - pulls.sum(axis=1), lines.corrections[places]
+        return found.through(lambda move: corrected(self.scale, starts + move, corrections))
+
+    def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
+        places, centre = self._places(x), self._sums(x)
+        df, kinds = np.unique(self.lines.df[places], return_inverse=True)
+        quantiles = -scipy.special.stdtrit(df, (1 - level) / 2)[kinds]
+        noise = self.lines.rss[places] / df[kinds]
+        half = quantiles * np.sqrt(noise * (1 / weights + self.variance(x)))
+        return {
+            "lower": inverse(self.scale, centre - half),
+            "upper": inverse(self.scale, centre + half),
+        }
+
+    def diagnostics(self, rows: Rows) -> Columns:
+        lines, places = self.lines, self._places(rows.x)
+        residuals = forward(self.scale, rows.y) - self._sums(rows.x)
+        leverage = rows.w * self.variance(rows.x)
+        unit = ((lines.counts - lines.df) * lines.rss / lines.df)[places]
+        distance = cooks_distance(leverage, rows.w * residuals**2, unit)
+        return {"residuals": residuals, "leverage": leverage, "cooks_distance": distance}
+
+    def update(self, data: Dataset) -> Tuned:
+        raise NotImplementedError
+
+    def record(self) -> Record:
+        lines = self.lines
+        return {
+            "transform": self.scale,
+            "slots": self.slots,
+            "origins": lines.origins,
+            "means": lines.means,
+            "coefficients": lines.coefficients,
+            "roots": lines.roots,
+            "base": lines.base,
+            "corrections": lines.corrections,
+            "rss": lines.rss,
+            "df": lines.df,
+            "counts": lines.counts,
+            "values": lines.values,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
+        terms = len(design.unkeyed.names)
+        count = len(origins := stored.floats("origins", None, terms + 1))
+        numbers = {}
+        for key in ("base", "corrections", "rss", "df", "counts", "values"):
+            numbers[key] = stored.floats(key, count)
+            stored.require(
+                (numbers[key] >= (key == "df" and method.has_exact_intervals)).all(), key
+            )
+        lines = Lines(
+            origins,
+            stored.floats("means", count, terms),
+            stored.floats("coefficients", count, terms),
+            stored.floats("roots", count, terms, terms),
+            **numbers,
+        )
+        slots = stored.indices("slots", len(design.keys[0]), below=count)
+        return cls(design.unkeyed, restore_transform(stored), slots, lines)

@@ -1,0 +1,96 @@
+"""Fit one member by its method's own code."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.core.errors import InvalidData, InvalidRequest, SingularMatrix
+from leastwise.core.work import passing_memory
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.imputation import refilled_fold
+from leastwise.engine.grouped.members.fit import Member
+from leastwise.engine.grouped.members.groups import HELD_OUT_ROWS
+from leastwise.engine.grouped.members.task import Checked, Task
+from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.linalg.problem import Problem, is_constant
+from leastwise.engine.linalg.rank import least_squares
+from leastwise.engine.linear.fit import LinearFit
+from leastwise.engine.linear.ols import Ols
+from leastwise.engine.method import Fit, Tuned
+from leastwise.engine.results import HeldOut
+from leastwise.engine.tuning.transformed import TransformedFit
+
+
+def fit_alone(task: Task, level: int) -> tuple[Member, Checked | None] | None:
+    """None where its rows do not determine a model."""
+    with passing_memory():
+        method, own = task.method, task.groups.member(level)
+        try:
+            data, refill = refilled_fold(own)
+            if isinstance(method, Ols):
+                if _is_singular(task, method, data):
+                    return None
+                method = method.with_options(singular="drop")
+            tuned = method.fit(data, task.validation)
+            fit = tuned.fit if data.is_fold else tuned.fit.finish(data)
+            checked = _checked(task, level, tuned, fit, data) if task.holds_out else None
+        # The pooled fit has shown that the options are sound, so the fault is in these rows.
+        except (SingularMatrix, InvalidData, InvalidRequest):
+            return None
+    if checked and not checked.df[0] and method.is_local:
+        return None
+    settled = task.method if isinstance(method, Ols) else tuned.method
+    return Member(settled, _with_borrowed_levels(task, fit), refill), checked
+
+
+def _is_singular(task: Task, method: Ols, data: Dataset) -> bool:
+    found = least_squares(method.problem(data.part(data.summary)))
+    is_needed = ~task.dispensable & (method.singular == "error")
+    is_needed[found.problem.terms[found.columns]] = False
+    return bool(is_needed.any()) or data.count <= len(found.columns) + method.intercept
+
+
+def _with_borrowed_levels(task: Task, fit: Fit) -> Fit:
+    if not len(task.level_terms) or fit.transform not in (task.pooled.transform, task.transform):
+        return fit
+    if isinstance(fit, TransformedFit):
+        return replace(fit, inner=_with_borrowed_levels(task, fit.inner))
+    if not isinstance(fit, LinearFit):
+        return fit
+    summary, intercept = fit.summary, fit.method.intercept
+    factor = summary.centred * ~is_constant(summary) if intercept else summary.about(0.0)[:, 1:]
+    old = fit.line.dense(summary.n_terms)
+    new = task.borrowed((factor.T @ factor)[None, :-1, :-1], old)
+    if np.array_equal(new, old):
+        return fit
+    origin, scales = summary.mean[:-1] * intercept, np.ones(summary.n_terms)
+    problem = Problem.of(summary, intercept=intercept)
+    scales[problem.terms] = problem.scales
+    at_origin = fit.predict(origin[None])
+    line = LinearFits(
+        np.arange(len(origin)), scales, origin, new, at_origin, at_origin - new @ origin
+    )
+    return replace(fit, coefficients=line)
+
+
+def _checked(task: Task, level: int, tuned: Tuned, fit: Fit, data: Dataset) -> Checked:
+    held_out = with_variance(tuned.held_out or fit.hold_out(data.sample(HELD_OUT_ROWS)), fit)
+    squares = held_out.errors(task.transform) ** 2
+    known = np.flatnonzero(np.isfinite(squares))
+    # Its share of the sample is as many rows as were drawn from it.
+    share = int(task.groups.is_sampled[task.groups.positions(level)].sum())
+    sample = held_out.take(np.random.default_rng(level).permutation(known)[:share])
+    x = np.column_stack([sample.rows.x, np.full(len(sample.rows), level)])
+    return Checked(
+        np.array([level]),
+        np.array([squares[known].sum()]),
+        np.array([len(known)], float),
+        np.array([tuned.error[0]], float),
+        replace(sample, rows=replace(sample.rows, x=x)),
+    )
+
+
+def with_variance(held_out: HeldOut, fit: Fit) -> HeldOut:
+    if held_out.variance is not None:
+        return held_out
+    return replace(held_out, variance=fit.left_out_variance(held_out.rows))

@@ -1,0 +1,82 @@
+"""What every member is fitted with, and what fitting some of them gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.caching import cached_property
+from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.engine.data.design import Design
+from leastwise.engine.grouped.members.groups import Groups
+from leastwise.engine.method import Fit, Method
+from leastwise.engine.options import CrossValidation
+from leastwise.engine.response.transform import Transform
+from leastwise.engine.results import HeldOut
+
+# A direction whose variance is under this share of the largest is one that no row varies along.
+_NO_VARIATION = 1e-11
+
+
+@dataclass(frozen=True)
+class Task:
+    method: Method
+    validation: CrossValidation | None
+    groups: Groups
+    pooled: Fit
+    # The terms that least squares may drop from a member without its being singular.
+    dispensable: Mask
+
+    @property
+    def design(self) -> Design:
+        return self.groups.pooled.design
+
+    @property
+    def holds_out(self) -> bool:
+        return not self.groups.pooled.is_fold
+
+    @cached_property
+    def transform(self) -> Transform:
+        """The scale that all the members share."""
+        return shared_transform(self.method)
+
+    @cached_property
+    def level_terms(self) -> Indices:
+        """Indicators of missing numbers are not among them: a member imputes its own mean."""
+        filled = [fill.indicator for fill in self.design.fills]
+        filled += [shift.source for shift in self.design.shifts]
+        return np.setdiff1d(np.array(self.design.indicators, np.intp), filled)
+
+    def borrowed(self, products: Floats, coefficients: Floats) -> Floats:
+        """Members' coefficients, with the pooled model's for the levels that their rows lack.
+
+        `products` holds each one's cross-products of the terms. Only directions along which its
+        rows never vary are moved, so none of its fitted values changes.
+        """
+        terms, line = self.level_terms, self.pooled.line
+        if line is None or not len(terms):
+            return coefficients
+        block = products[:, terms[:, None], terms]
+        norms = np.sqrt(np.einsum("gii->gi", block))
+        norms = np.where(norms > 0, norms, 1.0)
+        values, vectors = np.linalg.eigh(block / norms[:, :, None] / norms[:, None])
+        free = vectors * (values < _NO_VARIATION)[:, None]
+        gaps = (line.dense(len(self.design.names))[0, terms] - coefficients[:, terms]) * norms
+        moved = coefficients.copy()
+        moved[:, terms] += np.matvec(free, np.vecmat(gaps, free)) / norms
+        return moved
+
+
+def shared_transform(method: Method) -> Transform:
+    asked: Transform = method.params.get("transform", "none")
+    return asked if asked in ("log", "sqrt") else "none"
+
+
+@dataclass(frozen=True)
+class Checked:
+    """How some members did on rows that were held out from them."""
+
+    levels: Indices
+    squares: Floats  # each one's sum of squared errors, as they would be at weight 1 and exact fit
+    df: Floats  # how many independent errors that sum holds
+    mse: Floats  # in the target's own units
+    sample: HeldOut  # whose rows have their key

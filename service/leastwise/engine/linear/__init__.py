@@ -1,0 +1,1 @@
+"""The linear methods, which all work from the summary of the rows."""

@@ -1,0 +1,47 @@
+"""Ridge regression (Hoerl and Kennard 1970): the least RSS + λ‖b‖²."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.core.work import MICROSECOND, reserve
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.inference import without_each_row
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linalg.spectrum import spectrum, spectrum_operations
+from leastwise.engine.linear.method import PenalisedMethod
+from leastwise.engine.options import Penalty, Tunable
+
+
+class Ridge(PenalisedMethod):
+    """Shrinks every coefficient. Suits correlated terms, and more terms than rows."""
+
+    method: Literal["ridge"] = "ridge"
+    lambda_: Tunable[Penalty] = Field("auto", alias="lambda", description="The penalty λ.")
+
+    def grid(self, problem: Problem) -> Floats:
+        """From where every direction is shrunk away to where none is touched."""
+        values = spectrum(problem).values
+        if not len(values):
+            return np.ones(1)
+        ends = np.clip([1e3 * values[0] ** 2, 1e-6 * values[-1] ** 2], 1e-300, 1e300)
+        return np.geomspace(ends[0], ends[1], 60)
+
+    def shrink(self, problem: Problem, values: Floats) -> Floats:
+        return spectrum(problem).ridge(values)
+
+    def leave_one_out(self, whole: Part, values: Floats) -> Floats | None:
+        if self.scale != "none" or not values.all():  # a row would leak through the scaling
+            return None
+        problem, rows = self.problem(whole), whole.rows()
+        reserve(8.0 * len(rows) * (6 * len(values) + 3 * problem.n_terms), "Leaving one out")
+        found = spectrum(problem)
+        scores = problem.centre(rows.x, np.arange(problem.n_terms)) @ found.directions
+        variance = scores**2 @ (1 / (found.values[:, None] ** 2 + values))
+        variance += self.intercept / whole.summary.weight
+        return without_each_row(rows, problem.fits(found.ridge(values)).predict(rows.x), variance)
+
+    def operations(self, rows: int, terms: int) -> float:
+        return 200 * MICROSECOND + spectrum_operations(rows, terms)

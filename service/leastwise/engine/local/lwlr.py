@@ -1,0 +1,87 @@
+"""Locally weighted linear regression (Harrington 2012, section 8.2)."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from leastwise.core.errors import Note
+from leastwise.core.work import MICROSECOND
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Part
+from leastwise.engine.linalg.problem import Scale
+from leastwise.engine.linalg.singular import (
+    constant_notes,
+    dropped_notes,
+    require_full_rank,
+)
+from leastwise.engine.local.bandwidths import AUTO_CANDIDATES, Kernels
+from leastwise.engine.local.fit import LocalFit
+from leastwise.engine.options import Positive, Tunable
+from leastwise.engine.tuning.method import TunedMethod
+
+
+class Lwlr(TunedMethod):
+    """A line fitted afresh around each query. Follows curves; the model keeps the rows."""
+
+    method: Literal["lwlr"] = "lwlr"
+    k: Tunable[Positive] = Field("auto", description="The width of the Gaussian kernel.")
+    scale: Scale | None = Field(
+        None, description="The units of `k`: `none` when `k` is given, `std` when it is `auto`."
+    )
+    extrapolation: Literal["widen", "fixed"] | None = Field(
+        None,
+        description="`widen` lets the kernel grow with a query's distance outside the rows. "
+        "It is the default when `k` is tuned.",
+    )
+
+    tunable = "k"
+    larger_is_simpler = True
+    held_out_rows = 1_000
+    is_local = True
+    open_ended = True
+    settled_options = ("scale",)
+
+    def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
+        method = self.with_options(scale=self.scale or ("std" if self.k == "auto" else "none"))
+        if self.needs_cross_validation:
+            method = method.with_options(extrapolation=self.extrapolation or "widen")
+        kernels = method.fit_each([whole], np.zeros(0))[0]
+        values = kernels.grid() if self.k == "auto" else np.array(self.k, float, ndmin=1)
+        notes = constant_notes(kernels.overall.problem, whole.names)
+        notes += dropped_notes(kernels.overall, whole.names)
+        if self.needs_cross_validation:
+            if len(kernels.overall.columns) == kernels.overall.problem.most_rank:
+                require_full_rank(kernels.overall, whole.names, "use ridge or lasso")
+            message = f"k was chosen by cross-validation, in the units of scale={method.scale}."
+            notes.append(Note(code="k_tuned", message=message))
+            if whole.summary.count > self.held_out_rows:
+                message = f"Each k was scored on a seeded sample of {self.held_out_rows:,} rows."
+                notes.append(Note(code="sampled", message=message))
+        return method, values, notes
+
+    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[Kernels]:
+        options = (
+            self.intercept,
+            self.scale or "none",
+            self.k == "auto",
+            self.extrapolation == "widen",
+        )
+        return [Kernels(part, values, *options) for part in parts]
+
+    def chosen_fit(self, whole: Part, fits: Kernels, index: int) -> LocalFit:
+        return LocalFit(self, fits.only(index))
+
+    def operations(self, rows: int, terms: int) -> float:
+        return 1_000 * MICROSECOND + 300.0 * rows * terms
+
+    def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
+        candidates = AUTO_CANDIDATES if self.k == "auto" else np.size(self.k)
+        queries = candidates * min(rows, self.held_out_rows) * bool(folds)
+        scoring = queries * self.query_operations(rows, terms)
+        return super().operations_with_folds(rows, terms, folds) + scoring
+
+    def query_operations(self, rows: int, terms: int) -> float:
+        # Along one coordinate, a few nodes stand in for many queries.
+        return rows * (30 + (terms + 2.0) ** 2 / 2) / (10 if terms == 1 else 1) + terms**3

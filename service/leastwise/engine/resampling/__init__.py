@@ -1,0 +1,1 @@
+"""The rows that are held out, and the errors measured on them."""

@@ -1,0 +1,1 @@
+"""The choice of a method's tunable and transform, along a grid of values."""

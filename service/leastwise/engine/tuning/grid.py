@@ -1,0 +1,111 @@
+"""What `tuning` needs of a method that is fitted along a grid of values, from summaries."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from leastwise.core.errors import LimitExceeded, Note
+from leastwise.core.work import MICROSECOND, afford, limits
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.data.dataset import Dataset, Part
+from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.method import Fit, Method, Refit
+from leastwise.engine.results import Path
+from leastwise.engine.trial import PathFits
+
+# A bias-variance curve thins a longer automatic grid to this many values.
+_MOST_RESAMPLED_VALUES = 100
+
+
+class GridMethod(Method):
+    # Does the path hold every whole number from 0?
+    every_step: ClassVar[bool] = False
+    # Can a more flexible model than the last of the automatic grid be asked for?
+    open_ended: ClassVar[bool] = False
+
+    @abstractmethod
+    def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
+        """Draw defaults and candidates from the data."""
+
+    @abstractmethod
+    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[PathFits]:
+        """Fit every value to every part, dropping terms that are dependent within a part."""
+
+    @abstractmethod
+    def chosen_fit(self, whole: Part, fits: Any, index: int) -> Fit:
+        """The model at `index` of what `fit_each` gave for all the rows. `self` has its value."""
+
+    def lines(self, fits: Any) -> LinearFits | None:
+        """The coefficients in what `fit_each` gave, where the method has them."""
+        return None
+
+    def require_solvable(self, whole: Part, values: Floats) -> list[Note]:
+        """Refuse a singular matrix. Folds are not asked: they drop their dependent terms."""
+        return []
+
+    def review(self, whole: Part, path: Path) -> list[Note]:
+        """What is worth saying about the value that was chosen."""
+        return []
+
+    def feasible(self, whole: Part, values: Floats) -> Mask:
+        """Which candidates may be chosen."""
+        return np.ones(len(values), dtype=bool)
+
+    def scores(self, whole: Part, values: Floats, rss: Floats) -> Floats:
+        """What to minimise in choosing a candidate without cross-validation."""
+        return np.zeros(len(values))
+
+    def leave_one_out(self, whole: Part, values: Floats) -> Floats | None:
+        """Rows × values of held-out predictions, where a closed form equals refitting."""
+        return None
+
+    def candidates(self, whole: Part) -> tuple[Self, Floats, Mask, list[Note]]:
+        """The method with its defaults, the values of the path, and which may be chosen."""
+        most = limits()
+        if isinstance(self.asked, list) and len(self.asked) > most.max_candidates:
+            raise LimitExceeded(
+                f"{self.parameter} lists more than {most.max_candidates:,} candidates "
+                "(LEASTWISE_MAX_CANDIDATES). Send fewer."
+            )
+        terms = len(whole.names)
+        afford(self.operations(whole.summary.count, terms), "This fit", "Use fewer terms or steps.")
+        method, asked, notes = self.prepare(whole)
+        values = np.arange(asked.max() + 1) if self.every_step else asked
+        if len(values) * terms > most.max_path_cells:
+            raise LimitExceeded(
+                f"A path of {len(values):,} values by {terms:,} terms is past the limit of "
+                f"{most.max_path_cells:,} cells (LEASTWISE_MAX_PATH_CELLS). "
+                f"Ask for fewer or smaller values of {self.parameter}."
+            )
+        eligible = np.isin(values, asked) if self.every_step else np.ones(len(values), bool)
+        return method, values, eligible, notes
+
+    def predict_left_out(self, data: Dataset) -> Floats | None:
+        found = self.leave_one_out(data.part(data.summary), np.array(self.asked, float, ndmin=1))
+        return None if found is None else found[:, 0]
+
+    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+        whole = data.part(data.summary)
+        method, values, eligible, notes = self.candidates(whole)
+        values = values[eligible]
+        notes += method.require_solvable(whole, values)
+        if self.asked == "auto" and len(values) > _MOST_RESAMPLED_VALUES:
+            places = np.geomspace(1, len(values), _MOST_RESAMPLED_VALUES).round().astype(int)
+            values = values[np.unique(places) - 1]
+        return method, values, notes
+
+    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
+        parts = [data.part(data.summary) for data in resamples]
+        refits = []
+        for part, fits in zip(parts, self.fit_each(parts, values), strict=True):
+            lines = self.lines(fits)
+            coefficients = lines.dense(len(part.names)) if lines else None
+            refits.append(Refit(fits.predict, fits.rss(part) / part.summary.weight, coefficients))
+        return refits
+
+    def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
+        sweeps = terms if rows > terms else 30
+        merge = 100 * MICROSECOND + 12.0 * min(rows, terms) * terms * sweeps
+        return (folds + 1) * (self.operations(rows, terms) + merge)

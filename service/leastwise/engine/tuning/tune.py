@@ -1,0 +1,216 @@
+"""Fit a method along its tunable, and choose a value (Hastie et al. 2009, section 7.10)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from leastwise.core.errors import Note, SingularMatrix
+from leastwise.core.work import MIB, afford, borrowed, checkpoint
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.data.dataset import Dataset, Part, sample_positions
+from leastwise.engine.data.rows import concatenate
+from leastwise.engine.method import Method, Tuned
+from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.assignment import leaves_one_row_out
+from leastwise.engine.resampling.folds import Folds
+from leastwise.engine.results import HeldOut, Path
+from leastwise.engine.trial import PathFits, Trial
+from leastwise.engine.tuning.grid import GridMethod
+
+# A nested fit is one of many whose errors average out, so it samples fewer held-out rows.
+_NESTED_SHARE = 4
+# The folds of a fit that holds rows out only for its intervals.
+CALIBRATION = CrossValidation(folds=5)
+# Scores that agree to this share are tied, and the simpler model wins.
+TIE = 1e-12
+# With this many rows a term, a linear model memorises too little to be worth a pass for copies.
+ROWS_A_TERM_TO_IGNORE_COPIES = 400
+
+
+class Tally:
+    """Pools held-out errors over folds. The standard error weighs folds as glmnet does."""
+
+    def __init__(self, n_values: int, target_variance: float) -> None:
+        # Errors are counted in the target's own spread, so that their squares cannot overflow.
+        self._unit = target_variance or 1.0
+        self._sums, self._squares = np.zeros((2, n_values))
+        self._weight, self.folds = 0.0, 0
+
+    def add(self, rss: Floats, weights: Floats) -> None:
+        """Folds × values of RSS, with each fold's weight."""
+        mse = rss / weights[:, None] / self._unit
+        self._sums += weights @ mse
+        self._squares += weights @ mse**2
+        self._weight += weights.sum()
+        self.folds += len(weights)
+
+    def errors(self) -> tuple[Floats, Floats]:
+        """Each value's mean squared error, and its standard error."""
+        mean = self._sums / self._weight
+        spread = np.maximum(self._squares / self._weight - mean**2, 0)
+        return mean * self._unit, np.sqrt(spread / (self.folds - 1)) * self._unit
+
+
+def tune(
+    method: GridMethod,
+    data: Dataset,
+    validation: CrossValidation | None,
+    *,
+    intervals: bool = True,
+    even_nested: bool = False,
+) -> Tuned:
+    """Cross-validate when there is a value to choose, or `validation` is given.
+
+    Otherwise hold out only as many folds as prediction intervals need. A fit that is itself a
+    fold of another drops dependent terms, and gives held-out rows only if `even_nested`.
+    """
+    nested = data.is_fold
+    scored = validation is not None or method.needs_cross_validation
+    options = validation or (CrossValidation() if scored else CALIBRATION)
+    calibrates = intervals and (even_nested or not nested)
+    if calibrates and not scored and isinstance(method.asked, list | str):
+        tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
+        settled = method.model_validate(tuned.method.model_dump())
+        again = tune(settled, data, None, even_nested=even_nested)
+        return replace(tuned, held_out=again.held_out)
+    data = data.in_memory() if method.is_local else data
+    if not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names):
+        options = options.model_copy(update={"copies": "apart"})
+
+    def folds() -> Folds:
+        sample = method.held_out_rows // (_NESTED_SHARE if nested else 1)
+        return Folds.of(data, options, sample, sample_only=not scored)
+
+    holds_out = scored or (calibrates and data.count > 1)
+    by_row = leaves_one_row_out(options, data)
+    whole = folds().whole if holds_out and not by_row else data.part(data.summary)
+    method, values, eligible, notes = method.candidates(whole)
+    notes += [] if nested else method.require_solvable(whole, values)
+    tally, trials = Tally(len(values), whole.summary.target_variance), list[Trial]()
+
+    left_out = method.leave_one_out(whole, values) if by_row else None
+    if left_out is not None:
+        rows, sampled = data.rows, sample_positions(data.count, method.held_out_rows)
+        tally.add(rows.w[:, None] * (rows.y[:, None] - left_out) ** 2, rows.w)
+        trials.append(Trial.of(rows.take(sampled), left_out[sampled]))
+    tested = folds() if holds_out and left_out is None else None
+    results = _fit_and_test(method, values, whole, tested)
+    fits = next(results)[0]
+    for _, trial in results:
+        if trial and trial.weight:
+            if scored:
+                tally.add(trial.rss[None], np.array([trial.weight]))
+            trials.append(trial)
+
+    unknown, lines = np.full(len(values), np.nan), method.lines(fits)
+    # A local fit's RSS is costly, so it is measured only for a path that will be shown.
+    rss = fits.rss(whole) if lines or (len(values) > 1 and not nested) else unknown
+    cv_mse, cv_se = unknown, unknown
+    if scored:
+        cv_mse, cv_se = np.where(method.feasible(whole, values), tally.errors(), np.nan)
+    if method.needs_cross_validation:
+        scores = np.where(np.isfinite(rss), cv_mse, np.nan) if lines else cv_mse
+        slack = cv_se if options.rule == "1se" else unknown
+    else:
+        scores, slack = method.scores(whole, values, rss), unknown
+    chosen = choose(values, scores, slack, eligible, method)
+    path = Path(values, lines, rss, cv_mse, cv_se, chosen, whole.summary.weight)
+    notes += [] if nested else _grid_notes(method, cv_mse, chosen) or method.review(whole, path)
+    return replace(
+        _at_chosen(method, whole, fits, path),
+        folds=(tested.count if tested else data.count) if scored else 0,
+        held_out=_held_out(trials, chosen, tested) if calibrates and trials else None,
+        notes=notes,
+    )
+
+
+def refit(method: GridMethod, whole: Part) -> Tuned:
+    """Fit a method whose tunable is settled, with no rows held out."""
+    method, values, eligible, notes = method.candidates(whole)
+    notes += method.require_solvable(whole, values)
+    fits = method.fit_each([whole], values)[0]
+    unknown, lines = np.full(len(values), np.nan), method.lines(fits)
+    rss = lines.rss(whole) if lines else unknown
+    path = Path(values, lines, rss, unknown, unknown, int(eligible.argmax()), whole.summary.weight)
+    return replace(_at_chosen(method, whole, fits, path), notes=notes)
+
+
+def _at_chosen(method: GridMethod, whole: Part, fits: PathFits, path: Path) -> Tuned:
+    if path.lines and not np.isfinite(path.rss[path.chosen]):
+        raise SingularMatrix(
+            f"{method.method} cannot reach an accurate solution in float64 with these "
+            "options. Use scale=std, more shrinkage or a smaller step."
+        )
+    method = method.with_value(path.values[path.chosen])
+    return Tuned(method, method.chosen_fit(whole, fits, path.chosen), path)
+
+
+def _held_out(trials: Sequence[Trial], chosen: int, folds: Folds | None) -> HeldOut:
+    predictions = np.concatenate([trial.predictions(chosen) for trial in trials])
+    variances = [trial.variances(chosen) for trial in trials if trial.variances]
+    rows = concatenate(trial.sample for trial in trials)
+    ahead = folds.assignment.ahead(rows) if folds else None
+    return HeldOut(rows, predictions, np.concatenate(variances) if variances else None, ahead)
+
+
+def _fit_and_test(
+    method: GridMethod, values: Floats, whole: Part, folds: Folds | None
+) -> Iterator[tuple[PathFits, Trial | None]]:
+    """The fit to all the rows, then each fold's, a few at a time."""
+    count, terms, tested = whole.summary.count, len(whole.names), folds.tested if folds else 0
+    afford(
+        method.operations_with_folds(count, terms, tested),
+        "Cross-validation",
+        "Use fewer folds, terms or candidates.",
+    )
+    path_bytes = 8.0 * len(values) * (terms + 4)
+    fold_bytes = 5.0 * whole.summary.factor.nbytes + 4 * path_bytes
+    together = int(min(max(256 * MIB // fold_bytes, 2), 12))
+
+    def jobs() -> Iterator[tuple[Part, Part | None]]:
+        yield whole, None
+        yield from folds or ()
+
+    with borrowed(
+        min(together, tested + 1) * fold_bytes + min(tested, 2_000 / terms) * path_bytes,
+        "Cross-validation",
+    ):
+        waiting = jobs()
+        while chunk := list(islice(waiting, together)):
+            fitted = list(method.fit_each([training for training, _ in chunk], values))
+            while chunk:
+                checkpoint()
+                fits, test = fitted.pop(0), chunk.pop(0)[1]
+                yield fits, fits.test(test) if test else None
+
+
+def _grid_notes(method: GridMethod, cv_mse: Floats, chosen: int) -> list[Note]:
+    """Automatic grids end with their most flexible value."""
+    near = 1 + len(cv_mse) // 10
+    at_the_end = near < len(cv_mse) <= chosen + near // 5 + 1
+    if not (method.open_ended and method.asked == "auto" and at_the_end):
+        return []
+    way = "smaller" if method.larger_is_simpler else "larger"
+    message = f"The error was still falling at the grid's end. Try {way} {method.parameter}."
+    falling = cv_mse[chosen - near] > 1.01 * cv_mse[chosen]
+    return [Note(code="grid_ended", message=message)] if falling else []
+
+
+def choose(values: Floats, scores: Floats, slack: Floats, eligible: Mask, method: Method) -> int:
+    """The simplest value whose score is within the best one's slack, or tied with it."""
+    if np.count_nonzero(eligible) == 1:
+        return int(eligible.argmax())
+    scores = np.where(eligible & np.isfinite(scores), scores, np.inf)
+    best = int(scores.argmin())
+    if np.isinf(scores[best]):
+        raise SingularMatrix(
+            f"No value of {method.parameter} could be fitted in every fold. "
+            f"Try {'larger' if method.larger_is_simpler else 'smaller'} ones."
+        )
+    most = scores[best] + np.nan_to_num(slack[best]) + TIE * abs(scores[best])
+    close = np.flatnonzero(scores <= most)
+    return int(
+        close[values[close].argmax() if method.larger_is_simpler else values[close].argmin()]
+    )

@@ -1,1 +1,0 @@
-"""Judging fits on held-out rows: folds, tuning, comparison, bias and variance."""

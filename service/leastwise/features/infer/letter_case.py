@@ -1,0 +1,136 @@
+"""Whether spellings that differ only in letter case are one level, judged by their targets."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import scipy
+
+from leastwise.core.batches import Batches
+from leastwise.core.errors import InvalidData, Note, listed, quoted
+from leastwise.features.terms.category import Category
+from leastwise.features.terms.levels import Spellings
+from leastwise.features.values import Values
+from leastwise.tables.names import repeated
+
+# The chance that a table is refused though its spellings are only slips.
+_SIGNIFICANCE = 1e-3
+_LEVELS_SHOWN = 4
+
+# A spelling's rows: their count, their weight, their targets' mean, and the squares about it.
+Targets = tuple[int, float, float, float]
+
+_CASED, _FOLDED = Category("", cased=True), Category("")
+
+
+def check(
+    values: Batches[Values], categories: Sequence[tuple[Category, Spellings]], asked: str | None
+) -> list[Note]:
+    """Notes on the spellings that were merged or kept apart. Unless `asked`, a doubt is refused."""
+    notes = _similar_notes(term for term, _ in categories)
+    found = {} if asked else {term.column: _twins(seen.weights) for term, seen in categories}
+    if groups := {name: own for name, own in found.items() if own}:
+        _require_alike(values, groups)
+    return notes + [_merged_note(name, own) for name, own in groups.items()]
+
+
+def require_two_levels(categories: Sequence[tuple[Category, Spellings]], asked: str | None) -> None:
+    """Where the features are all categories, merging must not be what leaves them constant."""
+    if asked or any(len(term.levels) > 1 for term, _ in categories):
+        return
+    for term, seen in categories:
+        for group in _twins(seen.weights):
+            raise InvalidData(
+                f"In {quoted(term.column)}, {listed(group)} differ only in letter case, and no "
+                "feature varies otherwise. Send letter_case=keep if they are different levels.",
+                columns=[term.column],
+            )
+
+
+def later_notes(categories: Iterable[tuple[Category, Spellings]]) -> list[Note]:
+    """For an update, whose spellings are merged if the fit's were."""
+    found = {t.column: _twins([*t.levels, *seen.weights]) for t, seen in categories if not t.cased}
+    advice = "a new fit with letter_case=keep"
+    return [_merged_note(name, own, advice) for name, own in found.items() if own]
+
+
+def _twins(texts: Iterable[str | None]) -> list[list[str]]:
+    """The groups of spellings that differ in letter case alone."""
+    groups = defaultdict(set)
+    for text in filter(None, texts):
+        groups[_FOLDED.key(text)].add(_CASED.key(text))
+    return sorted(sorted(group) for group in groups.values() if len(group) > 1)
+
+
+def _merged_note(column: str, groups: list[list[str]], advice: str = "letter_case=keep") -> Note:
+    shown = "; ".join(listed(group) for group in groups[:_LEVELS_SHOWN])
+    more = "; and more" * (len(groups) > _LEVELS_SHOWN)
+    message = (
+        f"In {quoted(column)}, spellings of one level were merged ({shown}{more}); "
+        f"{advice} keeps them apart"
+    )
+    return Note(code="levels_merged", message=message)
+
+
+def _similar_notes(terms: Iterable[Category]) -> list[Note]:
+    alike = [t.column for t in terms if repeated([key.rstrip(".,;") for key in t.codes])]
+    message = f"Levels of {listed(alike)} differ only in a closing mark, and were kept apart"
+    return [Note(code="similar_levels", message=message)] if alike else []
+
+
+def _require_alike(values: Batches[Values], groups: Mapping[str, list[list[str]]]) -> None:
+    """One-way analysis of variance within each group, and within all of a column's together."""
+    wanted = {name: {text for group in own for text in group} for name, own in groups.items()}
+    targets: dict[tuple[str, str], list[Targets]] = defaultdict(list)
+    for found in values.map(partial(_targets, wanted=wanted)):
+        for key, own in found:
+            targets[key] = [_pooled([*targets[key], own])]
+    for name, own_groups in groups.items():
+        tables = np.array([_variance_table([targets[name, t][0] for t in g]) for g in own_groups])
+        between, df_between, within, df_within = np.vstack([tables, tables.sum(axis=0)]).T
+        with np.errstate(all="ignore"):
+            ratio = (between / df_between) / (within / df_within)
+        chances = np.where(df_within > 1, scipy.special.fdtrc(df_between, df_within, ratio), 1)
+        if (chances < _SIGNIFICANCE / len(tables)).any():
+            group = own_groups[int(np.nan_to_num(chances[:-1], nan=1).argmin())]
+            raise InvalidData(
+                f"In {quoted(name)}, {listed(group)} differ only in letter case, yet their targets "
+                "differ. Send letter_case=keep if they are different levels, or "
+                "letter_case=ignore if they are one.",
+                columns=[name],
+            )
+
+
+def _targets(
+    rows: Values, *, wanted: Mapping[str, set[str]]
+) -> list[tuple[tuple[str, str], Targets]]:
+    used = slice(None) if rows.skipped is None else ~rows.skipped
+    y = rows.roles["target"][used]
+    weights = rows.roles["weights"][used] if "weights" in rows.roles else np.ones(len(y))
+    found = []
+    for name, texts in wanted.items():
+        text = rows.labels[name]
+        codes, size = text.codes[used] + 1, len(text.values) + 1
+        counts, totals = np.bincount(codes, minlength=size), np.bincount(codes, weights, size)
+        means = np.bincount(codes, weights * y, size) / np.where(counts, totals, 1)
+        squares = np.bincount(codes, weights * (y - means[codes]) ** 2, size)
+        for code, value in enumerate(map(_CASED.key, text.values), 1):
+            if counts[code] and value in texts:
+                own = int(counts[code]), totals[code], means[code], squares[code]
+                found.append(((name, value), own))
+    return found
+
+
+def _pooled(parts: list[Targets]) -> Targets:
+    counts, weights, means, squares = np.array(parts).T
+    mean = weights @ means / weights.sum()
+    return int(counts.sum()), weights.sum(), mean, squares.sum() + weights @ (means - mean) ** 2
+
+
+def _variance_table(spellings: list[Targets]) -> tuple[float, int, float, int]:
+    """The squares between the spellings and within them, each with its degrees of freedom."""
+    count, weight, mean, total = _pooled(spellings)
+    within = sum(squares for *_, squares in spellings)
+    rounding = weight * (1e-12 * mean) ** 2
+    return max(0, total - within), len(spellings) - 1, within + rounding, count - len(spellings)

@@ -1,0 +1,55 @@
+"""How a table's columns are read, before any is chosen as the target."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from leastwise.core.errors import Note
+from leastwise.features.infer.selection import select
+from leastwise.features.options import Purpose, TableOptions
+from leastwise.features.request import Request
+from leastwise.tables.block import Block
+from leastwise.tables.cells.spelling import number_label
+from leastwise.tables.table import Table
+
+_FIRST_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Literal["number", "category", "date", "left out"]
+    first: list[str]
+    why_left_out: str | None
+    is_usable: bool  # else a fit needs it in `exclude`
+
+
+def preview(
+    table: Table, options: TableOptions, purpose: Purpose
+) -> tuple[list[Column], list[Note]]:
+    table.require_rows()
+    shown = range(table.width - table.padding)
+    unusable = dict.fromkeys(table.namesakes, "Another column has its name.") | table.unreadable
+    request = Request("", {}, [c for c in shown if c not in unusable], {}, frozenset())
+    selection = select(table, request, options, purpose)
+    reasons = {c: f"It {reason}." for c, reason in selection.left_out.items()} | unusable
+    first = next(iter(selection.blocks)).cut(0, _FIRST_ROWS)
+    columns = [
+        Column(
+            table.names[c],
+            selection.kinds.get(c, "left out"),
+            [_cell(first, row, c, is_date=c in table.dates) for row in range(len(first))],
+            reasons.get(c),
+            is_usable=c not in unusable,
+        )
+        for c in shown
+    ]
+    return columns, table.notes + [n for n in selection.notes if n.code != "column_left_out"]
+
+
+def _cell(block: Block, row: int, column: int, *, is_date: bool) -> str:
+    number = float(block.numbers[row, column])
+    if np.isnan(number):
+        return (block.texts[column].at(row) if column in block.texts else None) or ""
+    return str(np.datetime64(int(number), "D")) if is_date else number_label(number)

@@ -1,0 +1,112 @@
+"""What columns hold, in summaries that stay small and merge alike however the rows are cut."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from leastwise.core.work import checkpoint
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.tables.block import Block, Text
+from leastwise.tables.cells.dates import FORMATS, fitting_formats, looks_like_date
+from leastwise.tables.cells.iso import iso_times
+from leastwise.tables.cells.spelling import PLACEHOLDERS, fold, is_amount
+
+# A category with more levels than this is a feature only if the caller asks for it.
+MAX_LEVELS = 1_000
+# The same, for a method that shrinks levels, or where the rare ones are pooled.
+MAX_SHRUNK_LEVELS = 20_000
+# Whether numbers repeat is judged by this many of the smallest.
+_SMALLEST = 100_000
+_QUARTER = re.compile(r"[12]\d{3} [QHSTW]\d\d?")  # as 2003 Q4, which has no unit
+
+
+@dataclass(frozen=True)
+class Words:
+    """The text cells of one column."""
+
+    count: int = 0
+    placeholders: int = 0
+    amounts: int = 0  # numbers that could not be read as such
+    measures: int = 0  # those of them that end in a word, as 12 kg or 2 door
+    dates: int = 0
+    date_formats: frozenset[str] = frozenset(FORMATS)
+    distinct: frozenset[str] = frozenset()  # cut short past MAX_SHRUNK_LEVELS
+    spellings: frozenset[str] = frozenset()  # two of them, as they were written
+
+    def merge(self, other: "Words") -> "Words":
+        full = len(self.distinct) > MAX_SHRUNK_LEVELS
+        return Words(
+            self.count + other.count,
+            self.placeholders + other.placeholders,
+            self.amounts + other.amounts,
+            self.measures + other.measures,
+            self.dates + other.dates,
+            self.date_formats & other.date_formats,
+            self.distinct if full else self.distinct | other.distinct,
+            frozenset(sorted(self.spellings | other.spellings)[:2]),
+        )
+
+
+@dataclass(frozen=True)
+class Profile:
+    numbers: Indices  # how many cells of each column are numbers
+    words: dict[int, Words] = field(default_factory=dict)
+    smallest: dict[int, Floats] = field(default_factory=dict)  # of columns named like identifiers
+
+    def merge(self, other: "Profile") -> "Profile":
+        words = {
+            column: self.words.get(column, Words()).merge(other.words.get(column, Words()))
+            for column in self.words.keys() | other.words.keys()
+        }
+        smallest = {
+            column: np.sort(np.concatenate([values, other.smallest[column]]))[:_SMALLEST]
+            for column, values in self.smallest.items()
+        }
+        return Profile(self.numbers + other.numbers, words, smallest)
+
+
+def merged(profiles: Iterable[Profile]) -> Profile:
+    return reduce(Profile.merge, profiles)
+
+
+def profile_block(
+    block: Block, *, suspects: Collection[int], dated: Collection[int], date_format: str | None
+) -> Profile:
+    """`suspects` may be identifiers. Only in the `dated` columns is a date's format wanted."""
+    numbers = np.full(block.numbers.shape[1], len(block))
+    if block.gaps:
+        numbers -= np.count_nonzero(np.isnan(block.numbers), axis=0)
+    words = {
+        column: _words(text, date_format, find_format=column in dated and not date_format)
+        for column, text in block.texts.items()
+    }
+    smallest = {column: np.sort(block.numbers[:, column])[:_SMALLEST] for column in suspects}
+    return Profile(numbers, words, smallest)
+
+
+def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
+    checkpoint()
+    if iso_times(text.values):
+        count, first = int(text.counts().sum()), text.values[: MAX_SHRUNK_LEVELS + 1]
+        return Words(count, dates=count, distinct=frozenset(map(fold, first)))
+    counts = text.counts().tolist()
+    placeholders = amounts = measures = dated = 0
+    dates, distinct = [], set[str]()
+    for value, count in zip(text.values, counts, strict=True):
+        folded = fold(value)
+        if len(distinct) <= MAX_SHRUNK_LEVELS:
+            distinct.add(folded)
+        if folded in PLACEHOLDERS:
+            placeholders += count
+        elif looks_like_date(value, date_format):
+            dated += count
+            dates.append(value)
+        elif is_amount(value) and not _QUARTER.fullmatch(value):
+            amounts += count
+            measures += count * value[-1].isalpha()
+    formats = frozenset(fitting_formats(dates) if find_format else FORMATS)
+    kinds = sum(counts), placeholders, amounts, measures, dated
+    return Words(*kinds, formats, frozenset(distinct), frozenset(text.values[:2]))

@@ -1,0 +1,1 @@
+"""The server process: its workers, its key and its HTTP connections."""
