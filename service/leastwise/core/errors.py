@@ -1,7 +1,7 @@
 """What can go wrong, and what is worth telling, in the user's terms."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,8 +17,16 @@ class Note(BaseModel):
     message: str
 
 
+class Fix(NamedTuple):
+    """A change to one option that, on its own, gets a request past an error."""
+
+    option: str
+    value: Any = None  # as in a JSON body; None leaves the option out
+    adds: bool = False  # `value` is one more item of the list that the request has
+
+
 class LeastwiseError(Exception):
-    """`detail` gives the cause and the fix in a sentence; `code` is stable."""
+    """An error of the caller's. `detail` gives the cause and the remedy, and `code` is stable."""
 
     code: ClassVar[str]
 
@@ -28,11 +36,13 @@ class LeastwiseError(Exception):
         *,
         columns: Sequence[str] = (),
         errors: Sequence[tuple[Location, str]] = (),
+        fixes: Sequence[Fix] = (),
     ) -> None:
         super().__init__(detail)
         self.detail = detail
         self.columns = list(columns)
         self.errors = list(errors)
+        self.fixes = list(fixes)
 
 
 class InvalidRequest(LeastwiseError):

@@ -55,7 +55,7 @@ class Fixable(InvalidRequest):
 
     def __init__(self, detail: str, field: str, *fixes: Fix) -> None:
         super().__init__(detail, errors=[([field], detail)])
-        self.fixes = list(fixes)
+        self.buttons = list(fixes)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def advise(error: LeastwiseError) -> Advice:
     places: list[Location] = [where for where, _ in error.errors if where]
     places += [[f"column:{name}"] for name in error.columns] + [[name] for name in names]
     if isinstance(error, Fixable):
-        fixes = error.fixes
+        fixes = error.buttons
     else:
         fixes = [*_option_fixes(mentions), *_cell_fixes(error, names), *_column_fixes(error)]
     message = plain(error.detail).replace("” is not valid: input should", "” should")
