@@ -9,10 +9,16 @@ import pytest
 HERE = Path(__file__).parent
 CASES = [
     case
-    for name in ("cases.json", "faults.json")
+    for name in ("cases.json", "faults.json", "faults-2.json")
     for case in json.loads((HERE / name).read_bytes())
 ]
+KNOWN_FAULTS = (HERE / "known_faults.txt").read_text().splitlines()
 WRITTEN = json.loads((HERE / "writers" / "expected.json").read_bytes())
+
+
+def is_rightly_refused(answer, case):
+    may_be = "or_refused" in case and answer.status_code == 422
+    return may_be and case["or_refused"] in answer.json()["detail"]
 
 
 def answer_to(api, case):
@@ -23,15 +29,19 @@ def answer_to(api, case):
         content = {None: bytes, "gzip": gzip.compress}[case.get("pack")](content)
         headers = {"Content-Type": case.get("content_type", "text/csv")}
         answer = api.post("/v1/models", content=content, params=case["options"], headers=headers)
-    if "predict" in case:
+    if "predict" in case and not is_rightly_refused(answer, case):
         assert answer.is_success, answer.text
         answer = api.post(f"/v1/models/{answer.json()['id']}/predict", json=case["predict"])
     return answer
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_case(api, case):
+def test_case(api, case, request):
+    if case["name"] in KNOWN_FAULTS:
+        request.applymarker(pytest.mark.xfail(reason="listed in known_faults.txt", strict=True))
     answer = answer_to(api, case)
+    if is_rightly_refused(answer, case):
+        return
     assert answer.is_success or "status" in case["expect"], answer.text
     body = answer.json() | {"status": answer.status_code}
     tolerance = case.get("tolerance", 1e-8)
@@ -39,6 +49,9 @@ def test_case(api, case):
         if path == "says":
             told = [body.get("detail", ""), *(note["message"] for note in body.get("notes", ()))]
             assert wanted in " ".join(told)
+            continue
+        if path == "note":
+            assert wanted in [note["code"] for note in body["notes"]]
             continue
         found = body
         for step in path.split("."):
