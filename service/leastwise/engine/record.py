@@ -1,12 +1,14 @@
 """What a fit hands to the store, and the checked reader through which it gets that back.
 
 A record is a tree of dicts and lists whose leaves are arrays, finite numbers, text, booleans and
-None. Its keys are part of the stored format: they are written out by hand, never taken from a
-class's fields or from a user's text. An import is untrusted, so every read states what it expects.
+None. Its keys are part of the stored format, and never come from a user's text. An import is
+untrusted, so every read spells out its key and states what it expects.
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from dataclasses import fields
+from functools import cache
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -17,6 +19,28 @@ T = TypeVar("T")
 Record = dict[str, Any]
 # Past this, a count is no longer exact as a float64.
 _LARGEST_COUNT = 2**53
+
+
+class Recorded:
+    """A dataclass whose record is its fields, with other `Recorded` values as their records."""
+
+    # The fields whose key in the stored format is not their name.
+    stored_as: ClassVar[Mapping[str, str]] = {}
+
+    def record(self) -> Record:
+        values = vars(self)
+        return {key: _recorded(values[name]) for name, key in _keys(type(self))}
+
+
+@cache
+def _keys(kind: Any) -> list[tuple[str, str]]:
+    return [(field.name, kind.stored_as.get(field.name, field.name)) for field in fields(kind)]
+
+
+def _recorded(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return [_recorded(item) for item in value]
+    return value.record() if isinstance(value, Recorded) else value
 
 
 class DamagedRecord(ValueError):

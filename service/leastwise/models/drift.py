@@ -12,7 +12,7 @@ import scipy
 
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
 from leastwise.engine.data.design import Design
-from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.record import Recorded, RecordReader
 
 _RANKS = np.linspace(0, 1, 9)
 # The middle of each eighth. The outer ones are nearer their octile, as tails thin out.
@@ -38,7 +38,7 @@ def _count(x: Floats, edges: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Distribution:
+class Distribution(Recorded):
     edges: Floats  # quantiles × columns
     counts: Floats  # bins × columns, of a sample of the training rows
 
@@ -113,9 +113,6 @@ class Distribution:
             and scipy.special.chdtrc(df, index / chance) < _FALSE_ALARMS / len(totals)
         }
         return dict(sorted(moved.items(), key=lambda item: -item[1]))
-
-    def record(self) -> Record:
-        return {"edges": self.edges, "counts": self.counts}
 
     @classmethod
     def restore(cls, stored: RecordReader, n_terms: int) -> Self:

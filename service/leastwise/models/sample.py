@@ -8,11 +8,11 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.record import Recorded, RecordReader
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Recorded):
     actual: Floats
     fitted: Floats
     weights: Floats | None = None
@@ -32,16 +32,6 @@ class Sample:
         if not (is_curve and np.isfinite(rows.x).all()):
             return cls(rows.y, fitted, rows.weights)
         return cls(rows.y, fitted, rows.weights, term, rows.x[:, term].copy(), rows.x[0].copy())
-
-    def record(self) -> Record:
-        return {
-            "actual": self.actual,
-            "fitted": self.fitted,
-            "weights": self.weights,
-            "term": self.term,
-            "x": self.x,
-            "row": self.row,
-        }
 
     @classmethod
     def restore(cls, stored: RecordReader, n_terms: int) -> Self:
