@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from leastwise.core.errors import InvalidData, InvalidRequest, Note, listed, quoted
+from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats
 from leastwise.engine.method import Columns
@@ -120,7 +120,10 @@ def predict(
         method, reasons = intervals.choose_method(model, level, options.interval_method)
         notes += reasons
     elif options.interval_method:
-        raise InvalidRequest("`interval_method` needs a level. Send interval=0.9, for example.")
+        raise InvalidRequest(
+            "`interval_method` needs a level. Send interval=0.9, for example.",
+            fixes=[Fix("interval", 0.9), Fix("interval_method")],
+        )
 
     encoded = replay(
         model.blueprint,

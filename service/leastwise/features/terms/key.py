@@ -32,6 +32,8 @@ class Key(Category):
     role: KeyRole
     # For `by`: the positions of the levels that use the pooled model.
     unfitted: tuple[int, ...] = field(default=(), repr=False)
+    # For `absorb`: the part of `Factor.null_vector` for each level, where some are not linked.
+    null_vector: tuple[float, ...] = field(default=(), repr=False)
 
     kind = "key"
     makes_terms = False
@@ -40,6 +42,8 @@ class Key(Category):
         super().__post_init__()
         if not all(0 <= code < len(self.levels) for code in self.unfitted):
             raise ValueError("each unfitted member must be among the levels")
+        if self.null_vector and np.isfinite(self.null_vector).tolist() != [True] * len(self.levels):
+            raise ValueError("the null vector must have a finite entry for each level")
 
     def spelled(self, text: str) -> str:
         """Dates are often keys, and each has one spelling whether it came typed or as ISO text."""

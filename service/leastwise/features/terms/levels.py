@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.core.errors import Fix, InvalidRequest, LimitExceeded, listed, quoted
 from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
@@ -186,6 +186,7 @@ class Levels(Term):
                 f"`baseline` names {quoted(level)}, which is not a level of {quoted(self.name)} "
                 f"in the rows that are used. The levels are {listed(self.labels)}.",
                 errors=[(["baseline"], "names no level")],
+                fixes=[Fix("baseline")],
                 columns=[self.column],
             )
         return replace(self, baseline=self.levels[code])

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from leastwise.core.errors import InvalidRequest
+from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.options import Options
 from leastwise.models.model import Model
 from leastwise.models.stored import document
@@ -31,7 +31,10 @@ def export(model: Model, options: ExportOptions) -> tuple[bytes, str]:
     """The content and its media type."""
     if options.format == "json":
         for name in sorted(options.model_fields_set - {"format"}):
-            raise InvalidRequest(f"`{name}` is for format=sql. Add that, or leave `{name}` out.")
+            raise InvalidRequest(
+                f"`{name}` is for format=sql. Add that, or leave `{name}` out.",
+                fixes=[Fix("format", "sql"), Fix(name)],
+            )
         return document.dump(model), "application/json"
     from leastwise.models.export.query import query
 
