@@ -120,17 +120,20 @@ def test_errors_count_rows_from_the_start_of_the_file(tmp_path, row, message):
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path):
-    path = saved(tmp_path, b"a,b,y\n" + b"1.2345678,north,2\n2.3456789,south,3\n" * 30_000)
-    fit("a,y\n1,2\n")  # imports are not the file's memory
-    tracemalloc.start()
-    try:
-        learned = learn(read_file(path, TableOptions()), TableOptions(), Roles(), Purpose())
-        _, encoded, _ = learned.view(expanded=True)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert sum(encoded.counts) == 60_000
-    assert peak < path.stat().st_size
+    def read(pairs):
+        path = saved(tmp_path, b"a,b,y\n" + b"1.2345678,north,2\n2.3456789,south,3\n" * pairs)
+        tracemalloc.start()
+        try:
+            learned = learn(read_file(path, TableOptions()), TableOptions(), Roles(), Purpose())
+            _, encoded, _ = learned.view(expanded=True)
+            assert sum(encoded.counts) == 2 * pairs
+            return tracemalloc.get_traced_memory()[1], path.stat().st_size
+        finally:
+            tracemalloc.stop()
+
+    read(1_500)  # the modules that a streamed file imports on first use are not the file's memory
+    peak, file_bytes = read(30_000)
+    assert peak < file_bytes
 
 
 def test_partitions_are_read_where_the_runner_works(frame, tmp_path):
