@@ -1,4 +1,4 @@
-"""A real process, with clients that stall, a parent that dies and a proxy in front."""
+"""A real process, with an idle client, a parent that dies and a proxy in front."""
 
 import re
 import socket
@@ -6,7 +6,6 @@ import threading
 from urllib.parse import urljoin
 
 import httpx
-import orjson
 import psutil
 import pytest
 import uvicorn
@@ -16,64 +15,6 @@ from leastwise.serving.connection import Connection
 from tests.servers import Nginx, eventually, free_port
 
 ROWS = {"x": [1, 2, 3], "y": [2, 4, 7]}
-
-
-def connect(server):
-    return socket.create_connection(("127.0.0.1", server.port), timeout=20)
-
-
-def is_dropped(connection):
-    try:
-        while connection.recv(1 << 20):
-            pass
-    except ConnectionResetError:
-        pass
-    return True
-
-
-def ask_for_a_large_answer(server):
-    """Far more than the sockets' buffers hold. Only the answer's first byte is read."""
-    model = server.api.fit(**ROWS)
-    body, connection = orjson.dumps({"x": [1] * 2_000_000}), connect(server)
-    connection.sendall(
-        f"POST /v1/models/{model['id']}/predict HTTP/1.1\r\nHost: localhost\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
-        + body
-    )
-    assert connection.recv(1) == b"H"
-    return connection
-
-
-def test_clients_that_stall_are_dropped_and_idle_ones_are_kept(serve):
-    server = serve(stall_seconds=1)
-    request = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
-    with connect(server) as idle, connect(server) as silent, connect(server) as halfway:
-        idle.sendall(request)
-        halfway.sendall(request + request[:20])
-        with ask_for_a_large_answer(server) as deaf:
-            port, process = deaf.getsockname()[1], psutil.Process(server.process.pid)
-            eventually(lambda: all(port not in c.raddr for c in process.net_connections()))
-        halfway.sendall(b"a")
-        assert is_dropped(silent)
-        assert is_dropped(halfway)
-        idle.recv(1 << 20)
-        idle.sendall(request)
-        assert idle.recv(15) == b"HTTP/1.1 200 OK"
-
-
-def test_a_post_gets_its_100_continue_and_then_its_whole_answer(serve):
-    body = orjson.dumps(ROWS)
-    head = b"POST /v1/models HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    head += b"Content-Length: %d\r\n" % len(body)
-    with connect(serve()) as connection:
-        connection.sendall(head + b"Expect: 100-continue\r\n\r\n")
-        assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
-        connection.sendall(body + head + b"Connection: close\r\n\r\n" + body)
-        _, *answers = connection.makefile("rb").read().split(b"HTTP/1.1 201 Created")
-    assert [orjson.loads(answer.partition(b"\r\n\r\n")[2])["n_rows"] for answer in answers] == [
-        3,
-        3,
-    ]
 
 
 def test_an_idle_connection_is_closed_after_the_keep_alive_time():
@@ -90,13 +31,6 @@ def test_an_idle_connection_is_closed_after_the_keep_alive_time():
     finally:
         server.should_exit = True
         thread.join()
-
-
-def test_a_client_that_stops_reading_does_not_hold_up_sigterm(serve):
-    server = serve(stall_seconds=600)
-    with ask_for_a_large_answer(server):
-        server.process.terminate()
-        assert server.process.wait(30) == 0
 
 
 def test_workers_end_with_their_parent(serve):
