@@ -27,10 +27,7 @@ def _measure(side: Side, table: RealTable, folder: Path) -> list[float]:
     bodies = [Body(frame.to_csv(index=False).encode(), "text/csv") for frame in frames]
     for file, body in zip(files, bodies, strict=True):
         file.write_bytes(body.content)
-    options = {"method": "auto", "target": table.target} | (
-        {"time": table.time} if table.time else {}
-    )
-    path = side.fit(bodies[0], **options)
+    path = side.fit(bodies[0], method="auto", **table.options)
     found = orjson.loads(side.call(f"{path}/predict", bodies[1], interval=LEVEL))
     line = [PEER_PYTHON, "conformal.py", *files, table.target, str(LEVEL)]
     peer = np.loadtxt(subprocess.check_output(line, cwd=PEERS).splitlines()).T

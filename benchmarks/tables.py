@@ -12,7 +12,9 @@ from benchmarks.data import Body
 from benchmarks.harness import PEER_PYTHON, PEERS, Run, Side, duration, ours, ratio
 from benchmarks.real_tables import RealTable, groups
 
-_ERRORS = ("auto", "additive", "CatBoost", "Ridge pipeline")
+# The test RMSE of `auto` in release 0.2.0, on each table that it did not refuse.
+_FROZEN = orjson.loads(Path(__file__).with_name("frozen_errors.json").read_bytes())
+_ERRORS = ("auto", "auto in 0.2.0", "additive", "CatBoost", "Ridge pipeline")
 _TIMES = ("auto", "additive", "CatBoost")
 
 
@@ -27,17 +29,21 @@ def _own(side: Side, train: Path, test: Path, y, **options) -> tuple[float, floa
     return np.sqrt(np.mean((predictions - y) ** 2)), seconds, model["method"]
 
 
-def _measure(side: Side, table: RealTable, folder: Path) -> tuple[str, list[float], list[float]]:
+def _measure(
+    side: Side, name: str, table: RealTable, folder: Path
+) -> tuple[str, list[float], list[float]]:
     """What auto chose, errors over boosting's, and times."""
     files, frames = (folder / "train.csv", folder / "test.csv"), table.split()
     for frame, file in zip(frames, files, strict=True):
         frame.to_csv(file, index=False)
     line = [PEER_PYTHON, "learners.py", *files, table.target]
     boosting, catboost, ridge = np.loadtxt(subprocess.check_output(line, cwd=PEERS).splitlines())
-    options = {"target": table.target} | ({"time": table.time} if table.time else {})
     y = frames[1][table.target].to_numpy(float)
-    auto, additive = (_own(side, *files, y, method=m, **options) for m in ("auto", "additive"))
-    errors = [found[0] / boosting[0] for found in (auto, additive, catboost, ridge)]
+    auto, additive = (
+        _own(side, *files, y, method=m, **table.options) for m in ("auto", "additive")
+    )
+    rmses = auto[0], _FROZEN.get(name, np.nan), additive[0], catboost[0], ridge[0]
+    errors = [rmse / boosting[0] for rmse in rmses]
     return auto[2], errors, [found[1] for found in (auto, additive, catboost)]
 
 
@@ -45,11 +51,11 @@ def _report(run: Run, side: Side, title: str, tables: dict[str, RealTable], fold
     run.header(title, "auto chose", *_ERRORS, *(f"{name}, time" for name in _TIMES))
     all_errors, all_times = [], []
     for name, table in tables.items():
-        chosen, errors, times = _measure(side, table, folder)
+        chosen, errors, times = _measure(side, name, table, folder)
         run.line(name, chosen, *(f"{error:.2f}" for error in errors), *map(duration, times))
         all_errors.append(errors)
         all_times.append(times)
-    means, totals = np.exp(np.log(all_errors).mean(axis=0)), np.sum(all_times, axis=0)
+    means, totals = np.exp(np.nanmean(np.log(all_errors), axis=0)), np.sum(all_times, axis=0)
     own = [f"{duration(total)}, {ratio(total, totals[-1])}" for total in totals[:-1]]
     run.line("Geometric mean; sum", "", *(f"{m:.3f}" for m in means), *own, duration(totals[-1]))
     print()
