@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import orjson
 import pytest
 from pydantic import ValidationError
 
@@ -9,7 +10,8 @@ from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded
 from leastwise.core.work import MIB
 from leastwise.features.blueprint import Feature
 from leastwise.features.options import Roles, TableOptions
-from leastwise.models.stored.blueprint import BlueprintRecord
+from leastwise.models.stored.blueprint import BlueprintRecord, blueprint_record
+from leastwise.models.stored.records import to_json
 from tests.tables.helpers import fit
 
 HOUSES = {
@@ -228,9 +230,7 @@ def test_too_many_terms_are_refused_before_they_are_made(make_api):
 
 def test_a_blueprint_survives_json():
     blueprint = fit(HOUSES, target="y", degree=2).blueprint
-    copy = BlueprintRecord.model_validate_json(
-        BlueprintRecord.of(blueprint).model_dump_json()
-    ).blueprint
+    copy = BlueprintRecord.model_validate_json(to_json(blueprint_record(blueprint))).blueprint
     assert (copy, copy.terms) == (blueprint, blueprint.terms)
 
 
@@ -255,7 +255,7 @@ def test_a_blueprint_survives_json():
     ],
 )
 def test_an_inconsistent_blueprint_is_refused(change):
-    record = BlueprintRecord.of(fit(HOUSES, target="y").blueprint).model_dump()
+    record = orjson.loads(to_json(blueprint_record(fit(HOUSES, target="y").blueprint)))
     BlueprintRecord.model_validate(record | {"terms": [*NUMBERS, CITY]})
     with pytest.raises(ValidationError):
         BlueprintRecord.model_validate(record | change)

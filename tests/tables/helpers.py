@@ -43,7 +43,7 @@ class Result:
     def __post_init__(self):
         batches = list(self.encoded.batches)
         for name in ("x", "y", "weights", "groups", "truth"):
-            parts = [getattr(batch, name) for batch in batches]
+            parts = [getattr(batch, name, batch.roles.get(name)) for batch in batches]
             setattr(self, name, None if parts[0] is None else np.concatenate(parts))
         for name in ("predictable", "usable"):
             parts = [(getattr(batch, name), np.ones(len(batch.x), bool)) for batch in batches]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from leastwise.core.errors import InvalidData, Note, counted, listed
+from leastwise.core.errors import Fix, InvalidData, Note, counted, listed
 from leastwise.engine.arrays import Mask
 from leastwise.features.clocks import Clocks, Sighting, merged_clocks
 from leastwise.features.values import Values, any_of
@@ -54,6 +54,8 @@ _NONE = Affected()
 
 @dataclass(frozen=True)
 class Account:
+    """What happened to the rows of some batches. Accounts merge in the batches' order."""
+
     counts: list[int]  # usable rows, in each batch
     dropped: Affected
     imputed: Affected
@@ -61,19 +63,22 @@ class Account:
     currencies: set[tuple[str, str]]
     sightings: set[Sighting]
     impute: bool
+    imputable: bool  # in a batch with no usable row, imputing would keep some
     fallen_back: Affected = _NONE  # the rows whose key has no effect or member of its own
 
     @staticmethod
     def of(rows: Values, unseen: Mapping[str, Mask]) -> "Account":
         unusable = rows.skipped if rows.impute else any_of([rows.skipped, *unseen.values()])
+        count = len(rows) - (0 if unusable is None else int(np.count_nonzero(unusable)))
         return Account(
-            [len(rows) - (0 if unusable is None else int(np.count_nonzero(unusable)))],
+            [count],
             Affected.of(rows.lacking, rows.start),
             Affected.of(rows.gaps if rows.impute else {}, rows.start, rows.skipped),
             Affected.of(unseen, rows.start, None if rows.impute else any_of(rows.gaps.values())),
             rows.currencies,
             rows.sightings,
             rows.impute,
+            count == 0 and _is_imputable(rows),
         )
 
     def merge(self, other: "Account") -> "Account":
@@ -85,6 +90,7 @@ class Account:
             self.currencies | other.currencies,
             self.sightings | other.sightings,
             self.impute,
+            self.imputable or other.imputable,
             self.fallen_back.merge(other.fallen_back),
         )
 
@@ -92,7 +98,7 @@ class Account:
         return merged_clocks(known, self.sightings)
 
     def notes(self, *, needs_rows: bool) -> list[Note]:
-        """With `needs_rows`, a table in which no row can be used is refused."""
+        """Word the account. With `needs_rows`, refuse a table in which no row can be used."""
         notes = check_units(self.currencies) if self.currencies else []
         if self.dropped.count:
             notes.append(Note(code="rows_dropped", message=self.dropped.describe("no value for")))
@@ -114,4 +120,10 @@ class Account:
             f"No row can be used: {self.dropped.describe('no value for')}. Fill in the values or "
             "leave out the columns.",
             columns=self.dropped.names[:20],
+            fixes=[Fix("missing", "impute")] if self.imputable else [],
         )
+
+
+def _is_imputable(rows: Values) -> bool:
+    others = any_of(mask for name, mask in rows.lacking.items() if name not in rows.gaps)
+    return not rows.impute and (others is None or not others.all())

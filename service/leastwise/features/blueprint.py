@@ -19,6 +19,8 @@ from leastwise.features.view import View
 
 @dataclass(frozen=True, slots=True)
 class Feature:
+    """A column that a model takes, as a form would ask for it."""
+
     name: str
     kind: Reads
     levels: Sequence[str] = ()
@@ -26,6 +28,8 @@ class Feature:
 
 @dataclass(frozen=True)
 class Blueprint:
+    """How a table's columns become a model's terms."""
+
     target: str
     features: list[str]
     view: View
@@ -66,7 +70,7 @@ class Blueprint:
 
     @cached_property
     def categories(self) -> dict[str, Category]:
-        terms = (*self.view.keys, *self.view.terms)
+        terms = (*self.view.keys, *self.view.categorical.values())
         return {term.column: term for term in terms if isinstance(term, Category)}
 
     @cached_property
@@ -84,7 +88,7 @@ class Blueprint:
 
     @cached_property
     def can_impute(self) -> bool:
-        """Models of format 1 did not learn their columns' means."""
+        """Whether the columns' means are known, which models of format 1 did not learn."""
         return self.impute or not any(
             term.by_value if isinstance(term, Category) else not term.seen.weight
             for term in self.view.terms
@@ -99,7 +103,7 @@ class Blueprint:
 
     @cached_property
     def local_clocks(self) -> Clocks:
-        """Of the columns whose terms depend on the local clock, and not just on the instant."""
+        """The clocks of the columns whose terms depend on the local clock, not just the instant."""
         dated = (term for term in self.view.terms if term.reads == "date")
         local = {term.column for term in dated if not isinstance(term, Scalar) or term.curved}
         return {name: offsets for name, offsets in self.clocks.items() if name in local}
@@ -110,12 +114,12 @@ class Blueprint:
         return self.view.is_plain and not (self.na or reordered or self.view.keys)
 
     def takes_as_is(self, x: Floats) -> bool:
-        """Are these finite, unnamed rows already the view's columns, with none to be flagged?"""
+        """Whether these finite rows are already the view's columns, with none to be flagged."""
         fits = x.shape[1:] == (len(self.features),) and self._terms_are_features
         return fits and self.bounds.beyond(x) is None
 
     def along(self, row: Floats, column: int, values: Floats) -> Floats:
-        """Copies of a row in which one plain number takes these values, and its terms follow."""
+        """Copy a row for each of these values of one plain number, with its terms in step."""
         view = self.view
         numbers = np.ones((len(values), len(view.numeric)))
         codes = {place: np.zeros(len(values)) for place in view.categorical}
@@ -123,7 +127,7 @@ class Blueprint:
             term = view.all_terms[place]
             if term.plain and isinstance(term, Scalar) and not others:
                 numbers[:, view.numeric[term.column]] = values if at == column else row[at]
-        rows = Values(0, numbers, view.numeric, {}, {}, {}, {}, {}, False, set(), set())
+        rows = Values(0, numbers, view.numeric)
         codes |= {p: t.raw(rows) for p, t in view.categorical.items() if t.reads == "date"}
         x = view.matrix(rows, codes)
         still = np.setdiff1d(np.arange(len(row)), [column, *view.design.derived])

@@ -22,7 +22,7 @@ Effect = tuple[int, ...]  # the positions of the terms that are multiplied
 def coded_effects(
     terms: Sequence[Term], effects: Sequence[Effect], *, intercept: bool
 ) -> Iterator[tuple[Effect, list[Sequence[int]], int]]:
-    """Each effect, the slots of each of its terms, and how many of its first columns to skip."""
+    """Yield each effect, its terms' slots, and how many of its first columns to skip."""
     categorical = {place for place, term in enumerate(terms) if isinstance(term, Levels)}
     spanned = {frozenset[int]()} if intercept else set()
     for effect in effects:
@@ -47,7 +47,7 @@ def count_columns(
     *,
     intercept: bool,
 ) -> int:
-    """At least as many as there will be, found without making them."""
+    """Bound the number of columns from above, without making them."""
     count = len(gaps)
     for effect, slots, skipped in coded_effects(terms, effects, intercept=intercept):
         beside = [len(effect) > 1 and terms[place].column in gaps for place in effect]
@@ -64,7 +64,7 @@ def monomials(
     *,
     intercept: bool,
 ) -> list[Monomial]:
-    """Main effects, then the gaps, then products, then the products in which a cell is missing.
+    """List the columns: main effects, gaps, products, and products in which a cell is missing.
 
     Each pair of the first `crossed` terms is multiplied. `gaps` gives the position of the term that
     marks each column's missing cells.

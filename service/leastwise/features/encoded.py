@@ -1,16 +1,22 @@
-"""Rows as the columns of a view, in batches."""
+"""A frame as the columns of a view: every row sent, for scoring, and the usable ones for a fit."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial, reduce
+from operator import attrgetter
 
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, Note, listed, quoted
+from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
 from leastwise.features.account import Account, Affected
 from leastwise.features.flags import Bounds, Flags, packed, refuse_first
+from leastwise.features.frame import Frame
 from leastwise.features.values import Values, any_of
 from leastwise.features.view import View
 from leastwise.tables.table import Table
@@ -18,28 +24,51 @@ from leastwise.tables.table import Table
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Every array has one entry for each row sent. A mask of None stands for every row."""
+    """Encoded rows, with an entry for each row sent. A mask of None stands for every row."""
 
     x: Floats
-    y: Floats | None = None
-    weights: Floats | None = None
-    groups: Floats | None = None
-    truth: Floats | None = None
+    roles: Mapping[str, Floats]  # "target", and those of `Roles`
     predictable: Mask | None = None  # every feature is there, or was imputed
     usable: Mask | None = None  # so are the target and the roles, and the weight is not 0
-    time: Floats | None = None
     flags: Flags | None = None  # None where no row has one, and for training rows
+    account: Account | None = None  # None for training rows, which the survey accounts for
+
+    @property
+    def y(self) -> Floats | None:
+        return self.roles.get("target")
+
+    @property
+    def weights(self) -> Floats | None:
+        return self.roles.get("weights")
+
+    def usable_rows(self) -> Rows:
+        """Return the rows that count in a fit. `Rows` has a field for each role."""
+        roles = dict(self.roles)
+        rows = Rows(self.x, roles.pop("target"), **roles)
+        return rows if self.usable is None else rows.take(np.flatnonzero(self.usable))
 
 
 @dataclass(slots=True)
 class Encoded:
+    """All the batches of a table, and what there is to tell of their rows."""
+
     batches: Batches[Batch]
     sizes: list[int]  # rows sent, in each batch
     counts: list[int]  # usable rows, in each batch
     rows_dropped: int
     notes: list[Note]
-    streamed: bool
-    table: Table | None = None  # as it was read in the end, which may be a second reading
+    table: Table  # as it was read in the end, which may be a second reading
+
+    @property
+    def streamed(self) -> bool:
+        return self.table.streamed
+
+    def dataset(self, design: Design, *, grouped: bool = False) -> Dataset:
+        """Return the usable rows, as the engine takes them."""
+        if not self.streamed and self.counts != self.sizes:
+            reserve(8 * sum(self.counts) * len(design.names), "The complete rows")
+        batches = self.table.derive(self.batches, Batch.usable_rows)
+        return Dataset(batches, self.counts, design, grouped)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,72 +80,90 @@ class Scrutiny:
     strict: bool
 
 
-@dataclass(frozen=True, slots=True)
-class _Coded:
-    rows: Values
-    codes: dict[int, Floats]  # the raw values of the categorical terms
-    unseen: dict[str, Mask] = field(default_factory=dict)
-    flags: Flags | None = None
-    keys: list[Floats] = field(default_factory=list)
-    fallen_back: dict[str, Mask] = field(default_factory=dict)
+def encode_training(frame: Frame, view: View, account: Account, notes: list[Note]) -> Encoded:
+    """Encode the rows that the view's terms have learned from, and that `account` is of."""
+    cut = frame.cut_for(len(view.names))
+    counts = account.counts if cut is frame else list(cut.batches.map(_count_usable))
+    _reserve_terms(cut, view)
+    batches = cut.table.derive(cut.batches, partial(_encode, view=view))
+    return Encoded(batches, cut.sizes, counts, account.dropped.count, notes, cut.table)
 
 
-def encode(
-    table: Table,
-    values: Batches[Values],
-    sizes: list[int],
-    view: View,
-    *,
-    target: bool,
-    scrutiny: Scrutiny | None = None,
-    account: Account | None = None,
-) -> Encoded:
-    """An `account` of these batches saves a pass over them."""
-    if view.keys or not view.is_plain:
-        width = len(view.names) * (1 + bool(view.keys and not view.is_plain)) + len(view.keys)
-        reserve(8 * max(sizes) * width, f"{max(sizes):,} rows of {width:,} terms")
-    coded = table.derive(values, partial(_code, view=view, scrutiny=scrutiny))
-    account = account or reduce(Account.merge, coded.map(_account))
-    notes = account.notes(needs_rows=target)
+def encode_new(frame: Frame, view: View, scrutiny: Scrutiny, notes: list[Note]) -> Encoded:
+    """Encode rows for a fitted model, and flag or refuse those unlike its training rows."""
+    _reserve_terms(frame, view)
+    step, table = partial(_encode, view=view, scrutiny=scrutiny), frame.table
+    batches = table.derive(frame.batches, step)
+    # Streamed rows are encoded anew at each pass, and this one has no use for their terms.
+    examined = frame.batches.then(partial(step, with_terms=False)) if table.streamed else batches
+    account: Account = reduce(Account.merge, examined.map(attrgetter("account")))
+    notes = notes + account.notes(needs_rows="target" in {*frame.plan.roles, *frame.given})
     if account.fallen_back.count:
         notes.append(_fallback_note(view, account.fallen_back))
-    batches = table.derive(coded, partial(_batch, view=view))
-    return Encoded(
-        batches, sizes, account.counts, account.dropped.count, notes, table.streamed, table
-    )
+    return Encoded(batches, frame.sizes, account.counts, account.dropped.count, notes, table)
 
 
-def _code(rows: Values, *, view: View, scrutiny: Scrutiny | None) -> _Coded:
-    codes, unseen = {}, dict[str, Mask]()
+def _count_usable(rows: Values) -> int:
+    return Account.of(rows, {}).counts[0]
+
+
+def _reserve_terms(frame: Frame, view: View) -> None:
+    if view.keys or not view.is_plain:
+        width = len(view.names) * (1 + bool(view.keys and not view.is_plain)) + len(view.keys)
+        reserve(8 * max(frame.sizes) * width, f"{max(frame.sizes):,} rows of {width:,} terms")
+
+
+def _encode(
+    rows: Values, *, view: View, scrutiny: Scrutiny | None = None, with_terms: bool = True
+) -> Batch:
+    codes = {place: term.raw(rows) for place, term in view.categorical.items()}
+    keys = [key.raw(rows) for key in view.keys]
+    unseen, flags, account = _unseen(rows, view, codes), None, None
+    if scrutiny is not None:
+        if unseen and scrutiny.refuse_unseen and not rows.impute:
+            raise _unseen_level(rows, view, codes, unseen)
+        flags, account = _scrutinise(rows, view, keys, unseen, scrutiny)
+    x = view.matrix(rows, codes) if with_terms else rows.numbers
+    if keys and with_terms:
+        x = np.concatenate([x.T, *(key[None] for key in keys)]).T
+    unpredictable = None if rows.impute else any_of([*rows.gaps.values(), *unseen.values()])
+    unusable = any_of([unpredictable, rows.skipped])
+    predictable, usable = (None if mask is None else ~mask for mask in (unpredictable, unusable))
+    return Batch(x, rows.roles, predictable, usable, flags, account)
+
+
+def _unseen(rows: Values, view: View, codes: dict[int, Floats]) -> dict[str, Mask]:
+    """Find, for each column, the rows with a level that the terms do not know."""
+    unseen: dict[str, Mask] = {}
     for place, term in view.categorical.items():
-        codes[place] = term.raw(rows)
         new = np.isnan(codes[place])
         if term.column in rows.gaps:
             new &= ~rows.gaps[term.column]
-        if not np.count_nonzero(new):
-            continue
-        unseen[term.column] = new | unseen.get(term.column, False)
-    keys = [key.raw(rows) for key in view.keys]
-    if scrutiny is None:
-        return _Coded(rows, codes, unseen, keys=keys)
-    if unseen and scrutiny.refuse_unseen and not rows.impute:
-        raise _unseen_level(rows, view, codes, unseen)
+        if np.count_nonzero(new):
+            unseen[term.column] = new | unseen.get(term.column, False)
+    return unseen
+
+
+def _scrutinise(
+    rows: Values, view: View, keys: list[Floats], unseen: dict[str, Mask], scrutiny: Scrutiny
+) -> tuple[Flags | None, Account]:
     causes = {"missing": rows.gaps, "unseen": unseen, "outside": scrutiny.bounds.outside(rows)}
-    fallen_back = {}
+    account = Account.of(rows, unseen)
     if keys:
-        strangers, pooled = _without_own(rows, view, keys)
+        strangers, pooled = _fallbacks(rows, view, keys)
         causes |= {"unseen": unseen | strangers, "pooled": pooled}
-        fallen_back = strangers | {n: own | strangers.get(n, False) for n, own in pooled.items()}
-    marks = packed(causes, len(rows))
-    if scrutiny.strict and marks is not None:
+        either = strangers | {n: own | strangers.get(n, False) for n, own in pooled.items()}
+        account = replace(account, fallen_back=Affected.of(either, rows.start))
+    flags = packed(causes, len(rows))
+    if scrutiny.strict and flags is not None:
         refuse_first(causes, rows.start)
-    return _Coded(rows, codes, unseen, marks, keys, fallen_back)
+    return flags, account
 
 
-def _without_own(
+def _fallbacks(
     rows: Values, view: View, keys: list[Floats]
 ) -> tuple[dict[str, Mask], dict[str, Mask]]:
-    """By key: the rows whose level is new, and those whose level is known but has no member."""
+    """Find, for each key, the rows whose level is new, and those whose level has no member."""
     unseen, pooled = {}, {}
     for key, raw in zip(view.keys, keys, strict=True):
         if (new := np.isnan(raw) & ~rows.gaps.get(key.column, np.False_)).any():
@@ -147,37 +194,5 @@ def _unseen_level(
         f"a level that the model has not seen; it knows {listed(term.labels)}. Correct the row, "
         "fit again with it, or predict with unpredictable=null.",
         columns=list(unseen)[:20],
-    )
-
-
-def _account(coded: _Coded) -> Account:
-    account = Account.of(coded.rows, coded.unseen)
-    if coded.fallen_back:
-        return replace(account, fallen_back=Affected.of(coded.fallen_back, coded.rows.start))
-    return account
-
-
-def _batch(coded: _Coded, *, view: View) -> Batch:
-    rows = coded.rows
-    unpredictable = None if rows.impute else any_of([*rows.gaps.values(), *coded.unseen.values()])
-    x = view.matrix(rows, coded.codes)
-    if coded.keys:
-        x = np.concatenate([x.T, *(key[None] for key in coded.keys)]).T
-    return batch_of(rows, x, unpredictable, coded.flags)
-
-
-def batch_of(
-    rows: Values, x: Floats, unpredictable: Mask | None = None, marks: Flags | None = None
-) -> Batch:
-    unusable = any_of([unpredictable, rows.skipped])
-    return Batch(
-        x,
-        rows.roles.get("target"),
-        rows.roles.get("weights"),
-        rows.roles.get("groups"),
-        rows.roles.get("truth"),
-        predictable=None if unpredictable is None else ~unpredictable,
-        usable=None if unusable is None else ~unusable,
-        time=rows.roles.get("time"),
-        flags=marks,
+        fixes=[] if "target" in rows.roles else [Fix("unpredictable", "null")],
     )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import InvalidData, quoted
+from leastwise.core.errors import Fix, InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.values import Values
@@ -48,7 +48,7 @@ class Bounds:
         return [term for term in scalars if term.column not in plain]
 
     def beyond(self, numbers: Floats) -> Mask | None:
-        """Rows × columns, or None if every value is within its bounds."""
+        """Mark the cells that are beyond their bounds, or return None if there are none."""
         low, high = self._limits
         beyond = numbers < low
         beyond |= numbers > high
@@ -67,7 +67,7 @@ class Bounds:
 
 
 def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None:
-    """From each flag's rows by column. None if no row has a flag."""
+    """Pack each flag's masks into one byte a row, or return None if no row has a flag."""
     if not any(causes.values()):
         return None
     flags = np.zeros(count, np.uint8)
@@ -78,7 +78,7 @@ def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None
 
 
 def positions(flags: Flags) -> dict[str, NDArray[np.intp]]:
-    """The rows that have each flag. Few models can give `pooled`, so it is there only if used."""
+    """List the rows that have each flag. `pooled` is rare, so it is absent if unused."""
     found = {flag: np.flatnonzero(flags & bit) for flag, bit in FLAGS.items()}
     return {flag: rows for flag, rows in found.items() if flag != "pooled" or len(rows)}
 
@@ -93,4 +93,5 @@ def refuse_first(causes: Mapping[str, Mapping[str, Mask]], start: int) -> NoRetu
         f"Row {start + row + 1:,} of {quoted(name)} {_FAULTS[flag]}, so strict=true refuses it "
         f"as {quoted(flag)}. Correct the row, or leave `strict` out.",
         columns=list(dict.fromkeys(name for masks in causes.values() for name in masks))[:20],
+        fixes=[Fix("strict")],
     )

@@ -1,27 +1,28 @@
 """A blueprint that has learned from more rows, and how its old columns become its new ones."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from leastwise.core.errors import InvalidData, Note, listed, quoted
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import CONSTANT, Addition, Recoding
-from leastwise.features.arranging import checked
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.effects import Atom
-from leastwise.features.encoded import Encoded, encode
+from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions
+from leastwise.features.recipe import checked
 from leastwise.features.replay import match
-from leastwise.features.survey import survey
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.levels import Levels
+from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.view import View
 from leastwise.tables.table import Table
 
@@ -36,29 +37,29 @@ def grow(
 
     In the unexpanded view, known levels keep their codes and new ones come after them.
     """
-    source, notes = match(blueprint, table, options, roles, target=True)
+    frame, notes = match(blueprint, table, options, roles, target=True)
     old = blueprint.view
-    values, sizes = source.read()
-    observed, account = survey(values, old.terms)
-    account.notes(needs_rows=True)
-    terms = [_learned(blueprint, *pair) for pair in zip(old.terms, observed, strict=True)]
+    (observed,), account = frame.survey(old.terms)
+    notes += account.notes(needs_rows=True)
     gapped = {*old.gaps, *account.imputed.columns} if old.expanded else ()
     gaps = tuple(name for name in blueprint.features if name in gapped)
-    view = checked(replace(old, terms=tuple(terms), gaps=gaps))
-    if cut := source.must_cut(len(view.names)):
-        values, sizes = source.read(len(view.names))
-    encoded = encode(
-        source.table, values, sizes, view, target=True, account=None if cut else account
-    )
-    encoded.notes = [*notes, *encoded.notes, *_new_level_notes(old, view)]
-    seen = zip(old.terms, observed, strict=True)
-    encoded.notes += later_notes((term, own) for term, own in seen if isinstance(term, Category))
+    view = checked(replace(old, terms=_learned(blueprint, observed), gaps=gaps))
+    notes += _new_level_notes(old, view)
+    seen = ((term, observed[place]) for place, term in old.categorical.items())
+    notes += later_notes((term, own) for term, own in seen if isinstance(term, Category))
     design = replace(view.design, from_parent=_recoding(old, view) if old.expanded else None)
-    clocks = account.clocks(blueprint.clocks)
-    return replace(blueprint, view=view, clocks=clocks), encoded, design
+    grown = replace(blueprint, view=view, clocks=account.clocks(blueprint.clocks))
+    return grown, encode_training(frame, view, account, notes), design
 
 
-def _learned(blueprint: Blueprint, term: Term, observed: object) -> Term:
+def _learned(blueprint: Blueprint, observed: list[Any]) -> Sequence[Term]:
+    terms = blueprint.view.terms
+    if isinstance(terms, PlainNumbers) and blueprint.can_impute:
+        return terms.learned(observed)
+    return tuple(_learned_term(blueprint, *pair) for pair in zip(terms, observed, strict=True))
+
+
+def _learned_term(blueprint: Blueprint, term: Term, observed: object) -> Term:
     if isinstance(term, Scalar) and not blueprint.can_impute:
         return term  # the range and the mean of the earlier rows are not known
     term = term.learned(observed)

@@ -13,6 +13,8 @@ from leastwise.tables.options import ReadOptions
 MAX_DEGREE = 20
 MAX_FORMULA_LENGTH = 20_000
 MAX_ABSORBED = 50
+# The options that shape the expanded view alone.
+EXPANDING = {"degree", "interactions", "baseline"}
 
 Missing = Literal["impute", "drop", "error"]
 KeyRole = Literal["absorb", "by", "cluster"]
@@ -76,6 +78,11 @@ class TableOptions(RowOptions):
     )
 
     @property
+    def expanding(self) -> list[str]:
+        """The options that were sent and shape the expanded view alone."""
+        return list(self.model_dump(exclude_defaults=True, include=EXPANDING))
+
+    @property
     def key_names(self) -> dict[KeyRole, list[str]]:
         return {}
 
@@ -119,7 +126,11 @@ class KeyedOptions(Keys, TableOptions):
 
 @dataclass(frozen=True)
 class Roles:
-    """What goes with the rows besides features and target: a column's name, or a value a row."""
+    """What goes with the rows besides features and target: a column's name, or a value a row.
+
+    A field here and one of the same name in `Rows` make a role. It is then kept out of the
+    features, read as a number, required of each row, recorded in `params` and handed to the engine.
+    """
 
     weights: str | NDArray[Any] | None = None
     groups: str | NDArray[Any] | Sequence[str | float] | None = None
@@ -128,6 +139,9 @@ class Roles:
 
     def given(self) -> dict[str, Any]:
         return {role: source for role, source in vars(self).items() if source is not None}
+
+    def named(self) -> dict[str, str]:
+        return {role: name for role, name in vars(self).items() if isinstance(name, str)}
 
 
 @dataclass(frozen=True)

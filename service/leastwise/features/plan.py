@@ -11,7 +11,7 @@ from leastwise.features.options import Missing
 
 @dataclass(frozen=True)
 class Plan:
-    """Features go by the model's names for them."""
+    """How to read a table into a frame. Features go by the model's names for them."""
 
     names: Sequence[str]
     numeric: Mapping[str, int] = field(default_factory=dict)  # numbers and dates

@@ -1,24 +1,28 @@
 """The table options, with the names in them turned into columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from leastwise.core.errors import InvalidRequest, Note, listed, quoted
-from leastwise.features.keys import KeyColumns, find_keys
-from leastwise.features.options import TableOptions
+from leastwise.core.errors import Fix, InvalidRequest, Note, listed, quoted
+from leastwise.features.options import KeyRole, TableOptions
 from leastwise.features.terms.base import Reads
+from leastwise.features.terms.key import Key
 from leastwise.tables.names import Finder, repeated, unused
 from leastwise.tables.table import Table
+
+KeyColumns = Mapping[KeyRole, Sequence[int]]
 
 _KIND_OPTIONS: dict[str, Reads] = {"numeric": "number", "categorical": "category", "dates": "date"}
 
 
 @dataclass(frozen=True)
 class Request:
+    """What the caller asked of each column, by its position in the table."""
+
     target: str
     roles: dict[str, int]
-    candidates: list[int]
+    candidates: list[int]  # the columns that may become features
     kinds: dict[int, Reads]  # where the caller said how a column is read
     asked: frozenset[int]  # never left out
     left_out: dict[int, str] = field(default_factory=dict)  # column: why
@@ -31,16 +35,23 @@ class Request:
 
 
 def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Request:
+    """Find the columns that the options and the `given` roles name, and refuse contradictions."""
     names = table.names
     finder = Finder(names)
 
     def columns(option: str) -> list[int]:
         return [finder.require(name, option) for name in getattr(options, option) or ()]
 
+    def without(option: str, column: int) -> Fix:
+        return Fix(option, [names[other] for other in columns(option) if other != column] or None)
+
     roles = {r: finder.require(name, r) for r, name in given.items() if isinstance(name, str)}
     if table.y is not None:
         if options.target in finder.exact:
-            raise InvalidRequest("`target` names a column of `x`, and `y` is given too. Drop one.")
+            raise InvalidRequest(
+                "`target` names a column of `x`, and `y` is given too. Drop one.",
+                fixes=[Fix("target")],
+            )
         target = options.target or unused("y", set(names))
     else:
         column = _target_column(table, options, finder)
@@ -58,15 +69,17 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         for column in columns(option):
             if column == roles.get("target") and kind != "number":
                 raise InvalidRequest(
-                    f"The target {quoted(target)} must be a number, not `{option}`."
+                    f"The target {quoted(target)} must be a number, not `{option}`.",
+                    fixes=[without(option, column)],
                 )
             if kinds.setdefault(column, kind) != kind:
                 raise InvalidRequest(
                     f"{quoted(names[column])} cannot be both a {kinds[column]} and a {kind}. "
                     f"Take it out of `{option}`.",
                     columns=[names[column]],
+                    fixes=[without(option, column)],
                 )
-    keys = find_keys(finder, options, roles)
+    keys = _find_keys(finder, options, roles)
     if options.features is None:
         barred |= {*table.constant, *(column for own in keys.values() for column in own)}
         candidates = [column for column in range(table.width) if column not in barred]
@@ -75,13 +88,18 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         return Request(target, roles, candidates, kinds, asked, {}, by_default, keys)
     features = columns("features")
     if twice := repeated([names[column] for column in features]):
-        raise InvalidRequest(f"`features` names {listed(twice)} more than once.", columns=twice)
+        raise InvalidRequest(
+            f"`features` names {listed(twice)} more than once.",
+            columns=twice,
+            fixes=[Fix("features", [names[column] for column in dict.fromkeys(features)])],
+        )
     for role, column in serving.items():
         if column in features:
             raise InvalidRequest(
                 f"{quoted(names[column])} is the `{role}` column, so it cannot be a feature too. "
                 "Take it out of `features`.",
                 columns=[names[column]],
+                fixes=[without("features", column)],
             )
     candidates = [column for column in features if column not in barred]
     asked = frozenset(candidates)
@@ -89,7 +107,7 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
 
 
 def role_notes(table: Table, request: Request) -> list[Note]:
-    """Of columns that were given a part which the caller may not expect."""
+    """Note the columns that were given a role which the caller may not expect."""
     notes = []
     if request.default_target:
         message = f"The target is {quoted(request.target)}, the last column; `target` names another"
@@ -111,3 +129,52 @@ def _target_column(table: Table, options: TableOptions, finder: Finder) -> int:
             f"`data` needs a `target`: name the column to predict, one of {listed(table.names)}."
         )
     return table.width - table.padding - 1
+
+
+def _find_keys(finder: Finder, options: TableOptions, roles: Mapping[str, int]) -> KeyColumns:
+    found = {
+        role: [finder.require(name, role) for name in names]
+        for role, names in options.key_names.items()
+    }
+    for role, columns in found.items():
+        names = [finder.names[column] for column in columns]
+        if twice := repeated(names):
+            raise InvalidRequest(
+                f"`{role}` names {listed(twice)} more than once.",
+                columns=twice,
+                fixes=[Fix(role, list(dict.fromkeys(names)))],
+            )
+        if roles.get("target") in columns:
+            name = finder.names[roles["target"]]
+            raise InvalidRequest(
+                f"{quoted(name)} is the target, so it cannot be in `{role}` too. Name another "
+                "column as `target`.",
+                columns=[name],
+            )
+    return found
+
+
+def unlearned_keys(keys: KeyColumns, names: Sequence[str], options: TableOptions) -> list[Key]:
+    """Make one key for each column. One that is absorbed and gives the clusters too is absorbed."""
+    roles: dict[int, KeyRole] = {}
+    for role in sorted(keys, key=lambda role: role == "cluster"):
+        roles |= {column: role for column in keys[role] if column not in roles}
+    cased = options.letter_case == "keep"
+    return [Key(names[column], role=role, cased=cased) for column, role in roles.items()]
+
+
+def key_notes(keys: Sequence[Key], features: Sequence[str]) -> list[Note]:
+    """Note the cluster columns that are not features, and refuse a `by` column that is one."""
+    shared = [key.column for key in keys if key.role == "by" and key.column in features]
+    if shared:
+        raise InvalidRequest(
+            f"{listed(shared)} is the `by` column, so it never varies within a member. Take it "
+            "out of the features.",
+            columns=shared,
+        )
+    idle = [key.column for key in keys if key.role == "cluster" and key.column not in features]
+    message = (
+        f"The clusters come from {listed(idle)}, left out of the features; `features` or `formula` "
+        "can name a column for both"
+    )
+    return [Note(code="column_left_out", message=message)] if idle else []

@@ -1,7 +1,7 @@
 """One batch of the columns that a model uses, read and checked, and ready to become terms."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,24 +20,29 @@ class NumberLabel(str):
 
 
 class DayLabel(NumberLabel):
-    """That of a cell that came as a date: its days since 1970."""
+    """The label of a cell that came as a date: its days since 1970."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Values:
+    """One batch of a frame."""
+
     start: int  # how many rows of the table come before these
     numbers: Floats  # the features that are numbers or dates, with NaN for none
     places: Mapping[str, int]  # of each in `numbers`
-    labels: dict[str, Text]  # the features that are categories
-    offsets: dict[str, Floats]  # for times with a zone: the local clock less UTC, in days
-    roles: dict[str, Floats]
-    gaps: dict[str, Mask]  # the rows that lack a feature, for the features that any lack
-    lacking: dict[str, Mask]  # by column, the rows that are left out for want of its value
-    impute: bool
-    currencies: set[tuple[str, str]]  # (column, currency)
-    sightings: set[Sighting]
+    labels: dict[str, Text] = field(default_factory=dict)  # the features that are categories
+    # For times with a zone: the local clock less UTC, in days.
+    offsets: dict[str, Floats] = field(default_factory=dict)
+    roles: dict[str, Floats] = field(default_factory=dict)  # "target", and those of `Roles`
+    # The rows that lack a feature, for the features that any lack.
+    gaps: dict[str, Mask] = field(default_factory=dict)
+    # By column, the rows that are left out for want of its value.
+    lacking: dict[str, Mask] = field(default_factory=dict)
+    impute: bool = False
+    currencies: set[tuple[str, str]] = field(default_factory=set)  # (column, currency)
+    sightings: set[Sighting] = field(default_factory=set)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -46,7 +51,7 @@ class Values:
         return self.numbers[:, self.places[column]]
 
     def clock(self, column: str) -> Floats:
-        """A date's days since 1970, as the clock on the spot showed them."""
+        """Return a date's days since 1970, as the clock on the spot showed them."""
         days = self.number(column)
         return days + self.offsets[column] if column in self.offsets else days
 
@@ -79,9 +84,9 @@ class Values:
 
 
 def any_of(masks: Iterable[Mask | None]) -> Mask | None:
-    """The rows that any mask marks, or None if there are none."""
+    """Return the rows that any mask marks, or None if there are none."""
     union = None
     for mask in masks:
         if mask is not None:
             union = mask if union is None else union | mask
-    return union if union is not None and union.any() else None
+    return union if union is not None and np.count_nonzero(union) else None

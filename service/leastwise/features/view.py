@@ -7,7 +7,7 @@ from itertools import groupby, product
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import LimitExceeded, quoted
+from leastwise.core.errors import Fix, LimitExceeded, quoted
 from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design, Fill, Shift
@@ -18,14 +18,18 @@ from leastwise.features.terms.gap import Gap
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import Number
+from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.values import Values
 
 
 @dataclass(frozen=True)
 class View:
-    """Expanded, it has the columns of its `effects`; unexpanded, one column for each term."""
+    """The columns of a design matrix, as functions of the terms.
 
-    terms: tuple[Term, ...]
+    An expanded view has the columns of its `effects`; an unexpanded one has one for each term.
+    """
+
+    terms: Sequence[Term]
     effects: tuple[Effect, ...] | None = None  # a formula's; otherwise each term is one
     crossed: int = 0  # each pair of this many first terms is multiplied too
     gaps: tuple[str, ...] = ()  # the columns whose missing cells have an effect
@@ -47,40 +51,52 @@ class View:
     @cached_property
     def numeric(self) -> dict[str, int]:
         """The columns that are read as numbers or dates, with their places in `Values.numbers`."""
-        names = dict.fromkeys(term.column for term in self.terms if term.reads != "category")
+        names = self._plain_names or dict.fromkeys(
+            term.column for term in self.terms if term.reads != "category"
+        )
         return {name: place for place, name in enumerate(names)}
 
     @cached_property
     def categorical(self) -> dict[int, Levels]:
-        return {place: term for place, term in enumerate(self.terms) if isinstance(term, Levels)}
+        terms = () if self._plain_names else self.terms
+        return {place: term for place, term in enumerate(terms) if isinstance(term, Levels)}
+
+    @property
+    def _plain_names(self) -> list[str]:
+        """The terms' names if all are plain numbers, which spares making them; else empty."""
+        return self.terms.columns if isinstance(self.terms, PlainNumbers) else []
 
     @cached_property
     def is_plain(self) -> bool:
-        """Are the columns just the numbers that were read?"""
+        """Whether the columns are just the numbers that were read."""
         simple = not (self.effects or self.crossed > 1 or (self.gaps and self.expanded))
-        return simple and all(map(_is_as_read, self.terms))
+        return simple and bool(self._plain_names or all(map(_is_as_read, self.terms)))
 
     @property
     def _effects(self) -> Sequence[Effect]:
         return self.effects or [(place,) for place in range(len(self.terms))]
 
+    def _count(self, crossed: int) -> int:
+        if self.is_plain or not self.expanded:
+            return len(self.terms)
+        return count_columns(
+            self.terms, self._effects, crossed, self.gap_places, intercept=self.intercept
+        )
+
     def check_count(self) -> None:
-        count = len(self.terms)
-        if self.expanded and not self.is_plain:
-            count = count_columns(
-                self.terms, self._effects, self.crossed, self.gap_places, intercept=self.intercept
-            )
-        if count > limits().max_terms:
+        """Refuse more columns than the limit, before any is made."""
+        if (count := self._count(self.crossed)) > limits().max_terms:
             largest = max(self.categorical.values(), key=lambda t: len(t.levels), default=None)
             raise LimitExceeded(
                 f"The features make {count:,} terms, and the limit is {limits().max_terms:,} "
                 "(LEASTWISE_MAX_TERMS). Use fewer features, a lower `degree` or no `interactions`."
-                + (f" The category with most levels is {quoted(largest.name)}." if largest else "")
+                + (f" The category with most levels is {quoted(largest.name)}." if largest else ""),
+                fixes=[Fix("interactions")] if self._count(0) <= limits().max_terms else [],
             )
 
     @cached_property
     def monomials(self) -> list[Monomial]:
-        """What each column is the product of."""
+        """For each column, the atoms that it is the product of."""
         if self.is_plain or not self.expanded:
             return [((place, 0),) for place in range(len(self.terms))]
         return monomials(
@@ -94,7 +110,7 @@ class View:
     @cached_property
     def names(self) -> list[str]:
         if self.is_plain or not self.expanded:
-            return [term.name for term in self.terms]
+            return self._plain_names or [term.name for term in self.terms]
         terms = self.all_terms
         return [":".join([terms[p].label(slot) for p, slot in own]) for own in self.monomials]
 
@@ -178,7 +194,7 @@ class View:
         return fills, shifts
 
     def matrix(self, rows: Values, codes: Mapping[int, Floats]) -> Floats:
-        """`codes` holds the raw values of the categorical terms."""
+        """Compute the columns for these rows, given the categorical terms' raw `codes`."""
         if self.is_plain and not (self.expanded and rows.gaps and rows.impute):
             return rows.numbers
 

@@ -7,14 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from leastwise.core.batches import Batches
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats, Indices
-from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.method import Columns, Fit
 from leastwise.engine.metrics import Residuals
-from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded
 from leastwise.features.flags import Flags
 from leastwise.models.evaluation import Checkup
@@ -34,23 +31,10 @@ class Sink(Protocol):
     def add(self, columns: Columns, flags: Flags | None) -> None: ...
 
 
-def usable_rows(batch: Batch) -> Rows:
-    assert batch.y is not None
-    rows = Rows(batch.x, batch.y, batch.weights, batch.groups, batch.truth, batch.time)
-    return rows if batch.usable is None else rows.take(np.flatnonzero(batch.usable))
-
-
-def dataset(blueprint: Blueprint, encoded: Encoded, *, grouped: bool = False) -> Dataset:
-    batches = encoded.batches.then(usable_rows)
-    if not encoded.streamed:
-        if encoded.counts != encoded.sizes:
-            reserve(8 * sum(encoded.counts) * len(blueprint.terms), "The complete rows")
-        batches = Batches.held(batches)
-    return Dataset(batches, encoded.counts, blueprint.design, grouped)
-
-
 @dataclass
 class Scores:
+    """What scoring found, for one batch or for all."""
+
     columns: Columns = field(default_factory=dict)  # one entry for each row sent
     residuals: Residuals | None = None
     checkup: Checkup | None = None
@@ -73,7 +57,7 @@ def score(
     check: Check | None = None,
     sink: Sink | None = None,
 ) -> Scores:
-    """Residuals are measured where the rows have targets. A `sink` gets the columns and flags."""
+    """Predict the rows, and measure those with targets. A `sink` gets the columns and flags."""
     if per_row and (count := (max if sink else sum)(encoded.sizes)) > 10_000:
         width = (
             1
@@ -133,7 +117,7 @@ def _score_batch(
     if batch.y is not None:
         counted = answered if batch.usable is None else answered & batch.usable
         used: Any = slice(None) if complete and batch.usable is None else np.flatnonzero(counted)
-        if counted.any():
+        if np.count_nonzero(counted):
             weights = None if batch.weights is None else batch.weights[used]
             scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
             if check:
@@ -145,7 +129,7 @@ def _score_batch(
 
 
 def scattered(values: Floats, rows: Indices, count: int) -> Floats:
-    """`values` at these of `count` rows, and NaN at the rest."""
+    """Put `values` at these of `count` rows, and NaN at the rest."""
     full = np.full((count, *values.shape[1:]), np.nan)
     full[rows] = values
     return full

@@ -11,12 +11,13 @@ from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
 from leastwise.features.learning import learn
 from leastwise.features.options import Purpose, Roles, TableOptions
-from leastwise.models.scoring import dataset
 from leastwise.tables.table import Table
 
 
 @dataclass(frozen=True)
 class Training:
+    """One view of a training table: every row sent, `encoded`, and the usable ones as `data`."""
+
     blueprint: Blueprint
     encoded: Encoded
     data: Dataset
@@ -53,7 +54,7 @@ class Views:
 
     @property
     def count(self) -> int:
-        """Of the rows that can be used."""
+        """How many rows can be used."""
         return sum(self._learned.account.counts)
 
     def data(self, method: Method) -> Dataset:
@@ -63,10 +64,10 @@ class Views:
         return self._learned.clusters()
 
     def unused_options(self, method: Method) -> list[str]:
-        return [] if method.expands_terms else self._learned.expanding_options
+        return [] if method.expands_terms else self._learned.options.expanding
 
     def params(self, method: Method) -> dict[str, Any]:
-        """The options that shaped the method's view, if it was made."""
+        """Return the options that shaped the method's view, if it was made."""
         training = self._made.get(method.expands_terms)
         return training.params if training else {}
 
@@ -74,8 +75,8 @@ class Views:
         expanded, roles = method.expands_terms, self._roles
         if expanded not in self._made:
             blueprint, encoded, params = self._learned.view(expanded=expanded)
-            params |= {role: name for role, name in vars(roles).items() if isinstance(name, str)}
-            data = dataset(blueprint, encoded, grouped=roles.groups is not None)
+            params |= roles.named()
+            data = encoded.dataset(blueprint.design, grouped=roles.groups is not None)
             weighted = roles.weights is not None
             self._made[expanded] = Training(blueprint, encoded, data, weighted, params)
         return self._made[expanded]

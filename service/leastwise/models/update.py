@@ -1,6 +1,5 @@
 """A new model from an old one and more rows, equal to a fit on them all with the same params."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from leastwise.features.options import Roles, RowOptions
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.predict import training_weights
-from leastwise.models.scoring import dataset
 from leastwise.models.training import Training
 from leastwise.tables.table import Table
 
@@ -26,7 +24,7 @@ def update(
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
     blueprint, encoded, design = grow(model.blueprint, table, reading, roles)
-    data = replace(dataset(blueprint, encoded), design=design)
+    data = encoded.dataset(design)
     tuned = model.fit.update(data)
     training = Training(blueprint, encoded, data, model.weighted or roles.weights is not None, {})
     params = model.report.params | tuned.method.params

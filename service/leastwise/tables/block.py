@@ -49,7 +49,7 @@ class Text:
 
     @staticmethod
     def joined(parts: Sequence["Text"]) -> "Text":
-        """One below the other."""
+        """Join the parts, one below the other."""
         places: dict[str, int] = {}
         codes = []
         for part in parts:
@@ -59,7 +59,7 @@ class Text:
         return Text(list(places), np.concatenate(codes))
 
     def spread(self, results: Sequence[float], otherwise: float) -> Floats:
-        """For each row, the result that goes with its value."""
+        """Give each row the result that goes with its value."""
         return np.array([*results, otherwise], float)[self.codes]
 
     def counts(self, skip: Mask | None = None) -> Indices:
@@ -87,7 +87,7 @@ Written = Callable[[int], Text | None]
 
 @dataclass(frozen=True)
 class Block:
-    """`numbers` spans every column, and is NaN where a cell is text or missing."""
+    """A batch of a table. `numbers` spans every column, with NaN for text or a missing cell."""
 
     numbers: Floats
     texts: dict[int, Text] = field(default_factory=dict)
@@ -120,7 +120,7 @@ class Block:
         )
 
     def labels(self, column: int) -> Labels:
-        """A settled column as codes, each in its own text: 0117 is not 117, nor 3.10 3.1."""
+        """Read a settled column as codes, each in its own text: 0117 is not 117, nor 3.10 3.1."""
         numbers, words = self.numbers[:, column], self.texts.get(column)
         codes = words.codes if words else np.full(len(numbers), -1, np.int32)
         unnamed = ~np.isnan(numbers)
@@ -148,7 +148,7 @@ class Block:
 
 
 def _distinct(numbers: Floats) -> tuple[Floats, Indices]:
-    """The values in order, and each number's place. Dense whole numbers need no sort."""
+    """Return the values in order, and each number's place. Dense whole numbers need no sort."""
     if len(numbers) > _SORTED_QUICKLY and np.ptp(numbers) < len(numbers):
         least = numbers.min()
         steps = (numbers - least).astype(np.intp)
@@ -208,7 +208,7 @@ def settle(block: Block, columns: frozenset[int], reading: Reading) -> Block:
 def _sort_out(
     text: Text, missing: frozenset[str], mark: Mark
 ) -> tuple[Floats | None, Text, set[str]]:
-    """The numbers among text cells, if there are any; the words; and the numbers' currencies."""
+    """Split text cells into numbers (None if there are none), words, and the currencies seen."""
     numbers: dict[int, float] = {}
     words: dict[str, int] = {}
     currencies: set[str] = set()

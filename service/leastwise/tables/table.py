@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, Literal, TypeVar
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, LimitExceeded, Note, counted, listed, quoted
+from leastwise.core.errors import Fix, InvalidData, LimitExceeded, Note, counted, listed, quoted
 from leastwise.core.work import MIB, limits, room
 from leastwise.engine.arrays import Floats
 from leastwise.tables.block import Block
@@ -25,6 +25,8 @@ ONLY_CELLS = "and a cell must be a number, text, a boolean or a date. Correct th
 
 @dataclass(slots=True)
 class Table:
+    """Named columns of cells, with what their reader found out about the file."""
+
     form: Literal["matrix", "json", "file"]
     blocks: Batches[Block]
     sizes: list[int]
@@ -86,11 +88,12 @@ class Table:
         if not any(self.sizes):
             raise InvalidData(
                 "The table has no rows of data."
-                + (" If its only row is data, set header=false." if self.first_row else "")
+                + (" If its only row is data, set header=false." if self.first_row else ""),
+                fixes=[Fix("header", False)] if self.first_row else [],
             )
 
     def with_namesakes(self, columns: Iterable[int]) -> set[int]:
-        """These columns, and all that were given the same names."""
+        """Return these columns, and all that were given the same names."""
         found = set(columns)
         names = {self.names[column] for column in found.intersection(self.namesakes)}
         return found | {column for column, name in self.namesakes.items() if name in names}
@@ -101,10 +104,14 @@ class Table:
                 f"More than one column is named {listed(twice)}. Give each its own name, leave "
                 "them out with `exclude`, or set header=false if the first row of a file is data.",
                 columns=twice[:20],
+                fixes=[
+                    *([Fix("exclude", twice[0], adds=True)] if len(twice) == 1 else []),
+                    *([Fix("header", False)] if self.reread else []),
+                ],
             )
 
     def require_readable(self, needed: Collection[int], optional: Collection[int] = ()) -> None:
-        """The caller could do without the `optional` columns."""
+        """Refuse unreadable columns, with the advice to leave out an `optional` one."""
         if bad := sorted(self.unreadable.keys() & needed):
             raise InvalidData(self.unreadable[bad[0]], columns=[self.names[c] for c in bad[:20]])
         if bad := sorted(self.unreadable.keys() & optional):
@@ -112,6 +119,7 @@ class Table:
                 f"{self.unreadable[bad[0]]} Or, if {quoted(self.names[bad[0]])} is not needed, "
                 "leave it out with `exclude`.",
                 columns=[self.names[c] for c in bad[:20]],
+                fixes=[Fix("exclude", self.names[bad[0]], adds=True)] if len(bad) == 1 else [],
             )
 
 
@@ -136,7 +144,7 @@ def from_matrix(x: Floats, y: Floats | None, feature_names: list[str] | None) ->
 
 
 def check_unpacked(size: int, what: str = "Unpacked, the file", *, held: bool = False) -> None:
-    """With `held`, these bytes must be in memory all at once."""
+    """Refuse so many unpacked bytes. With `held`, they must be in memory all at once."""
     if held and size > limits().work_memory_bytes:
         raise LimitExceeded(
             f"One part of the file unpacks to about {size / MIB:,.0f} MiB, and the limit is "
@@ -152,7 +160,7 @@ def check_unpacked(size: int, what: str = "Unpacked, the file", *, held: bool = 
 
 
 def piece_bytes() -> int:
-    """The size that a piece of a streamed table aims for, as text, as numbers and as terms."""
+    """Return the size that a streamed table's pieces aim for, as text, numbers or terms."""
     share = limits().work_memory_bytes // _PIECES_IN_A_BUDGET
     return min(PIECE_BYTES, max(_SMALLEST_PIECE_BYTES, share))
 
@@ -166,7 +174,7 @@ def must_stream(peak: int, size: int = 0) -> bool:
 
 
 def text_mark(block: Block) -> Mark:
-    """The decimal mark of numbers that are stored as text, going by the first rows."""
+    """Find the decimal mark of numbers that are stored as text, going by the first rows."""
     cells = (
         text.values[code].strip()
         for text in block.texts.values()

@@ -1,7 +1,7 @@
 """Training rows in memory."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from leastwise.engine.arrays import Floats, Indices
 
 @dataclass(frozen=True)
 class Rows:
-    """Finite terms and targets, with positive weights."""
+    """Finite terms and targets, and a field for each role of the rows. Weights are positive."""
 
     x: Floats
     y: Floats
@@ -33,25 +33,20 @@ class Rows:
             x = self.x.T.take(index, axis=1).T
         else:
             x = self.x.take(index, axis=0) if self.x.flags.c_contiguous else self.x[index]
-        extras = (self.weights, self.groups, self.truth, self.time)
-        return Rows(x, self.y[index], *[None if e is None else e[index] for e in extras])
+        taken = {n: own[index] for n, own in vars(self).items() if own is not None and n != "x"}
+        return Rows(x, **taken)
 
 
 def concatenate(pieces: Iterable[Rows]) -> Rows:
+    """Join rows, with the roles that all of them have. Rows without weights have weight 1."""
     parts = list(pieces)
     if len(parts) == 1:
         return parts[0]
-
-    def joined(arrays: list[Floats | None]) -> Floats | None:
-        present = [array for array in arrays if array is not None]
-        return np.concatenate(present) if len(present) == len(arrays) else None
-
-    weighted = any(part.weights is not None for part in parts)
-    return Rows(
-        np.concatenate([part.x for part in parts]),
-        np.concatenate([part.y for part in parts]),
-        np.concatenate([part.w for part in parts]) if weighted else None,
-        joined([part.groups for part in parts]),
-        joined([part.truth for part in parts]),
-        joined([part.time for part in parts]),
-    )
+    if any(part.weights is not None for part in parts):
+        parts = [replace(part, weights=part.w) for part in parts]
+    joined = {}
+    for name in vars(parts[0]):
+        arrays = [getattr(part, name) for part in parts]
+        if all(array is not None for array in arrays):
+            joined[name] = np.concatenate(arrays)
+    return Rows(**joined)

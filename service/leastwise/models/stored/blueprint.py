@@ -1,29 +1,30 @@
 """The stored form of a blueprint, and its upgrade from format 1."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, Self
 
 import orjson
 from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
 
+from leastwise.engine.record import Record
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.effects import MAX_FACTORS
 from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.key import Key
+from leastwise.features.terms.number import Number
+from leastwise.features.terms.plain_numbers import PlainNumbers, compacted
 from leastwise.features.view import View
 from leastwise.models.report import Document
 from leastwise.tables.names import repeated
 from leastwise.tables.options import DateFormat
 
-_ADAPTERS: dict[type[Term], TypeAdapter[Any]] = {}
 
-
-def _adapter(kind: type[Term]) -> TypeAdapter[Any]:
-    if kind not in _ADAPTERS:
-        _ADAPTERS[kind] = TypeAdapter(kind)
-    return _ADAPTERS[kind]
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 class _Written(Document):
@@ -38,6 +39,9 @@ class _Written(Document):
     decimal: Literal[".", ","] | None = None
     na: list[str] = Field([], max_length=100)
     not_na: list[str] = Field([], max_length=100)
+
+
+_WRITTEN = list(_Written.model_fields)
 
 
 class BlueprintRecord(_Written):
@@ -62,36 +66,15 @@ class BlueprintRecord(_Written):
     )
     clocks: dict[str, list[Annotated[float, Field(gt=-1, lt=1)]]] = Field({})
 
-    @classmethod
-    def of(cls, blueprint: Blueprint) -> "BlueprintRecord":
-        view = blueprint.view
-        terms = [
-            {"kind": term.kind}
-            | _adapter(type(term)).serializer.to_python(term, exclude_defaults=True)
-            for term in view.terms
-        ]
-        return cls.model_construct(
-            **{name: getattr(blueprint, name) for name in _Written.model_fields},
-            terms=terms,
-            effects=[list(effect) for effect in view.effects] if view.effects else None,
-            keys=[_adapter(Key).dump_python(key, exclude_defaults=True) for key in view.keys],
-            crossed=view.crossed,
-            gaps=list(view.gaps),
-            intercept=view.intercept,
-            expanded=view.expanded,
-            impute=blueprint.impute,
-            clocks=blueprint.clocks,
-        )
-
     @cached_property
     def blueprint(self) -> Blueprint:
         effects = self.effects and tuple(map(tuple, self.effects))
-        terms = tuple(map(_term, self.terms))
+        terms = compacted([_term(record) for record in self.terms])
         keys = tuple(_adapter(Key).validate_json(orjson.dumps(k), strict=True) for k in self.keys)
         view = View(
             terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded, keys
         )
-        written = {name: getattr(self, name) for name in _Written.model_fields}
+        written = {name: getattr(self, name) for name in _WRITTEN}
         return Blueprint(view=view, impute=self.impute, clocks=self.clocks, **written)
 
     @model_validator(mode="after")
@@ -118,6 +101,36 @@ class BlueprintRecord(_Written):
         return self
 
 
+def blueprint_record(blueprint: Blueprint) -> Record:
+    """Write what `BlueprintRecord` reads."""
+    view, written = blueprint.view, vars(blueprint)
+    record = {name: written[name] for name in _WRITTEN} | {
+        "terms": _term_records(view.terms),
+        "effects": view.effects or None,
+        "crossed": view.crossed,
+        "gaps": view.gaps,
+        "intercept": view.intercept,
+        "expanded": view.expanded,
+        "impute": blueprint.impute,
+        "clocks": blueprint.clocks,
+    }
+    if view.keys:
+        record["keys"] = [_fields(key) for key in view.keys]
+    return record
+
+
+def _term_records(terms: Sequence[Term]) -> list[Record]:
+    if not isinstance(terms, PlainNumbers):
+        return [{"kind": term.kind} | _fields(term) for term in terms]
+    pairs = zip(terms.columns, terms.seen, strict=True)
+    return [{"kind": Number.kind, "column": column, "seen": seen[:]} for column, seen in pairs]
+
+
+def _fields(term: Term) -> Record:
+    fields: Record = _adapter(type(term)).serializer.to_python(term, exclude_defaults=True)
+    return fields
+
+
 def _term(record: dict[str, Any]) -> Term:
     if (kind := TERMS.get(str(record.get("kind")))) is None:
         raise ValueError("a term is of a kind that this version does not know")
@@ -128,6 +141,8 @@ def _term(record: dict[str, Any]) -> Term:
 
 
 class BlueprintV1(_Written):
+    """A blueprint as format 1 stored it."""
+
     levels: dict[str, Annotated[list[str], Field(min_length=1)]] = Field({})
     degree: int = Field(1, ge=1, le=MAX_DEGREE)
     interactions: bool = False
@@ -148,7 +163,7 @@ class BlueprintV1(_Written):
             if name not in self.levels
         ]
         return BlueprintRecord(
-            **{name: getattr(self, name) for name in _Written.model_fields},
+            **{name: getattr(self, name) for name in _WRITTEN},
             terms=terms,
             crossed=len(self.features) if self.interactions else 0,
         )

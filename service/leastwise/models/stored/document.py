@@ -17,7 +17,7 @@ from leastwise.engine.results import Path
 from leastwise.models.drift import Distribution
 from leastwise.models.model import Model, new_id
 from leastwise.models.sample import Sample
-from leastwise.models.stored.blueprint import BlueprintRecord
+from leastwise.models.stored.blueprint import blueprint_record
 from leastwise.models.stored.records import FORMAT, StoredModel, Tree, to_json, unpacked
 from leastwise.models.stored.upgrade import StoredModelV1
 
@@ -27,24 +27,25 @@ _ANY_FORMAT = TypeAdapter[StoredModel | StoredModelV1](
 
 
 def dump(model: Model) -> bytes:
-    stored = StoredModel.model_construct(
-        format=2,
-        report=model.report,
-        method=model.method.model_dump(),
-        blueprint=BlueprintRecord.of(model.blueprint),
-        weighted=model.weighted,
-        fit=record_fit(model.fit),
-        path=model.path.record() if model.path else None,
-        calibration=model.calibration.record() if model.calibration else None,
-        sample=model.sample.record(),
-        distribution=model.distribution.record() if model.distribution else None,
-    )
+    """Write what `StoredModel` reads."""
+    stored = {
+        "format": FORMAT,
+        "report": model.report,
+        "method": model.method.model_dump(),
+        "blueprint": blueprint_record(model.blueprint),
+        "weighted": model.weighted,
+        "fit": record_fit(model.fit),
+        "path": model.path.record() if model.path else None,
+        "calibration": model.calibration.record() if model.calibration else None,
+        "sample": model.sample.record(),
+        "distribution": model.distribution.record() if model.distribution else None,
+    }
     return to_json(stored)
 
 
 @np.errstate(all="ignore")
 def load(document: bytes) -> Model:
-    """Raises ValueError for a document that is damaged, or of a later format."""
+    """Read a model. Raises ValueError for a document that is damaged, or of a later format."""
     found = _ANY_FORMAT.validate_json(document, strict=True)
     stored = found if found.format == 2 else found.upgraded()
     blueprint, method = stored.blueprint.blueprint, _method(stored)
@@ -72,7 +73,7 @@ def load(document: bytes) -> Model:
 
 
 def imported(document: bytes) -> Model:
-    """The model in an exported document, under a new id."""
+    """Read the model in an exported document, under a new id."""
     reserve(8 * len(document), "Reading the model")
     try:
         model = load(document)
@@ -127,7 +128,7 @@ def _method(stored: StoredModel) -> Method:
 
 
 def _agreements(model: Model) -> Iterator[tuple[str, bool]]:
-    """What the parts must agree on. Each has already checked itself."""
+    """Yield what the parts must agree on, by place. Each has already checked itself."""
     report, method, blueprint, path = model.report, model.method, model.blueprint, model.path
     line, terms = model.fit.line, len(blueprint.terms)
     named = (report.target, report.features, report.terms)

@@ -43,13 +43,13 @@ class _PackedArray(Document):
     data: str
 
 
-def to_json(stored: StoredModel) -> bytes:
-    """Its trees may still hold arrays, which are packed on the way."""
-    return orjson.dumps(vars(stored), default=_packed)
+def to_json(stored: Tree) -> bytes:
+    """Serialise a tree, and pack its arrays on the way."""
+    return orjson.dumps(stored, default=_packed)
 
 
 def unpacked(value: Any) -> Any:
-    """A tree with its arrays. Raises ValueError for an array that is not sound."""
+    """Unpack a tree's arrays. Raises ValueError for an array that is not sound."""
     if isinstance(value, list):
         return [unpacked(item) for item in value]
     if not isinstance(value, dict):

@@ -1,6 +1,6 @@
-"""From the blocks of a table to the values that a model uses."""
+"""The frame: the columns of a table that a model uses, read as what they serve as."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,9 +10,12 @@ import numpy as np
 from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, counted
 from leastwise.engine.arrays import Floats, Mask
+from leastwise.features.account import Account
 from leastwise.features.cells import OTHER_USES, Cells
 from leastwise.features.clocks import local_offsets, merged_clocks
 from leastwise.features.plan import Plan
+from leastwise.features.terms.base import Term
+from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.values import Values
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block, Reading, settle
@@ -26,7 +29,7 @@ _TARGET_RULES = {
 
 
 def role_values(table: Table, given: Mapping[str, Any]) -> dict[str, Floats]:
-    """The roles that came as a value for each row rather than as the name of a column."""
+    """Read the roles that came as a value for each row rather than as the name of a column."""
     arrays = {} if table.y is None or "target" not in given else {"target": table.y}
     for role, cells in given.items():
         if role == "target" or isinstance(cells, str):
@@ -47,40 +50,75 @@ def role_values(table: Table, given: Mapping[str, Any]) -> dict[str, Floats]:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
-    """A table's settled blocks, and how to read them."""
+class Frame:
+    """A table's rows as batches of `Values`, with what it takes to read them in smaller ones."""
 
     table: Table
-    blocks: Batches[Block]
+    blocks: Batches[Block]  # settled
     plan: Plan
     given: Mapping[str, Floats]  # the roles that came as a value for each row
+    batches: Batches[Values]
+    sizes: list[int]  # the rows in each batch
 
-    def must_cut(self, terms: int) -> bool:
-        """Rows that are held are streamed too, if the budget has no room for all their terms."""
-        table = self.table
-        return max(table.sizes) > _most_rows(terms) and (
-            table.streamed or (terms > table.width and must_stream(8 * terms * sum(table.sizes)))
-        )
-
-    def read(self, terms: int = 1) -> tuple[Batches[Values], list[int]]:
-        """The batches and their sizes. Streamed ones are cut to stay small as `terms` terms."""
-        table, blocks = self.table, self.blocks
-        starts, sizes = table.starts, table.sizes
-        if self.must_cut(terms):
+    @staticmethod
+    def read(
+        table: Table,
+        blocks: Batches[Block],
+        plan: Plan,
+        given: Mapping[str, Floats],
+        terms: int = 1,
+    ) -> "Frame":
+        """Read the blocks, in batches that stay small when each row becomes `terms` terms."""
+        pieces, starts, sizes = blocks, table.starts, table.sizes
+        if _must_cut(table, sizes, terms):
             table.streamed = True
             check_unpacked(8 * sum(sizes) * (terms - table.width), "As terms, the table")
             step = _most_rows(terms)
             cuts = [(b, at) for b, size in enumerate(sizes) for at in range(0, size, step)]
-            blocks = Batches([blocks.loaders[b] for b, _ in cuts], blocks.runner).then(
+            pieces = Batches([blocks.loaders[b] for b, _ in cuts], blocks.runner).then(
                 Block.cut, [at for _, at in cuts], [at + step for _, at in cuts]
             )
             starts = [starts[b] + at for b, at in cuts]
             sizes = [min(step, sizes[b] - at) for b, at in cuts]
         shares = [
-            {role: values[start : start + size] for role, values in self.given.items()}
+            {role: values[start : start + size] for role, values in given.items()}
             for start, size in zip(starts, sizes, strict=True)
         ]
-        return table.derive(blocks, partial(_read_block, plan=self.plan), starts, shares), sizes
+        batches = table.derive(pieces, partial(_read_block, plan=plan), starts, shares)
+        return Frame(table, blocks, plan, given, batches, sizes)
+
+    def cut_for(self, terms: int) -> "Frame":
+        """Return this frame, or one in smaller batches if so many terms need that."""
+        if not _must_cut(self.table, self.sizes, terms):
+            return self
+        return Frame.read(self.table, self.blocks, self.plan, self.given, terms)
+
+    def survey(self, *groups: Sequence[Term]) -> tuple[list[list[Any]], Account]:
+        """Pass over the rows once, for what each term of each group observes and an account."""
+        found = self.batches.map(partial(_survey_batch, groups=groups))
+        observed, account = next(found)
+        for more, later in found:
+            for own, others in zip(observed, more, strict=True):
+                own[:] = [one.merge(other) for one, other in zip(own, others, strict=True)]
+            account = account.merge(later)
+        return observed, account
+
+
+def _survey_batch(
+    rows: Values, *, groups: Sequence[Sequence[Term]]
+) -> tuple[list[list[Any]], Account]:
+    observed = [
+        list(rows.spreads) if isinstance(terms, PlainNumbers) else [t.observe(rows) for t in terms]
+        for terms in groups
+    ]
+    return observed, Account.of(rows, {})
+
+
+def _must_cut(table: Table, sizes: list[int], terms: int) -> bool:
+    """Rows that are held are streamed too, if the budget has no room for all their terms."""
+    return max(sizes) > _most_rows(terms) and (
+        table.streamed or (terms > table.width and must_stream(8 * terms * sum(sizes)))
+    )
 
 
 def _most_rows(terms: int) -> int:
@@ -88,7 +126,7 @@ def _most_rows(terms: int) -> int:
 
 
 def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: Plan) -> Values:
-    """`given` holds the block's share of the roles that are not columns."""
+    """Read and check one block. `given` holds its share of the roles that are not columns."""
     cells = Cells(block, plan)
     numbers = _take(block.numbers, list(plan.numeric.values()))
     if (plan.dates or (plan.flags and block.texts)) and numbers.base is not None:
@@ -122,7 +160,7 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
     impute = plan.missing == "impute"
     lacking = {name: mask for name, mask in gaps.items() if not impute or name in plan.required}
     for role, array in roles.items():
-        if (absent := np.isnan(array)).any():
+        if np.count_nonzero(absent := np.isnan(array)):
             lacking[plan.names[plan.roles[role]] if role in plan.roles else role] = absent
     if plan.missing == "error":
         for name, mask in lacking.items():
@@ -150,7 +188,7 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
 
 
 def _take(numbers: Floats, columns: list[int]) -> Floats:
-    """Without a copy where the columns lie side by side."""
+    """Take these columns, without a copy where they lie side by side."""
     if columns and columns == list(range(columns[0], columns[0] + len(columns))):
         view = numbers[:, columns[0] : columns[0] + len(columns)]
         if view.flags.forc:
