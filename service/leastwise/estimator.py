@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -18,15 +17,14 @@ except ImportError as error:
     raise ImportError("leastwise.Regressor needs scikit-learn: pip install scikit-learn") from error
 
 from leastwise.answers import frames
-from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import fit_submitted
-from leastwise.api.request.options import SentOptions
-from leastwise.api.request.rows import Inline, Submission
 from leastwise.core.errors import LeastwiseError, Note
 from leastwise.core.work import Budget, Limits, Work
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import predict
+from leastwise.models.fitting import fit
+from leastwise.models.options.sent import SentOptions
 from leastwise.models.report import Report
+from leastwise.models.spec import FitSpec
 from leastwise.models.stored import document
 from leastwise.tables.formats.columnar.arrow import from_arrow
 from leastwise.tables.names import unused
@@ -49,14 +47,6 @@ def _as_one_request() -> Iterator[None]:
 
 def _table(frame: pl.DataFrame, options: ReadOptions) -> Table:
     return from_arrow(frame.to_arrow(), options)
-
-
-@dataclass(slots=True)
-class _RowsInMemory(Submission):
-    rows: pl.DataFrame | Table
-
-    def table(self, options: ReadOptions) -> Table:
-        return self.rows if isinstance(self.rows, Table) else _table(self.rows, options)
 
 
 def _plain(value: Any) -> Any:
@@ -119,9 +109,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows = self._training_rows(X, y, options)
         # BLAS threads would fight those that the fit starts itself.
         with _as_one_request(), _blas().limit(limits=1, user_api="blas"):
-            sent = SentOptions(options | {"predictions": False})
-            submission = _RowsInMemory(None, Body("none"), sent, Inline(), None, rows)
-            model = fit_submitted(submission)[0]
+            spec = FitSpec.of(SentOptions(options | {"predictions": False}))
+            model = fit(rows if isinstance(rows, Table) else _table(rows, spec.table), spec)[0]
             # A local model holds its rows, which are still the caller's own array.
             self._model = document.load(document.dump(model)) if model.method.is_local else model
         return self

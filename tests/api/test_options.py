@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from leastwise.api import examples
 from leastwise.api.app import ROUTES, openapi_document
-from leastwise.api.request.options import SentOptions, fields_of
 from leastwise.cli import app
+from leastwise.models.options.sent import SentOptions, fields_of
 
 COMMANDS = {
     "fit_model": "fit",
@@ -27,18 +27,15 @@ def test_the_schema_and_the_command_offer_just_what_the_route_takes(api, monkeyp
     url = route.path.format(id=api.fit(**examples.FITS["least squares on a table"])["id"])
     example = next(iter(route.endpoint.operation.examples.values()))
 
-    taken, take, mentions = set(), SentOptions.take, SentOptions.mentions
+    taken, take = set(), SentOptions.take
 
-    def noting(original):
-        def call(sent, model):
-            if not sent._where:  # the options inside `candidates` are not the route's
-                taken.update(fields_of(model))
-            return original(sent, model)
+    def noting(sent, model):
+        if not sent._where:  # the options inside `candidates` are not the route's
+            taken.update(fields_of(model))
+        return take(sent, model)
 
-        return call
-
-    monkeypatch.setattr(SentOptions, "take", noting(take))
-    monkeypatch.setattr(SentOptions, "mentions", noting(mentions))
+    monkeypatch.setattr(SentOptions, "take", noting)
+    monkeypatch.setattr(SentOptions, "cache_key", lambda _: None)
     # A request without options is answered before any is looked for.
     monkeypatch.setattr("leastwise.api.routes.predictions._bare_answer", lambda *_: None)
     for method in route.endpoint.operation.variants:

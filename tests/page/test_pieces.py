@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from leastwise.answers import display
 from leastwise.api.page import fields, labels, typed
-from leastwise.api.page.advice import Fixable, plain
+from leastwise.api.page.advice import FormError, plain
 from leastwise.engine.methods import METHODS
 from tests.driver import FIXED
 from tests.page.user import HOUSES
@@ -118,7 +118,7 @@ def test_typed_numbers(text, number):
 
 @pytest.mark.parametrize("text", ["1,234", "1,2,3", "12 kg", "nan", "1e999", "1.234"])
 def test_typed_numbers_in_doubt_are_refused(text):
-    with pytest.raises(Fixable):
+    with pytest.raises(FormError):
         typed.number(text, "x", expects_comma=True)
 
 

@@ -19,6 +19,11 @@ class Fault(Document):
     msg: str
 
 
+class OptionChange(Document):
+    option: str
+    value: Any = Field(description="Its whole new value, or null to leave the option out.")
+
+
 class ProblemDetails(Document):
     """An error, as RFC 9457 describes."""
 
@@ -28,6 +33,7 @@ class ProblemDetails(Document):
     detail: str = Field(description="The cause and the fix.")
     errors: list[Fault] | None = optional("Where in the request.")
     columns: list[str] | None = optional("The columns at fault, up to 50.")
+    fixes: list[OptionChange] | None = optional("Each one alone gets past this error.")
 
 
 class PerRow(Document):
@@ -55,6 +61,12 @@ class Flags(Document):
     pooled: list[int] = Field(
         [],
         description="With `by`: rows of a known level that has the pooled model.",
+        exclude_if=lambda rows: not rows,
+    )
+    unlinked: list[int] = Field(
+        [],
+        description="With `absorb`: rows whose levels no training rows link, so that the data do "
+        "not determine their prediction.",
         exclude_if=lambda rows: not rows,
     )
 

@@ -4,7 +4,7 @@ Routes read their own bodies, for speed, so each says what it takes with `@descr
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -59,7 +59,7 @@ class Operation:
     query: Models = ()  # the options of a route without rows
     # A body of rows has these options, and those of one of the `variants`.
     options: Models = ()
-    variants: dict[str, Models] = field(default_factory=lambda: {"": ()})
+    variants: Mapping[str, Models] = field(default_factory=lambda: {"": ()})
     examples: dict[str, Any] = field(default_factory=dict)
 
 

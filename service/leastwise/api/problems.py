@@ -63,6 +63,7 @@ def explain(path: str, error: Exception) -> Response | None:
         error.detail,
         errors=[{"loc": list(loc), "msg": message} for loc, message in error.errors],
         columns=[name[:200] for name in error.columns[:_MOST_COLUMNS]],
+        fixes=[{"option": fix.option, "value": fix.whole_value} for fix in error.fixes],
     )
 
 

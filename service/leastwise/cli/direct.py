@@ -24,30 +24,34 @@ def _fit(rows: str | bytes, options: dict[str, Any]) -> "Fit":
         from leastwise.answers.schemas import Fit
         from leastwise.api.answers import fit_json
         from leastwise.api.request.body import Body, require_file_size
-        from leastwise.api.request.fitting import claim_alias, fit_submitted
-        from leastwise.api.request.rows import Submission
+        from leastwise.api.request.fitting import Naming
         from leastwise.core.settings import Settings
         from leastwise.core.work import Budget, Work
+        from leastwise.models.fitting import fit
+        from leastwise.models.options.sent import SentOptions
+        from leastwise.models.spec import FitSpec
         from leastwise.registry.location import open_store
-        from leastwise.registry.registry import Entry
+        from leastwise.registry.registry import Entry, require_alias_name
         from leastwise.registry.store import AliasMove
+        from leastwise.tables.detect import read_file
 
     settings = Settings()
     content = rows if isinstance(rows, bytes) else Path(rows)
     if isinstance(content, Path) and not content.is_file():  # a pipe can be read only once
         content = content.read_bytes()
-    fields = [
+    texts = [
         (name, text)
-        for name, texts in options.items()
-        for text in ([texts] if isinstance(texts, str) else texts)
+        for name, given in options.items()
+        for text in ([given] if isinstance(given, str) else given)
     ]
+    sent = SentOptions({}, texts)
+    if (alias := sent.take(Naming).alias) is not None:
+        require_alias_name(alias)
     store = open_store(settings.store, settings.store_bytes)
-    with closing(store), Work(Budget(settings)) as work:
+    with closing(store), Work(Budget(settings)) as work, FitSpec.parsed(sent) as spec:
         require_file_size(len(content) if isinstance(content, bytes) else content.stat().st_size)
         work.start_clock()
-        body = Body("file", content, fields)
-        alias = claim_alias(body)
-        made = fit_submitted(Submission.of(None, body, targets=True))
+        made = fit(read_file(Body("file", content).take(), spec.table), spec)
         answer, entry = Fit.model_validate_json(fit_json(*made)), Entry.of(made[0])
         store.put(answer.id, entry.document, entry.listing, AliasMove(alias) if alias else None)
     return answer

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from leastwise.cli.wording import respelled
+from leastwise.cli.wording import refusal
 from leastwise.core.startup import loading
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ def explained() -> Iterator[None]:
     try:
         yield
     except LeastwiseError as error:
-        raise SystemExit(respelled(error.detail)) from None
+        fixes = [(fix.option, fix.whole_value) for fix in error.fixes]
+        raise SystemExit(refusal(error.detail, fixes)) from None
     except ValidationError as error:
         if error.title != "Settings":
             raise
@@ -74,6 +75,7 @@ def session(url: str | None, key: str | None) -> Iterator["Client"]:
             ) as client:
                 yield client
         except ServiceError as error:
-            raise SystemExit(respelled(error.detail)) from None
+            fixes = [(fix.option, fix.value) for fix in error.fixes]
+            raise SystemExit(refusal(error.detail, fixes)) from None
         except ValueError as error:
             raise SystemExit(str(error)) from None

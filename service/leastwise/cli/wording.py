@@ -1,10 +1,11 @@
 """The service's advice, spelled for the command line."""
 
-import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
+
+from leastwise.answers.wording import Mention, reworded
 
 _PHRASES = {
     "GET /v1/models lists them": "`leastwise models` lists them",
@@ -19,15 +20,6 @@ _PHRASES = {
     "by cv_mse": "by the held-out RMSE",
 }
 _NOT_FLAGS = {"x", "y", "data", "feature_names", "id"}
-_QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_VALUE = rf"""{_QUOTED}|[^\s`]*[^\s`.,;:)]|[.,;]"""
-# A user's own text comes in quotes, and is matched first so that it stays as it is.
-_MENTION = re.compile(
-    rf"""(?P<text>{_QUOTED})
-    | `(?P<ticked>[a-z][a-z0-9_]*)(?:=(?P<ticked_value>[^`]+))?`
-    | (?<![\w/?&-])(?P<bare>[a-z][a-z0-9_]*)=(?P<bare_value>{_VALUE})""",
-    re.VERBOSE,
-)
 
 
 def _family(model: Any) -> Iterator[Any]:
@@ -39,29 +31,41 @@ def _family(model: Any) -> Iterator[Any]:
 @cache
 def _option_names() -> frozenset[str]:
     import leastwise.api.request.fitting
-    import leastwise.models.predict  # noqa: F401  (with the line above, it loads the options)
-    from leastwise.api.request.options import fields_of
+    import leastwise.api.request.rows
+    import leastwise.models.predict  # noqa: F401  (these three load every model of options)
     from leastwise.engine.options import Options
+    from leastwise.models.options.sent import fields_of
     from leastwise.tables.options import ReadOptions
 
     models = [*_family(Options), *_family(ReadOptions)]
     return frozenset(name for model in models for name in fields_of(model)) - _NOT_FLAGS
 
 
-def _as_flag(found: re.Match[str]) -> str:
-    name, value = found["ticked"] or found["bare"], found["ticked_value"] or found["bare_value"]
-    if found["text"] or name not in _option_names():
-        return found[0]
-    flag = name.replace("_", "-")
-    if value in (None, "true"):
+def _flag(option: str, value: Any = None) -> str:
+    flag = option.replace("_", "-")
+    if isinstance(value, list):
+        return " ".join(_flag(option, item) for item in value)
+    if value is None or value is True:
         return f"--{flag}"
-    if value == "false":
-        return f"--no-{flag}"
-    return f"--{flag} {value if re.fullmatch(_QUOTED, value) else shlex.quote(value)}"
+    return f"--no-{flag}" if value is False else f"--{flag} {shlex.quote(str(value))}"
+
+
+def _as_flag(mention: Mention) -> str:
+    verb = {"Send": "Use", "send": "use"}.get(mention.verb or "", mention.verb)
+    text = mention.value and mention.value.strip("'\"")
+    flag = _flag(mention.option, {"true": True, "false": False}.get(text or "", text))
+    return f"{verb} {flag}" if verb else flag
 
 
 def respelled(message: str) -> str:
     """`header=false` becomes --no-header, and `date_format` becomes --date-format."""
-    for phrase, replacement in _PHRASES.items():
-        message = message.replace(phrase, replacement)
-    return _MENTION.sub(_as_flag, message).replace("Send --", "Use --").replace("send --", "use --")
+    return reworded(message, _PHRASES, _option_names(), _as_flag)
+
+
+def refusal(detail: str, fixes: Sequence[tuple[str, Any]]) -> str:
+    """An error's message, and under it each option and value that would get past it."""
+    tries = [
+        f"  without {_flag(option)}" if value is None else f"  with {_flag(option, value)}"
+        for option, value in fixes
+    ]
+    return "\n".join([respelled(detail), *["Try again:"] * bool(tries), *tries])

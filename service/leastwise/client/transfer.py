@@ -21,6 +21,7 @@ class ServiceError(Exception):
         super().__init__(problem)
         self.status, self.code, self.detail = problem.status, problem.code, problem.detail
         self.columns, self.errors = problem.columns or [], problem.errors or []
+        self.fixes = problem.fixes or []
 
     def __str__(self) -> str:
         return f"{self.detail} [{self.code}]"

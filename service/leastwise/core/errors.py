@@ -23,6 +23,11 @@ class Fix(NamedTuple):
     option: str
     value: Any = None  # as in a JSON body; None leaves the option out
     adds: bool = False  # `value` is one more item of the list that the request has
+    kept: tuple[Any, ...] = ()  # that list, which the front fills in
+
+    @property
+    def whole_value(self) -> Any:
+        return [*self.kept, self.value] if self.adds else self.value
 
 
 class LeastwiseError(Exception):

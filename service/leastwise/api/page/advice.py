@@ -1,13 +1,13 @@
 """The API's errors and notes in the page's words, with the changes to the form that would help."""
 
-import re
 from dataclasses import dataclass
 
+from leastwise.answers.wording import Mention, reworded
 from leastwise.api.page import fields
 from leastwise.api.page.labels import LABELS
-from leastwise.core.errors import InvalidRequest, LeastwiseError, Location
+from leastwise.core.errors import Fix, InvalidRequest, LeastwiseError, SingularMatrix
 
-_MOST_COLUMN_FIXES = 3
+_MOST_COLUMN_BUTTONS = 3
 _PHRASES = {
     "; name it in `features` to use it": "",
     "Name some in `features`": "Choose how to read some of the columns",
@@ -27,22 +27,13 @@ _PHRASES = {
     "They count in `rows_dropped`, and their levels": "Their values still",
     "Judge it by cv_mse": "Judge it by the held-out error",
     "An alias is": "A name is",
+    " is not valid: input should": " should",
 }
-# Users' text comes first among the alternatives, so that it is passed over as it stands.
-_USERS_TEXT = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_MENTION = re.compile(
-    rf"{_USERS_TEXT}|(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})"
-    r"|`(?P<name>\w+)(?:\[\d+\])?`"
-    r"|(?:(?P<verb>\b(?:[Ss]end|[Ss]et|[Uu]se)) )?"
-    r"`?\b(?P<option>[a-z_]+)=(?P<value>\w+(?:\.\d+)?)`?"
-)
-_BAD_CELL = re.compile(r" is '([^'\\…;]+)', which is not a number")
-_DOUBTFUL_DATE = re.compile(r" is '\d\d?([-/.])\d\d?\1(\d\d|\d{4})\b[^']*', which could have")
 
 
 @dataclass(frozen=True)
-class Fix:
-    """A button that changes the form and tries again."""
+class Button:
+    """It changes a field of the form, and tries again."""
 
     label: str
     field: str  # an option's name, `column:NAME`, or empty where only the next try differs
@@ -50,81 +41,62 @@ class Fix:
     adds: bool = False  # to a list, and so keeps what is there
 
 
-class Fixable(InvalidRequest):
-    """An error of the page's own, which knows its field and its remedies."""
+class FormError(InvalidRequest):
+    """An error of the page's own, which knows its field and its buttons."""
 
-    def __init__(self, detail: str, field: str, *fixes: Fix) -> None:
+    def __init__(self, detail: str, field: str, *buttons: Button) -> None:
         super().__init__(detail, errors=[([field], detail)])
-        self.buttons = list(fixes)
+        self.buttons = list(buttons)
 
 
 @dataclass(frozen=True)
 class Advice:
     message: str
     field: str | None  # where to show it
-    fixes: list[Fix]
+    fixes: list[Button]
 
 
 def plain(message: str) -> str:
-    """Options by their labels on the page."""
+    """The message with each option under its label on the page."""
+    return reworded(message, _PHRASES, LABELS, _labelled)
 
-    def reworded(match: re.Match[str]) -> str:
-        if match["phrase"]:
-            return _PHRASES[match["phrase"]]
-        if match["name"] in LABELS:
-            return f"“{LABELS[match['name']][0]}”"
-        if match["option"] not in LABELS:
-            return match[0]
-        label, value = (
-            LABELS[match["option"]][0],
-            fields.choice_label(*match.group("option", "value")),
-        )
-        if not match["verb"]:
-            return f"“{label}: {value}”"
-        return f"{'Set' if match['verb'].istitle() else 'set'} “{label}” to “{value}”"
 
-    return _MENTION.sub(reworded, message)
+def _labelled(mention: Mention) -> str:
+    verb, label = mention.verb, LABELS[mention.option][0]
+    if mention.value is None:
+        return f"{verb} “{label}”" if verb else f"“{label}”"
+    value = fields.choice_label(mention.option, mention.value)
+    if not verb:
+        return f"“{label}: {value}”"
+    return f"{'Set' if verb.istitle() else 'set'} “{label}” to “{value}”"
 
 
 def advise(error: LeastwiseError) -> Advice:
-    mentions = list(_MENTION.finditer(error.detail))
-    names = [name for m in mentions if (name := m["name"] or m["option"]) in LABELS]
-    places: list[Location] = [where for where, _ in error.errors if where]
-    places += [[f"column:{name}"] for name in error.columns] + [[name] for name in names]
-    if isinstance(error, Fixable):
-        fixes = error.buttons
-    else:
-        fixes = [*_option_fixes(mentions), *_cell_fixes(error, names), *_column_fixes(error)]
-    message = plain(error.detail).replace("” is not valid: input should", "” should")
-    return Advice(message, str(places[0][0]) if places else None, fixes)
+    places = [str(where[0]) for where, _ in error.errors if where]
+    places += [f"column:{name}" for name in error.columns] + [fix.option for fix in error.fixes]
+    fixes = list(error.fixes)
+    if isinstance(error, SingularMatrix):  # each is a step, though one may not be enough
+        fixes += [Fix("exclude", name, adds=True) for name in error.columns[:_MOST_COLUMN_BUTTONS]]
+    buttons = [*dict.fromkeys(filter(None, map(_button, fixes)))]
+    buttons += error.buttons if isinstance(error, FormError) else []
+    return Advice(plain(error.detail), places[0] if places else None, buttons)
 
 
-def _setting(name: str, value: str) -> Fix:
-    return Fix(f"{LABELS[name][0]}: {fields.choice_label(name, value)}", name, value)
-
-
-def _option_fixes(mentions: list[re.Match[str]]) -> list[Fix]:
-    """What the message advises, which is all that follows its first verb."""
-    first = next((at for at, mention in enumerate(mentions) if mention["verb"]), len(mentions))
-    return [_setting(m["option"], m["value"]) for m in mentions[first:] if m["option"] in LABELS]
-
-
-def _cell_fixes(error: LeastwiseError, names: list[str]) -> list[Fix]:
-    fixes = [_setting("decimal", mark) for mark in ".," if "decimal" in names]
-    if "na" in names and (cell := _BAD_CELL.search(error.detail)):
-        fixes.append(Fix(f"Treat “{cell[1]}” as empty", "na", cell[1], adds=True))
-    if "date_format" in names and (day := _DOUBTFUL_DATE.search(error.detail)):
-        mark, year = day[1], "%Y" if len(day[2]) == 4 else "%y"
-        for words, order in {"Day first": ("%d", "%m"), "Month first": ("%m", "%d")}.items():
-            fixes.append(Fix(words, "date_format", mark.join([*order, year])))
-    return fixes
-
-
-def _column_fixes(error: LeastwiseError) -> list[Fix]:
-    fixes = []
-    for name in error.columns[:_MOST_COLUMN_FIXES]:
-        if "`categorical` or" in error.detail:
-            fixes.append(Fix(f"Read {name} as a category", f"column:{name}", "categorical"))
-        if "`features`" not in error.detail:
-            fixes.append(Fix(f"Leave out {name}", f"column:{name}", "exclude"))
-    return fixes
+def _button(fix: Fix) -> Button | None:
+    """None where the form has no such control."""
+    option, value = fix.option, fields.as_text(fix.value)
+    if fix.adds and option == "exclude":
+        return Button(f"Leave out {value}", f"column:{value}", option)
+    if fix.adds and option == "categorical":
+        return Button(f"Read {value} as a category", f"column:{value}", option)
+    if option not in LABELS or isinstance(fix.value, list) or (fix.adds and ";" in value):
+        return None
+    label = LABELS[option][0]
+    if fix.value is None:
+        return Button(f"Clear “{label}”", option, "")
+    if option == "na":
+        return Button(f"Treat “{value}” as empty", option, value, adds=fix.adds)
+    if option == "date_format" and "%d" in value and "%m" in value:
+        is_day_first = value.index("%d") < value.index("%m")
+        return Button("Day first" if is_day_first else "Month first", option, value)
+    return Button(f"{label}: {fields.choice_label(option, value)}", option, value, adds=fix.adds)

@@ -8,12 +8,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from leastwise.api.page.labels import CHOICES, LABELS
-from leastwise.api.request.rows import Groups, Weights
-from leastwise.api.request.validation import Time
 from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
 from leastwise.features.options import Keys, TableOptions
+from leastwise.models.options.roles import Groups, Time, Weights
 from leastwise.tables.options import ReadOptions
 
 Holds = Literal["choice", "number", "numbers", "text", "texts", "column"]

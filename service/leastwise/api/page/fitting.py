@@ -7,12 +7,9 @@ from fastapi import APIRouter, Request, Response
 from leastwise import plots
 from leastwise.api.keeping import keep_new
 from leastwise.api.page import fields, summary, typed
-from leastwise.api.page.advice import Fix, Fixable
+from leastwise.api.page.advice import Button, FormError
 from leastwise.api.page.rendering import advised, html
 from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import Made, fit_submitted
-from leastwise.api.request.methods import Named, NamedOrAuto
-from leastwise.api.request.options import SentOptions, fields_of
 from leastwise.api.request.rows import Submission
 from leastwise.api.routes.studies import comparison, decomposition
 from leastwise.api.service import service_of
@@ -21,11 +18,16 @@ from leastwise.engine.methods import METHODS
 from leastwise.engine.options import CrossValidation
 from leastwise.features.infer.preview import preview
 from leastwise.features.options import Purpose, TableOptions
+from leastwise.models import fitting
 from leastwise.models.fit import local_fits
+from leastwise.models.options.methods import NamedOrAuto
+from leastwise.models.options.sent import SentOptions, fields_of
+from leastwise.models.spec import FitSpec
+from leastwise.tables.table import Table
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 
-_USE_RIDGE = Fix("Draw it for ridge", "method", "ridge")
+_USE_RIDGE = Button("Draw it for ridge", "method", "ridge")
 
 
 def _purpose(name: str) -> Purpose:
@@ -54,9 +56,10 @@ async def columns(request: Request) -> Response:
 @router.post("/fit")
 @advised
 async def fit(request: Request) -> Response:
-    def make(body: Body) -> Made:
-        typed.settle(body).fields.append(("predictions", "false"))
-        return fit_submitted(Submission.of(service_of(request), body, targets=True))
+    def make(body: Body) -> fitting.Made:
+        submission = Submission.of(service_of(request), typed.settle(body), targets=True)
+        submission.sent.defaults["predictions"] = False
+        return submission.run(FitSpec, fitting.fit)
 
     return await keep_new(request, make)
 
@@ -84,7 +87,7 @@ async def bias_variance(request: Request) -> Response:
         sent = SentOptions({}, typed.settle(body).fields)
         name = sent.take(NamedOrAuto).method
         if name == "auto" or not (tunable := METHODS[name].tunable):
-            raise Fixable(
+            raise FormError(
                 "The curve follows one setting of a method from simple to flexible, and "
                 f"“{fields.choice_label('method', name)}” has no such setting.",
                 "method",
@@ -99,8 +102,8 @@ async def bias_variance(request: Request) -> Response:
             return html("bias_variance", wide=draw(), narrow=draw(small=True), **found)
         if is_fixed:
             message = "A curve needs several values. List some, or leave this empty."
-            raise Fixable(message, tunable, Fix("Leave it empty", tunable, ""))
-        raise Fixable(
+            raise FormError(message, tunable, Button("Leave it empty", tunable, ""))
+        raise FormError(
             f"With these columns and settings, `{tunable}` can take only one value, so there is "
             "no curve to draw. Use more columns, or another method.",
             "method",
@@ -115,14 +118,16 @@ async def bias_variance(request: Request) -> Response:
 async def three_widths(request: Request) -> Response:
     service = service_of(request)
 
-    def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.settle(body), targets=True)
-        submission.sent.take(Named)
-        method = submission.sent.take(Lwlr)
+    def three_fits(table: Table, spec: FitSpec) -> Response:
+        if not isinstance(method := spec.method, Lwlr):
+            raise FormError("Only local lines have a width.", "method")
         if isinstance(method.k, list) and len(method.k) != 3:
-            raise Fixable("Give three widths, or only the middle one, or none.", "k")
-        models = local_fits(submission.training(method), method)
+            raise FormError("Give three widths, or only the middle one, or none.", "k")
+        models = local_fits(spec.views(table).of(method), method)
         fits = [(model.report, plots.of_model(model, "fit", "svg", small=True)) for model in models]
         return html("local", fits=fits)
+
+    def job(body: Body) -> Response:
+        return Submission.of(service, typed.settle(body), targets=True).run(FitSpec, three_fits)
 
     return await service.process(request, job)

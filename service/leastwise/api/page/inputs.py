@@ -85,9 +85,9 @@ def row(blueprint: Blueprint, texts: Mapping[str, str]) -> dict[str, float | str
     return {feature.name: cell(feature) for feature in blueprint.columns}
 
 
-def refusal(error: InvalidData) -> InvalidData:
-    """Without the advice that is meant for files."""
+def refusal(blueprint: Blueprint, error: InvalidData) -> InvalidData:
+    """The error for a typed row, without the advice that is meant for files."""
     detail = error.detail.removeprefix("Row 1 of ")
-    if "`date_format`" in detail:
+    if error.columns and error.columns[0] in blueprint.dates and "`date_format`" in detail:
         detail = "Write the date with its year first, as in 2024-01-31."
     return InvalidData(detail, columns=error.columns)

@@ -112,4 +112,5 @@ FLAGS = {
     "unseen": "has a value that the model never saw",
     "outside": "is far outside what the model learned from",
     "pooled": "is in a group with too little data for its own model, and gets the pooled one",
+    "unlinked": "combines levels that never meet in your data, so its prediction is a rough guess",
 }

@@ -64,7 +64,7 @@ async def predict_row(request: Request, id: str) -> Response:
         try:
             answer = predict(model, from_records([row], reading), reading, Roles(), options)
         except InvalidData as error:
-            raise inputs.refusal(error) from None
+            raise inputs.refusal(model.blueprint, error) from None
         return html(
             "prediction",
             target=model.report.target,

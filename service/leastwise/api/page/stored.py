@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from leastwise import plots
 from leastwise.api.page import inputs, summary
-from leastwise.api.page.advice import Fix, Fixable
+from leastwise.api.page.advice import Button, FormError
 from leastwise.api.page.rendering import advised, html
 from leastwise.api.routes import models as api
 from leastwise.api.service import service_of
@@ -126,11 +126,11 @@ async def add_name(request: Request, id: str, name: str = "", move: bool = False
 
     def change() -> Response:
         if service.registry.aliases().get(name, model.id) != model.id and not move:
-            raise Fixable(
+            raise FormError(
                 f"Another model is called {quoted(name)}. If the name moves here, programs that "
                 "use it will get this model.",
                 "name",
-                Fix("Move the name here", "", "move"),
+                Button("Move the name here", "", "move"),
             )
         service.registry.set_alias(name, model.id)
         return html("names", report=model.report, names=_names(service.registry, model))

@@ -4,11 +4,11 @@ import math
 import re
 
 from leastwise.api.page import fields
-from leastwise.api.page.advice import Fixable
+from leastwise.api.page.advice import FormError
 from leastwise.api.request.body import Body
-from leastwise.api.request.options import SentOptions
 from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.options import Options
+from leastwise.models.options.sent import SentOptions
 from leastwise.tables.cells.spelling import number_label, read_amount, reads_two_ways, tidy
 
 
@@ -20,10 +20,10 @@ def number(text: str, field: str, *, expects_comma: bool = False) -> float:
         return value
     if reads_two_ways(text):
         whole, fraction = re.sub("[.,]", "", text), re.sub(r"[.,](\d+)", r".\g<1>0", text)
-        raise Fixable(
+        raise FormError(
             f"{quoted(text)} can be read in two ways. Write {whole} or {fraction}.", field
         )
-    raise Fixable(f"{quoted(text)} is not a number. Write one such as 96.5.", field)
+    raise FormError(f"{quoted(text)} is not a number. Write one such as 96.5.", field)
 
 
 def _numbers(text: str, field: str) -> list[str]:
@@ -31,7 +31,7 @@ def _numbers(text: str, field: str) -> list[str]:
     found: list[str] = []
     for word in re.split(r"[,;]?\s+|;", text.strip(" ,;")):
         if re.fullmatch(r"\d+,\d+", word):
-            raise Fixable(
+            raise FormError(
                 f"{quoted(word)} may be one number or two. Write {word.replace(',', '.')} for "
                 f"one, or {word.replace(',', ' ')} for two.",
                 field,

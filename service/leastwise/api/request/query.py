@@ -1,8 +1,18 @@
-"""Routes without a body refuse unknown options too."""
+"""The options of routes without a body, which refuse unknown ones too."""
 
+from typing import TypeVar
+
+from pydantic import BaseModel
 from starlette.requests import Request
 
-from leastwise.api.request.options import fields_of, given_twice, unknown_option
+from leastwise.models.options.sent import SentOptions, fields_of, given_twice, unknown_option
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def query_options(request: Request, model: type[M]) -> M:
+    """The options of a route that names `model` in `@described(query=...)`."""
+    return SentOptions({}, request.query_params.multi_items()).take(model)
 
 
 async def require_known_options(request: Request) -> None:

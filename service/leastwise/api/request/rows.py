@@ -1,47 +1,34 @@
 """The rows of a request, in whichever form they came."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import Discriminator, Field, SkipValidation, Tag
+from pydantic import Field, SkipValidation
 
 from leastwise.api.request.body import Body
-from leastwise.api.request.jsonbody import NumberList, NumberRows
-from leastwise.api.request.methods import finish
-from leastwise.api.request.options import SentOptions
+from leastwise.api.request.jsonbody import NumberRows
 from leastwise.api.request.sources import SourceHost, files_under
 from leastwise.core.batches import run_here
-from leastwise.core.errors import InvalidData, InvalidRequest, quoted
-from leastwise.engine.methods import Method
+from leastwise.core.errors import Fix, InvalidData, InvalidRequest, quoted
 from leastwise.engine.options import Options
-from leastwise.features.formula.syntax import parse
-from leastwise.features.options import MAX_FORMULA_LENGTH, Roles, TableOptions
+from leastwise.features.options import Roles
 from leastwise.models.model import Model
-from leastwise.models.training import Training, Views
+from leastwise.models.options.roles import NumberList, take_roles
+from leastwise.models.options.roles import Weights as Weights
+from leastwise.models.options.sent import SentOptions
+from leastwise.models.spec import Spec
 from leastwise.tables.detect import read_file, read_parquet_files
-from leastwise.tables.formats.records import from_columns, from_records, is_long
+from leastwise.tables.formats.records import from_columns, from_records
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
 
 M = TypeVar("M", bound=Options)
+S = TypeVar("S", bound=Spec)
+R = TypeVar("R")
 
 Cell = float | str | bool | None
-
-
-def _form(value: Any) -> str:
-    """Lists of plain numbers arrive as arrays, unless a float would round one of them."""
-    if isinstance(value, list) and any(isinstance(cell, str) or is_long(cell) for cell in value):
-        return "labels"
-    return "name" if isinstance(value, str) else "list"
-
-
-_Name = Annotated[str, Tag("name")]
-_Numbers = Annotated[NumberList, Tag("list")]
-_Labels = Annotated[list[str | int | float], Field(min_length=1, fail_fast=True), Tag("labels")]
-PerRow = Annotated[
-    _Name | _Numbers, Discriminator(lambda v: "name" if isinstance(v, str) else "list")
-]
 
 
 class Inline(Options):
@@ -70,31 +57,15 @@ class Source(Options):
     )
 
 
-class Weights(Options):
-    weights: PerRow | None = Field(None, description="Each row's precision: a column, or a list.")
-
-
-class Groups(Options):
-    groups: Annotated[_Name | _Numbers | _Labels, Discriminator(_form)] | None = Field(
-        None, description="Rows of one group stay in one fold: a column, or a list."
-    )
-
-
-class Truth(Options):
-    truth: PerRow | None = Field(None, description="The noise-free targets: a column, or a list.")
-
-
 class SameTarget(Options):
     target: str | None = Field(None, description="If given, it must be the model's own target.")
 
     def require(self, model: Model) -> None:
         if self.target is not None and self.target.casefold() != model.report.target.casefold():
             raise InvalidRequest(
-                f"The model's target is {quoted(model.report.target)}. Give the column that name."
+                f"The model's target is {quoted(model.report.target)}. Give the column that name.",
+                fixes=[Fix("target")],
             )
-
-
-_NO_ROLES = Roles()
 
 
 # Labels that Python lacks, or takes for a narrower set than senders mean by them. They are read as
@@ -126,64 +97,35 @@ def _in_charset(options: ReadOptions, charset: str | None) -> ReadOptions:
     return options if claimed_by_habit else options.model_copy(update={"encoding": encoding})
 
 
-def _imply_from_formula(sent: SentOptions) -> None:
-    """A formula also says what are options of the method: the intercept and the transform."""
-    text = sent.peek("formula")
-    if not isinstance(text, str) or len(text) > MAX_FORMULA_LENGTH:
-        return
-    formula = parse(text)
-    if formula.intercept is not None:
-        sent.imply("intercept", formula.intercept, "The formula")
-    if formula.target and formula.target.function:
-        sent.imply("transform", formula.target.function, "The formula's left side")
-
-
 @dataclass(slots=True)
 class Submission:
     """A request's rows and options. Claim each option from `sent` before reading the table."""
 
-    service: SourceHost | None  # None outside a service, where there is no `source`
+    service: SourceHost
     body: Body
     sent: SentOptions
     inline: Inline
     source: str | None
 
     @classmethod
-    def of(cls, service: SourceHost | None, body: Body, *, targets: bool) -> "Submission":
+    def of(cls, service: SourceHost, body: Body, *, targets: bool) -> "Submission":
         sent = SentOptions(body.values(), body.fields)
-        if targets:
-            _imply_from_formula(sent)
         inline = sent.take(Labelled if targets else Inline)
-        return cls(
-            service, body, sent, inline, sent.take(Source).source if targets and service else None
-        )
+        source = sent.take(Source).source if targets else None
+        if source is not None:  # it is named so that no rows travel, predictions included
+            sent.defaults["predictions"] = False
+        return cls(service, body, sent, inline, source)
+
+    def run(self, kind: type[S], work: Callable[[Table, S], R]) -> R:
+        """Parse the options as a spec of this kind, read the table, and hand both to `work`."""
+        with kind.parsed(self.sent) as spec:
+            return work(self.table(spec.table), spec)
 
     def roles(self, *kinds: type[Options]) -> Roles:
-        if not any(map(self.sent.mentions, kinds)):
-            return _NO_ROLES
-        return Roles(**{name: value for kind in kinds for name, value in self.sent.take(kind)})
+        return take_roles(self.sent, *kinds)
 
     def output(self, kind: type[M]) -> M:
-        """Files on the server are named so that no rows travel, predictions included."""
-        output = self.sent.take(kind)
-        if self.source is None or "predictions" in output.model_fields_set:
-            return output
-        return output.model_copy(update={"predictions": False})
-
-    def training(self, method: Method, *roles: type[Options], in_time: bool = False) -> Training:
-        """Take the last options, those of the table, and read the rows to fit `method` on."""
-        options, named = self.sent.take(TableOptions), self.roles(Weights, *roles)
-        finish(self.sent, method)
-        return Views(self.table(options), options, named, [method], in_time=in_time).of(method)
-
-    def views(
-        self, candidates: list[Method], *roles: type[Options], in_time: bool = False
-    ) -> Views:
-        """As `training`, for methods that will be compared on the same rows."""
-        options, named = self.sent.take(TableOptions), self.roles(Weights, *roles)
-        finish(self.sent, None)
-        table = self.table(options)
-        return Views(table, options, named, candidates, comparing=True, in_time=in_time)
+        return self.sent.take(kind)
 
     def table(self, options: ReadOptions) -> Table:
         inline = self.inline
@@ -205,7 +147,7 @@ class Submission:
             return from_matrix(x[:, None] if x.ndim == 1 else x, y, inline.feature_names)
         if y is not None or inline.feature_names is not None:
             raise InvalidRequest("`y` and `feature_names` go with `x`. A table names its `target`.")
-        if self.source is not None and self.service:
+        if self.source is not None:
             files = files_under(self.service.settings.data_root, self.source)
             paths, partitions = zip(*files, strict=True)
             return read_parquet_files(paths, options, self.service.cluster or run_here, partitions)

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from leastwise.answers import schemas
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
-from leastwise.api.request.options import query_options
+from leastwise.api.request.query import query_options
 from leastwise.api.service import service_of
 from leastwise.models.effects import WhichMember, effects_of
 

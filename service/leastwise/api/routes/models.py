@@ -11,20 +11,21 @@ from leastwise.api.answers import json_answer
 from leastwise.api.keeping import keep_new, keep_update
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import Made, Naming, fit_submitted
-from leastwise.api.request.methods import Candidates, MethodName
-from leastwise.api.request.options import SentOptions, query_options
-from leastwise.api.request.rows import Groups, Labelled, SameTarget, Source, Submission, Weights
-from leastwise.api.request.validation import Time
+from leastwise.api.request.fitting import Naming
+from leastwise.api.request.query import query_options
+from leastwise.api.request.rows import Labelled, SameTarget, Source, Submission
 from leastwise.api.service import service_of
-from leastwise.engine.methods import METHODS
-from leastwise.engine.options import CrossValidation
-from leastwise.features.options import Keys, RowOptions, TableOptions
+from leastwise.features.options import RowOptions
 from leastwise.models import path, update
-from leastwise.models.assemble import FitOutput, RowOutput
+from leastwise.models.assemble import RowOutput
 from leastwise.models.export import SQL_TYPE, ExportOptions, export
+from leastwise.models.fitting import Made, fit
 from leastwise.models.model import Model
+from leastwise.models.options.methods import MethodName
+from leastwise.models.options.roles import Weights, take_roles
+from leastwise.models.options.sent import SentOptions
 from leastwise.models.report import Report
+from leastwise.models.spec import FitSpec
 from leastwise.models.stored import document
 from leastwise.models.stored.records import StoredModel
 
@@ -37,25 +38,14 @@ Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,18}$")]
 @described(
     schemas.Fit,
     status=201,
-    options=[
-        Labelled,
-        Source,
-        TableOptions,
-        Keys,
-        Weights,
-        Groups,
-        Time,
-        CrossValidation,
-        FitOutput,
-        Naming,
-    ],
-    variants={name: [method] for name, method in METHODS.items()} | {"auto": [Candidates]},
+    options=[Labelled, Source, *FitSpec.GROUPS, Naming],
+    variants=FitSpec.VARIANTS,
     examples=examples.FITS,
 )
 async def fit_model(request: Request) -> Response:
     service = service_of(request)
     return await keep_new(
-        request, lambda body: fit_submitted(Submission.of(service, body, targets=True))
+        request, lambda body: Submission.of(service, body, targets=True).run(FitSpec, fit)
     )
 
 
@@ -108,14 +98,13 @@ async def update_model(request: Request, id: str) -> Response:
 
     def make(body: Body, parent: Model) -> Made:
         submission = Submission.of(service, body, targets=True)
-        submission.sent.take(SameTarget).require(parent)
-        reading, output, roles = (
-            submission.sent.take(RowOptions),
-            submission.output(RowOutput),
-            submission.roles(Weights),
-        )
-        submission.sent.finish()
-        return update.update(parent, submission.table(reading), reading, roles, output)
+        sent = submission.sent
+        with sent.checking_fixes():
+            sent.take(SameTarget).require(parent)
+            reading, output = sent.take(RowOptions), sent.take(RowOutput)
+            roles = take_roles(sent, Weights)
+            sent.finish()
+            return update.update(parent, submission.table(reading), reading, roles, output)
 
     return await keep_update(request, id, make)
 

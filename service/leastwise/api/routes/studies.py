@@ -9,15 +9,10 @@ from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.methods import Candidates, Named
-from leastwise.api.request.rows import Groups, Labelled, Source, Submission, Truth, Weights
-from leastwise.api.request.validation import Time, take_validation
+from leastwise.api.request.rows import Labelled, Source, Submission
 from leastwise.api.service import Service, service_of
-from leastwise.engine.comparison.bias_variance import Resampling
-from leastwise.engine.methods import METHODS
-from leastwise.engine.options import CrossValidation
-from leastwise.features.options import TableOptions
 from leastwise.models import study
+from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec
 
 router = APIRouter(prefix="/v1", tags=["choosing a method"])
 
@@ -25,7 +20,7 @@ router = APIRouter(prefix="/v1", tags=["choosing a method"])
 @router.post("/compare", summary="Rank methods on the same folds")
 @described(
     schemas.Comparison,
-    options=[Labelled, Source, Candidates, TableOptions, Weights, Groups, Time, CrossValidation],
+    options=[Labelled, Source, *ComparisonSpec.GROUPS],
     examples=examples.COMPARISONS,
 )
 async def compare(request: Request) -> Response:
@@ -34,18 +29,17 @@ async def compare(request: Request) -> Response:
 
 
 def comparison(service: Service, body: Body) -> dict[str, Any]:
-    submission = Submission.of(service, body, targets=True)
-    sent = submission.sent
-    candidates, validation = sent.take(Candidates).methods(), take_validation(sent)
-    views = submission.views(candidates, Groups, Time, in_time=validation.split == "time")
-    return study.comparison(views, candidates, validation)
+    return Submission.of(service, body, targets=True).run(
+        ComparisonSpec,
+        lambda table, spec: study.comparison(spec.views(table), spec.candidates, spec.validation),
+    )
 
 
 @router.post("/bias-variance", summary="Resample to measure a method's bias and variance")
 @described(
     schemas.BiasVariance,
-    options=[Labelled, Source, Resampling, TableOptions, Weights, Truth],
-    variants={name: [method] for name, method in METHODS.items()},
+    options=[Labelled, Source, *BiasVarianceSpec.GROUPS],
+    variants=BiasVarianceSpec.VARIANTS,
     examples=examples.RESAMPLINGS,
 )
 async def bias_variance(request: Request) -> Response:
@@ -54,7 +48,9 @@ async def bias_variance(request: Request) -> Response:
 
 
 def decomposition(service: Service, body: Body) -> dict[str, Any]:
-    submission = Submission.of(service, body, targets=True)
-    sent = submission.sent
-    method, resampling = sent.take(METHODS[sent.take(Named).method]), sent.take(Resampling)
-    return study.bias_variance(submission.training(method, Truth), method, resampling)
+    return Submission.of(service, body, targets=True).run(
+        BiasVarianceSpec,
+        lambda table, spec: study.bias_variance(
+            spec.views(table).of(spec.method), spec.method, spec.resampling
+        ),
+    )

@@ -1,17 +1,17 @@
-"""Which method, or which candidates, a request asks for."""
+"""The options that name a method, or the candidates to choose one from."""
 
 from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import BeforeValidator, Field
 
-from leastwise.api.request.options import SentOptions, fields_of
-from leastwise.core.errors import InvalidRequest, Location
+from leastwise.core.errors import Fix, InvalidRequest, Location
 from leastwise.engine.additive.method import Additive, Pairs, Smoothing
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
 from leastwise.engine.response.transform import Transform
 from leastwise.features.options import Keys
+from leastwise.models.options.sent import SentOptions, fields_of
 
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 _MOST_CANDIDATES = 100
@@ -32,11 +32,8 @@ def _from_json_text(value: Any) -> Any:
     """In a query string, candidates are one JSON list, or a name or a JSON object each."""
 
     def parsed(item: Any) -> Any:
-        return (
-            orjson.loads(item)
-            if isinstance(item, str) and item.lstrip()[:1] in tuple('[{"')
-            else item
-        )
+        is_json = isinstance(item, str) and item.lstrip()[:1] in tuple('[{"')
+        return orjson.loads(item) if is_json else item
 
     value = parsed(value)
     return [parsed(item) for item in value] if isinstance(value, list) else [value]
@@ -64,7 +61,11 @@ class Candidates(Options):
         for name in sorted(self.model_fields_set & _OF_ADDITIVE):
             if not any(isinstance(method, Additive) for method in found):
                 reason = "is an option of additive, which is not among the `candidates`"
-                raise InvalidRequest(f"`{name}` {reason}. Leave it out.", errors=[([name], reason)])
+                raise InvalidRequest(
+                    f"`{name}` {reason}. Leave it out.",
+                    errors=[([name], reason)],
+                    fixes=[Fix(name)],
+                )
         return found
 
     def for_auto(self) -> list[Method]:
@@ -77,23 +78,32 @@ class Candidates(Options):
         if options.get("method") == "additive":
             shared |= self.model_dump(include=_OF_ADDITIVE, exclude_unset=True)
         sent = SentOptions(shared | options, where=where)
-        method = sent.take(METHODS[sent.take(Named).method])
+        method = take_method(sent)
         finish(sent, method)
         return method
 
 
+def take_method(sent: SentOptions) -> Method:
+    return sent.take(METHODS[sent.take(Named).method])
+
+
 def finish(sent: SentOptions, method: Method | None) -> None:
-    """Refuse what is left, saying which methods would have taken it."""
+    """Refuse an option that is left over, and say which methods would have taken it."""
     try:
         sent.finish()
     except InvalidRequest as error:
-        name = error.errors[0][0][-1]
-        if name in fields_of(Keys) and len(error.errors[0][0]) == 1:
-            detail = f"`{name}` is an option of a fit, and cannot go with this. Leave it out."
-            raise InvalidRequest(detail, errors=error.errors) from None
+        *within, name = map(str, error.errors[0][0])
         owners = [key for key, kind in METHODS.items() if name in fields_of(kind)]
-        if not owners or name == "method":
+        if name in fields_of(Keys) and not within:
+            detail = f"`{name}` is an option of a fit, and cannot go with this. Leave it out."
+        elif owners and name != "method":
+            why = (
+                f"the method is {method.method}"
+                if method
+                else "goes inside an item of `candidates`"
+            )
+            detail = f"`{name}` is an option of {', '.join(owners)}, and {why}."
+        else:
             raise
-        fix = f"the method is {method.method}" if method else "goes inside an item of `candidates`"
-        detail = f"`{name}` is an option of {', '.join(owners)}, and {fix}."
-        raise InvalidRequest(detail, errors=error.errors) from None
+        fixes = [] if within else [*(Fix("method", owner) for owner in owners), Fix(name)]
+        raise InvalidRequest(detail, errors=error.errors, fixes=fixes) from None

@@ -1,0 +1,1 @@
+"""Options as callers send them, and the groups of them that no lower layer declares."""

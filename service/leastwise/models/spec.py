@@ -1,0 +1,229 @@
+"""All the options of a fit, or of a study, as one checked value.
+
+Every front parses what its user sent into a spec. A new option is a field of one of the models in
+`GROUPS` or `VARIANTS`, from which the OpenAPI document, `--help` and the page's form are drawn.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from leastwise.core.errors import Fix, InvalidRequest
+from leastwise.engine.comparison.bias_variance import Resampling
+from leastwise.engine.methods import METHODS, Method
+from leastwise.engine.options import CrossValidation
+from leastwise.features.formula.syntax import parse as parse_formula
+from leastwise.features.options import MAX_FORMULA_LENGTH, KeyedOptions, Keys, Roles, TableOptions
+from leastwise.models.assemble import FitOutput
+from leastwise.models.options.methods import Candidates, NamedOrAuto, finish, take_method
+from leastwise.models.options.roles import Groups, Time, Truth, Weights, take_roles
+from leastwise.models.options.sent import SentOptions
+from leastwise.models.training import Views
+from leastwise.tables.table import Table
+
+Models = Sequence[type[BaseModel]]
+
+_EACH_METHOD: Mapping[str, Models] = {name: [method] for name, method in METHODS.items()}
+_MOST_CACHED, _LONGEST_CACHED = 256, 2_000
+_cache: dict[tuple[type, str], Any] = {}
+
+
+@dataclass(frozen=True)
+class Spec(ABC):
+    """What fits and studies share: which columns to use, and for what."""
+
+    table: TableOptions
+    roles: Roles
+
+    # The options that it always takes, and those that it takes with each value of `method`.
+    GROUPS: ClassVar[Models]
+    VARIANTS: ClassVar[Mapping[str, Models]]
+
+    @classmethod
+    def of(cls, sent: SentOptions) -> Self:
+        """Validate the options, which stay in `sent`. Recent sets of options are remembered."""
+        text = sent.cache_key()
+        if text and (spec := _cache.get((cls, text))):
+            return spec  # type: ignore[no-any-return]
+        sent = sent.copy()
+        _imply_from_formula(sent)
+        spec = cls._taken_from(sent)
+        if text and len(text) <= _LONGEST_CACHED:
+            if len(_cache) >= _MOST_CACHED:
+                _cache.clear()
+            _cache[cls, text] = spec
+        return spec
+
+    @classmethod
+    @contextmanager
+    def parsed(cls, sent: SentOptions) -> Iterator[Self]:
+        """The spec, for a block whose errors then keep only the fixes that suit these options."""
+        with sent.checking_fixes(cls.of):
+            yield cls.of(sent)
+
+    @classmethod
+    @abstractmethod
+    def _taken_from(cls, sent: SentOptions) -> Self: ...
+
+
+@dataclass(frozen=True)
+class FitSpec(Spec):
+    """The options of a fit. Without a `method`, the best of the `candidates` is chosen."""
+
+    table: KeyedOptions
+    method: Method | None
+    candidates: list[Method]
+    validation: CrossValidation | None  # None where rows are held out only to tune
+    output: FitOutput
+
+    GROUPS = (TableOptions, Keys, Weights, Groups, Time, CrossValidation, FitOutput)
+    VARIANTS = {**_EACH_METHOD, "auto": [Candidates]}  # noqa: RUF012
+
+    @classmethod
+    def _taken_from(cls, sent: SentOptions) -> Self:
+        name = sent.take(NamedOrAuto).method
+        method = None if name == "auto" else sent.take(METHODS[name])
+        candidates = [] if method else sent.take(Candidates).for_auto()
+        is_validated = sent.mentions(CrossValidation) or sent.mentions(Groups)
+        roles = take_roles(sent, Weights, Groups, Time)
+        validation = _take_validation(sent, roles)
+        table, output = sent.take(KeyedOptions), sent.take(FitOutput)
+        finish(sent, method)
+        if table.by is not None:
+            _check_members(table, [method] if method else candidates)
+        elif table.key_names:
+            _check_panel(table, method)
+        output.require_method(method)
+        asked = validation if is_validated or roles.time is not None else None
+        return cls(table, roles, method, candidates, asked, output)
+
+    def views(self, table: Table) -> Views:
+        methods = [self.method] if self.method else self.candidates
+        in_time = self.validation is not None and self.validation.split == "time"
+        return Views(
+            table, self.table, self.roles, methods, comparing=not self.method, in_time=in_time
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """The options of a request that gives this spec."""
+        options: dict[str, Any] = {"method": "auto"}
+        if self.method:
+            options = self.method.model_dump(exclude_unset=True) | {"method": self.method.method}
+        else:
+            options["candidates"] = [one.model_dump(exclude_unset=True) for one in self.candidates]
+        if self.validation:
+            options |= self.validation.model_dump(exclude_unset=True)
+        for role, source in self.roles.given().items():
+            options[role] = source.tolist() if isinstance(source, np.ndarray) else source
+        for group in (self.table, self.output):
+            options |= group.model_dump(exclude_defaults=True)
+        return options
+
+
+@dataclass(frozen=True)
+class ComparisonSpec(Spec):
+    """The options of a ranking of methods."""
+
+    candidates: list[Method]
+    validation: CrossValidation
+
+    GROUPS = (Candidates, TableOptions, Weights, Groups, Time, CrossValidation)
+    VARIANTS = {"": ()}  # noqa: RUF012
+
+    @classmethod
+    def _taken_from(cls, sent: SentOptions) -> Self:
+        candidates, roles = sent.take(Candidates).methods(), take_roles(sent, Weights, Groups, Time)
+        spec = cls(sent.take(TableOptions), roles, candidates, _take_validation(sent, roles))
+        finish(sent, None)
+        return spec
+
+    def views(self, table: Table) -> Views:
+        in_time = self.validation.split == "time"
+        return Views(
+            table, self.table, self.roles, self.candidates, comparing=True, in_time=in_time
+        )
+
+
+@dataclass(frozen=True)
+class BiasVarianceSpec(Spec):
+    """The options of a bootstrap of one method's bias and variance."""
+
+    method: Method
+    resampling: Resampling
+
+    GROUPS = (Resampling, TableOptions, Weights, Truth)
+    VARIANTS = _EACH_METHOD
+
+    @classmethod
+    def _taken_from(cls, sent: SentOptions) -> Self:
+        method, roles = take_method(sent), take_roles(sent, Weights, Truth)
+        spec = cls(sent.take(TableOptions), roles, method, sent.take(Resampling))
+        finish(sent, method)
+        return spec
+
+    def views(self, table: Table) -> Views:
+        return Views(table, self.table, self.roles, [self.method])
+
+
+def _imply_from_formula(sent: SentOptions) -> None:
+    """A formula also sets two options of the method: the intercept and the transform."""
+    text = sent.peek("formula")
+    if not isinstance(text, str) or len(text) > MAX_FORMULA_LENGTH:
+        return
+    formula = parse_formula(text)
+    if formula.intercept is not None:
+        sent.imply("intercept", formula.intercept, "The formula")
+    if formula.target and formula.target.function:
+        sent.imply("transform", formula.target.function, "The formula's left side")
+
+
+def _take_validation(sent: SentOptions, roles: Roles) -> CrossValidation:
+    if roles.time is not None:
+        if sent.peek("split") == "random":
+            raise InvalidRequest(
+                "`time` implies split=time. Leave out `split`, or leave out `time`.",
+                fixes=[Fix("split"), Fix("time")],
+            )
+        sent.defaults["split"] = "time"
+    return sent.take(CrossValidation)
+
+
+def _clash(name: str, reason: str, remedy: str, *fixes: Fix) -> InvalidRequest:
+    return InvalidRequest(f"`{name}` {reason}. {remedy}.", errors=[([name], reason)], fixes=fixes)
+
+
+def _check_members(keys: Keys, methods: list[Method]) -> None:
+    """Refuse what cannot go with `by`."""
+    clashing: list[str] = [name for name in keys.key_names if name != "by"]
+    clashing += ["covariance"] * any(m.params.get("covariance") == "hc3" for m in methods)
+    for name in clashing:
+        reason = f"cannot go with `{name}`: members have no absorbed effects or standard errors"
+        raise _clash("by", reason, "Leave one of them out", Fix(name), Fix("by"))
+
+
+def _check_panel(keys: Keys, method: Method | None) -> None:
+    """Refuse what cannot go with `absorb` or `cluster`."""
+    name = "absorb" if keys.absorb else "cluster"
+    if method is None or not method.fits_panels:
+        remedy = f"Send method=ols, or leave `{name}` out"
+        raise _clash(name, "is for ols only", remedy, Fix("method", "ols"), Fix(name))
+    params = method.params
+    if keys.cluster and params.get("covariance", "classic") != "classic":
+        reason = "`cluster` gives its own errors, which allow for unequal variances too"
+        raise InvalidRequest(
+            f"{reason}. Leave `covariance` out.",
+            errors=[(["covariance"], reason)],
+            fixes=[Fix("covariance")],
+        )
+    if keys.absorb and not method.intercept:
+        reason = "always includes a constant, among its effects"
+        raise _clash(name, reason, "Leave `intercept` out", Fix("intercept"))
+    if keys.absorb and params.get("transform") == "auto":
+        fixes = Fix("transform", "log"), Fix("transform", "none")
+        remedy = "Send transform=log or transform=none"
+        raise _clash(name, "cannot choose a transform", remedy, *fixes)
