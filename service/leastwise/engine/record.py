@@ -8,7 +8,7 @@ untrusted, so every read spells out its key and states what it expects.
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Recorded:
 
     def record(self) -> Record:
         values = vars(self)
-        return {key: _recorded(values[name]) for name, key in _keys(type(self))}
+        return {key: _recorded(values[name]) for name, key in _keys(cast(type, type(self)))}
 
 
 @cache
@@ -81,7 +81,7 @@ class RecordReader:
         return items
 
     def count(self, key: str, below: int = _LARGEST_COUNT) -> int:
-        """A whole number from 0."""
+        """Read a whole number from 0."""
         value = self._typed(key, int)
         self.require(0 <= value < below, key)
         return int(value)

@@ -24,7 +24,7 @@ _FALSE_ALARMS = 0.002  # the chance that any feature of unchanged rows is taken 
 
 
 def _count(x: Floats, edges: Floats) -> Floats:
-    """Bins × columns."""
+    """Count the values in each bin of each column."""
     by_column = np.ascontiguousarray(x.T)
     # The last limit lets through every value that is not missing.
     limits = np.vstack([np.nextafter(edges[0], -np.inf), edges, np.full(x.shape[1], np.inf)])
@@ -39,6 +39,8 @@ def _count(x: Floats, edges: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Distribution(Recorded):
+    """A histogram of each column of the design."""
+
     edges: Floats  # quantiles × columns
     counts: Floats  # bins × columns, of a sample of the training rows
 
@@ -68,7 +70,7 @@ class Distribution(Recorded):
         return medians
 
     def typical(self, column: int) -> Floats:
-        """Values that each stand for an equal share of the rows."""
+        """Return values that each stand for an equal share of the rows."""
         return np.asarray(np.interp(_TYPICAL_RANKS, _RANKS, self.edges[:, column]))
 
     def gaps(self, column: int) -> float:
@@ -81,7 +83,7 @@ class Distribution(Recorded):
         return _count(x, self.edges)
 
     def updated(self, x: Floats, share: float, old: Design, new: Design) -> Self:
-        """With a sample of new rows that are `share` of all. A new column was 0 until now."""
+        """Add a sample of new rows that are `share` of all. A new column was 0 until now."""
         size, edges, counts = self.counts[:, 0].sum(), self.edges, self.counts
         if old.names != new.names:
             places = {name: column for column, name in enumerate(old.names)}
@@ -92,7 +94,7 @@ class Distribution(Recorded):
         return type(self)(edges, (1 - share) * counts + share * size / len(x) * _count(x, edges))
 
     def drifted(self, counts: Floats, design: Design) -> dict[str, float]:
-        """The index of each feature that has clearly moved, largest first."""
+        """Return the index of each feature that has clearly moved, largest first."""
         both = np.array([self.counts, counts])
         used, sizes = both.sum(axis=0) > 0, both.sum(axis=1, keepdims=True)
         before, after = (both + used / 2) / (sizes + used.sum(axis=0) / 2)
@@ -101,10 +103,10 @@ class Distribution(Recorded):
         chance = float((1 / sizes[:, 0, 0]).sum())
         if indices.sum() <= _NOTABLE_INDEX:
             return {}
-        owners, freedoms = design.owners or design.names, used.sum(axis=0) - 1
+        owners, degrees = design.owners or design.names, used.sum(axis=0) - 1
         totals: dict[str, Floats] = {}
         for column in sorted({*range(len(owners))} - {*design.derived}):
-            own = np.array([indices[column], freedoms[column]])
+            own = np.array([indices[column], degrees[column]])
             totals[owners[column]] = totals.get(owners[column], 0.0) + own
         moved = {
             name: float(index - chance * df)

@@ -15,6 +15,7 @@ from leastwise.engine.method import Columns
 from leastwise.engine.metrics import Metrics
 from leastwise.features.flags import Flags
 from leastwise.models import intervals
+from leastwise.models.elapsed import Elapsed
 from leastwise.models.model import Model
 
 _USUAL_LEVEL = 0.9
@@ -32,13 +33,16 @@ class Checkup:
     covered: int
     bounded: int
     bins: Floats | None
+    tally: Floats | None  # for `Elapsed`
 
     def __add__(self, other: "Checkup") -> "Checkup":
-        bins = None if self.bins is None or other.bins is None else self.bins + other.bins
-        return Checkup(self.covered + other.covered, self.bounded + other.bounded, bins)
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        sums: list[Any] = [None if one is None else one + another for one, another in pairs]
+        return Checkup(*sums)
 
 
 def checked_level(model: Model, asked: float | None) -> float | None:
+    """Return the level whose coverage is measured, or None if the model has no interval."""
     with suppress(InvalidRequest):
         if asked is None:
             intervals.choose_method(model, _USUAL_LEVEL)
@@ -49,31 +53,43 @@ def checked_level(model: Model, asked: float | None) -> float | None:
 def check(
     model: Model, level: float | None, rows: Rows, columns: Columns, flags: Flags | None
 ) -> Checkup:
-    """`columns` holds the rows' predictions, and their interval if one was asked for."""
+    """Count one batch. `columns` holds its predictions, and any interval that was asked for."""
     sampled = sample_positions(len(rows), _MOST_ROWS)
     sample = rows.take(sampled)
     bins = model.distribution.count(sample.x) if model.distribution else None
+    tally = elapsed.tally(sample.x) if (elapsed := _elapsed(model)) else None
     if level is None:
-        return Checkup(0, 0, bins)
+        return Checkup(0, 0, bins, tally)
     if "lower" not in columns:
         rows, method = sample, intervals.choose_method(model, level)[0]
         predictions = columns["predictions"][sampled]
         flags = None if flags is None else flags[sampled]
         columns = intervals.bounds(model, level, method, rows.x, rows.weights, predictions, flags)
     covered = (columns["lower"] <= rows.y) & (rows.y <= columns["upper"])
-    return Checkup(int(covered.sum()), len(rows), bins)
+    return Checkup(int(covered.sum()), len(rows), bins, tally)
+
+
+def _elapsed(model: Model) -> Elapsed | None:
+    time = model.report.params.get("time")
+    return model.distribution and Elapsed.of(model.blueprint, model.distribution, time)
+
+
+def _drift(model: Model, checkup: Checkup) -> dict[str, float] | None:
+    if model.distribution is None or (bins := checkup.bins) is None:
+        return None
+    if checkup.tally is not None and (elapsed := _elapsed(model)):
+        bins = elapsed.discounted(bins, checkup.tally)
+    return model.distribution.drifted(bins, model.blueprint.design)
 
 
 def verdict(
     model: Model, checkup: Checkup, level: float | None, metrics: Metrics, count: int
 ) -> tuple[dict[str, Any], list[Note]]:
-    """The fields that `schemas.Evaluation` describes, and a note for each that is bad news."""
+    """Return the fields of `schemas.Evaluation`, and a note for each that is bad news."""
     held_out_rmse = model.held_out_rmse
     ratio = metrics.rmse / held_out_rmse if held_out_rmse and metrics.rmse is not None else None
     coverage = checkup.covered / checkup.bounded if checkup.bounded else None
-    drift = None
-    if model.distribution and checkup.bins is not None:
-        drift = model.distribution.drifted(checkup.bins, model.blueprint.design)
+    drift = _drift(model, checkup)
 
     notes = []
     if ratio and _has_grown(ratio, count, model.report.n_rows):

@@ -13,6 +13,8 @@ from leastwise.engine.record import Recorded, RecordReader
 
 @dataclass(frozen=True)
 class Sample(Recorded):
+    """Some rows' targets, beside their fitted values."""
+
     actual: Floats
     fitted: Floats
     weights: Floats | None = None

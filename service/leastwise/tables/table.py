@@ -40,6 +40,8 @@ class Table:
     # Those that hold times of day, each with its zone if it has one.
     zones: dict[int, tzinfo | None] = field(default_factory=dict)
     factors: frozenset[int] = frozenset()  # columns that the file itself calls categories
+    level_orders: dict[int, list[str]] = field(default_factory=dict)  # of ordered categories
+    durations: frozenset[int] = frozenset()  # columns whose numbers are lengths of time, in days
     unreadable: dict[int, str] = field(default_factory=dict)  # column: why it cannot be used
     namesakes: dict[int, str] = field(default_factory=dict)  # columns that share a name, and it
     constant: frozenset[int] = frozenset()  # partitions of which only one value was asked for
