@@ -10,7 +10,7 @@ from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.rows import Inline, Labelled, SameTarget, Source, Submission, Weights
+from leastwise.api.request.rows import Inline, Labelled, SameTarget, Source, Submission
 from leastwise.api.scored.as_json import JsonWriter
 from leastwise.api.scored.writer import CSV, JSON, PARQUET, Keep, Writer, accepted_type
 from leastwise.api.service import service_of
@@ -18,6 +18,7 @@ from leastwise.features.options import RowOptions
 from leastwise.models import predict
 from leastwise.models.assemble import Listed
 from leastwise.models.model import Model
+from leastwise.models.options.roles import Weights, take_roles
 from leastwise.models.predict import PredictOptions
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"])
@@ -76,22 +77,30 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
             return json_answer(bare)
         submission = Submission.of(service, body, targets=evaluate)
         sent, per_row = submission.sent, True
-        reading, options, roles = (
-            sent.take(RowOptions),
-            sent.take(PredictOptions),
-            submission.roles(Weights),
-        )
-        keep = sent.take(Keep).keep or []
-        if evaluate:
-            sent.take(SameTarget).require(model)
-            per_row = submission.output(Listed).predictions or as_table or bool(keep)
-        sent.finish()
-        table = submission.table(reading)
-        in_pieces = as_table or keep or (per_row and table.form == "file")
-        writer = _writer(media_type)(keep, model.report.terms) if in_pieces else None
-        answer = predict.predict(
-            model, table, reading, roles, options, evaluate=evaluate, per_row=per_row, sink=writer
-        )
+        with sent.checking_fixes():
+            reading, options, roles = (
+                sent.take(RowOptions),
+                sent.take(PredictOptions),
+                take_roles(sent, Weights),
+            )
+            keep = sent.take(Keep).keep or []
+            if evaluate:
+                sent.take(SameTarget).require(model)
+                per_row = sent.take(Listed).predictions or as_table or bool(keep)
+            sent.finish()
+            table = submission.table(reading)
+            in_pieces = as_table or keep or (per_row and table.form == "file")
+            writer = _writer(media_type)(keep, model.report.terms) if in_pieces else None
+            answer = predict.predict(
+                model,
+                table,
+                reading,
+                roles,
+                options,
+                evaluate=evaluate,
+                per_row=per_row,
+                sink=writer,
+            )
         return writer.finish(answer) if writer else json_answer(answer)
 
     return await service.process(

@@ -143,15 +143,17 @@ class Levels(Term):
             weights[code] += found[text]
         return replace(self, levels=tuple(levels), weights=tuple(weights), pooled=tuple(pooled))
 
-    def in_order(self) -> Self:
-        """Numbers by value, then words whatever their case, then the pool and the missing."""
+    def in_order(self, declared: Sequence[str] = ()) -> Self:
+        """Sort the `declared` levels first, then numbers by value, then words in any case."""
+        ranks = {self.key(level): rank for rank, level in enumerate(declared)}
 
         def order(code: int) -> tuple[int, float, str, str]:
             level = self.levels[code]
             if level is None or (self.pooled and level == POOLED_LABEL):
-                return 1 + (level is None), 0, "", ""
+                return len(declared) + 1 + (level is None), 0, "", ""
             number = parse_number(fold(level), "point?")
-            return 0, math.inf if number is None else number, fold(level), level
+            rank = ranks.get(self.key(level), len(declared)) if ranks else 0
+            return rank, math.inf if number is None else number, fold(level), level
 
         return self._only(sorted(range(len(self.levels)), key=order))
 
@@ -178,7 +180,7 @@ class Levels(Term):
             levels=(*kept.levels, POOLED_LABEL),
             weights=(*kept.weights, sum(self.weights[code] for code in rare)),
             pooled=tuple(self.labels[code] for code in sorted(rare)),
-        ).in_order()
+        ).in_order([level for level in kept.levels if level is not None])
 
     def measured_from(self, level: str) -> Self:
         if (code := self.code(level)) is None:

@@ -1,0 +1,1 @@
+"""Fitted functions as small trees, which predict, explain and export every kind of model."""

@@ -1,0 +1,137 @@
+"""Symbolic values, one number a row, which are all that an export format has to write.
+
+numpy's functions and operators build an expression when they are given one (NEP 13 and NEP 18). So
+the lines that compute a link, a term or a cycle of the calendar also describe it to every format.
+NaN stands for no value, as it does in arrays.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from leastwise.engine.arrays import Floats, Indices
+
+
+class Expression(NDArrayOperatorsMixin):
+    """A value that is described and not computed. One object in two places is one value."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+    @property
+    def operands(self) -> Sequence["Operand"]:
+        return ()
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, /, *inputs: Any, **more: Any) -> Any:
+        return Call(function, inputs) if method == "__call__" and not more else NotImplemented
+
+    def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
+        if function is np.interp and not options:
+            x, knots, values = inputs
+            return Grid([Scale(x, knots, is_curve=True)], np.append(values, np.nan))
+        return Call(function, inputs) if function is np.where else NotImplemented
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("An expression has no truth of its own. Choose with np.where.")
+
+
+Operand = Expression | float
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Expression):
+    """A ufunc of numpy's or scipy's, or `np.where`, applied to its arguments."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[Operand]
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return self.arguments
+
+
+@dataclass(frozen=True, eq=False)
+class Total(Expression):
+    """A sum of any length."""
+
+    addends: Sequence[Operand]
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return self.addends
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """One side of a grid: a value, and the ascending knots or codes that it is found among."""
+
+    value: Expression
+    knots: Floats
+    is_curve: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(Expression):
+    """A table with an entry for each knot of each scale, and a last one for NaN or another code.
+
+    Along a curve, entries are joined by straight lines and stay level past the ends. With one scale
+    it is therefore a lookup or a piecewise line.
+    """
+
+    scales: Sequence[Scale]
+    values: Floats
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return [scale.value for scale in self.scales]
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(Expression):
+    """The case that a code picks, or `otherwise`."""
+
+    code: Expression
+    cases: Mapping[int, Operand]
+    otherwise: Operand
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return [self.code, *self.cases.values(), self.otherwise]
+
+
+@dataclass(frozen=True, eq=False)
+class Refusal(Expression):
+    """An error, for the rows that reach it. Its message ends with the value at fault."""
+
+    message: str
+    value: Operand
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return [self.value]
+
+
+class Inputs(Protocol):
+    """The columns of a design, as expressions of a table's cells."""
+
+    def column(self, index: int) -> Expression: ...
+
+    def dot(self, columns: Indices, coefficients: Floats, origin: Floats, start: float) -> Operand:
+        """Express start + (x[columns] − origin)·coefficients."""
+
+
+def trace(function: Callable[..., Any], *operands: Operand) -> Expression:
+    """Describe what a function of arrays does to these operands."""
+    expression: Expression = function(*operands)
+    return expression
+
+
+def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Expression:
+    return Call(np.where, (condition, chosen, otherwise))
+
+
+def lookup(code: Expression, values: Floats) -> Expression:
+    """Pick a value by its position. The last one is for any other code."""
+    return Grid([Scale(code, np.arange(len(values) - 1.0), is_curve=False)], values)
