@@ -1,19 +1,20 @@
 import numpy as np
 import pytest
 
-from leastwise.engine.response.transform import BackTransform, forward, inverse, possible_transforms
+from leastwise.engine.response.links import LINKS, possible_links
+from leastwise.engine.response.response import Response
 
 
 def test_only_transforms_that_the_target_allows_are_possible():
-    assert possible_transforms(-1e-9) == ["none"]
-    assert possible_transforms(0) == ["none", "sqrt"]
-    assert possible_transforms(1e-9) == ["none", "sqrt", "log"]
+    assert [link.name for link in possible_links(np.array([-1e-9, 5]))] == ["none"]
+    assert [link.name for link in possible_links(np.array([0, 5]))] == ["none", "sqrt"]
+    assert [link.name for link in possible_links(np.array([1e-9, 5]))] == ["none", "sqrt", "log"]
 
 
 @pytest.mark.parametrize("transform", ["none", "sqrt", "log"])
 def test_the_inverse_undoes_the_transform(transform):
     y = np.geomspace(1e-9, 1e9, 50)
-    np.testing.assert_allclose(inverse(transform, forward(transform, y)), y, rtol=1e-13)
+    np.testing.assert_allclose(LINKS[transform].inverse(LINKS[transform].forward(y)), y, rtol=1e-13)
 
 
 @pytest.mark.parametrize("growth", [0.0, 0.15])
@@ -21,7 +22,7 @@ def test_means_match_the_lognormal_mean_also_where_the_spread_varies(growth):
     random = np.random.default_rng(0)
     z, asked = random.uniform(0, 4, 200_000), np.array([0.5, 2, 3.5])
     y = np.exp(z + (0.3 + growth * z) * random.normal(size=len(z)))
-    back = BackTransform.learn("log", z, y, np.ones(len(z)))
+    back = Response.learn(LINKS["log"], z, y, np.ones(len(z)))
     truth = np.exp(asked + (0.3 + growth * asked) ** 2 / 2)
     np.testing.assert_allclose(back.mean(asked), truth, rtol=0.02)
 
@@ -29,5 +30,5 @@ def test_means_match_the_lognormal_mean_also_where_the_spread_varies(growth):
 def test_the_mean_of_a_square_gains_the_variance():
     random = np.random.default_rng(0)
     z = random.uniform(5, 9, 50_000)
-    back = BackTransform.learn("sqrt", z, (z + random.normal(size=len(z))) ** 2, np.ones(len(z)))
+    back = Response.learn(LINKS["sqrt"], z, (z + random.normal(size=len(z))) ** 2, np.ones(len(z)))
     np.testing.assert_allclose(back.mean(np.array([5.0, 8.0])), [26, 65], atol=0.03)

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field
 
+from leastwise.core.caching import cached_property
 from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
@@ -21,10 +22,15 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.metrics import Residuals
-from leastwise.engine.options import CrossValidation, Options
+from leastwise.engine.options import Options
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
-from leastwise.engine.response.transform import BackTransform, Transform, forward, inverse
+from leastwise.engine.response.links import (
+    IDENTITY,
+    Link,
+)
+from leastwise.engine.response.response import Response
 from leastwise.engine.results import Description, Explanation, HeldOut, Path
 from leastwise.engine.shown import Shown
 
@@ -82,9 +88,9 @@ class Fit(ABC):
     def hold_out(self, rows: Rows) -> HeldOut:
         """Training rows as they would be predicted if left out, by leverage (Allen 1974)."""
         variance = self.left_out_variance(rows)
-        targets, fitted = (forward(self.transform, y) for y in (rows.y, self.predict(rows.x)))
+        targets, fitted = (self.link.forward(y) for y in (rows.y, self.predict(rows.x)))
         errors = (targets - fitted) * (1 + rows.w * variance)
-        return HeldOut(rows, inverse(self.transform, targets - errors), variance)
+        return HeldOut(rows, self.link.inverse(targets - errors), variance)
 
     def predict_held_out(self, x: Floats) -> Floats:
         """As `predict`, for scoring a fold: a fit may trade digits for speed, and guess."""
@@ -129,13 +135,17 @@ class Fit(ABC):
     def require_exact_interval(self) -> None:
         raise InvalidRequest("Only ols has t intervals. Send interval_method=calibrated.")
 
-    @property
-    def transform(self) -> Transform:
+    @cached_property
+    def link(self) -> Link:
         """The scale on which the target was fitted, and on which `variance` holds."""
-        return "none"
+        return IDENTITY
 
     @property
-    def back_transform(self) -> BackTransform | None:
+    def transform(self) -> str:
+        return self.link.name
+
+    @property
+    def back_transform(self) -> Response | None:
         """What turns the value of `line` into a prediction, under a transform."""
         return None
 
@@ -182,7 +192,7 @@ class Tuned:
     method: "Method"  # with its defaults and the chosen value filled in
     fit: Fit
     path: Path  # of one value, 0, for a method with nothing to tune
-    folds: int = 0  # how many were scored; 0 without cross-validation
+    plan: FoldPlan | None = None  # that gives its held-out error again; None if none is needed
     # For intervals. Without it, they come from `Fit.hold_out`.
     held_out: HeldOut | None = None
     notes: list[Note] = field(default_factory=list)
@@ -232,10 +242,8 @@ class Method(Options):
     settled_options: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
-    def fit(
-        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
-    ) -> Tuned:
-        """Cross-validate when there is a value to choose, or `validation` is given.
+    def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
+        """Cross-validate when there is a value to choose, or `plan` is given.
 
         Without `intervals`, or when `data.is_fold`, no rows need be held out for intervals.
         """
@@ -263,9 +271,7 @@ class Method(Options):
         """Each row's prediction from a fit without it, where a closed form equals refitting."""
         return None
 
-    def predict_splits(
-        self, data: Dataset, splits: Splits, options: CrossValidation
-    ) -> Floats | None:
+    def predict_splits(self, data: Dataset, splits: Splits, options: FoldPlan) -> Floats | None:
         """The tested rows' predictions, where the method's own fit has a use for the same work."""
         return None
 

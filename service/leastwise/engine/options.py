@@ -30,22 +30,8 @@ Positive = Annotated[float, Field(gt=0, le=1e300)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="Seeds every random choice.")]
 
-MOST_FOLDS = 10_000
 
-
-class CrossValidation(Options):
-    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | Literal["loo"] = Field(
-        10, description='How many folds (fewer when the rows are), or "loo" to leave one out.'
-    )
-    seed: Seed = 0
-    split: Literal["random", "time"] = Field(
-        "random", description="`time` trains each fold only on the rows before it."
-    )
-    copies: Literal["together", "apart"] = Field(
-        "together",
-        description="Rows with the same features and target stay in one fold, unless `apart`.",
-        exclude_if=lambda value: value == "together",
-    )
-    rule: Literal["min", "1se"] = Field(
-        "min", description="`1se` takes the simplest model within a standard error of the best."
-    )
+def __getattr__(name: str) -> Any:
+    if name != "CrossValidation":
+        raise AttributeError(name)
+    return __import__("leastwise.engine.resampling.plan", fromlist=["_"]).FoldPlan

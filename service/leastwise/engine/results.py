@@ -13,7 +13,10 @@ from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.inference import Inference
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.transform import Transform, forward
+from leastwise.engine.resampling.errors import pooled_errors
+from leastwise.engine.response.links import (
+    Link,
+)
 
 # Where contributions cancel to less than this share of the baseline, a slope is taken over it.
 _TINY_STEP = 1e-7
@@ -88,10 +91,17 @@ class HeldOut:
         variance, ahead = (None if a is None else a[index] for a in (self.variance, self.ahead))
         return HeldOut(self.rows.take(index), self.predictions[index], variance, ahead)
 
-    def errors(self, transform: Transform) -> Floats:
-        """On that scale, as they would be at weight 1 from an exact fit. It has its `variance`."""
+    def mse(self) -> tuple[float, float]:
+        """Compute the mean squared error of the rows that have one, and its standard error."""
+        losses = (self.rows.y - self.predictions) ** 2
+        known = np.isfinite(losses)
+        mean, error = pooled_errors(losses[known, None], self.rows.w[known])
+        return float(mean[0]), float(error[0])
+
+    def errors(self, link: Link) -> Floats:
+        """Compute the standardised residuals on the scale of the link. `variance` must be set."""
         assert self.variance is not None
-        errors = forward(transform, self.rows.y) - forward(transform, self.predictions)
+        errors = link.forward(self.rows.y) - link.forward(self.predictions)
         return errors / np.sqrt(1 / self.rows.w + self.variance) / self.noise_scale
 
 

@@ -40,7 +40,7 @@ def effects_of(model: Model, member: str | None = None) -> dict[str, Any]:
     shown = shown_of(model)
     return {
         "baseline": shown.baseline,
-        "transform": model.fit.transform,
+        "transform": model.fit.link.name,
         "effects": [_entry(part) for part in shown.parts],
     }
 

@@ -9,7 +9,7 @@ from leastwise.engine.comparison.choice import Choice, choose_method
 from leastwise.engine.local.lwlr import Lwlr
 from leastwise.engine.method import Tuned
 from leastwise.engine.methods import Method
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.study import result
@@ -18,33 +18,33 @@ from leastwise.models.training import Training, Views
 
 @np.errstate(all="ignore")
 def fit(
-    training: Training, method: Method, validation: CrossValidation | None, output: FitOutput
+    training: Training, method: Method, plan: FoldPlan | None, output: FitOutput
 ) -> tuple[Model, dict[str, Any]]:
     """The model, and the output for each row sent."""
     output.require_method(method)
-    tuned = method.fit(training.data, validation)
-    params = params_of(training, tuned, validation or CrossValidation())
+    tuned = method.fit(training.data, plan)
+    params = params_of(training, tuned)
     return assemble(training, tuned, output, params=params)
 
 
 @np.errstate(all="ignore")
 def fit_best(
-    views: Views, candidates: list[Method], validation: CrossValidation, output: FitOutput
+    views: Views, candidates: list[Method], plan: FoldPlan, output: FitOutput
 ) -> tuple[Model, dict[str, Any]]:
     output.require_method(None)
-    choice = choose_method(candidates, views.data, validation)
+    choice = choose_method(candidates, views.data, plan)
     winner, training = choice.standings[0], views.of(choice.standings[0].method)
     assert winner.tuned is not None
     return assemble(
         training,
         winner.tuned,
         output,
-        params=params_of(training, winner.tuned, validation),
+        params=params_of(training, winner.tuned),
         notes=[
             *choice_notes(choice, views),
             *(n for n in choice.notes if n not in winner.tuned.notes),
         ],
-        comparison=[result(standing, views) for standing in choice.standings],
+        comparison=[result(standing, views, plan) for standing in choice.standings],
     )
 
 
@@ -87,7 +87,7 @@ def local_fits(training: Training, method: Lwlr) -> list[Model]:
     """At three values of k: the first three listed, or the tuned one between two others."""
 
     def at(local: Method) -> Model:
-        return fit(training, local, CrossValidation(), FitOutput(predictions=False))[0]
+        return fit(training, local, FoldPlan(), FitOutput(predictions=False))[0]
 
     if isinstance(method.k, list) and len(method.k) > 2:
         return [at(method.with_value(k)) for k in sorted(method.k[:3])]
@@ -96,9 +96,5 @@ def local_fits(training: Training, method: Lwlr) -> list[Model]:
     return [at(narrow), middle, at(wide)]
 
 
-def params_of(training: Training, tuned: Tuned, validation: CrossValidation) -> dict[str, Any]:
-    params = tuned.method.params | training.params
-    if tuned.folds:
-        params |= validation.model_dump()
-        params["folds"] = "loo" if validation.folds == "loo" else max(2, tuned.folds)
-    return params
+def params_of(training: Training, tuned: Tuned) -> dict[str, Any]:
+    return tuned.method.params | training.params | (tuned.plan.model_dump() if tuned.plan else {})

@@ -11,7 +11,6 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.method import Columns
-from leastwise.engine.response.transform import forward, inverse
 from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.levels import Levels
 from leastwise.models.drift import Distribution
@@ -39,12 +38,12 @@ def widen(model: Model, bounds: Columns, x: Floats, rows: Indices, level: float)
             added[guessed] += variance
     if not (changed := added + least > 0).any():
         return
-    rows, transform = rows[changed], model.fit.transform
-    lower, upper = (forward(transform, bounds[end][rows]) for end in ("lower", "upper"))
+    rows, link = rows[changed], model.fit.link
+    lower, upper = (link.forward(bounds[end][rows]) for end in ("lower", "upper"))
     half, z = (upper - lower) / 2, NormalDist().inv_cdf((1 + level) / 2)
     margin = np.hypot(np.maximum(half, z * least[changed] ** 0.5), z * added[changed] ** 0.5) - half
-    bounds["lower"][rows] = inverse(transform, lower - margin)
-    bounds["upper"][rows] = inverse(transform, upper + margin)
+    bounds["lower"][rows] = link.inverse(lower - margin)
+    bounds["upper"][rows] = link.inverse(upper + margin)
 
 
 def _guesses(
@@ -77,6 +76,6 @@ def _probed(model: Model, x: Floats, column: int, values: Floats) -> Floats:
     predictions = []
     for value in values:
         x[:, column] = value
-        predictions.append(forward(model.fit.transform, model.fit.predict(x)))
+        predictions.append(model.fit.link.forward(model.fit.predict(x)))
     variance: Floats = np.var(predictions, axis=0)
     return np.where(np.isfinite(variance), variance, 0)

@@ -14,7 +14,8 @@ from leastwise.engine.grouped.members.fit import BATCHED, POOLED, Member, Member
 from leastwise.engine.grouped.members.fitting import fit_members
 from leastwise.engine.method import Fit, Method
 from leastwise.engine.metrics import Metrics
-from leastwise.engine.options import CrossValidation, Options
+from leastwise.engine.options import Options
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.features.options import Keys
 from leastwise.models.assemble import FitOutput, assemble
 from leastwise.models.fit import choice_notes
@@ -42,16 +43,16 @@ def require_possible(keys: Keys, methods: list[Method]) -> None:
 def fit_by(
     training: Training,
     method: Method,
-    validation: CrossValidation | None,
+    plan: FoldPlan | None,
     output: FitOutput,
     **report: Any,
 ) -> tuple[Model, dict[str, Any]]:
     """`params` holds the options as they were asked for, since each member tunes its own."""
     training = replace(training, data=training.data.in_memory())
-    tuned = fit_members(method, training.data, validation)
+    tuned = fit_members(method, training.data, plan)
     params = method.params | training.params
-    if validation:
-        params |= validation.model_dump(exclude_unset=True)
+    if plan:
+        params |= plan.model_dump()
     model, per_row = assemble(training, tuned, output, params=params, **report)
 
     fit, view = _members_of(model), model.blueprint.view
@@ -67,13 +68,13 @@ def fit_by(
 
 @np.errstate(all="ignore")
 def fit_best_by(
-    views: Views, candidates: list[Method], validation: CrossValidation | None, output: FitOutput
+    views: Views, candidates: list[Method], plan: FoldPlan | None, output: FitOutput
 ) -> tuple[Model, dict[str, Any]]:
-    choice = choose_for_members(candidates, views.data, validation or CrossValidation())
+    choice = choose_for_members(candidates, views.data, plan or FoldPlan())
     winner = choice.standings[0].method
     notes = [*choice_notes(choice, views), *choice.notes]
-    comparison = [result(standing, views) for standing in choice.standings]
-    return fit_by(views.of(winner), winner, validation, output, notes=notes, comparison=comparison)
+    comparison = [result(standing, views, plan) for standing in choice.standings]
+    return fit_by(views.of(winner), winner, plan, output, notes=notes, comparison=comparison)
 
 
 class Paging(Options):
@@ -129,7 +130,7 @@ def _described(member: Member, model: Model) -> dict[str, Any]:
     asked, line = model.report.params, member.line
     chosen = {name: own for name, own in member.method.params.items() if asked.get(name) != own}
     if asked.get("transform") == "auto":
-        chosen["transform"] = member.fit.transform
+        chosen["transform"] = member.fit.link.name
     if line is None:
         return {"intercept": None, "coefficients": None, "params": chosen}
     return _line(line.intercepts, line.dense(len(model.report.terms))) | {"params": chosen}

@@ -17,10 +17,14 @@ from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
 from leastwise.engine.grouped.absorbed.folds import hold_out_folds
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.method import Method, Tuned
-from leastwise.engine.options import CrossValidation
-from leastwise.engine.response.transform import Transform, inverse
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.links import (
+    LINKS,
+    Link,
+)
+from leastwise.engine.response.response import Response
 from leastwise.engine.results import Path
-from leastwise.engine.tuning.transformed import TransformedFit, learn_back, transformed
+from leastwise.engine.tuning.transformed import in_own_units, transformed
 from leastwise.features.encoded import Batch
 from leastwise.features.options import KeyedOptions
 from leastwise.models.assemble import FitOutput, assemble
@@ -62,12 +66,12 @@ def require_possible(
 def fit_clustered(
     training: Training,
     method: Ols,
-    validation: CrossValidation | None,
+    plan: FoldPlan | None,
     output: FitOutput,
     clusters: Sequence[Grouping],
 ) -> tuple[Model, dict[str, Any]]:
     """Clusters change the errors alone."""
-    model, per_row = fit(training, method, validation, output)
+    model, per_row = fit(training, method, plan, output)
     inference, notes = clustered_errors(model.fit, training.data, clusters)
     changes = {"inference": inference, "notes": model.report.notes + notes}
     return replace(model, report=model.report.model_copy(update=changes)), per_row
@@ -77,15 +81,14 @@ def fit_clustered(
 def fit_absorbed(
     training: Training,
     method: Ols,
-    validation: CrossValidation | None,
+    plan: FoldPlan | None,
     output: FitOutput,
     clusters: Sequence[Grouping],
 ) -> tuple[Model, dict[str, Any]]:
-    transform, training = method.transform, replace(training, data=training.data.in_memory())
-    assert transform != "auto"
+    link, training = LINKS[method.transform], replace(training, data=training.data.in_memory())
 
     def on_scale() -> Dataset:
-        return training.data if transform == "none" else transformed(training.data, transform)
+        return transformed(training.data, link)
 
     found, leverages = absorb(on_scale(), drops_terms=method.singular == "drop"), None
     if found.kept is not None:
@@ -99,10 +102,10 @@ def fit_absorbed(
     tuned = _held_out(
         Tuned(method, absorbed, Path.unscored(0, absorbed.weight)),
         on_scale(),
-        transform,
-        validation,
+        link,
+        plan,
     )
-    params = params_of(training, tuned, validation or CrossValidation())
+    params = params_of(training, tuned)
     return assemble(training, tuned, output, params=params)
 
 
@@ -115,26 +118,19 @@ def _require_leverages(fit: AbsorbedFit, option: str) -> None:
         )
 
 
-def _held_out(
-    tuned: Tuned, data: Dataset, transform: Transform, validation: CrossValidation | None
-) -> Tuned:
+def _held_out(tuned: Tuned, data: Dataset, link: Link, plan: FoldPlan | None) -> Tuned:
     """With held-out rows, and answering in the target's own units. `data` is on the fit's scale."""
-    splits, back = None, None
-    if validation:
-        splits, every = hold_out_folds(data, validation)
-        held_out = every.take(sample_positions(len(every.rows), _HELD_OUT_ROWS))
-    else:
+    if plan is None:
         held_out = tuned.fit.hold_out(data.sample(_HELD_OUT_ROWS))
-    tuned = replace(tuned, held_out=held_out)
-    if transform != "none":
-        back, held_out = learn_back(transform, tuned, data)
-        tuned = replace(tuned, fit=TransformedFit(tuned.fit, back), held_out=held_out)
-    if splits is None:
-        return tuned
-    tested = replace(every.rows, y=inverse(transform, every.rows.y))
-    predictions = back.mean(every.predictions) if back else every.predictions
+        return in_own_units(link, replace(tuned, held_out=held_out), data)
+    splits, every = hold_out_folds(data, plan)
+    held_out = every.take(sample_positions(len(every.rows), _HELD_OUT_ROWS))
+    tuned = in_own_units(link, replace(tuned, held_out=held_out), data)
+    tested = replace(every.rows, y=link.inverse(every.rows.y))
+    predictions = (tuned.fit.back_transform or Response()).mean(every.predictions)
     mse, error = splits.errors(tested, predictions[:, None])
-    return replace(tuned, folds=splits.assignment.folds, own_error=(mse[0], error[0]))
+    plan = plan.in_full().as_made(splits.assignment.folds)
+    return replace(tuned, plan=plan, own_error=(mse[0], error[0]))
 
 
 def _only(training: Training, kept: Mask) -> Training:

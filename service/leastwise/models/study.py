@@ -8,16 +8,18 @@ from leastwise.engine.arrays import defined
 from leastwise.engine.comparison.bias_variance import Resampling, decompose
 from leastwise.engine.comparison.compare import Standing, compare, first_with_a_view
 from leastwise.engine.methods import Method
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.models.report import Failure, Result
 from leastwise.models.training import Training, Views
 
 
-def result(standing: Standing, views: Views) -> Result:
+def result(standing: Standing, views: Views, plan: FoldPlan | None) -> Result:
     error, tuned = standing.error, standing.tuned
     return Result(
         method=standing.method.method,
-        params=(tuned.method if tuned else standing.method).params | views.params(standing.method),
+        params=(tuned.method if tuned else standing.method).params
+        | views.params(standing.method)
+        | (plan.model_dump() if plan else {}),
         cv_mse=defined(standing.cv_mse),
         cv_se=defined(standing.cv_se),
         correlation=standing.correlation,
@@ -26,13 +28,11 @@ def result(standing: Standing, views: Views) -> Result:
 
 
 @np.errstate(all="ignore")
-def comparison(
-    views: Views, candidates: list[Method], validation: CrossValidation
-) -> dict[str, Any]:
-    standings, notes = compare(candidates, views.data, validation)
+def comparison(views: Views, candidates: list[Method], plan: FoldPlan) -> dict[str, Any]:
+    standings, plan, notes = compare(candidates, views.data, plan)
     training = views.of(first_with_a_view([Standing(s.method) for s in standings], views.data))
     return {
-        "results": [result(standing, views) for standing in standings],
+        "results": [result(standing, views, plan) for standing in standings],
         "n_rows": training.data.count,
         "notes": training.encoded.notes + notes,
     }

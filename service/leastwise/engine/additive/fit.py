@@ -17,10 +17,12 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.sample import RowSample
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.resampling.splits import RowSample
-from leastwise.engine.response.transform import Transform
+from leastwise.engine.response.links import (
+    Link,
+)
 from leastwise.engine.results import Description, Effect, Explanation, Path
 from leastwise.engine.shown import Shown
 
@@ -55,8 +57,8 @@ class AdditiveFit(Fit):
         return [":".join(labels[axis] for axis in part.axes) for part in self.model.parts]
 
     @property
-    def transform(self) -> Transform:
-        return self.model.response.back.transform
+    def link(self) -> Link:
+        return self.model.response.link
 
     @property
     def is_quick(self) -> bool:

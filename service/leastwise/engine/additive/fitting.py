@@ -18,9 +18,10 @@ from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.data.sample import RowSample
 from leastwise.engine.resampling.copies import originals
-from leastwise.engine.resampling.splits import ONE_FOLD_FROM, RowSample, Splits
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.resampling.splits import ONE_FOLD_FROM, Splits
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Fitting:
         self._own_splits: Splits | None = None
         # A forecast needs the latest rows in its search, and a group's other rows are no test.
         if self._sample.count >= ONE_FOLD_FROM and not (in_time or data.is_fold or data.grouped):
-            self._own_splits = Splits.of(self._sample, CrossValidation())
+            self._own_splits = Splits.of(self._sample, FoldPlan())
 
     @cached_property
     def _own_fold(self) -> tuple[Solved, Rows]:

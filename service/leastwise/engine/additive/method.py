@@ -17,10 +17,18 @@ from leastwise.engine.additive.pairing import MOST_PAIRS
 from leastwise.engine.additive.search import Wishes
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.data.sample import MOST_ROWS, RowSample
 from leastwise.engine.method import Method, Refit, Tuned
-from leastwise.engine.options import CrossValidation, Tunable
-from leastwise.engine.resampling.splits import MOST_ROWS, RowSample, Splits, asks_for_folds
-from leastwise.engine.response.transform import Transform, possible_transforms
+from leastwise.engine.options import Tunable
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.links import (
+    IDENTITY,
+    LINKS,
+    Transform,
+    possible_links,
+)
+from leastwise.engine.response.response import transform_notes
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.tuning.tune import choose
 
@@ -65,29 +73,24 @@ class Additive(Method):
     expands_terms = False
     held_out_rows = 4_000
 
-    def fit(
-        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
-    ) -> Tuned:
-        options, values = validation or CrossValidation(), self._values()
-        fitting, sample = self._fitting(data, options), RowSample.of(data)
-        rows = sample.data.rows
+    def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
+        values, sample = self._values(), RowSample.of(data)
+        plan = plan or (FoldPlan() if len(values) > 1 else None)
+        fitting, rows = self._fitting(data, plan or FoldPlan()), sample.data.rows
         cv_mse, cv_se, rss = np.full((3, len(values)), np.nan)
-        chosen, folds, held_out, notes = 0, 0, None, []
-        if validation or len(values) > 1 or (intervals and not data.is_fold and data.count > 1):
-            splits = Splits.of(sample.data, options)
+        chosen, held_out, notes = 0, None, []
+        if plan or (intervals and not data.is_fold and data.count > 1):
+            splits = Splits.of(sample.data, plan or FoldPlan())
             cost = self.operations_with_folds(data.count, len(data.names), len(splits.tests))
             afford(cost, "Cross-validation", "Use fewer folds.")
             trial, tested = fitting.trial(splits, values), rows.take(splits.tested)
             cv_mse, cv_se = splits.errors(tested, trial.predictions)
-            slack, eligible = cv_se * (options.rule == "1se"), np.ones(len(values), bool)
-            chosen = choose(values, cv_mse, slack, eligible, self)
+            slack = cv_se * bool(plan and plan.rule == "1se")
+            chosen = choose(values, cv_mse, slack, np.ones(len(values), bool), self)
             held_out = HeldOut(
                 tested, trial.predictions[:, chosen], trial.variance[:, chosen], splits.ahead
             )
-            if asks_for_folds(options) or options.split == "time":
-                folds = splits.assignment.folds
-            notes = list(sample.notes)
-
+            plan, notes = plan and plan.as_made(splits.assignment.folds), list(sample.notes)
         solved, method = fitting.whole(), self.with_value(values[chosen])
         weight = solved.system.posterior.weight * solved.search.targets.weight_unit
         if data.is_fold:
@@ -96,18 +99,16 @@ class Additive(Method):
         fit = AdditiveFit(method, data.design, *solved.with_memory(values[chosen])).measured(rows)
         if len(values) > 1:
             rss = _refit(solved, values).train_mse * weight
-        if held_out and fit.transform != "none":  # a fold that chose none may go below zero
+        if held_out and fit.link != IDENTITY:  # a fold that chose none may go below zero
             held_out = replace(held_out, predictions=held_out.predictions.clip(min=rows.y.min()))
         path = Path(values, None, rss, cv_mse, cv_se, chosen, weight)
         notes += _notes(fit, rows.x, is_sampled=len(rows) < data.count)
-        return Tuned(method, fit, path, folds, held_out, notes)
+        return Tuned(method, fit, path, plan, held_out, notes)
 
-    def predict_splits(
-        self, data: Dataset, splits: Splits, options: CrossValidation
-    ) -> Floats | None:
+    def predict_splits(self, data: Dataset, splits: Splits, plan: FoldPlan) -> Floats | None:
         if self.needs_cross_validation or len(splits.segments) != RowSample.of(data).data.count:
             return None
-        return self._fitting(data, options).trial(splits, self._values()).predictions[:, 0]
+        return self._fitting(data, plan).trial(splits, self._values()).predictions[:, 0]
 
     def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
         is_default = "smoothing" not in self.model_fields_set
@@ -134,8 +135,8 @@ class Additive(Method):
             raise LimitExceeded(f"smoothing lists more than {_MOST_VALUES} values. Send fewer.")
         return _GRID if self.asked == "auto" else np.array(self.asked, float, ndmin=1)
 
-    def _fitting(self, data: Dataset, options: CrossValidation) -> Fitting:
-        in_time = options.split == "time"
+    def _fitting(self, data: Dataset, plan: FoldPlan) -> Fitting:
+        in_time = plan.split == "time"
         key = ("additive", self.model_dump_json(exclude={"smoothing"}), in_time)
         if key not in data.derived:
             wishes = self._wishes(data)
@@ -153,21 +154,17 @@ class Additive(Method):
             )
         sample = RowSample.of(data)
         _require_moderate(sample.data)
-        transforms = possible_transforms(sample.least_target)
+        links = possible_links(sample.extremes)
         if self.transform != "auto":
-            if self.transform not in transforms:
-                raise InvalidData(
-                    f"transform={self.transform} cannot take a target of {sample.least_target:g}. "
-                    "Use transform=auto."
-                )
-            transforms = [self.transform]
+            links = [LINKS[self.transform]]
+            links[0].require(sample.extremes)
         named = [((i, ""), (j, "")) for i, j in data.design.pairs or ()]
         if isinstance(self.pairs, list):
             named += [named_pair(text, data.design) for text in self.pairs]
         # A formula says which pairs it wants.
         usual = MOST_PAIRS if self.pairs == "auto" and data.design.pairs is None else 0
         most = self.pairs if isinstance(self.pairs, int) else usual
-        return Wishes(transforms, most, list(dict.fromkeys(named)))
+        return Wishes(links, most, list(dict.fromkeys(named)))
 
 
 def _require_moderate(data: Dataset) -> None:
@@ -204,14 +201,8 @@ def _notes(fit: AdditiveFit, x: Floats, *, is_sampled: bool) -> list[Note]:
         where = " in the sample" if is_sampled else ""
         message = f"These never vary{where}, so they have no effect: {listed(constant)}."
         notes.append(Note(code="constant_column", message=message))
-    if fit.transform != "none":
-        scale = "logarithm" if fit.transform == "log" else "square root"
-        message = (
-            f"The effects add up to the {scale} of the target. Predictions, intervals, metrics "
-            "and importances are in its own units."
-        )
-        notes.append(Note(code="transformed", message=message))
-    sums = response.back.mean(fit.model.sums(x[: Additive.held_out_rows]))
+    notes += transform_notes(fit.link, "The effects, which add up,")
+    sums = response.mean(fit.model.sums(x[: Additive.held_out_rows]))
     limits = [f"below {response.floor:.6g}"] * bool(sums.min() < response.floor)
     limits += [f"above {response.ceiling:.6g}"] * bool(sums.max() > response.ceiling)
     if limits:

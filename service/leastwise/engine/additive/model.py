@@ -8,9 +8,9 @@ from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint, parallel
 from leastwise.engine.additive.axes import Axis, Locator
 from leastwise.engine.additive.parts import AdditivePart
-from leastwise.engine.additive.response import Response
 from leastwise.engine.additive.tables import Lookup, SlotValues
 from leastwise.engine.arrays import Floats, spans
+from leastwise.engine.response.response import Response
 
 _CELLS_AT_ONCE = 1 << 16  # parts × rows, which then stay in the processor's cache
 # Past the data, the error of a curve is taken to be this share of its last slope's rise.

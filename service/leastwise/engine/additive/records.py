@@ -1,5 +1,6 @@
 """An additive model and its memory in the stored format."""
 
+from dataclasses import replace
 from typing import cast, get_args
 
 import numpy as np
@@ -11,10 +12,9 @@ from leastwise.engine.additive.calendar import CYCLES, Cycle
 from leastwise.engine.additive.memory import SETTLED, Memory, settled_block
 from leastwise.engine.additive.model import SumOfParts
 from leastwise.engine.additive.parts import AdditivePart
-from leastwise.engine.additive.response import Response
 from leastwise.engine.data.design import Design
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.transform import BackTransform
+from leastwise.engine.response.response import Response
 
 _LEAST = 1e-300
 _MOST_CYCLE_LEVELS = 12 * 5 * 7  # weekdays of months
@@ -37,7 +37,7 @@ def model_record(model: SumOfParts) -> Record:
             }
             for part in model.parts
         ],
-        "back": model.response.back.record(),
+        "back": model.response.record(),
         "floor": model.response.floor,
         "ceiling": model.response.ceiling,
         "noise": model.noise,
@@ -51,12 +51,12 @@ def restore_model(stored: RecordReader, design: Design) -> SumOfParts:
     parts = [_part(part, axes) for part in stored.parts("parts")]
     sizes = [len(part.axes) for part in parts]
     stored.require(sizes == sorted(sizes), "parts")
-    back = BackTransform.restore(stored.part("back"))
+    response = Response.restore(stored.part("back"))
     return SumOfParts(
         stored.number("constant"),
         axes,
         parts,
-        Response(back, stored.number("floor"), stored.number("ceiling")),
+        replace(response, floor=stored.number("floor"), ceiling=stored.number("ceiling")),
         *(stored.number(key, _LEAST) for key in ("noise", "weight", "weight_unit")),
     )
 

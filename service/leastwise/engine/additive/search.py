@@ -25,7 +25,6 @@ from leastwise.engine.additive.blocks import (
 from leastwise.engine.additive.columns import BYTES_A_PRODUCT, BlockColumns
 from leastwise.engine.additive.pairing import PAIRS_A_ROUND, Pairing
 from leastwise.engine.additive.products import MOST_INFORMATION, Precision, Products, cross_products
-from leastwise.engine.additive.response import Response, best_response
 from leastwise.engine.additive.screening import level_evidence
 from leastwise.engine.additive.system import System
 from leastwise.engine.additive.targets import Targets
@@ -33,7 +32,11 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.copies import without_copies
-from leastwise.engine.response.transform import Transform
+from leastwise.engine.response.limits import limited_response
+from leastwise.engine.response.links import (
+    Link,
+)
+from leastwise.engine.response.response import Response, choose_response
 
 MOST_COLUMNS = 2_400
 _DETAIL = 0.25  # the power of a larger table's size that counts in choosing its columns
@@ -57,7 +60,7 @@ _SINGLE_PRECISION_FROM = 1e9  # operations in a pass
 class Wishes:
     """What the user has settled."""
 
-    transforms: list[Transform]
+    links: list[Link]
     most_pairs: int  # to search for
     named_pairs: Sequence[tuple[AxisName, AxisName]] = ()
 
@@ -68,13 +71,13 @@ class Search:
     def __init__(self, data: Dataset, wishes: Wishes) -> None:
         # Copies of a row would pass its noise off as signal.
         self.rows, self.design = rows, design = without_copies(data), data.design
-        self.targets = Targets.learn(wishes.transforms, rows)
+        self.targets = Targets.learn(wishes.links, rows)
         self._z, self._w = self.targets.of(rows), self.targets.weights(rows)
         self._count = data.count
         self._strengths: Strengths = {}
         # For each block: the share of each column that the other columns do not already hold.
         self._novelty: dict[Block, Floats] = {}
-        self._target = min(1, len(wishes.transforms) - 1)  # the middle one suits either neighbour
+        self._target = min(1, len(wishes.links) - 1)  # the middle one suits either neighbour
         fine, coarse = resolutions(round(self._w.sum()), len(design.names))
         self.bases = self._bases(fine)
         many = [b for b in self.bases if b.kind == "levels" and len(b.frequencies) > FEW_LEVELS]
@@ -84,7 +87,7 @@ class Search:
         self._fit(solutions=3)
         if self._refine(fine) | (bool(many) and self._admit(many)):
             self._fit(solutions=2)
-        if len(wishes.transforms) > 1:
+        if len(wishes.links) > 1:
             self._choose_transform()
         if wishes.named_pairs:
             self._add_named_pairs(wishes.named_pairs, self._bases(coarse))
@@ -210,13 +213,15 @@ class Search:
         fitted = self.system.fitted(self.rows.x, range(len(self._z)))
         left_out = self._z - (self._z - fitted) / (1 - self.system.leverages(self.rows.x, self._w))
         trend = any(basis.kind == "trend" for basis in self.system.columns.bases)
-        sums = self.targets.unscaled(left_out)
-        best, response = best_response(
-            self.targets.transforms, sums, self.rows.y, self._w, trend=trend
+        y, scaled = (
+            self.rows.y,
+            zip(self.targets.links, self.targets.unscaled(left_out), strict=True),
         )
+        found = [(limited_response(link, z, y, self._w, trend=trend), z) for link, z in scaled]
+        best = choose_response([response(z) for response, z in found], y, self._w)
         if best != self._target:
             self._adopt(replace(self.system, target=best).learned(1))
-        return response
+        return found[best][0]
 
     def _add_named_pairs(
         self, pairs: Sequence[tuple[AxisName, AxisName]], bases: list[Basis]

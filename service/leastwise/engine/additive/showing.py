@@ -19,10 +19,10 @@ _ORDINALS = ("1st", "2nd", "3rd", "4th", "5th")
 
 
 def shown_part(model: SumOfParts, design: Design, part: AdditivePart, summary: Effect) -> ShownPart:
-    back, constant = model.response.back, model.constant
+    response, constant = model.response, model.constant
 
     def in_own_units(values: Floats) -> Floats:
-        return back.mean(constant + values) - back.mean(np.array([constant]))
+        return response.mean(constant + values) - response.mean(np.array([constant]))
 
     axes = [_axis(design, model.axes[index], part.weights) for index in part.axes]
     if part.weights is None or part.errors is None:

@@ -13,12 +13,15 @@ from leastwise.engine.additive.memory import SETTLED, Memory, regridded
 from leastwise.engine.additive.model import SumOfParts
 from leastwise.engine.additive.parts import finished_parts, tables_of, weights_at_slots
 from leastwise.engine.additive.products import Products, cross_products
-from leastwise.engine.additive.response import NO_LIMIT
 from leastwise.engine.additive.system import System
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.response.transform import Transform, forward
+from leastwise.engine.response.links import (
+    IDENTITY,
+    Link,
+)
+from leastwise.engine.response.response import NO_LIMIT
 
 _FIRST_STRENGTH = 0.3  # of the prior of new levels and steps, before it is learned
 _MOST_OUTSIDE = 0.2  # the share of new targets that the transform may be unable to take
@@ -29,7 +32,7 @@ def updated(
     model: SumOfParts, memory: Memory, sample: Rows, data: Dataset
 ) -> tuple[SumOfParts, Memory]:
     """`sample` is some of the rows of `data`."""
-    _require_domain(model.response.back.transform, sample.y)
+    _require_domain(model.response.link, sample.y)
     grown, added = memory.grown(sample.x)
     columns = BlockColumns([*grown.blocks, *added])
     reserve(columns.working_bytes, "The update")
@@ -56,7 +59,7 @@ def updated(
     floor = response.floor if np.mean(y < response.floor) < _PAST_A_LIMIT else -NO_LIMIT
     ceiling = response.ceiling
     if np.mean(y > ceiling) >= _PAST_A_LIMIT:
-        ceiling = NO_LIMIT if response.back.transform == "none" else 2 * float(y.max())
+        ceiling = NO_LIMIT if response.link == IDENTITY else 2 * float(y.max())
     return replace(
         model,
         constant=model.constant + constant + shift,
@@ -68,11 +71,11 @@ def updated(
     ), Memory.of(system, grown.bases)
 
 
-def _require_domain(transform: Transform, y: Floats) -> None:
-    outside = y[~np.isfinite(forward(transform, y))]
+def _require_domain(link: Link, y: Floats) -> None:
+    outside = y[~np.isfinite(link.forward(y))]
     if len(outside) > 1 + _MOST_OUTSIDE * len(y):
         raise InvalidData(
-            f"The model was fitted to the {transform} of its target, which many of the new rows "
+            f"The model was fitted to the {link.title} of its target, which many of the new rows "
             f"do not have, such as {outside.min():g}. Fit on all the rows instead."
         )
 
@@ -80,12 +83,12 @@ def _require_domain(transform: Transform, y: Floats) -> None:
 @np.errstate(all="ignore")
 def _residual_products(model: SumOfParts, columns: BlockColumns, rows: Rows) -> Products:
     """With the residuals, in units of the noise, as the target."""
-    back, sums = model.response.back, model.sums(rows.x)
-    residuals: Floats = forward(back.transform, rows.y) - sums
+    response, sums = model.response, model.sums(rows.x)
+    residuals: Floats = response.link.forward(rows.y) - sums
     if (outside := ~np.isfinite(residuals)).any():
         # A zero has no logarithm. It counts by the tangent, as in a generalised linear model.
-        sums = sums[outside]
-        residuals[outside] = (rows.y[outside] - back.mean(sums)) / back.slope(sums)
+        means = response.mean(sums[outside])
+        residuals[outside] = (rows.y[outside] - means) / response.link.slope(means)
     return cross_products(
         columns, rows.x, residuals[None] / model.noise, rows.w / model.weight_unit
     )

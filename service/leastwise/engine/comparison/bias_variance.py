@@ -16,11 +16,11 @@ from leastwise.core.work import afford, checkpoint, reserve
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.imputation import refilled_fold
+from leastwise.engine.data.sample import RowSample, most_refitted
 from leastwise.engine.method import Method
 from leastwise.engine.options import Options, Seed
 from leastwise.engine.resampling.copies import originals
 
-_MOST_ROWS = 100_000
 # At least a tenth of the rows are left out of each resample.
 _MOST_RESTORED = 0.72
 # A prediction counts as at most this many ranges of the targets beyond them.
@@ -84,7 +84,8 @@ def _draws(generator: np.random.Generator, units: Indices, terms: int) -> Indice
 
 
 def decompose(method: Method, data: Dataset, options: Resampling) -> Decomposition:
-    data, notes = data.bounded(_MOST_ROWS, options.seed)
+    sample = RowSample.of(data, most_refitted(data))
+    data, notes = sample.data, list(sample.notes)
     rows, terms = data.rows, len(data.names)
     method, values, more = method.values_to_resample(data)
     notes += more

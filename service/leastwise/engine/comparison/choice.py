@@ -1,14 +1,14 @@
 """Choose one method for `method=auto`, spending little on candidates that cannot win."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.core.errors import InvalidData, LeastwiseError, Note
 from leastwise.engine.comparison.compare import Contest, Standing, View, first_with_a_view
 from leastwise.engine.method import Method
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 
 # With fewer rows than this, or than twice the features, there is too little to learn curves from.
 _LEAST_ROWS, _ROWS_A_FEATURE = 30, 2
@@ -36,14 +36,14 @@ class Choice:
     notes: list[Note]
 
 
-def choose_method(methods: Sequence[Method], view: View, options: CrossValidation) -> Choice:
+def choose_method(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choice:
     standings = [Standing(method) for method in methods]
     curved = [standing for standing in standings if not standing.method.expands_terms]
     others = [standing for standing in standings if standing.method.expands_terms]
     if others:
         _skip_curves_on_few_rows(curved, view)
     first = first_with_a_view([s for s in curved + others if not s.error] or others, view)
-    contest = Contest(view, first, options, None)
+    contest = Contest(view, first, plan, None)
 
     scouts = [s for s in others if s.method.method == "ridge" and s.method.asked == "auto"][:1]
     for group in (curved, scouts):
@@ -58,10 +58,8 @@ def choose_method(methods: Sequence[Method], view: View, options: CrossValidatio
 
     # The best may yet fail on all the rows, as ols does when terms are dependent.
     while not (winner := _winner(contest, standings)).error:
-        contest.tune(winner)
+        contest.tune(winner, to_keep=True)
         if winner.tuned:
-            # The contest's error is nested, so it is the honest one to report.
-            winner.tuned = replace(winner.tuned, own_error=(winner.cv_mse, winner.cv_se))
             ranked = [winner, *(s for s in contest.ranked(standings) if s is not winner)]
             return Choice(ranked, contest.mse_of_mean(), contest.notes)
     failures = (s.error for s in standings if s.error and not isinstance(s.error, Skipped))

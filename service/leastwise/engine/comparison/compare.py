@@ -14,16 +14,16 @@ from leastwise.core.errors import Busy, LeastwiseError, LimitExceeded, Note, Sin
 from leastwise.core.work import Stopped, limits
 from leastwise.engine.arrays import EPSILON, Floats
 from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.data.imputation import refilled_fold
+from leastwise.engine.data.design import Design
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.sample import RowSample, most_refitted
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.metrics import Residuals
-from leastwise.engine.options import CrossValidation
 from leastwise.engine.resampling.assignment import assign, leaves_one_row_out
-from leastwise.engine.resampling.splits import RowSample, Splits, asks_for_folds
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.resampling.splits import Splits
 
 _INNER_FOLDS = 5
-# Larger tables are scored on a sample. The winner is still tuned and fitted on every row.
-_MOST_ROWS = 100_000
 _ROUNDING = (100 * EPSILON) ** 2  # of a squared error, over the target's mean square
 
 # The same rows, in the view that a method takes.
@@ -56,47 +56,53 @@ class Contest:
     The rows are sampled and split in the view of `first`, and that serves every view.
     """
 
-    def __init__(
-        self, view: View, first: Method, options: CrossValidation, most: int | None
-    ) -> None:
-        self._view, self._options, self._spent = view, options, 0.0
+    def __init__(self, view: View, first: Method, plan: FoldPlan, most: int | None) -> None:
+        self._view, self.plan, self._spent = view, plan, 0.0
         sample = RowSample.of(view(first), most)
         self.notes, self._size = sample.notes, sample.data.count
-        self._by_row = leaves_one_row_out(options, sample.data)
+        self._by_row = leaves_one_row_out(plan, sample.data)
         self.splits = (
-            Splits.one_row_each(self._size) if self._by_row else Splits.of(sample.data, options)
+            Splits.one_row_each(self._size) if self._by_row else Splits.of(sample.data, plan)
         )
-        self._rows = sample.data.rows
+        self._rows, self._running = sample.data.rows, set[bool]()
         self.tested = self._rows.take(self.splits.tested)
 
     def _sample(self, method: Method) -> Dataset:
         return RowSample.of(self._view(method), self._size).data
 
-    def admit(self, standings: Sequence[Standing]) -> None:
-        """Share the budget out, cheapest first. The cheapest always runs."""
+    def costs(self, standings: Sequence[Standing]) -> dict[Standing, float]:
+        """Estimate the operations that scoring and tuning each candidate takes."""
         costs = {}
         for standing in standings:
             with standing.failing_alone():
-                if self._by_row and not standing.method.needs_cross_validation:
-                    standing.held_out = standing.method.predict_left_out(
-                        self._sample(standing.method)
-                    )
+                method = standing.method
+                if self._by_row and not method.needs_cross_validation:
+                    standing.held_out = method.predict_left_out(self._sample(method))
                 costs[standing] = self._cost(standing)
-        for standing, cost in sorted(costs.items(), key=lambda item: item[1]):
-            most = limits().max_compare_operations if self._spent else limits().max_operations
-            if self._spent + cost <= most:
+        return costs
+
+    def admit(self, standings: Sequence[Standing]) -> None:
+        """Share the budget out, cheapest first.
+
+        Lines cannot stand in for curves, nor curves for lines, so the cheapest of each always runs.
+        """
+        for standing, cost in sorted(self.costs(standings).items(), key=lambda item: item[1]):
+            is_first = standing.method.expands_terms not in self._running
+            if is_first and cost <= limits().max_operations:
+                self._running.add(standing.method.expands_terms)
+            elif self._spent + cost <= limits().max_compare_operations:
                 self._spent += cost
-                continue
-            standing.error = LimitExceeded(
-                f"Skipped: scoring it would take about {cost:.1e} operations, more than is left "
-                "of LEASTWISE_MAX_COMPARE_OPERATIONS. Compare fewer candidates, or use fewer "
-                "folds or rows."
-            )
+            else:
+                standing.error = LimitExceeded(
+                    f"Skipped: scoring it would take about {cost:.1e} operations, more than is "
+                    "left of LEASTWISE_MAX_COMPARE_OPERATIONS. Compare fewer candidates, or use "
+                    "fewer folds or rows."
+                )
 
     def _cost(self, standing: Standing) -> float:
         method, data = standing.method, self._view(standing.method)
         terms, tuned = len(data.names), method.needs_cross_validation
-        folds = data.count if self._options.folds == "loo" else min(self._options.folds, data.count)
+        folds = self.plan.count(data.count)
         final = method.operations_with_folds(data.count, terms, folds * tuned)
         if standing.held_out is not None:
             return final
@@ -104,23 +110,24 @@ class Contest:
         queries = len(self.tested) * method.query_operations(self._size, terms)
         return final + len(self.splits.tests) * inner + queries
 
-    def tune(self, standing: Standing, *, intervals: bool = True) -> None:
-        """On all the rows."""
-        method, options = standing.method, self._options
-        is_wanted = method.needs_cross_validation or options.split == "time"
+    def tune(self, standing: Standing, *, to_keep: bool) -> None:
+        """Fit on all the rows. A model to keep gets the error and intervals that its plan gives."""
+        method = standing.method
+        plan = (
+            self.plan
+            if to_keep or method.needs_cross_validation or self.plan.looks_forward
+            else None
+        )
         with standing.failing_alone():
             if not standing.error:
-                validation = options if is_wanted else None
-                standing.tuned = method.fit(self._view(method), validation, intervals=intervals)
+                standing.tuned = method.fit(self._view(method), plan, intervals=to_keep)
 
     def score(self, standings: Sequence[Standing]) -> None:
         for standing in standings:
             with standing.failing_alone():
                 if not standing.error and standing.held_out is None and not self._by_row:
                     data = self._view(standing.method)
-                    standing.held_out = standing.method.predict_splits(
-                        data, self.splits, self._options
-                    )
+                    standing.held_out = standing.method.predict_splits(data, self.splits, self.plan)
         for expanded in (True, False):
             waiting = [s for s in standings if not s.error and s.held_out is None]
             if waiting := [s for s in waiting if s.method.expands_terms == expanded]:
@@ -137,35 +144,37 @@ class Contest:
         """Tune on each fold's training rows alone, and predict its held-out ones."""
         sample = self._sample(standings[0].method)
         if self._by_row:
-            assign(sample, self._options)  # which refuses too many folds
-        inner = self._options.model_copy(update={"folds": _INNER_FOLDS})
-        predictions = np.full((len(standings), sample.count), np.nan)
-        for fold, test in self.splits.tests.items():
-            training, refill = refilled_fold(self.splits.training(sample, fold))
-            x = refill.columns(sample.rows.x[test]) if refill else sample.rows.x[test]
-            for standing, held_out in zip(standings, predictions, strict=True):
+            assign(sample, self.plan)  # which refuses too many folds
+        inner = self.plan.with_folds(_INNER_FOLDS)
+
+        def predict(training: Dataset, test: Rows) -> Floats:
+            predictions = np.full((len(standings), len(test)), np.nan)
+            for standing, own in zip(standings, predictions, strict=True):
                 with standing.failing_alone():
                     if not standing.error:
-                        validation = inner if standing.method.needs_cross_validation else None
-                        fit = standing.method.fit(training, validation).fit
-                        held_out[test] = fit.predict_held_out(x)
-                        if not np.isfinite(held_out[test]).all():
+                        plan = inner if standing.method.needs_cross_validation else None
+                        own[:] = standing.method.fit(training, plan).fit.predict_held_out(test.x)
+                        if not np.isfinite(own).all():
                             raise SingularMatrix(
                                 "Some held-out rows have no fit. Try a simpler model."
                             )
-        for standing, held_out in zip(standings, predictions, strict=True):
-            standing.held_out = held_out[self.splits.tested]
+            return predictions.T
+
+        for standing, own in zip(
+            standings, self.splits.cross_predict(sample, predict).T, strict=True
+        ):
+            standing.held_out = own
 
     def mse_of_mean(self) -> float:
-        """The held-out error of predicting each fold's training mean."""
-        rows, splits = self._rows, self.splits
-        targets = replace(rows, x=rows.x[:, :0])
-        trainings = (
-            splits.assignment.training_rows(targets, splits.segments, f) for f in splits.tests
+        """Compute the held-out error of predicting each fold's training mean."""
+
+        def mean(training: Dataset, test: Rows) -> Floats:
+            return np.full((len(test), 1), np.average(training.rows.y, weights=training.rows.w))
+
+        targets = Dataset.of(replace(self._rows, x=self._rows.x[:, :0]), Design([]))
+        return float(
+            self.splits.errors(self.tested, self.splits.cross_predict(targets, mean))[0][0]
         )
-        means = [np.average(training.y, weights=training.w) for training in trainings]
-        guesses = np.repeat(means, [len(test) for test in splits.tests.values()])
-        return float(splits.errors(self.tested, guesses[:, None])[0][0])
 
     def ranked(self, standings: Sequence[Standing]) -> list[Standing]:
         """Best first; then those that failed or were skipped.
@@ -179,19 +188,25 @@ class Contest:
 
 
 def compare(
-    methods: Sequence[Method], view: View, options: CrossValidation
-) -> tuple[list[Standing], list[Note]]:
-    """Score every candidate on every fold, and tune each on all the rows."""
+    methods: Sequence[Method], view: View, plan: FoldPlan
+) -> tuple[list[Standing], FoldPlan, list[Note]]:
+    """Score every candidate, and tune each on all the rows. Also give the plan that was used.
+
+    With `folds=auto`, fewer rows are tested rather than any candidate skipped.
+    """
     standings = [Standing(method) for method in methods]
-    if not asks_for_folds(options):
-        options = options.model_copy(update={"folds": options.folds})
     first = first_with_a_view(standings, view)
-    contest = Contest(view, first, options, view(first).most_resampled(_MOST_ROWS))
+    contest = Contest(view, first, plan.in_full(), most_refitted(view(first)))
+    if (
+        plan.folds == "auto"
+        and sum(contest.costs(standings).values()) > limits().max_compare_operations
+    ):
+        contest = Contest(view, first, plan, None)
     contest.admit(standings)
     for standing in standings:
-        contest.tune(standing, intervals=False)
+        contest.tune(standing, to_keep=False)
     contest.score(standings)
-    return contest.ranked(standings), contest.notes
+    return contest.ranked(standings), contest.plan, contest.notes
 
 
 def first_with_a_view(standings: Sequence[Standing], view: View) -> Method:

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.core.batches import Batches
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import InvalidData, Note, listed
+from leastwise.core.errors import InvalidData, listed
 from leastwise.core.work import afford, reserve
 from leastwise.engine.arrays import Indices
 from leastwise.engine.data.design import Design
@@ -21,7 +21,6 @@ R = TypeVar("R")
 
 # Squares of values, and sums of them, must neither overflow nor underflow.
 _MAGNITUDES = (1e-140, 1e140)
-_MOST_RESAMPLED_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,10 @@ class Dataset:
     is_fold: bool = False
     # What has been derived from the rows, such as folds, for several methods to share.
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, rows: Rows, design: Design) -> "Dataset":
+        return cls(Batches.held([rows]), [len(rows)], design)
 
     @property
     def names(self) -> Sequence[str]:
@@ -117,24 +120,6 @@ class Dataset:
         """A seeded sample of the rows, in their order."""
         positions = split_positions(sample_positions(self.count, limit, seed), self.counts)
         return concatenate(self.map(Rows.take, positions))
-
-    def most_resampled(self, most_rows: int) -> int:
-        """How many rows are few enough to refit often."""
-        terms = len(self.names)
-        return max(min(most_rows, _MOST_RESAMPLED_CELLS // terms), min(4 * terms, 5_000))
-
-    def bounded(self, most_rows: int, seed: int) -> tuple["Dataset", list[Note]]:
-        """The rows in memory, or a sample of them where there are too many to refit often."""
-        terms, most = len(self.names), self.most_resampled(most_rows)
-        reserve(24.0 * min(most, self.count) * (terms + 2), "Resampling the rows")
-        if self.count <= most:
-            return self.in_memory(), []
-        return self.like(self.sample(most, seed)), sampling_notes(most, self.count)
-
-
-def sampling_notes(sampled: int, count: int) -> list[Note]:
-    message = f"Errors were measured on a seeded sample of {sampled:,} of the {count:,} rows."
-    return [Note(code="sampled", message=message)] if sampled < count else []
 
 
 def sample_positions(count: int, limit: int, seed: int = 0) -> Indices:

@@ -19,7 +19,11 @@ from leastwise.engine.intervals.horizon import Horizon
 from leastwise.engine.intervals.noise import PREDICTION, NoiseModel, learn_noise
 from leastwise.engine.method import Columns, Fit
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.transform import Transform, forward, inverse, restore_transform
+from leastwise.engine.response.links import (
+    IDENTITY,
+    Link,
+    restore_link,
+)
 from leastwise.engine.results import HeldOut
 
 # The log Bayes factor at which equal variance is clearly rejected.
@@ -36,7 +40,7 @@ class Calibration:
     scores: Floats  # sorted; their absolute values unless `is_skewed`
     is_skewed: bool = False
     noise: NoiseModel = field(default_factory=NoiseModel)
-    transform: Transform = "none"
+    link: Link = IDENTITY
     heeds_variance: bool = True  # False in models that 0.1.0 calibrated
     mse: float | None = None  # of the held-out rows, in the target's own units
     looks_forward: bool = False  # did its folds follow the rows' times?
@@ -62,7 +66,7 @@ class Calibration:
             scores if is_skewed else np.sort(np.abs(scores)),
             is_skewed,
             noise,
-            fit.transform,
+            fit.link,
             mse=found.mse,
             looks_forward=found.ahead is not None,
             horizon=horizon,
@@ -121,18 +125,18 @@ class Calibration:
     def bounds(
         self, fit: Fit, x: Floats, weights: Floats | float, predictions: Floats, level: float
     ) -> Columns:
-        centres = forward(self.transform, predictions)
+        centres = self.link.forward(predictions)
         variance = fit.variance(x) if self.heeds_variance else 0.0
         scale = self._scale(x, centres) * np.sqrt(1 / weights + variance) * fit.noise_scale(x)
         lower, upper = (centres + quantile * scale for quantile in self._quantiles(level))
-        return {"lower": inverse(self.transform, lower), "upper": inverse(self.transform, upper)}
+        return {"lower": self.link.inverse(lower), "upper": self.link.inverse(upper)}
 
     def record(self) -> Record:
         return {
             "scores": self.scores,
             "is_skewed": self.is_skewed,
             "spread": self.noise.record(),
-            "transform": self.transform,
+            "transform": self.link.name,
             "heeds_variance": self.heeds_variance,
             "mse": self.mse,
             "looks_forward": self.looks_forward,
@@ -148,7 +152,7 @@ class Calibration:
             scores,
             is_skewed,
             NoiseModel.restore(stored.part("spread"), n_terms),
-            restore_transform(stored),
+            restore_link(stored),
             stored.flag("heeds_variance"),
             stored.number("mse", 0) if stored.has("mse") else None,
             stored.has("looks_forward") and stored.flag("looks_forward"),
@@ -170,8 +174,8 @@ class _Errors:
     def of(cls, held_out: HeldOut, fit: Fit) -> Self:
         rows, predictions, ahead = held_out.rows, held_out.predictions, held_out.ahead
         variance = fit.left_out_variance(rows) if held_out.variance is None else held_out.variance
-        centres = forward(fit.transform, _as_for_new_rows(held_out, fit, variance))
-        errors = replace(held_out, variance=variance).errors(fit.transform)
+        centres = fit.link.forward(_as_for_new_rows(held_out, fit, variance))
+        errors = replace(held_out, variance=variance).errors(fit.link)
         if not (known := np.isfinite(errors)).all():
             rows, predictions = rows.take(np.flatnonzero(known)), predictions[known]
             centres, errors = centres[known], errors[known]

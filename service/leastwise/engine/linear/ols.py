@@ -22,7 +22,7 @@ from leastwise.engine.linalg.singular import (
 from leastwise.engine.linear.least_squares import LeastSquaresFit, LeastSquaresMethod
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import Tuned
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 
 _REMEDY = "send singular=drop, or use method=ridge"
 
@@ -43,11 +43,9 @@ class Ols(LinearMethod, LeastSquaresMethod):
     imputes = False
     fits_panels = True
 
-    def fit(
-        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
-    ) -> Tuned:
+    def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         """Its leverages give each row's held-out residual, so intervals need no extra folds."""
-        return super().fit(data, validation, intervals=intervals and validation is not None)
+        return super().fit(data, plan, intervals=intervals and plan is not None)
 
     def grid(self, problem: Problem) -> Floats:
         return np.zeros(1)

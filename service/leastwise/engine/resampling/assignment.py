@@ -11,20 +11,20 @@ from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.options import MOST_FOLDS, CrossValidation
 from leastwise.engine.resampling.copies import originals
+from leastwise.engine.resampling.plan import MOST_FOLDS, FoldPlan
 
 # Random folds repeat with this (prime) period, so a batch finds its own without seeing the rest.
 _PERIOD = 65_521
 
 
-def leaves_one_row_out(options: CrossValidation, data: Dataset) -> bool:
+def leaves_one_row_out(plan: FoldPlan, data: Dataset) -> bool:
     in_memory = len(data.batches) == 1 and data.count > 2
     if data.design.fills:  # no closed form allows for each fold's own imputation
         return False
-    if options.folds != "loo" or options.split == "time" or data.grouped or not in_memory:
+    if plan.folds != "loo" or plan.split == "time" or data.grouped or not in_memory:
         return False
-    return options.copies == "apart" or data.count > MOST_FOLDS or originals(data) is None
+    return plan.copies == "apart" or data.count > MOST_FOLDS or originals(data) is None
 
 
 @dataclass(frozen=True)
@@ -65,18 +65,18 @@ class Assignment:
         return tested.time - self.cutoffs[self.segments(tested, 0)]
 
 
-def assign(data: Dataset, options: CrossValidation) -> Assignment:
-    if options.split == "time":
-        return _assign_in_time(data, options)
+def assign(data: Dataset, plan: FoldPlan) -> Assignment:
+    if plan.split == "time":
+        return _assign_in_time(data, plan)
     if data.grouped:
         groups = np.unique(np.concatenate([g for g in data.map(_distinct_groups) if g is not None]))
-        folds = _count_folds(options, len(groups), "groups")
-        return Assignment(folds, _shuffled(len(groups), options.seed) % folds, groups)
-    if options.copies == "together" and (units := originals(data)) is not None:
-        folds = _count_folds(options, count := int(units.max()) + 1, "rows")
-        return Assignment(folds, (_shuffled(count, options.seed) % folds)[units])
-    folds = _count_folds(options, data.count, "rows")
-    return Assignment(folds, random_pattern(data.count, folds, options.seed))
+        folds = _count_folds(plan, len(groups), "groups")
+        return Assignment(folds, _shuffled(len(groups), plan.seed) % folds, groups)
+    if plan.copies == "together" and (units := originals(data)) is not None:
+        folds = _count_folds(plan, count := int(units.max()) + 1, "rows")
+        return Assignment(folds, (_shuffled(count, plan.seed) % folds)[units])
+    folds = _count_folds(plan, data.count, "rows")
+    return Assignment(folds, random_pattern(data.count, folds, plan.seed))
 
 
 @lru_cache(maxsize=8)
@@ -91,11 +91,11 @@ def _shuffled(count: int, seed: int) -> Indices:
     return np.random.default_rng(seed).permutation(count)
 
 
-def _assign_in_time(data: Dataset, options: CrossValidation) -> Assignment:
+def _assign_in_time(data: Dataset, plan: FoldPlan) -> Assignment:
     """Equal stretches, by the rows' times or else their order. Rows of one time stay together."""
     if data.grouped:
         raise InvalidRequest("split=time follows the order of the rows, so it takes no groups.")
-    count, folds = data.count, _count_folds(options, data.count, "rows")
+    count, folds = data.count, _count_folds(plan, data.count, "rows")
     ends = count - count // (folds + 1) * np.arange(folds, 0, -1)
     pieces = list(takewhile(lambda piece: piece is not None, data.map(attrgetter("time"))))
     if not pieces:
@@ -108,11 +108,10 @@ def _assign_in_time(data: Dataset, options: CrossValidation) -> Assignment:
     return Assignment(len(cutoffs), ends=times.searchsorted(cutoffs), cutoffs=cutoffs)
 
 
-def _count_folds(options: CrossValidation, units: int, what: str) -> int:
+def _count_folds(plan: FoldPlan, units: int, what: str) -> int:
     if units < 2:
         raise InvalidData(f"Cross-validation needs at least 2 {what}. Send more, or fix the value.")
-    most = units - (options.split == "time")
-    folds = most if options.folds == "loo" else min(options.folds, most)
+    folds = plan.count(units - plan.looks_forward)
     if folds > MOST_FOLDS:
         raise LimitExceeded(
             f"Leaving one out would take {folds:,} fits, and the limit is {MOST_FOLDS:,}. "

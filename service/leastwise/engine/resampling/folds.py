@@ -14,8 +14,8 @@ from leastwise.engine.data.dataset import Dataset, Part, sample_positions, split
 from leastwise.engine.data.imputation import refilled_parts
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge, summarise_each
-from leastwise.engine.options import CrossValidation
 from leastwise.engine.resampling.assignment import Assignment, assign
+from leastwise.engine.resampling.plan import FoldPlan
 
 # Factors this large spend most of a merge outside the GIL.
 _LEAST_PARALLEL_CELLS = 20_000
@@ -28,15 +28,15 @@ class Folds:
     """
 
     def __init__(
-        self, data: Dataset, options: CrossValidation, sample: int, *, sample_only: bool = False
+        self, data: Dataset, plan: FoldPlan, sample: int, *, sample_only: bool = False
     ) -> None:
-        self.data, self.assignment = data, assign(data, options)
+        self.data, self.assignment = data, assign(data, plan)
         self.count = tested = self.assignment.folds
         if sample_only:
             tested = min(tested, -(-sample * tested // data.count))
         self.tested = tested
         data.admit(tested + 1)
-        positions = sample_positions(data.count, sample * self.count // tested, options.seed)
+        positions = sample_positions(data.count, sample * self.count // tested, plan.seed)
         found = data.map(
             partial(_summarise_segments, self.assignment, tested),
             data.starts,
@@ -55,21 +55,21 @@ class Folds:
 
     @classmethod
     def of(
-        cls, data: Dataset, options: CrossValidation, sample: int, *, sample_only: bool = False
+        cls, data: Dataset, plan: FoldPlan, sample: int, *, sample_only: bool = False
     ) -> "Folds":
         """Made once for all the methods that are fitted to `data`."""
         key = (
             "folds",
-            options.folds,
-            options.seed,
-            options.split,
-            options.copies,
+            plan.folds,
+            plan.seed,
+            plan.split,
+            plan.copies,
             sample,
             sample_only,
         )
         if key not in data.derived:
             # The folds get a copy, since a cycle would hold the rows until the next collection.
-            data.derived[key] = cls(replace(data), options, sample, sample_only=sample_only)
+            data.derived[key] = cls(replace(data), plan, sample, sample_only=sample_only)
         return data.derived[key]
 
     @cached_property

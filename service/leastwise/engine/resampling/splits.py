@@ -1,64 +1,33 @@
 """Training and test rows for methods that must be refitted from the rows themselves.
 
-Unless folds are asked for, only as many are tested as a sound estimate needs: on a large table,
-one. With `split=time` those are the last, which are the most like the future.
+With `folds=auto`, only as many folds are tested as a sound estimate needs: on a large table, one.
+With `split=time` those are the last, which are the most like the future.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import Note
-from leastwise.core.work import reserve
+from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices
-from leastwise.engine.data.dataset import Dataset, sample_positions, sampling_notes, split_positions
-from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.imputation import refilled_fold
+from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.assignment import Assignment, assign
+from leastwise.engine.resampling.errors import pooled_errors
+from leastwise.engine.resampling.plan import FoldPlan
 
-# Larger tables are split on a sample.
-MOST_ROWS, _MOST_CELLS, _LEAST_SAMPLE = 25_000, 3_000_000, 5_000
 ONE_FOLD_FROM = 4_000  # rows
 _ENOUGH_TESTED, _ONE_FOLD_SHARE = 800, 1 / 8
 _FEW_ROWS, _FOLDS_OF_FEW, _FOLDS = 100, 10, 5
 _LEAST_FORWARD_FOLDS = 2
 
 
-def asks_for_folds(options: CrossValidation) -> bool:
-    return not options.model_fields_set.isdisjoint({"folds", "seed"})
-
-
-@dataclass(frozen=True)
-class RowSample:
-    """A table's rows, or a seeded sample of them, and its least target."""
-
-    data: Dataset
-    least_target: float
-    notes: list[Note]
-
-    @classmethod
-    def of(cls, data: Dataset, most: int | None = None) -> "RowSample":
-        most = most or int(np.clip(_MOST_CELLS // len(data.names), _LEAST_SAMPLE, MOST_ROWS))
-        most = min(most, data.count)
-        if ("sample", most) not in data.derived:
-            positions = sample_positions(data.count, most)
-            reserve(32.0 * len(positions) * (len(data.names) + 2), "Resampling the rows")
-            pieces, leasts = zip(
-                *data.map(_taken, split_positions(positions, data.counts)), strict=True
-            )
-            notes = sampling_notes(most, data.count)
-            data.derived["sample", most] = cls(data.like(concatenate(pieces)), min(leasts), notes)
-        return data.derived["sample", most]
-
-
-def _taken(rows: Rows, positions: Indices) -> tuple[Rows, float]:
-    return rows if len(positions) == len(rows) else rows.take(positions), float(rows.y.min())
-
-
 @dataclass(frozen=True, eq=False)
 class Splits:
-    """Positions in the sample. They serve any view of the same rows."""
+    """The folds of a plan, as positions in a sample. They serve any view of the same rows."""
 
     assignment: Assignment
     segments: Indices
@@ -66,11 +35,11 @@ class Splits:
     ahead: Floats | None = None  # for each tested row, the time since its fold's training rows
 
     @classmethod
-    def of(cls, sample: Dataset, options: CrossValidation) -> "Splits":
-        """Made once for all that are fitted to `sample`."""
-        key = ("splits", asks_for_folds(options), options.model_dump_json(exclude={"rule"}))
+    def of(cls, sample: Dataset, plan: FoldPlan) -> "Splits":
+        """Make them once for all that are fitted to `sample`."""
+        key = ("splits", plan.folds, plan.seed, plan.split, plan.copies)
         if key not in sample.derived:
-            sample.derived[key] = cls._made(sample, options)
+            sample.derived[key] = cls._made(sample, plan)
         return sample.derived[key]
 
     @classmethod
@@ -79,15 +48,15 @@ class Splits:
         return cls(Assignment(count, rows), rows, dict(enumerate(rows[:, None])))
 
     @classmethod
-    def _made(cls, sample: Dataset, options: CrossValidation) -> "Splits":
-        rows, forward, every = sample.rows, options.split == "time", asks_for_folds(options)
-        if not every:
-            options = options.model_copy(update={"folds": _usual_folds(len(rows), forward=forward)})
-        assignment = assign(sample, options)
+    def _made(cls, sample: Dataset, plan: FoldPlan) -> "Splits":
+        rows, forward, is_sparing = sample.rows, plan.looks_forward, plan.folds == "auto"
+        if is_sparing:
+            plan = plan.with_folds(_sparing_folds(len(rows), forward=forward))
+        assignment = assign(sample, plan)
         segments = assignment.segments(rows, 0)
         sizes = np.bincount(segments, minlength=assignment.folds)[: assignment.folds]
         order = np.flatnonzero(sizes)[:: -1 if forward else 1]
-        if not every:
+        if is_sparing:
             enough = int(np.cumsum(sizes[order]).searchsorted(0.9 * _ENOUGH_TESTED)) + 1
             order = order[: max(enough, _LEAST_FORWARD_FOLDS * forward)]
         tests = {fold: np.flatnonzero(segments == fold) for fold in order.tolist()}
@@ -102,24 +71,33 @@ class Splits:
         rows = self.assignment.training_rows(sample.rows, self.segments, fold)
         return sample.like(rows, is_fold=True)
 
+    def cross_predict(self, sample: Dataset, answer: Callable[[Dataset, Rows], Floats]) -> Floats:
+        """Join `answer(training, test)` of every tested fold, along its first axis.
+
+        That axis has an entry for each test row. Gaps are filled from the training rows alone.
+        """
+        found = []
+        for fold, positions in self.tests.items():
+            checkpoint()
+            training, refill = refilled_fold(self.training(sample, fold))
+            test = sample.rows.take(positions)
+            found.append(answer(training, refill.rows(test) if refill else test))
+        return np.concatenate(found)
+
     def errors(self, rows: Rows, predictions: Floats) -> tuple[Floats, Floats]:
-        """For tested rows × models: each model's mean squared error, and its standard error.
+        """Compute each model's mean squared error and its standard error, from rows × models.
 
         With too few folds to show the spread, that is taken from the rows instead.
         """
-        unit = float(np.abs(rows.y - rows.y[0]).max()) or 1.0  # so that no square overflows
-        squares, weights = ((rows.y[:, None] - predictions) / unit) ** 2, rows.w
+        losses, weights = (rows.y[:, None] - predictions) ** 2, rows.w
         if len(self.tests) == self.assignment.folds > 1:
             starts = np.cumsum([0, *map(len, self.tests.values())])[:-1]
-            totals = np.add.reduceat(weights, starts)
-            squares = np.add.reduceat(squares * weights[:, None], starts) / totals[:, None]
-            weights = totals
-        mean = np.average(squares, axis=0, weights=weights)
-        spread = np.average((squares - mean) ** 2, axis=0, weights=weights)
-        return mean * unit**2, np.sqrt(spread / max(len(weights) - 1, 1)) * unit**2
+            shares, weights = weights[:, None], np.add.reduceat(weights, starts)
+            losses = np.add.reduceat(losses * shares, starts) / weights[:, None]
+        return pooled_errors(losses, weights)
 
 
-def _usual_folds(rows: int, *, forward: bool) -> int:
+def _sparing_folds(rows: int, *, forward: bool) -> int:
     if rows < ONE_FOLD_FROM or forward:
         return _FOLDS_OF_FEW if rows < _FEW_ROWS and not forward else _FOLDS
     return int(rows / max(_ENOUGH_TESTED, _ONE_FOLD_SHARE * rows))

@@ -9,8 +9,11 @@ from leastwise.core.errors import Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.method import Refit, Tuned
-from leastwise.engine.options import CrossValidation
-from leastwise.engine.response.transform import Transform
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.links import (
+    LINKS,
+    Transform,
+)
 from leastwise.engine.tuning.grid import GridMethod
 from leastwise.engine.tuning.transformed import transformed
 from leastwise.engine.tuning.transforming import (
@@ -30,14 +33,12 @@ class TunedMethod(GridMethod):
         exclude_if=lambda value: value == "none",
     )
 
-    def fit(
-        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
-    ) -> Tuned:
+    def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         if self.transform == "none":
-            return tune(self, data, validation, intervals=intervals)
+            return tune(self, data, plan, intervals=intervals)
         if self.transform == "auto":
-            return choose_transform(self, data, validation or CrossValidation())
-        return tune_transformed(self, self.transform, data, validation)
+            return choose_transform(self, data, plan or FoldPlan())
+        return tune_transformed(self, LINKS[self.transform], data, plan)
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
         return super().predict_left_out(data) if self.transform == "none" else None
@@ -46,12 +47,13 @@ class TunedMethod(GridMethod):
         if self.transform == "none":
             return super().values_to_resample(data)
         if self.transform == "auto":
-            chosen = self.fit(data, None).fit.transform
+            chosen = self.fit(data, None).fit.link.name
             return self.with_options(transform=chosen).values_to_resample(data)
-        return super().values_to_resample(transformed(data, self.transform))
+        return super().values_to_resample(transformed(data, LINKS[self.transform]))
 
     def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
         if self.transform in ("none", "auto"):
             return super().refit_each(resamples, values)
-        refits = super().refit_each([transformed(r, self.transform) for r in resamples], values)
-        return refits_in_own_units(self.transform, refits, resamples)
+        link = LINKS[self.transform]
+        refits = super().refit_each([transformed(rows, link) for rows in resamples], values)
+        return refits_in_own_units(link, refits, resamples)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, LeastwiseError, Note
+from leastwise.core.errors import LeastwiseError
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
@@ -16,13 +16,12 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import Columns, Fit, Method, Tuned, record_fit, restore_fit
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.transform import (
-    BackTransform,
-    Transform,
-    forward,
-    inverse,
-    possible_transforms,
+from leastwise.engine.response.links import (
+    IDENTITY,
+    Link,
 )
+from leastwise.engine.response.response import Response, transform_notes
+from leastwise.engine.response.smearing import Moments
 from leastwise.engine.results import Description, Explanation, HeldOut
 
 # The correction of the mean is learned on at most this many training rows.
@@ -31,36 +30,35 @@ _MOST_ROWS = 100_000
 _ROWS_A_TERM = 200
 
 
-def _transformed_rows(transform: Transform, rows: Rows) -> Rows:
-    if transform not in possible_transforms(least := rows.y.min(initial=np.inf)):
-        needed = "above 0" if transform == "log" else "of 0 or more"
-        raise InvalidData(
-            f"transform={transform} needs targets {needed}, and one is {least:g}. "
-            "Correct the rows, or use transform=auto."
-        )
-    return replace(rows, y=forward(transform, rows.y))
+def _transformed_rows(link: Link, rows: Rows) -> Rows:
+    link.require(rows.y)
+    return replace(rows, y=link.forward(rows.y))
 
 
-def transformed(data: Dataset, transform: Transform) -> Dataset:
-    """The same rows with the transformed target, made once for all the methods."""
-    if transform not in data.derived:
-        batches = data.batches.then(partial(_transformed_rows, transform))
-        data.derived[transform] = replace(
+def transformed(data: Dataset, link: Link) -> Dataset:
+    """Give the same rows with the target on the link's scale, made once for all the methods."""
+    if link == IDENTITY:
+        return data
+    if link not in data.derived:
+        batches = data.batches.then(partial(_transformed_rows, link))
+        data.derived[link] = replace(
             data, batches=Batches.held(batches) if len(batches) == 1 else batches
         )
-    return data.derived[transform]
+    return data.derived[link]
 
 
-def learn_back(transform: Transform, inner: Tuned, data: Dataset) -> tuple[BackTransform, HeldOut]:
-    """The way back from a fit to `data`, whose target is transformed, and its held-out rows."""
-    fit, is_local = inner.fit, inner.method.is_local
-    held_out = inner.held_out or fit.hold_out(data.sample(inner.method.held_out_rows))
+def in_own_units(link: Link, inner: Tuned, data: Dataset) -> Tuned:
+    """Make a fit to `data`, whose target is transformed, answer in the target's own units."""
+    if link == IDENTITY:
+        return inner
+    fit, method = inner.fit, inner.method
+    held_out = inner.held_out or fit.hold_out(data.sample(method.held_out_rows))
     variance = held_out.variance
     variance = fit.left_out_variance(held_out.rows) if variance is None else variance
     # The first folds in time rest on few rows, and one wild error would set the whole correction.
-    if is_local or (data.count < _ROWS_A_TERM * len(data.names) and held_out.ahead is None):
+    if method.is_local or (data.count < _ROWS_A_TERM * len(data.names) and held_out.ahead is None):
         rows, predictions, of_fits = held_out.rows, held_out.predictions, variance
-        if inner.held_out and inner.method.has_exact_intervals:  # a fold may be nearly singular
+        if inner.held_out and method.has_exact_intervals:  # a fold may be nearly singular
             predictions, of_fits = fit.hold_out(rows).predictions, fit.left_out_variance(rows)
         # A held-out error also holds the fit's own, which is no part of the target's noise.
         fitted = rows.y - (rows.y - predictions) / np.sqrt(1 + rows.w * of_fits)
@@ -68,22 +66,24 @@ def learn_back(transform: Transform, inner: Tuned, data: Dataset) -> tuple[BackT
         rows = data.sample(_MOST_ROWS)
         fitted = fit.predict(rows.x)
     known = np.isfinite(fitted)
-    y = inverse(transform, rows.y[known])
-    back = BackTransform.learn(transform, fitted[known], y, rows.w[known])
-    own = replace(held_out.rows, y=inverse(transform, held_out.rows.y))
-    return back, HeldOut(own, back.mean(held_out.predictions), variance, held_out.ahead)
+    response = Response.learn(link, fitted[known], link.inverse(rows.y[known]), rows.w[known])
+    own = replace(held_out.rows, y=link.inverse(held_out.rows.y))
+    held_out = HeldOut(own, response.mean(held_out.predictions), variance, held_out.ahead)
+    error = held_out.mse() if inner.plan else (np.nan, np.nan)
+    return replace(inner, fit=TransformedFit(fit, response), held_out=held_out, own_error=error)
 
 
-def _rescaled(back: BackTransform, learned_on: Residuals, meant_for: Residuals) -> BackTransform:
-    """For residuals of another mean and variance, by the change that normal ones would need."""
-
-    def log_correction(residuals: Residuals) -> float:
-        summary = residuals.summary
-        mean, variance = summary.mean[0], summary.centred_norms[0] ** 2 / summary.weight
-        return float(mean + variance / 2 if back.transform == "log" else np.log(mean**2 + variance))
-
-    factor = np.exp(log_correction(meant_for) - log_correction(learned_on))
-    return replace(back, corrections=back.corrections * factor) if np.isfinite(factor) else back
+def _moments(residuals: Residuals, without: Residuals | None = None) -> Moments:
+    """Compute the moments of some rows, or of those that are not among `without`."""
+    summary, origin = residuals.summary, residuals.summary.origin
+    factor = summary.about(origin)
+    products = factor.T @ factor
+    if without:
+        products -= without.summary.about(origin).T @ without.summary.about(origin)
+    offset = products[0, 1:] / products[0, 0]
+    covariance = products[1:, 1:] / products[0, 0] - np.outer(offset, offset)
+    change = np.array([[-1.0, 1.0], [1.0, 0.0]])  # from (residual, y) to (z, residual)
+    return Moments.of(change @ (origin + offset), change @ covariance @ change.T)
 
 
 @dataclass(frozen=True)
@@ -93,15 +93,19 @@ class TransformedFit(Fit):
     kind = "transformed"
 
     inner: Fit
-    back: BackTransform
+    response: Response
 
     @property
-    def transform(self) -> Transform:
-        return self.back.transform
+    def back(self) -> Response:
+        return self.response
 
     @property
-    def back_transform(self) -> BackTransform:
-        return self.back
+    def link(self) -> Link:
+        return self.response.link
+
+    @property
+    def back_transform(self) -> Response:
+        return self.response
 
     @property
     def key_role(self) -> str | None:
@@ -114,21 +118,21 @@ class TransformedFit(Fit):
     @property
     def kept_rows(self) -> Rows | None:
         rows = self.inner.kept_rows
-        return rows and replace(rows, y=inverse(self.transform, rows.y))
+        return rows and replace(rows, y=self.link.inverse(rows.y))
 
     @property
     def is_quick(self) -> bool:
         return self.inner.is_quick
 
     def predict(self, x: Floats) -> Floats:
-        return self.back.mean(self.inner.predict(x))
+        return self.response.mean(self.inner.predict(x))
 
     def predict_held_out(self, x: Floats) -> Floats:
-        return self.back.mean(self.inner.predict_held_out(x))
+        return self.response.mean(self.inner.predict_held_out(x))
 
     def local_coefficients(self, x: Floats) -> Columns:
         columns = self.inner.local_coefficients(x)
-        return columns | {"predictions": self.back.mean(columns["predictions"])}
+        return columns | {"predictions": self.response.mean(columns["predictions"])}
 
     def variance(self, x: Floats) -> Floats:
         return self.inner.variance(x)
@@ -137,61 +141,57 @@ class TransformedFit(Fit):
         return self.inner.left_out_variance(rows)
 
     def hold_out(self, rows: Rows) -> HeldOut:
-        found = self.inner.hold_out(_transformed_rows(self.transform, rows))
-        return HeldOut(rows, self.back.mean(found.predictions), found.variance)
+        found = self.inner.hold_out(_transformed_rows(self.link, rows))
+        return HeldOut(rows, self.response.mean(found.predictions), found.variance)
 
     def explain(self, x: Floats) -> Explanation:
-        return self.inner.explain(x).through(self.back.mean)
+        return self.inner.explain(x).through(self.response.mean)
 
     def feature_spreads(self) -> dict[str, float]:
         return self.inner.feature_spreads()
 
     def diagnostics(self, rows: Rows) -> Columns:
-        return self.inner.diagnostics(replace(rows, y=forward(self.transform, rows.y)))
+        return self.inner.diagnostics(replace(rows, y=self.link.forward(rows.y)))
 
     def require_exact_interval(self) -> None:
         self.inner.require_exact_interval()
 
     def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
         bounds = self.inner.exact_interval(x, weights, level)
-        return {name: inverse(self.transform, values) for name, values in bounds.items()}
+        return {name: self.link.inverse(values) for name, values in bounds.items()}
 
     def failure(self, message: str) -> LeastwiseError:
         return self.inner.failure(message)
 
     def finish(self, data: Dataset) -> Self:
-        return replace(self, inner=self.inner.finish(transformed(data, self.transform)))
+        return replace(self, inner=self.inner.finish(transformed(data, self.link)))
 
     def describe(self, data: Dataset | None) -> Description:
-        found = self.inner.describe(transformed(data, self.transform) if data else None)
-        message = (
-            f"The {self.transform} of the target was fitted. Coefficients, inference, diagnostics "
-            "and the path are on that scale. Predictions are means in the target's own units, as "
-            "are intervals, metrics and cv_mse."
-        )
-        notes = [Note(code="target_transformed", message=message), *found.notes]
+        found = self.inner.describe(transformed(data, self.link) if data else None)
+        scaled = "Coefficients, inference, diagnostics and the path"
+        notes = transform_notes(self.link, scaled) + found.notes
         return replace(found, exact_rss=None, notes=notes)
 
     def update(self, data: Dataset) -> Tuned:
-        added = transformed(data, self.transform)
+        added = transformed(data, self.link)
         inner = self.inner.update(added)
-        back, held_out = learn_back(self.transform, inner, added)
-        if inner.held_out is None:  # then only the new rows have spoken
-            old, new = self.back, back
-            before, after = self.inner.residuals(), inner.fit.residuals()
-            if before and after and inner.fit.line:
-                # The line has moved, and with it the residuals of the rows that are not kept.
-                own = Residuals.from_summary(inner.fit.line, added.summary)
-                old, new = _rescaled(old, before, after), _rescaled(new, own, after)
-            back = old.blended(new, added.summary.weight / inner.path.weight)
-        fit = replace(self, inner=inner.fit, back=back)
-        kept = held_out if inner.held_out else None
-        return replace(inner, fit=fit, held_out=kept, own_error=(np.nan, np.nan))
+        tuned = in_own_units(self.link, inner, added)
+        before, after, line = self.inner.residuals(), inner.fit.residuals(), inner.fit.line
+        if inner.held_out or not (before and after and line):
+            return tuned
+        # Only the new rows have spoken. The line has moved, and with it the earlier residuals.
+        new = Residuals.from_summary(line, added.summary)
+        earlier = self.response.sums_of(before.summary.count, before.summary.weight)
+        earlier = earlier.moved(self.link, _moments(before), _moments(after, without=new))
+        assert isinstance(tuned.fit, TransformedFit)
+        later = tuned.fit.response.sums_of(data.count, added.summary.weight)
+        fit = TransformedFit(inner.fit, self.response.smeared(earlier + later))
+        return replace(tuned, fit=fit, held_out=None)
 
     def record(self) -> Record:
-        return {"inner": record_fit(self.inner), "back": self.back.record()}
+        return {"inner": record_fit(self.inner), "back": self.response.record()}
 
     @classmethod
     def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
         inner = restore_fit(stored.part("inner"), method, design)
-        return cls(inner, BackTransform.restore(stored.part("back")))
+        return cls(inner, Response.restore(stored.part("back")))

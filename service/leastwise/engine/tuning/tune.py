@@ -12,9 +12,10 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions
 from leastwise.engine.data.rows import concatenate
 from leastwise.engine.method import Method, Tuned
-from leastwise.engine.options import CrossValidation
 from leastwise.engine.resampling.assignment import leaves_one_row_out
+from leastwise.engine.resampling.errors import Tally
 from leastwise.engine.resampling.folds import Folds
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.trial import PathFits, Trial
 from leastwise.engine.tuning.grid import GridMethod
@@ -22,53 +23,29 @@ from leastwise.engine.tuning.grid import GridMethod
 # A nested fit is one of many whose errors average out, so it samples fewer held-out rows.
 _NESTED_SHARE = 4
 # The folds of a fit that holds rows out only for its intervals.
-CALIBRATION = CrossValidation(folds=5)
+CALIBRATION = FoldPlan(folds=5)
 # Scores that agree to this share are tied, and the simpler model wins.
 TIE = 1e-12
 # With this many rows a term, a linear model memorises too little to be worth a pass for copies.
 ROWS_A_TERM_TO_IGNORE_COPIES = 400
 
 
-class Tally:
-    """Pools held-out errors over folds. The standard error weighs folds as glmnet does."""
-
-    def __init__(self, n_values: int, target_variance: float) -> None:
-        # Errors are counted in the target's own spread, so that their squares cannot overflow.
-        self._unit = target_variance or 1.0
-        self._sums, self._squares = np.zeros((2, n_values))
-        self._weight, self.folds = 0.0, 0
-
-    def add(self, rss: Floats, weights: Floats) -> None:
-        """Folds × values of RSS, with each fold's weight."""
-        mse = rss / weights[:, None] / self._unit
-        self._sums += weights @ mse
-        self._squares += weights @ mse**2
-        self._weight += weights.sum()
-        self.folds += len(weights)
-
-    def errors(self) -> tuple[Floats, Floats]:
-        """Each value's mean squared error, and its standard error."""
-        mean = self._sums / self._weight
-        spread = np.maximum(self._squares / self._weight - mean**2, 0)
-        return mean * self._unit, np.sqrt(spread / (self.folds - 1)) * self._unit
-
-
 def tune(
     method: GridMethod,
     data: Dataset,
-    validation: CrossValidation | None,
+    plan: FoldPlan | None,
     *,
     intervals: bool = True,
     even_nested: bool = False,
 ) -> Tuned:
-    """Cross-validate when there is a value to choose, or `validation` is given.
+    """Cross-validate when there is a value to choose, or `plan` is given.
 
     Otherwise hold out only as many folds as prediction intervals need. A fit that is itself a
     fold of another drops dependent terms, and gives held-out rows only if `even_nested`.
     """
     nested = data.is_fold
-    scored = validation is not None or method.needs_cross_validation
-    options = validation or (CrossValidation() if scored else CALIBRATION)
+    scored = plan is not None or method.needs_cross_validation
+    plan = recorded = (plan or (FoldPlan() if scored else CALIBRATION)).in_full()
     calibrates = intervals and (even_nested or not nested)
     if calibrates and not scored and isinstance(method.asked, list | str):
         tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
@@ -77,14 +54,14 @@ def tune(
         return replace(tuned, held_out=again.held_out)
     data = data.in_memory() if method.is_local else data
     if not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names):
-        options = options.model_copy(update={"copies": "apart"})
+        plan = plan.model_copy(update={"copies": "apart"})
 
     def folds() -> Folds:
         sample = method.held_out_rows // (_NESTED_SHARE if nested else 1)
-        return Folds.of(data, options, sample, sample_only=not scored)
+        return Folds.of(data, plan, sample, sample_only=not scored)
 
     holds_out = scored or (calibrates and data.count > 1)
-    by_row = leaves_one_row_out(options, data)
+    by_row = leaves_one_row_out(plan, data)
     whole = folds().whole if holds_out and not by_row else data.part(data.summary)
     method, values, eligible, notes = method.candidates(whole)
     notes += [] if nested else method.require_solvable(whole, values)
@@ -93,7 +70,7 @@ def tune(
     left_out = method.leave_one_out(whole, values) if by_row else None
     if left_out is not None:
         rows, sampled = data.rows, sample_positions(data.count, method.held_out_rows)
-        tally.add(rows.w[:, None] * (rows.y[:, None] - left_out) ** 2, rows.w)
+        tally.add((rows.y[:, None] - left_out) ** 2, rows.w)
         trials.append(Trial.of(rows.take(sampled), left_out[sampled]))
     tested = folds() if holds_out and left_out is None else None
     results = _fit_and_test(method, values, whole, tested)
@@ -101,7 +78,7 @@ def tune(
     for _, trial in results:
         if trial and trial.weight:
             if scored:
-                tally.add(trial.rss[None], np.array([trial.weight]))
+                tally.add(trial.rss[None] / trial.weight, np.array([trial.weight]))
             trials.append(trial)
 
     unknown, lines = np.full(len(values), np.nan), method.lines(fits)
@@ -112,7 +89,7 @@ def tune(
         cv_mse, cv_se = np.where(method.feasible(whole, values), tally.errors(), np.nan)
     if method.needs_cross_validation:
         scores = np.where(np.isfinite(rss), cv_mse, np.nan) if lines else cv_mse
-        slack = cv_se if options.rule == "1se" else unknown
+        slack = cv_se if plan.rule == "1se" else unknown
     else:
         scores, slack = method.scores(whole, values, rss), unknown
     chosen = choose(values, scores, slack, eligible, method)
@@ -120,7 +97,7 @@ def tune(
     notes += [] if nested else _grid_notes(method, cv_mse, chosen) or method.review(whole, path)
     return replace(
         _at_chosen(method, whole, fits, path),
-        folds=(tested.count if tested else data.count) if scored else 0,
+        plan=recorded.as_made(tested.count if tested else data.count) if scored else None,
         held_out=_held_out(trials, chosen, tested) if calibrates and trials else None,
         notes=notes,
     )

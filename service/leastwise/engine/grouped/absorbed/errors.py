@@ -17,6 +17,6 @@ def clustered_errors(
 ) -> tuple[Inference, list[Note]]:
     """On the scale that the target was fitted on."""
     if isinstance(fit, TransformedFit):
-        fit, data = fit.inner, transformed(data, fit.transform)
+        fit, data = fit.inner, transformed(data, fit.link)
     assert isinstance(fit, LeastSquaresFit)
     return clustered_inference(fit.whitening, fit.line, data, fit.rss, clusters)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from leastwise.core.work import MICROSECOND, afford, checkpoint, passing_memory
+from leastwise.core.work import MICROSECOND, afford, passing_memory
+from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
 from leastwise.engine.grouped.absorbed.absorbing import absorb
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.results import HeldOut
 
@@ -13,20 +15,16 @@ from leastwise.engine.results import HeldOut
 _OPERATIONS_A_CELL, _OVERHEAD = 1_000, 2_000 * MICROSECOND
 
 
-def hold_out_folds(data: Dataset, options: CrossValidation) -> tuple[Splits, HeldOut]:
+def hold_out_folds(data: Dataset, plan: FoldPlan) -> tuple[Splits, HeldOut]:
     """Every tested row, fold by fold."""
-    splits = Splits.of(data, options.model_copy(update={"folds": options.folds}))
+    splits = Splits.of(data, plan.in_full())
     each = _OPERATIONS_A_CELL * data.count * len(data.names) + _OVERHEAD
     afford(len(splits.tests) * each, "Cross-validation", "Use fewer folds.")
-    predictions, variances = [], []
-    for fold, test in splits.tests.items():
-        checkpoint()
+
+    def predict(training: Dataset, test: Rows) -> Floats:
         with passing_memory():
-            fit = absorb(splits.training(data, fold), drops_terms=True).fit
-        x = data.rows.take(test).x
-        predictions.append(fit.predict(x))
-        variances.append(fit.variance(x))
-    tested = data.rows.take(splits.tested)
-    return splits, HeldOut(
-        tested, np.concatenate(predictions), np.concatenate(variances), splits.ahead
-    )
+            fit = absorb(training, drops_terms=True).fit
+        return np.column_stack([fit.predict(test.x), fit.variance(test.x)])
+
+    predictions, variances = splits.cross_predict(data, predict).T
+    return splits, HeldOut(data.rows.take(splits.tested), predictions, variances, splits.ahead)

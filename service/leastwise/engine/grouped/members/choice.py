@@ -15,7 +15,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.grouped.members.fitting import fit_members, operations
 from leastwise.engine.method import Method, Refit, Tuned
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 
 # Whole groups are drawn until there are this many rows, within these counts of groups.
 _ENOUGH_ROWS, _LEAST_GROUPS, _MOST_GROUPS = 3_000, 8, 40
@@ -43,10 +43,8 @@ class _ByLevel(Method):
     def needs_cross_validation(self) -> bool:
         return self.inner.needs_cross_validation
 
-    def fit(
-        self, data: Dataset, validation: CrossValidation | None, *, intervals: bool = True
-    ) -> Tuned:
-        return fit_members(self.inner, replace(data, is_fold=True), validation)
+    def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
+        return fit_members(self.inner, replace(data, is_fold=True), plan)
 
     def operations(self, rows: int, terms: int) -> float:
         return self.members * self.inner.operations(rows // self.members + 1, terms)
@@ -58,12 +56,12 @@ class _ByLevel(Method):
         raise NotImplementedError
 
 
-def choose_for_members(methods: Sequence[Method], view: View, options: CrossValidation) -> Choice:
+def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choice:
     """No standing is tuned: each member will choose its own values."""
     first = view(first_with_a_view([Standing(method) for method in methods], view))
     codes = np.concatenate(list(first.map(_levels)))
     counts = np.bincount(codes)
-    drawn = np.random.default_rng(options.seed).permutation(len(counts))
+    drawn = np.random.default_rng(plan.seed).permutation(len(counts))
     enough = int(counts[drawn].cumsum().searchsorted(_ENOUGH_ROWS)) + 1
     drawn = drawn[: np.clip(enough, _LEAST_GROUPS, _MOST_GROUPS)]
     positions, samples = np.flatnonzero(np.isin(codes, drawn)), dict[bool, Dataset]()
@@ -77,7 +75,7 @@ def choose_for_members(methods: Sequence[Method], view: View, options: CrossVali
 
     affordable, skipped = _within_budget(methods, view, counts)
     proxies = [_ByLevel(method=own.method, inner=own, members=len(drawn)) for own in affordable]
-    choice = choose_method(proxies, sample, options)
+    choice = choose_method(proxies, sample, plan)
     standings = [
         replace(standing, method=standing.method.inner, tuned=None)
         for standing in choice.standings

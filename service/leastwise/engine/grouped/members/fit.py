@@ -20,7 +20,10 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import Columns, Fit, Method, Tuned, record_fit, restore_fit
 from leastwise.engine.metrics import Metrics, metrics_by_level
 from leastwise.engine.record import DamagedRecord, Record, RecordReader
-from leastwise.engine.response.transform import Transform, restore_transform
+from leastwise.engine.response.links import (
+    Link,
+    restore_link,
+)
 from leastwise.engine.results import Explanation
 
 # A level's route is one of these, or SEPARATE plus its place among the separate members.
@@ -84,7 +87,7 @@ class MembersFit(Fit):
     kind = "members"
 
     design: Design
-    scale: Transform  # that all the members share
+    link: Link = field()  # that all the members share
     routes: Indices  # for each level, and last for one that was never seen
     noise: Floats  # the same: the typical size of an error, on that scale
     counts: Indices  # of each level's rows
@@ -93,10 +96,6 @@ class MembersFit(Fit):
     separate: Sequence[Member]
     # Levels × the fields of `Metrics`, once the fit is finished.
     metrics: Floats = field(default_factory=lambda: np.zeros(0))
-
-    @property
-    def transform(self) -> Transform:
-        return self.scale
 
     @property
     def key_role(self) -> str:
@@ -208,7 +207,7 @@ class MembersFit(Fit):
 
     def record(self) -> Record:
         return {
-            "transform": self.scale,
+            "transform": self.link.name,
             "routes": self.routes,
             "noise": self.noise,
             "counts": self.counts,
@@ -231,7 +230,7 @@ class MembersFit(Fit):
         stored.require(routes[-1] == POOLED, "routes")
         return cls(
             design,
-            restore_transform(stored),
+            restore_link(stored),
             routes,
             stored.positive("noise", levels + 1),
             stored.indices("counts", levels, below=2**53),

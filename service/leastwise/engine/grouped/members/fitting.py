@@ -18,14 +18,14 @@ from leastwise.engine.grouped.members.noise import NoisePrior
 from leastwise.engine.grouped.members.separate import fit_alone, with_variance
 from leastwise.engine.grouped.members.task import Checked, Task
 from leastwise.engine.method import Fit, Method, Tuned
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import USUAL_FOLDS, FoldPlan
+from leastwise.engine.response.response import transform_notes
 from leastwise.engine.results import HeldOut, Path
 
 # A line needs 2 more rows than terms, or this many if it is shrunken. Curves need more.
 _ROWS_FOR_SHRUNKEN, _ROWS_FOR_CURVES = 10, 20
 _OVERHEAD = 1_000 * MICROSECOND  # of a member that is fitted alone
 _BATCH_GAIN = 20
-_USUAL_FOLDS = 10
 
 
 def least_rows(method: Method, terms: int) -> int:
@@ -37,7 +37,7 @@ def least_rows(method: Method, terms: int) -> int:
 
 
 def _operations_alone(method: Method, counts: Indices, terms: int) -> float:
-    folds = 0 if method.has_exact_intervals else _USUAL_FOLDS // (2 - method.needs_cross_validation)
+    folds = 0 if method.has_exact_intervals else USUAL_FOLDS // (2 - method.needs_cross_validation)
     sizes, repeats = np.unique(counts, return_counts=True)
     each = [method.operations_with_folds(size, terms, folds) for size in sizes.tolist()]
     return float(repeats @ (np.array(each) + _OVERHEAD))
@@ -49,16 +49,16 @@ def operations(method: Method, counts: Indices, terms: int) -> float:
     return alone / _BATCH_GAIN if paths_for(method, terms) else alone
 
 
-def fit_members(method: Method, data: Dataset, validation: CrossValidation | None) -> Tuned:
+def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
     """The last column of `data` is its one key."""
     groups = Groups.of(data)
     counts, terms = groups.counts, len(groups.pooled.names)
     remedy = "Use fewer members, a fixed value of the method's option, or method=ridge."
     afford(operations(method, counts, terms), f"Fitting {len(counts):,} members", remedy)
-    pooled = method.fit(groups.pooled, validation)
+    pooled = method.fit(groups.pooled, plan)
     pooled_fit = pooled.fit if data.is_fold else pooled.fit.finish(groups.pooled)
     constant = groups.never_varying() if method.expands_terms else np.zeros(terms, bool)
-    task = Task(method, validation, groups, pooled_fit, _dispensable(groups, pooled_fit, constant))
+    task = Task(method, plan, groups, pooled_fit, _dispensable(groups, pooled_fit, constant))
 
     levels = np.flatnonzero(counts >= least_rows(method, terms))
     together = levels[batchable(task, levels)]
@@ -82,7 +82,7 @@ def fit_members(method: Method, data: Dataset, validation: CrossValidation | Non
 
     fit = MembersFit(
         data.design,
-        task.transform,
+        task.link,
         routes,
         np.ones(len(routes)),
         counts,
@@ -117,7 +117,7 @@ def _joined(task: Task, batches: Sequence[Batch]) -> MemberLines | None:
     slots = np.zeros(len(task.groups.counts), np.intp)
     slots[levels] = np.arange(len(levels))
     lines = Lines.joined([batch.lines for batch in batches])
-    return MemberLines(task.design, task.transform, slots, lines)
+    return MemberLines(task.design, task.link, slots, lines)
 
 
 def _calibrated(
@@ -140,18 +140,18 @@ def _calibrated(
         pieces.append(replace(found, rows=groups.keyed.take(sampled)))
     held_out = HeldOut.joined(pieces)
     # A row's own error is no part of the scale that it is judged by.
-    levels, alone = codes_of(held_out.rows.x[:, -1]), held_out.errors(task.transform) ** 2
+    levels, alone = codes_of(held_out.rows.x[:, -1]), held_out.errors(task.link) ** 2
     others = prior.scales(squares[levels] - alone, df[levels] - 1)
     held_out = replace(held_out, noise_scale=np.where(is_pooled[levels], overall, others))
-    error = _error(groups, mse[:-1], held_out) if pooled.folds else (np.nan, np.nan)
+    error = _error(groups, mse[:-1], held_out) if pooled.plan else (np.nan, np.nan)
     return replace(
-        tuned, fit=replace(fit, noise=noise), folds=pooled.folds, held_out=held_out, own_error=error
+        tuned, fit=replace(fit, noise=noise), plan=pooled.plan, held_out=held_out, own_error=error
     )
 
 
 def _pooled_noise(task: Task, pooled: Tuned) -> float:
     found = pooled.held_out or task.pooled.hold_out(task.groups.pooled.sample(HELD_OUT_ROWS))
-    errors = with_variance(found, task.pooled).errors(task.transform)
+    errors = with_variance(found, task.pooled).errors(task.link)
     errors = errors[np.isfinite(errors)]
     return float(np.sqrt(errors @ errors / max(len(errors), 1))) or 1e-150
 
@@ -182,11 +182,4 @@ def _notes(task: Task, fit: MembersFit, constant: Mask) -> list[Note]:
             "model learns from that."
         )
         notes.append(Note(code="constant_column", message=message))
-    if task.transform != "none":
-        message = (
-            f"The {task.transform} of the target was fitted, and the members' coefficients are on "
-            "that scale. Predictions are means in the target's own units, as are intervals and "
-            "metrics."
-        )
-        notes.append(Note(code="target_transformed", message=message))
-    return notes
+    return notes + transform_notes(task.link, "The members' coefficients")

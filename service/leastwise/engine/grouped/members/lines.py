@@ -1,7 +1,7 @@
 """The members that were fitted together, as arrays with an entry for each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Self
 
 import numpy as np
@@ -16,16 +16,12 @@ from leastwise.engine.inference import cooks_distance
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import Columns, Fit, Method, Tuned
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.transform import Transform, forward, inverse, restore_transform
+from leastwise.engine.response.links import (
+    IDENTITY,
+    Link,
+    restore_link,
+)
 from leastwise.engine.results import Explanation, by_feature
-
-
-def corrected(transform: Transform, z: Floats, corrections: Floats) -> Floats:
-    """As `BackTransform.mean`, with one correction for each member."""
-    if transform == "none":
-        return z
-    plain = inverse(transform, z)
-    return plain * corrections if transform == "log" else plain + corrections
 
 
 @dataclass(frozen=True)
@@ -59,13 +55,9 @@ class MemberLines(Fit):
     """Its rows end with the code of a level that has a line here. Only `MembersFit` stores it."""
 
     design: Design  # without the key
-    scale: Transform
+    link: Link = field()
     slots: Indices  # for each level, its place in `lines`
     lines: Lines
-
-    @property
-    def transform(self) -> Transform:
-        return self.scale
 
     def _places(self, x: Floats) -> Indices:
         return self.slots[codes_of(x[:, -1])]
@@ -93,9 +85,9 @@ class MemberLines(Fit):
         return self._in_blocks(sums, x, x.shape[1])
 
     def predict(self, x: Floats) -> Floats:
-        if self.scale == "none":
+        if self.link == IDENTITY:
             return self._sums(x)
-        return corrected(self.scale, self._sums(x), self.lines.corrections[self._places(x)])
+        return self.link.mean(self._sums(x), self.lines.corrections[self._places(x)])
 
     def variance(self, x: Floats) -> Floats:
         def variances(moves: Floats, places: Indices) -> Floats:
@@ -109,10 +101,10 @@ class MemberLines(Fit):
         places, lines = self._places(x), self.lines
         pulls = (x[:, :-1] - lines.means[places]) * lines.coefficients[places]
         found = Explanation(0.0, by_feature(pulls, self.design))
-        if self.scale == "none" or not len(x):
+        if self.link == IDENTITY or not len(x):
             return found
         starts, corrections = self._sums(x) - pulls.sum(axis=1), lines.corrections[places]
-        return found.through(lambda move: corrected(self.scale, starts + move, corrections))
+        return found.through(lambda move: self.link.mean(starts + move, corrections))
 
     def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
         places, centre = self._places(x), self._sums(x)
@@ -121,13 +113,13 @@ class MemberLines(Fit):
         noise = self.lines.rss[places] / df[kinds]
         half = quantiles * np.sqrt(noise * (1 / weights + self.variance(x)))
         return {
-            "lower": inverse(self.scale, centre - half),
-            "upper": inverse(self.scale, centre + half),
+            "lower": self.link.inverse(centre - half),
+            "upper": self.link.inverse(centre + half),
         }
 
     def diagnostics(self, rows: Rows) -> Columns:
         lines, places = self.lines, self._places(rows.x)
-        residuals = forward(self.scale, rows.y) - self._sums(rows.x)
+        residuals = self.link.forward(rows.y) - self._sums(rows.x)
         leverage = rows.w * self.variance(rows.x)
         unit = ((lines.counts - lines.df) * lines.rss / lines.df)[places]
         distance = cooks_distance(leverage, rows.w * residuals**2, unit)
@@ -139,7 +131,7 @@ class MemberLines(Fit):
     def record(self) -> Record:
         lines = self.lines
         return {
-            "transform": self.scale,
+            "transform": self.link.name,
             "slots": self.slots,
             "origins": lines.origins,
             "means": lines.means,
@@ -171,4 +163,4 @@ class MemberLines(Fit):
             **numbers,
         )
         slots = stored.indices("slots", len(design.keys[0]), below=count)
-        return cls(design.unkeyed, restore_transform(stored), slots, lines)
+        return cls(design.unkeyed, restore_link(stored), slots, lines)

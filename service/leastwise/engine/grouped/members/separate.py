@@ -31,7 +31,7 @@ def fit_alone(task: Task, level: int) -> tuple[Member, Checked | None] | None:
                 if _is_singular(task, method, data):
                     return None
                 method = method.with_options(singular="drop")
-            tuned = method.fit(data, task.validation)
+            tuned = method.fit(data, task.plan)
             fit = tuned.fit if data.is_fold else tuned.fit.finish(data)
             checked = _checked(task, level, tuned, fit, data) if task.holds_out else None
         # The pooled fit has shown that the options are sound, so the fault is in these rows.
@@ -51,7 +51,7 @@ def _is_singular(task: Task, method: Ols, data: Dataset) -> bool:
 
 
 def _with_borrowed_levels(task: Task, fit: Fit) -> Fit:
-    if not len(task.level_terms) or fit.transform not in (task.pooled.transform, task.transform):
+    if not len(task.level_terms) or fit.link not in (task.pooled.link, task.link):
         return fit
     if isinstance(fit, TransformedFit):
         return replace(fit, inner=_with_borrowed_levels(task, fit.inner))
@@ -75,7 +75,7 @@ def _with_borrowed_levels(task: Task, fit: Fit) -> Fit:
 
 def _checked(task: Task, level: int, tuned: Tuned, fit: Fit, data: Dataset) -> Checked:
     held_out = with_variance(tuned.held_out or fit.hold_out(data.sample(HELD_OUT_ROWS)), fit)
-    squares = held_out.errors(task.transform) ** 2
+    squares = held_out.errors(task.link) ** 2
     known = np.flatnonzero(np.isfinite(squares))
     # Its share of the sample is as many rows as were drawn from it.
     share = int(task.groups.is_sampled[task.groups.positions(level)].sum())

@@ -9,8 +9,12 @@ from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.design import Design
 from leastwise.engine.grouped.members.groups import Groups
 from leastwise.engine.method import Fit, Method
-from leastwise.engine.options import CrossValidation
-from leastwise.engine.response.transform import Transform
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.links import (
+    IDENTITY,
+    LINKS,
+    Link,
+)
 from leastwise.engine.results import HeldOut
 
 # A direction whose variance is under this share of the largest is one that no row varies along.
@@ -20,7 +24,7 @@ _NO_VARIATION = 1e-11
 @dataclass(frozen=True)
 class Task:
     method: Method
-    validation: CrossValidation | None
+    plan: FoldPlan | None
     groups: Groups
     pooled: Fit
     # The terms that least squares may drop from a member without its being singular.
@@ -35,9 +39,9 @@ class Task:
         return not self.groups.pooled.is_fold
 
     @cached_property
-    def transform(self) -> Transform:
+    def link(self) -> Link:
         """The scale that all the members share."""
-        return shared_transform(self.method)
+        return LINKS.get(self.method.params.get("transform", "none"), IDENTITY)
 
     @cached_property
     def level_terms(self) -> Indices:
@@ -64,11 +68,6 @@ class Task:
         moved = coefficients.copy()
         moved[:, terms] += np.matvec(free, np.vecmat(gaps, free)) / norms
         return moved
-
-
-def shared_transform(method: Method) -> Transform:
-    asked: Transform = method.params.get("transform", "none")
-    return asked if asked in ("log", "sqrt") else "none"
 
 
 @dataclass(frozen=True)

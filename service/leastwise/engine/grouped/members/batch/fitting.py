@@ -14,13 +14,16 @@ from leastwise.engine.grouped.members.batch.folds import StackFolds, choose_each
 from leastwise.engine.grouped.members.batch.paths import Paths, paths_for
 from leastwise.engine.grouped.members.batch.problems import Elimination, Problems
 from leastwise.engine.grouped.members.batch.stack import Stack, in_stacks
-from leastwise.engine.grouped.members.lines import Lines, corrected
+from leastwise.engine.grouped.members.lines import Lines
 from leastwise.engine.grouped.members.task import Checked, Task
 from leastwise.engine.linalg.leverage import LEAST_PENALTY
 from leastwise.engine.linalg.problem import input_rounding
 from leastwise.engine.method import MOST_LEVERAGE
-from leastwise.engine.options import CrossValidation
-from leastwise.engine.response.transform import ROWS_A_KNOT, inverse
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.links import (
+    IDENTITY,
+)
+from leastwise.engine.response.smearing import ROWS_A_KNOT
 from leastwise.engine.results import HeldOut
 from leastwise.engine.tuning.tune import CALIBRATION
 
@@ -42,11 +45,11 @@ class Batch:
 
 def batchable(task: Task, levels: Indices) -> Mask:
     terms, counts = len(task.design.names), task.groups.counts[levels]
-    folds = task.validation.folds if task.validation else 0
-    if paths_for(task.method, terms) is None or folds == "loo" or folds > _MOST_FOLDS:
+    folds = task.plan.in_full().folds if task.plan else 0
+    if paths_for(task.method, terms) is None or isinstance(folds, str) or folds > _MOST_FOLDS:
         return np.zeros(len(levels), bool)
     # From twice ROWS_A_KNOT, the way back from a transform is a curve rather than one number.
-    is_simple = (task.transform == "none") | (counts < 2 * ROWS_A_KNOT)
+    is_simple = (task.link == IDENTITY) | (counts < 2 * ROWS_A_KNOT)
     return is_simple & (counts * (terms + 1) <= _MOST_CELLS)
 
 
@@ -55,33 +58,33 @@ def fit_batches(task: Task, levels: Indices) -> list[Batch]:
     width = rows.x.shape[1] + 1
     if not len(levels) or (kind := paths_for(method, width - 1)) is None:
         return []
-    options = _fold_options(task)
-    sets = 1 + int(options.folds) if options else 1
+    plan = _fold_options(task)
+    sets = 1 + int(plan.folds) if plan else 1
     values = (kind.grid_size or 2 * width) if method.asked == "auto" else np.size(method.asked)
     subsets = 4 * 2**width * (method.method == "subset")
     most = max(1, _PATH_CELLS // (sets * (width * (values + 4 * width) + subsets)))
     stacks = in_stacks(task.groups.counts, levels, _STACK_CELLS // width // min(sets, 4), most)
     rounding = input_rounding(summarise(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS))))
     with borrowed(64 * MIB * min(cores(), 1 + len(levels) // 100), "Fitting the members"):
-        return parallel(partial(_fit_stack, task, kind, options, rounding), stacks)
+        return parallel(partial(_fit_stack, task, kind, plan, rounding), stacks)
 
 
-def _fold_options(task: Task) -> CrossValidation | None:
-    if task.validation or task.method.needs_cross_validation:
-        return task.validation or CrossValidation()
-    is_wanted = task.holds_out or task.transform != "none"
+def _fold_options(task: Task) -> FoldPlan | None:
+    if task.plan or task.method.needs_cross_validation:
+        return (task.plan or FoldPlan()).in_full()
+    is_wanted = task.holds_out or task.link != IDENTITY
     return CALIBRATION if is_wanted and not task.method.has_exact_intervals else None
 
 
 def _fit_stack(
     task: Task,
     kind: type[Paths],
-    options: CrossValidation | None,
+    plan: FoldPlan | None,
     rounding: Floats,
     levels: Indices,
 ) -> Batch:
-    stack = Stack.of(task.groups, levels, task.transform, intercept=task.method.intercept)
-    return _Fitting(task, stack, kind, options, rounding).batch()
+    stack = Stack.of(task.groups, levels, task.link, intercept=task.method.intercept)
+    return _Fitting(task, stack, kind, plan, rounding).batch()
 
 
 class _Fitting:
@@ -90,7 +93,7 @@ class _Fitting:
         task: Task,
         stack: Stack,
         kind: type[Paths],
-        options: CrossValidation | None,
+        plan: FoldPlan | None,
         rounding: Floats,
     ) -> None:
         method: Any = task.method
@@ -103,15 +106,15 @@ class _Fitting:
         path, every = paths.solve(values), np.arange(len(values))
         self._choose = partial(choose_each, larger=method.larger_is_simpler)
         chosen = self._choose(values, self._criteria(values, path), np.zeros_like(values))
-        self.folds = StackFolds.of(stack, task.groups, options) if options else None
+        self.folds = StackFolds.of(stack, task.groups, plan) if plan else None
         # Each row's held-out error at the chosen value, and at the one that the other folds choose.
         self.errors: Floats | None = None
         self.fair_errors: Floats | None = None
-        if self.folds and options:
+        if self.folds and plan:
             tested = kind(method, problems(self.folds.trainings))
-            chosen = self._cross_validate(self.folds, tested, values, chosen, options)
-        self.values, self.scaled = values[every, chosen], path[every, chosen]
-        self.coefficients = self.whole.unscaled(self.scaled[:, None])[:, 0]
+            chosen = self._cross_validate(self.folds, tested, values, chosen, plan)
+        self.values, self.linkd = values[every, chosen], path[every, chosen]
+        self.coefficients = self.whole.unscaled(self.linkd[:, None])[:, 0]
         if method.has_exact_intervals:
             self._finish_least_squares()
         else:
@@ -123,7 +126,7 @@ class _Fitting:
         tested: Paths,
         values: Floats,
         chosen: Indices,
-        options: CrossValidation,
+        plan: FoldPlan,
     ) -> Indices:
         """Keep the held-out errors, and give each group's choice among its values.
 
@@ -146,7 +149,7 @@ class _Fitting:
             return chosen
         rss = folds.rss(lines, intercept=intercept)
         scores, errors = folds.errors(rss)
-        slack = errors * (options.rule == "1se")
+        slack = errors * (plan.rule == "1se")
         chosen = self._choose(values, scores, slack)
         self.errors = errors_at(chosen[:, None])
         fair = self._choose(values[:, None], folds.errors_of_others(rss), slack[:, None])
@@ -189,13 +192,13 @@ class _Fitting:
     def _finish_shrunken(self) -> None:
         """The variance of the fit is that of `Leverage`."""
         whole, terms = self.whole, self.whole.active.sum(axis=1)
-        self.rss, self.df = self._rss(self.scaled[:, None])[:, 0], np.zeros(len(terms))
+        self.rss, self.df = self._rss(self.linkd[:, None])[:, 0], np.zeros(len(terms))
         spreads = np.where(whole.active, whole.norms / np.sqrt(whole.weight)[:, None], np.inf)
         gram, unit = whole.gram / spreads[:, :, None] / spreads[:, None], np.eye(spreads.shape[1])
         unexplained = np.fmin(1.0, self.rss / whole.total)
         penalty = whole.weight * np.maximum(terms * unexplained / whole.count, LEAST_PENALTY)
         exact = Elimination.of(gram + penalty[:, None, None] * unit).inverse
-        estimated = np.count_nonzero(self.scaled, axis=1).clip(1, whole.count / 2)
+        estimated = np.count_nonzero(self.linkd, axis=1).clip(1, whole.count / 2)
         rough = np.sqrt(estimated / terms.clip(1) / whole.weight)[:, None, None] * unit
         self.is_leverage = terms <= whole.count / 2
         roots = np.where(self.is_leverage[:, None, None], exact, rough) / spreads[:, :, None]
@@ -225,7 +228,7 @@ class _Fitting:
 
     def _corrections(self) -> Floats:
         """As `learn_back`."""
-        if self.task.transform == "none":
+        if self.task.link == IDENTITY:
             return np.zeros(len(self.rss))
         if self.folds and self.folds.ahead is not None:
             noise = np.where(self.stack.is_real, self.stack.residuals(self.coefficients), 0)
@@ -234,7 +237,7 @@ class _Fitting:
             of_folds = None if self.method.has_exact_intervals else self.errors
             errors, variance, weights = self._all_left_out(of_folds)
             noise = errors / np.sqrt(1 + weights * variance)
-        gaps = np.exp(noise) if self.task.transform == "log" else noise**2
+        gaps = self.task.link.excess(self._targets - noise, noise)
         return np.vecdot(weights, gaps) / weights.sum(axis=1)
 
     def batch(self) -> Batch:
@@ -261,14 +264,14 @@ class _Fitting:
         return Batch(stack.levels[done], lines, checked, stack.levels[self.singular])
 
     def _checked(self, done: Mask, corrections: Floats) -> Checked:
-        task, stack, transform = self.task, self.stack, self.task.transform
+        task, stack, link = self.task, self.stack, self.task.link
         squares, df, mse = self.rss, self.df, np.full(len(done), np.nan)
         if self.folds:
             errors, variance, weights = self._all_left_out(self.fair_errors)
             squares = (weights * errors**2 / (1 + weights * variance)).sum(axis=1)
             df = (weights > 0).sum(axis=1, dtype=float)
-            predictions = corrected(transform, self._targets - errors, corrections[:, None])
-            misses = inverse(transform, self._targets) - predictions
+            predictions = link.mean(self._targets - errors, corrections[:, None])
+            misses = link.inverse(self._targets) - predictions
             mse = np.vecdot(weights, misses**2) / weights.sum(axis=1)
         groups, rows = np.nonzero(task.groups.is_sampled[stack.positions])
         groups, rows = (own[done[groups] & (rows < stack.counts[groups])] for own in (groups, rows))
@@ -277,7 +280,7 @@ class _Fitting:
         ahead = self.folds.ahead if self.folds else None
         sample = HeldOut(
             task.groups.keyed.take(stack.positions[groups, rows]),
-            corrected(transform, targets - errors, corrections[groups]),
+            link.mean(targets - errors, corrections[groups]),
             variance,
             None if ahead is None else ahead[groups, rows],
         )

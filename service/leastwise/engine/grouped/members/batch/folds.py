@@ -9,8 +9,8 @@ from leastwise.core.errors import InvalidData
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.grouped.members.batch.stack import Moments, Stack
 from leastwise.engine.grouped.members.groups import Groups
-from leastwise.engine.options import CrossValidation
 from leastwise.engine.resampling.assignment import assign, random_pattern
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.tuning.tune import ROWS_A_TERM_TO_IGNORE_COPIES, TIE
 
 
@@ -25,18 +25,18 @@ class StackFolds:
     trainings: Moments
 
     @classmethod
-    def of(cls, stack: Stack, groups: Groups, options: CrossValidation) -> Self:
-        assert options.folds != "loo"
-        count, rows, forward = options.folds, groups.pooled.rows, options.split == "time"
+    def of(cls, stack: Stack, groups: Groups, plan: FoldPlan) -> Self:
+        assert isinstance(plan.folds, int)
+        count, rows, forward = plan.folds, groups.pooled.rows, plan.split == "time"
         segments, failed = np.full(stack.positions.shape, count), np.zeros(len(stack.levels), bool)
         for size in np.unique(stack.counts).tolist():
-            pattern = random_pattern(size, min(count, size), options.seed)
+            pattern = random_pattern(size, min(count, size), plan.seed)
             segments[stack.counts == size, :size] = np.resize(pattern, size)
         ahead = np.zeros(segments.shape) if forward and rows.time is not None else None
-        for place in np.flatnonzero(_need_their_own(stack, groups, options)).tolist():
+        for place in np.flatnonzero(_need_their_own(stack, groups, plan)).tolist():
             member = groups.member(stack.levels[place])
             try:
-                assignment = assign(member, options)
+                assignment = assign(member, plan)
             except InvalidData:
                 failed[place] = True
                 continue
@@ -91,13 +91,13 @@ class StackFolds:
         return np.where(self.segments < self.count, own[:, 0], np.nan)
 
 
-def _need_their_own(stack: Stack, groups: Groups, options: CrossValidation) -> Mask:
+def _need_their_own(stack: Stack, groups: Groups, plan: FoldPlan) -> Mask:
     """The groups whose folds depend on more than their size. Copies have equal targets."""
-    if options.split == "time" or groups.pooled.grouped:
+    if plan.split == "time" or groups.pooled.grouped:
         return np.ones(len(stack.levels), bool)
     targets = np.sort(np.where(stack.is_real, stack.values[:, -1], np.nan), axis=1)
     is_small = stack.counts <= ROWS_A_TERM_TO_IGNORE_COPIES * len(groups.pooled.names)
-    return (options.copies == "together") & is_small & (np.diff(targets) == 0).any(axis=1)
+    return (plan.copies == "together") & is_small & (np.diff(targets) == 0).any(axis=1)
 
 
 def _joined(parts: Moments, sets: Floats) -> Moments:

@@ -9,7 +9,10 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.grouped.members.groups import Groups
-from leastwise.engine.response.transform import Transform, forward
+from leastwise.engine.response.links import (
+    IDENTITY,
+    Link,
+)
 
 # The shortest group of a stack is padded by no more than this factor.
 _MOST_PADDING = 1.3
@@ -39,7 +42,7 @@ class Stack:
     origin: Floats  # the mean, or 0 without an intercept
 
     @classmethod
-    def of(cls, groups: Groups, levels: Indices, transform: Transform, *, intercept: bool) -> Self:
+    def of(cls, groups: Groups, levels: Indices, link: Link, *, intercept: bool) -> Self:
         rows, counts = groups.pooled.rows, groups.counts[levels]
         places = np.arange(counts.max())
         positions = groups.order[groups.starts[levels, None] + places.clip(max=counts[:, None] - 1)]
@@ -51,8 +54,8 @@ class Stack:
         columns = np.empty((rows.x.shape[1] + 1, *positions.shape))
         for source, column in zip([*rows.x.T, rows.y], columns, strict=True):
             source.take(positions, out=column, mode="clip")
-        if transform != "none":
-            columns[-1] = forward(transform, columns[-1])
+        if link != IDENTITY:
+            columns[-1] = link.forward(columns[-1])
         if weights is None:
             mean = columns.sum(axis=2) / counts
         else:
