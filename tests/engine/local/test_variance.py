@@ -33,3 +33,17 @@ def test_far_from_the_rows():
     # The line through the last two rows: 31 times one target, less 30 times the other.
     found = regression(x, x[:, 0], None, True).variances(np.array([[4.0]]), 0.15)
     assert found == pytest.approx([31**2 + 30**2], rel=0.01)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize(("width", "k"), [(1, 0.5), (3, 1.0), (5, 3.0)])
+def test_leaving_a_row_out_equals_a_fit_without_it(width, k, intercept):
+    rng = np.random.default_rng(width)
+    x, y, weights = rng.normal(size=(400, width)), rng.normal(size=400), rng.uniform(0.5, 4, 400)
+    model = regression(x, y, weights, intercept)
+    fitted, predictions, variances = model.leave_one_out(np.arange(400), k)
+    assert_allclose(fitted, model.fit(x, k).values, atol=1e-10)
+    for row in range(0, 400, 80):
+        others = regression(*(np.delete(own, row, axis=0) for own in (x, y, weights)), intercept)
+        assert_allclose(predictions[row], others.fit(x[[row]], k).values[0], atol=1e-9)
+        assert_allclose(variances[row], others.variances(x[[row]], k)[0], rtol=1e-5)

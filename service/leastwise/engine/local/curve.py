@@ -18,9 +18,8 @@ from numpy.polynomial import chebyshev
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
 from leastwise.engine.local.fast import REACH, solve
-from leastwise.engine.local.interpolation import STRAY_WEIGHT
 from leastwise.engine.local.layout import LEAST_MAGNITUDE, SortedRows
-from leastwise.engine.local.moments import Moments
+from leastwise.engine.local.moments import STRAY_WEIGHT, Moments
 
 MANY_QUERIES = 1_000  # fewer do not repay a pass over the rows
 _LEAST_IN_A_CELL = 8  # of queries, and of rows
@@ -48,7 +47,7 @@ def curve_values(rows: SortedRows, queries: Floats, k: float, tolerance: float) 
         return np.full(len(queries), np.nan)
 
     def place(run: slice) -> tuple[Indices, Floats]:
-        """Cell 0 is for all the queries before the first, and the last for those after."""
+        """As `_place`, where cell 0 takes all earlier queries and the last all later ones."""
         whole, within = _place(queries[run], width)
         return np.fmin(np.fmax(whole - first, 0), most).astype(np.intp), within
 
@@ -86,7 +85,7 @@ def _place(positions: Floats, width: float) -> tuple[Floats, Floats]:
 
 
 class _CellSums:
-    """For `count` cells from `first`, and those in their reach: Σ w·uⁿ and Σ w·uⁿ·(y − level)."""
+    """The power sums Σ w·uⁿ and Σ w·uⁿ·(y − level) of `count` cells and those in their reach."""
 
     def __init__(self, rows: SortedRows, width: float, k: float, first: float, count: int) -> None:
         self.rows, self.k, self.half = rows, k, width / k / 2
@@ -126,9 +125,9 @@ class _CellSums:
         # The terms are centred on each node, so its value is the intercept.
         targets = np.broadcast_to([1.0, 0.0], (len(cells), len(_NODES), 1, 2))
         extent = (rows.high - rows.low) * [0, rows.units[1] / self.k, 1] + [1, 2 * self.half, 0]
-        values, rounding, pull = (found[..., 0] for found in solve(moments, targets, extent))
-        errors = rounding + pull * rows.count * moments.stray_weight
-        coefficients: Floats = values @ _TO_COEFFICIENTS
+        found = solve(moments, targets, extent)
+        errors = (found.rounding + found.sensitivity * rows.count * moments.stray_weight)[..., 0]
+        coefficients: Floats = found.estimates[..., 0] @ _TO_COEFFICIENTS
         tails = np.abs(coefficients[:, -_TAIL:]).sum(axis=1)
         passed = (
             _LEBESGUE * errors.max(axis=1) + _TAIL_MARGIN * tails <= tolerance * LEAST_MAGNITUDE
@@ -137,7 +136,7 @@ class _CellSums:
         return coefficients
 
     def _moments(self, near: Indices, shifts: Floats) -> Moments:
-        """Of 1, the distance from the node and y − level, as cells × nodes."""
+        """The moments of 1, the distance from the node and y − level, as cells × nodes."""
         plain, rising = self.powers.take(near, axis=1)
         rising += shifts[..., None] * plain
         series = self.series.reshape(3, len(_NODES), -1).mT

@@ -11,14 +11,14 @@ import numpy as np
 from leastwise.core import work
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 
-ROUNDOFF = 16 * EPSILON
-COARSEST_INPUT = 1e-9  # a difference between stored numbers is trusted to at least this
-GROWTH = 32.0  # how far a pivot may fall short of the largest entry in its row
-SEARCHES = 4
-HEAVY = 32.0  # in a row whose root weight is under this many times the pivot's, noise is harmless
+_ROUNDOFF = 16 * EPSILON
+_COARSEST_INPUT = 1e-9  # a difference between stored numbers is trusted to at least this
+_GROWTH = 32.0  # how far a pivot may fall short of the largest entry in its row
+_SEARCHES = 4
+_HEAVY = 32.0  # noise is harmless in a row whose root weight is under this many pivots'
 
 
-class Factors:
+class RookFactors:
     """A = C·U in Crout's order, with threshold rook pivoting (Higham 2002, chapter 9).
 
     The targets and an identity matrix ride along as rows of no weight. The first come out in the
@@ -50,7 +50,7 @@ class Factors:
     def _eliminate(self, step: int) -> None:
         each, count = self.each, self.count
         column = self.open.argmax(axis=1)
-        for search in range(SEARCHES):
+        for search in range(_SEARCHES):
             entries, real = self._column(step, column)
             weighted = np.abs(entries[:, :count])
             weighted *= self.roots
@@ -61,13 +61,13 @@ class Factors:
             known = self.lower[each, :step, row]
             across = self.columns[each, :, row] - np.vecmat(known, self.upper[:, :step])
             across *= self.open / pivot[:, None]
-            poor = np.abs(across).max(axis=1) > GROWTH
-            if search == SEARCHES - 1 or not poor.any():
+            poor = np.abs(across).max(axis=1) > _GROWTH
+            if search == _SEARCHES - 1 or not poor.any():
                 break
             column = np.where(poor, np.abs(across).argmax(axis=1), column)
 
         root = self.roots[each, row]
-        entries[:, :count] *= real[:, :count] | (self.roots <= HEAVY * root[:, None])
+        entries[:, :count] *= real[:, :count] | (self.roots <= _HEAVY * root[:, None])
         if not found.all():
             self.determined &= found[:, None] | ~real[:, count : count + self.determined.shape[1]]
             entries[~found] = 0
@@ -89,8 +89,10 @@ class Factors:
     def _bound_noise(self, step: int, row: Indices, pivot: Floats) -> None:
         done = step + 1
         known = self.lower[self.each, :done, row]
-        stored = np.minimum(self.rounding, COARSEST_INPUT * np.abs(self.columns[self.each, :, row]))
-        self.errors[:, step] = ROUNDOFF * np.vecmat(np.abs(known), self.upper_sizes[:, :done])
+        stored = np.minimum(
+            self.rounding, _COARSEST_INPUT * np.abs(self.columns[self.each, :, row])
+        )
+        self.errors[:, step] = _ROUNDOFF * np.vecmat(np.abs(known), self.upper_sizes[:, :done])
         self.errors[:, step] += stored
         line = -np.vecmat(known[:, :step], self.inverse[:, :step, :done])
         line[:, step] = 1

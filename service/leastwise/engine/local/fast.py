@@ -1,35 +1,47 @@
 """Local fits by the normal equations, kept only where an error bound vouches for them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
-from leastwise.engine.local.interpolation import interpolated_moments
 from leastwise.engine.local.inverses import inverses
-from leastwise.engine.local.layout import Queries, SortedRows
+from leastwise.engine.local.layout import Queries, SortedRows, tiles
 from leastwise.engine.local.moments import FLOOR, Moments, Neighbours
-from leastwise.engine.local.tiles import tiles
 
 REACH = 10.0  # in units of k: rows further away are left out at first
-FULL_REACH = float(np.sqrt(-2 * FLOOR))
+_FULL_REACH = float(np.sqrt(-2 * FLOOR))
 
 
-def fast_fits(rows: SortedRows, queries: Queries, ks: Floats, tolerance: float) -> Floats:
-    """The targets, as ks × queries × functions. NaN marks the stiff: those left unanswered."""
-    estimates, hopeful = _fit_tiles(rows, queries, ks, tolerance, shortcuts=True)
+def fast_fits(
+    rows: SortedRows, queries: Queries, ks: Floats, tolerance: float, *, leverages: bool = False
+) -> Floats:
+    """The targets' estimates, as ks × queries × functions. NaN marks a stiff query.
+
+    With `leverages`, there is one k, and two more entries follow the functions: the leverage that a
+    row of weight 1 has at the query, and the variance of the fitted value.
+    """
+    estimates, hopeful = _fit_tiles(rows, queries, ks, tolerance, leverages, shortcuts=True)
     if len(again := np.flatnonzero(hopeful.any(axis=0))):
-        second, _ = _fit_tiles(rows, queries[again], ks, tolerance, shortcuts=False)
+        second, _ = _fit_tiles(rows, queries[again], ks, tolerance, leverages, shortcuts=False)
         estimates[:, again] = np.where(hopeful[:, again, None], second, estimates[:, again])
     return estimates
 
 
 def _fit_tiles(
-    rows: SortedRows, queries: Queries, ks: Floats, tolerance: float, *, shortcuts: bool
+    rows: SortedRows,
+    queries: Queries,
+    ks: Floats,
+    tolerance: float,
+    leverages: bool,
+    *,
+    shortcuts: bool,
 ) -> tuple[Floats, Mask]:
     """The estimates that pass, and which of the others might pass without the shortcuts."""
-    estimates = np.full((len(ks), *queries.targets.shape[:2]), np.nan)
+    estimates = np.full((len(ks), len(queries), queries.targets.shape[1] + 2 * leverages), np.nan)
     hopeful = np.zeros(estimates.shape[:2], bool)
-    reach = REACH if shortcuts else FULL_REACH
+    reach = REACH if shortcuts else _FULL_REACH
     sharpness = (ks.max() / ks) ** 2
     cells = len(ks) * (rows.terms + 1) ** 2
 
@@ -39,25 +51,28 @@ def _fit_tiles(
         if near is None:
             hopeful[:, tile] = True
             return
-        interpolated = interpolated_moments(near, offsets, sharpness) if shortcuts else None
+        interpolated = near.interpolated_moments(offsets, sharpness) if shortcuts else None
         moments = interpolated or near.moments(offsets, sharpness)
         targets, shift = asked.targets_about(centre)
-        found, rounding, pull = solve(moments, targets, rows.extent(centre))
-        found += shift
+        solution = solve(moments, targets, rows.extent(centre))
+        found = solution.estimates + shift
 
         count = near.table.shape[1]
         left_out = (rows.count - count) * np.exp(-(reach**2) / 2 * sharpness)
-        lost = pull * (left_out[:, None, None] + rows.count * moments.stray_weight)
+        lost = solution.sensitivity * (left_out[:, None, None] + rows.count * moments.stray_weight)
         allowed = tolerance * rows.magnitude(found, asked)
-        accurate = ((rounding <= allowed) & np.isfinite(found)).all(axis=-1)
+        accurate = ((solution.rounding <= allowed) & np.isfinite(found)).all(axis=-1)
         passed = accurate & (lost <= allowed).all(axis=-1)
+        if leverages:
+            influence = solution.influence[0, :, 0]
+            more = np.vecdot(influence, targets[:, 0]), near.variances(offsets, influence)
+            found = np.column_stack([found[0], *more])[None]
         estimates[:, tile] = np.where(passed[..., None], found, np.nan)
         hopeful[:, tile] = ~passed & (bool(interpolated) | (accurate & (count < rows.count)))
 
     def fit_in_budget(tile: Indices) -> None:
         window = rows.window(queries.points[tile], reach * ks.max())
-        numbers = (window.stop - window.start) * (4 * len(rows.points) + 2 * rows.terms + 8)
-        with work.borrowed(8 * (numbers + 10 * len(tile) * cells), "Local regression"):
+        with work.borrowed(tile_bytes(rows, window, len(tile) * cells), "Local regression"):
             fit(tile, window)
 
     # Large tiles spread the cost of setting up; small ones spread the work over the cores.
@@ -65,6 +80,12 @@ def _fit_tiles(
     size = max(1, min(max(32, size // len(ks)), 16 * BLOCK_CELLS // cells))
     work.parallel(fit_in_budget, tiles(rows, queries.points, 1.4 * reach * ks.max(), size))
     return estimates, hopeful
+
+
+def tile_bytes(rows: SortedRows, window: slice, moments: int) -> int:
+    """The memory that a tile takes for the rows in its window, and for this many moments."""
+    numbers = (window.stop - window.start) * (4 * len(rows.points) + 2 * rows.terms + 8)
+    return int(8 * (numbers + 10 * moments))
 
 
 def gather(
@@ -92,8 +113,18 @@ def gather(
     return offsets, centre, Neighbours(points, table - centre[:, None], weights)
 
 
-def solve(moments: Moments, targets: Floats, extent: Floats) -> tuple[Floats, Floats, Floats]:
-    """The estimates, their rounding error, and how far a left-out row of weight 1 could move them.
+@dataclass(frozen=True)
+class Solution:
+    """Solved normal equations. Each array starts with the axes kernels × queries × functions."""
+
+    estimates: Floats
+    influence: Floats  # … × terms: the inverse of the cross-products, times the target
+    rounding: Floats  # a bound on each estimate's rounding error
+    sensitivity: Floats  # how far a left-out row of weight 1 could move it
+
+
+def solve(moments: Moments, targets: Floats, extent: Floats) -> Solution:
+    """Solve the normal equations, and bound the errors. No row lies beyond `extent`.
 
     With G the cross-products of the terms, scaled to a unit diagonal, a target t has the
     estimate t·b, and h = G⁻¹t. An error of ε in each moment moves it by at most ε‖h‖₁(‖b‖₁ + ‖y‖)
@@ -115,7 +146,8 @@ def solve(moments: Moments, targets: Floats, extent: Floats) -> tuple[Floats, Fl
     solution += step
 
     targets = targets / norms[..., None, :]
-    influence = np.abs(targets @ inverse)
+    signed = targets @ inverse
+    influence = np.abs(signed)
     condition = np.abs(inverse).max(axis=(-2, -1))
     sum_error, weight_error = moments.sum_error[..., None], moments.weight_error[..., None]
     rounding = (
@@ -130,5 +162,7 @@ def solve(moments: Moments, targets: Floats, extent: Floats) -> tuple[Floats, Fl
     extent = extent + 1  # not 0, or a constant column would seem to determine its own slope
     reach = extent[:-1] / norms
     residual = extent[-1] + np.vecdot(np.abs(solution), reach)
-    pull = np.matvec(influence, reach) * residual[..., None]
-    return np.matvec(targets, solution), rounding, pull
+    sensitivity = np.matvec(influence, reach) * residual[..., None]
+    return Solution(
+        np.matvec(targets, solution), signed / norms[..., None, :], rounding, sensitivity
+    )

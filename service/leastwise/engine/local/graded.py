@@ -9,11 +9,11 @@ import numpy as np
 
 from leastwise.engine.arrays import EPSILON, Floats, Indices
 from leastwise.engine.linalg import doubledouble as dd
-from leastwise.engine.local.elimination import Factors
+from leastwise.engine.local.elimination import RookFactors
 from leastwise.engine.local.inverses import inverses
 from leastwise.engine.local.layout import Queries
 
-REFINEMENTS = 3
+_REFINEMENTS = 3
 
 
 class GradedFits:
@@ -30,7 +30,7 @@ class GradedFits:
         self._queries, self._table, self._roots, self._centre = queries, table, roots, centre
         table = table - centre[..., None]
         targets, shift = queries.targets_about(centre)
-        factors = Factors(table[:, :-1], roots, targets, rounding * np.abs(centre[:, :-1]))
+        factors = RookFactors(table[:, :-1], roots, targets, rounding * np.abs(centre[:, :-1]))
         ends = np.cumsum([roots.shape[1], targets.shape[1]])
         self._lower, self._wanted, self._basis = np.split(factors.lower, ends, axis=2)
         self._pivots = factors.pivots
@@ -59,15 +59,15 @@ class GradedFits:
         errors += np.matvec(np.abs(targets), np.abs(self._line[:, :-1]))
         self.errors: Floats = EPSILON * errors + np.vecmat(np.abs(step), np.abs(self._wanted))
 
-    def pull(self, extent: Floats, root: Floats) -> Floats:
+    def sensitivity(self, extent: Floats, root: Floats) -> Floats:
         """How far more rows, within `extent` and of total weight `root`², could move the estimates.
 
         It is the bound of the fast path, in the coordinates of C.
         """
         reach = np.matvec(np.abs(self._basis), extent[:, :-1]) * (root[:, None] / self._pivots) ** 2
         residual = np.vecdot(np.abs(self._line), extent)
-        pull: Floats = np.matvec(self._influence, reach) * residual[:, None]
-        return pull
+        bound: Floats = np.matvec(self._influence, reach) * residual[:, None]
+        return bound
 
     def refine(self, some: Indices) -> None:
         """Win back the digits that cancel, as they do beside an outlier that has no influence.
@@ -82,7 +82,7 @@ class GradedFits:
         pivots, pivot_exponents = np.frexp(self._pivots[some])
         exponents = 2 * (root_exponents[:, None] - pivot_exponents[..., None])
         line = self._line[some, :, None], 0.0
-        for _ in range(REFINEMENTS):
+        for _ in range(_REFINEMENTS):
             residuals = dd.total(dd.multiply(table, line), axis=1)[0]
             high, low = dd.multiply((lower, 0.0), ((roots**2 * residuals)[:, None], 0.0))
             gradient = dd.total((np.ldexp(high, exponents), np.ldexp(low, exponents)), axis=2)[0]

@@ -8,7 +8,7 @@ from leastwise.engine.arrays import Floats
 
 
 def inverses(matrices: Floats) -> Floats:
-    """Of positive definite matrices, whose rows may be scaled. A singular one is not finite."""
+    """Invert positive definite matrices, with rows of any scale. A singular one gives NaN or ∞."""
     size = matrices.shape[-1]
     if size > 16 or matrices.size < 48 * size**2:
         with suppress(np.linalg.LinAlgError):  # one singular matrix must not fail the others

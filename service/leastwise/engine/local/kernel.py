@@ -22,7 +22,7 @@ class Kernel:
         self.scale = -0.5 / fraction**2
 
     def window(self, points: Floats) -> slice:
-        """The rows that may have a weight: any row at hand limits how light the heaviest is."""
+        """The rows that may have a weight, given that the heaviest outweighs any row at hand."""
         rows = self.rows
         beside = rows.points[rows.axis].searchsorted(points[:, rows.axis]).clip(max=rows.count - 1)
         gaps = (rows.points[:, beside].T - points) * self.factors

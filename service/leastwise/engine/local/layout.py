@@ -7,7 +7,8 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
 
-SAMPLE = 256
+_SAMPLE_ROWS = 256
+_WORTH_A_TILE = 300_000  # pairs of a query and a row that take as long as setting a tile up
 LEAST_MAGNITUDE = 0.01  # that an error is measured against, in units of y's typical spread
 
 
@@ -32,7 +33,7 @@ class Queries:
 
 
 class SortedRows:
-    """One array row for each variable, sorted along the coordinate that spreads the widest.
+    """The training rows, one to a column, sorted along the coordinate that spreads the widest.
 
     `points` are the coordinates of the distance, as given. `table` is the constant if there is
     one, the other terms, and y, each divided by its entry of `units`: a power of two near its
@@ -54,7 +55,7 @@ class SortedRows:
         # With no distance at all, one coordinate of metric 0 spares every caller a special case.
         self.coordinates = np.flatnonzero(metric) if metric.any() else np.zeros(1, np.intp)
         self.metric = np.abs(metric[self.coordinates])
-        stride = -(-self.count // SAMPLE)
+        stride = -(-self.count // _SAMPLE_ROWS)
         sample = np.sort(x[::stride, self.coordinates], axis=0)
         tenth = len(sample) // 10
         self.axis = int(np.argmax((sample[-1 - tenth] - sample[tenth]) * self.metric))
@@ -91,7 +92,7 @@ class SortedRows:
         return extent
 
     def magnitude(self, estimates: Floats, queries: Queries) -> Floats:
-        """What an error is measured against: not an offset in y, nor a chance value near zero."""
+        """The size that errors are relative to, free of y's offset and never near zero."""
         offset = queries.targets[..., 0] * self.middle_y
         size: Floats = np.minimum(np.abs(estimates), np.abs(estimates - offset))
         return size + LEAST_MAGNITUDE
@@ -104,7 +105,7 @@ class SortedRows:
         return slice(int(start), int(line.searchsorted((along + reach).max(), "right")))
 
     def share(self, radius: float) -> float:
-        """The part of the rows in the window of a typical row."""
+        """The fraction of the rows that lie in a typical row's window."""
         line, reach = self.points[self.axis], radius / self.metric[self.axis]
         along = line[:: -(-self.count // 32)]
         counts = line.searchsorted(along + reach, "right") - line.searchsorted(along - reach)
@@ -129,6 +130,37 @@ class SortedRows:
         )
         smallest = float((sizes * self.metric).min())
         return 1e-30 * smallest if smallest < np.inf else 0.0
+
+
+def tiles(rows: SortedRows, points: Floats, width: float, size: int) -> list[Indices]:
+    """Halve the points as a k-d tree does (Bentley 1975), into tiles of at most `size`.
+
+    A tile's queries share a centre and a window of rows. A smaller tile is halved too while it is
+    wider than `width` and spans many rows.
+    """
+    if 0 < len(points) <= size and rows.count * (len(points) + 8) <= _WORTH_A_TILE:
+        return [np.arange(len(points))]
+    finished = []
+    pending = [np.arange(len(points))] if len(points) else []
+    while pending:
+        tile = pending.pop()
+        axis = _axis_to_halve(rows, points[tile], width, size) if len(tile) > 1 else None
+        if axis is None:
+            finished.append(tile)
+        else:
+            half = len(tile) // 2
+            tile = tile[np.argpartition(points[tile, axis], half)]
+            pending += [tile[half:], tile[:half]]
+    return finished
+
+
+def _axis_to_halve(rows: SortedRows, points: Floats, width: float, size: int) -> int | None:
+    sides = np.ptp(points, axis=0) * rows.metric
+    if len(points) > size:
+        return int(sides.argmax())
+    spanned = rows.window(points, 0.0)
+    pairs = (spanned.stop - spanned.start) * (len(points) + 8)  # the rows are set up once, too
+    return rows.axis if sides[rows.axis] > width and pairs > _WORTH_A_TILE else None
 
 
 def _typical(deviations: Floats, fallback: Floats) -> Floats:

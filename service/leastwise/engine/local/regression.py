@@ -19,12 +19,13 @@ from leastwise.engine.local.variance import local_variances
 TOLERANCE = 2e-10
 TUNING_TOLERANCE = 1e-6
 
-TARGET_CELLS = 1 << 22  # queries are taken in runs whose targets hold this many numbers
+_MOST_LEVERAGE = 0.999  # past this, a fit without the row is lost in rounding
+_TARGET_CELLS = 1 << 22  # queries are taken in runs whose targets hold this many numbers
 
 
 @dataclass(frozen=True)
 class LocalFits:
-    """NaN marks a number that the rows near its query do not determine."""
+    """Fitted values and coefficients, with NaN for those that the nearby rows do not determine."""
 
     values: Floats
     coefficients: Floats | None  # queries × (the intercept, then each column of x)
@@ -58,6 +59,7 @@ class LocalRegression:
         self._width = self._constant + len(self._terms)
 
     def fit(self, queries: Floats, k: float, *, coefficients: bool = False) -> LocalFits:
+        """The fits at the queries, each by the quickest solver whose error bound it passes."""
         functions = 1 + coefficients * self._width
         columns = 1 + coefficients * (1 + self._x.shape[1])
         with (
@@ -108,8 +110,27 @@ class LocalRegression:
                         line[stiff[run]] = stable_fits(self._rows, asked, k, TUNING_TOLERANCE)[:, 0]
             return self._in_data_units(values[..., None])[..., 0] if runs else values
 
+    def leave_one_out(self, positions: Indices, k: float) -> tuple[Floats, Floats, Floats]:
+        """At these rows: the fitted values, those without the row itself, and their variances.
+
+        A row's kernel weight in its own fit is 1, so leaving it out is the rank-one change of least
+        squares (Allen 1974). NaN marks a stiff row, or one that all but decides its own fit.
+        """
+        found, y = np.zeros((len(positions), 3)), self._y[positions]
+        heaviest = 1.0 if self._weights is None else self._weights.max()
+        weights = 1.0 if self._weights is None else self._weights[positions] / heaviest
+        with np.errstate(all="ignore"):
+            for run in self._runs(len(positions), 1):
+                asked, ks = self._ask(self._x[positions[run]], False), np.array([k], float)
+                found[run] = fast_fits(self._rows, asked, ks, TOLERANCE, leverages=True)[0]
+                found[run, :1] = self._in_data_units(found[run, :1])
+            fitted, influence, variances = found.T
+            spare = np.where(weights * influence < _MOST_LEVERAGE, 1 - weights * influence, np.nan)
+            variances = np.maximum(variances - weights * influence**2, 0) / spare**2 / heaviest
+            return fitted, y - (y - fitted) / spare, variances
+
     def variances(self, queries: Floats, k: float) -> Floats:
-        """Of the fitted values, in units of the noise's variance at weight 1."""
+        """The variances of the fitted values, in units of the noise's variance at weight 1."""
         variances = np.zeros(len(queries))
         with np.errstate(all="ignore"):
             for run in self._runs(len(queries), 1):
@@ -129,7 +150,7 @@ class LocalRegression:
         return passes * share * rows.count * pair + n_queries * each
 
     def _stiff_operations(self, n_queries: int, k: float) -> float:
-        """Weighing every row in reach, and eliminating on a few hundred of them."""
+        """The cost of weighing every row in reach, and of eliminating on a few hundred."""
         rows = self._rows
         near = rows.count * rows.share(LIVE_REACH * k)
         kept = min(near, 300 + 4 * self._width) + 2 * self._width
@@ -152,12 +173,12 @@ class LocalRegression:
             )
 
     def _runs(self, count: int, functions: int) -> list[slice]:
-        """None if there are no regressors: every value is then 0."""
-        size = TARGET_CELLS // (functions * self._width + self._x.shape[1])
+        """The runs to take queries in. Without regressors there are none, and each value is 0."""
+        size = _TARGET_CELLS // (functions * self._width + self._x.shape[1])
         return spans(count, size) if self._width else []
 
     def _groups(self, ks: Floats) -> list[Indices]:
-        """Values of k share a pass over the rows, unless one alone can skip most of the work."""
+        """The sets of ks that share a pass. One that can skip most of the rows goes alone."""
         rows = self._rows
         alone = np.zeros(len(ks), bool)
         if rows.count > 10_000:
@@ -184,7 +205,7 @@ class LocalRegression:
         return np.where(np.isfinite(estimates), estimates, np.nan)
 
     def _spread(self, found: Floats) -> Floats:
-        """From one coefficient for each regressor to one for the intercept and each column."""
+        """The regressors' coefficients, laid out as the intercept and then each column of x."""
         coefficients = np.zeros((len(found), 1 + self._x.shape[1]))
         coefficients[:, 1 + self._terms] = found[:, int(self._constant) :]
         if self._bias is not None:

@@ -8,12 +8,11 @@ from leastwise.core import work
 from leastwise.engine.arrays import Floats, Indices, Mask, spans
 from leastwise.engine.local.graded import GradedFits
 from leastwise.engine.local.kernel import LIGHTEST, LIVE_REACH, Kernel
-from leastwise.engine.local.layout import Queries, SortedRows
-from leastwise.engine.local.tiles import tiles
+from leastwise.engine.local.layout import Queries, SortedRows, tiles
 
-LIFT = 300.0  # added to log root weights, so that none is subnormal
-WORST_ERROR = 1e-6  # an estimate that rounding may have moved by more is withheld
-BATCH = 1 << 17  # numbers in one array of a batch
+_LIFT = 300.0  # added to log root weights, so that none is subnormal
+_WORST_ERROR = 1e-6  # an estimate that rounding may have moved by more is withheld
+_BATCH_CELLS = 1 << 17
 
 
 def stable_fits(rows: SortedRows, queries: Queries, k: float, tolerance: float) -> Floats:
@@ -30,7 +29,7 @@ def stable_fits(rows: SortedRows, queries: Queries, k: float, tolerance: float) 
     def fit(tile: Indices) -> None:
         near = kernel.window(queries.points[tile])
         count = near.stop - near.start
-        for span in spans(len(tile), 8 * BATCH // count):
+        for span in spans(len(tile), 8 * _BATCH_CELLS // count):
             with work.borrowed(32 * len(tile[span]) * count, "Local regression"):
                 estimates[tile[span]] = _fit_tile(kernel, queries[tile[span]], near, tolerance)
 
@@ -51,7 +50,7 @@ def _fit_tile(kernel: Kernel, queries: Queries, near: slice, tolerance: float) -
         kept = logs[pending] >= cutoff[:, None]
         level[pending] = np.where(kept, -np.inf, logs[pending]).max(axis=1)
         lighter = level[pending] + slack[pending]
-        rest = np.where(lighter < LIGHTEST, 0, np.exp(lighter / 2 + LIFT) * np.sqrt(count))
+        rest = np.where(lighter < LIGHTEST, 0, np.exp(lighter / 2 + _LIFT) * np.sqrt(count))
         counts = np.count_nonzero(kept, axis=1)
         finished = np.zeros(len(pending), bool)
         for batch in _batches(counts, terms):
@@ -63,7 +62,9 @@ def _fit_tile(kernel: Kernel, queries: Queries, near: slice, tolerance: float) -
                 chosen = np.repeat(heaviest[:, None], most, axis=1)
                 chosen[present] = np.broadcast_to(np.r_[near], (len(some), count))[kept[batch]]
                 exact, heaviest = kernel.exact(queries.points[some], chosen, heaviest)
-                roots = np.exp(exact.clip(LIGHTEST, 0) / 2 + LIFT) * (present & (exact >= LIGHTEST))
+                roots = np.exp(exact.clip(LIGHTEST, 0) / 2 + _LIFT) * (
+                    present & (exact >= LIGHTEST)
+                )
                 estimates[some], finished[batch] = _fit_batch(
                     kernel.rows, queries[some], chosen, heaviest, roots, rest[batch], tolerance
                 )
@@ -85,7 +86,7 @@ def _batches(counts: Indices, terms: int) -> Iterator[Indices]:
     while len(order):
         most = int(counts[order[0]])
         # Each term is a step in Python, which more queries must share when the terms are many.
-        room = max(1, BATCH // (min(terms, 16) * (most + 2 * terms)))
+        room = max(1, _BATCH_CELLS // (min(terms, 16) * (most + 2 * terms)))
         # Padding to the same length is cheaper than a batch too small to vectorise.
         alike = max(room // 4, int(np.count_nonzero(2 * counts[order] >= most)))
         batch, order = np.split(order, [min(room, alike)])
@@ -108,8 +109,8 @@ def _fit_batch(
     table = rows.table.take(chosen, axis=1).transpose(1, 0, 2)
     fits = GradedFits(queries, table, roots, centre, rows.rounding)
     allowed = tolerance * rows.magnitude(fits.estimates, queries)
-    complete = (rest == 0) | (fits.pull(rows.extent(centre), rest) <= allowed).all(axis=1)
+    complete = (rest == 0) | (fits.sensitivity(rows.extent(centre), rest) <= allowed).all(axis=1)
     if len(poor := np.flatnonzero(complete & (fits.errors > allowed).any(axis=1))):
         fits.refine(poor)
-    trusted = fits.errors <= WORST_ERROR * rows.magnitude(fits.estimates, queries)
+    trusted = fits.errors <= _WORST_ERROR * rows.magnitude(fits.estimates, queries)
     return np.where(trusted, fits.estimates, np.nan), complete

@@ -1,22 +1,15 @@
-"""The variance of a local fit, in units of the noise's, to the few digits that an interval needs.
-
-The fit is Σ lᵢyᵢ, so its variance is Σ lᵢ²/wᵢ = hᵀBh (Loader 1999, section 2.3), where A·h is the
-query's terms, A = Σ wᵢKᵢ·xᵢxᵢᵀ and B = Σ wᵢKᵢ²·xᵢxᵢᵀ. K² is just a sharper Gaussian kernel.
-"""
+"""The variance of a local fit over the noise's, to the few digits that an interval needs."""
 
 import numpy as np
 
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
-from leastwise.engine.local.fast import gather
-from leastwise.engine.local.interpolation import interpolated_moments
+from leastwise.engine.local.fast import gather, tile_bytes
 from leastwise.engine.local.inverses import inverses
 from leastwise.engine.local.kernel import Kernel
-from leastwise.engine.local.layout import Queries, SortedRows
-from leastwise.engine.local.tiles import tiles
+from leastwise.engine.local.layout import Queries, SortedRows, tiles
 
 _REACH = 6.0  # in units of k
-_SHARPNESS = np.array([1.0, 2.0])
 _NUDGE = 1e-10
 # Under this total weight, relative to the heaviest row's, rows out of reach may matter.
 _LEAST_WEIGHT = 1e-4
@@ -27,42 +20,41 @@ _LIGHTEST = -50.0
 def local_variances(rows: SortedRows, queries: Queries, k: float) -> Floats:
     """The variance at each query, were the weights scaled so that the largest is 1."""
     variances = np.full(len(queries), np.nan)
-    cells = 2 * (rows.terms + 1) ** 2
+    cells = (rows.terms + 1) ** 2
 
     def from_moments(tile: Indices) -> None:
         window = rows.window(queries.points[tile], _REACH * k)
-        numbers = (window.stop - window.start) * (4 * len(rows.points) + 2 * rows.terms + 8)
-        with work.borrowed(8 * (numbers + 6 * len(tile) * cells), "Local regression"):
+        with work.borrowed(tile_bytes(rows, window, len(tile) * cells), "Local regression"):
             variances[tile] = _from_moments(rows, queries[tile], window, k)
 
     size = min(2560 if len(rows.points) == 1 else 320, max(1, 16 * BLOCK_CELLS // cells))
     work.parallel(from_moments, tiles(rows, queries.points, 2 * _REACH * k, size))
     stiff = np.flatnonzero(~(variances >= 0))
     stiff = stiff[np.argsort(queries.points[stiff, rows.axis])]
-    for span in spans(len(stiff), min(256, 16 * BLOCK_CELLS // max(rows.count, 4 * cells))):
+    for span in spans(len(stiff), min(256, 16 * BLOCK_CELLS // max(rows.count, 8 * cells))):
         work.checkpoint()
         variances[stiff[span]] = _from_heaviest_rows(Kernel(rows, k), queries[stiff[span]])
     return variances
 
 
 def _from_moments(rows: SortedRows, queries: Queries, window: slice, k: float) -> Floats | float:
-    """NaN where the normal equations cannot tell."""
+    """The variances by the normal equations, or NaN where those are too ill-conditioned."""
     offsets, centre, near = gather(rows, queries.points, window, k, _REACH)
     if near is None:
         return np.nan
-    moments = interpolated_moments(near, offsets, _SHARPNESS) or near.moments(offsets, _SHARPNESS)
-    sums = moments.sums[..., :-1, :-1]
-    norms = np.sqrt(np.abs(np.diagonal(sums[0], axis1=-2, axis2=-1))) + 1e-145
-    gram, squared = sums / norms[..., None] / norms[..., None, :]
+    moments = near.interpolated_moments(offsets, np.ones(1)) or near.moments(offsets, np.ones(1))
+    sums = moments.sums[0, :, :-1, :-1]
+    norms = np.sqrt(np.abs(np.diagonal(sums, axis1=-2, axis2=-1))) + 1e-145
+    gram = sums / norms[..., None] / norms[..., None, :]
     target = queries.targets_about(centre)[0][:, 0] / norms
     influence = np.matvec(inverses(gram + _NUDGE * np.eye(rows.terms)), target)
-    variances = np.vecdot(influence, np.matvec(squared, influence))
+    variances = near.variances(offsets, influence / norms)
     nudged = _NUDGE * np.abs(influence).max(axis=1) > 1e-5 * np.abs(target).max(axis=1)
     return np.where(nudged | (norms[:, 0] ** 2 < _LEAST_WEIGHT), np.nan, variances)
 
 
 def _from_heaviest_rows(kernel: Kernel, queries: Queries) -> Floats:
-    """Where a few rows decide the fit, by QR on those rows, heaviest first."""
+    """The variances of fits that a few rows decide, by QR on those rows, heaviest first."""
     rows = kernel.rows
     near = kernel.window(queries.points)
     logs = np.nan_to_num(kernel.rough(queries.points, near)[0], nan=-np.inf)
