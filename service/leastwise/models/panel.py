@@ -106,7 +106,20 @@ def fit_absorbed(
         plan,
     )
     params = params_of(training, tuned)
-    return assemble(training, tuned, output, params=params)
+    model, per_row = assemble(training, tuned, output, params=params)
+    return _with_null_vector(model, absorbed), per_row
+
+
+def _with_null_vector(model: Model, fit: AbsorbedFit) -> Model:
+    """The model with keys that can tell, and so flag, a row whose levels are not linked."""
+    view = model.blueprint.view
+    keys = tuple(
+        key
+        if own.null_vector is None
+        else replace(key, null_vector=tuple(own.null_vector[:-1].tolist()))
+        for key, own in zip(view.keys, fit.factors, strict=True)
+    )
+    return replace(model, blueprint=replace(model.blueprint, view=replace(view, keys=keys)))
 
 
 def _require_leverages(fit: AbsorbedFit, option: str) -> None:

@@ -1,7 +1,7 @@
 """Rows sorted into the levels of one column."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -24,21 +24,35 @@ class Grouping:
         return np.bincount(self.codes, minlength=self.size)
 
     def weights(self, weights: Floats | None) -> Floats:
-        if weights is None:
-            return self.counts.astype(float)
-        return np.bincount(self.codes, weights, self.size).astype(float)
+        """Each level's total weight, where None gives every row weight 1."""
+        return np.asarray(self.counts if weights is None else self.sums(weights), float)
+
+    def sums(self, values: Floats) -> Floats:
+        """Each level's sum. Unlike `bincount`, a sparse product lets other threads run."""
+        return np.atleast_1d(self._indicators @ values)
+
+    @cached_property
+    def _indicators(self) -> Any:
+        count = len(self.codes)
+        places = self.codes, np.arange(count)
+        return scipy.sparse.coo_array((np.ones(count), places), (self.size, count))
+
+    def means(self, values: Floats, weights: Floats | None) -> Floats:
+        """Each level's weighted mean, or 0 if it has no rows."""
+        sums = self.sums(values if weights is None else weights * values)
+        return sums / np.where(self.counts, self.weights(weights), 1)
 
     def take(self, rows: Mask | Indices) -> Self:
         return type(self)(self.name, self.codes[rows], self.size)
 
     def compacted(self) -> Self:
-        """Without the levels that have no rows."""
+        """The same grouping without the levels that have no rows."""
         if (present := self.counts > 0).all():
             return self
         return type(self)(self.name, (present.cumsum() - 1)[self.codes], int(present.sum()))
 
     def crossed(self, other: Self) -> Self:
-        """A level for each combination that occurs."""
+        """The grouping with a level for each combination that occurs."""
         cells, codes = np.unique(self.codes * other.size + other.codes, return_inverse=True)
         return type(self)(f"{self.name}:{other.name}", codes, len(cells))
 
@@ -50,9 +64,3 @@ class Grouping:
             if not np.array_equal(outer[self.codes[rows]], other.codes[rows]):
                 return False
         return True
-
-
-def level_sums(codes: Indices, size: int, weights: Floats, values: Floats) -> Floats:
-    """Levels × columns: the weighted sum of each level's rows."""
-    starts = np.arange(len(codes) + 1)
-    return scipy.sparse.csc_array((weights, codes, starts), shape=(size, len(codes))) @ values

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
-from leastwise.core.errors import InvalidData, Note, SingularMatrix, counted, listed, quoted
+from leastwise.core.errors import Fix, InvalidData, Note, SingularMatrix, counted, listed
 from leastwise.engine.arrays import Floats, Mask, codes_of, defined
 from leastwise.engine.data.dataset import Dataset, check_magnitudes
 from leastwise.engine.data.design import Design
@@ -15,9 +14,10 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, summarise
 from leastwise.engine.grouped.absorbed.clusters import clustered_inference
 from leastwise.engine.grouped.absorbed.fit import AbsorbedFit, Factor
+from leastwise.engine.grouped.absorbed.identification import NullSpace
 from leastwise.engine.grouped.absorbed.leverage import level_roots
 from leastwise.engine.grouped.absorbed.singletons import Singletons
-from leastwise.engine.grouped.absorbed.within import Within, connected_sets
+from leastwise.engine.grouped.absorbed.within import Within
 from leastwise.engine.inference import Whitening, infer
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, input_rounding
@@ -25,27 +25,26 @@ from leastwise.engine.linalg.rank import LeastSquares, least_squares
 from leastwise.engine.linalg.singular import dependent_terms, idle_products
 from leastwise.engine.results import Description
 
-# The share of a remainder that may be the iteration's error, as far as rank is concerned.
+# The share of a demeaned column that may be the iteration's error, as far as rank is concerned.
 _SOLVER_ERROR = 1e-7
 _PROBE_ROWS = 500
-_MOST_FACTORS_COMPARED = 4
 
 
 @dataclass(frozen=True)
 class Absorption:
-    """The slopes on what the effects leave of the rows."""
+    """A fit with absorbed effects, and the regression on demeaned rows that gave its slopes."""
 
     fit: AbsorbedFit
     kept: Mask | None  # the rows that are not singletons; None for all
     factors: list[Grouping]  # of those rows
-    remainders: Dataset
+    demeaned: Dataset
     whitening: Whitening
     slopes: LinearFits
     within: Within
 
 
 def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
-    """The keys of `data` are absorbed. A term that they leave nothing of is refused, or dropped."""
+    """Absorb the keys of `data`. A term that they leave nothing of is refused, or dropped."""
     design, keyed = data.design.unkeyed, data.rows
     terms = len(design.names)
     columns = enumerate(data.design.keys, terms)
@@ -61,12 +60,12 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
 
     probe = summarise(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS)))
     check_magnitudes(probe, design.names)
-    within, rounding = Within.of(rows, compact), input_rounding(probe)
-    left = Rows(within.remainders[:, :-1], within.remainders[:, -1], rows.weights)
-    remainders = replace(data, design=design).like(left)
-    summary = remainders.summary
+    within = Within.of([*rows.x.T, rows.y], rows.weights, compact)
+    left = Rows(within.demeaned[:, :-1], within.demeaned[:, -1], rows.weights)
+    demeaned = replace(data, design=design).like(left)
+    summary = demeaned.summary
     check_magnitudes(summary, design.names)
-    found = _least_squares(summary, within.raw_norms * rounding, len(factors))
+    found = _least_squares(summary, within.raw_norms * input_rounding(probe), len(factors))
     if not drops_terms:
         _require_full_rank(found, design, compact)
     whitening = Whitening(found, sum(factor.size - 1 for factor in compact) + 1)
@@ -76,22 +75,17 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
     for effect, factor, own in zip(effects, used, within.effects, strict=True):
         effect[np.flatnonzero(factor.counts)] = own
     singletons.fit_exactly(effects, every.x, every.y, within.mean)
-    of_residual = np.append(-slopes.dense(terms)[0], 1)
+    if null_space := NullSpace.of(factors):
+        effects = null_space.least_norm(effects)
+        for effect, factor, own in zip(effects, factors, used, strict=True):
+            mean = np.average(effect[:-1], axis=0, weights=own.weights(rows.weights))
+            effect[np.flatnonzero(factor.counts)] -= mean
     root = np.zeros((terms, len(found.columns)))
     root[found.problem.terms[found.columns]] = whitening.to_estimates
-    roots: Sequence[Floats | None] = level_roots(factors, every.weights) or [None] * len(factors)
     fit = AbsorbedFit(
         data.design,
         _through(slopes, within.mean),
-        [
-            Factor(
-                effect @ of_residual,
-                effect[:, :-1],
-                np.append(factor.weights(every.weights), 0),
-                own,
-            )
-            for effect, factor, own in zip(effects, factors, roots, strict=True)
-        ],
+        _finished(factors, effects, slopes.dense(terms)[0], every.weights, null_space),
         within.mean[:-1],
         root,
         summary.weight,
@@ -99,17 +93,43 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
         whitening.df_residual,
         len(found.columns) + whitening.absorbed,
     )
-    return Absorption(fit, singletons.kept, compact, remainders, whitening, slopes, within)
+    return Absorption(fit, singletons.kept, compact, demeaned, whitening, slopes, within)
+
+
+def _finished(
+    factors: Sequence[Grouping],
+    effects: Sequence[Floats],
+    slopes: Floats,
+    weights: Floats | None,
+    null_space: NullSpace | None,
+) -> list[Factor]:
+    """The factors as a fit keeps them, from their `effects` on the terms and the target."""
+    roots: Sequence[Floats | None] = level_roots(factors, weights) or [None] * len(factors)
+    finished = [
+        Factor(
+            own @ np.append(-slopes, 1), own[:, :-1], np.append(factor.weights(weights), 0), root
+        )
+        for own, factor, root in zip(effects, factors, roots, strict=True)
+    ]
+    if null_space is None:
+        return finished
+    pairs = list(zip(finished, factors, strict=True))
+    total = np.sum([own.effects[factor.codes] for own, factor in pairs], axis=0)
+    return [
+        replace(own, null_vector=vector, level_means=np.append(factor.means(total, weights), 0))
+        for (own, factor), vector in zip(pairs, null_space.random_vector(), strict=True)
+    ]
 
 
 def _through(slopes: LinearFits, mean: Floats) -> LinearFits:
+    """The line with these slopes that passes through the `mean` of the terms and the target."""
     origin = mean[slopes.terms]
     at_zero = mean[-1] - slopes.coefficients @ origin
     return replace(slopes, origin=origin, at_origin=mean[-1:], intercepts=at_zero)
 
 
 def _least_squares(summary: Summary, roundings: Floats, factors: int) -> LeastSquares:
-    """A remainder keeps the rounding of the whole column, of which `roundings` has the norms."""
+    """Regress demeaned columns, which keep the raw ones' rounding. `roundings` has its norms."""
     factor = summary.about(0.0)
     factor[:, 1:] *= summary.raw_norms > roundings / 2
     summary = replace(summary, origin=np.zeros_like(summary.origin), factor=factor)
@@ -134,7 +154,7 @@ def _require_full_rank(fit: LeastSquares, design: Design, factors: Sequence[Grou
     else:
         return
     message = f"The matrix is singular: {cause}, or send singular=drop."
-    raise SingularMatrix(message, columns=columns)
+    raise SingularMatrix(message, columns=columns, fixes=[Fix("singular", "drop")])
 
 
 def _all_singletons(factors: Sequence[Grouping]) -> InvalidData:
@@ -149,8 +169,8 @@ def _all_singletons(factors: Sequence[Grouping]) -> InvalidData:
 def describe(
     found: Absorption, clusters: Sequence[Grouping], leverages: Floats | None = None
 ) -> Description:
-    """`clusters`, or the `leverages` that ask for HC3 errors, are of the rows that were kept."""
-    whitening, data, rss = found.whitening, found.remainders, found.fit.rss
+    """The tests and notes. `clusters`, or `leverages` for HC3 errors, are of the kept rows."""
+    whitening, data, rss = found.whitening, found.demeaned, found.fit.rss
     if clusters:
         inference, notes = clustered_inference(
             whitening, found.slopes, data, rss, clusters, found.factors
@@ -173,7 +193,7 @@ def describe(
 
 
 def _notes(found: Absorption) -> list[Note]:
-    notes, fit, names = [], found.whitening.fit, found.remainders.names
+    notes, fit, names = [], found.whitening.fit, found.demeaned.names
     if found.kept is not None:
         message = (
             f"Left out as singletons: {counted(int((~found.kept).sum()), 'row')} that an absorbed "
@@ -187,12 +207,12 @@ def _notes(found: Absorption) -> list[Note]:
             "the absorbed effects and earlier terms."
         )
         notes.append(Note(code="dependent_terms_dropped", message=message))
-    for first, second in combinations(found.factors[:_MOST_FACTORS_COMPARED], 2):
-        if (sets := connected_sets(first, second)) > 1:
-            message = (
-                f"The levels of {quoted(first.name)} and {quoted(second.name)} form {sets:,} sets "
-                "that no row links. The slopes are sound, but a prediction for levels from "
-                "different sets is arbitrary. Degrees of freedom count every level, as in fixest."
-            )
-            return [*notes, Note(code="effects_disconnected", message=message)]
+    if found.fit.factors[0].null_vector is not None:
+        message = (
+            f"The levels of {listed([factor.name for factor in found.factors])} form sets that no "
+            "row links. The slopes are sound, but the data do not determine a prediction that "
+            "mixes sets: it gets the flag `unlinked` and a wide interval. Degrees of freedom count "
+            "every level, as in fixest."
+        )
+        notes.append(Note(code="effects_disconnected", message=message))
     return notes

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import scipy
 
 from leastwise.core.errors import InvalidData, Note, listed, quoted
 from leastwise.core.work import parallel, reserve
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, column_norms, spans
+from leastwise.engine.arrays import Floats, Indices, column_norms
 from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.data.grouping import Grouping, level_sums
+from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.inference import Inference, RobustCovariance, Whitening, infer
 from leastwise.engine.linalg.lines import LinearFits
@@ -23,10 +24,6 @@ from leastwise.engine.linalg.lines import LinearFits
 _FEW_CLUSTERS = 20
 # An eigenvalue this far below zero, as a share of the largest, is more than rounding.
 _NEGATIVE = 1e-10
-_LEAST_SPAN_CELLS = 4 * BLOCK_CELLS
-
-# The clusters that some rows are in, and each one's sum of w·residual·[1, x − mean].
-_Scores = tuple[Indices | slice, Floats]
 
 
 def clustered_inference(
@@ -37,7 +34,7 @@ def clustered_inference(
     clusters: Sequence[Grouping],
     absorbed: Sequence[Grouping] = (),
 ) -> tuple[Inference, list[Note]]:
-    """With `absorbed` factors, `data` holds what they leave of the rows."""
+    """Clustered errors and tests. With `absorbed` factors, `data` holds the demeaned rows."""
     fewest = min(clusters, key=lambda cluster: cluster.size)
     if fewest.size < 2:
         raise InvalidData(
@@ -78,48 +75,44 @@ def clustered_inference(
 def _whitened_scores(
     whitening: Whitening, line: LinearFits, data: Dataset, ways: Sequence[Grouping]
 ) -> list[Floats]:
-    """For each way of clustering, clusters × estimates."""
+    """For each way of clustering, the clusters' scores in whitened terms: clusters × estimates."""
     problem, columns = whitening.fit.problem, whitening.fit.columns
-    width, sizes = len(data.names) + 1, [way.size for way in ways]
-    reserve(32.0 * width * sum(sizes), "Summing by cluster")
+    terms, sizes = problem.terms[columns], [way.size for way in ways]
+    reserve(32.0 * (1 + len(terms)) * sum(sizes), "Summing by cluster")
     mean = problem.summary.mean[:-1] * problem.intercept
-    cuts = [np.split(way.codes, data.starts[1:]) for way in ways]
-    totals = [np.zeros((size, width)) for size in sizes]
-    for pieces in data.map(
-        partial(_batch_scores, line, mean, sizes), list(zip(*cuts, strict=True))
-    ):
-        for piece in pieces:
-            for total, (present, sums) in zip(totals, piece, strict=True):
-                total[present] += sums
-    root = whitening.fit.inverse / problem.scales[columns, None]
-    ones = int(problem.intercept)
-    return [
-        np.hstack(
-            [t[:, :ones] / problem.summary.weight**0.5, t[:, 1 + problem.terms[columns]] @ root]
-        )
-        for t in totals
-    ]
+    codes = list(zip(*(np.split(way.codes, data.starts[1:]) for way in ways), strict=True))
+    totals = [np.zeros((size, 1 + len(terms))) for size in sizes]
+    for batch in data.map(partial(_batch_scores, line, terms, mean, sizes), codes):
+        for total, (present, sums) in zip(totals, batch, strict=True):
+            total[present] += sums
+    slopes = whitening.fit.inverse / problem.scales[columns, None]
+    root = scipy.linalg.block_diag(problem.summary.weight**-0.5, slopes)
+    return [total @ root[:, int(not problem.intercept) :] for total in totals]
 
 
 def _batch_scores(
-    line: LinearFits, mean: Floats, sizes: Sequence[int], rows: Rows, ways: Sequence[Indices]
-) -> list[list[_Scores]]:
-    def scores(span: slice) -> list[_Scores]:
-        block = rows.take(span)
-        pulls = block.w * (block.y - line.predict(block.x)[:, 0])
-        values = np.empty((len(block), len(mean) + 1))
-        values[:, 0] = 1
-        np.subtract(block.x, mean, out=values[:, 1:])
-        found: list[_Scores] = []
-        for codes, size in zip(ways, sizes, strict=True):
-            if size <= len(block):
-                found.append((slice(None), level_sums(codes[span], size, pulls, values)))
-            else:
-                present, own = np.unique(codes[span], return_inverse=True)
-                found.append((present, level_sums(own, len(present), pulls, values)))
-        return found
+    line: LinearFits,
+    terms: Indices,
+    mean: Floats,
+    sizes: Sequence[int],
+    rows: Rows,
+    codes: Sequence[Indices],
+) -> list[tuple[Indices, Floats]]:
+    """For each way, the clusters that these rows are in, and their Σ w·residual·[1, x − mean]."""
+    ways = [Grouping("", own, size) for own, size in zip(codes, sizes, strict=True)]
+    compact = [way.compacted() for way in ways]
+    residuals = rows.y - line.predict(rows.x)[:, 0]
+    weighted = residuals if rows.weights is None else rows.weights * residuals
 
-    return parallel(scores, spans(len(rows), max(_LEAST_SPAN_CELLS // len(mean), 6 * min(sizes))))
+    def sums(term: int | None) -> list[Floats]:
+        scores = weighted if term is None else (rows.x[:, term] - mean[term]) * weighted
+        return [way.sums(scores) for way in compact]
+
+    by_way = zip(*parallel(sums, [None, *terms.tolist()]), strict=True)
+    return [
+        (np.flatnonzero(way.counts), np.transpose(own))
+        for way, own in zip(ways, by_way, strict=True)
+    ]
 
 
 def _is_indefinite(matrix: Floats) -> bool:

@@ -39,7 +39,7 @@ Preconditioner = Callable[[Floats], Floats]
 
 
 class Equations:
-    """`factors` has the one with most levels first, and every level has rows."""
+    """The normal equations of `factors`, the largest first, in which every level has rows."""
 
     def __init__(self, factors: Sequence[Grouping], weights: Floats | None) -> None:
         self.totals = [factor.weights(weights)[:, None] for factor in factors]
@@ -77,13 +77,17 @@ class Equations:
         return [np.hstack(firsts), *np.split(np.hstack(rests), self._starts[1:-1])]
 
     def _times(self, effects: Floats, links: Sparse, transposed: Sparse) -> Floats:
+        """The Schur complement times `effects`."""
         product = self._diagonal * effects - transposed @ (links @ effects / self.totals[0])
         if self._among is not None:
             product += self._among @ effects + self._among.T @ effects
         return product
 
     def _iterate(self, residuals: Floats, lengths: Floats) -> tuple[Floats, bool]:
-        """The iterate with the least residual: past rounding, a singular system's steps stray."""
+        """Conjugate gradients' best iterate, and whether it converged.
+
+        The last may be worse: once rounding is reached, the steps of a singular system stray.
+        """
         times = partial(self._times, links=self._links, transposed=self._links.T)
         enough = ((_WEAK_TOLERANCE if self.is_weak else _TOLERANCE) * lengths) ** 2
         effects, best, direction = np.zeros((3, *residuals.shape))
@@ -97,9 +101,9 @@ class Equations:
             least = np.fmin(least, squares)
             if not (unfinished := (least > enough) & (idle < _PATIENCE)).any():
                 return best, True
-            steered = self._precondition(residuals)
-            energy = np.einsum("ij,ij->j", residuals, steered)
-            direction = steered + direction * _ratio(energy, earlier * unfinished)
+            preconditioned = self._precondition(residuals)
+            energy = np.einsum("ij,ij->j", residuals, preconditioned)
+            direction = preconditioned + direction * _ratio(energy, earlier * unfinished)
             image = times(direction)
             step = _ratio(energy, np.einsum("ij,ij->j", direction, image) * unfinished)
             effects, residuals = effects + step * direction, residuals - step * image
@@ -119,7 +123,7 @@ class Equations:
             self._most_steps = int(min(_STEPS_A_LEVEL * self._size + _QUICK_STEPS, affordable))
 
     def _banded(self) -> Preconditioner | None:
-        """Solves by Cholesky in the order of Cuthill and McKee (1969), if its band is narrow."""
+        """A Cholesky solver in the order of Cuthill and McKee (1969), if its band is narrow."""
         sparse, size = scipy.sparse, self._size
         products = float((np.diff(self._links.indptr).astype(float) ** 2).sum())
         if products > _MOST_PRODUCTS or (cells := min(products, size**2)) > _MOST_BAND_CELLS:

@@ -4,7 +4,7 @@ Those columns come last in its rows, as codes. A level that it never saw gets th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,41 +15,45 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, span
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
 from leastwise.engine.inference import cooks_distance, t_quantile
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import Columns, Fit, Method, Tuned
-from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.record import Record, Recorded, RecordReader
 from leastwise.engine.results import Description, Explanation, by_feature
+
+# Variances are in units of the noise's, so even an exact fit needs some.
+_LEAST_NOISE = 1e-150
 
 
 @dataclass(frozen=True)
-class Factor:
+class Factor(Recorded):
     """One absorbed column. Each array has a last entry of 0 for a level that was never seen."""
 
     effects: Floats  # on the target, with a weighted mean of 0
     term_effects: Floats  # levels × terms: the same on each term
     weights: Floats  # of each level's rows
     roots: Floats | None  # as `level_roots`, unless the factors have too many levels
+    # Where some levels are not linked: this factor's part of `NullSpace.random_vector`, and the
+    # mean over each level's rows of all the factors' effects.
+    null_vector: Floats | None = None
+    level_means: Floats | None = None
 
     @cached_property
     def spread(self) -> float:
         """The variance of the effects over the rows."""
         return float(self.weights @ self.effects**2 / self.weights.sum())
 
-    def record(self) -> Record:
-        return {
-            "effects": self.effects,
-            "term_effects": self.term_effects,
-            "weights": self.weights,
-            "roots": self.roots,
-        }
-
     @classmethod
     def restore(cls, stored: RecordReader, levels: int, n_terms: int) -> Self:
         effects, weights = (stored.floats(key, levels + 1) for key in ("effects", "weights"))
         stored.require((weights >= 0).all() and weights.any() and not weights[-1], "weights")
         roots = stored.floats("roots", levels + 1, None) if stored.has("roots") else None
-        return cls(effects, stored.floats("term_effects", levels + 1, n_terms), weights, roots)
+        factor = cls(effects, stored.floats("term_effects", levels + 1, n_terms), weights, roots)
+        if not stored.has("null_vector"):
+            return factor
+        vector, means = (stored.floats(key, levels + 1) for key in ("null_vector", "level_means"))
+        return replace(factor, null_vector=vector, level_means=means)
 
 
 @dataclass(frozen=True)
@@ -88,13 +92,13 @@ class AbsorbedFit(Fit):
 
     def explain(self, x: Floats) -> Explanation:
         terms = len(self.mean)
-        pulls = (x[:, :terms] - self.mean) * self.line.dense(terms)
-        contributions = by_feature(np.column_stack([pulls, *self._effects(x)]), self.design)
+        by_term = (x[:, :terms] - self.mean) * self.line.dense(terms)
+        contributions = by_feature(np.column_stack([by_term, *self._effects(x)]), self.design)
         return Explanation(float(self.line.predict(self.mean[None])[0, 0]), contributions)
 
     @property
     def _noise(self) -> float:
-        return self.rss / max(self.df_residual, 1)
+        return max(self.rss / max(self.df_residual, 1), _LEAST_NOISE)
 
     @property
     def has_exact_leverages(self) -> bool:
@@ -112,24 +116,34 @@ class AbsorbedFit(Fit):
         return variance
 
     def _variance_of_effects(self, codes: Indices) -> Floats:
-        """Without `roots`, each factor's share is what it would be in a balanced panel.
+        """The variance of each row's sum of effects, from factors × rows of codes.
 
-        That is right on average over the training rows. An unseen level could have any effect.
+        Without `roots`, each factor's share is what it would be in a balanced panel, which is right
+        on average over the training rows. An unseen level could have any of its factor's effects.
         """
         pairs = list(zip(self.factors, codes, strict=True))
         weights = np.array([factor.weights[own] for factor, own in pairs])
-        unseen = np.array([[factor.spread / (self._noise or np.inf)] for factor in self.factors])
+        unseen = np.array([[factor.spread / self._noise] for factor in self.factors])
         rough = np.where(weights > 0, 1 / weights - 1 / self.weight, unseen).sum(axis=0)
-        rough += 1 / self.weight
-        if not self.has_exact_leverages:
-            return rough
-        white = np.sum([f.roots[own] for f, own in pairs if f.roots is not None], axis=0)
-        first = np.argmax([len(factor.weights) for factor in self.factors])
-        return np.where(weights.all(axis=0), 1 / weights[first] + np.vecdot(white, white), rough)
+        variance = rough = rough + 1 / self.weight
+        is_seen = weights.all(axis=0)
+        if self.has_exact_leverages:
+            white = np.sum([f.roots[own] for f, own in pairs if f.roots is not None], axis=0)
+            first = np.argmax([len(factor.weights) for factor in self.factors])
+            variance = np.where(is_seen, 1 / weights[first] + np.vecdot(white, white), rough)
+        if not (vector := [f.null_vector[own] for f, own in pairs if f.null_vector is not None]):
+            return variance
+        # The gap between unlinked sets may belong to any of the factors, and effects that cancel
+        # within a set leave no trace, so each level also counts as if it were unseen.
+        means = [f.level_means[own] for f, own in pairs if f.level_means is not None]
+        unknown = np.ptp(means, axis=0) ** 2 / self._noise + unseen.sum()
+        is_unlinked = is_seen & (np.abs(np.sum(vector, axis=0)) > NULL_TOLERANCE)
+        return np.where(is_unlinked, rough + unknown, variance)
 
     def diagnostics(self, rows: Rows) -> Columns:
         residuals, leverage = rows.y - self.predict(rows.x), rows.w * self.variance(rows.x)
-        distance = cooks_distance(leverage, rows.w * residuals**2, self.estimated * self._noise)
+        noise = self.rss / max(self.df_residual, 1)
+        distance = cooks_distance(leverage, rows.w * residuals**2, self.estimated * noise)
         return {"residuals": residuals, "leverage": leverage, "cooks_distance": distance}
 
     def require_exact_interval(self) -> None:
@@ -171,7 +185,8 @@ class AbsorbedFit(Fit):
         levels = zip(parts, design.keys, strict=True)
         factors = [Factor.restore(part, len(labels), terms) for part, labels in levels]
         widths = {None if own.roots is None else own.roots.shape[1] for own in factors}
-        stored.require(len(widths) == 1, "factors")
+        linked = {own.null_vector is None for own in factors}
+        stored.require(len(widths) == len(linked) == 1, "factors")
         return cls(
             design,
             line,

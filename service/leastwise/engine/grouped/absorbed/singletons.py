@@ -17,6 +17,8 @@ from leastwise.engine.data.grouping import Grouping
 
 @dataclass(frozen=True)
 class Singletons:
+    """The rows that removing singletons takes out, round by round."""
+
     factors: Sequence[Grouping]
     # In the order of removal: a factor's position, and rows that were alone in their levels of it.
     removals: list[tuple[int, Indices]]
@@ -49,7 +51,7 @@ class Singletons:
         return cls(factors, removals, kept)
 
     def fit_exactly(self, effects: Sequence[Floats], x: Floats, y: Floats, mean: Floats) -> None:
-        """Give their levels the effects, on [x, y] less `mean`, that dummies would have."""
+        """Set the effects of the singletons' levels, on [x, y] less `mean`, as dummies would."""
         for place, rows in reversed(self.removals):
             rest = np.column_stack([x[rows], y[rows]]) - mean
             for factor, effect in zip(self.factors, effects, strict=True):
