@@ -199,7 +199,7 @@ def test_the_time_of_each_row_is_known_whether_or_not_it_is_a_feature():
     ]:
         result = fit(data, roles, Purpose(in_time=True), target="y", **options)
         batch = next(iter(result.encoded.batches))
-        assert (result.terms, batch.time[batch.usable].tolist()) == (terms, [12, 1])
+        assert (result.terms, batch.roles["time"][batch.usable].tolist()) == (terms, [12, 1])
     with pytest.raises(InvalidRequest, match="any of 'day', 'due'"):
         fit(data | {"due": data["day"]}, None, Purpose(in_time=True), target="y")
 

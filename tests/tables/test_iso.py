@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from leastwise.tables.cells.dates import FORMATS, readings, utc_offset, zone_of
+from leastwise.tables.cells.dates import readings, utc_offset, zone_of
 from leastwise.tables.cells.iso import iso_times
 
 ZONES = st.none() | st.integers(-1439, 1439).map(lambda at: timezone(timedelta(minutes=at)))
@@ -25,7 +25,7 @@ TEXTS = st.dates(datetime(1000, 1, 1).date(), datetime(2999, 1, 1).date()).map(s
 @given(st.lists(TEXTS, min_size=1, max_size=5))
 def test_days_and_zones(texts):
     found, zones = iso_times(texts * 20), [zone_of(text) for text in texts]
-    assert_allclose(found.days, [min(readings(text, FORMATS)) for text in texts] * 20, rtol=1e-15)
+    assert_allclose(found.days, [min(readings(text)) for text in texts] * 20, rtol=1e-15)
     assert (found.has_naive, found.offsets is not None) == ("naive" in zones, "zoned" in zones)
     if found.offsets is not None:
         offsets = [utc_offset(text) if zone_of(text) == "zoned" else np.nan for text in texts]

@@ -6,15 +6,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from leastwise.core.errors import InvalidData, quoted
+from leastwise.core.errors import Fix, InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.features.clocks import Sighting
 from leastwise.features.plan import Plan
 from leastwise.features.values import DayLabel, NumberLabel
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
-from leastwise.tables.cells.dates import FORMATS, readings, utc_offset, zone_of
+from leastwise.tables.cells.dates import readings, rival_formats, split_century, utc_offset, zone_of
 from leastwise.tables.cells.iso import IsoTimes, iso_times
+from leastwise.tables.cells.quantities import form_of
 from leastwise.tables.cells.spelling import (
     PLACEHOLDERS,
     fold,
@@ -27,6 +28,7 @@ from leastwise.tables.cells.zones import offsets_in
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _INFINITE = "is infinite. Correct the cell, or list inf in `na` to read it as missing."
+_LONGEST_NA = 40
 OTHER_USES = ", or name the column in `categorical` or `exclude`"
 
 
@@ -35,18 +37,19 @@ class Cells:
 
     def __init__(self, block: Block, plan: Plan) -> None:
         self.block, self.plan = block, plan
-        self.faults: list[tuple[int, str, str]] = []
+        self.faults: list[tuple[int, str, str, Sequence[Fix]]] = []
         self.sightings: set[Sighting] = set()
         self._iso: dict[int, IsoTimes | None] = {}
 
-    def flag(self, rows: Mask, name: str, fault: str) -> None:
+    def flag(self, rows: Mask, name: str, fault: str, fixes: Sequence[Fix] = ()) -> None:
         if rows.any():
-            self.faults.append((int(rows.argmax()), name, fault))
+            self.faults.append((int(rows.argmax()), name, fault, fixes))
 
     def raise_first(self, start: int) -> None:
         if self.faults:
-            row, name, fault = min(self.faults, key=lambda found: found[0])
-            raise InvalidData(f"Row {start + row + 1:,} of {quoted(name)} {fault}", columns=[name])
+            row, name, fault, fixes = min(self.faults, key=lambda found: found[0])
+            detail = f"Row {start + row + 1:,} of {quoted(name)} {fault}"
+            raise InvalidData(detail, columns=[name], fixes=fixes)
 
     def _first_word(self, column: int, wrong: Sequence[bool]) -> tuple[Mask, str]:
         text = self.block.texts[column]
@@ -55,20 +58,15 @@ class Cells:
 
     def numbers(self, column: int, way_out: str = "", allowed: Container[str] = ()) -> Floats:
         name, numbers = self.plan.names[column], self.block.numbers[:, column]
-        self.flag(np.isinf(numbers), name, _INFINITE)
+        self.flag(np.isinf(numbers), name, _INFINITE, [Fix("na", "inf", adds=True)])
         if text := self.block.texts.get(column):
             rows, word = self._first_word(
                 column, [fold(v) not in PLACEHOLDERS and v not in allowed for v in text.values]
             )
-            if reads_two_ways(word):
-                fault = "which can be read in two ways. Set `decimal` to '.' or ','"
-            elif is_number(word):
-                fault = f"which has another decimal mark than the rest. Set `decimal`{way_out}"
-            elif is_amount(word):
-                fault = f"which is more than a number. Take the units out of the cells{way_out}"
-            else:
-                fault = f"which is not a number. Correct the cell, list it in `na`{way_out}"
-            self.flag(rows, name, f"is {quoted(word)}, {fault}.")
+            fault, fixes = _why_no_number(word, way_out)
+            if way_out == OTHER_USES and not reads_two_ways(word):
+                fixes += [Fix("categorical", name, adds=True), Fix("exclude", name, adds=True)]
+            self.flag(rows, name, f"is {quoted(word)}, which {fault}.", fixes)
         return numbers
 
     def truths(self, column: int) -> Floats:
@@ -86,17 +84,18 @@ class Cells:
         known = self.plan.dates[column]
         if times := self._iso_times(column):
             return np.where(text.codes < 0, numbers, times.days[text.codes])
-        found = [readings(value, [known] if known else FORMATS) for value in text.values]
+        found = [readings(value, known) for value in text.values]
         pairs = zip(found, text.values, strict=True)
         rows, word = self._first_word(
             column, [len(days) != 1 and fold(value) not in PLACEHOLDERS for days, value in pairs]
         )
-        fault = "is not a date like the others" if known else "is not a date in a known form"
-        if not known and readings(word, FORMATS):
+        codes, _ = split_century(known)
+        fault = "is not a date like the others" if codes else "is not a date in a known form"
+        fixes = [] if codes else [Fix("date_format", own) for own in rival_formats(word)]
+        if fixes:
             fault = "could have its year, its day or its month first"
-        self.flag(
-            rows, name, f"is {quoted(word)}, which {fault}. Set `date_format`, as in %d/%m/%Y."
-        )
+        advice = "Set `date_format`, as in %d/%m/%Y."
+        self.flag(rows, name, f"is {quoted(word)}, which {fault}. {advice}", fixes)
         return np.fmax(numbers, text.spread([min(days, default=np.nan) for days in found], np.nan))
 
     def _iso_times(self, column: int) -> IsoTimes | None:
@@ -155,6 +154,23 @@ class Cells:
         if role == "weights":
             self.flag(numbers < 0, self.plan.names[column], "is negative. Weights are 0 or more.")
         return numbers
+
+
+def _why_no_number(word: str, way_out: str) -> tuple[str, list[Fix]]:
+    if reads_two_ways(word):
+        fault = "can be read in two ways. Set `decimal` to '.' or ','"
+        return fault, [Fix("decimal", "."), Fix("decimal", ",")]
+    if is_number(word):
+        return f"has another decimal mark than the rest. Set `decimal`{way_out}", []
+    if (form := form_of(word)) in ("a:b", "hh:mm:ss", "seconds", "workbook"):
+        return (
+            f"is a time whose unit is in doubt. Write all alike, as in the fit{way_out}",
+            [],
+        )
+    if form or is_amount(word):
+        return f"is more than a number. Take the units out of the cells{way_out}", []
+    fixes = [Fix("na", word, adds=True)] if len(word) <= _LONGEST_NA else []
+    return f"is not a number. Correct the cell, list it in `na`{way_out}", fixes
 
 
 def _stated_offsets(texts: Sequence[str], date_format: str | None) -> tuple[Floats | None, bool]:

@@ -32,9 +32,12 @@ def check_width(width: int) -> None:
 
 @dataclass(frozen=True)
 class Header:
+    """The names of a table's columns."""
+
     names: list[str]  # all different
     blank: frozenset[int]  # columns that had no name, and are named by position
     namesakes: dict[int, str]  # columns that shared a name, and that name
+    written: dict[str, str]  # for a name that was tidied, its text in the file
 
 
 def column_names(header: Sequence[str]) -> Header:
@@ -51,7 +54,11 @@ def column_names(header: Sequence[str]) -> Header:
         if twice[name] > 1:
             taken.add(new := unused(f"{name} ({twice[name]})", taken))
             names[index] = new
-    return Header(names, blank, namesakes)
+    pairs = enumerate(zip(names, map(str.strip, header), strict=True))
+    written = {
+        name: text for at, (name, text) in pairs if text and name != text and at not in namesakes
+    }
+    return Header(names, blank, namesakes, written)
 
 
 def unused(name: str, taken: set[str]) -> str:

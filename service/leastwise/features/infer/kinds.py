@@ -1,70 +1,115 @@
 """Whether a column holds numbers, categories or dates, going by its profile."""
 
+import re
 from functools import partial
 
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.features.infer.profile import Words
+from leastwise.features.infer.profile import MAX_LEVELS, Words
 from leastwise.features.terms.base import Reads
 from leastwise.tables.block import Block
-from leastwise.tables.cells.dates import FORMATS, readings
-from leastwise.tables.cells.spelling import PLACEHOLDERS, fold
+from leastwise.tables.cells.quantities import Notation, notation_of
+from leastwise.tables.cells.spelling import PLACEHOLDERS
 
-# A short list of codes, such as 4, A and F or 0, 1 and 2+, has no more numbers than this.
-_MOST_NUMBER_CODES = 12
-# Its words fill at least this many cells, and this many for each cell with a number.
+# A short list of codes, such as 4, A and F or 5K and 10K, is no longer than this.
+_FEW = 12
+# Words recur among numbers if they fill this many cells, and this many for each number.
 _LEAST_CODE_CELLS, _LEAST_CODE_SHARE = 3, 0.02
+# Numbers are levels, beside a word that stands alone, if each fills this many cells on average.
+_LEAST_REPEATS = 2
+_LEAST_QUANTITY_SHARE = 0.9
+# Codes such as 136A, N12 and K. I and O are left out, as they are slips for digits.
+_CODE = re.compile(r"[0-9]+-?[A-HJ-NP-Z][A-Z]?|[A-HJ-NP-Z][A-Z]{0,2}-?[0-9]+|[A-HJ-NP-Z]")
+_OTHER_LEVEL = re.compile(r"(?i:others?|misc\.?|various|mixed|multiple|unknown|unspecified)")
+_PLAIN_WORDS = re.compile(r"\D{2,}")
+_SLOT = re.compile(r"(?:1899-12-31 )?([01]?\d|2[0-4]):(\d[05])(?::00)?( ?[ap]\.?m\.?)?")
+_LEAST_HOURS_OF_SLOTS = 6
+# Under such a name, 300K is in kelvin and 0.5M is molar.
+_NAMES_A_UNIT = re.compile(r"(?i)(?<![a-z])(temp(erature?)?|kelvin|cct|molar\w*|conc)(?![a-z])")
 
 
-def usual_kind(numbers: int, words: Words) -> Reads:
+def usual_kind(numbers: int, words: Words, *, periods_are_dates: bool = True) -> Reads:
     """What most cells are. A few bad cells are then errors, and do not make a category."""
-    others = words.count - words.placeholders - words.amounts - words.dates
-    if words.dates > numbers + words.amounts and words.dates >= others:
-        return "date"
     levels = len(words.distinct)
-    if not numbers and words.measures == words.amounts and 0 < levels <= min(12, words.count / 2):
+    few = not numbers and are_few(words)
+    if _are_quantities(numbers, words):
+        return "category" if few or (not numbers and _are_slots(words)) else "number"
+    repeated = 2 * levels <= words.count
+    dates = words.dates + words.periods * (periods_are_dates or not repeated)
+    others = words.filled - words.amounts - dates
+    if dates > numbers + words.amounts and dates >= others:
+        return "date"
+    if few and words.measures == words.amounts:
         return "category"
     # Many numbers beside a few words, such as "below limit", are still a column of numbers.
     many = numbers > max(20, levels, words.count / 10)
     return "number" if many or numbers + words.amounts >= others else "category"
 
 
+def _are_quantities(numbers: int, words: Words) -> bool:
+    if not words.quantities or (words.dates and "workbook" not in words.forms):
+        return False
+    return numbers + words.quantities >= _LEAST_QUANTITY_SHARE * (numbers + words.filled)
+
+
+def _are_slots(words: Words) -> bool:
+    """Whether these are times of day on a timetable, each of which can have its own effect."""
+    found = [_SLOT.fullmatch(word) for word in words.distinct - PLACEHOLDERS]
+    if not all(found) or 2 * len(found) > words.count:
+        return False
+    slots = list(filter(None, found))
+    on_quarters = all(int(slot[2]) % 15 == 0 for slot in slots)
+    return on_quarters or len({slot[1] for slot in slots}) >= _LEAST_HOURS_OF_SLOTS
+
+
+def notation_for(name: str, numbers: int, words: Words) -> Notation | None:
+    """How the text in a column of numbers is read, if it holds quantities."""
+    if not _are_quantities(numbers, words):
+        return None
+    notation = notation_of(words.forms, mostly_numbers=numbers > words.quantities)
+    return None if notation == "scaled" and _NAMES_A_UNIT.search(name) else notation
+
+
 def are_codes(blocks: Batches[Block], column: int, words: Words, *, many: bool) -> bool:
     """Whether whole numbers among words are codes like them, and not measurements with slips.
 
-    With `many`, there may be any number of codes.
+    With `many`, the method shrinks levels, so that a rare one costs little.
     """
-    codes, cells = words.distinct - PLACEHOLDERS, words.count - words.placeholders
-    if cells < 2 or words.measures or words.dates:
+    if not words.filled or words.measures or words.dates:
         return False
-    numbers, count, whole = set[float](), 0, True
-    for first, present, all_whole in blocks.map(partial(_numbers_among_words, column=column)):
-        numbers, count, whole = numbers | first, count + present, whole and all_whole
-    if not (whole and count):
+    numbers, spellings, count = set[float](), set[str](), 0
+    for values, present, texts in blocks.map(partial(_cells, column=column)):
+        numbers, spellings, count = numbers | values, spellings | texts, count + present
+    if not count or not all(number.is_integer() for number in numbers):
         return False
-    recurring = cells >= max(_LEAST_CODE_CELLS, _LEAST_CODE_SHARE * count)
-    if len(numbers) > _MOST_NUMBER_CODES:
-        return many and recurring and len(codes) > _MOST_NUMBER_CODES
-    return not words.amounts and (
-        len(codes) >= len(numbers) or (recurring and 2 * len(codes) <= cells)
-    )
+    few, codes = len(numbers) <= _FEW, words.distinct - PLACEHOLDERS
+
+    def is_level(word: str) -> bool:
+        if word.lower() in PLACEHOLDERS or _CODE.fullmatch(word):
+            return True
+        return few and bool((_PLAIN_WORDS if many else _OTHER_LEVEL).fullmatch(word))
+
+    if len(numbers) <= min(MAX_LEVELS, count / _LEAST_REPEATS) and all(map(is_level, spellings)):
+        return True
+    recurring = words.filled >= max(_LEAST_CODE_CELLS, _LEAST_CODE_SHARE * count)
+    if not few:
+        return many and recurring and len(codes) > _FEW
+    if words.amounts or words.filled < 2:
+        return False
+    return len(codes) >= len(numbers) or (recurring and 2 * len(codes) <= words.filled)
 
 
-def _numbers_among_words(block: Block, *, column: int) -> tuple[set[float], int, bool]:
-    """The least few that differ, the count of all, and whether all are whole."""
+def are_few(words: Words) -> bool:
+    """Whether the words are a short list of levels that recur."""
+    return 0 < len(words.distinct) <= min(_FEW, words.count / 2)
+
+
+def _cells(block: Block, *, column: int) -> tuple[set[float], int, set[str]]:
+    """Enough of the different numbers to judge by, the count of all, and some of the words."""
     numbers = block.numbers[:, column]
     numbers = numbers[~np.isnan(numbers)]
-    first = set(np.unique(numbers)[: _MOST_NUMBER_CODES + 1].tolist())
-    return first, len(numbers), bool((numbers == np.rint(numbers)).all())
-
-
-def are_plain_dates(block: Block, *, column: int) -> bool:
-    texts = block.texts[column].values if column in block.texts else ()
-    return all(len(readings(text, FORMATS)) == 1 or fold(text) in PLACEHOLDERS for text in texts)
-
-
-def only_format(words: Words) -> str | None:
-    """The one format that fits every cell. With none or several, each cell must be plain alone."""
-    fitting = [form for form in FORMATS if form in words.date_formats]
-    return fitting[0] if len(fitting) == 1 else None
+    fractions = numbers[numbers != np.rint(numbers)][:1]
+    different = {*np.unique(numbers)[: MAX_LEVELS + 1].tolist(), *fractions.tolist()}
+    words = block.texts[column].values[:MAX_LEVELS] if column in block.texts else ()
+    return different, len(numbers), set(words)

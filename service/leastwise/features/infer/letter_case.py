@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, Note, listed, quoted
+from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.levels import Spellings
 from leastwise.features.values import Values
@@ -45,6 +45,7 @@ def require_two_levels(categories: Sequence[tuple[Category, Spellings]], asked: 
                 f"In {quoted(term.column)}, {listed(group)} differ only in letter case, and no "
                 "feature varies otherwise. Send letter_case=keep if they are different levels.",
                 columns=[term.column],
+                fixes=[Fix("letter_case", "keep")],
             )
 
 
@@ -99,6 +100,7 @@ def _require_alike(values: Batches[Values], groups: Mapping[str, list[list[str]]
                 "differ. Send letter_case=keep if they are different levels, or "
                 "letter_case=ignore if they are one.",
                 columns=[name],
+                fixes=[Fix("letter_case", "keep"), Fix("letter_case", "ignore")],
             )
 
 

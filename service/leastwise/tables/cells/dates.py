@@ -1,15 +1,19 @@
 """Dates written as text, counted in days since 1970-01-01."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
 
 from leastwise.core.work import checkpoint
+from leastwise.tables.cells.periods import in_century, period_start
 
 SECONDS_A_DAY = 86_400
+# Two-digit years lie in the century from here, as in POSIX, unless a format ends in "from 1930".
+USUAL_FIRST_YEAR = 1969
+_CENTURY = re.compile(r"(?:^| )from ([1-9][0-9]{3})$")
 
 # Whether a time of day says where on earth it is.
 Zone = Literal["zoned", "naive"]
@@ -62,10 +66,33 @@ _EAST_ASIAN = re.compile(r"^(\d{4})[年년] ?(\d\d?)[月월] ?(?:(\d\d?)[日일]
 _SEPARATORS = re.compile(r"[-/.,\s]+")
 
 
+@lru_cache(maxsize=256)
+def split_century(date_format: str | None) -> tuple[str | None, int | None]:
+    """A format's strftime codes, and the first year that two digits can mean, if it gives them."""
+    if date_format and (century := _CENTURY.search(date_format)):
+        return date_format[: century.start()] or None, int(century[1])
+    return date_format, None
+
+
+def with_century(date_format: str | None, first_year: int | None) -> str | None:
+    """The format with this first year, unless it has its own."""
+    if first_year is None or split_century(date_format)[1]:
+        return date_format
+    return f"{date_format or ''} from {first_year}".lstrip()
+
+
+def replayed_format(sent: str | None, trained: str | None) -> str | None:
+    """The format for new rows. One that is sent with them keeps the model's century."""
+    return with_century(sent, split_century(trained)[1]) if sent else trained
+
+
 def check_format(date_format: str) -> str:
+    codes, first_year = split_century(date_format)
     try:
-        example = datetime(2001, 2, 3, tzinfo=UTC).strftime(date_format)
-        if datetime.strptime(example, date_format).year == 2001 and not example.isdigit():
+        if first_year and not codes:
+            return date_format
+        example = datetime(2001, 2, 3, tzinfo=UTC).strftime(codes or "")
+        if datetime.strptime(example, codes or "").year == 2001 and not example.isdigit():
             return date_format
     except (ValueError, re.error):
         pass
@@ -88,14 +115,18 @@ def looks_like_date(text: str, date_format: str | None = None) -> bool:
     return bool(
         _SHAPE.fullmatch(_with_separators(text))
         or (_TERSE_ISO.fullmatch(text) and _iso(text) is not None)
-        or (date_format and readings(text, [date_format]))
+        or (date_format and not is_period(text) and readings(text, date_format))
     )
+
+
+def is_period(text: str) -> bool:
+    return period_start(text, USUAL_FIRST_YEAR) is not None
 
 
 def _stated_offset(text: str, date_format: str | None) -> timedelta | None:
     with suppress(ValueError):
         if date_format and "%z" in date_format:
-            return datetime.strptime(text, date_format).utcoffset()
+            return datetime.strptime(text, split_century(date_format)[0] or "").utcoffset()
     with suppress(ValueError):
         return datetime.fromisoformat(text).utcoffset()
     return timedelta() if text.upper().endswith((" UTC", " GMT")) else None
@@ -119,24 +150,27 @@ def _days(moment: datetime) -> float:
 
 
 @lru_cache(maxsize=1 << 14)  # strptime is slow, and timestamps share their days
-def _parse(text: str, date_format: str) -> float | None:
+def _parse(text: str, codes: str, first_year: int | None) -> float | None:
     try:
-        return _days(datetime.strptime(text, date_format))
+        moment = datetime.strptime(text, codes)
+        if first_year and "%y" in codes:
+            moment = moment.replace(year=in_century(moment.year, first_year))
+        return _days(moment)
     except ValueError:
         return None
 
 
-def _read(text: str, date_format: str) -> float | None:
+def _read(text: str, codes: str, first_year: int | None = None) -> float | None:
     if len(text) > 100:
         return None
-    if date_format not in FORMATS and (day := _parse(text, date_format)) is not None:
+    if codes not in FORMATS and (day := _parse(text, codes, first_year)) is not None:
         return day
     text, seconds = _REDUNDANT.sub("", _with_separators(text)), 0.0
     if time := _TIME_AT_END.search(text):
         hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
         seconds = 3600 * hour + 60 * int(time[2]) + float(time[3] or 0)
         text = text[: time.start()]
-    day = _parse(_SEPARATORS.sub(" ", text), _SEPARATORS.sub(" ", date_format))
+    day = _parse(_SEPARATORS.sub(" ", text), _SEPARATORS.sub(" ", codes), first_year)
     return None if day is None else (day * SECONDS_A_DAY + seconds) / SECONDS_A_DAY
 
 
@@ -147,12 +181,28 @@ def _iso(text: str) -> float | None:
         return None
 
 
-def readings(text: str, formats: Sequence[str]) -> set[float]:
-    """Every day that `text` can mean. ISO 8601 is understood unless a format says otherwise."""
-    if (day := _iso(text)) is not None and not formats[0].startswith("%Y-%d"):
+def readings(text: str, date_format: str | None = None) -> set[float]:
+    """Every day that `text` can mean, in this format or else in any of FORMATS.
+
+    ISO 8601 and periods such as 2023Q1 are understood unless the format says otherwise.
+    """
+    codes, first_year = split_century(date_format)
+    if (day := _iso(text)) is not None and not (codes and codes.startswith("%Y-%d")):
         return {day}
     checkpoint()
-    return {day for form in formats if (day := _read(text, form)) is not None}
+    start = period_start(text, first_year or USUAL_FIRST_YEAR)
+    formats = [codes] if codes else () if start else FORMATS
+    days = {day for form in formats if (day := _read(text, form, first_year)) is not None}
+    return days or ({_days(start)} if start else days)
+
+
+def rival_formats(text: str) -> list[str]:
+    """A format for each day that the text can mean, the day first and then the month first."""
+    separator = next((mark for mark in "/.-" if mark in text), " ")
+    by_day: dict[float | None, str] = {}
+    for codes in sorted(FORMATS, key=lambda codes: "dmbByY".index(codes[1])):
+        by_day.setdefault(_read(text, codes), codes.replace(" ", separator))
+    return [codes for day, codes in by_day.items() if day is not None]
 
 
 def fitting_formats(texts: Iterable[str]) -> set[str]:
@@ -162,6 +212,6 @@ def fitting_formats(texts: Iterable[str]) -> set[str]:
         if _iso(text) is None:
             checkpoint()
             fitting = {form for form in formats if _read(text, form) is not None}
-            if fitting or readings(text, FORMATS):
+            if fitting or readings(text):
                 formats = fitting
     return formats

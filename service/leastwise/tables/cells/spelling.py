@@ -40,17 +40,17 @@ _PLAIN = {
     ",": str.maketrans(",", ".", "." + GROUPING),
 }
 _TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_CURRENCY = (
+CURRENCY = (
     r"(?:[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
     r"|kr\.?|zł|Kč)"
 )
 _DIGITS = r"[-+]?[.,]?[0-9](?:[0-9.,'’ ]{0,30}[0-9])?"
 # Accountants write zero as a dash, and a loss in brackets.
-_MONEY = re.compile(rf"([-+]?)(?:({_CURRENCY}) ?({_DIGITS}|-)|({_DIGITS}|-) ?({_CURRENCY}))")
+_MONEY = re.compile(rf"([-+]?)(?:({CURRENCY}) ?({_DIGITS}|-)|({_DIGITS}|-) ?({CURRENCY}))")
 _SHARE = re.compile(
     rf"({_DIGITS}(?:[eE][-+]?[0-9]+)?) ?%|%({_DIGITS})"
 )  # Turkish has the sign first
-_LOSS = re.compile(rf"({_CURRENCY} ?)?\((.{{1,40}})\)")
+_LOSS = re.compile(rf"({CURRENCY} ?)?\((.{{1,40}})\)")
 _PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，％－–−\u00a0\u202f", "0123456789.,%---  ")
 # Without a space only known units count, or codes such as 12A would too.
 _UNIT = r"(?<= )[^\W\d][\w/]{0,3}|[kmµ]?g|[kcm]?m[²³23]?|ml|lbs?|oz|ms|min|kWh?|[kMGT]B"

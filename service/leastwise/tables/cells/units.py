@@ -1,13 +1,29 @@
-"""The signs that were taken off numbers: currencies and percent."""
+"""Checks and notes on what was taken off numbers: currencies, percent signs and units."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from leastwise.core.errors import InvalidData, Note, listed, quoted
+from leastwise.tables.cells.quantities import Notation
 from leastwise.tables.cells.spelling import PERCENT
 
 # Stands for numbers past 1 without a sign, beside percent cells: 10 may be 10% or 1000%.
 BARE = "bare numbers"
+_READ_AS = {
+    "scaled": "as thousands, millions and so on: 52K is 52,000",
+    "m:ss": "as seconds: 4:30 is 270",
+    "sixtieths": "in the unit of their last part: 4:30 is 270",
+}
+
+
+def notation_notes(notations: Mapping[str, Notation]) -> list[Note]:
+    columns = defaultdict(list)
+    for name, notation in notations.items():
+        columns[_READ_AS.get(notation, f"as {notation}")].append(name)
+    return [
+        Note(code="quantity", message=f"The cells of {listed(names)} were read {how}")
+        for how, names in columns.items()
+    ]
 
 
 def check_units(found: Collection[tuple[str, str]]) -> list[Note]:

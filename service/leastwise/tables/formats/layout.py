@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, Note, counted, listed
+from leastwise.core.errors import Fix, InvalidData, Note, counted, listed
 from leastwise.tables.block import Block
 from leastwise.tables.cells.dates import looks_like_date
 from leastwise.tables.cells.spelling import (
@@ -152,7 +152,9 @@ def find_layout(
     plain = [row for row in rows if any(row) and not is_comment(row)]
     plain = plain or [row for row in rows if any(row)]
     if not plain and skipped:
-        raise InvalidData("No row lies below the lines that `skip` leaves out. Lower it.")
+        raise InvalidData(
+            "No row lies below the lines that `skip` leaves out. Lower it.", fixes=[Fix("skip")]
+        )
     if not plain:
         raise InvalidData("The file is empty. Send a table with at least one row.")
     check_width(max(map(len, plain)))

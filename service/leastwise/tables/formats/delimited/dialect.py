@@ -8,7 +8,8 @@ from itertools import chain, islice
 from typing import Any
 
 from leastwise.core.errors import InvalidData, Note
-from leastwise.tables.cells.dates import looks_like_date
+from leastwise.tables.cells.dates import is_period, looks_like_date
+from leastwise.tables.cells.quantities import form_of
 from leastwise.tables.cells.spelling import (
     MISSING,
     Mark,
@@ -199,12 +200,17 @@ def _splits_values(rows: list[list[str]], alike: list[list[str]], delimiter: str
     """Whether it only cuts up values, as 1,5 or 1 May 2024 below one name, or New York."""
     whole = (delimiter.join(row) for row in rows[1:])
     one_name = delimiter in ", " and len(rows[0]) == 1
-    if one_name and all(is_number(c) or looks_like_date(c) or c.lower() in MISSING for c in whole):
+    if one_name and all(map(_is_one_value, whole)):
         return True
     if delimiter != " ":
         return False
     cells = [cell for row in alike[-3:] for cell in row[:100]]
     return not any(map(is_number, cells)) or any(cell[-1:] in ",;|" for cell in cells if cell)
+
+
+def _is_one_value(text: str) -> bool:
+    known = is_number(text) or looks_like_date(text) or is_period(text) or form_of(text)
+    return bool(known) or text.lower() in MISSING
 
 
 def _find_mark(data: bytes, skip: int, body: list[Row], delimiter: str, notes: list[Note]) -> Mark:
