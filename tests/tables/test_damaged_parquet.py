@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from leastwise.core.errors import InvalidData, LeastwiseError, LimitExceeded
-from leastwise.core.work import MIB, Budget, Limits, Work
+from leastwise.core.errors import InvalidData, LeastwiseError
 from tests.tables.helpers import fit
 
 HUGE = [b"\xfe\xff\xff\xff\x07", b"\xfc\xff\xff\xff\xff\x07"]  # as a number, and as a list's length
@@ -57,20 +56,6 @@ def test_sound_files_pass_however_they_are_paged(options):
     table = pa.table({"lists": lists, "text": text, "a": rows, "y": rows})
     result = fit(parquet(table, **options), features=["a", "text"])
     assert result.rows == [[row, row % 2] for row in rows]
-
-
-def test_pages_that_unpack_to_more_than_memory_holds(monkeypatch):
-    texts = [letter * 4 * MIB for letter in "abcdefghijkl"]
-    table = pa.table({"a": texts, "y": range(12)})
-    data = parquet(table, compression="zstd", use_dictionary=False, write_batch_size=1)
-    monkeypatch.setattr("leastwise.tables.formats.columnar.parquet.must_stream", lambda *_: False)
-    monkeypatch.setattr("leastwise.tables.formats.columnar.parquet.reserve", lambda *_: None)
-    monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", MIB)
-    with (
-        Work(Budget(Limits(work_memory_bytes=8 * MIB))),
-        pytest.raises(LimitExceeded, match="One part"),
-    ):
-        fit(data)
 
 
 def test_a_page_that_fails_its_checksum():

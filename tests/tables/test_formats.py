@@ -106,11 +106,14 @@ def test_a_sheet_with_a_title_and_numbers_as_text():
     assert (result.terms, result.rows) == (["a", "2020"], [[1234, 1.234], [2.5, 7]])
 
 
+FAR_ROW = b'<row r="1048576">' + b"<c><v>1</v></c>" * 999 + b"</row>"
+
+
 @pytest.mark.parametrize(
     ("member", "old", "new"),
     [
         ("sheet1", b'r="B2"', b'r="XFD1048576"'),
-        ("sheet1", b"</sheetData>", b'<row r="1048576">' + b"<c><v>1</v></c>" * 999 + b"</row>"),
+        ("sheet1", b"</sheetData>", FAR_ROW + b"</sheetData>"),
         ("sheet1", b"</sheetData>", b" " * (20 * MIB)),
         ("sharedStrings", b'uniqueCount="2"', b'uniqueCount="99999999999"'),
     ],

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from leastwise.core.errors import InvalidData, LimitExceeded
+from leastwise.core.errors import InvalidData, LeastwiseError, LimitExceeded
 from leastwise.core.work import MIB, Budget, Limits, Work
 from tests.tables.helpers import PACKERS, WRITERS, fit, zipped
 
@@ -42,6 +42,44 @@ def test_what_unpacks_to_much_is_streamed_or_refused(pack):
         fit(packed)
 
 
+JUNK = {
+    "zeros": (b"", b"\0"),
+    "one line": (b"", b"a"),
+    "blank lines": (b"", b"\n"),
+    "ragged rows": (b"a,y\n" + b"1,2\n" * 50, b"1,2,3,4\n"),
+    "broken records": (b'{"a": 1}\n', b"{{{\n"),
+    "zeros after rows": (b"a,y\n" + b"1,2\n" * 99_999, b"\0" * 99 + b"\n"),
+    "Parquet": (b"PAR1", b"\0"),
+    "gzip again": (b"\x1f\x8b", b"\0"),
+}
+
+
+@pytest.mark.parametrize("junk", JUNK)
+@pytest.mark.parametrize("pack", PACKERS)
+def test_junk_is_refused_before_much_of_it_is_on_disk(monkeypatch, pack, junk):
+    monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", MIB // 4)
+    monkeypatch.setattr("leastwise.tables.formats.packed._UNCHECKED_BYTES", MIB)
+    start, filler = JUNK[junk]
+    mebibyte = filler * (MIB // len(filler))
+    if pack == "zip":
+        packed = PACKERS[pack](start + 24 * mebibyte)
+    else:
+        packed = PACKERS[pack](start) + 24 * PACKERS[pack](mebibyte)
+    with Work(Budget(Limits(stream_above_bytes=2 * MIB))) as work:
+        with pytest.raises(LeastwiseError):
+            fit(packed)
+        assert sum(file.stat().st_size for file in work.scratch().iterdir()) < 12 * MIB
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_encoding_of_a_packed_stream_may_show_late(encoding):
+    text = "g,y\n" + "Oslo,1.000000000000000000001\n" * 80_000 + "Tromsø,2\n" * 9
+    with Work(Budget(Limits(stream_above_bytes=MIB))):
+        result = fit(gzip.compress(text.encode(encoding), 1))
+        assert (result.terms, len(result.y)) == (["g=Tromsø"], 80_009)
+        assert ("not_utf8" in result.codes) == (encoding != "utf-8")
+
+
 def test_a_zip_archive_must_hold_one_file():
     text = WRITERS["csv"](FRAME)
     assert fit(zipped({"d/": "", "d/t.csv": text, "__MACOSX/d/._t.csv": "x"})).rows == ROWS
@@ -52,7 +90,7 @@ def test_a_zip_archive_must_hold_one_file():
 
 
 def test_one_arrow_batch_that_memory_cannot_hold():
-    table = pa.table({"a": pa.repeat(1.0, 2_000_000), "y": pa.repeat(2.0, 2_000_000)})
+    table = pa.table(dict.fromkeys("abcdefghijky", pa.repeat(1.0, 2_000_000)))
     options = pa.ipc.IpcWriteOptions(compression="zstd")
     with pa.ipc.new_stream(file := io.BytesIO(), table.schema, options=options) as writer:
         writer.write_table(table)

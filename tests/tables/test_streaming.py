@@ -17,7 +17,7 @@ from leastwise.core.work import Budget, Limits, Work
 from leastwise.features.learning import learn
 from leastwise.features.options import Purpose, Roles, TableOptions
 from leastwise.tables.detect import read_file, read_parquet_files
-from leastwise.tables.formats.columnar.parquet import Contents, Slices
+from leastwise.tables.formats.columnar.parquet import ParquetFile
 from tests.tables.helpers import WRITERS, Result, fit
 
 ROWS = 1500
@@ -95,11 +95,11 @@ def test_slices_of_any_row_groups_can_be_read_in_any_order(groups, random):
     with pq.ParquetWriter(file := io.BytesIO(), rows.schema) as writer:
         for start, stop in pairwise([0, *accumulate(groups, initial=1)]):
             writer.write_table(rows[start:stop])
-    contents = Contents.of(file.getvalue())
-    slices, cuts = Slices.of(contents.schema), contents.cuts()
+    parquet = ParquetFile(file.getvalue())
+    cuts = parquet.footer.cuts()
     assert sum(count for _, count in cuts) == len(rows)
     for start, count in [*cuts, *random.sample(cuts, len(cuts))]:
-        block = slices.read(contents, start, count)
+        block = parquet.block(rows.schema.names, start, count)
         assert block.numbers[:, 0].tolist() == list(range(start, start + count))
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import struct
 
 import openpyxl
 import pandas as pd
@@ -97,6 +98,22 @@ def test_formulas_without_any_result(rows):
     book.save(file := io.BytesIO())
     with pytest.raises(InvalidData, match="never calculated"):
         fit(file.getvalue())
+
+
+def test_an_xls_formula_counts_only_with_its_result():
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("data")
+    rows = [["a", "y", "twice"], *([a, a % 2, xlwt.Formula(f"2*A{a + 1}")] for a in (1, 2, 3))]
+    for row, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save(file := io.BytesIO())
+    with pytest.raises(InvalidData, match="Row 2 of the sheet holds a formula"):
+        fit(file.getvalue(), target="y")
+    assert fit(file.getvalue(), target="y", features=["a"]).rows == [[1], [2], [3]]
+    empty = b"\3\0\0\0\0\0\xff\xff"  # one result shows that the others are meant to be empty
+    calculated = file.getvalue().replace(empty, struct.pack("<d", 2), 1)
+    assert fit(calculated, target="y", features=["twice"]).rows == [[2], None, None]
 
 
 def ods(rows):

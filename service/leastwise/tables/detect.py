@@ -2,16 +2,16 @@
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from leastwise.core.batches import Runner
 from leastwise.core.errors import InvalidData
-from leastwise.tables.formats.packed import unpacked, zip_names
+from leastwise.tables.formats.packed import unpacked, whole, zip_names
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.source import Source, reading, start_of
+from leastwise.tables.source import Source, Stream, reading, start_of
 from leastwise.tables.table import Table
 
 _START_BYTES = 512
@@ -30,49 +30,49 @@ _OTHER_FORMATS = {
     rb"SQLite format 3\0": "a SQLite database. Export the table as CSV",
 }
 _OTHER_FORMAT = re.compile(b"|".join(b"(%s)" % signature for signature in _OTHER_FORMATS))
-# The module under `formats` that reads each, with a function `read`.
+_BINARY_FORMAT = re.compile(
+    rb"(?P<parquet>PAR1[^ -~\xa1-\xff])|(?P<arrow>ARROW1\0\0|\xff{4})|(?P<zip>PK\x03\x04)"
+    rb"|(?P<xls>\xd0\xcf\x11\xe0)"
+)
+# Each format's name in messages, and the module under `formats` whose function `read` reads it.
 _READERS = {
-    "Parquet": "columnar.parquet",
-    "Arrow IPC": "columnar.arrow",
-    "an xlsx workbook": "workbooks.xlsx",
-    "an xls workbook without a password": "workbooks.xls",
-    "an ods workbook": "workbooks.ods",
-    "JSON Lines": "json_lines",
-    "delimited text": "delimited.reader",
+    "parquet": ("Parquet", "columnar.parquet"),
+    "arrow": ("Arrow IPC", "columnar.arrow"),
+    "xlsx": ("an xlsx workbook", "workbooks.xlsx"),
+    "xls": ("an xls workbook", "workbooks.xls"),
+    "ods": ("an ods workbook", "workbooks.ods"),
+    "jsonl": ("JSON Lines", "json_lines"),
+    "csv": ("delimited text", "delimited.reader"),
 }
 
 
-def read_file(source: Source, options: ReadOptions) -> Table:
-    """A path is streamed, so that memory stays bounded however large the file is."""
-    source = unpacked(source)
-    kind = _format_of(source)
-    module = import_module(f"leastwise.tables.formats.{_READERS[kind]}")
-    read: Callable[[Source, ReadOptions], Table] = module.read
-    with reading(kind):
-        table = read(source, options)
+def read_file(sent: Source, options: ReadOptions) -> Table:
+    """The table in a file of any format. A path is streamed, so that memory stays bounded."""
+    source = unpacked(sent)
+    start = start_of(source, _START_BYTES)
+    if binary := _BINARY_FORMAT.match(start):
+        source, kind = whole(source, sent), str(binary.lastgroup)
+        if kind == "zip":
+            kind = "ods" if "content.xml" in zip_names(source) else "xlsx"
+    else:
+        kind = _text_format(start)
+    name, module = _READERS[kind]
+    with reading(name):
+        table: Table = import_module(f"leastwise.tables.formats.{module}").read(source, options)
     if table.first_row:  # its header and its dialect were judged, and may be judged otherwise
-        table.reread = partial(read_file, source)
+        table.reread = partial(read_file, sent if isinstance(source, Stream) else source)
     return table
 
 
-def _format_of(source: Source) -> str:
-    start = start_of(source, _START_BYTES)
-    if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable():
-        return "Parquet"
-    if start.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
-        return "Arrow IPC"
-    if start.startswith(b"PK\3\4"):
-        return "an ods workbook" if "content.xml" in zip_names(source) else "an xlsx workbook"
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        return "an xls workbook without a password"
+def _text_format(start: bytes) -> str:
     if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # as PowerShell saves any output
         start = start.decode("utf-16", "ignore").encode()
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     if re.match(rb'\{\s*"', start):
-        return "JSON Lines"
+        return "jsonl"
     if other := _OTHER_FORMAT.match(start):
         raise InvalidData(f"The file is {[*_OTHER_FORMATS.values()][(other.lastindex or 1) - 1]}.")
-    return "delimited text"
+    return "csv"
 
 
 def read_parquet_files(
@@ -87,5 +87,4 @@ def read_parquet_files(
     """
     from leastwise.tables.formats.columnar.partitions import read_partitions
 
-    with reading("Parquet"):
-        return read_partitions(paths, partitions or [{}] * len(paths), options, runner)
+    return read_partitions(paths, partitions or [{}] * len(paths), options, runner)

@@ -1,6 +1,5 @@
 """Receive a request's body within the limits, spooling a large one to disk."""
 
-import asyncio
 import ctypes
 import io
 import mmap
@@ -17,7 +16,6 @@ from leastwise.api.request.jsonbody import parse_object
 from leastwise.api.request.npzbody import parse_arrays
 from leastwise.core.errors import (
     BodyTooLarge,
-    InvalidRequest,
     UnsupportedMediaType,
     quoted,
 )
@@ -54,7 +52,6 @@ FILE_TYPES = (
 )
 # Of a body whose length is not announced, at most this much is held while it arrives.
 _UNANNOUNCED_BYTES = 16 * MIB
-_STALL_SECONDS = 60
 _PACKED_ENCODINGS = (b"gzip", b"x-gzip", b"zstd")  # the file readers unpack these
 _PARSERS = {"json": parse_object, "npz": parse_arrays}
 
@@ -173,11 +170,7 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
         (form or spool).write(chunk)
         if not message.get("more_body"):
             break
-        try:
-            async with asyncio.timeout(_STALL_SECONDS):
-                message = await request.receive()
-        except TimeoutError:
-            raise InvalidRequest(f"The upload stalled for {_STALL_SECONDS} s.") from None
+        message = await request.receive()
     if form:
         form.require_whole()
         body.charset = form.charset

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,25 +26,24 @@ from leastwise.tables.formats.records import (
     joined,
     to_columns_block,
 )
-from leastwise.tables.formats.text import MAX_ROW_BYTES, as_utf8, row_too_long
+from leastwise.tables.formats.text import MAX_ROW_BYTES, Decoder, row_too_long
 from leastwise.tables.names import check_width, column_names
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.source import Source, opened, size_of, start_of
+from leastwise.tables.source import Source, Stream, opened, start_of
 from leastwise.tables.spooling import gather
 from leastwise.tables.table import Table, must_stream, text_mark
 
 Columns = dict[str, Any]
 
 _PIECE_BYTES = MIB // 4  # parsed within the processor's cache
-_OBJECT_BYTES_A_BYTE = 12  # Python's objects for a record, beside the text
+_BYTES_A_BYTE = 6  # Python's objects for a record, beside the text
 _WHOLE_DOCUMENT = re.compile(rb'"(?:data|x)"\s*:\s*[\[{]')
 
 
-def read(source: Source, options: ReadOptions) -> Table:
+def read(source: Source | Stream, options: ReadOptions) -> Table:
     is_utf16 = start_of(source, 2) in (BOM_UTF16_LE, BOM_UTF16_BE)
-    source = as_utf8(source, options.encoding or ("utf-16" if is_utf16 else "utf-8"))
-    needed = _OBJECT_BYTES_A_BYTE * size_of(source) // 2
-    if isinstance(source, Path) or must_stream(needed):
+    source = Decoder(options.encoding or ("utf-16" if is_utf16 else "utf-8")).to_utf8(source)
+    if not isinstance(source, bytes) or must_stream(needed := _BYTES_A_BYTE * len(source)):
         return _streamed(source, options)
     reserve(needed, "The records")
     table = from_columns(_merge(list(_pieces(source))), options)
@@ -53,7 +51,7 @@ def read(source: Source, options: ReadOptions) -> Table:
     return table
 
 
-def _streamed(source: Source, options: ReadOptions) -> Table:
+def _streamed(source: Source | Stream, options: ReadOptions) -> Table:
     keys: dict[str, None] = {}
     unreadable: dict[int, str] = {}
 
@@ -77,7 +75,7 @@ def _streamed(source: Source, options: ReadOptions) -> Table:
     return table
 
 
-def _originals(source: Source, keys: list[str], columns: list[int]) -> Iterator[Any]:
+def _originals(source: Source | Stream, keys: list[str], columns: list[int]) -> Iterator[Any]:
     """A column has one type in all frames, so the records are read once to find it."""
     import polars as pl
 
@@ -104,7 +102,7 @@ def _widen(block: Block, *, width: int) -> Block:
     return replace(block, numbers=numbers)
 
 
-def _batches(source: Source) -> Iterator[Columns]:
+def _batches(source: Source | Stream) -> Iterator[Columns]:
     most = max(1, tables.piece_bytes() // (4 * _PIECE_BYTES))
     pieces = _pieces(source)
     for first in pieces:
@@ -128,7 +126,7 @@ def _merge(pieces: list[Columns]) -> Columns:
         return {key: joined([piece[key] for piece in filled]) for key in keys}
 
 
-def _pieces(source: Source) -> Iterator[Columns]:
+def _pieces(source: Source | Stream) -> Iterator[Columns]:
     before = 0  # lines
     with opened(source) as file:
         while text := file.read(min(_PIECE_BYTES, tables.piece_bytes())):

@@ -7,74 +7,104 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import chain
-from typing import IO, BinaryIO
+from typing import IO, Any
 
-from leastwise.core.errors import InvalidData, listed
-from leastwise.core.work import MIB, checkpoint, limits, release, reserve, scratch_file
-from leastwise.tables.source import Source, opened, reading, start_of
+from leastwise.core.errors import InvalidData, LimitExceeded, listed
+from leastwise.core.work import MIB, limits, release, reserve
+from leastwise.tables.source import (
+    Source,
+    Stream,
+    chunks_of,
+    opened,
+    reading,
+    size_of,
+    start_of,
+)
 from leastwise.tables.table import check_unpacked
 
 # A file that is packed already may be packed once more for the journey.
 _MOST_LAYERS = 2
+# Of what can be checked only when it is whole, this much may go to disk, or this many times what
+# was sent. Binary formats are compressed within, so sound files stay far below it.
+_UNCHECKED_BYTES, _UNCHECKED_RATIO = 32 * MIB, 100
 _BZ2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)")
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # the second is a frame to skip
+_ZIP = b"PK\3\4"
 _LITTER = re.compile(r"(?:^|/)(?:\.[^/]*$|__MACOSX/|Thumbs\.db$|desktop\.ini$)|/$")
+_LARGEST_DIRECTORY = 4 * MIB
 _ENCRYPTED = 1  # a bit in a zip member's flags
 
 
-def unpacked(source: Source) -> Source:
-    """What is inside, in memory or, if it is large, on disk. Other files pass as they are."""
+def unpacked(packed: Source) -> Source | Stream:
+    """What is inside: in memory or, if it is large, as a stream. Other files pass as they are."""
+    source: Source | Stream = packed
     for _ in range(_MOST_LAYERS + 1):
-        if not (packing := _packing(source)):
+        if not (packing := _packing(start_of(source, 10))):
             return source
-        name, unpack = packing
-        with reading(name), opened(source) as file, unpack(file) as content:
-            source = _keep(iter(partial(content.read, MIB), b""))
+        source = whole(source, packed)
+        if packing == "a zip archive" and _is_workbook(zip_names(source)):
+            return source
+        source = _held(_unpack(source, packing))
     raise InvalidData("The file is compressed several times over. Unpack it first.")
 
 
-def _packing(source: Source) -> tuple[str, Callable[[BinaryIO], IO[bytes]]] | None:
-    start = start_of(source, 10)
+def whole(source: Source | Stream, packed: Source) -> Source:
+    """All that `packed` unpacked to, for a format that is not read from its start."""
+    if not isinstance(source, Stream):
+        return source
+    if source.fill(max(_UNCHECKED_BYTES, _UNCHECKED_RATIO * size_of(packed))):
+        raise LimitExceeded(
+            f"The file is not text, and unpacks to more than {_UNCHECKED_RATIO} times its size. "
+            "If it is Parquet, Arrow or a workbook, send it without the outer compression."
+        )
+    return source.path
+
+
+def _packing(start: bytes) -> str | None:
     if start.startswith(b"\x1f\x8b"):
-        return "gzip", gzip.open  # type: ignore[return-value]
-    if _BZ2.match(start):
-        return "bz2", bz2.open
-    if _ZSTD.match(start):
-        return "zstd", _open_zstd
-    if start.startswith(b"PK\3\4") and not _is_workbook(zip_names(source)):
-        return "a zip archive", _open_only_member  # type: ignore[return-value]
-    return None
+        return "gzip"
+    if start.startswith(_ZIP):
+        return "a zip archive"
+    return "bz2" if _BZ2.match(start) else "zstd" if _ZSTD.match(start) else None
 
 
-def zip_names(source: Source) -> list[str]:
-    with reading("a workbook or a zip archive"), opened(source) as file:
-        return zipfile.ZipFile(file).namelist()
+def _unpack(source: Source, packing: str) -> Iterator[bytes]:
+    size = 0
+    with reading(packing), opened(source) as file, _OPENERS[packing](file) as content:
+        for chunk in chunks_of(content):
+            check_unpacked(size := size + len(chunk))
+            yield chunk
 
 
-def _is_workbook(names: list[str]) -> bool:
-    return any(name == "content.xml" or name.lower().endswith("workbook.xml") for name in names)
+def _held(chunks: Iterator[bytes]) -> bytes | Stream:
+    held = io.BytesIO()
+    for chunk in chunks:
+        if held.tell() + len(chunk) > limits().most_held_bytes:
+            return Stream(_resumed(held, chunk, chunks))
+        reserve(len(chunk), "Unpacking the file")
+        held.write(chunk)
+    return held.getvalue()
 
 
-def _open_zstd(file: BinaryIO) -> IO[bytes]:
+def _resumed(held: io.BytesIO, chunk: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    with held:
+        size = held.tell()
+        held.seek(0)
+        yield from chunks_of(held)
+    release(size)
+    yield chunk
+    yield from rest
+
+
+def _open_zstd(file: IO[bytes]) -> IO[bytes]:
     import pyarrow as pa
 
-    stream: IO[bytes] = pa.CompressedInputStream(file, "zstd")
-    return stream
-
-
-def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
-    # For its other methods, zipfile puts no bound on what one read unpacks.
-    plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-    if not plain or member.flag_bits & _ENCRYPTED:
-        raise InvalidData("The zip archive has a password or an unusual compression. Unpack it.")
-    return archive.open(member)
+    return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
 
 
 @contextmanager
-def _open_only_member(file: BinaryIO) -> Iterator[IO[bytes]]:
-    with zipfile.ZipFile(file) as archive:
+def _open_only_member(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    with _archive(file) as archive:
         members = [member for member in archive.infolist() if not _LITTER.search(member.filename)]
         names = [member.filename for member in members]
         if any(name.endswith(".npy") for name in names):
@@ -87,27 +117,63 @@ def _open_only_member(file: BinaryIO) -> Iterator[IO[bytes]]:
             raise InvalidData(
                 f"The zip archive holds {listed(names) or 'no file'}. Send the table alone."
             )
-        check_unpacked(members[0].file_size)
         with open_member(archive, members[0]) as content:
             yield content
 
 
-def _keep(chunks: Iterator[bytes]) -> Source:
-    held = io.BytesIO()
-    for chunk in chunks:
-        checkpoint()
-        check_unpacked(held.tell() + len(chunk))
-        if held.tell() + len(chunk) > limits().most_held_bytes:
-            break
-        reserve(len(chunk), "Unpacking the file")
-        held.write(chunk)
-    else:
-        return held.getvalue()
-    with (path := scratch_file()).open("wb") as file:
-        release(file.write(held.getvalue()))
-        held.close()
-        for later in chain([chunk], chunks):
-            checkpoint()
-            check_unpacked(file.tell() + len(later))
-            file.write(later)
-    return path
+_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    "gzip": gzip.open,
+    "bz2": bz2.open,
+    "zstd": _open_zstd,
+    "a zip archive": _open_only_member,
+}
+
+
+class _ShortReads:
+    """A file for zipfile, which would read a directory of any size and keep an object an entry."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+
+    def read(self, size: int = -1) -> bytes:
+        if size > _LARGEST_DIRECTORY:
+            raise InvalidData("The zip archive holds too many files. Send the table alone.")
+        return self._file.read(size)
+
+
+def _archive(file: IO[bytes]) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(_ShortReads(file))  # type: ignore[call-overload]
+    archive.fp = file  # its members may be read in any amounts
+    return archive  # type: ignore[no-any-return]
+
+
+@contextmanager
+def open_zip(source: Source) -> Iterator[zipfile.ZipFile]:
+    with opened(source) as file, _archive(file) as archive:
+        yield archive
+
+
+def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    """A member that gives no more bytes than it says it has, and no more at once than asked."""
+    check_unpacked(member.file_size)
+    # For its other methods, zipfile puts no bound on what one read unpacks.
+    plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if not plain or member.flag_bits & _ENCRYPTED:
+        raise InvalidData("The zip archive has a password or an unusual compression. Unpack it.")
+    return archive.open(member)
+
+
+def zip_names(source: Source) -> list[str]:
+    with reading("a workbook or a zip archive"), open_zip(source) as archive:
+        return archive.namelist()
+
+
+def zip_size(source: Source) -> int:
+    """The bytes that an archive says it unpacks to."""
+    with open_zip(source) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
+def _is_workbook(names: list[str]) -> bool:
+    return any(name == "content.xml" or name.lower().endswith("workbook.xml") for name in names)

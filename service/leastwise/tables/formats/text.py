@@ -4,17 +4,17 @@ import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 
 import charset_normalizer
 import numpy as np
 
 from leastwise.core.errors import InvalidData
-from leastwise.core.work import MIB, checkpoint, scratch_file
+from leastwise.core.work import MIB, checkpoint
 from leastwise.engine.arrays import count_byte
 from leastwise.tables import table as tables
-from leastwise.tables.source import Source, opened
+from leastwise.tables.source import Source, Stream, chunks_of, opened, size_of, start_of
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_ROW_BYTES = 4 * MIB
@@ -47,8 +47,8 @@ def lines_of(data: bytes, skip: int = 0) -> Iterator[str]:
         yield line.decode()
 
 
-def find_encoding(source: Source) -> str:
-    """Judged by the first stretch that is not ASCII, which may lie far into the file."""
+def _find_encoding(source: Source) -> str:
+    """The encoding of the first stretch that is not ASCII, which may lie far into the file."""
     if isinstance(source, bytes) and source.isascii():
         return "utf-8"
     with opened(source) as file:
@@ -82,42 +82,63 @@ class Piece:
             return _plain_line_ends(file.read(self.stop - self.start))
 
 
-def as_utf8(source: Source, encoding: str) -> Source:
-    if encoding == "utf-8":
-        return source
-    if isinstance(source, bytes):
-        return source.decode(encoding).encode()
-    with opened(source) as file, (path := scratch_file()).open("wb") as copy:
-        for text in codecs.iterdecode(iter(partial(file.read, MIB), b""), encoding):
-            checkpoint()
-            copy.write(text.encode())
-    return path
+class Decoder:
+    """Turns a text into UTF-8. Without an `encoding`, it finds one by the time all is read."""
+
+    def __init__(self, encoding: str | None) -> None:
+        self.encoding = encoding
+
+    def to_utf8(self, source: Source | Stream) -> Source | Stream:
+        if isinstance(source, Stream):
+            return Stream(self._decoded(source.chunks))
+        self.encoding = self.encoding or _find_encoding(source)
+        if self.encoding == "utf-8":
+            return source
+        if isinstance(source, bytes):
+            return source.decode(self.encoding).encode()
+        return Stream(self._decoded(_chunks_on_disk(source)))
+
+    def _decoded(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            if not self.encoding and chunk.isascii():
+                yield chunk
+                continue
+            self.encoding = self.encoding or _find_encoding(chunk)
+            rest = chain([chunk], chunks)
+            is_utf8 = self.encoding == "utf-8"
+            yield from rest if is_utf8 else map(str.encode, codecs.iterdecode(rest, self.encoding))
 
 
-def pieces(source: Source, streamed: bool) -> Iterator[tuple[Piece, bytes]]:
-    """Each with what it reads as. Unless the file is streamed, there is one."""
+def _chunks_on_disk(path: Path) -> Iterator[bytes]:
+    with opened(path) as file:
+        yield from chunks_of(file)
+
+
+def pieces(source: Source | Stream, streamed: bool) -> Iterator[tuple[Piece, bytes]]:
+    """Each piece with its text. Unless the file is streamed, there is one."""
+    stored = source.path if isinstance(source, Stream) else source
+    start = len(codecs.BOM_UTF8) if start_of(source, 3) == codecs.BOM_UTF8 else 0
+    length = tables.piece_bytes() // 2
     with opened(source) as file:
-        start = len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0
-        size = file.seek(0, io.SEEK_END)
-        length = tables.piece_bytes() // 2 if streamed else size
-        while start + length < size:
+        while streamed:
             checkpoint()
             file.seek(start)
-            data = file.read(length)
+            if len(data := file.read(length)) < length or not file.read(1):
+                break
             if end := _last_row_end(data):
                 data = _plain_line_ends(data[:end])
-                yield Piece(source, start, start + end), data
+                yield Piece(stored, start, start + end), data
                 start += end
             elif length > MAX_ROW_BYTES:
                 raise row_too_long()
             else:
                 length *= 2
-    last = Piece(source, start, size)
+    last = Piece(stored, start, size_of(stored))
     yield last, last.read()
 
 
 def _last_row_end(data: bytes) -> int:
-    """Just past the last line end that is not inside quotes, or 0 if there is none."""
+    """The place just past the last line end that is not inside quotes, or 0 if there is none."""
     # A CR at the very end may be half of a CRLF.
     ending = b"\n" if b"\n" in data else b"\r"
     last = end = data.rfind(ending, 0, len(data) - (ending == b"\r")) + 1

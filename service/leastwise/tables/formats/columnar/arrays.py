@@ -25,6 +25,7 @@ from leastwise.tables.cells.dates import SECONDS_A_DAY
 from leastwise.tables.cells.zones import find_zone
 from leastwise.tables.names import column_names
 from leastwise.tables.options import ReadOptions
+from leastwise.tables.source import Source
 from leastwise.tables.table import ONLY_CELLS, Table, check_unpacked, text_mark
 
 Kind = Literal["number", "date", "text", "unreadable"]
@@ -32,7 +33,6 @@ Kind = Literal["number", "date", "text", "unreadable"]
 _PANDAS_INDEX = re.compile(rb'"index_columns": \[([^\]]{0,2000})')
 _TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-_VIEW_INTEGERS = 4  # a string view is its length and three more 32-bit integers
 
 
 def is_string(dtype: pa.DataType) -> bool:
@@ -59,14 +59,9 @@ def cell_bytes(schema: pa.Schema) -> int:
     return 8 * (len(schema) + sum(kind_of(dtype) == "text" for dtype in schema.types))
 
 
-def free_unused() -> None:
-    """pyarrow keeps what it has freed for its own later use, beyond any request's budget."""
-    pa.default_memory_pool().release_unused()
-
-
-def _buffer(array: pa.Array, dtype: str, each: int = 1) -> Any:
-    count = each * (array.offset + len(array))
-    return np.frombuffer(array.buffers()[1], dtype, count)[each * array.offset :]
+def portable(source: Source) -> pa.Buffer | str:
+    """A source as pyarrow opens it, and as it reaches another process without a further copy."""
+    return pa.py_buffer(source) if isinstance(source, bytes) else str(source.absolute())
 
 
 def _bits(array: pa.Array, buffer: int) -> Mask:
@@ -81,7 +76,8 @@ def _stored(array: pa.Array) -> Any:
     sort = (
         "f" if pa.types.is_floating(dtype) else "u" if pa.types.is_unsigned_integer(dtype) else "i"
     )
-    return _buffer(array, f"{sort}{dtype.byte_width}")
+    count = array.offset + len(array)
+    return np.frombuffer(array.buffers()[1], f"{sort}{dtype.byte_width}", count)[array.offset :]
 
 
 def _to_numbers(array: pa.Array, numbers: Floats) -> None:
@@ -107,11 +103,9 @@ def _to_text(array: pa.Array) -> Text:
         times = _to_text(array.cast(pa.string()))
         return Text([re.sub(r"\.0+$", "", time) for time in times.values], times.codes)
     if not pa.types.is_dictionary(dtype):
-        _check_text(array)
         array = array.cast(pa.large_string()).dictionary_encode()
     elif not is_string(dtype.value_type):
         return _to_text(array.dictionary_decode())
-    _check_text(array.dictionary)
     codes = _without_nulls(
         Text([], _stored(array.indices).astype(np.int32, copy=False)), array
     ).codes
@@ -132,11 +126,9 @@ def _without_nulls(text: Text, array: pa.Array) -> Text:
     )
 
 
-def _check_text(array: pa.Array) -> None:
-    """Any number of views can point to one long text."""
-    if array.type == pa.string_view() and len(array):
-        lengths = _buffer(array, "i4", _VIEW_INTEGERS)[::_VIEW_INTEGERS]
-        check_unpacked(int(lengths.sum(dtype=np.int64)), held=True)
+def _standalone(array: pa.Array) -> pa.Array:
+    """A copy, since a slice would pickle with all of the array that it was cut from."""
+    return pa.concat_arrays([array])
 
 
 class BlockBuilder:
@@ -168,7 +160,7 @@ class BlockBuilder:
             return
         _to_numbers(array, numbers)
         if _float_misspells(array.type, numbers):
-            self._exact[column].append((start, array))
+            self._exact[column].append((start, _standalone(array)))
 
     def add_constant(self, column: int, value: str | None) -> None:
         """In place of `add`. An empty text is a missing value."""
@@ -188,6 +180,7 @@ class BlockBuilder:
 
 
 def _check_spelled_out(text: Text) -> None:
+    """A dictionary holds a long text once, but an answer may copy it for every row."""
     lengths = np.array([*map(len, text.values)], int)
     if lengths.max(initial=0) * len(text.codes) > limits().max_unpacked_bytes:
         check_unpacked(int(text.counts() @ lengths))
@@ -261,20 +254,20 @@ def typed_table(
     return table
 
 
+def spelled_out(array: pa.Array) -> pa.Array:
+    """A checked copy in a type that polars takes as it is, for an answer that copies columns."""
+    array.validate(full=True)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if array.type == pa.uuid():
+        return pa.array([cell and str(cell) for cell in array.to_pylist()], pa.large_string())
+    return _standalone(array.cast(pa.large_string()) if is_string(array.type) else array)
+
+
 def to_frame(arrays: list[pa.Array]) -> Any:
-    """As polars holds them, for an answer that copies columns."""
+    """Arrays that are `spelled_out`, as a polars frame."""
     import polars as pl
 
     # Polars fails on a zone such as +05:30, and the instants do not depend on it.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    columns = {}
-    for place, array in enumerate(arrays):
-        array.validate(full=True)
-        if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
-        elif array.type == pa.uuid():
-            text = _to_text(array)
-            columns[str(place)] = pl.Series(map(text.at, range(len(array))), dtype=pl.String)
-            continue
-        columns[str(place)] = pl.Series(array)
-    return pl.DataFrame(columns)
+    return pl.DataFrame({str(place): pl.Series(array) for place, array in enumerate(arrays)})

@@ -9,11 +9,9 @@ import pyarrow as pa
 
 from leastwise.core.batches import Batches, Runner
 from leastwise.core.errors import InvalidData, listed, quoted
-from leastwise.core.work import checkpoint
 from leastwise.tables.formats.columnar.arrays import kind_of, typed_table
-from leastwise.tables.formats.columnar.parquet import Contents, Slices, originals
+from leastwise.tables.formats.columnar.parquet import ParquetFile
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.source import reading
 from leastwise.tables.spooling import read_once
 from leastwise.tables.table import Table
 
@@ -26,14 +24,14 @@ def read_partitions(
 ) -> Table:
     if not paths:
         raise InvalidData("There are no files to read.")
-    files = [_contents(path) for path in paths]
-    schema = files[0].schema
+    files = [_surveyed(path) for path in paths]
+    schema = files[0].footer.schema
     # Some writers keep a partition's column in the files too.
     names = tuple(name for name in partitions[0] if name not in schema.names)
-    slices, expected = Slices.of(schema), {*_outline(schema, partitions[0])}
+    stored, expected = schema.names, {*_outline(schema, partitions[0])}
     loaders, sizes = [], []
-    for path, contents, values in zip(paths, files, partitions, strict=True):
-        differing = expected ^ {*_outline(contents.schema, values)}
+    for path, file, values in zip(paths, files, partitions, strict=True):
+        differing = expected ^ {*_outline(file.footer.schema, values)}
         if columns := sorted({name for name, _ in differing}):
             raise InvalidData(
                 f"{quoted(_shown(path, values))} and {quoted(_shown(paths[0], partitions[0]))} "
@@ -41,10 +39,10 @@ def read_partitions(
                 "kinds.",
                 columns=columns[:20],
             )
-        for start, count in contents.cuts():
-            loaders.append(partial(slices.read, contents, start, count, [values[n] for n in names]))
+        for start, count in file.footer.cuts():
+            loaders.append(partial(file.block, stored, start, count, [values[n] for n in names]))
             sizes.append(count)
-    blocks = read_once(Batches(loaders, runner), sum(contents.unpacked for contents in files))
+    blocks = read_once(Batches(loaders, runner), sum(file.footer.unpacked for file in files))
     table = typed_table(schema, blocks, sizes, True, options, names)
     table.originals = partial(_originals, files, partitions, [*schema.names, *names])
     table.constant = frozenset(
@@ -56,7 +54,7 @@ def read_partitions(
 
 
 def _originals(
-    files: Sequence[Contents],
+    files: Sequence[ParquetFile],
     partitions: Sequence[Mapping[str, str | None]],
     names: list[str],
     columns: list[int],
@@ -64,10 +62,10 @@ def _originals(
     import polars as pl
 
     types = None  # the first file's, since a column of numbers may have another in each
-    for contents, values in zip(files, partitions, strict=True):
-        stored = contents.schema.names
+    for file, values in zip(files, partitions, strict=True):
+        stored = file.footer.schema.names
         own = [stored.index(names[c]) for c in columns if names[c] in stored]
-        for frame in originals(contents, own or [0]):
+        for frame in file.originals(own or [0]):
             cells = iter(frame.get_columns())
             found = {
                 name: next(cells)
@@ -79,10 +77,11 @@ def _originals(
             yield pl.DataFrame(found).cast(types)
 
 
-def _contents(path: Path) -> Contents:
-    checkpoint()
-    with reading(f"Parquet ({quoted(path.name)})"):
-        return Contents.of(path)
+def _surveyed(path: Path) -> ParquetFile:
+    """The file with its footer read, and closed until its rows are wanted."""
+    file = ParquetFile(path, f"Parquet ({quoted(path.name)})")
+    file.close()
+    return file
 
 
 def _shown(path: Path, partition: Mapping[str, str | None]) -> str:

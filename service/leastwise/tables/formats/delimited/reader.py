@@ -20,15 +20,14 @@ from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
 from leastwise.tables.formats.delimited.repair import Repair, rewrite, squeeze
 from leastwise.tables.formats.frames import to_text
 from leastwise.tables.formats.text import (
+    Decoder,
     Piece,
-    as_utf8,
-    find_encoding,
     not_text,
     pieces,
     refuse_zeros,
 )
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.source import Source
+from leastwise.tables.source import Source, Stream
 from leastwise.tables.spooling import gather, spool, unspool
 from leastwise.tables.table import Table, must_stream
 
@@ -37,11 +36,11 @@ _SAMPLE_BYTES = 1 << 16
 _PARALLEL_BYTES = 1 << 23
 
 
-def read(source: Source, options: ReadOptions) -> Table:
-    encoding = options.encoding or find_encoding(source)
+def read(source: Source | Stream, options: ReadOptions) -> Table:
+    decoder = Decoder(options.encoding)
     try:
-        source = as_utf8(source, encoding)
-        streamed = isinstance(source, Path) or _is_too_large_to_hold(source)
+        source = decoder.to_utf8(source)
+        streamed = not isinstance(source, bytes) or _is_too_large_to_hold(source)
         texts = pieces(source, streamed)
         first = [next(texts)]
         dialect = find_dialect(first[0][1], options)
@@ -50,7 +49,7 @@ def read(source: Source, options: ReadOptions) -> Table:
         blocks, sizes = gather(_blocks(every, dialect, notes, parts, streamed), streamed)
     except UnicodeError:
         raise not_text() from None
-    if encoding != "utf-8" and not options.encoding:
+    if (encoding := decoder.encoding or "utf-8") != "utf-8" and not options.encoding:
         message = f"The file is not UTF-8, and was read as {encoding}; set `encoding` if it is not"
         notes.insert(0, Note(code="not_utf8", message=message))
     table = dialect.layout.table(blocks, sizes, streamed, notes, dialect.decimal)

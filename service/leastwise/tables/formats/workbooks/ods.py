@@ -5,25 +5,23 @@ The XML is therefore read as a stream, and each repeat is judged before it is ma
 """
 
 import re
-import zipfile
 from collections import defaultdict
 from itertools import zip_longest
 from typing import Any
 from xml.parsers import expat
 
 from leastwise.core.errors import InvalidData
-from leastwise.core.work import MIB, checkpoint, reserve
-from leastwise.tables.formats.packed import open_member
+from leastwise.core.work import MIB
+from leastwise.tables.formats.packed import open_zip, zip_size
 from leastwise.tables.formats.workbooks.sheet import (
-    BYTES_A_CELL,
     Merge,
     Sheet,
     check_extent,
-    check_size,
-    read_sheet,
+    open_workbook,
+    read_workbook,
 )
 from leastwise.tables.options import ReadOptions
-from leastwise.tables.source import Source, opened
+from leastwise.tables.source import Source
 from leastwise.tables.table import Table
 
 _OFFICE, _TABLE, _TEXT = (
@@ -38,27 +36,28 @@ Attributes = dict[str, str]
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    content = _Content()
-    parser = expat.ParserCreate(namespace_separator=" ")
-    parser.StartElementHandler, parser.EndElementHandler = content.start, content.end
-    parser.CharacterDataHandler, parser.buffer_text = content.text, True
-    parser.StartDoctypeDeclHandler = _refuse_doctype
-    size = 0
-    with opened(source) as file, zipfile.ZipFile(file) as archive:
-        with open_member(archive, archive.getinfo("content.xml")) as xml:
+    book = open_workbook("an ods workbook", _Workbook, source, zip_size(source))
+    return read_workbook(book, options)
+
+
+class _Workbook:
+    def __init__(self, source: Source) -> None:
+        content = _Content()
+        parser = expat.ParserCreate(namespace_separator=" ")
+        parser.StartElementHandler, parser.EndElementHandler = content.start, content.end
+        parser.CharacterDataHandler, parser.buffer_text = content.text, True
+        with open_zip(source) as archive, archive.open("content.xml") as xml:
             while chunk := xml.read(MIB):
-                checkpoint()
-                check_size(size := size + len(chunk))
-                reserve(len(chunk), "Unpacking the workbook")
                 parser.Parse(chunk)
         parser.Parse(b"", True)
-    if not content.is_spreadsheet:
-        raise InvalidData("The file is an OpenDocument file, but not a spreadsheet. Send an ods.")
-    return read_sheet(list(content.grids), lambda name: content.grids[name].sheet(), options)
+        if not content.is_spreadsheet:
+            raise InvalidData(
+                "The file is an OpenDocument file, but not a spreadsheet. Send an ods."
+            )
+        self.names, self._grids = list(content.grids), content.grids
 
-
-def _refuse_doctype(*_: object) -> None:
-    raise ValueError("entities could unpack without bound")
+    def sheet(self, name: str) -> Sheet:
+        return self._grids[name].sheet()
 
 
 def _count(attributes: Attributes, name: str) -> int:
@@ -91,11 +90,9 @@ class _Grid:
     def end_row(self, repeats: int) -> None:
         start, self._row = self._row, self._row + repeats
         if cells := self._cells:
-            before = len(self._rows) * self._width
             self._width = max(self._width, len(cells))
             self._filled += repeats * (len(cells) - cells.count(None))
             check_extent(self._row, self._width, self._filled)
-            reserve(BYTES_A_CELL * (self._row * self._width - before), "Unpacking the workbook")
             self._rows += [[]] * (start - len(self._rows)) + [cells] * repeats
         self._cells, self._column = [], 0
 

@@ -1,26 +1,39 @@
 """A sheet of any workbook: which one to read, and the table on it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded, Note, listed, quoted
-from leastwise.core.work import MIB, checkpoint, limits
+from leastwise.core.errors import (
+    Fix,
+    InvalidData,
+    InvalidRequest,
+    LimitExceeded,
+    Note,
+    listed,
+    quoted,
+)
+from leastwise.core.work import MIB, checkpoint, limits, reserve
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import number_label
 from leastwise.tables.formats.layout import find_layout
 from leastwise.tables.formats.preamble import MOST_SETTINGS, count_settings
 from leastwise.tables.formats.records import frame_of, to_columns_block
+from leastwise.tables.isolation.parent import Isolated
 from leastwise.tables.names import Finder
 from leastwise.tables.options import ReadOptions
+from leastwise.tables.source import Source
 from leastwise.tables.table import Table, text_mark
 
+W = TypeVar("W", bound="Workbook")
+
 _ROWS_SEEN = 40
-BYTES_A_CELL = 80  # in a reader's grid, and in the block made of it
+_BYTES_A_CELL = 24  # in the sheet's block, and in the table's
 
 
 class Merge(NamedTuple):
@@ -39,14 +52,14 @@ class Sheet:
     cells: Block
     merges: Sequence[Merge] = ()
     uncalculated: dict[int, list[int]] = field(default_factory=dict)  # column: rows of formulas
-    # The same cells, where the reader took text such as 1.234 for a number and should not have.
-    with_text_as_text: Callable[[], Block] | None = None
+    # Reads the cells again from the workbook, if its reader takes text such as 1.234 for a number.
+    with_text_as_text: Callable[[Any], Block] | None = None
 
     @staticmethod
     def of_columns(
         columns: list[list[Any]], merges: list[Merge], uncalculated: dict[int, list[int]]
     ) -> "Sheet":
-        """From equally long lists of numbers, texts, booleans and None, from the first column."""
+        """A sheet from equally long lists of numbers, texts, booleans and None."""
         filled = [
             c
             for c, cells in enumerate(columns)
@@ -59,7 +72,7 @@ class Sheet:
         return Sheet(replace(block, written=None)).placed(left, merges, uncalculated)
 
     def placed(self, left: int, merges: list[Merge], uncalculated: dict[int, list[int]]) -> "Sheet":
-        """With these merges and formulas, by whose count our first column is `left`."""
+        """The sheet with these merges and formulas, which number its first column `left`."""
         return replace(
             self,
             merges=[Merge(m.top, m.row_stop, m.left - left, m.column_stop - left) for m in merges],
@@ -71,6 +84,33 @@ class Sheet:
         for text in self.cells.texts.values():
             filled |= text.codes >= 0
         return np.flatnonzero(filled)
+
+
+class Workbook(Protocol):
+    """A workbook of any format. It is opened only in a child process."""
+
+    names: list[str]
+
+    def sheet(self, name: str) -> Sheet: ...
+
+
+@dataclass
+class Formulas:
+    """The formulas of a sheet, listed by column as their rows.
+
+    Libraries that write formulas store no result, or one that stands in for it, such as 0.
+    """
+
+    valueless: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    stand_ins: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
+    calculated: set[int] = field(default_factory=set)  # columns with any other result
+
+    def uncalculated(self, *, awaits_calculation: bool) -> dict[int, list[int]]:
+        doubted = self.stand_ins.keys() - self.calculated if awaits_calculation else set()
+        return {
+            column: sorted(self.valueless[column] + self.stand_ins[column] * (column in doubted))
+            for column in self.valueless.keys() | doubted
+        }
 
 
 def check_size(size: int) -> None:
@@ -91,9 +131,30 @@ def check_extent(height: int, width: int, filled: int) -> None:
     check_size(8 * height * width)
 
 
-def read_sheet(names: Sequence[str], load: Callable[[str], Sheet], options: ReadOptions) -> Table:
-    sheet, notes = _choose(names, load, options.sheet)
+def open_workbook(
+    kind: str, workbook: Callable[[Source], W], source: Source, size: int
+) -> Isolated[W]:
+    """A workbook that unpacks to `size` bytes, in a child process."""
+    check_size(size)
+    source = source if isinstance(source, bytes) else source.absolute()
+    advice = "Otherwise delete stray cells far from the table, or send CSV or Parquet."
+    return Isolated(kind, partial(workbook, source), size, advice)
+
+
+def read_workbook(book: Isolated[W], options: ReadOptions) -> Table:
+    with book:
+        sheet, notes = book.call(_choose, options.sheet)
+
+    @cache
+    def with_text_as_text() -> Block:
+        assert sheet.with_text_as_text
+        with book:
+            return book.call(sheet.with_text_as_text)
+
+    if sheet.with_text_as_text:
+        sheet.cells = replace(sheet.cells, written=lambda c: with_text_as_text().texts.get(c))
     height, width = sheet.cells.numbers.shape
+    reserve(_BYTES_A_CELL * height * width, "The workbook")
     merges = [m for m in sheet.merges if 0 <= m.top < height and 0 <= m.left < width]
     if sum(min(m.row_stop, height) - m.top for m in merges) > height * width:
         raise ValueError("merged cells overlap")
@@ -112,7 +173,7 @@ def read_sheet(names: Sequence[str], load: Callable[[str], Sheet], options: Read
     start = skip + layout.start
     decimal = options.decimal or text_mark(cells.cut(start, height))
     if decimal == "," and sheet.with_text_as_text:
-        cells = _fill_down(sheet.with_text_as_text(), merges)
+        cells = _fill_down(with_text_as_text(), merges)
     for merge in merges:  # a word across the table is a heading, and a number holds for each column
         if merge.top >= start and not np.isnan(number := cells.numbers[merge.top, merge.left]):
             cells.numbers[merge.top : merge.row_stop, merge.left : merge.column_stop] = number
@@ -192,9 +253,8 @@ def _originals(block: Block, columns: list[int]) -> Iterator[Any]:
     yield frame_of([cells(column) for column in columns])
 
 
-def _choose(
-    names: Sequence[str], load: Callable[[str], Sheet], wanted: str | int | None
-) -> tuple[Sheet, list[Note]]:
+def _choose(book: Workbook, wanted: str | int | None) -> tuple[Sheet, list[Note]]:
+    names, load = book.names, book.sheet
     if wanted is not None:
         place = Finder(names).find(wanted) if isinstance(wanted, str) else None
         if place is None:
@@ -212,6 +272,9 @@ def _choose(
     if not found:
         raise InvalidData("The workbook is empty. Send a table with at least one row.")
     if len(found) > 1:
-        raise InvalidData(f"Several sheets hold data: {listed(found)}. Choose one with `sheet`.")
+        raise InvalidData(
+            f"Several sheets hold data: {listed(found)}. Choose one with `sheet`.",
+            fixes=[Fix("sheet", name) for name in found[:8]],
+        )
     message = f"Read the sheet {quoted(found[0])}, the only one with a table"
     return filled[found[0]], [Note(code="sheet_chosen", message=message)] * (len(filled) > 1)

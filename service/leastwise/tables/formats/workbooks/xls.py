@@ -1,58 +1,84 @@
-"""Excel's older xls workbooks. xlrd reads them in Python, so that a damaged one can only raise."""
+"""Excel's older xls workbooks, whose cells xlrd reads. Their records are those of [MS-XLS]."""
 
 import io
-from functools import partial
+import struct
+from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
 import xlrd
 
-from leastwise.core.work import checkpoint, reserve
 from leastwise.tables.formats.workbooks.sheet import (
-    BYTES_A_CELL,
+    Formulas,
     Merge,
     Sheet,
     check_extent,
-    check_size,
-    read_sheet,
+    open_workbook,
+    read_workbook,
 )
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, size_of, start_of
 from leastwise.tables.table import Table
 
-_OBJECT_BYTES_A_BYTE = 12  # xlrd's objects for a cell, which takes 6 bytes or more of the file
+_FORMULA, _END, _RECALC_ID = 0x0006, 0x000A, 0x01C1  # kinds of record
+_EMPTY_RESULT, _ZERO_RESULT = b"\3\0\0\0\0\0\xff\xff", bytes(8)
+_ASKS_FOR_CALCULATION = 0b11  # in a formula's flags: always, or on opening
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    check_size(size := size_of(source))
-    reserve(_OBJECT_BYTES_A_BYTE * size, "Unpacking the workbook")
-    book = xlrd.open_workbook(
-        file_contents=start_of(source, size),
-        logfile=io.StringIO(),
-        formatting_info=True,  # merged cells come with it
-        on_demand=True,
-        ragged_rows=True,
-    )
-    return read_sheet(book.sheet_names(), partial(_sheet, book), options)
+    kind = "an xls workbook without a password"
+    return read_workbook(open_workbook(kind, _Workbook, source, size_of(source)), options)
 
 
-def _sheet(book: xlrd.Book, name: str) -> Sheet:
-    checkpoint()
-    sheet = book.sheet_by_name(name)
-    rows = [_row(book, sheet, row) for row in range(sheet.nrows)]
-    book.unload_sheet(name)
-    while rows and not rows[-1]:
-        rows.pop()
-    width = max(map(len, rows), default=0)
-    check_extent(len(rows), width, sum(map(len, rows)))
-    reserve(BYTES_A_CELL * len(rows) * width, "Unpacking the workbook")
-    columns = [list(cells) for cells in zip_longest(*rows)]
-    return Sheet.of_columns(columns, [Merge(*span) for span in sheet.merged_cells], {})
+class _Workbook:
+    def __init__(self, source: Source) -> None:
+        self._book = xlrd.open_workbook(
+            file_contents=start_of(source, size_of(source)),
+            logfile=io.StringIO(),
+            formatting_info=True,  # merged cells come with it
+            on_demand=True,
+            ragged_rows=True,
+        )
+        self.names = self._book.sheet_names()
+
+    def sheet(self, name: str) -> Sheet:
+        sheet = self._book.sheet_by_name(name)
+        rows = [_row(self._book, sheet, row) for row in range(sheet.nrows)]
+        self._book.unload_sheet(name)
+        while rows and not rows[-1]:
+            rows.pop()
+        uncalculated = self._uncalculated(sheet.number)
+        width = max([*map(len, rows), *(column + 1 for column in uncalculated)], default=0)
+        check_extent(len(rows), width, sum(map(len, rows)))
+        columns = [list(cells[1:]) for cells in zip_longest(range(width), *rows)]
+        return Sheet.of_columns(columns, [Merge(*s) for s in sheet.merged_cells], uncalculated)
+
+    def _uncalculated(self, sheet: int) -> dict[int, list[int]]:
+        """xlrd gives a formula's stored result as it would any cell, so the records are read."""
+        if any(kind == _RECALC_ID for kind, _ in self._records(self._book.base)):
+            return {}  # it names the program that calculated the workbook
+        formulas = Formulas()
+        for kind, at in self._records(self._book._sh_abs_posn[sheet]):
+            if kind == _FORMULA:
+                row, column, result, flags = struct.unpack_from("<HH2x8sH", self._book.mem, at)
+                is_zero = result == _ZERO_RESULT and flags & _ASKS_FOR_CALCULATION
+                if is_zero or result == _EMPTY_RESULT:
+                    formulas.stand_ins[column].append(row)
+                else:
+                    formulas.calculated.add(column)
+        return formulas.uncalculated(awaits_calculation=True)
+
+    def _records(self, at: int) -> Iterator[tuple[int, int]]:
+        """The kind of each record of a substream, and where its data starts."""
+        kind = None
+        while kind != _END:
+            kind, length = struct.unpack_from("<HH", self._book.mem, at)
+            yield kind, at + 4
+            at += 4 + length
 
 
 def _row(book: xlrd.Book, sheet: xlrd.sheet.Sheet, row: int) -> list[Any]:
-    """Without the empty cells at its end, which may only be formatted."""
-    checkpoint()
+    """A row's values without the empty cells at its end, which may only be formatted."""
     cells = [
         value if kind == xlrd.XL_CELL_NUMBER else _cell(book, kind, value)
         for kind, value in zip(sheet.row_types(row), sheet.row_values(row), strict=True)

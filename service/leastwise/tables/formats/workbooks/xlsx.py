@@ -1,67 +1,85 @@
 """xlsx workbooks, whose cells calamine reads."""
 
-from dataclasses import replace
-from functools import cache
+from functools import partial
+from typing import Any
 
-import fastexcel
 import numpy as np
-import polars as pl
 
-from leastwise.core.work import checkpoint, reserve
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.tables.block import Block, Text
-from leastwise.tables.formats.frames import to_text
-from leastwise.tables.formats.workbooks.sheet import Sheet, read_sheet
-from leastwise.tables.formats.workbooks.xlsx_parts import Markup, survey
+from leastwise.tables.formats.packed import zip_size
+from leastwise.tables.formats.workbooks.sheet import (
+    Sheet,
+    check_extent,
+    open_workbook,
+    read_workbook,
+)
+from leastwise.tables.formats.workbooks.xlsx_markup import read_markup
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source
 from leastwise.tables.table import Table
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    memory, markups = survey(source)
-    reserve(memory, "Unpacking the workbook")
-    book = fastexcel.read_excel(source)
-    return read_sheet(book.sheet_names, lambda name: _sheet(book, name, markups[name]), options)
+    book = open_workbook("an xlsx workbook", _Workbook, source, zip_size(source))
+    return read_workbook(book, options)
 
 
-def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
-    checkpoint()
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+class _Workbook:
+    def __init__(self, source: Source) -> None:
+        import fastexcel
+
+        self._source, self._book = source, fastexcel.read_excel(source)
+        self.names = self._book.sheet_names
+
+    def _load(self, name: str, dtype: Any) -> Any:
+        return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+    def sheet(self, name: str) -> Sheet:
+        loaded = self._load(name, "string")
+        if not loaded.height:
+            return Sheet(Block(np.empty((0, 0))))
+        strings, left = loaded.to_arrow(), loaded.selected_columns[0].absolute_index
+        del loaded
+        filled = sum(len(cells) - cells.null_count for cells in strings.columns)
+        check_extent(strings.num_rows, strings.num_columns, filled)
+        block = _block(strings, self._numbers(name, strings))
+        sheet = Sheet(block, with_text_as_text=partial(_Workbook.with_text_as_text, name=name))
+        return sheet.placed(left, *read_markup(self._source, name))
+
+    def with_text_as_text(self, name: str) -> Block:
+        """Only true numbers can be read as booleans, which tells them from text such as 1.234."""
+        strings = self._load(name, "string").to_arrow()
+        numbers = self._numbers(name, strings)
+        for column, cells in enumerate(self._load(name, "boolean").to_arrow().columns):
+            numbers[_mask(cells.is_null()), column] = np.nan
+        return _block(strings, numbers)
+
+    def _numbers(self, name: str, strings: Any) -> Floats:
+        """As text a number loses digits, and as a number a boolean is 0 or 1, so both are read."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        numbers = np.empty(strings.shape, order="F")
+        for column, cells in enumerate(self._load(name, "float").to_arrow().columns):
+            numbers[:, column] = cells.to_numpy(zero_copy_only=False)
+            is_boolean = pc.is_in(strings.column(column), pa.array(["true", "false"]))
+            numbers[_mask(is_boolean), column] = np.nan
+        return numbers
 
 
-def _sheet(book: fastexcel.ExcelReader, name: str, markup: Markup) -> Sheet:
-    """As text a number loses digits, and as a number a boolean is 0 or 1, so both are needed."""
-    loaded = _load(book, name, "string")
-    strings = loaded.to_polars()
-    if not strings.height:
-        return Sheet(Block(np.empty((0, 0))))
-    numbers = _load(book, name, "float").to_polars().to_numpy(writable=True)
-    for column, cells in enumerate(strings.get_columns()):
-        numbers[cells.is_in(["true", "false"]).fill_null(False).to_numpy(), column] = np.nan
-
-    @cache
-    def spelled() -> np.ndarray:
-        """Where text was read as a number: only true numbers can be read as booleans."""
-        return _load(book, name, "boolean").to_polars().select(pl.all().is_null()).to_numpy()
-
-    def written(column: int) -> Text:
-        return _text(strings, spelled(), column)
-
-    def with_text_as_text() -> Block:
-        return _block(strings, np.where(spelled(), np.nan, numbers))
-
-    block = replace(_block(strings, numbers), written=written)
-    left = loaded.selected_columns[0].absolute_index
-    sheet = Sheet(block, with_text_as_text=with_text_as_text)
-    return sheet.placed(left, markup.merges, markup.uncalculated())
+def _mask(booleans: Any) -> Mask:
+    mask: Mask = booleans.to_numpy(zero_copy_only=False)
+    return mask
 
 
-def _block(strings: pl.DataFrame, numbers: Floats) -> Block:
-    is_text = np.isnan(numbers) & strings.select(pl.all().is_not_null()).to_numpy()
-    columns = np.flatnonzero(is_text.any(axis=0)).tolist()
-    return Block(numbers, {column: _text(strings, is_text, column) for column in columns})
-
-
-def _text(strings: pl.DataFrame, is_text: np.ndarray, column: int) -> Text:
-    return to_text(strings.to_series(column).set(pl.Series(~is_text[:, column]), None))
+def _block(strings: Any, numbers: Floats) -> Block:
+    """Each cell that is filled and is no number is text."""
+    texts = {}
+    for column, cells in enumerate(strings.columns):
+        is_text = np.isnan(numbers[:, column]) & _mask(cells.is_valid())
+        if is_text.any():
+            coded = cells.filter(is_text).dictionary_encode()
+            texts[column] = Text(coded.dictionary.to_pylist(), np.full(len(cells), -1, np.int32))
+            texts[column].codes[is_text] = coded.indices.to_numpy()
+    return Block(numbers, texts)

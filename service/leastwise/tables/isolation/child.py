@@ -1,0 +1,113 @@
+"""The process that reads. It holds one open file at a time, and runs its parent's calls on it."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any, NamedTuple, NoReturn
+
+import psutil
+
+from leastwise.core.errors import LeastwiseError
+from leastwise.core.work import MIB, Budget, Limits, Work, cores
+from leastwise.tables.isolation.messages import receive, send
+from leastwise.tables.source import reading
+
+# What a reader may take beyond any budget, for its libraries and for what the allocator keeps.
+OVERHEAD_BYTES = 64 * MIB
+_STACK_BYTES = 8 * MIB  # the system counts a thread's whole stack, though little of it is touched
+_PR_SET_PDEATHSIG = 1  # see prctl(2)
+
+
+class Call(NamedTuple):
+    """A function to run on the open file. The first call for a file says how to open it."""
+
+    kind: str
+    open: Callable[[], Any] | None
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    limits: Limits
+    most_bytes: int
+
+
+class _WithoutPandas:
+    """pyarrow's conversions import pandas if they can, which takes long and serves nothing here."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def serve(parent: int) -> NoReturn:
+    """Answer each `Call` with its result or its error. None closes the file."""
+    _die_with(parent)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a library prints must not pass for a reply
+    sys.meta_path.insert(0, _WithoutPandas())
+    import pyarrow.parquet  # noqa: F401  (now, so that no file is charged for it)
+
+    with _memory_cap(0):  # the first use measures the process at rest
+        send(replies, os.getpid())
+    file = None
+    with suppress(EOFError):
+        while True:
+            if (call := receive(sys.stdin.buffer)) is None:  # type: ignore[arg-type]
+                file = None
+                continue
+            try:
+                with _memory_cap(call.most_bytes), Work(Budget(call.limits)), reading(call.kind):
+                    file = call.open() if call.open else file
+                    reply = call.function(file, *call.arguments)
+            except (LeastwiseError, MemoryError, OSError) as error:
+                if error.__cause__:  # a cause does not pickle, and a developer will want it
+                    error.add_note("".join(traceback.format_exception(error.__cause__)))
+                reply = MemoryError() if isinstance(error, MemoryError) else error
+            send(replies, reply)
+            del call, reply
+    os._exit(0)
+
+
+def _die_with(parent: int) -> None:
+    """An idle child sees its pipe close. This ends a busy one."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        return
+
+    def watch() -> None:
+        with suppress(psutil.Error):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _memory_cap(size: int) -> Iterator[None]:
+    """On Linux, an allocation that would pass `size` bytes fails before any of it is touched."""
+    if sys.platform != "linux":
+        yield
+        return
+    import resource
+
+    before = soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    cap = size + _resting_bytes() + OVERHEAD_BYTES + cores() * _STACK_BYTES
+    cap = cap if soft == resource.RLIM_INFINITY else min(cap, soft)
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would put users' rows on disk
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+@cache
+def _resting_bytes() -> int:
+    return int(psutil.Process().memory_info().data)
