@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 from leastwise.core.cluster import Cluster
-from leastwise.tables.formats.columnar.parquet import Slices
+from leastwise.tables.formats.columnar.parquet import ParquetFile
 from tests.driver import linear_data
 from tests.servers import free_port
 
@@ -125,8 +125,8 @@ def test_markers_are_skipped_and_other_files_are_named(make_api, tmp_path, frame
 
 @pytest.mark.parametrize("settings", [{}, {"stream_above_bytes": 1000}], ids=["held", "spooled"])
 def test_each_file_is_read_once(make_api, root, monkeypatch, settings):
-    reads, read = [], Slices.read
-    monkeypatch.setattr(Slices, "read", lambda *args: reads.append(args[1].source) or read(*args))
+    reads, read = [], ParquetFile.block
+    monkeypatch.setattr(ParquetFile, "block", lambda *a: reads.append(a[0].source) or read(*a))
     assert make_api(data_root=root, **settings).fit(source="sales")["n_rows"] == 6_000
     assert sorted(reads) == sorted((root / "sales").iterdir())
 
@@ -135,12 +135,12 @@ def test_workers_read_each_file_once(make_api, root, cluster):
     with Client(cluster) as client:
         client.run(count_reads)
         make_api(data_root=root, dask_url=cluster.scheduler_address).fit(source="sales")
-        assert sum(client.run(lambda: len(Slices.reads)).values()) == 6
+        assert sum(client.run(lambda: len(ParquetFile.reads)).values()) == 6
 
 
 def count_reads():
-    Slices.reads, read = [], Slices.read
-    Slices.read = wraps(read)(lambda *args: Slices.reads.append(1) or read(*args))
+    ParquetFile.reads, read = [], ParquetFile.block
+    ParquetFile.block = wraps(read)(lambda *args: ParquetFile.reads.append(1) or read(*args))
 
 
 @pytest.fixture
@@ -170,11 +170,54 @@ def test_the_one_partition_that_is_asked_for_is_no_feature(make_api, tmp_path, h
     assert (model["n_rows"], model["features"]) == (500, [*"abcd", "kind"])
 
 
-def test_a_delta_table_with_a_history_is_refused(make_api, tmp_path, hive):
-    (tmp_path / "t" / "_delta_log").mkdir()
-    for version in range(2):
-        (tmp_path / "t" / "_delta_log" / f"{version:020}.json").touch()
-    assert "Delta" in make_api(data_root=tmp_path).refusal(source="t")["detail"]
+def write(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+@pytest.mark.parametrize("marker", ["year=2020_$folder$", "year=2020/shop=7_$folder$", "year=2099"])
+def test_markers_of_folders_are_skipped(make_api, tmp_path, hive, marker):
+    write(tmp_path / "t" / marker)
+    assert make_api(data_root=tmp_path).fit(source="t", features=["a"])["n_rows"] == len(hive)
+
+
+@pytest.mark.parametrize(
+    ("kind", "marks"),
+    [
+        ("Delta", [f"_delta_log/{version:020}.json" for version in (0, 1)]),
+        ("Delta", [f"_delta_log/{9:020}.json", f"_delta_log/{9:020}.checkpoint.parquet"]),
+        ("Delta", [f"_delta_log/{9:020}.checkpoint.parquet", "_delta_log/_last_checkpoint"]),
+        ("Iceberg", ["metadata/00001-7f.metadata.json"]),
+        ("Iceberg", ["metadata/v2.gz.metadata.json"]),
+        ("Hudi", [".hoodie/hoodie.properties"]),
+        ("Paimon", ["snapshot/snapshot-1"]),
+    ],
+)
+def test_a_table_with_versions_is_refused_from_any_side(make_api, tmp_path, hive, kind, marks):
+    for mark in marks:
+        write(tmp_path / "t" / mark, "{}")
+    (tmp_path / "link").symlink_to(tmp_path / "t" / "year=2020")
+    api, inside = make_api(data_root=tmp_path), make_api(data_root=tmp_path / "t" / "year=2021")
+    for source in ("t", "t/year=2020/*/*.parquet", "**/*.parquet", "link"):
+        assert kind in api.refusal(source=source)["detail"]
+    assert kind in inside.refusal(source="shop=7")["detail"]
+
+
+@pytest.mark.parametrize("place", ["t/delta_0000002_0000002_0000/0", "t/ducklake-01.parquet"])
+def test_tables_that_are_known_by_their_names(make_api, tmp_path, place):
+    write(tmp_path / place, "PAR1")
+    assert "deleted rows" in make_api(data_root=tmp_path).refusal(source="t")["detail"]
+
+
+def test_a_delta_table_that_was_written_once_is_read(make_api, tmp_path, frame):
+    api, log = make_api(data_root=tmp_path), tmp_path / "t" / "_delta_log" / f"{0:020}.json"
+    write(log, '{"commitInfo": {}}\n{"add": {"path": "a%20b.parquet", "deletionVector": null}}\n')
+    frame.to_parquet(tmp_path / "t" / "a b.parquet")
+    assert api.fit(source="t")["n_rows"] == len(frame)
+    frame.to_parquet(tmp_path / "t" / "never committed.parquet")
+    assert "Delta" in api.refusal(source="t")["detail"]
+    write(log, log.read_text().replace("null", '{"cardinality": 1}'))
+    assert "Delta" in api.refusal(source="t/a*")["detail"]
 
 
 def test_a_scheduler_that_is_down_is_503(make_api, root):

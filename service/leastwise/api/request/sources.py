@@ -1,10 +1,14 @@
 """Files on the server that a request may name. None is outside the data root."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import NamedTuple, Protocol
 from urllib.parse import unquote
+
+import orjson
 
 from leastwise.core.cluster import Cluster
 from leastwise.core.errors import InvalidRequest, LimitExceeded, quoted
@@ -12,6 +16,16 @@ from leastwise.core.settings import Settings
 
 _MOST_FILES = 100_000
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# What each table format keeps in a table's folder.
+_TABLE_MARKS = {
+    "metadata/*.metadata.json*": "an Iceberg table",
+    "metadata/snap-*.avro": "an Iceberg table",
+    ".hoodie": "a Hudi table",
+    "snapshot/snapshot-*": "a Paimon table",
+}
+_HIVE_TRANSACTION = re.compile(r"(?:base|(?:delete_)?delta_\d{7,})_\d{7,}(?:_v?\d+)*")
+_FIRST_VERSION = "0" * 20
+_LITTER = ("_$folder$", ".crc", "Thumbs.db", "desktop.ini")
 
 
 class SourceFile(NamedTuple):
@@ -47,7 +61,7 @@ def files_under(root: Path | None, pattern: str) -> list[SourceFile]:
         files = [
             SourceFile(path, _partition(place))
             for path, place in sorted(places.items(), key=lambda found: found[1])
-            if path.is_file() and not any(map(_is_hidden, set(place.parts) - named))
+            if _holds_data(path) and not any(map(_is_hidden, set(place.parts) - named))
         ]
     except (OSError, ValueError, IndexError, RuntimeError):
         raise refusal from None
@@ -55,7 +69,7 @@ def files_under(root: Path | None, pattern: str) -> list[SourceFile]:
         raise LimitExceeded(f"`source` matches more than {_MOST_FILES:,} files. Narrow it.")
     if not files or not all(path.is_relative_to(root) for path in places):
         raise refusal
-    _refuse_versioned(root, files)
+    _refuse_versioned(root, files, [places[file.path] for file in files])
     return files
 
 
@@ -67,8 +81,15 @@ def _matches(root: Path, pattern: str) -> Iterator[Path]:
             yield from match.glob("*" if pattern.endswith("**") else "**/*")
 
 
+def _holds_data(path: Path) -> bool:
+    """Copies from object stores leave empty files that stand for folders, under many names."""
+    if not path.is_file() or path.name.endswith(_LITTER):
+        return False
+    return path.suffix.lower() in (".parquet", ".parq", ".pq") or path.stat().st_size > 0
+
+
 def _is_hidden(name: str) -> bool:
-    """What Spark, Hive and Dask leave beside the data: _SUCCESS, _temporary/ and checksums."""
+    """Whether it is what Spark, Hive and Dask leave beside the data, such as _SUCCESS."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
@@ -81,12 +102,52 @@ def _partition(place: PurePath) -> dict[str, str | None]:
     }
 
 
-def _refuse_versioned(root: Path, files: list[SourceFile]) -> None:
-    """A Delta table keeps the files of its earlier versions, whose rows would count again."""
-    folders = {folder for file in files for folder in file.path.parents}
-    for folder in sorted(folder for folder in folders if folder.is_relative_to(root)):
-        if len(list(islice(folder.glob("_delta_log/*.json"), 2))) > 1:
+def _refuse_versioned(root: Path, files: list[SourceFile], places: Iterable[PurePath]) -> None:
+    """A table format keeps the files of its earlier versions, whose rows would count again.
+
+    The table's folder may lie above the root, or be reached by a link.
+    """
+    names = defaultdict(list)  # of the files in each folder
+    for path in {*(file.path for file in files), *(root / place for place in places)}:
+        names[path.parent].append(path.name)
+    for folder in sorted({above for own in names for above in (own, *own.parents)}):
+        if kind := _table_format(folder, names):
+            inside = folder != root and folder.is_relative_to(root)
+            table = quoted(folder.relative_to(root)) if inside else "The data root"
             raise InvalidRequest(
-                f"{quoted(folder.relative_to(root))} is a Delta table with several versions, so "
-                "its files may hold deleted rows. Export it as plain Parquet."
+                f"{table} holds {kind}, so its files may hold deleted rows. "
+                "Export it as plain Parquet."
             )
+
+
+def _table_format(folder: Path, names: Mapping[Path, list[str]]) -> str | None:
+    for mark, kind in _TABLE_MARKS.items():
+        if any(folder.glob(mark)):
+            return kind
+    if _HIVE_TRANSACTION.fullmatch(folder.name):
+        return "part of a transactional Hive table"
+    if any(name.startswith("ducklake-") for name in names.get(folder, ())):
+        return "a DuckLake table"
+    if (log := folder / "_delta_log").is_dir():
+        inside = (n for own in names if own.is_relative_to(folder) for n in names[own])
+        if not _is_first_version(log, inside):
+            return "a Delta table with several versions, or with files that its log does not list"
+    return None
+
+
+def _is_first_version(log: Path, names: Iterable[str]) -> bool:
+    """Whether a Delta log has one commit, which adds each of these files with all of its rows."""
+    versions = {entry.name[:20] for entry in log.iterdir() if entry.name[:20].isdecimal()}
+    if versions != {_FIRST_VERSION}:
+        return False
+    try:
+        actions = map(orjson.loads, (log / f"{_FIRST_VERSION}.json").read_bytes().splitlines())
+        added = [action["add"] for action in actions if "add" in action]
+        live = {
+            unquote(own["path"]).rpartition("/")[2]
+            for own in added
+            if not own.get("deletionVector")
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return False
+    return live.issuperset(names)
