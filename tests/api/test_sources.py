@@ -92,9 +92,7 @@ def test_a_cluster_agrees_even_when_a_worker_dies(make_api, root, cluster, monke
         assert found[part] == wanted[part]
 
     curves = {"method": "additive", "source": "sales/*.parquet", "predictions": True}
-    monkeypatch.setattr(
-        "leastwise.engine.resampling.splits.MOST_ROWS", 5_000
-    )  # so that a pass is sent
+    monkeypatch.setattr("leastwise.engine.data.sample.MOST_ROWS", 5_000)  # so that a pass is sent
     assert_allclose(there.fit(**curves)["predictions"], here.fit(**curves)["predictions"])
 
     with Client(cluster) as client:

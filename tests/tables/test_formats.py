@@ -10,7 +10,9 @@ import pytest
 
 from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded
 from leastwise.core.work import MIB, Budget, Limits, Work
-from tests.tables.helpers import WRITERS, edited, fit, workbook
+from leastwise.tables.detect import read_file
+from leastwise.tables.options import ReadOptions
+from tests.tables.helpers import WRITERS, arrow_file, edited, fit, workbook
 
 FRAME = pl.DataFrame(
     {
@@ -61,6 +63,14 @@ def test_typed_columns(kind):
     ]
     with pytest.raises(InvalidData, match=r"'list' is of type .*list.*`exclude`"):
         fit(data)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_orders_and_durations_are_kept(kind):
+    sizes = pd.Categorical(["large", "small"], ["small", "medium", "large"], ordered=True)
+    frame = pd.DataFrame({"wait": pd.to_timedelta([6, 12], "h"), "size": sizes})
+    table = read_file(arrow_file(pa.table(frame), kind), ReadOptions())
+    assert (table.durations, table.level_orders) == ({0}, {1: ["small", "medium", "large"]})
 
 
 def test_the_index_that_pandas_stores_is_not_the_target():

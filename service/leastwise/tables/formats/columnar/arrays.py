@@ -7,9 +7,9 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ from leastwise.tables.source import Source
 from leastwise.tables.table import ONLY_CELLS, Table, check_unpacked, text_mark
 
 Kind = Literal["number", "date", "text", "unreadable"]
+Orders = dict[str, list[str]]  # the levels of each ordered category, by its name
 
 _PANDAS_INDEX = re.compile(rb'"index_columns": \[([^\]]{0,2000})')
 _TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -54,8 +55,22 @@ def kind_of(dtype: pa.DataType) -> Kind:
     return "unreadable"
 
 
+def is_ordered(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_dictionary(dtype) and dtype.ordered and is_string(dtype.value_type))
+
+
+def level_orders(batches: Iterable[pa.RecordBatch]) -> Orders:
+    """The orders that the first of these batches gives."""
+    return {
+        field.name: batch.column(column).dictionary.drop_null().to_pylist()
+        for batch in islice(batches, 1)
+        for column, field in enumerate(batch.schema)
+        if is_ordered(field.type)
+    }
+
+
 def cell_bytes(schema: pa.Schema) -> int:
-    """What a row takes as a block."""
+    """The bytes that a row takes in a block."""
     return 8 * (len(schema) + sum(kind_of(dtype) == "text" for dtype in schema.types))
 
 
@@ -217,6 +232,7 @@ def _index_columns(schema: pa.Schema) -> int:
 
 def typed_table(
     schema: pa.Schema,
+    orders: Orders,
     blocks: Batches[Block],
     sizes: list[int],
     streamed: bool,
@@ -226,13 +242,16 @@ def typed_table(
     """A table whose file says what each column is."""
     if not len(schema):
         raise InvalidData("The file has no columns.")
-    table = Table.headed(column_names([*schema.names, *partition_names]), blocks, sizes, streamed)
+    names = schema.names
+    table = Table.headed(column_names([*names, *partition_names]), blocks, sizes, streamed)
     table.padding = _index_columns(schema) + len(partition_names)
     dtypes = dict(enumerate(schema.types))
     kinds = {column: kind_of(dtype) for column, dtype in dtypes.items()}
     texts = [column for column, kind in kinds.items() if kind == "text"]
     table.dates = frozenset(column for column, kind in kinds.items() if kind == "date")
     table.factors = frozenset(c for c in texts if pa.types.is_dictionary(dtypes[c]))
+    table.durations = frozenset(c for c, dtype in dtypes.items() if pa.types.is_duration(dtype))
+    table.level_orders = {names.index(name): levels for name, levels in orders.items()}
     table.unreadable = {
         c: f"Column {quoted(table.names[c])} is of type {quoted(dtypes[c])}, {ONLY_CELLS}"
         for c, kind in kinds.items()

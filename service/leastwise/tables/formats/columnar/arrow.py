@@ -14,8 +14,10 @@ from leastwise.tables import table as tables
 from leastwise.tables.block import Block
 from leastwise.tables.formats.columnar.arrays import (
     BlockBuilder,
+    Orders,
     cell_bytes,
     kind_of,
+    level_orders,
     portable,
     spelled_out,
     to_frame,
@@ -65,11 +67,11 @@ class _Reader:
         self._waiting.append(batch)
         return True
 
-    def read_ahead(self, size: int) -> tuple[pa.Schema, int]:
+    def read_ahead(self, size: int) -> tuple[pa.Schema, Orders, int]:
         """Read until more than `size` bytes have been unpacked in all, and say how many were."""
         while self._unpacked <= size and self._read_one():
             pass
-        return self._schema, self._unpacked
+        return self._schema, level_orders(self._waiting), self._unpacked
 
     def _take(self, size: int) -> list[pa.RecordBatch]:
         """The next rows, of about `size` bytes in all."""
@@ -103,7 +105,7 @@ def read(source: Source, options: ReadOptions) -> Table:
         size, streamed, ended = 0, False, False
         while not (streamed or ended):
             wanted = size + tables.piece_bytes()
-            schema, size = file.call(_Reader.read_ahead, wanted)
+            schema, orders, size = file.call(_Reader.read_ahead, wanted)
             streamed, ended = (
                 isinstance(source, Path) or must_stream(3 * size, size),
                 size <= wanted,
@@ -114,15 +116,16 @@ def read(source: Source, options: ReadOptions) -> Table:
             file.call, _Reader.block, 2 * tables.piece_bytes() if streamed else size
         )
         blocks, sizes = gather(filter(len, iter(next_block, None)), streamed)
-    table = typed_table(schema, blocks, sizes, streamed, options)
+    table = typed_table(schema, orders, blocks, sizes, streamed, options)
     table.originals = partial(_originals, source)
     return table
 
 
 def from_arrow(rows: pa.Table, options: ReadOptions) -> Table:
     """A table from columns that are in memory already."""
-    block = _to_block(rows.to_batches(), rows.schema)
-    return typed_table(rows.schema, Batches.held([block]), [len(block)], False, options)
+    batches = rows.to_batches()
+    blocks = Batches.held([_to_block(batches, rows.schema)])
+    return typed_table(rows.schema, level_orders(batches), blocks, [len(rows)], False, options)
 
 
 def _to_block(batches: list[pa.RecordBatch], schema: pa.Schema) -> Block:

@@ -15,9 +15,12 @@ from leastwise.tables import table as tables
 from leastwise.tables.block import Block
 from leastwise.tables.formats.columnar.arrays import (
     BlockBuilder,
+    Orders,
     cell_bytes,
+    is_ordered,
     is_string,
     kind_of,
+    level_orders,
     portable,
     spelled_out,
     to_frame,
@@ -42,6 +45,7 @@ class Footer:
     """What a file says of itself."""
 
     schema: pa.Schema
+    orders: Orders
     group_rows: list[int]
     rows: int
     unpacked: int  # bytes, as pages or as a block, whichever is more
@@ -76,7 +80,10 @@ class _Reader:
         if sum(rows) != file.metadata.num_rows or min(rows, default=0) < 0:
             raise ValueError("the footer miscounts the rows")
         pages = sum(max(0, group.total_byte_size) for group in groups)
-        self._footer = Footer(schema, rows, sum(rows), max(pages, sum(rows) * cell_bytes(schema)))
+        unpacked = max(pages, sum(rows) * cell_bytes(schema))
+        ordered = [field.name for field in schema if is_ordered(field.type)]
+        first = file.iter_batches(1, columns=ordered, use_threads=False) if ordered else ()
+        self._footer = Footer(schema, level_orders(first), rows, sum(rows), unpacked)
         self.strings = {field.name for field in schema if is_string(field.type)}
         self._cursors: list[_Cursor] = []
 
@@ -211,6 +218,6 @@ def read(source: Source, options: ReadOptions) -> Table:
         blocks, sizes = gather((file.block(footer.schema.names, *cut) for cut in cuts), streamed)
     finally:
         file.close()
-    table = typed_table(footer.schema, blocks, sizes, streamed, options)
+    table = typed_table(footer.schema, footer.orders, blocks, sizes, streamed, options)
     table.originals = file.originals
     return table

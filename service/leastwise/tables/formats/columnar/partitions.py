@@ -43,7 +43,7 @@ def read_partitions(
             loaders.append(partial(file.block, stored, start, count, [values[n] for n in names]))
             sizes.append(count)
     blocks = read_once(Batches(loaders, runner), sum(file.footer.unpacked for file in files))
-    table = typed_table(schema, blocks, sizes, True, options, names)
+    table = typed_table(schema, files[0].footer.orders, blocks, sizes, True, options, names)
     table.originals = partial(_originals, files, partitions, [*schema.names, *names])
     table.constant = frozenset(
         column
