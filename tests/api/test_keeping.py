@@ -1,12 +1,13 @@
 """A new model's alias and its Idempotency-Key, on real services that share a store."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
 from tests.driver import as_csv, linear_data
-from tests.servers import RedisServer, Server
+from tests.servers import RedisServer, Server, eventually
 
 X, Y = linear_data()
 ROWS = {"x": X.tolist(), "y": Y.tolist()}
@@ -85,6 +86,79 @@ def test_an_update_that_is_sent_again_adds_its_rows_once(apis):
     url, headers = "/v1/models/once/update?alias=once", {"Idempotency-Key": "update"}
     first, second = (api.post(url, json=ROWS, headers=headers).json() for api in apis)
     assert (first, first["n_rows"]) == (second, 2 * len(Y))
+
+
+def test_an_update_that_is_sent_again_outlives_its_parent(apis):
+    parent, stranger = (apis[0].fit(**ROWS)["id"] for _ in range(2))
+
+    def update(api, name, key):
+        return api.post(f"/v1/models/{name}/update", json=ROWS, headers={"Idempotency-Key": key})
+
+    first = update(apis[0], parent, "orphan")
+    apis[0].delete(f"/v1/models/{parent}")
+    for again in (update(api, parent, "orphan") for api in apis):
+        assert (again.status_code, again.content) == (201, first.content)
+    assert update(apis[0], parent, "new").status_code == 404
+    assert "own key" in update(apis[0], stranger, "orphan").json()["detail"]
+
+
+@pytest.mark.parametrize(("bare", "quoted"), [("abc", '"abc"'), ('a"b\\', r'"a\"b\\"')])
+def test_a_key_is_the_same_with_quotes(api, bare, quoted):
+    first, second, empty = (
+        api.post("/v1/models", json=ROWS, headers={"Idempotency-Key": key})
+        for key in (bare, quoted, '""')
+    )
+    assert (first.json()["id"], empty.status_code) == (second.json()["id"], 422)
+
+
+@pytest.mark.parametrize("in_form", [False, True])
+def test_a_key_holds_to_how_the_body_is_read(api, in_form):
+    file, key = "größe,y\n1,2\n2,4\n3,7\n".encode(), {"Idempotency-Key": f"charset {in_form}"}
+
+    def send(media_type):
+        if in_form:
+            return api.post("/v1/models", files={"file": ("a", file, media_type)}, headers=key)
+        return api.post("/v1/models", content=file, headers=key | {"Content-Type": media_type})
+
+    first = send("text/csv; charset=utf-8")
+    assert send('text/plain; charset="UTF8"').json()["id"] == first.json()["id"]
+    assert "own key" in send("text/csv; charset=latin-1").json()["detail"]
+
+
+def test_a_key_tells_json_from_a_file_of_the_same_bytes(api):
+    key, content = {"Idempotency-Key": "kind"}, b'{"x": [1, 2, 3], "y": [2, 4, 7]}'
+    statuses = [
+        api.post("/v1/models", content=content, headers=key | {"Content-Type": kind}).status_code
+        for kind in ("application/json", "application/jsonl")
+    ]
+    assert statuses == [201, 422]
+
+
+def test_fits_that_wait_together_are_committed_together(make_api, tmp_path):
+    api, groups = make_api(store=str(tmp_path / "models.db")), []
+    store, put_all = api.service.registry.store, api.service.registry.store.put_all
+
+    def put_once_all_wait(items):
+        groups.append(len(items))
+        if len(groups) == 1:
+            eventually(lambda: "leastwise_jobs 8.0" in api.get("/metrics").text)
+            eventually(lambda: api.service.pool.taken <= 1)
+        return put_all(items)
+
+    store.put_all = put_once_all_wait
+    models = at_once([api, api], lambda api: api.fit(**ROWS))
+    assert (sum(groups), store.missing([model["id"] for model in models])) == (8, set())
+    assert len(groups) < 8
+
+
+def test_a_405_names_every_method_of_its_path(api):
+    paths = api.get("/openapi.json").json()["paths"]
+    for template, operations in paths.items():
+        answer = api.patch(re.sub(r"{\w+}", "a", template))
+        allowed = set(answer.headers["allow"].lower().split(", "))
+        assert (answer.status_code, allowed) == (405, set(operations)), template
+    assert api.get("/v1/models/import").status_code == 405
+    assert api.post("/docs/static/explorer.js").headers["allow"] == "GET, HEAD"
 
 
 def test_the_listing_shows_aliases_and_errors_and_filters(apis):

@@ -22,29 +22,30 @@ def _plain(value: object) -> Any:
 
 
 def to_json(content: object) -> bytes:
-    """NaN and infinity become null."""
+    """JSON of content that may hold arrays and pydantic models. NaN and infinity become null."""
     return orjson.dumps(content, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def fit_json(model: Model, rows: dict[str, Any]) -> bytes:
     """A new model's report, with the output for each row sent."""
-    return to_json(model.report.model_dump(mode="json") | rows)
+    report = to_json(model.report)
+    return b"%b,%b" % (report[:-1], memoryview(to_json(rows))[1:]) if rows else report
 
 
-class _JsonAnswer(Response):
-    """Without the work of finding out which headers a body of any kind needs."""
+class JsonAnswer(Response):
+    """An answer in JSON, without the work of finding out which headers any other body needs."""
 
     background = None
 
-    def __init__(self, body: bytes, status: int) -> None:
+    def __init__(self, body: bytes, status: int, *headers: tuple[bytes, bytes]) -> None:
         self.body, self.status_code = body, status
-        self.raw_headers = [(b"content-length", b"%d" % len(body)), _JSON_TYPE]
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), _JSON_TYPE, *headers]
 
 
 def json_answer(
     content: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    answer = _JsonAnswer(to_json(content), status)
+    answer = JsonAnswer(to_json(content), status)
     if headers:
         answer.headers.update(headers)
     return answer

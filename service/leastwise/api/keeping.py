@@ -1,126 +1,139 @@
 """Keep the model that a request makes: with its alias, once for each Idempotency-Key."""
 
+import codecs
 import hashlib
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leastwise.api.answers import fit_json
+from leastwise.api.answers import JsonAnswer, fit_json
 from leastwise.api.request.body import Body
 from leastwise.api.request.fitting import Made, claim_alias
 from leastwise.api.service import service_of
-from leastwise.core.errors import InvalidRequest
+from leastwise.core.errors import InvalidRequest, ModelNotFound
+from leastwise.core.work import checkpoint
 from leastwise.models.model import Model
 from leastwise.registry.registry import Entry
 from leastwise.registry.store import AliasMove, KeyUsed, Receipt
 
 _LONGEST_KEY = 255
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')  # a string of RFC 8941, section 3.3.3
 
 
-@dataclass(frozen=True)
-class _Answer:
-    """What a request was answered, and a digest by which to know that request again."""
+class _Answer(NamedTuple):
+    """What a request was answered. Joined by spaces, these are the content of its receipt."""
 
-    request_digest: bytes
+    fingerprint: bytes
     model_id: bytes
     content: bytes
 
-    def packed(self) -> bytes:
-        return b" ".join([self.request_digest, self.model_id, self.content])
-
-    @classmethod
-    def unpacked(cls, receipt: bytes) -> "_Answer":
-        return cls(*receipt.split(b" ", 2))
-
-    def response(self, request: Request) -> Response:
-        location = f"{request.scope['root_path']}/v1/models/{self.model_id.decode()}"
-        return Response(self.content, 201, {"Location": location}, "application/json")
-
 
 def _idempotency_key(request: Request) -> str | None:
-    key: bytes | None = request.scope["header_values"].get(b"idempotency-key")
-    if key is not None and not 0 < len(key) <= _LONGEST_KEY:
+    """The header's key, which may be sent bare or as a quoted string."""
+    if (sent := request.scope["header_values"].get(b"idempotency-key")) is None:
+        return None
+    key: str = sent.decode("latin-1")
+    if quoted := _QUOTED.fullmatch(key):
+        key = re.sub(r"\\(.)", r"\1", quoted[1])
+    if not 0 < len(key) <= _LONGEST_KEY:
         raise InvalidRequest(f"An Idempotency-Key has 1 to {_LONGEST_KEY} characters.")
-    return key.decode("latin-1") if key else None
+    return key
 
 
-def _digest(request: Request, body: Body) -> bytes:
-    """Of the route, the options and the rows. A form's boundary differs between tries."""
+def _fingerprint(request: Request, body: Body, parent: str | None) -> bytes:
+    """Two digests of what a request means, leaving out what differs between tries of it.
+
+    The first is of the route, the options and the rows. The second is of the model to update and
+    of how the rows are read, and a receipt that version 0.2.0 stored lacks it.
+    """
     options = sorted(body.fields, key=lambda field: field[0])
-    digest = hashlib.sha256(
-        orjson.dumps([request.scope["route"].name, request.path_params, options])
-    )
+    sent = hashlib.sha256(orjson.dumps([request.scope["route"].name, {}, options]))
     if isinstance(body.content, Path):
         with body.content.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
+            hashlib.file_digest(file, lambda: sent)
     else:
-        digest.update(body.content)
-    return digest.hexdigest().encode()
+        sent.update(body.content)
+    charset = body.charset
+    with suppress(LookupError, ValueError):
+        charset = charset and codecs.lookup(charset).name
+    context = hashlib.sha256(orjson.dumps([parent, body.kind, charset]))
+    return (sent.hexdigest() + context.hexdigest()).encode()
 
 
-def _repeated(receipt: bytes, request_digest: bytes) -> _Answer:
-    earlier = _Answer.unpacked(receipt)
-    if earlier.request_digest != request_digest:
+def _first_answer(receipt: bytes, fingerprint: bytes) -> _Answer:
+    answer = _Answer(*receipt.split(b" ", 2))
+    if not fingerprint.startswith(answer.fingerprint):
         raise InvalidRequest(
             "This Idempotency-Key came with another request before. Give each request its own key."
         )
-    return earlier
+    return answer
 
 
 async def keep_new(
     request: Request, make: Callable[[Body], Made], *, kind: str | None = None
 ) -> Response:
-    return await _keep(request, lambda body, alias: (make(body), _move(alias)), kind)
+    """Answer a request with the model that `make` makes of its body."""
+
+    def made(body: Body, alias: str | None) -> tuple[Made, AliasMove | None]:
+        return make(body), AliasMove(alias) if alias else None
+
+    return await _keep(request, made, kind=kind)
 
 
 async def keep_update(request: Request, name: str, make: Callable[[Body, Model], Made]) -> Response:
-    """`make` gets the model that `name` stands for once the rows have arrived."""
-    service = service_of(request)
-    await service.model(name)  # a 404 need not wait for the upload
+    """Answer an update. `make` gets the model that `name` stands for once the rows have arrived."""
+    service, key = service_of(request), _idempotency_key(request)
+    try:
+        await service.model(name)  # a 404 need not wait for the upload
+    except ModelNotFound:
+        if not (key and await run_in_threadpool(service.registry.store.receipt, key)):
+            raise
 
     def updated(body: Body, alias: str | None) -> tuple[Made, AliasMove | None]:
         parent, move = service.registry.start_update(name, alias)
         return make(body, parent), move
 
-    return await _keep(request, updated, None)
-
-
-def _move(alias: str | None) -> AliasMove | None:
-    return AliasMove(alias) if alias else None
+    return await _keep(request, updated, parent=name)
 
 
 async def _keep(
     request: Request,
     make: Callable[[Body, str | None], tuple[Made, AliasMove | None]],
-    kind: str | None,
+    *,
+    kind: str | None = None,
+    parent: str | None = None,
 ) -> Response:
-    service, key = service_of(request), _idempotency_key(request)
-    registry = service.registry
+    service, key, fingerprint = service_of(request), _idempotency_key(request), b""
 
-    def job(body: Body) -> _Answer | Callable[[], _Answer]:
-        """The answer, or the write that is left to do."""
-        digest = _digest(request, body) if key else b""
-        if key and (receipt := registry.store.receipt(key)):
-            return _repeated(receipt, digest)
+    def job(body: Body) -> tuple[_Answer, Entry | None]:
+        """Return the answer, and the entry if it is still to be stored."""
+        nonlocal fingerprint
+        if key:
+            fingerprint = _fingerprint(request, body, parent)
+            if earlier := service.registry.store.receipt(key):
+                raise KeyUsed(earlier)
         (model, rows), move = make(body, claim_alias(body))
         # The answer comes first, so that a request that fails here stores nothing.
-        content = fit_json(model, rows)
-        answer, entry = _Answer(digest, model.id.encode(), content), Entry.of(model)
+        answer = _Answer(fingerprint, model.id.encode(), fit_json(model, rows))
+        entry = Entry.of(model, move, Receipt(key, b" ".join(answer)) if key else None)
+        checkpoint()  # nobody is waiting for the id of a stopped request
+        if not service.has_one_job():
+            return answer, entry
+        service.registry.add(entry)  # with no write to share, this saves a change of thread
+        return answer, None
 
-        def write() -> _Answer:
-            try:
-                registry.add(entry, move, Receipt(key, answer.packed()) if key else None)
-            except KeyUsed:  # by a try that was still running when this one began
-                earlier = registry.store.receipt(str(key))
-                return _repeated(earlier, digest) if earlier else write()
-            return answer
-
-        return service.write_now(write) or write
-
-    outcome = await service.process(request, job, kind=kind)
-    answer = outcome if isinstance(outcome, _Answer) else await service.write(request, outcome)
-    return answer.response(request)
+    try:
+        answer, entry = await service.process(request, job, kind=kind)
+        if entry:
+            await service.commits.add(entry)
+    except KeyUsed as used:
+        answer = _first_answer(used.receipt, fingerprint)
+    location = b"%b/v1/models/%b" % (request.scope["root_path"].encode(), answer.model_id)
+    return JsonAnswer(answer.content, 201, (b"location", location))

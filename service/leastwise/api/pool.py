@@ -1,9 +1,12 @@
 """A bounded pool and queue for work that must stay off the event loop."""
 
 import asyncio
+import math
+import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from queue import SimpleQueue
 from typing import TypeVar
 
 from prometheus_client import Gauge
@@ -13,24 +16,86 @@ from leastwise.core.errors import Busy
 from leastwise.core.work import Work, checkpoint
 
 R = TypeVar("R")
+_Queue = SimpleQueue[Callable[[], None] | None]
 
+_SHORT_SECONDS = 0.004
 _UNWATCHED_SECONDS = 0.02  # a shorter job is not worth a task to see whether its client has left
 
 
+class _Worker(threading.Thread):
+    """A thread that takes jobs from a queue until it is relieved, or takes None."""
+
+    def __init__(self, queue: _Queue) -> None:
+        super().__init__(name="leastwise-work", daemon=True)
+        self._queue, self.busy_since, self.is_relieved = queue, math.inf, False
+        self.start()
+
+    def run(self) -> None:
+        while not self.is_relieved and (job := self._queue.get()):
+            self.busy_since = time.monotonic()
+            job()
+            self.busy_since = math.inf
+            del job  # it holds its request's body
+
+
 class Pool:
+    """Runs short jobs in turn on one thread, and long ones side by side.
+
+    A short job is mostly Python, so threads would only fight for the GIL. When a job proves long,
+    it keeps its thread and a new thread takes over the queue. Only the event loop calls a pool.
+    """
+
     def __init__(self, threads: int, queue: int, gauge: Gauge) -> None:
-        self._executor = ThreadPoolExecutor(threads, thread_name_prefix="leastwise-work")
-        self._places, self._taken, self._gauge = threads + queue, 0, gauge
+        self.taken = 0
+        self._max_threads, self._places, self._gauge = threads, threads + queue, gauge
+        self._queue = _Queue()
+        self._workers: list[_Worker] = []  # the last one serves the queue
+        self._timer: asyncio.TimerHandle | None = None
 
     def require_room(self) -> None:
-        if self._taken >= self._places:
+        if self.taken >= self._places:
             raise Busy("The service has all the work it can queue. Try again shortly.")
 
-    async def run(self, work: Work, request: Request, job: Callable[[], R]) -> R:
-        """The job stops at its next checkpoint once the deadline passes or the client leaves."""
+    def __enter__(self) -> None:
+        """Take one of the places, for a job that waits or runs."""
+        self.require_room()
+        self.taken += 1
+        self._gauge.inc()
 
+    def __exit__(self, *_: object) -> None:
+        self.taken -= 1
+        self._gauge.dec()
+
+    async def call(self, job: Callable[[], R], on_cancel: Callable[[], None] = lambda: None) -> R:
+        """Run a job that has its place. Even a cancelled call waits for the job to end."""
+        loop, ended, context = asyncio.get_running_loop(), asyncio.Event(), copy_context()
+        # Taken out of its list, an error forms no cycle that would keep the job's arrays.
+        results: list[R] = []
+        errors: list[BaseException] = []
+
+        def attempt() -> None:
+            try:
+                results.append(context.run(job))
+            except BaseException as error:
+                errors.append(error)
+            loop.call_soon_threadsafe(ended.set)
+
+        self._queue.put(attempt)
+        if self.taken > 1 or not self._workers:
+            self._keep_moving()
+        try:
+            await ended.wait()
+        except asyncio.CancelledError:
+            on_cancel()
+            await ended.wait()  # it still holds its memory
+            raise
+        if errors:
+            raise errors.pop()
+        return results.pop()
+
+    async def run(self, work: Work, request: Request, job: Callable[[], R]) -> R:
+        """Run a request's job, which stops at a checkpoint once its time is up or nobody waits."""
         loop = asyncio.get_running_loop()
-        ended = asyncio.Event()
         watchers: list[asyncio.Task[None]] = []
 
         def start() -> R:
@@ -40,32 +105,37 @@ class Pool:
         async def watch() -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
-            work.abandoned = True
+            work.abandon()
 
-        self.require_room()
-        self._taken += 1
-        self._gauge.inc()
-        work.start_clock()
-        timer = loop.call_later(
-            _UNWATCHED_SECONDS, lambda: watchers.append(loop.create_task(watch()))
-        )
-        running = self._executor.submit(copy_context().run, start)
-        running.add_done_callback(lambda _: loop.call_soon_threadsafe(ended.set))
-        try:
-            await ended.wait()
-            return running.result()
-        except asyncio.CancelledError:
-            work.abandoned = True
-            await ended.wait()  # it still holds its memory
-            raise
-        finally:
-            # An error's traceback leads back here, and the cycle would keep the job's arrays.
-            del running
-            timer.cancel()
-            for watcher in watchers:
-                watcher.cancel()
-            self._taken -= 1
-            self._gauge.dec()
+        with self:
+            work.start_clock()
+            timer = loop.call_later(
+                _UNWATCHED_SECONDS, lambda: watchers.append(loop.create_task(watch()))
+            )
+            try:
+                return await self.call(start, work.abandon)
+            finally:
+                timer.cancel()
+                for watcher in watchers:
+                    watcher.cancel()
+
+    def _keep_moving(self) -> None:
+        """Relieve a thread whose job has proved long, now and for as long as jobs wait."""
+        if self._timer:
+            self._timer.cancel()
+        if self._queue.empty():
+            return
+        if not self._workers or time.monotonic() - self._workers[-1].busy_since > _SHORT_SECONDS:
+            self._workers = [worker for worker in self._workers if worker.is_alive()]
+            if len(self._workers) < self._max_threads:
+                self._workers.append(_Worker(self._queue))
+                for worker in self._workers[:-1]:
+                    worker.is_relieved = True
+        self._timer = asyncio.get_running_loop().call_later(_SHORT_SECONDS, self._keep_moving)
 
     def close(self) -> None:
-        self._executor.shutdown()
+        """Wait for the jobs under way."""
+        for _ in self._workers:
+            self._queue.put(None)
+        for worker in self._workers:
+            worker.join()

@@ -1,7 +1,8 @@
 """What the routes share, and how a request's work is run."""
 
-import threading
+import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from starlette.concurrency import run_in_threadpool
@@ -15,12 +16,44 @@ from leastwise.core.settings import Settings
 from leastwise.core.work import Budget, Work
 from leastwise.models.model import Model
 from leastwise.registry.location import open_store
-from leastwise.registry.registry import Registry
+from leastwise.registry.registry import Entry, Registry
 
 R = TypeVar("R")
 
 
+class GroupCommit:
+    """Stores new models: those that finish during one write share the next. For the event loop."""
+
+    def __init__(self, registry: Registry, pool: Pool) -> None:
+        self._registry, self._pool = registry, pool
+        self._waiting: list[tuple[Entry, asyncio.Future[Exception | None]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    async def add(self, entry: Entry) -> None:
+        """Return once the entry is stored, or raise as `Registry.add` does."""
+        with self._pool:
+            outcome = asyncio.get_running_loop().create_future()
+            self._waiting.append((entry, outcome))
+            if self._writer is None or self._writer.done():
+                self._writer = asyncio.create_task(self._write_waiting())
+            if refusal := await outcome:
+                raise refusal
+
+    async def _write_waiting(self) -> None:
+        while self._waiting:
+            (entries, outcomes), self._waiting = zip(*self._waiting, strict=True), []
+            try:
+                refusals = await self._pool.call(partial(self._registry.add_all, entries))
+            except Exception as error:
+                refusals = [error] * len(entries)
+            for outcome, refusal in zip(outcomes, refusals, strict=True):
+                if not outcome.cancelled():
+                    outcome.set_result(refusal)
+
+
 class Service:
+    """The registry, the budget and the threads of one worker process."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         store = open_store(settings.store, settings.store_bytes)
@@ -30,7 +63,7 @@ class Service:
         self.pool = Pool(settings.threads, settings.queue, self.telemetry.jobs)
         # Writes wait for the store in threads of their own, so that they hold up no other work.
         self._writes = Pool(settings.threads, settings.queue, self.telemetry.jobs)
-        self._one_write_in_pool = threading.Lock()
+        self.commits = GroupCommit(self.registry, self._writes)
         self.cluster = Cluster(settings.dask_url) if settings.dask_url else None
 
     async def model(self, name: str) -> Model:
@@ -58,19 +91,12 @@ class Service:
         with Work(self.budget) as work:
             return await self.pool.run(work, request, job)
 
-    def write_now(self, change: Callable[[], R]) -> R | None:
-        """From a job, to save a change of thread. None if the write must be left to `write`.
-
-        Only one of the pool's threads may do so at a time, so a locked store stalls just that one.
-        """
-        if self.settings.threads == 1 or not self._one_write_in_pool.acquire(blocking=False):
-            return None
-        try:
-            return change()
-        finally:
-            self._one_write_in_pool.release()
+    def has_one_job(self) -> bool:
+        """Whether the calling job is alone, and so delays no other by waiting for the store."""
+        return self.pool.taken + self._writes.taken == 1 and self.settings.threads > 1
 
     async def write(self, request: Request, change: Callable[[], R]) -> R:
+        """Make a change to the store."""
         with Work(self.budget) as work:
             return await self._writes.run(work, request, change)
 

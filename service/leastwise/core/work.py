@@ -98,6 +98,10 @@ class Work:
     def start_clock(self) -> None:
         self.deadline = time.monotonic() + self.budget.limits.max_seconds
 
+    def abandon(self) -> None:
+        """Have the work stop at its next checkpoint, since nobody waits for it."""
+        self.abandoned = True
+
     def reserve(self, size: int, what: str) -> None:
         total = self.budget.limits.work_memory_bytes
         if self.reserved + size > total:

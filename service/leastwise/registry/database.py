@@ -27,7 +27,7 @@ PRAGMA journal_size_limit = 16777216;
 
 
 @contextmanager
-def _in_our_terms() -> Iterator[None]:
+def _translating_errors() -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
@@ -45,12 +45,12 @@ def _replaced() -> StoreUnavailable:
     )
 
 
-def _number(connection: sqlite3.Connection, pragma: str) -> int:
-    return int(connection.execute(f"PRAGMA {pragma}").fetchone()[0])
+def _pragma(connection: sqlite3.Connection, name: str) -> int:
+    return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
 
 
 class Database:
-    """A file has a connection for reading and one for writing, so reads never wait for a write."""
+    """One database. A file has a second connection, so that reads never wait for a write."""
 
     def __init__(self, path: Path | None, schema: str) -> None:
         self._path, self._file, self._restored = path, None, False
@@ -64,7 +64,7 @@ class Database:
             self._reader, self._read_lock = self._connect(), threading.RLock()
             self._file = StoreFile(path)
             self._file.hold_reserve()
-        self._page_bytes = _number(self._writer, "page_size")
+        self._page_bytes = _pragma(self._writer, "page_size")
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -74,27 +74,27 @@ class Database:
         return connection
 
     def _set_up(self, schema: str) -> None:
-        """A store that is set up already is only read, so it opens while another process writes."""
+        """Create the schema. A ready store is only read, so it opens while another one writes."""
         writer = self._writer
-        if not _number(writer, "application_id") or _number(writer, "auto_vacuum") != _INCREMENTAL:
+        if not _pragma(writer, "application_id") or _pragma(writer, "auto_vacuum") != _INCREMENTAL:
             writer.executescript(
                 f"PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
                 f"BEGIN IMMEDIATE; {schema}"
             )
-            if not _number(writer, "application_id"):
+            if not _pragma(writer, "application_id"):
                 writer.execute(f"PRAGMA application_id = {1 + secrets.randbelow(2**31 - 1)}")
             writer.commit()
             writer.execute("PRAGMA wal_checkpoint").fetchall()
         elif self._path:
             writer.execute("PRAGMA journal_mode = WAL")  # a copy made by VACUUM INTO has lost it
-        _number(writer, "user_version")  # a read, which makes the log if there is none
+        _pragma(writer, "user_version")  # a read, which makes the log if there is none
 
     def read(self, query: str, *values: object) -> list[Any]:
-        with _in_our_terms(), self._read_lock:
+        with _translating_errors(), self._read_lock:
             return self._reader.execute(query, values).fetchall()
 
     def write(self, change: Callable[[sqlite3.Connection], R], *, frees_room: bool = False) -> R:
-        """One transaction, which is on disk in the file at the store's path when this returns."""
+        """Make a change in one transaction, which is on disk at the store's path on return."""
         if not self._write_lock.acquire(timeout=_WAIT_SECONDS):
             raise StoreUnavailable("The store cannot be used: database is locked.")
         try:
@@ -115,17 +115,17 @@ class Database:
             self._write_lock.release()
 
     def _commit(self, change: Callable[[sqlite3.Connection], R]) -> R:
-        with _in_our_terms(), self._writer as connection:
+        with _translating_errors(), self._writer as connection:
             connection.execute("BEGIN IMMEDIATE")
             if self._file:
-                writes, mark = (_number(connection, p) for p in ("user_version", "application_id"))
+                writes, mark = (_pragma(connection, p) for p in ("user_version", "application_id"))
                 if not self._file.is_continued_by(writes, mark):  # as after `.restore`
                     self._restored = True
                     raise _replaced()
                 connection.execute(f"PRAGMA user_version = {min(writes + 1, 2**31 - 1)}")
             result = change(connection)
             if self._file:
-                self._file.allocate(_number(connection, "page_count") * self._page_bytes)
+                self._file.allocate(_pragma(connection, "page_count") * self._page_bytes)
             return result
 
     def _empty_log(self) -> None:
@@ -138,15 +138,16 @@ class Database:
             self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint;")
         except sqlite3.Error:
             with suppress(sqlite3.Error):
-                for _ in range(0, _number(self._writer, "freelist_count"), _SHRINK_PAGES):
+                for _ in range(0, _pragma(self._writer, "freelist_count"), _SHRINK_PAGES):
                     self._empty_log()
                     self._writer.executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES});")
             self._empty_log()
 
     def require_in_place(self) -> None:
+        """Raise StoreUnavailable if the path no longer leads to the store that was opened."""
         if (file := self._file) is None:
             return
-        with _in_our_terms():
+        with _translating_errors():
             overwritten = file.was_overwritten()
         if overwritten:
             file.set_log_aside()

@@ -17,6 +17,7 @@ _SCAN_ROWS = 1_000  # at a time, while a filter looks for its matches
 
 
 def listing_of(model: Model) -> bytes:
+    """The JSON from which a model is listed."""
     report = model.report
     errors = {"cv_mse": report.cv_mse, "held_out_rmse": model.held_out_rmse}
     return orjson.dumps(report.listing().model_dump(mode="json") | errors)
@@ -36,6 +37,8 @@ def page_of(
     method: str | None,
     target: str | None,
 ) -> ModelPage:
+    """The newest models before `cursor`, of `method` and `target` where those are given."""
+
     def matches(listing: dict[str, Any]) -> bool:
         same_target = target is None or listing["target"].casefold() == target.casefold()
         return same_target and method in (None, listing["method"])

@@ -9,7 +9,7 @@ _REDIS_SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valk
 
 
 def open_store(location: str, max_bytes: int) -> Store:
-    """`location` is "memory", a Redis or Valkey URL, or the path of a SQLite file."""
+    """Open "memory", a Redis or Valkey URL, or the path of a SQLite file."""
     scheme, is_url, rest = location.partition("://")
     if is_url and scheme in _REDIS_SCHEMES:
         from leastwise.registry.redis import RedisStore

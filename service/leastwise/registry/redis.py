@@ -1,15 +1,20 @@
 """A store on Redis or Valkey, which any number of replicas may share."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
+
+import orjson
 
 from leastwise.core.errors import RegistryFull, StoreUnavailable
 from leastwise.registry.store import (
     AliasMove,
+    Item,
     KeyUsed,
     Receipt,
+    Store,
     alias_moved,
     in_use,
     not_found,
@@ -27,7 +32,8 @@ _ANY_MODEL = "*"
 _PUT = f"""
 local id, document, listing, most_bytes, alias, only_from, key, receipt = unpack(ARGV)
 if redis.call('HEXISTS', listings, id) == 1 then return 'stored' end
-if key ~= '' and redis.call('HEXISTS', receipts, key) == 1 then return 'key used' end
+local earlier = key ~= '' and redis.call('HGET', receipts, key)
+if earlier then return {{earlier}} end
 if only_from ~= '{_ANY_MODEL}' and (redis.call('HGET', aliases, alias) or '') ~= only_from then
     return 'alias moved'
 end
@@ -69,6 +75,8 @@ local found = redis.call('ZREVRANGEBYSCORE', order, ARGV[1], 0, 'WITHSCORES', 'L
 for i = 1, #found, 2 do found[i] = redis.call('HGET', listings, found[i]) end
 return found
 """
+# As JSON, since the client would parse each name and id in Python.
+_ALL_ALIASES = "return cjson.encode(redis.call('HGETALL', aliases))"
 _SET_ALIAS = """
 if redis.call('HEXISTS', listings, ARGV[2]) == 0 then return 0 end
 redis.call('HSET', aliases, ARGV[1], ARGV[2])
@@ -87,7 +95,20 @@ def _unavailable(cause: str) -> StoreUnavailable:
     )
 
 
-class RedisStore:
+def _translated(error: Exception) -> RegistryFull | StoreUnavailable:
+    if any(sign in str(error) for sign in ("maxmemory", "No space left")):
+        return RegistryFull("The store has no room. Delete models, or give it more.")
+    return _unavailable(type(error).__name__)
+
+
+def _evaluation(script: str, *values: object) -> tuple[object, ...]:
+    """The command that runs a script."""
+    return "EVAL", _PRELUDE + script, len(_KEYS), *_KEYS, *values
+
+
+class RedisStore(Store):
+    """A `Store` in Redis."""
+
     durable = True
 
     def __init__(self, url: str, max_bytes: int) -> None:
@@ -113,43 +134,53 @@ class RedisStore:
             ) from None
         self.description = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
-    def _send(self, *command: object) -> Any:
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
         if time.monotonic() < self._resting_until:
             raise _unavailable("TimeoutError")
         try:
-            return self._client.execute_command(*command)
+            yield
         except self._errors.RedisError as error:
             if isinstance(error, self._errors.TimeoutError):  # or each caller would wait its turn
                 self._resting_until = time.monotonic() + _REST_SECONDS
-            if any(sign in str(error) for sign in ("maxmemory", "No space left")):
-                raise RegistryFull(
-                    "The store has no room. Delete models, or give it more."
-                ) from error
-            raise _unavailable(type(error).__name__) from error
+            raise _translated(error) from error
+
+    def _send(self, *command: object) -> Any:
+        with self._translating_errors():
+            return self._client.execute_command(*command)
 
     def _run(self, script: str, *values: object) -> Any:
-        return self._send("EVAL", _PRELUDE + script, len(_KEYS), *_KEYS, *values)
+        return self._send(*_evaluation(script, *values))
 
-    def put(
-        self,
-        model_id: str,
-        document: bytes,
-        listing: bytes,
-        alias: AliasMove | None = None,
-        receipt: Receipt | None = None,
-    ) -> None:
-        alias, receipt = alias or AliasMove(""), receipt or Receipt("", b"")
-        if max(len(document), len(receipt.content)) >= _LARGEST_VALUE:
-            raise RegistryFull("The model is past the 512 MiB that Redis allows. Use fewer rows.")
+    def put_all(self, items: Sequence[Item]) -> list[Exception | None]:
+        pipeline = self._client.pipeline(transaction=False)
+        for item in items:
+            pipeline.execute_command(*self._put_command(item))
+        with self._translating_errors():
+            replies = pipeline.execute(raise_on_error=False)
+        return [self._refusal(item, reply) for item, reply in zip(items, replies, strict=True)]
+
+    def _put_command(self, item: Item) -> tuple[object, ...]:
+        alias, receipt = item.alias or AliasMove(""), item.receipt or Receipt("", b"")
+        if max(len(item.document), len(receipt.content)) >= _LARGEST_VALUE:
+            return "ECHO", "too large"  # Redis would drop the connection, and the other items
         only_from = _ANY_MODEL if alias.only_from is None else alias.only_from
-        extras = alias.name, only_from, receipt.key, receipt.content
-        match self._run(_PUT, model_id, document, listing, self._max_bytes, *extras):
-            case b"key used":
-                raise KeyUsed
-            case b"alias moved":
-                raise alias_moved(alias.name)
+        extras = self._max_bytes, alias.name, only_from, receipt.key, receipt.content
+        return _evaluation(_PUT, item.model_id, item.document, item.listing, *extras)
+
+    def _refusal(self, item: Item, reply: object) -> Exception | None:
+        match reply:
+            case [bytes() as receipt]:
+                return KeyUsed(receipt)
+            case b"alias moved" if item.alias:
+                return alias_moved(item.alias.name)
             case b"full":
-                raise over_cap(self._max_bytes)
+                return over_cap(self._max_bytes)
+            case b"too large":
+                return RegistryFull("The model is past Redis's limit of 512 MiB. Use fewer rows.")
+            case Exception():
+                return _translated(reply)
+        return None
 
     def receipt(self, key: str) -> bytes | None:
         content: bytes | None = self._send("HGET", _RECEIPTS, key)
@@ -174,10 +205,13 @@ class RedisStore:
         serials = self._send("ZMSCORE", _ORDER, *model_ids) if model_ids else []
         return {key for key, serial in zip(model_ids, serials, strict=True) if serial is None}
 
+    def alias(self, name: str) -> str | None:
+        model_id: bytes | None = self._send("HGET", _ALIASES, name)
+        return model_id.decode() if model_id else None
+
     def aliases(self) -> dict[str, str]:
-        return {
-            name.decode(): key.decode() for name, key in self._send("HGETALL", _ALIASES).items()
-        }
+        names_and_ids = list(orjson.loads(self._run(_ALL_ALIASES)))
+        return dict(zip(names_and_ids[::2], names_and_ids[1::2], strict=True))
 
     def set_alias(self, name: str, model_id: str) -> None:
         if not self._run(_SET_ALIAS, name, model_id):

@@ -3,23 +3,24 @@
 import re
 import threading
 from collections import OrderedDict
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from leastwise.answers.schemas import ModelPage
 from leastwise.core.errors import InvalidRequest, ModelNotFound, RegistryFull, StoreUnavailable
-from leastwise.core.work import checkpoint
 from leastwise.models.model import ID_PATTERN, Model
 from leastwise.models.stored.document import dump, load
 from leastwise.registry.listing import listing_of, page_of
-from leastwise.registry.store import AliasMove, Receipt, Store, alias_moved, not_found
+from leastwise.registry.store import AliasMove, Item, Receipt, Store, alias_moved, not_found
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _SYNC_SECONDS = 0.25
+_SETTLING_SECONDS = 0.05  # for a change of this process's own to be noted
 
 
 def _footprint(document: bytes) -> int:
-    """A model's objects, and the indexes it builds on first use, outweigh its document."""
+    """Estimate a model's memory. Its objects and its lazy indexes outweigh its document."""
     return 2 * len(document) + 16_384
 
 
@@ -32,20 +33,20 @@ def require_alias_name(name: str) -> None:
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A model, with the bytes that the store keeps of it."""
+class Entry(Item):
+    """A new model, with what the store keeps of it."""
 
-    model: Model
-    document: bytes
-    listing: bytes
+    model: Model = field(kw_only=True)
 
     @classmethod
-    def of(cls, model: Model) -> "Entry":
-        return cls(model, dump(model), listing_of(model))
+    def of(
+        cls, model: Model, alias: AliasMove | None = None, receipt: Receipt | None = None
+    ) -> "Entry":
+        return cls(model.id, dump(model), listing_of(model), alias, receipt, model=model)
 
 
 class Registry:
-    """Safe across threads. Only `cached` never waits for the store.
+    """The models and aliases in a store, for any thread. Only `cached` never waits for the store.
 
     A background thread follows the deletes and alias changes of other processes.
     """
@@ -55,7 +56,7 @@ class Registry:
         self._max_bytes = max_bytes
         self._models: OrderedDict[str, tuple[Model, int]] = OrderedDict()  # least recent first
         self._aliases: dict[str, str] = {}
-        self._revision: int | None = None
+        self._revision: int | None = None  # the store's, as far as memory has followed it
         self._lock, self._alias_lock = threading.RLock(), threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._follow, name="leastwise-registry", daemon=True).start()
@@ -84,14 +85,15 @@ class Registry:
                 "from a backup, upgrade, or delete the model."
             ) from None
         self._hold(model, _footprint(document))
-        self._revision = None  # it may have been deleted meanwhile, so look again
+        with self._alias_lock:
+            self._revision = None  # it may have been deleted meanwhile, so look again
         return model
 
     def resolve(self, name: str) -> str:
         return name if re.fullmatch(ID_PATTERN, name) else self.alias(name)
 
     def alias(self, name: str) -> str:
-        if (model_id := self.aliases().get(name)) is None:
+        if (model_id := self._read_alias(name)) is None:
             raise not_found(name)
         return model_id
 
@@ -102,11 +104,11 @@ class Registry:
 
     def start_update(self, name: str, alias: str | None) -> tuple[Model, AliasMove | None]:
         """The model to update, and a move of `alias` that fails if it would drop another update."""
-        aliases = self.aliases()  # not as cached: another worker may just have moved one
-        parent = self.get(aliases.get(name, name))
+        # Not as cached, since another worker may just have moved an alias.
+        parent = self.get(self.resolve(name))
         if alias is None:
             return parent, None
-        named = aliases.get(alias, "")
+        named = parent.id if alias == name else self._read_alias(alias) or ""
         if named and self._is_update_of(named, parent):
             raise alias_moved(alias)
         return parent, AliasMove(alias, only_from=named)
@@ -120,25 +122,34 @@ class Registry:
                 report = self.get(report.parent).report
         return False
 
-    def add(
-        self, entry: Entry, alias: AliasMove | None = None, receipt: Receipt | None = None
-    ) -> None:
-        size = _footprint(entry.document)
-        checkpoint()  # nobody is waiting for the id of a stopped request
-        # Without a store nothing can be loaded again, so nothing is evicted.
-        with nullcontext() if self.store.durable else self._lock:
-            if not self.store.durable and self.used_bytes + size > self._max_bytes:
-                raise RegistryFull(
-                    f"The registry would pass its {self._max_bytes:,} bytes, so the model was not "
-                    "kept. Delete models, or raise LEASTWISE_REGISTRY_BYTES."
-                )
-            self.store.put(entry.model.id, entry.document, entry.listing, alias, receipt)
-            self._hold(entry.model, size)
-        if alias:
-            try:
-                self.aliases()
-            except StoreUnavailable:  # the write stands, so the request must not fail
-                self._aliases = self._aliases | {alias.name: entry.model.id}
+    def add(self, entry: Entry) -> None:
+        """Store an entry, or raise the reason for which `add_all` refuses it."""
+        if refusal := self.add_all([entry])[0]:
+            raise refusal
+
+    def add_all(self, entries: Sequence[Entry]) -> list[Exception | None]:
+        """Store entries together. Return for each None, or why it was refused."""
+        if self.store.durable:
+            return self._write_through(entries)
+        with self._lock:  # without a store nothing can be loaded again, so nothing is evicted
+            return [self._no_room(entry) or self._write_through([entry])[0] for entry in entries]
+
+    def _no_room(self, entry: Entry) -> RegistryFull | None:
+        if self.used_bytes + _footprint(entry.document) <= self._max_bytes:
+            return None
+        return RegistryFull(
+            f"The registry would pass its {self._max_bytes:,} bytes, so the model was not "
+            "kept. Delete models, or raise LEASTWISE_REGISTRY_BYTES."
+        )
+
+    def _write_through(self, entries: Sequence[Entry]) -> list[Exception | None]:
+        before, refusals = self._revision, self.store.put_all(entries)
+        stored = [entry for entry, refusal in zip(entries, refusals, strict=True) if not refusal]
+        for entry in stored:
+            self._hold(entry.model, _footprint(entry.document))
+        if moves := [(entry.alias.name, entry.model_id) for entry in stored if entry.alias]:
+            self._note_own(before, moves)
+        return refusals
 
     def delete(self, name: str) -> None:
         model_id = self.resolve(name)
@@ -147,24 +158,52 @@ class Registry:
 
     def aliases(self) -> dict[str, str]:
         with self._alias_lock:  # so that an older reading never replaces a newer one
-            self._aliases = aliases = self.store.aliases()
+            aliases = self.store.aliases()
+            self._aliases = aliases.copy()
         return aliases
 
     def set_alias(self, name: str, target: str) -> str:
         require_alias_name(name)
-        model_id = self.resolve(target)
+        before, model_id = self._revision, self.resolve(target)
         self.store.set_alias(name, model_id)
-        self.aliases()
+        self._note_own(before, [(name, model_id)])
         return model_id
 
     def delete_alias(self, name: str) -> None:
+        before = self._revision
         if not self.store.delete_alias(name):
             raise not_found(name)
-        self.aliases()
+        self._note_own(before, [(name, None)])
 
     def close(self) -> None:
         self._closed.set()
         self.store.close()
+
+    def _read_alias(self, name: str) -> str | None:
+        with self._alias_lock:
+            self._cache_alias(name, model_id := self.store.alias(name))
+        return model_id
+
+    def _cache_alias(self, name: str, model_id: str | None) -> None:
+        if model_id:
+            self._aliases[name] = model_id
+        else:
+            self._aliases.pop(name, None)
+
+    def _note_own(self, before: int | None, moves: Sequence[tuple[str, str | None]]) -> None:
+        """Follow the alias changes that this process has made since it saw the revision `before`.
+
+        If the store has had no others, the background thread need not read every alias again.
+        """
+        with self._alias_lock, suppress(StoreUnavailable):  # the write stands in any case
+            for name, model_id in moves:
+                self._cache_alias(name, model_id)
+            revision = self.store.revision()
+            if revision - len(moves) == before == self._revision:
+                self._revision = revision
+                return
+            for name in dict(moves):  # another thread may have moved it later
+                self._cache_alias(name, self.store.alias(name))
 
     def _hold(self, model: Model, size: int) -> None:
         with self._lock:
@@ -183,7 +222,10 @@ class Registry:
     def _follow(self) -> None:
         while not self._closed.wait(_SYNC_SECONDS):
             try:
-                if (revision := self.store.revision()) == self._revision:
+                known = self._revision
+                if (revision := self.store.revision()) == known:
+                    continue
+                if self._closed.wait(_SETTLING_SECONDS) or self._revision not in (known, None):
                     continue
                 self._revision = revision
                 self.aliases()

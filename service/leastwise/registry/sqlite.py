@@ -1,22 +1,15 @@
 """The default store: one SQLite file, which several workers may share."""
 
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from leastwise.core.errors import StoreUnavailable
 from leastwise.registry.database import Database
-from leastwise.registry.store import (
-    AliasMove,
-    KeyUsed,
-    Receipt,
-    alias_moved,
-    in_use,
-    not_found,
-    over_cap,
-)
+from leastwise.registry.store import Item, KeyUsed, Store, alias_moved, in_use, not_found, over_cap
 
 # Large values come last, so that reading the other columns never walks through them.
 _SCHEMA = """
@@ -35,22 +28,48 @@ CREATE TABLE IF NOT EXISTS receipts (
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value NOT NULL);
 INSERT OR IGNORE INTO facts VALUES ('revision', 0), ('bytes', 0);
 """
+_ROWS_A_STATEMENT = 32
+_ALIAS = "SELECT id FROM aliases WHERE name = ?"
+_RECEIPT = "SELECT content FROM receipts WHERE key = ?"
+_FACT = "SELECT value FROM facts WHERE name = ?"
 
 
-def _count(connection: sqlite3.Connection, fact: str, change: int) -> int:
-    connection.execute("UPDATE facts SET value = value + ? WHERE name = ?", (change, fact))
-    return int(connection.execute("SELECT value FROM facts WHERE name = ?", (fact,)).fetchone()[0])
+def _value(connection: sqlite3.Connection, query: str, key: str) -> Any:
+    """The one value that a query finds, or None."""
+    row = connection.execute(query, (key,)).fetchone()
+    return row and row[0]
+
+
+def _add_to(connection: sqlite3.Connection, fact: str, amount: int) -> None:
+    connection.execute("UPDATE facts SET value = value + ? WHERE name = ?", (amount, fact))
 
 
 def _point_alias(connection: sqlite3.Connection, name: str, model_id: str) -> None:
-    query = "REPLACE INTO aliases SELECT ?, id FROM models WHERE id = ?"
-    if not connection.execute(query, (name, model_id)).rowcount:
-        raise not_found(model_id)
-    _count(connection, "revision", 1)
+    connection.execute("REPLACE INTO aliases VALUES (?, ?)", (name, model_id))
+    _add_to(connection, "revision", 1)
 
 
-class SqliteStore:
-    """Without a path it lives in memory, and keeps all but the models' documents."""
+def _conflict(connection: sqlite3.Connection, item: Item) -> Exception | None:
+    """Why the item cannot be stored after what another request has stored, if it cannot."""
+    if item.receipt and (earlier := _value(connection, _RECEIPT, item.receipt.key)):
+        return KeyUsed(earlier)
+    if (move := item.alias) is None or move.only_from is None:
+        return None
+    named = _value(connection, _ALIAS, move.name) or ""
+    return None if named == move.only_from else alias_moved(move.name)
+
+
+def _insert_models(connection: sqlite3.Connection, rows: Sequence[tuple[object, ...]]) -> None:
+    """Insert many rows to a statement, since each statement waits its turn for the GIL."""
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        some = rows[start : start + _ROWS_A_STATEMENT]
+        places = ", ".join(["(?, ?, ?)"] * len(some))
+        query = f"INSERT INTO models (id, listing, document) VALUES {places}"
+        connection.execute(query, [value for row in some for value in row])
+
+
+class SqliteStore(Store):
+    """A `Store` in SQLite. Without a path it lives in memory, and keeps no model's document."""
 
     def __init__(self, path: Path | None, max_bytes: int) -> None:
         self.durable, self._max_bytes = path is not None, max_bytes
@@ -66,42 +85,39 @@ class SqliteStore:
             ) from error
         self._read, self._write = self._database.read, self._database.write
 
-    def put(
-        self,
-        model_id: str,
-        document: bytes,
-        listing: bytes,
-        alias: AliasMove | None = None,
-        receipt: Receipt | None = None,
-    ) -> None:
-        kept = document if self.durable else b""
-        size = len(kept) + (len(receipt.content) if receipt else 0)
+    def _read_value(self, query: str, key: str) -> Any:
+        rows = self._read(query, key)
+        return rows[0][0] if rows else None
 
-        def change(connection: sqlite3.Connection) -> None:
-            if receipt:
-                query = "INSERT OR IGNORE INTO receipts VALUES (?, ?, ?)"
-                if not connection.execute(query, (receipt.key, model_id, receipt.content)).rowcount:
-                    raise KeyUsed
-            if alias and alias.only_from is not None:
-                found = connection.execute("SELECT id FROM aliases WHERE name = ?", (alias.name,))
-                if (found.fetchone() or [""])[0] != alias.only_from:
-                    raise alias_moved(alias.name)
-            if _count(connection, "bytes", size) > self._max_bytes:
-                raise over_cap(self._max_bytes)
-            query = "INSERT INTO models (id, listing, document) VALUES (?, ?, ?)"
-            connection.execute(query, (model_id, listing, kept))
-            if alias:
-                _point_alias(connection, alias.name, model_id)
+    def put_all(self, items: Sequence[Item]) -> list[Exception | None]:
+        def change(connection: sqlite3.Connection) -> list[Exception | None]:
+            room, added = self._max_bytes - _value(connection, _FACT, "bytes"), 0
+            refusals, rows = [], []
+            for item in items:
+                document, receipt = item.document if self.durable else b"", item.receipt
+                size = len(document) + (len(receipt.content) if receipt else 0)
+                no_room = over_cap(self._max_bytes) if added + size > room else None
+                refusals.append(_conflict(connection, item) or no_room)
+                if refusals[-1]:
+                    continue
+                added += size
+                rows.append((item.model_id, item.listing, document))
+                if receipt:
+                    query = "INSERT INTO receipts VALUES (?, ?, ?)"
+                    connection.execute(query, (receipt.key, item.model_id, receipt.content))
+                if item.alias:
+                    _point_alias(connection, item.alias.name, item.model_id)
+            _insert_models(connection, rows)
+            _add_to(connection, "bytes", added)
+            return refusals
 
-        self._write(change)
+        return self._write(change)
 
     def get(self, model_id: str) -> bytes | None:
-        found = self._read("SELECT document FROM models WHERE id = ?", model_id)
-        return found[0][0] if found and self.durable else None
+        return self._read_value("SELECT document FROM models WHERE id = ?", model_id) or None
 
     def receipt(self, key: str) -> bytes | None:
-        found = self._read("SELECT content FROM receipts WHERE key = ?", key)
-        return found[0][0] if found else None
+        return self._read_value(_RECEIPT, key) or None
 
     def delete(self, model_id: str) -> None:
         def change(connection: sqlite3.Connection) -> None:
@@ -115,8 +131,8 @@ class SqliteStore:
             sizes += column("SELECT length(content) FROM receipts WHERE id = ?")
             connection.execute("DELETE FROM models WHERE id = ?", (model_id,))
             connection.execute("DELETE FROM receipts WHERE id = ?", (model_id,))
-            _count(connection, "bytes", -sum(map(int, sizes)))
-            _count(connection, "revision", 1)
+            _add_to(connection, "bytes", -sum(map(int, sizes)))
+            _add_to(connection, "revision", 1)
 
         self._write(change, frees_room=True)
 
@@ -128,22 +144,34 @@ class SqliteStore:
         query = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT id FROM models)"
         return {found for (found,) in self._read(query, orjson.dumps(list(model_ids)).decode())}
 
+    def alias(self, name: str) -> str | None:
+        return self._read_value(_ALIAS, name) or None
+
     def aliases(self) -> dict[str, str]:
-        return dict(self._read("SELECT name, id FROM aliases"))
+        # As one value, since each row would wait its turn for the GIL.
+        return dict(
+            orjson.loads(self._read("SELECT json_group_object(name, id) FROM aliases")[0][0])
+        )
 
     def set_alias(self, name: str, model_id: str) -> None:
-        self._write(lambda connection: _point_alias(connection, name, model_id))
+        def change(connection: sqlite3.Connection) -> None:
+            if not _value(connection, "SELECT id FROM models WHERE id = ?", model_id):
+                raise not_found(model_id)
+            _point_alias(connection, name, model_id)
+
+        self._write(change)
 
     def delete_alias(self, name: str) -> bool:
         def change(connection: sqlite3.Connection) -> bool:
-            _count(connection, "revision", 1)
-            return bool(connection.execute("DELETE FROM aliases WHERE name = ?", (name,)).rowcount)
+            deleted = connection.execute("DELETE FROM aliases WHERE name = ?", (name,)).rowcount
+            _add_to(connection, "revision", deleted)
+            return bool(deleted)
 
         return self._write(change, frees_room=True)
 
     def revision(self) -> int:
         self._database.require_in_place()
-        return int(self._read("SELECT value FROM facts WHERE name = 'revision'")[0][0])
+        return int(self._read_value(_FACT, "revision"))
 
     def usage(self) -> tuple[int, int]:
         self._database.require_in_place()
@@ -152,11 +180,10 @@ class SqliteStore:
         return models, size
 
     def keep(self, name: str, value: str) -> str:
-        query = "SELECT value FROM facts WHERE name = ?"
-        if not self._read(query, name):
+        if self._read_value(_FACT, name) is None:
             insert = "INSERT OR IGNORE INTO facts VALUES (?, ?)"
             self._write(lambda connection: connection.execute(insert, (name, value)).close())
-        return str(self._read(query, name)[0][0])
+        return str(self._read_value(_FACT, name))
 
     def close(self) -> None:
         self._database.close()

@@ -1,6 +1,6 @@
 """What a store does. Each operation is atomic, also across processes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -30,25 +30,39 @@ class Receipt:
     content: bytes
 
 
+@dataclass(frozen=True)
+class Item:
+    """A new model as a store takes it."""
+
+    model_id: str
+    document: bytes
+    listing: bytes
+    alias: AliasMove | None = None
+    receipt: Receipt | None = None
+
+
 class KeyUsed(Exception):
     """There is a receipt under this key already."""
 
+    def __init__(self, receipt: bytes) -> None:
+        self.receipt = receipt
+
 
 class Store(Protocol):
-    """Any operation raises StoreUnavailable while the store cannot be reached."""
+    """Where models last. Any operation raises StoreUnavailable while it cannot be reached."""
 
     description: str  # for people; it holds no password
     durable: bool
 
-    def put(
-        self,
-        model_id: str,
-        document: bytes,
-        listing: bytes,
-        alias: AliasMove | None = None,
-        receipt: Receipt | None = None,
-    ) -> None:
-        """Return only once all is stored, or raise KeyUsed, AliasMoved or RegistryFull."""
+    def put_all(self, items: Sequence[Item]) -> list[Exception | None]:
+        """Store the items in order, each whole or not at all, and wait for the disk once.
+
+        Return for each None, or why it was refused: KeyUsed, AliasMoved or RegistryFull.
+        """
+
+    def put(self, model_id: str, document: bytes, listing: bytes, alias: AliasMove | None) -> None:
+        if refusal := self.put_all([Item(model_id, document, listing, alias)])[0]:
+            raise refusal
 
     def receipt(self, key: str) -> bytes | None: ...
 
@@ -62,6 +76,8 @@ class Store(Protocol):
 
     def missing(self, model_ids: Collection[str]) -> set[str]: ...
 
+    def alias(self, name: str) -> str | None: ...
+
     def aliases(self) -> dict[str, str]: ...
 
     def set_alias(self, name: str, model_id: str) -> None:
@@ -70,10 +86,10 @@ class Store(Protocol):
     def delete_alias(self, name: str) -> bool: ...
 
     def revision(self) -> int:
-        """Changes whenever a model is deleted or an alias changes."""
+        """The number of times that a model was deleted or an alias changed."""
 
     def usage(self) -> tuple[int, int]:
-        """Models, and their bytes."""
+        """The number of models, and their bytes."""
 
     def keep(self, name: str, value: str) -> str:
         """The value kept under `name`, which is `value` if there was none."""

@@ -14,6 +14,7 @@ from pathlib import Path
 _HEADER, _HEADER_OFFSET = struct.Struct(">i4xi"), 60
 # Enough for the log of a delete, which changes about a thousandth of the model's size.
 _RESERVE_BYTES = 512 * 1024
+_GROWTH_BYTES = 256 * 1024  # to grow the file for each small model would add a third to its write
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -25,7 +26,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 class StoreFile:
-    """The header holds a random mark, and a count of writes that only ever grows."""
+    """A store's files. The header holds a random mark, and a count of writes that only grows."""
 
     def __init__(self, path: Path) -> None:
         real = path.resolve()  # SQLite puts its log beside the target of a link
@@ -44,7 +45,7 @@ class StoreFile:
         return any(_identity(file) != known for file, known in self._identities.items())
 
     def was_overwritten(self) -> bool:
-        """By another store, by an older copy of this one, or by something else."""
+        """Whether the file now holds another store, an older copy of this one, or anything else."""
         with self._lock:
             if self._closed:
                 return False
@@ -54,10 +55,11 @@ class StoreFile:
             return False
 
     def is_continued_by(self, writes: int, mark: int) -> bool:
+        """Whether a header with these values is of this store, now or later."""
         return writes >= self._writes and self._mark in (0, mark)
 
     def set_log_aside(self) -> None:
-        """SQLite would write the old file's log into the new file, and so corrupt it."""
+        """Move the log's content away, or SQLite would write it into the new file."""
         with self._lock, suppress(OSError):
             if _identity(self._log) == self._identities[self._log] and self._log.stat().st_size:
                 aside = Path(f"{self._log}.old")
@@ -69,7 +71,10 @@ class StoreFile:
         """Claim the room into which the log is emptied, so that a full disk cannot jam the log."""
         held = os.fstat(self._descriptor).st_size
         if size > held and hasattr(os, "posix_fallocate"):  # macOS has none
-            os.posix_fallocate(self._descriptor, held, size - held)
+            try:
+                os.posix_fallocate(self._descriptor, held, size - held + _GROWTH_BYTES)
+            except OSError:
+                os.posix_fallocate(self._descriptor, held, size - held)
 
     def hold_reserve(self) -> None:
         """Keep some of the disk for deletes, as far as there is any."""

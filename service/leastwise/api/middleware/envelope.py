@@ -5,28 +5,28 @@ import re
 import time
 from collections.abc import Sequence
 
-from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from leastwise.api.middleware.access import Access
 from leastwise.api.middleware.proxy import apply_prefix
+from leastwise.api.middleware.routing import Routes
 from leastwise.api.problems import explain, problem
 from leastwise.api.service import Service
+from leastwise.core.errors import quoted
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _CLIENT_LEFT = 499
-_DIRECT_ROUTES = ("predict", "infer", "fit_model", "update_model", "evaluate")
 
 
 class Envelope:
+    """The ASGI application that wraps the routed one."""
+
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
         self._app, self.service, self._access = app, service, Access(service.settings)
-        self._root_path = service.settings.root_path
-        # Routing and dependency injection cost more than a small prediction, so these skip them.
-        named = {route.name: route for route in routes if isinstance(route, APIRoute)}
-        self._direct = [named[name] for name in _DIRECT_ROUTES]
+        self._root_path, self._routes = service.settings.root_path, Routes(routes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -52,14 +52,12 @@ class Envelope:
 
         try:
             self._access.check(path, headers)
-            for route in self._direct if scope["method"] == "POST" else ():
-                if match := route.path_regex.match(path):
-                    scope["route"] = route
-                    answer = await route.endpoint(Request(scope, receive), **match.groupdict())
-                    await answer(scope, receive, send_marked)
-                    break
+            if direct := self._routes.direct(scope["method"], path):
+                scope["route"], parameters = direct
+                answer = await scope["route"].endpoint(Request(scope, receive), **parameters)
             else:
-                await self._app(scope, receive, send_marked)
+                answer = self._wrong_method(scope, path) or self._app
+            await answer(scope, receive, send_marked)
         except ClientDisconnect:
             status = _CLIENT_LEFT
         except Exception as error:
@@ -73,3 +71,13 @@ class Envelope:
             template = getattr(scope.get("route"), "path", "other")
             seconds = time.perf_counter() - started
             self.service.telemetry.answered(request_id, scope["method"], template, status, seconds)
+
+    def _wrong_method(self, scope: Scope, path: str) -> Response | None:
+        """A 405 where one is due. The framework's would name the methods of one route alone."""
+        routes = self._routes.matching(path)
+        methods = sorted({method for route in routes for method in route.methods or ()})
+        if not routes or scope["method"] in methods:
+            return None
+        scope["route"], allowed = routes[0], ", ".join(methods)
+        detail = f"{quoted(path)} takes {allowed}, and not {scope['method']}."
+        return problem(path, 405, "method_not_allowed", detail, {"Allow": allowed})
