@@ -29,7 +29,7 @@ def to_json(content: object) -> bytes:
 def fit_json(model: Model, rows: dict[str, Any]) -> bytes:
     """A new model's report, with the output for each row sent."""
     report = to_json(model.report)
-    return b"%b,%b" % (report[:-1], memoryview(to_json(rows))[1:]) if rows else report
+    return b",".join([report[:-1], memoryview(to_json(rows))[1:]]) if rows else report
 
 
 class JsonAnswer(Response):

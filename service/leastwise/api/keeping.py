@@ -15,10 +15,11 @@ from starlette.responses import Response
 
 from leastwise.api.answers import JsonAnswer, fit_json
 from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import Made, claim_alias
+from leastwise.api.request.fitting import claim_alias
 from leastwise.api.service import service_of
 from leastwise.core.errors import InvalidRequest, ModelNotFound
 from leastwise.core.work import checkpoint
+from leastwise.models.fitting import Made
 from leastwise.models.model import Model
 from leastwise.registry.registry import Entry
 from leastwise.registry.store import AliasMove, KeyUsed, Receipt
@@ -93,7 +94,8 @@ async def keep_update(request: Request, name: str, make: Callable[[Body, Model],
     try:
         await service.model(name)  # a 404 need not wait for the upload
     except ModelNotFound:
-        if not (key and await run_in_threadpool(service.registry.store.receipt, key)):
+        receipt = await run_in_threadpool(service.registry.store.receipt, key) if key else None
+        if receipt is None:
             raise
 
     def updated(body: Body, alias: str | None) -> tuple[Made, AliasMove | None]:

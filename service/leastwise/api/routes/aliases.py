@@ -8,9 +8,9 @@ from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.options import SentOptions
 from leastwise.api.service import service_of
 from leastwise.engine.options import Options
+from leastwise.models.options.sent import SentOptions
 
 router = APIRouter(prefix="/v1/aliases", tags=["aliases"])
 
