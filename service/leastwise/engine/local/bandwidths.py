@@ -2,23 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import listed
-from leastwise.engine.arrays import Floats, Mask, column_norms
+from leastwise.engine.arrays import Floats, Indices, Mask, column_norms
 from leastwise.engine.data.dataset import Part, sample_positions
+from leastwise.engine.data.rows import Rows
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, Scale
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
-from leastwise.engine.linalg.singular import (
-    dependent_terms,
-)
+from leastwise.engine.linalg.singular import dependent_terms
 from leastwise.engine.local import LocalFits, LocalRegression
+from leastwise.engine.results import HeldOut
 from leastwise.engine.trial import Trial
 
-AUTO_CANDIDATES = 12
+AUTO_CANDIDATES, HELD_OUT_ROWS = 12, 1_000
+# The share of rows that may lack a leave-one-out error before the rest cease to be typical.
+_MOST_UNKNOWN = 0.01
 # An automatic candidate whose stiff queries cost more than this in one fold is too narrow to use.
 _AUTO_STIFF_OPERATIONS = 2e8
 _TRAINING_SAMPLE = 200
@@ -55,7 +56,7 @@ class Kernels:
 
     @cached_property
     def metric(self) -> Floats:
-        """Powers and interactions shape the local fit, but play no part in distance."""
+        """Each term's weight in the distance. Powers and interactions have none."""
         problem = self.overall.problem
         metric = np.zeros(len(self.part.names))
         metric[problem.terms] = 1 / problem.scales
@@ -65,11 +66,12 @@ class Kernels:
     @cached_property
     def regression(self) -> LocalRegression:
         rows, terms = self.part.rows(), self.overall.problem.terms[self.overall.columns]
-        options: dict[str, Any] = {"terms": terms, "intercept": self.intercept}
-        return LocalRegression(rows.x, rows.y, rows.weights, metric=self.metric, **options)
+        return LocalRegression(
+            rows.x, rows.y, rows.weights, metric=self.metric, terms=terms, intercept=self.intercept
+        )
 
     def grid(self) -> Floats:
-        """From all but global down to about the distance between neighbouring rows."""
+        """The automatic widths, from all but global down to about the distance between rows."""
         summary = self.part.summary
         spreads = self.metric * summary.centred_norms[:-1] / np.sqrt(summary.weight)
         if not spreads.any():
@@ -84,7 +86,7 @@ class Kernels:
         return np.append(30 * radius, np.geomspace(2 * radius, narrowest, AUTO_CANDIDATES - 1))
 
     def predict(self, x: Floats) -> Floats:
-        """To the six or so digits that scoring needs. Users' rows go to `answer`."""
+        """Rows × widths, to the six digits that scoring needs. Users' rows go to `answer`."""
         if not len(x):
             return np.zeros((0, len(self.ks)))
         is_auto, is_chosen = self.is_auto, len(self.ks) == 1
@@ -100,7 +102,7 @@ class Kernels:
         return found
 
     def _widen_roughly(self, found: Floats, x: Floats) -> None:
-        """For scoring, a k within a factor of 2 of a row's distance outside the rows will do."""
+        """Refit far rows in place, at a k within a factor of 2 of their distance outside."""
         distances = self._distances_outside(x)
         outside = np.flatnonzero((distances > self.ks.min()) & (distances < np.inf))
         doublings = np.abs(np.log2(distances[outside, None] / self.ks))
@@ -135,15 +137,48 @@ class Kernels:
         return replace(Trial.of(sample, self.predict(sample.x)), variances=variances)
 
     def only(self, index: int) -> "Kernels":
-        return replace(self, ks=self.ks[[index]])
+        """The regression at one width. It holds its rows, and so lets go of their table."""
+        part, rows = self.part, self.part.rows()
+        held = Part.held(part.summary, Rows(rows.x, rows.y, rows.weights), part.design)
+        return replace(self, part=held, ks=self.ks[[index]])
+
+    @cached_property
+    def _sampled(self) -> tuple[Indices, Floats, Floats, Floats]:
+        """The positions of a sample of the rows, and `leave_one_out` at them."""
+        positions = sample_positions(self.part.summary.count, HELD_OUT_ROWS)
+        return positions, *self.regression.leave_one_out(positions, float(self.ks[0]))
+
+    def left_out(self) -> HeldOut | None:
+        """A sample of the rows, each left out in turn. None where the kernel is too narrow."""
+        positions, _, predictions, variances = self._sampled
+        if not np.isnan(predictions).mean() <= _MOST_UNKNOWN:
+            return None
+        return HeldOut(self.part.rows().take(positions), predictions, variances)
+
+    def _values(self, x: Floats, k: float) -> Floats:
+        """The fitted values. Those of the training rows start from the pass over the sample."""
+        own = self.part.rows().x
+        # Along one coordinate, a pass over all the rows costs hardly more than the sample's.
+        if len(x) < min(len(own), HELD_OUT_ROWS) or np.count_nonzero(self.metric) < 2:
+            return self.regression.fit(x, k).values
+        values = np.full(len(x), np.nan)
+        if np.array_equal(x, own):
+            values[self._sampled[0]] = self._sampled[1]
+        elif np.array_equal(x, own[sample_positions(len(own), HELD_OUT_ROWS)]):
+            values[:] = self._sampled[1]
+        if len(rest := np.flatnonzero(np.isnan(values))):
+            values[rest] = self.regression.fit(x[rest], k).values
+        return values
 
     def answer(self, x: Floats, *, coefficients: bool) -> LocalFits:
-        """Unlike a fold, a finished model does not guess where its rows say nothing."""
+        """A finished model's fits. Unlike a fold, it gives NaN where its rows say nothing."""
 
         def fit(queries: Floats, k: float) -> Floats:
-            found = self.regression.fit(queries, k, coefficients=coefficients)
-            lines = [] if found.coefficients is None else [found.coefficients]
-            return np.column_stack([found.values, *lines])
+            if not coefficients:
+                return self._values(queries, k)[:, None]
+            found = self.regression.fit(queries, k, coefficients=True)
+            assert found.coefficients is not None
+            return np.column_stack([found.values, found.coefficients])
 
         table = self._at_own_widths(fit, x, 0)
         values = table[:, 0].copy()
@@ -152,7 +187,7 @@ class Kernels:
         return LocalFits(values, table[:, 1:] if coefficients else None)
 
     def variance(self, x: Floats, index: int = 0) -> Floats:
-        """Standard deviations are blended, which bounds that of the blend of two fits."""
+        """The fits' variances. Blending two standard deviations bounds that of the blended fit."""
 
         def deviations(queries: Floats, k: float) -> Floats:
             return np.sqrt(self.regression.variances(queries, k))[:, None]

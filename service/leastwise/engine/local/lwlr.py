@@ -1,7 +1,8 @@
 """Locally weighted linear regression (Harrington 2012, section 8.2)."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from dataclasses import replace
+from typing import Literal, Self, cast
 
 import numpy as np
 from pydantic import Field
@@ -9,17 +10,17 @@ from pydantic import Field
 from leastwise.core.errors import Note
 from leastwise.core.work import MICROSECOND
 from leastwise.engine.arrays import Floats
-from leastwise.engine.data.dataset import Part
+from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.linalg.problem import Scale
-from leastwise.engine.linalg.singular import (
-    constant_notes,
-    dropped_notes,
-    require_full_rank,
-)
-from leastwise.engine.local.bandwidths import AUTO_CANDIDATES, Kernels
+from leastwise.engine.linalg.singular import constant_notes, dropped_notes, require_full_rank
+from leastwise.engine.local.bandwidths import AUTO_CANDIDATES, HELD_OUT_ROWS, Kernels
 from leastwise.engine.local.fit import LocalFit
+from leastwise.engine.method import Tuned
 from leastwise.engine.options import Positive, Tunable
+from leastwise.engine.resampling.assignment import leaves_one_row_out
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.tuning.method import TunedMethod
+from leastwise.engine.tuning.tune import tune
 
 
 class Lwlr(TunedMethod):
@@ -38,10 +39,25 @@ class Lwlr(TunedMethod):
 
     tunable = "k"
     larger_is_simpler = True
-    held_out_rows = 1_000
+    held_out_rows = HELD_OUT_ROWS
     is_local = True
     open_ended = True
     settled_options = ("scale",)
+
+    def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
+        if intervals and plan is None and self.transform == "none":
+            return self.tune(data)
+        return super().fit(data, plan, intervals=intervals)
+
+    def tune(self, data: Dataset) -> Tuned:
+        """Fit the target as it stands. At a given k, leverages mostly spare intervals any folds."""
+        data = data.in_memory()
+        needs_folds = self.needs_cross_validation or self.transform != "none" or data.is_fold
+        if not needs_folds and leaves_one_row_out(FoldPlan(folds="loo"), data):
+            tuned = tune(self, data, None, intervals=False)
+            if held_out := cast(LocalFit, tuned.fit).kernels.left_out():
+                return replace(tuned, held_out=held_out)
+        return tune(self, data, None)
 
     def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
         method = self.with_options(scale=self.scale or ("std" if self.k == "auto" else "none"))
