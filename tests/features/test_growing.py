@@ -51,3 +51,78 @@ def test_an_additive_model_learns_a_new_level(api):
     answer = api.use("predict", updated, data=[{"x": 1, "z": 0, "h": "u", "g": g} for g in "ac"])
     assert "flags" not in answer
     assert answer["predictions"] == pytest.approx([12, 2], abs=1.5)
+
+
+def with_idle_column(before, after):
+    """Two tables whose column `k`, among the others, holds `before` and then `after`."""
+    frames = [months(1, list("bcd")), months(2, list("bcd"))]
+    for frame, cells in zip(frames, (before, after), strict=True):
+        frame.insert(1, "k", np.resize(np.array(cells, object), 90))
+        frame["y"] += frame["k"].map({"new": 8, 3.0: 5, 7.0: 12}).fillna(0)
+        frame["w"] = 1 + frame.index % 3
+    return frames
+
+
+IDLE = [
+    (["old"], ["old", "new"]),
+    (["old"], ["new"]),
+    (["old"], ["old", None]),
+    ([None], [1.0, 3.0, 7.0, None]),
+    ([None], ["old", "new"]),
+    ([None], ["new"]),
+    ([1.0], [1.0, 3.0, 7.0, None]),
+]
+
+
+@pytest.mark.parametrize(("before", "after"), IDLE, ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "ols", "singular": "drop"},
+        {"method": "ridge", "lambda": 2, "interactions": True, "weights": "w"},
+        {"method": "ridge", "lambda": 2, "intercept": False},
+        {"method": "lwlr", "k": 30},
+    ],
+    ids=str,
+)
+def test_an_update_takes_in_a_column_that_was_constant_or_empty(api, options, before, after):
+    first, second = with_idle_column(before, after)
+    options = options | {"target": "y", "missing": "impute"}
+    exported = api.read(api.fit(csv(first), **options), "export")
+    model = api.use("update", api.call("/v1/models/import", **exported), csv(first))
+    updated = api.use("update", model, csv(second))
+    both = csv(pd.concat([first, first, second]))
+    whole = api.fit(both, **options)
+    assert (updated["terms"], "update_differs" in codes(updated)) == (whole["terms"], False)
+    assert_allclose(api.predict(updated, both), whole["predictions"], atol=1e-7)
+    stored = api.call("/v1/models/import", **api.read(updated, "export"))
+    unseen = csv(second.assign(k=None))
+    assert_allclose(api.predict(stored, unseen), api.predict(whole, unseen), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "named"),
+    [
+        ([None], {"method": "ols"}, "use 'k'"),
+        ([3.0, None, None], {"method": "ols"}, "use 'k'"),
+        ([None], {"method": "ridge", "degree": 2}, "use 'k'"),
+        ([None], {"method": "ridge", "formula": "y ~ ."}, "use 'k'"),
+        ([1.0, 3.0], {"method": "ridge", "max_levels": 2}, "pool other levels of 'g'"),
+    ],
+)
+def test_an_update_says_why_it_may_differ_from_a_refit(api, before, options, named):
+    first, second = with_idle_column(before, [1.0, 3.0, 7.0])
+    model = api.fit(csv(first), target="y", **options)
+    for rows in (second, first):
+        model = api.use("update", model, csv(rows))
+        (note,) = [note for note in model["notes"] if note["code"] == "update_differs"]
+        assert named in note["message"]
+
+
+def test_an_update_says_when_a_refit_would_have_months(api):
+    def days(start):
+        return csv(months(1, ["b"]).assign(g=pd.date_range(start, periods=90, freq="3D")))
+
+    model = api.fit(days("2023-01-01"), target="y", method="ridge", date_parts=True)
+    assert "update_differs" not in codes(api.use("update", model, days("2023-02-01")))
+    assert "use 'month(g)'," in str(api.use("update", model, days("2023-10-01"))["notes"])

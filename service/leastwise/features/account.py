@@ -57,6 +57,7 @@ class Account:
     """What happened to the rows of some batches. Accounts merge in the batches' order."""
 
     counts: list[int]  # usable rows, in each batch
+    weight: float  # of the usable rows
     dropped: Affected
     imputed: Affected
     unseen: Affected
@@ -70,8 +71,10 @@ class Account:
     def of(rows: Values, unseen: Mapping[str, Mask]) -> "Account":
         unusable = rows.skipped if rows.impute else any_of([rows.skipped, *unseen.values()])
         count = len(rows) - (0 if unusable is None else int(np.count_nonzero(unusable)))
+        weights, usable = rows.roles.get("weights"), True if unusable is None else ~unusable
         return Account(
             [count],
+            float(count if weights is None else weights.sum(where=usable)),
             Affected.of(rows.lacking, rows.start),
             Affected.of(rows.gaps if rows.impute else {}, rows.start, rows.skipped),
             Affected.of(unseen, rows.start, None if rows.impute else any_of(rows.gaps.values())),
@@ -84,6 +87,7 @@ class Account:
     def merge(self, other: "Account") -> "Account":
         return Account(
             self.counts + other.counts,
+            self.weight + other.weight,
             self.dropped.merge(other.dropped),
             self.imputed.merge(other.imputed),
             self.unseen.merge(other.unseen),

@@ -1,54 +1,75 @@
-"""A blueprint that has learned from more rows, and how its old columns become its new ones."""
+"""A blueprint that has learned from more rows, for an update."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
-from math import prod
 from typing import Any
 
-import numpy as np
-
-from leastwise.core.errors import InvalidData, Note, listed, quoted
+from leastwise.core.errors import Note, listed, quoted
 from leastwise.engine.data.design import Design
-from leastwise.engine.data.recoding import CONSTANT, Addition, Recoding
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.effects import Atom
+from leastwise.features.dormant import wake
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions
-from leastwise.features.recipe import checked
+from leastwise.features.recipe import checked, date_span
+from leastwise.features.recoding import recoding
 from leastwise.features.replay import match
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.category import Category
+from leastwise.features.terms.date import Date
+from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
 from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.view import View
 from leastwise.tables.table import Table
 
-# A sum of multiples of old atoms, where None is the constant 1.
-_Sum = list[tuple[Atom | None, float]]
+# The code of the notes on what an update cannot do as a refit would.
+DIFFERS = "update_differs"
 
 
 def grow(
-    blueprint: Blueprint, table: Table, options: RowOptions, roles: Roles
+    parent: Blueprint, table: Table, options: RowOptions, roles: Roles, params: Mapping[str, Any]
 ) -> tuple[Blueprint, Encoded, Design]:
-    """For an update: the blueprint of a fit on all the rows, and the new rows in its view.
+    """Return the blueprint of a fit on all the rows with these `params`, and the new rows in it.
 
     In the unexpanded view, known levels keep their codes and new ones come after them.
     """
-    frame, notes = match(blueprint, table, options, roles, target=True)
-    old = blueprint.view
-    (observed,), account = frame.survey(old.terms)
+    frame, notes = match(parent, table, options, roles, target=True)
+    blueprint, lacking = (
+        wake(parent, frame.table, options, params) if parent.dormant else (parent, [])
+    )
+    woken = {}
+    if len(blueprint.features) > len(parent.features):
+        frame, notes = match(blueprint, table, options, roles, target=True)
+        terms = enumerate(blueprint.view.terms)
+        woken = {place: term for place, term in terms if term.column not in parent.features}
+        names = listed([term.column for term in woken.values()])
+        message = f"The new rows vary in {names}, which rows to predict now need too"
+        notes.append(Note(code="new_features", message=message))
+    old, parts = blueprint.view, _date_parts_absent(blueprint.view, params)
+    (observed, of_parts), account = frame.survey(old.terms, parts)
     notes += account.notes(needs_rows=True)
-    gapped = {*old.gaps, *account.imputed.columns} if old.expanded else ()
-    gaps = tuple(name for name in blueprint.features if name in gapped)
+    empty = [t.column for t in woken.values() if not isinstance(t, Levels) or None in t.levels]
+    gapped = {*old.gaps, *empty, *account.imputed.columns} if old.expanded else ()
+    gaps = tuple(name for name in blueprint.features if name in gapped) if gapped else ()
     view = checked(replace(old, terms=_learned(blueprint, observed), gaps=gaps))
+
     notes += _new_level_notes(old, view)
     seen = ((term, observed[place]) for place, term in old.categorical.items())
     notes += later_notes((term, own) for term, own in seen if isinstance(term, Category))
-    design = replace(view.design, from_parent=_recoding(old, view) if old.expanded else None)
-    grown = replace(blueprint, view=view, clocks=account.clocks(blueprint.clocks))
+    parts = [part.learned(found) for part, found in zip(parts, of_parts, strict=True)]
+    lacking += [part.name for part in parts if _is_now_informative(part, old, view)]
+    notes += _difference_notes(lacking, view, params.get("max_levels"))
+    if old.expanded:
+        design = replace(view.design, from_parent=recoding(parent.view, view, woken))
+    else:
+        design = replace(view.design, parent_values=list(map(_earlier_value, old.terms)))
+    dormant = tuple(
+        replace(term, weights=tuple(weight + account.weight for weight in term.weights))
+        for term in blueprint.dormant
+    )
+    grown = replace(blueprint, view=view, clocks=account.clocks(blueprint.clocks), dormant=dormant)
     return grown, encode_training(frame, view, account, notes), design
 
 
@@ -76,59 +97,41 @@ def _new_level_notes(old: View, new: View) -> list[Note]:
     return notes
 
 
-def _recoding(old: View, new: View) -> Recoding | None:
-    """What the new columns would hold for the earlier rows, which are no longer at hand."""
-    if not old.gaps and old.names == new.names:
-        return None
-    copies, additions = np.full(len(new.names), CONSTANT), []
-    for column, monomial in enumerate(new.monomials):
-        sums = Counter[int]()
-        for choice in product(*(_in_old_atoms(atom, old, new) for atom in monomial)):
-            atoms = frozenset(atom for atom, _ in choice if atom is not None)
-            multiplier = prod(factor for _, factor in choice)
-            for source, sign in _in_old_columns(atoms, old):
-                sums[source] += sign * multiplier  # type: ignore[assignment]
-        copies[column] = next((s for s, by in sums.items() if by == 1 and s != CONSTANT), CONSTANT)
-        additions += _additions(column, sums, int(copies[column]))
-    return Recoding(copies, additions)
+def _date_parts_absent(view: View, params: Mapping[str, Any]) -> list[Term]:
+    """List the parts of dates that the fit was asked for, and left out as uninformative."""
+    if not (view.expanded and params.get("date_parts") and "." in params.get("formula", ".")):
+        return []
+    names = {term.name for term in view.terms}
+    dates = [term.column for term in view.terms if isinstance(term, Date)]
+    parts = (part(name) for name in dates for part in (Month, Weekday, Hour))
+    return [part for part in parts if part.name not in names]
 
 
-def _additions(column: int, sums: Mapping[int, float], copied: int) -> list[Addition]:
-    rest = [(source, by) for source, by in sums.items() if source != copied or source == CONSTANT]
-    return [Addition(column, source, by) for source, by in rest if by]
+def _is_now_informative(part: Term, old: View, new: View) -> bool:
+    """`part` has learned from the new rows alone, which may show just one of its levels."""
+    assert isinstance(part, DatePart)
+    spans = [date_span(part.column, view.terms) for view in (old, new)]
+    return spans[1] > part.period and (spans[0] <= part.period or bool(part.slots(full=False)))
 
 
-def _in_old_atoms(atom: Atom, old: View, new: View) -> _Sum:
-    place, slot = atom
-    term = new.all_terms[place]
-    gap = (old.gap_places[term.column], 0) if term.column in old.gap_places else None
-    if place >= len(new.terms):
-        return [(gap, 1.0)] if gap else []
-    earlier = old.terms[place]
-    if isinstance(term, Levels) and isinstance(earlier, Levels):
-        level = term.levels[slot]
-        return [((place, earlier.levels.index(level)), 1.0)] if level in earlier.levels else []
-    if isinstance(term, Scalar) and isinstance(earlier, Scalar) and gap:
-        return [(atom, 1.0), (gap, term.seen.mean - earlier.seen.mean)]
-    return [(atom, 1.0)]
+def _difference_notes(lacking: list[str], view: View, most_levels: int | None) -> list[Note]:
+    """Say how a fit on all the rows may differ."""
+    causes = [f"use {listed(lacking)}, which this model left out"] if lacking else []
+    if crowded := [
+        term.name
+        for term in view.categorical.values()
+        if isinstance(term, Category)
+        and (term.pooled or len(term.slots(full=True)) > (most_levels or math.inf))
+    ]:
+        causes.append(f"pool other levels of {listed(crowded)}")
+    remedy = "That needs the earlier rows, which are not kept, so fit again on them all"
+    return [
+        Note(code=DIFFERS, message=f"A fit on all the rows may {cause}. {remedy}")
+        for cause in causes
+    ]
 
 
-def _in_old_columns(atoms: frozenset[Atom], old: View) -> Iterator[tuple[int, int]]:
-    """With their signs. A baseline had no column: it is 1 less the other levels and the gap."""
-    if not atoms or atoms in old.positions:
-        yield old.positions.get(atoms, CONSTANT), 1
-        return
-    for place, slot in sorted(atoms):
-        term = old.categorical.get(place)
-        if term is not None and slot not in (slots := term.slots(full=False)):
-            rest = atoms - {(place, slot)}
-            others = [(place, other) for other in slots]
-            others += [(old.gap_places[term.column], 0)] if term.column in old.gap_places else []
-            yield from _in_old_columns(rest, old)
-            for other in others:
-                yield from ((found, -sign) for found, sign in _in_old_columns(rest | {other}, old))
-            return
-    raise InvalidData(
-        "The new levels or gaps change this model's products in a way that the earlier rows, "
-        "which are not kept, would be needed for. Fit on all the rows."
-    )
+def _earlier_value(term: Term) -> float:
+    if isinstance(term, Scalar):
+        return term.seen.mean if term.seen.weight else math.nan
+    return 0.0

@@ -13,6 +13,7 @@ from leastwise.engine.arrays import Indices, codes_of
 from leastwise.engine.data.grouping import Grouping
 from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
+from leastwise.features.dormant import dormant_term
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame import Frame, role_values
 from leastwise.features.infer import letter_case
@@ -76,7 +77,12 @@ class Learned:
         encoded = encode_training(self.frame, view, self.account, self.notes + pooled_notes(view))
         clocks = {name: own for name, own in self.account.clocks({}).items() if name in blank.dates}
         params = options.model_dump(exclude_defaults=True, exclude=None if expanded else EXPANDING)
-        return replace(blank, view=view, clocks=clocks), encoded, params
+        dormant = tuple(
+            dormant_term(name, cells, self.account.weight, cased=options.letter_case == "keep")
+            for name, cells in self.outline.dormant.items()
+            if not self.keys  # a model with keys is never updated
+        )
+        return replace(blank, view=view, clocks=clocks, dormant=dormant), encoded, params
 
     def _settled_options(self) -> TableOptions:
         """A comparison gives linear methods more than their own defaults would."""

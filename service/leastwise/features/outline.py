@@ -39,6 +39,7 @@ class Outline:
     recipe: Recipe
     keys: Sequence[Key]
     clustering: Sequence[str]  # the columns of the keys that give clusters
+    dormant: Mapping[str, tuple[str | None, ...]]  # as `Selection` has them, by name
     notes: Sequence[Note]
 
 
@@ -116,7 +117,10 @@ def _outline(
     blueprint = _blueprint(table, options, plan, request.target, needed)
     notes = [*role_notes(table, request), *selection.notes, *key_notes(keys, features)]
     asked = replace(asked, terms=compacted(asked.terms))
-    outline = Outline(blueprint, features, plan, selection.reading, asked, keys, clustering, notes)
+    dormant = {names[column]: cells for column, cells in selection.dormant.items()}
+    outline = Outline(
+        blueprint, features, plan, selection.reading, asked, keys, clustering, dormant, notes
+    )
     return outline, selection.blocks
 
 

@@ -85,7 +85,7 @@ def expanded_view(
             fixes=[Fix("method", "additive")],
         )
     terms = _pooled(_with_baselines(recipe.terms, options.baseline or ()), options.max_levels)
-    extras = [term for term in recipe.extras if is_informative(term, terms)]
+    extras = [term for term in recipe.extras if _is_informative(term, terms)]
     effects = recipe.effects
     if effects is not None:
         alone = [(place,) for place in range(len(terms), len(terms) + len(extras))]
@@ -96,12 +96,16 @@ def expanded_view(
     return checked(View(terms, effects, crossed, tuple(gaps), intercept))
 
 
-def is_informative(extra: Term, terms: Sequence[Term]) -> bool:
+def _is_informative(extra: Term, terms: Sequence[Term]) -> bool:
     """Within one turn of its period, a part of a date only repeats the trend."""
     if not isinstance(extra, DatePart):
         return True
-    seen = next(t.seen for t in terms if isinstance(t, Date) and t.column == extra.column)
-    return seen.high - seen.low > extra.period and len(extra.slots(full=False)) > 0
+    return date_span(extra.column, terms) > extra.period and bool(extra.slots(full=False))
+
+
+def date_span(column: str, terms: Sequence[Term]) -> float:
+    seen = next(term.seen for term in terms if isinstance(term, Date) and term.column == column)
+    return seen.high - seen.low
 
 
 def _is_column_of_ones(term: Term) -> bool:

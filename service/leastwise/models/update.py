@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.errors import InvalidRequest, Note
-from leastwise.features.growing import grow
+from leastwise.features.growing import DIFFERS, grow
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
 from leastwise.models.model import Model
@@ -23,7 +23,8 @@ def update(
     notes: list[Note] = []
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
-    blueprint, encoded, design = grow(model.blueprint, table, reading, roles)
+    blueprint, encoded, design = grow(model.blueprint, table, reading, roles, model.report.params)
+    notes += [n for n in model.report.notes if n.code == DIFFERS and n not in encoded.notes]
     data = encoded.dataset(design)
     tuned = model.fit.update(data)
     training = Training(blueprint, encoded, data, model.weighted or roles.weights is not None, {})

@@ -13,6 +13,7 @@ from leastwise.features.effects import MAX_FACTORS
 from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers, compacted
@@ -65,17 +66,23 @@ class BlueprintRecord(_Written):
         exclude_if=lambda keys: not keys,
     )
     clocks: dict[str, list[Annotated[float, Field(gt=-1, lt=1)]]] = Field({})
+    dormant: list[dict[str, Any]] = Field(
+        [], description="Columns left out as constant or empty, which an update may take in."
+    )
 
     @cached_property
     def blueprint(self) -> Blueprint:
         effects = self.effects and tuple(map(tuple, self.effects))
         terms = compacted([_term(record) for record in self.terms])
-        keys = tuple(_adapter(Key).validate_json(orjson.dumps(k), strict=True) for k in self.keys)
+        keys = tuple(_restored(Key, record) for record in self.keys)
         view = View(
             terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded, keys
         )
         written = {name: getattr(self, name) for name in _WRITTEN}
-        return Blueprint(view=view, impute=self.impute, clocks=self.clocks, **written)
+        dormant = tuple(_restored(Category, record) for record in self.dormant)
+        return Blueprint(
+            view=view, impute=self.impute, clocks=self.clocks, dormant=dormant, **written
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -90,6 +97,11 @@ class BlueprintRecord(_Written):
             raise ValueError("each date must be a feature that is not a category")
         if self.layout is not None and (repeated(self.layout) or not features <= {*self.layout}):
             raise ValueError("the layout must name each feature once")
+        dormant = self.blueprint.dormant
+        if repeated([self.target, *features, *(term.column for term in dormant)]) or any(
+            len(term.levels) > 1 for term in dormant
+        ):
+            raise ValueError("a dormant column must be no other column, and have at most one level")
         effects = view.effects or ()
         if self.crossed > len(view.terms) or any(
             max(effect) >= len(view.terms) or len({*effect}) < len(effect) for effect in effects
@@ -114,9 +126,9 @@ def blueprint_record(blueprint: Blueprint) -> Record:
         "impute": blueprint.impute,
         "clocks": blueprint.clocks,
     }
-    if view.keys:
-        record["keys"] = [_fields(key) for key in view.keys]
-    return record
+    # These are absent unless they are needed, so that earlier versions can read the rest.
+    later = {"keys": [*map(_fields, view.keys)], "dormant": [*map(_fields, blueprint.dormant)]}
+    return record | {key: value for key, value in later.items() if value}
 
 
 def _term_records(terms: Sequence[Term]) -> list[Record]:
@@ -131,10 +143,14 @@ def _fields(term: Term) -> Record:
     return fields
 
 
+def _restored(kind: type, record: Record) -> Any:
+    return _adapter(kind).validate_json(orjson.dumps(record), strict=True)
+
+
 def _term(record: dict[str, Any]) -> Term:
     if (kind := TERMS.get(str(record.get("kind")))) is None:
         raise ValueError("a term is of a kind that this version does not know")
-    term: Term = _adapter(kind).validate_json(orjson.dumps(record), strict=True)
+    term: Term = _restored(kind, record)
     if isinstance(term, Scalar) and not term.seen.low <= term.seen.mean <= term.seen.high:
         raise ValueError("a term's mean must be within its range")
     return term
