@@ -33,6 +33,8 @@ def wake(
 
     With it come the columns that a refit may use, and that the earlier rows would be needed for.
     """
+    if not blueprint.dormant:
+        return blueprint, []
     names = table.header or (blueprint.layout if len(blueprint.layout or ()) == table.width else [])
     finder = Finder(names or [])
     found = {term.column: finder.find(term.column) for term in blueprint.dormant}

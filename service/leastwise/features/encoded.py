@@ -15,7 +15,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.features.account import Account, Affected
-from leastwise.features.flags import Bounds, Flags, packed, refuse_first
+from leastwise.features.flags import Bounds, Flags, packed, refuse_first, unlinked
 from leastwise.features.frame import Frame
 from leastwise.features.values import Values, any_of
 from leastwise.features.view import View
@@ -151,7 +151,11 @@ def _scrutinise(
     account = Account.of(rows, unseen)
     if keys:
         strangers, pooled = _fallbacks(rows, view, keys)
-        causes |= {"unseen": unseen | strangers, "pooled": pooled}
+        causes |= {
+            "unseen": unseen | strangers,
+            "pooled": pooled,
+            "unlinked": unlinked(view.keys, keys),
+        }
         either = strangers | {n: own | strangers.get(n, False) for n, own in pooled.items()}
         account = replace(account, fallen_back=Affected.of(either, rows.start))
     flags = packed(causes, len(rows))

@@ -9,19 +9,25 @@ from numpy.typing import NDArray
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidData, quoted
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.key import Key
 from leastwise.features.values import Values
 
 # A row's flags are one byte, with a bit for each of these.
-FLAGS = {"missing": 1, "unseen": 2, "outside": 4, "pooled": 8}
+FLAGS = {"missing": 1, "unseen": 2, "outside": 4, "pooled": 8, "unlinked": 16}
+# Few models can give these, so an answer lists them only where a row has one.
+_RARE = ("pooled", "unlinked")
 Flags = NDArray[np.uint8]
+# A product with the null vector that is below this is only the error of the solver.
+_ORTHOGONAL = 1e-4
 
 _FAULTS = {
     "missing": "has no value",
     "unseen": "is a level that the model has not seen",
     "outside": "is well outside the training rows' range",
     "pooled": "is a level that had too few rows, or singular ones, for a member of its own",
+    "unlinked": "is a level that no training rows link to the other absorbed levels of this row",
 }
 
 
@@ -66,6 +72,20 @@ class Bounds:
         return found
 
 
+def unlinked(keys: Sequence[Key], codes: Sequence[Floats]) -> dict[str, Mask]:
+    """Find the rows whose sum of absorbed effects is not estimable, under each key's column.
+
+    A sum is estimable if it is orthogonal to the null space of the dummies, for which the keys
+    hold one random vector.
+    """
+    if not all(key.null_vector for key in keys):
+        return {}
+    pairs = zip(keys, codes, strict=True)
+    products = sum(np.append(key.null_vector, np.nan)[codes_of(own)] for key, own in pairs)
+    mixed = np.abs(products) > _ORTHOGONAL
+    return {key.column: mixed for key in keys} if mixed.any() else {}
+
+
 def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None:
     """Pack each flag's masks into one byte a row, or return None if no row has a flag."""
     if not any(causes.values()):
@@ -78,9 +98,9 @@ def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None
 
 
 def positions(flags: Flags) -> dict[str, NDArray[np.intp]]:
-    """List the rows that have each flag. `pooled` is rare, so it is absent if unused."""
+    """List the rows that have each flag."""
     found = {flag: np.flatnonzero(flags & bit) for flag, bit in FLAGS.items()}
-    return {flag: rows for flag, rows in found.items() if flag != "pooled" or len(rows)}
+    return {flag: rows for flag, rows in found.items() if flag not in _RARE or len(rows)}
 
 
 def refuse_first(causes: Mapping[str, Mapping[str, Mask]], start: int) -> NoReturn:

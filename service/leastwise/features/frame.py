@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, counted
 from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.response.links import IDENTITY, LINKS
 from leastwise.features.account import Account
 from leastwise.features.cells import OTHER_USES, Cells
 from leastwise.features.clocks import local_offsets, merged_clocks
@@ -21,11 +22,6 @@ from leastwise.tables import table as tables
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.formats.records import UnreadableCell, to_block
 from leastwise.tables.table import Table, check_unpacked, must_stream
-
-_TARGET_RULES = {
-    "log": (np.less_equal, "not above 0, as the log of the target needs"),
-    "sqrt": (np.less, "negative, and the target's sqrt needs 0 or more"),
-}
 
 
 def role_values(table: Table, given: Mapping[str, Any]) -> dict[str, Floats]:
@@ -86,6 +82,12 @@ class Frame:
         ]
         batches = table.derive(pieces, partial(_read_block, plan=plan), starts, shares)
         return Frame(table, blocks, plan, given, batches, sizes)
+
+    @property
+    def level_orders(self) -> dict[str, list[str]]:
+        """The levels of each category that the table itself puts in order."""
+        orders, categories = self.table.level_orders, self.plan.categories
+        return {name: orders[column] for name, column in categories.items() if column in orders}
 
     def cut_for(self, terms: int) -> "Frame":
         """Return this frame, or one in smaller batches if so many terms need that."""
@@ -151,12 +153,11 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
     gaps |= {name: text.codes < 0 for name, text in labels.items()}
     gaps = {name: mask for name, mask in gaps.items() if np.count_nonzero(mask)}
     roles = {role: cells.role(role, column) for role, column in plan.roles.items()} | dict(given)
-    if plan.transform in _TARGET_RULES:
-        is_wrong, rule = _TARGET_RULES[plan.transform]
+    if plan.transform != IDENTITY.name and (link := LINKS.get(plan.transform or "")):
         name = plan.names[plan.roles["target"]] if "target" in plan.roles else "y"
-        cells.flag(
-            is_wrong(roles["target"], 0), name, f"is {rule}. Correct it, or use transform=none."
-        )
+        fault = f"is not {link.domain}, as the {link.name} of the target needs"
+        outside = ~(link.admits(roles["target"]) | np.isnan(roles["target"]))
+        cells.flag(outside, name, f"{fault}. Correct it, or use transform=none.")
     impute = plan.missing == "impute"
     lacking = {name: mask for name, mask in gaps.items() if not impute or name in plan.required}
     for role, array in roles.items():

@@ -10,6 +10,7 @@ from leastwise.engine.data.design import Design
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.dormant import wake
 from leastwise.features.encoded import Encoded, encode_training
+from leastwise.features.frame import Frame
 from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.recipe import checked, date_span
@@ -36,9 +37,7 @@ def grow(
     In the unexpanded view, known levels keep their codes and new ones come after them.
     """
     frame, notes = match(parent, table, options, roles, target=True)
-    blueprint, lacking = (
-        wake(parent, frame.table, options, params) if parent.dormant else (parent, [])
-    )
+    blueprint, lacking = wake(parent, frame.table, options, params)
     woken = {}
     if len(blueprint.features) > len(parent.features):
         frame, notes = match(blueprint, table, options, roles, target=True)
@@ -53,7 +52,7 @@ def grow(
     empty = [t.column for t in woken.values() if not isinstance(t, Levels) or None in t.levels]
     gapped = {*old.gaps, *empty, *account.imputed.columns} if old.expanded else ()
     gaps = tuple(name for name in blueprint.features if name in gapped) if gapped else ()
-    view = checked(replace(old, terms=_learned(blueprint, observed), gaps=gaps))
+    view = checked(replace(old, terms=_learned(blueprint, frame, observed), gaps=gaps))
 
     notes += _new_level_notes(old, view)
     seen = ((term, observed[place]) for place, term in old.categorical.items())
@@ -73,18 +72,26 @@ def grow(
     return grown, encode_training(frame, view, account, notes), design
 
 
-def _learned(blueprint: Blueprint, observed: list[Any]) -> Sequence[Term]:
-    terms = blueprint.view.terms
+def _learned(blueprint: Blueprint, frame: Frame, observed: list[Any]) -> Sequence[Term]:
+    terms, orders = blueprint.view.terms, frame.level_orders
     if isinstance(terms, PlainNumbers) and blueprint.can_impute:
         return terms.learned(observed)
-    return tuple(_learned_term(blueprint, *pair) for pair in zip(terms, observed, strict=True))
 
+    def learned(old: Term, found: object) -> Term:
+        if isinstance(old, Scalar) and not blueprint.can_impute:
+            return old  # the range and the mean of the earlier rows are not known
+        new = old.learned(found)
+        if not (isinstance(old, Levels) and isinstance(new, Levels) and blueprint.view.expanded):
+            return new
+        if new.levels == old.levels:
+            return new
+        # Levels that are out of the usual order had one declared, which they keep.
+        declared = (
+            [] if old.in_order() == old else [text for text in old.levels if text is not None]
+        )
+        return new.in_order(orders.get(old.column, declared))
 
-def _learned_term(blueprint: Blueprint, term: Term, observed: object) -> Term:
-    if isinstance(term, Scalar) and not blueprint.can_impute:
-        return term  # the range and the mean of the earlier rows are not known
-    term = term.learned(observed)
-    return term.in_order() if isinstance(term, Levels) and blueprint.view.expanded else term
+    return tuple(map(learned, terms, observed))
 
 
 def _new_level_notes(old: View, new: View) -> list[Note]:

@@ -112,7 +112,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     groups = asked.terms, asked.extras, outline.keys
     observed, account = frame.survey(*groups)
     notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
-    terms, extras, keys = learned = list(map(_learned, groups, observed))
+    terms, extras, keys = learned = list(map(partial(_learned, frame), groups, observed))
     if plan.categories:
         categories = [
             (term, found)
@@ -129,8 +129,11 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     return Learned(options, purpose, outline, frame, account, recipe, keys, notes)
 
 
-def _learned(terms: Sequence[Term], observed: list[Any]) -> Sequence[Any]:
+def _learned(frame: Frame, terms: Sequence[Term], observed: list[Any]) -> Sequence[Any]:
     if isinstance(terms, PlainNumbers):
         return terms.learned(observed)
     learned = (term.learned(found) for term, found in zip(terms, observed, strict=True))
-    return tuple(term.in_order() if isinstance(term, Levels) else term for term in learned)
+    orders = frame.level_orders
+    return tuple(
+        t.in_order(orders.get(t.column, ())) if isinstance(t, Levels) else t for t in learned
+    )
