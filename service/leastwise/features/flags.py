@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask, codes_of
+from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.key import Key
 from leastwise.features.values import Values
@@ -19,8 +20,6 @@ FLAGS = {"missing": 1, "unseen": 2, "outside": 4, "pooled": 8, "unlinked": 16}
 # Few models can give these, so an answer lists them only where a row has one.
 _RARE = ("pooled", "unlinked")
 Flags = NDArray[np.uint8]
-# A product with the null vector that is below this is only the error of the solver.
-_ORTHOGONAL = 1e-4
 
 _FAULTS = {
     "missing": "has no value",
@@ -82,7 +81,7 @@ def unlinked(keys: Sequence[Key], codes: Sequence[Floats]) -> dict[str, Mask]:
         return {}
     pairs = zip(keys, codes, strict=True)
     products = sum(np.append(key.null_vector, np.nan)[codes_of(own)] for key, own in pairs)
-    mixed = np.abs(products) > _ORTHOGONAL
+    mixed = np.abs(products) > NULL_TOLERANCE
     return {key.column: mixed for key in keys} if mixed.any() else {}
 
 

@@ -155,7 +155,7 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
     roles = {role: cells.role(role, column) for role, column in plan.roles.items()} | dict(given)
     if plan.transform != IDENTITY.name and (link := LINKS.get(plan.transform or "")):
         name = plan.names[plan.roles["target"]] if "target" in plan.roles else "y"
-        fault = f"is not {link.domain}, as the {link.name} of the target needs"
+        fault = f"is not {link.domain.removeprefix('of ')}, as the target's {link.name} needs"
         outside = ~(link.admits(roles["target"]) | np.isnan(roles["target"]))
         cells.flag(outside, name, f"{fault}. Correct it, or use transform=none.")
     impute = plan.missing == "impute"

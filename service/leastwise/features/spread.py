@@ -12,9 +12,13 @@ _MARGIN = 0.25
 _ROUNDING = 1e-12
 # numpy reduces long rows far faster than short ones, so this many are read as one.
 _ROWS_JOINED = 64
+# Up to here, a copy by columns is quicker still.
+_FEW_CELLS = 5_000
 
 
 class Spread(NamedTuple):
+    """The total weight of a column's values, their weighted mean, and their range."""
+
     weight: float = 0.0
     mean: float = 0.0
     low: float = 0.0
@@ -36,33 +40,40 @@ class Spread(NamedTuple):
         return self.low - margin, self.high + margin
 
 
+_UNSEEN = Spread()
+
+
 @np.errstate(all="ignore")
 def spreads(x: Floats, weights: Floats | None, skipped: Mask | None) -> list[Spread]:
-    """Of each column's values that are not NaN, in the rows that are not skipped."""
+    """Summarise each column's values that are not NaN, in the rows that are not skipped."""
 
-    def of_span(span: slice) -> list[Floats]:
+    def of_span(span: slice) -> Floats:
         block = x[span]
         shares = np.ones(len(block)) if weights is None else weights[span]
         if skipped is not None:
             block, shares = block[~skipped[span]], shares[~skipped[span]]
-        total, weight = shares @ block, np.full(x.shape[1], shares.sum())
-        if (gaps := np.isnan(total)).any():
+        found = np.empty((4, x.shape[1]))
+        weight, total = found[0], np.matmul(shares, block, out=found[1])
+        weight[:] = len(block) if weights is None else shares.sum()
+        if np.count_nonzero(gaps := np.isnan(total)):
             present = ~np.isnan(block[:, gaps])
             total[gaps] = shares @ np.where(present, block[:, gaps], 0)
             weight[gaps] = shares @ present
-        return [weight, total, _reduce(np.fmin, block), _reduce(np.fmax, block)]
+        if block.size < _FEW_CELLS:
+            block = np.asfortranarray(block)
+        found[2], found[3] = _reduce(np.fmin, block), _reduce(np.fmax, block)
+        return found
 
     pieces = spans(len(x), max(_ROWS_JOINED, 4 * BLOCK_CELLS // max(1, x.shape[1])))
     if len(pieces) < 2:
-        weight, total, low, high = of_span(slice(None))
+        found = of_span(slice(None))
     else:
-        found = np.array(parallel(of_span, pieces))
-        weight, total = found[:, :2].sum(axis=0)
-        low, high = np.fmin.reduce(found[:, 2]), np.fmax.reduce(found[:, 3])
-    # Kept within the range, so that a constant's mean is that constant to the last bit.
-    mean = np.fmin(np.fmax(total / weight, low), high)
-    columns = np.where(weight > 0, [weight, mean, low, high], 0.0)
-    return list(map(Spread, *columns.tolist()))
+        each = np.array(parallel(of_span, pieces))
+        found = each.sum(axis=0)
+        found[2], found[3] = np.fmin.reduce(each[:, 2]), np.fmax.reduce(each[:, 3])
+    # The mean is kept within the range, so that a constant's is that constant to the last bit.
+    np.fmin(np.fmax(found[1] / found[0], found[2]), found[3], out=found[1])
+    return [Spread._make(own) if own[0] else _UNSEEN for own in found.T.tolist()]
 
 
 def _reduce(function: np.ufunc, block: Floats) -> Floats:

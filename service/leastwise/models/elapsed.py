@@ -69,7 +69,8 @@ class Elapsed:
         """Return None where no feature tells the time. `time` is that role's column, if any."""
         view = blueprint.view
         named = _CALENDAR_WORD.search("\n".join(blueprint.features).lower())
-        if not (named or time or blueprint.dates or blueprint.categories):
+        periods = any(map(_holds_periods, blueprint.categories.values()))
+        if not (named or periods or time or blueprint.dates):
             return None
         elapsed = cls(training, {}, {}, set(), set())
         terms = [*view.all_terms, *view.keys]
@@ -130,6 +131,10 @@ def _shares(counts: Floats) -> Floats:
     return counts / (counts.sum() or 1.0)
 
 
+def _holds_periods(term: Levels) -> bool:
+    return all(_PERIOD.match(level) for level in term.levels if level is not None)
+
+
 def _kind(term: Term, blueprint: Blueprint, time: object) -> _Kind | None:
     if isinstance(term, Gap):
         return None
@@ -141,8 +146,7 @@ def _kind(term: Term, blueprint: Blueprint, time: object) -> _Kind | None:
         return None
     is_clock = not others and last in _CLOCKS
     if isinstance(term, Levels):
-        periods = all(_PERIOD.match(level) for level in term.levels if level is not None)
-        return "levels" if periods or is_clock or last in (*_CYCLES, "year") else None
+        return "levels" if _holds_periods(term) or is_clock or last in (*_CYCLES, "year") else None
     assert isinstance(term, Scalar)
 
     def is_within(ends: tuple[int, int]) -> bool:
