@@ -15,6 +15,7 @@ from leastwise.features.terms.base import Reads, Scalar
 from leastwise.features.terms.category import Category
 from leastwise.features.values import Values
 from leastwise.features.view import View
+from leastwise.tables.cells.quantities import Notation
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +37,11 @@ class Blueprint:
     impute: bool = False
     dates: dict[str, str | None] = field(default_factory=dict)  # each one's format, if needed
     clocks: dict[str, list[float]] = field(default_factory=dict)  # see `Clocks`
+    notations: dict[str, Notation] = field(default_factory=dict)  # of the target and roles too
     weights: str | None = None
     # How the training file was written; its columns only where they are not just the features.
     layout: list[str] | None = None
+    headers: dict[str, str] = field(default_factory=dict)  # where a feature's name was tidied
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     na: list[str] = field(default_factory=list)

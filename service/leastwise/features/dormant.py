@@ -59,6 +59,9 @@ def wake(
         elif column >= 0 and (term := _woken(blueprint, earlier, kind, cells, params)):
             later = {name for name in blueprint.features if (finder.find(name) or 0) > column}
             blueprint = _with_term(blueprint, term, later)
+            if notation := selection.notations.get(column):
+                notations = blueprint.notations | {term.column: notation}
+                blueprint = replace(blueprint, notations=notations)
         else:
             dormant.append(replace(earlier, levels=(), weights=()))
             beyond_reach += [earlier.column] * bool(kind or (cells and cells[0]))

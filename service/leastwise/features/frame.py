@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, counted
+from leastwise.core.errors import Fix, InvalidData, counted
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.response.links import IDENTITY, LINKS
 from leastwise.features.account import Account
@@ -157,7 +157,12 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         name = plan.names[plan.roles["target"]] if "target" in plan.roles else "y"
         fault = f"is not {link.domain.removeprefix('of ')}, as the target's {link.name} needs"
         outside = ~(link.admits(roles["target"]) | np.isnan(roles["target"]))
-        cells.flag(outside, name, f"{fault}. Correct it, or use transform=none.")
+        cells.flag(
+            outside,
+            name,
+            f"{fault}. Correct it, or use transform=none.",
+            [Fix("transform", "none")],
+        )
     impute = plan.missing == "impute"
     lacking = {name: mask for name, mask in gaps.items() if not impute or name in plan.required}
     for role, array in roles.items():
@@ -165,7 +170,8 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
             lacking[plan.names[plan.roles[role]] if role in plan.roles else role] = absent
     if plan.missing == "error":
         for name, mask in lacking.items():
-            cells.flag(mask, name, "has no value. Fill it in, or set missing=drop.")
+            fixes = [Fix("missing", "drop"), *[Fix("missing", "impute")] * (name in gaps)]
+            cells.flag(mask, name, "has no value. Fill it in, or set missing=drop.", fixes)
     if (time := plan.roles.get("time", -1)) in plan.dates and time not in plan.numeric.values():
         cells.offsets(plan.names[time], time)
     cells.raise_first(start)

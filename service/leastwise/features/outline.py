@@ -115,6 +115,8 @@ def _outline(
     )
     needed = list(dict.fromkeys([*features, *(k.column for k in keys if k.role != "cluster")]))
     blueprint = _blueprint(table, options, plan, request.target, needed)
+    if notations := {names[column]: own for column, own in selection.notations.items()}:
+        blueprint = replace(blueprint, notations=notations)
     notes = [*role_notes(table, request), *selection.notes, *key_notes(keys, features)]
     asked = replace(asked, terms=compacted(asked.terms))
     dormant = {names[column]: cells for column, cells in selection.dormant.items()}
@@ -137,7 +139,7 @@ def _require_use(options: TableOptions, purpose: Purpose) -> None:
 def _blueprint(
     table: Table, options: TableOptions, plan: Plan, target: str, features: list[str]
 ) -> Blueprint:
-    last = max([*plan.numeric.values(), *plan.categories.values()])
+    used, last = set(features), max([*plan.numeric.values(), *plan.categories.values()])
     layout = list(plan.names[: max(table.width - table.padding, last + 1)])
     decimal = options.decimal or table.decimal
     return Blueprint(
@@ -148,6 +150,7 @@ def _blueprint(
         dates={name: plan.dates[c] for name, c in plan.numeric.items() if c in plan.dates},
         weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
         layout=None if table.form == "json" or layout == features else layout,
+        headers={name: text for name, text in table.written_names.items() if name in used},
         delimiter=table.delimiter,
         decimal=decimal if decimal in (".", ",") else None,
         na=options.na or [],

@@ -13,8 +13,10 @@ from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.plan import Plan
 from leastwise.tables.block import Reading, settle
+from leastwise.tables.cells.dates import replayed_format
 from leastwise.tables.cells.spelling import MISSING, Mark, fold, is_number, tidy
 from leastwise.tables.names import Finder
+from leastwise.tables.notations import with_quantities
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table
 
@@ -68,7 +70,10 @@ def match(
         {name: places[name] for name in blueprint.view.numeric},
         {name: places[name] for name in blueprint.categories},
         role_columns,
-        dates={places[name]: options.date_format or own for name, own in blueprint.dates.items()},
+        dates={
+            places[name]: replayed_format(options.date_format, own)
+            for name, own in blueprint.dates.items()
+        },
         days=frozenset(places[name] for name in blueprint.dates)
         if table.form == "matrix"
         else table.dates,
@@ -82,6 +87,10 @@ def match(
     table.require_readable(plan.used)
     reading = Reading(decimal, [*blueprint.na, *(options.na or ())], options.not_na or ())
     blocks = table.derive(table.blocks, partial(settle, columns=plan.used, reading=reading))
+    if blueprint.notations:
+        named = {given[r]: column for r, column in role_columns.items()} | dict(plan.numeric)
+        notations = {named[n]: own for n, own in blueprint.notations.items() if n in named}
+        blocks = with_quantities(table, blocks, notations, decimal)
     frame = Frame.read(table, blocks, plan, role_values(table, given), len(blueprint.terms))
     if target and table.form != "matrix":
         notes += check_totals(table, plan.roles["target"], reading, lambda: frame.batches)

@@ -44,6 +44,7 @@ class Table:
     durations: frozenset[int] = frozenset()  # columns whose numbers are lengths of time, in days
     unreadable: dict[int, str] = field(default_factory=dict)  # column: why it cannot be used
     namesakes: dict[int, str] = field(default_factory=dict)  # columns that share a name, and it
+    written_names: dict[str, str] = field(default_factory=dict)  # of the names that were tidied
     constant: frozenset[int] = frozenset()  # partitions of which only one value was asked for
     # Columns as they were sent, for an answer that copies them: polars frames, in the rows' order.
     originals: Callable[[list[int]], Iterator[Any]] | None = None
@@ -68,6 +69,7 @@ class Table:
             header.blank,
             streamed,
             namesakes=header.namesakes,
+            written_names=header.written,
         )
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from leastwise.core.errors import InvalidRequest, quoted
+from leastwise.core.errors import Fix, InvalidRequest, quoted
 from leastwise.features.formula.syntax import Factor, Formula, Symbol, leaves, parse
 from leastwise.features.options import TableOptions
 from leastwise.features.request import Request, resolve
@@ -17,6 +17,8 @@ _REPLACED = ("features", "degree", "interactions")
 
 @dataclass(frozen=True)
 class Bound:
+    """A formula whose names have been found in a table."""
+
     formula: Formula
     request: Request
     columns: Mapping[str, str]  # each name in the formula, and the table's own for that column
@@ -27,7 +29,9 @@ def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any
     finder = Finder(names)
     for name in options.model_dump(include={*_REPLACED}, exclude_defaults=True):
         message = f"A formula chooses the terms, so it cannot go with `{name}`. Leave one out."
-        raise InvalidRequest(message, errors=[([name], "cannot go with a formula")])
+        raise InvalidRequest(
+            message, errors=[([name], "cannot go with a formula")], fixes=[Fix(name)]
+        )
 
     def find(factor: Factor) -> int:
         if (column := finder.find(factor.name)) is None:
@@ -39,7 +43,9 @@ def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any
         name = target.name if table.y is not None else names[find(target)]
         if options.target is not None and Finder([name]).find(options.target) is None:
             message = f"The target is {quoted(name)}, and `target` names another. Leave it out."
-            raise formula.mistake(target.at, message)
+            error = formula.mistake(target.at, message)
+            error.fixes = [Fix("target")]
+            raise error
         options = options.model_copy(update={"target": name})
     request = resolve(table, options, given)
     parts = {column: f"the `{role}` column" for role, column in request.roles.items()}

@@ -19,6 +19,7 @@ from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers, compacted
 from leastwise.features.view import View
 from leastwise.models.report import Document
+from leastwise.tables.cells.quantities import Notation
 from leastwise.tables.names import repeated
 from leastwise.tables.options import DateFormat
 
@@ -63,9 +64,13 @@ class BlueprintRecord(_Written):
         [],
         max_length=MAX_ABSORBED,
         description="The columns of `absorb` or `by`, with their levels.",
-        exclude_if=lambda keys: not keys,
+    )
+    notations: dict[str, Notation] = Field(
+        {},
+        description="How columns of quantities such as 52K and 1:23:45 are read.",
     )
     clocks: dict[str, list[Annotated[float, Field(gt=-1, lt=1)]]] = Field({})
+    headers: dict[str, str] = Field({}, description="Features' names as the file had them.")
     dormant: list[dict[str, Any]] = Field(
         [], description="Columns left out as constant or empty, which an update may take in."
     )
@@ -81,7 +86,13 @@ class BlueprintRecord(_Written):
         written = {name: getattr(self, name) for name in _WRITTEN}
         dormant = tuple(_restored(Category, record) for record in self.dormant)
         return Blueprint(
-            view=view, impute=self.impute, clocks=self.clocks, dormant=dormant, **written
+            view=view,
+            impute=self.impute,
+            clocks=self.clocks,
+            notations=self.notations,
+            headers=self.headers,
+            dormant=dormant,
+            **written,
         )
 
     @model_validator(mode="after")
@@ -127,7 +138,12 @@ def blueprint_record(blueprint: Blueprint) -> Record:
         "clocks": blueprint.clocks,
     }
     # These are absent unless they are needed, so that earlier versions can read the rest.
-    later = {"keys": [*map(_fields, view.keys)], "dormant": [*map(_fields, blueprint.dormant)]}
+    later = {
+        "keys": [_fields(key) for key in view.keys],
+        "dormant": [_fields(term) for term in blueprint.dormant],
+        "notations": blueprint.notations,
+        "headers": blueprint.headers,
+    }
     return record | {key: value for key, value in later.items() if value}
 
 
