@@ -13,7 +13,7 @@ from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame import Frame
 from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions
-from leastwise.features.recipe import checked, date_span
+from leastwise.features.recipe import checked, date_span, has_column_of_ones
 from leastwise.features.recoding import recoding
 from leastwise.features.replay import match
 from leastwise.features.terms.base import Scalar, Term
@@ -41,8 +41,8 @@ def grow(
     woken = {}
     if len(blueprint.features) > len(parent.features):
         frame, notes = match(blueprint, table, options, roles, target=True)
-        terms = enumerate(blueprint.view.terms)
-        woken = {place: term for place, term in terms if term.column not in parent.features}
+        placed = enumerate(blueprint.view.terms)
+        woken = {place: term for place, term in placed if term.column not in parent.features}
         names = listed([term.column for term in woken.values()])
         message = f"The new rows vary in {names}, which rows to predict now need too"
         notes.append(Note(code="new_features", message=message))
@@ -52,7 +52,16 @@ def grow(
     empty = [t.column for t in woken.values() if not isinstance(t, Levels) or None in t.levels]
     gapped = {*old.gaps, *empty, *account.imputed.columns} if old.expanded else ()
     gaps = tuple(name for name in blueprint.features if name in gapped) if gapped else ()
-    view = checked(replace(old, terms=_learned(blueprint, frame, observed), gaps=gaps))
+    terms = _learned(blueprint, frame, observed)
+    # A column of ones stood in for the intercept only as long as it was constant.
+    has_lost_ones = (
+        not params.get("intercept", True)
+        and has_column_of_ones(old.terms)
+        and not has_column_of_ones(terms)
+    )
+    view = checked(
+        replace(old, terms=terms, gaps=gaps, intercept=old.intercept and not has_lost_ones)
+    )
 
     notes += _new_level_notes(old, view)
     seen = ((term, observed[place]) for place, term in old.categorical.items())
@@ -63,7 +72,7 @@ def grow(
     if old.expanded:
         design = replace(view.design, from_parent=recoding(parent.view, view, woken))
     else:
-        design = replace(view.design, parent_values=list(map(_earlier_value, old.terms)))
+        design = view.design
     dormant = tuple(
         replace(term, weights=tuple(weight + account.weight for weight in term.weights))
         for term in blueprint.dormant

@@ -91,7 +91,7 @@ def expanded_view(
         alone = [(place,) for place in range(len(terms), len(terms) + len(extras))]
         effects = tuple(sorted([*effects, *alone], key=len))
     crossed = len(terms) if options.interactions else 0
-    intercept = intercept or any(map(_is_column_of_ones, terms))
+    intercept = intercept or has_column_of_ones(terms)
     terms = (*terms, *extras) if extras else terms
     return checked(View(terms, effects, crossed, tuple(gaps), intercept))
 
@@ -108,8 +108,9 @@ def date_span(column: str, terms: Sequence[Term]) -> float:
     return seen.high - seen.low
 
 
-def _is_column_of_ones(term: Term) -> bool:
-    return term.plain and isinstance(term, Scalar) and term.seen.low == term.seen.high != 0
+def has_column_of_ones(terms: Sequence[Term]) -> bool:
+    """Tell whether a constant column stands in for the intercept."""
+    return any(t.plain and isinstance(t, Scalar) and t.seen.low == t.seen.high != 0 for t in terms)
 
 
 def affordable_levels(terms: Sequence[Term], rows: int) -> int | None:
