@@ -6,8 +6,14 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    cross_val_score,
+    permutation_test_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -116,11 +122,134 @@ def test_a_frame_of_predictions_has_the_rows_index_and_flags():
     assert list(np.flatnonzero(found["flags"] == "missing")) == [3, 5]
 
 
-def test_rows_that_do_not_line_up_or_hold_the_target_are_refused():
+def test_rows_that_do_not_line_up_get_a_warning_and_those_that_hold_the_target_are_refused():
     frame, price = raw_frame()
-    with pytest.raises(ValueError, match="another index"):
-        Regressor().fit(frame, price.sort_index())
+    with pytest.warns(UserWarning, match="another order"):
+        Regressor("ols").fit(frame, price.sort_index())
     with pytest.raises(ValueError, match="holds the target"):
         Regressor().fit(frame.assign(price=price), price)
     with pytest.raises(ValueError, match="names another"):  # or y would become a feature
         Regressor(formula="price ~ .").fit(frame.assign(price=price), price.to_numpy())
+
+
+def mixed_frame(rows=300):
+    """Only `slope`, `city` and `bend` matter."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"id": np.arange(1, rows + 1), "same": 1.0})
+    frame["colour"], frame["city"] = (rng.choice(list(v), rows) for v in ("rgb", "wxyz"))
+    frame[["noise", " slope  a:b", "bend"]] = rng.normal(size=(rows, 3))
+    y = -3 * frame[" slope  a:b"] + 5 * (frame.city == "y") + 0.1 * rng.normal(size=rows)
+    return frame, y
+
+
+def test_coefficients_line_up_with_the_columns():
+    frame, y = mixed_frame()
+    frame.loc[7, "noise"] = np.nan
+    fitted = Regressor("ols", missing="impute").fit(frame, y)
+    dummies = pd.get_dummies(frame.city).to_numpy(float)
+    city_effect = (dummies @ [0, 0, 5, 0]).std()
+    assert_allclose(fitted.coef_, [0, 0, 0, city_effect, 0, -3, 0], atol=0.03)
+    assert_array_equal(fitted.coef_[:2], 0)
+    assert_array_equal(pickle.loads(pickle.dumps(fitted)).coef_, fitted.coef_)
+    reordered = Regressor("ols", features=["bend", "slope a:b"]).fit(frame, y)
+    theirs = LinearRegression().fit(frame.iloc[:, -2:], y)
+    assert_allclose(reordered.coef_, [0, 0, 0, 0, 0, *theirs.coef_])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "ols", "degree": 2}, {"method": "ridge", "degree": 2, "interactions": True}, {}],
+    ids=str,
+)
+def test_selectors_pick_the_columns_that_matter(options):
+    frame, y = mixed_frame()
+    y += 2 * frame.bend**2
+    chosen = SelectFromModel(Regressor(**options), threshold=-np.inf, max_features=3).fit(frame, y)
+    assert list(chosen.get_feature_names_out()) == ["city", " slope  a:b", "bend"]
+    numbers = frame[["noise", "bend", " slope  a:b"]]
+    assert list(RFE(Regressor(**options), n_features_to_select=2).fit(numbers, y).ranking_) == [
+        2,
+        1,
+        1,
+    ]
+
+
+def test_a_straight_effect_keeps_its_slope_among_powers():
+    y = X @ [2, -0.5, 0, 0.1]
+    assert_allclose(Regressor("ols", degree=3).fit(X, y).coef_, [2, -0.5, 0, 0.1], atol=1e-8)
+    importances = Regressor("ols").fit(X, y).feature_importances_
+    assert_allclose(importances, X.std(axis=0) * [2, 0.5, 0, 0.1], atol=1e-8)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2, 3], [2023, 5, 1, 0], ["a", 1, "c", 0]], ids=str)
+def test_columns_are_matched_by_their_labels_of_any_type(labels):
+    frame = pd.DataFrame(X, columns=labels)
+    fitted, wanted = Regressor("ols").fit(frame, Y), LinearRegression().fit(X, Y).predict(X)
+    for rows in (frame, frame.iloc[:, ::-1], frame.assign(more=1), X):
+        assert_allclose(fitted.predict(rows), wanted)
+    with pytest.raises(ValueError, match="'1'"):
+        fitted.predict(frame.rename(columns={1: 9}))
+
+
+@pytest.mark.filterwarnings("ignore:y has the index")
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_permutation_test_on_pandas(grouped):
+    folds = {"cv": GroupKFold(2), "groups": np.arange(len(Y)) % 4} if grouped else {"cv": 2}
+    ours, theirs = (
+        permutation_test_score(one, pd.DataFrame(X), pd.Series(Y), n_permutations=3, **folds)[1]
+        for one in (Regressor("ols"), LinearRegression())
+    )
+    assert_allclose(ours, theirs)
+
+
+def test_routed_groups_go_to_the_splitter_and_on_request_to_the_fit():
+    routed = {"cv": GroupKFold(3), "params": {"groups": np.arange(len(Y)) % 6}}
+    with config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            cross_val_score(one, X, Y, **routed) for one in (Regressor("ols"), LinearRegression())
+        )
+        asking = make_pipeline(Regressor("ridge").set_fit_request(groups=True))
+        assert asking.fit(X, Y, **routed["params"])[-1].report_.params["folds"] == 6
+    assert_allclose(ours, theirs)
+
+
+DAYS = pd.date_range("2024-01-01", periods=len(Y))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        DAYS,
+        DAYS.to_period().rename("day"),
+        DAYS.tz_localize("Asia/Tokyo"),
+        pd.Index(DAYS.date),
+        pd.MultiIndex.from_arrays([np.arange(len(Y)) % 2, DAYS], names=["shop", "day"]),
+    ],
+    ids=lambda index: type(index).__name__,
+)
+def test_a_date_index_is_a_column(index):
+    frame, y = pd.DataFrame({"a": X[:, 0]}, index), X[:, 0] + np.arange(len(Y))
+    fitted = Regressor("ols", date_parts=True, singular="drop").fit(frame, y)
+    assert (len(fitted.report_.features), fitted.n_features_in_, len(fitted.coef_)) == (2, 1, 1)
+    assert_allclose(fitted.predict(frame[::-1]), y[::-1], atol=1e-6)
+    with pytest.raises(ValueError, match=fitted.report_.features[1]):
+        fitted.predict(frame.reset_index(drop=True))
+    plain = Regressor("ols").fit(frame, y)
+    assert len(plain.report_.features) == 2 or "left out" in plain.notes_[0].message
+
+
+def test_an_option_may_name_a_level_of_the_index():
+    shop = pd.Index(np.resize(["p", "q"], len(Y)), name="shop")
+    frame, y = pd.DataFrame({"a": X[:, 0]}, shop), X[:, 0] + 5 * (shop == "q")
+    for options in ({"absorb": "shop"}, {"formula": "y ~ a + shop"}):
+        assert_allclose(Regressor("ols", **options).fit(frame, y).predict(frame), y)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_an_ordered_category_keeps_its_order(library):
+    order = ["small", "unused", "medium", "large"]
+    sizes = np.resize(["large", "small", "medium"], len(Y))
+    frame = pd.DataFrame({"size": pd.Categorical(sizes, order, ordered=True)})
+    if library == "polars":
+        frame = pl.DataFrame({"size": pl.Series(sizes, dtype=pl.Enum(order))})
+    assert Regressor("ols").fit(frame, Y).report_.terms == ["size=medium", "size=large"]

@@ -1,59 +1,96 @@
-"""Data frames for Python callers: theirs as polars, and our answers as theirs."""
+"""Data frames for Python callers: theirs as Arrow, and our answers as theirs."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Iterator, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from leastwise.models.report import Report
+from leastwise.tables.names import repeated, unused
 
 if TYPE_CHECKING:
-    import polars as pl
+    import pyarrow as pa
 
 # True is pandas, unless the rows came as polars or pandas is not installed.
 Library = Literal[True, "pandas", "polars"]
 Columns = dict[str, Any]
 
 _PER_ROW = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
+# What pandas infers of an index that holds times.
+_MOST_NAMES = 1_000  # a longer list holds a value for each row
+_TIMES = ("datetime64", "datetime", "date", "period")
 
 
-def require_same_rows(data: Any, values: Any, name: str) -> None:
-    if hasattr(data, "iloc") and hasattr(values, "iloc") and not data.index.equals(values.index):
-        raise ValueError(f"{name} has another index than the data. Align them, or pass an array.")
+def to_arrow(data: Any, wanted: Container[str] = ()) -> "pa.Table":
+    """A pandas, polars or Arrow frame as an Arrow table.
 
-
-def to_polars(data: Any) -> "pl.DataFrame":
-    """From a pandas, polars or Arrow frame."""
-    import polars as pl
+    The levels of a pandas index follow as more columns, if they hold times or are `wanted`.
+    """
+    import pyarrow as pa
 
     if not hasattr(data, "iloc"):
-        return pl.DataFrame(data)
+        return data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data)
     names = [str(name) for name in data.columns]
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"The frame has more than one column {repeated!r}. Rename or drop them.")
-    return pl.DataFrame([_series(str(name), cells) for name, cells in data.items()])
+    if twice := repeated(names):
+        raise ValueError(f"The frame has more than one column {twice[0]!r}. Rename or drop them.")
+    if all(dtype == np.float64 for dtype in data.dtypes):  # pandas is slow to hand out a column
+        arrays = [pa.array(cells) for cells in data.to_numpy().T]
+    else:
+        arrays = [_array(cells) for _, cells in data.items()]
+    for name, level in _index_levels(data, set(names), wanted):
+        names.append(name)
+        arrays.append(_array(level.to_series()))
+    return pa.Table.from_arrays(arrays, names)
 
 
-def _series(name: str, cells: Any) -> "pl.Series":
+def _index_levels(data: Any, taken: set[str], wanted: Container[str]) -> Iterator[tuple[str, Any]]:
+    """Each level that is data and not yet a column, with its name. An unnamed one is `date`."""
+    for level in map(data.index.get_level_values, range(data.index.nlevels)):
+        holds_times = level.inferred_type in _TIMES
+        if level.name is not None:
+            if (name := str(level.name)) not in taken and (holds_times or name in wanted):
+                yield name, level
+        elif holds_times and not any(
+            level.equals(type(level)(cells))
+            for _, cells in data.items()
+            if cells.dtype == level.dtype
+        ):
+            taken.add(name := unused("date", taken))
+            yield name, level
+
+
+def _array(cells: Any) -> "pa.Array":
     """By way of numpy, since Arrow refuses a pandas column of mixed objects."""
-    import polars as pl
+    import pyarrow as pa
 
+    if cells.dtype.name.startswith("period"):
+        cells = cells.dt.to_timestamp()
     kind = cells.dtype.kind
     if kind == "f":
-        return pl.Series(name, cells.to_numpy(float, na_value=np.nan))
+        return pa.array(cells.to_numpy(float, na_value=np.nan))
     if kind == "m":
-        return pl.Series(name, cells.to_numpy("timedelta64[us]"))
+        return pa.array(cells.to_numpy("timedelta64[us]"))
     if kind == "M" and str(cells.dt.tz) in ("None", "UTC"):  # as text, others keep their clock
-        times = pl.Series(name, cells.to_numpy("datetime64[us]"))
-        return times.dt.replace_time_zone("UTC") if cells.dt.tz else times
+        zone = "UTC" if cells.dt.tz else None
+        return pa.array(cells.to_numpy("datetime64[us]"), pa.timestamp("us", zone))
     missing = cells.isna().to_numpy()
     if kind in "iub":  # not as floats, which would merge long ids
-        whole = pl.Series(name, cells.to_numpy(bool if kind == "b" else f"{kind}8", na_value=0))
-        return whole.scatter(np.flatnonzero(missing), None) if missing.any() else whole
-    texts = np.where(missing, np.array(None), cells.astype(str).to_numpy(object)).tolist()
-    return pl.Series(name, texts, pl.Categorical if cells.dtype.name == "category" else pl.String)
+        whole = cells.to_numpy(bool if kind == "b" else f"{kind}8", na_value=0)
+        return pa.array(whole, mask=missing)
+    if cells.dtype.name == "category":
+        codes = pa.array(cells.cat.codes.to_numpy(np.int32), mask=missing)
+        levels = pa.array(cells.cat.categories.astype(str).tolist(), pa.large_string())
+        return pa.DictionaryArray.from_arrays(codes, levels, ordered=bool(cells.cat.ordered))
+    return pa.array(cells.astype(str).to_numpy(object), pa.large_string(), mask=missing)
+
+
+def named_in(options: Mapping[str, Any]) -> set[str]:
+    """The words of these options that could name a column, those of a formula included."""
+    lists = (value if isinstance(value, list) else [value] for value in options.values())
+    words = {word for values in lists for word in values[:_MOST_NAMES] if isinstance(word, str)}
+    return words | {*re.split(r"\W+", str(options.get("formula", "")))}
 
 
 def as_frame(columns: Columns, library: Library, rows: Any = None) -> Any:

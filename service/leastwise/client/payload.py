@@ -16,7 +16,7 @@ from urllib.parse import urlencode
 import numpy as np
 import orjson
 
-from leastwise.answers.frames import require_same_rows, to_polars
+from leastwise.answers.frames import named_in, to_arrow
 from leastwise.answers.schemas import NPZ_TYPE
 
 _BINARY_FROM_CELLS = 2_000
@@ -57,7 +57,7 @@ class Payload:
 def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) -> Payload:
     options = {name.removesuffix("_"): value for name, value in given.items() if value is not None}
     for name in _PER_ROW:
-        require_same_rows(data, options.get(name), name)
+        _require_same_index(data, options.get(name), name)
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         data = path if path.is_file() else path.read_bytes()  # a pipe has no size to announce
@@ -82,6 +82,11 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **arrays)
     return Payload(archive.getvalue(), NPZ_TYPE, _query(options))
+
+
+def _require_same_index(data: Any, values: Any, name: str) -> None:
+    if hasattr(data, "iloc") and hasattr(values, "iloc") and not data.index.equals(values.index):
+        raise ValueError(f"{name} has another index than the data. Align them, or pass an array.")
 
 
 def _json_body(path: Path) -> bytes | None:
@@ -121,18 +126,21 @@ def _take_arrays(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def _frame(data: Any, options: dict[str, Any]) -> Payload:
     """A pandas, polars or Arrow frame goes as Arrow, with any per-row values as more columns."""
-    import polars as pl
+    import pyarrow as pa
 
-    frame = to_polars(data)
+    frame = to_arrow(data, named_in(options))
     own_name = getattr(options.get("y"), "name", None)
     for role, values in _take_arrays(options, *_PER_ROW).items():
         option = "target" if role == "y" else role
         name = str(options.get(option) or (role == "y" and own_name) or role)
-        if name in frame.columns:
+        if name in frame.column_names:
             raise ValueError(f"The frame has a column {name!r} already. Pass {option}={name!r}.")
-        frame, options[option] = frame.hstack([pl.Series(name, values)]), name
+        if len(values) != len(frame):
+            raise ValueError(f"The frame has {len(frame):,} rows and {role} has {len(values):,}.")
+        frame, options[option] = frame.append_column(name, pa.array(values)), name
     content = io.BytesIO()
-    frame.write_ipc(content)
+    with pa.ipc.new_file(content, frame.schema) as file:
+        file.write_table(frame.unify_dictionaries())
     return Payload(content.getvalue(), "application/vnd.apache.arrow.file", _query(options))
 
 

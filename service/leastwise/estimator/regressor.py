@@ -1,0 +1,354 @@
+"""The estimator: scikit-learn's arrays, frames and keywords as a table and a spec."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from threadpoolctl import ThreadpoolController
+
+from leastwise.answers import frames
+from leastwise.core.errors import LeastwiseError, Note
+from leastwise.core.work import Budget, Limits, Work
+from leastwise.engine.arrays import Floats
+from leastwise.estimator import columns
+from leastwise.features.options import Roles, RowOptions
+from leastwise.models import predict
+from leastwise.models.fitting import fit
+from leastwise.models.model import Model
+from leastwise.models.options.sent import SentOptions
+from leastwise.models.report import Report
+from leastwise.models.spec import FitSpec
+from leastwise.models.stored import document
+from leastwise.tables.formats.columnar.arrow import from_arrow
+from leastwise.tables.names import column_names, unused
+from leastwise.tables.options import ReadOptions
+from leastwise.tables.table import Table, from_matrix
+
+# A matrix of finite numbers, or named columns of any kind.
+Rows = Floats | pa.Table
+
+_ROWS_FOR_SLOPES = 2_000
+
+_budget = cache(lambda: Budget(Limits()))
+_blas = cache(lambda: ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@contextmanager
+def _as_one_request() -> Iterator[None]:
+    """Work within the service's limits, and raise what scikit-learn's tools expect."""
+    try:
+        with Work(_budget()):
+            yield
+    except LeastwiseError as error:
+        raise ValueError(error.detail.replace(" /docs lists the options.", "")) from None
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS threads would fight those that a fit starts itself."""
+    threaded = [(library, count) for library in _blas() if (count := library.num_threads) > 1]
+    for library, _ in threaded:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, count in threaded:
+            library.set_num_threads(count)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON would have it: a grid search hands over numpy's numbers, and tuples."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, tuple | list | range) else value
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Takes the options of `POST /v1/models` as keywords, with `lambda_` for `lambda`.
+
+    After `fit`, `report_` is the service's report, and `notes_` what was decided for you.
+    """
+
+    # Lets metadata routing hand these to `fit`, whose signature does not name them. Groups are
+    # usually meant for a splitter alone, so they come only on request.
+    __metadata_request__fit: ClassVar = {"sample_weight": None, "groups": False}
+
+    _model: Model
+    _columns: list[str]  # of X
+    _came_as_frame = False
+    _slope_units: dict[str, float] | None = None
+
+    def __init__(self, method: str = "auto", **options: Any) -> None:
+        self.method = method
+        # Not as attributes: one called `transform` would make this a transformer to scikit-learn.
+        self._options = options
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`regressor.degree = 2` sets the option, as it does on any other estimator."""
+        is_state = name.startswith("_") or (name.endswith("_") and name != "lambda_")
+        if is_state or name == "method" or hasattr(type(self), name):
+            super().__setattr__(name, value)
+        else:
+            self.set_params(**{name: value})
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "transform" and name in vars(self).get("_options", ()):
+            return self._options[name]
+        return object.__getattribute__(self, name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"method": self.method} | self._options
+
+    def set_params(self, **options: Any) -> Self:
+        """`fit` checks the names and the values, since which are allowed depends on the method."""
+        self.method = options.pop("method", self.method)
+        self._options = self._options | options
+        return self
+
+    def fit(self, X: Any, y: Any = None, **per_row: Any) -> Self:
+        """`y` may be left out where `target` or `formula` names a column of `X`.
+
+        `per_row` takes `groups`, and `weights` or `sample_weight`. A weight is a row's precision
+        and not a count of its copies, so the signature does not promise scikit-learn's meaning.
+        """
+        options = {
+            name.removesuffix("_"): _plain(value)
+            for name, value in self.get_params().items()
+            if value is not None
+        }
+        for name, values in per_row.items():
+            if values is not None:
+                _warn_if_reordered(X, values, name)
+                options["weights" if name == "sample_weight" else name] = _per_row(values)
+        if y is None and not (hasattr(X, "columns") and options.keys() & {"target", "formula"}):
+            raise ValueError("Regressor requires y to be passed, but the target y is None.")
+        rows = self._training_rows(X, options)
+        targets = None if y is None else _targets(X, y, len(rows))
+        if targets is not None and isinstance(rows, pa.Table):
+            rows = rows.append_column(_target_name(rows, y, options), pa.array(targets))
+        with _as_one_request(), _one_blas_thread():
+            spec = FitSpec.of(SentOptions(options | {"predictions": False}))
+            model = fit(_table(rows, spec.table, targets), spec)[0]
+            # A local model holds its rows, which are still the caller's own array.
+            self._model = document.load(document.dump(model)) if model.method.is_local else model
+        self._slope_units = self._measure_slope_units(rows)
+        return self
+
+    def _training_rows(self, X: Any, options: dict[str, Any]) -> Rows:
+        """Also records the columns of `X`, as scikit-learn's estimators do."""
+        self._came_as_frame = hasattr(X, "columns")
+        vars(self).pop("feature_names_in_", None)
+        if self._came_as_frame:
+            labels = list(getattr(X, "column_names", None) or X.columns)
+            self._columns, self.n_features_in_ = list(map(str, labels)), len(labels)
+            if all(isinstance(label, str) for label in labels):
+                self.feature_names_in_ = np.array(labels, object)
+            return frames.to_arrow(X, frames.named_in(options))
+        if not _is_float_array(X, 2, least=2):
+            dtype = float if _is_numeric(X) else None
+            X = check_array(
+                X,
+                dtype=dtype,
+                ensure_all_finite=False,
+                ensure_min_samples=2,
+                estimator=self,
+                input_name="X",
+            )
+        self.n_features_in_ = X.shape[1]
+        self._columns = [f"x{column}" for column in range(X.shape[1])]
+        return self._array_rows(X, as_matrix=True)
+
+    def _new_rows(self, X: Any) -> Rows:
+        features, has_names = self._model.report.features, hasattr(self, "feature_names_in_")
+        if hasattr(X, "columns"):
+            if has_names or self._came_as_frame:
+                return frames.to_arrow(X, features)
+            validate_data(self, X, skip_check_array=True, reset=False)
+            by_position = frames.to_arrow(X).select(range(len(self._columns)))
+            return by_position.rename_columns(self._columns)
+        if has_names or not _is_float_array(X, 2) or X.shape[1] != self.n_features_in_:
+            X = validate_data(self, X, reset=False, dtype=None, ensure_all_finite=False)
+        return self._array_rows(X, as_matrix=features == self._columns)
+
+    def _array_rows(self, array: Any, *, as_matrix: bool) -> Rows:
+        if not _is_numeric(array):  # mixed objects are read as a file's cells would be
+            texts = ([None if cell is None else str(cell) for cell in own] for own in array.T)
+            return pa.table([pa.array(own, pa.large_string()) for own in texts], self._columns)
+        array = np.asarray(array, float)
+        if as_matrix and np.isfinite(array).all():
+            return array
+        return pa.table(list(map(pa.array, array.T)), self._columns)
+
+    def _measure_slope_units(self, rows: Rows) -> dict[str, float]:
+        """For `coef_`: the unit of each column of numbers that has no one coefficient."""
+        model = self._model
+        if model.report.coefficients is None or model.blueprint.view.is_plain:
+            return {}
+        sole = columns.sole_terms(model)
+        numbers = {one.name for one in model.blueprint.columns if one.kind == "number"}
+        if not (curved := numbers - sole.keys()):
+            return {}
+        sample = np.arange(0, len(rows), 1 + len(rows) // _ROWS_FOR_SLOPES)
+        rows = rows[sample] if isinstance(rows, np.ndarray) else rows.take(sample)
+        effects = self._answer(rows, {"explain": True, "unpredictable": "null"})["contributions"]
+        return {
+            name: columns.slope_unit(_numbers(rows, at), effects.get(name, np.zeros(len(rows))))
+            for at, name in enumerate(self._model_names)
+            if name in curved
+        }
+
+    @property
+    def _model_names(self) -> list[str]:
+        """The model's names for the columns of X, which are tidied as a file's header is."""
+        return column_names(self._columns).names
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A frame's columns are matched by name, and others may stand beside them."""
+        self._require_fit()
+        return np.asarray(self._answer(self._new_rows(X), {})["predictions"])
+
+    def predict_frame(self, X: Any, **options: Any) -> Any:
+        """A data frame of predictions, with options such as `interval=0.9` and `explain=True`."""
+        self._require_fit()
+        answer = self._answer(self._new_rows(X), options)
+        return frames.as_frame(frames.prediction_columns(answer), True, X)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow to pass
+            check_is_fitted(self)
+
+    def _answer(self, rows: Rows, options: dict[str, Any]) -> dict[str, Any]:
+        with _as_one_request():
+            if not options and (found := predict.bare_matrix(self._model, rows)) is not None:
+                return found
+            sent = SentOptions({name: _plain(value) for name, value in options.items()})
+            reading, output = sent.take(RowOptions), sent.take(predict.PredictOptions)
+            sent.finish()
+            return predict.predict(self._model, _table(rows, reading), reading, Roles(), output)
+
+    def export(self) -> bytes:
+        """The model as a document for `Client.import_model`."""
+        self._require_fit()
+        return document.dump(self._model)
+
+    @property
+    def report_(self) -> Report:
+        self._require_fit()
+        return self._model.report
+
+    @property
+    def notes_(self) -> list[Note]:
+        return self.report_.notes
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """One for each column of X, and 0 for one that is not used.
+
+        A column with several terms gets the standard deviation of its effect: over its own, and
+        with the sign of the trend, if it holds numbers. `report_` has each term's coefficient.
+        """
+        if self.report_.coefficients is None:
+            raise AttributeError(f"This {self.report_.method} model has no coefficients.")
+        return columns.coefficients(self._model, self._model_names, self._slope_units or {})
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """For each column of X, the standard deviation of its effect on the training rows."""
+        if self.report_.coefficients is None and self.report_.effects is None:
+            raise AttributeError(f"This {self.report_.method} model has no one set of effects.")
+        sizes = columns.importances(self._model)
+        return np.array([sizes.get(name, 0.0) for name in self._model_names])
+
+    @property
+    def intercept_(self) -> float:
+        if self.report_.intercept is None:
+            raise AttributeError(f"This {self.report_.method} model has no intercept.")
+        return self.report_.intercept
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the stored format, which later versions read."""
+        state = dict(super().__getstate__())
+        return state | ({"_model": self.export()} if "_model" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        loaded = {"_model": document.load(state["_model"])} if "_model" in state else {}
+        super().__setstate__(state | loaded)
+
+
+def _is_numeric(X: Any) -> bool:
+    return hasattr(X, "dtype") and X.dtype.kind in "fiub"
+
+
+def _is_float_array(values: Any, ndim: int, least: int = 1) -> bool:
+    """Whether scikit-learn's checks, which take longer than a prediction, would change nothing."""
+    is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim
+    return is_plain and len(values) >= least and values.size > 0
+
+
+def _targets(X: Any, y: Any, count: int) -> Floats:
+    _warn_if_reordered(X, y, "y")
+    targets: Floats = y.to_numpy() if hasattr(y, "iloc") and y.dtypes is np.dtype(float) else y
+    if not (_is_float_array(targets, 1) and np.isfinite(targets).all()):
+        checked = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+        targets = column_or_1d(checked, warn=True)
+    if len(targets) != count:
+        raise ValueError(f"X has {count:,} rows and y has {len(targets):,}.")
+    return targets
+
+
+def _target_name(rows: pa.Table, y: Any, options: dict[str, Any]) -> str:
+    """Also sets `target` in the options."""
+    own = getattr(y, "name", None)
+    name: str = options.setdefault(
+        "target", own if isinstance(own, str) else unused("y", set(rows.column_names))
+    )
+    if name in rows.column_names:
+        raise ValueError(f"X holds the target {name!r}. Drop it from X, or leave y out.")
+    return name
+
+
+def _per_row(values: Any) -> Any:
+    """A column's name, or the values as a JSON body's would have been read."""
+    if isinstance(values, str):
+        return values
+    array = np.array(values)
+    return array if _is_float_array(array, 1) and np.isfinite(array).all() else array.tolist()
+
+
+def _warn_if_reordered(X: Any, values: Any, name: str) -> None:
+    """Rows pair by position, since scikit-learn's tools may shuffle the values on purpose."""
+    if not (hasattr(X, "iloc") and hasattr(values, "iloc")) or X.index.equals(values.index):
+        return
+    if len(X) == len(values) and values.index.isin(X.index).all():
+        message = f"{name} has the index of X in another order. Rows are paired by position."
+        warnings.warn(message, stacklevel=3)
+
+
+def _table(rows: Rows, options: ReadOptions, targets: Floats | None = None) -> Table:
+    if isinstance(rows, np.ndarray):
+        return from_matrix(rows, targets, None)
+    return from_arrow(rows, options)
+
+
+def _numbers(rows: Rows, column: int) -> Any:
+    """A column as floats, with NaN for a cell that is not plainly a number."""
+    if isinstance(rows, np.ndarray):
+        return rows[:, column]
+    import polars as pl
+
+    return pl.Series(rows[column]).cast(float, strict=False).to_numpy()
