@@ -23,10 +23,11 @@ _MOST_NAMES = 1_000  # a longer list holds a value for each row
 _TIMES = ("datetime64", "datetime", "date", "period")
 
 
-def to_arrow(data: Any, wanted: Container[str] = ()) -> "pa.Table":
+def to_arrow(data: Any, wanted: Container[str] | None = ()) -> "pa.Table":
     """A pandas, polars or Arrow frame as an Arrow table.
 
-    The levels of a pandas index follow as more columns, if they hold times or are `wanted`.
+    The levels of a pandas index follow as more columns, if they hold times or are `wanted`. None
+    wants every level that has a name.
     """
     import pyarrow as pa
 
@@ -45,12 +46,15 @@ def to_arrow(data: Any, wanted: Container[str] = ()) -> "pa.Table":
     return pa.Table.from_arrays(arrays, names)
 
 
-def _index_levels(data: Any, taken: set[str], wanted: Container[str]) -> Iterator[tuple[str, Any]]:
+def _index_levels(
+    data: Any, taken: set[str], wanted: Container[str] | None
+) -> Iterator[tuple[str, Any]]:
     """Each level that is data and not yet a column, with its name. An unnamed one is `date`."""
     for level in map(data.index.get_level_values, range(data.index.nlevels)):
         holds_times = level.inferred_type in _TIMES
         if level.name is not None:
-            if (name := str(level.name)) not in taken and (holds_times or name in wanted):
+            name = str(level.name)
+            if name not in taken and (holds_times or wanted is None or name in wanted):
                 yield name, level
         elif holds_times and not any(
             level.equals(type(level)(cells))

@@ -7,7 +7,7 @@ from pydantic import Field
 from leastwise.core.errors import Note
 from leastwise.engine.inference import Numbers
 from leastwise.engine.metrics import Metrics
-from leastwise.engine.response.transform import Transform
+from leastwise.engine.response.links import Transform
 from leastwise.engine.results import Effect
 from leastwise.models.report import Document, Listing, Report, Result, optional
 

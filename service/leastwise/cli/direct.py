@@ -24,10 +24,10 @@ def _fit(rows: str | bytes, options: dict[str, Any]) -> "Fit":
         from leastwise.answers.schemas import Fit
         from leastwise.api.answers import fit_json
         from leastwise.api.request.body import Body, require_file_size
-        from leastwise.api.request.fitting import Naming
+        from leastwise.api.request.naming import Naming
         from leastwise.core.settings import Settings
         from leastwise.core.work import Budget, Work
-        from leastwise.models.fitting import fit
+        from leastwise.models.fit import fit
         from leastwise.models.options.sent import SentOptions
         from leastwise.models.spec import FitSpec
         from leastwise.registry.location import open_store
@@ -52,6 +52,7 @@ def _fit(rows: str | bytes, options: dict[str, Any]) -> "Fit":
         require_file_size(len(content) if isinstance(content, bytes) else content.stat().st_size)
         work.start_clock()
         made = fit(read_file(Body("file", content).take(), spec.table), spec)
-        answer, entry = Fit.model_validate_json(fit_json(*made)), Entry.of(made[0])
-        store.put(answer.id, entry.document, entry.listing, AliasMove(alias) if alias else None)
+        answer = Fit.model_validate_json(fit_json(*made))
+        if refusal := store.put_all([Entry.of(made[0], AliasMove(alias) if alias else None)])[0]:
+            raise refusal
     return answer

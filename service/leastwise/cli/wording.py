@@ -30,7 +30,7 @@ def _family(model: Any) -> Iterator[Any]:
 
 @cache
 def _option_names() -> frozenset[str]:
-    import leastwise.api.request.fitting
+    import leastwise.api.request.naming
     import leastwise.api.request.rows
     import leastwise.models.predict  # noqa: F401  (these three load every model of options)
     from leastwise.engine.options import Options

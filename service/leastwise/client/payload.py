@@ -72,7 +72,7 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     if hasattr(data, "columns"):
         if needs_target and not options.keys() & {"target", "y", "formula"}:
             raise ValueError("Name the frame's column to predict with target=, or pass y.")
-        return _frame(data, options)
+        return _frame(data, options, is_training=needs_target)
     if isinstance(data, Mapping) or (isinstance(data, list) and data and isinstance(data[0], dict)):
         return _json({"data": data} | options)
     x = _array(data) if hasattr(data, "__array__") else None
@@ -124,11 +124,11 @@ def _take_arrays(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: typed(_array(options.pop(name))) for name in listed}
 
 
-def _frame(data: Any, options: dict[str, Any]) -> Payload:
+def _frame(data: Any, options: dict[str, Any], *, is_training: bool) -> Payload:
     """A pandas, polars or Arrow frame goes as Arrow, with any per-row values as more columns."""
     import pyarrow as pa
 
-    frame = to_arrow(data, named_in(options))
+    frame = to_arrow(data, named_in(options) if is_training else None)
     own_name = getattr(options.get("y"), "name", None)
     for role, values in _take_arrays(options, *_PER_ROW).items():
         option = "target" if role == "y" else role

@@ -20,7 +20,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.estimator import columns
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import predict
-from leastwise.models.fitting import fit
+from leastwise.models.fit import fit
 from leastwise.models.model import Model
 from leastwise.models.options.sent import SentOptions
 from leastwise.models.report import Report

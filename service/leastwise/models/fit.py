@@ -1,54 +1,62 @@
-"""From a table to a model."""
+"""From a table and a spec to a model: choose the method, tune it, and assemble the report."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from leastwise.core.errors import Note
 from leastwise.engine.comparison.choice import Choice, choose_method
-from leastwise.engine.local.lwlr import Lwlr
-from leastwise.engine.method import Tuned
-from leastwise.engine.methods import Method
+from leastwise.engine.grouped.members.choice import choose_for_members
+from leastwise.engine.linear.ols import Ols
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.models.assemble import FitOutput, assemble
+from leastwise.models import members, panel
+from leastwise.models.assemble import assemble
 from leastwise.models.model import Model
+from leastwise.models.spec import FitSpec
 from leastwise.models.study import result
-from leastwise.models.training import Training, Views
+from leastwise.models.training import Views
+from leastwise.tables.table import Table
+
+# A new model, and the output for each row sent.
+Made = tuple[Model, dict[str, Any]]
 
 
 @np.errstate(all="ignore")
-def fit(
-    training: Training, method: Method, plan: FoldPlan | None, output: FitOutput
-) -> tuple[Model, dict[str, Any]]:
-    """The model, and the output for each row sent."""
-    output.require_method(method)
-    tuned = method.fit(training.data, plan)
-    params = params_of(training, tuned)
-    return assemble(training, tuned, output, params=params)
+def fit(table: Table, spec: FitSpec) -> Made:
+    views, method, plan, keys = spec.views(table), spec.method, spec.plan, spec.table
+    has_members, tuned, notes, comparison = keys.by is not None, None, [], None
+    if method is None:
+        plan = plan if has_members else plan or FoldPlan()
+        choose = choose_for_members if has_members else choose_method
+        choice = choose(spec.candidates, views.data, plan or FoldPlan())
+        method, tuned = choice.standings[0].method, choice.standings[0].tuned
+        notes = [*_choice_notes(choice, views), *choice.notes]
+        comparison = [result(standing, views, plan) for standing in choice.standings]
 
+    training, clusters = views.of(method), views.clusters() if keys.cluster else []
+    if has_members:
+        training, tuned = members.tune(training, method, plan)
+    elif keys.absorb:
+        training, tuned = panel.tune_absorbed(
+            training, cast(Ols, method), plan, spec.output, clusters
+        )
+    tuned = tuned or method.fit(training.data, plan)
 
-@np.errstate(all="ignore")
-def fit_best(
-    views: Views, candidates: list[Method], plan: FoldPlan, output: FitOutput
-) -> tuple[Model, dict[str, Any]]:
-    output.require_method(None)
-    choice = choose_method(candidates, views.data, plan)
-    winner, training = choice.standings[0], views.of(choice.standings[0].method)
-    assert winner.tuned is not None
-    return assemble(
-        training,
-        winner.tuned,
-        output,
-        params=params_of(training, winner.tuned),
-        notes=[
-            *choice_notes(choice, views),
-            *(n for n in choice.notes if n not in winner.tuned.notes),
-        ],
-        comparison=[result(standing, views, plan) for standing in choice.standings],
+    # Each member tunes its own options, so their model records the ones that were asked for.
+    used, folds = (method, plan) if has_members else (tuned.method, tuned.plan)
+    params = used.params | training.params | (folds.model_dump() if folds else {})
+    notes = [note for note in notes if note not in tuned.notes]
+    model, per_row = assemble(
+        training, tuned, spec.output, params=params, notes=notes, comparison=comparison
     )
+    if has_members:
+        model = members.with_members(model)
+    elif clusters and not keys.absorb:
+        model = panel.with_clustered_errors(model, training, clusters)
+    return model, per_row
 
 
-def choice_notes(choice: Choice, views: Views) -> list[Note]:
+def _choice_notes(choice: Choice, views: Views) -> list[Note]:
     """What was chosen, and which options therefore had no effect."""
     winner, notes = choice.standings[0].method, [_choice_note(choice)]
     unused, remedy = views.unused_options(winner), "ridge"
@@ -81,20 +89,3 @@ def _choice_note(choice: Choice) -> Note:
 
 def _rounded(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"
-
-
-def local_fits(training: Training, method: Lwlr) -> list[Model]:
-    """At three values of k: the first three listed, or the tuned one between two others."""
-
-    def at(local: Method) -> Model:
-        return fit(training, local, FoldPlan(), FitOutput(predictions=False))[0]
-
-    if isinstance(method.k, list) and len(method.k) > 2:
-        return [at(method.with_value(k)) for k in sorted(method.k[:3])]
-    middle = at(method)
-    narrow, wide = (middle.method.with_value(middle.method.asked * f) for f in (1 / 6, 6))
-    return [at(narrow), middle, at(wide)]
-
-
-def params_of(training: Training, tuned: Tuned) -> dict[str, Any]:
-    return tuned.method.params | training.params | (tuned.plan.model_dump() if tuned.plan else {})

@@ -6,55 +6,31 @@ from typing import Any, cast
 import numpy as np
 from pydantic import Field
 
-from leastwise.core.errors import InvalidRequest, NotFound, quoted
+from leastwise.core.errors import NotFound, quoted
 from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import Floats, defined
-from leastwise.engine.grouped.members.choice import choose_for_members
 from leastwise.engine.grouped.members.fit import BATCHED, POOLED, Member, MembersFit
 from leastwise.engine.grouped.members.fitting import fit_members
-from leastwise.engine.method import Fit, Method
+from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.options import Options
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.features.options import Keys
-from leastwise.models.assemble import FitOutput, assemble
-from leastwise.models.fit import choice_notes
 from leastwise.models.model import Model
-from leastwise.models.study import result
-from leastwise.models.training import Training, Views
+from leastwise.models.training import Training
 from leastwise.tables.cells.spelling import tidy
 
 _USUAL_PAGE = 1_000
 _BYTES_A_NUMBER = 64
 
 
-def require_possible(keys: Keys, methods: list[Method]) -> None:
-    """Refuse what cannot go with `by`, before any row is read."""
-    unusable = [f"`{name}`" for name in keys.key_names if name != "by"]
-    unusable += ["`covariance`"] * any(m.params.get("covariance") == "hc3" for m in methods)
-    if unusable:
-        reason = (
-            f"cannot go with {unusable[0]}: members have no absorbed effects or standard errors"
-        )
-        raise InvalidRequest(f"`by` {reason}. Leave one of them out.", errors=[(["by"], reason)])
-
-
-@np.errstate(all="ignore")
-def fit_by(
-    training: Training,
-    method: Method,
-    plan: FoldPlan | None,
-    output: FitOutput,
-    **report: Any,
-) -> tuple[Model, dict[str, Any]]:
-    """`params` holds the options as they were asked for, since each member tunes its own."""
+def tune(training: Training, method: Method, plan: FoldPlan | None) -> tuple[Training, Tuned]:
+    """Fit each member. The rows are returned too, as they are now in memory."""
     training = replace(training, data=training.data.in_memory())
-    tuned = fit_members(method, training.data, plan)
-    params = method.params | training.params
-    if plan:
-        params |= plan.model_dump()
-    model, per_row = assemble(training, tuned, output, params=params, **report)
+    return training, fit_members(method, training.data, plan)
 
+
+def with_members(model: Model) -> Model:
+    """The model with its count of members, and a key that knows which levels are pooled."""
     fit, view = _members_of(model), model.blueprint.view
     unfitted = tuple(np.flatnonzero(fit.routes[:-1] == POOLED).tolist())
     view = replace(view, keys=(replace(view.keys[0], unfitted=unfitted),))
@@ -63,18 +39,7 @@ def fit_by(
         report=model.report.model_copy(update={"members": len(fit.counts)}),
         blueprint=replace(model.blueprint, view=view),
         path=None,
-    ), per_row
-
-
-@np.errstate(all="ignore")
-def fit_best_by(
-    views: Views, candidates: list[Method], plan: FoldPlan | None, output: FitOutput
-) -> tuple[Model, dict[str, Any]]:
-    choice = choose_for_members(candidates, views.data, plan or FoldPlan())
-    winner = choice.standings[0].method
-    notes = [*choice_notes(choice, views), *choice.notes]
-    comparison = [result(standing, views, plan) for standing in choice.standings]
-    return fit_by(views.of(winner), winner, plan, output, notes=notes, comparison=comparison)
+    )
 
 
 class Paging(Options):

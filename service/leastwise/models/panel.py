@@ -1,13 +1,12 @@
-"""From a table to a least-squares model with absorbed effects or clustered errors."""
+"""The steps of a least-squares fit that has absorbed effects or clustered errors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidRequest
+from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.arrays import Mask
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.grouping import Grouping
@@ -16,75 +15,36 @@ from leastwise.engine.grouped.absorbed.errors import clustered_errors
 from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
 from leastwise.engine.grouped.absorbed.folds import hold_out_folds
 from leastwise.engine.linear.ols import Ols
-from leastwise.engine.method import Method, Tuned
+from leastwise.engine.method import Tuned
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.engine.response.links import (
-    LINKS,
-    Link,
-)
+from leastwise.engine.response.links import LINKS, Link
 from leastwise.engine.response.response import Response
 from leastwise.engine.results import Path
 from leastwise.engine.tuning.transformed import in_own_units, transformed
+from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch
-from leastwise.features.options import KeyedOptions
-from leastwise.models.assemble import FitOutput, assemble
-from leastwise.models.fit import fit, params_of
+from leastwise.models.assemble import FitOutput
 from leastwise.models.model import Model
 from leastwise.models.training import Training
 
 _HELD_OUT_ROWS = 4_000
 
 
-def require_possible(
-    options: KeyedOptions,
-    method: Method | None,
-    output: FitOutput,
-) -> Ols:
-    """Refuse what cannot go with `absorb` or `cluster`, before any row is read."""
-    name = "absorb" if options.absorb else "cluster"
-
-    def refuse(reason: str, remedy: str) -> InvalidRequest:
-        return InvalidRequest(f"`{name}` {reason}. {remedy}.", errors=[([name], reason)])
-
-    if method is None or not method.fits_panels:
-        raise refuse("is for ols only", f"Send method=ols, or leave `{name}` out")
-    method = cast(Ols, method)
-    output.require_method(method)
-    if options.cluster and method.covariance != "classic":
-        reason = "`cluster` gives its own errors, which allow for unequal variances too"
-        raise InvalidRequest(
-            f"{reason}. Leave `covariance` out.", errors=[(["covariance"], reason)]
-        )
-    if options.absorb and not method.intercept:
-        raise refuse("always includes a constant, among its effects", "Leave `intercept` out")
-    if options.absorb and method.transform == "auto":
-        raise refuse("cannot choose a transform", "Send transform=log or transform=none")
-    return method
-
-
-@np.errstate(all="ignore")
-def fit_clustered(
-    training: Training,
-    method: Ols,
-    plan: FoldPlan | None,
-    output: FitOutput,
-    clusters: Sequence[Grouping],
-) -> tuple[Model, dict[str, Any]]:
-    """Clusters change the errors alone."""
-    model, per_row = fit(training, method, plan, output)
+def with_clustered_errors(model: Model, training: Training, clusters: Sequence[Grouping]) -> Model:
+    """The model with standard errors that allow for the clusters. Nothing else changes."""
     inference, notes = clustered_errors(model.fit, training.data, clusters)
     changes = {"inference": inference, "notes": model.report.notes + notes}
-    return replace(model, report=model.report.model_copy(update=changes)), per_row
+    return replace(model, report=model.report.model_copy(update=changes))
 
 
-@np.errstate(all="ignore")
-def fit_absorbed(
+def tune_absorbed(
     training: Training,
     method: Ols,
     plan: FoldPlan | None,
     output: FitOutput,
     clusters: Sequence[Grouping],
-) -> tuple[Model, dict[str, Any]]:
+) -> tuple[Training, Tuned]:
+    """The fit with fixed effects, and the rows that it used, which leave out singletons."""
     link, training = LINKS[method.transform], replace(training, data=training.data.in_memory())
 
     def on_scale() -> Dataset:
@@ -105,21 +65,19 @@ def fit_absorbed(
         link,
         plan,
     )
-    params = params_of(training, tuned)
-    model, per_row = assemble(training, tuned, output, params=params)
-    return _with_null_vector(model, absorbed), per_row
+    return replace(training, blueprint=_with_null_vectors(training.blueprint, absorbed)), tuned
 
 
-def _with_null_vector(model: Model, fit: AbsorbedFit) -> Model:
-    """The model with keys that can tell, and so flag, a row whose levels are not linked."""
-    view = model.blueprint.view
+def _with_null_vectors(blueprint: Blueprint, fit: AbsorbedFit) -> Blueprint:
+    """The blueprint with keys that can tell, and so flag, a row whose levels are not linked."""
+    view = blueprint.view
     keys = tuple(
         key
         if own.null_vector is None
         else replace(key, null_vector=tuple(own.null_vector[:-1].tolist()))
         for key, own in zip(view.keys, fit.factors, strict=True)
     )
-    return replace(model, blueprint=replace(model.blueprint, view=replace(view, keys=keys)))
+    return replace(blueprint, view=replace(view, keys=keys))
 
 
 def _require_leverages(fit: AbsorbedFit, option: str) -> None:
@@ -128,6 +86,7 @@ def _require_leverages(fit: AbsorbedFit, option: str) -> None:
             f"`{option}` needs each row's leverage, and the absorbed columns have too many levels "
             f"for that. Leave `{option}` out; `cluster` also allows for unequal variances.",
             errors=[([option], "needs exact leverages")],
+            fixes=[Fix(option)],
         )
 
 

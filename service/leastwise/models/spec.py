@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS, Method
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.features.formula.syntax import parse as parse_formula
 from leastwise.features.options import MAX_FORMULA_LENGTH, KeyedOptions, Keys, Roles, TableOptions
 from leastwise.models.assemble import FitOutput
@@ -78,10 +78,10 @@ class FitSpec(Spec):
     table: KeyedOptions
     method: Method | None
     candidates: list[Method]
-    validation: CrossValidation | None  # None where rows are held out only to tune
+    plan: FoldPlan | None  # None holds out only the rows that the method needs
     output: FitOutput
 
-    GROUPS = (TableOptions, Keys, Weights, Groups, Time, CrossValidation, FitOutput)
+    GROUPS = (TableOptions, Keys, Weights, Groups, Time, FoldPlan, FitOutput)
     VARIANTS = {**_EACH_METHOD, "auto": [Candidates]}  # noqa: RUF012
 
     @classmethod
@@ -89,9 +89,9 @@ class FitSpec(Spec):
         name = sent.take(NamedOrAuto).method
         method = None if name == "auto" else sent.take(METHODS[name])
         candidates = [] if method else sent.take(Candidates).for_auto()
-        is_validated = sent.mentions(CrossValidation) or sent.mentions(Groups)
+        is_tested = sent.mentions(FoldPlan) or sent.mentions(Groups)
         roles = take_roles(sent, Weights, Groups, Time)
-        validation = _take_validation(sent, roles)
+        plan = _take_plan(sent, roles)
         table, output = sent.take(KeyedOptions), sent.take(FitOutput)
         finish(sent, method)
         if table.by is not None:
@@ -99,12 +99,12 @@ class FitSpec(Spec):
         elif table.key_names:
             _check_panel(table, method)
         output.require_method(method)
-        asked = validation if is_validated or roles.time is not None else None
+        asked = plan if is_tested or roles.time is not None else None
         return cls(table, roles, method, candidates, asked, output)
 
     def views(self, table: Table) -> Views:
         methods = [self.method] if self.method else self.candidates
-        in_time = self.validation is not None and self.validation.split == "time"
+        in_time = self.plan is not None and self.plan.looks_forward
         return Views(
             table, self.table, self.roles, methods, comparing=not self.method, in_time=in_time
         )
@@ -116,8 +116,8 @@ class FitSpec(Spec):
             options = self.method.model_dump(exclude_unset=True) | {"method": self.method.method}
         else:
             options["candidates"] = [one.model_dump(exclude_unset=True) for one in self.candidates]
-        if self.validation:
-            options |= self.validation.model_dump(exclude_unset=True)
+        if self.plan:
+            options |= self.plan.model_dump()
         for role, source in self.roles.given().items():
             options[role] = source.tolist() if isinstance(source, np.ndarray) else source
         for group in (self.table, self.output):
@@ -130,20 +130,20 @@ class ComparisonSpec(Spec):
     """The options of a ranking of methods."""
 
     candidates: list[Method]
-    validation: CrossValidation
+    plan: FoldPlan
 
-    GROUPS = (Candidates, TableOptions, Weights, Groups, Time, CrossValidation)
+    GROUPS = (Candidates, TableOptions, Weights, Groups, Time, FoldPlan)
     VARIANTS = {"": ()}  # noqa: RUF012
 
     @classmethod
     def _taken_from(cls, sent: SentOptions) -> Self:
         candidates, roles = sent.take(Candidates).methods(), take_roles(sent, Weights, Groups, Time)
-        spec = cls(sent.take(TableOptions), roles, candidates, _take_validation(sent, roles))
+        spec = cls(sent.take(TableOptions), roles, candidates, _take_plan(sent, roles))
         finish(sent, None)
         return spec
 
     def views(self, table: Table) -> Views:
-        in_time = self.validation.split == "time"
+        in_time = self.plan.looks_forward
         return Views(
             table, self.table, self.roles, self.candidates, comparing=True, in_time=in_time
         )
@@ -182,7 +182,7 @@ def _imply_from_formula(sent: SentOptions) -> None:
         sent.imply("transform", formula.target.function, "The formula's left side")
 
 
-def _take_validation(sent: SentOptions, roles: Roles) -> CrossValidation:
+def _take_plan(sent: SentOptions, roles: Roles) -> FoldPlan:
     if roles.time is not None:
         if sent.peek("split") == "random":
             raise InvalidRequest(
@@ -190,7 +190,7 @@ def _take_validation(sent: SentOptions, roles: Roles) -> CrossValidation:
                 fixes=[Fix("split"), Fix("time")],
             )
         sent.defaults["split"] = "time"
-    return sent.take(CrossValidation)
+    return sent.take(FoldPlan)
 
 
 def _clash(name: str, reason: str, remedy: str, *fixes: Fix) -> InvalidRequest:

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from leastwise.engine.arrays import defined
-from leastwise.engine.comparison.bias_variance import Resampling, decompose
+from leastwise.engine.comparison.bias_variance import decompose
 from leastwise.engine.comparison.compare import Standing, compare, first_with_a_view
 from leastwise.engine.methods import Method
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.models.report import Failure, Result
-from leastwise.models.training import Training, Views
+from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec
+from leastwise.models.training import Views
+from leastwise.tables.table import Table
 
 
 def result(standing: Standing, views: Views, plan: FoldPlan | None) -> Result:
+    """A candidate's line in a ranking, with the options that would fit it again."""
     error, tuned = standing.error, standing.tuned
     return Result(
         method=standing.method.method,
@@ -28,8 +31,10 @@ def result(standing: Standing, views: Views, plan: FoldPlan | None) -> Result:
 
 
 @np.errstate(all="ignore")
-def comparison(views: Views, candidates: list[Method], plan: FoldPlan) -> dict[str, Any]:
-    standings, plan, notes = compare(candidates, views.data, plan)
+def comparison(table: Table, spec: ComparisonSpec) -> dict[str, Any]:
+    """The candidates ranked on the same folds, in the shape of `schemas.Comparison`."""
+    views = spec.views(table)
+    standings, plan, notes = compare(spec.candidates, views.data, spec.plan)
     training = views.of(first_with_a_view([Standing(s.method) for s in standings], views.data))
     return {
         "results": [result(standing, views, plan) for standing in standings],
@@ -39,7 +44,10 @@ def comparison(views: Views, candidates: list[Method], plan: FoldPlan) -> dict[s
 
 
 @np.errstate(all="ignore")
-def bias_variance(training: Training, method: Method, resampling: Resampling) -> dict[str, Any]:
+def bias_variance(table: Table, spec: BiasVarianceSpec) -> dict[str, Any]:
+    """The method's errors along its tuning parameter, in the shape of `schemas.BiasVariance`."""
+    method, resampling = spec.method, spec.resampling
+    training = spec.views(table).of(method)
     found = decompose(method, training.data, resampling)
     curves = {name: value for name, value in vars(found).items() if isinstance(value, np.ndarray)}
     return curves | {

@@ -10,15 +10,21 @@ from pydantic import BaseModel
 from leastwise.api.page.labels import CHOICES, LABELS
 from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.features.options import Keys, TableOptions
+from leastwise.models.options.methods import Candidates
 from leastwise.models.options.roles import Groups, Time, Weights
+from leastwise.models.options.sent import fields_of
 from leastwise.tables.options import ReadOptions
 
 Holds = Literal["choice", "number", "numbers", "text", "texts", "column"]
 
 # Every method has these, so a comparison can pass them on to all.
-_SHARED = ("intercept", "transform")
+_SHARED = [n for n in fields_of(Candidates) if all(n in fields_of(m) for m in METHODS.values())]
+# The list of columns sets these.
+_BY_COLUMN = ("target", "features", "exclude", "categorical", "numeric", "dates")
+_OF_EXPANDED_TERMS = ("degree", "interactions", "baseline")
+_OF_SHAPE = ("formula", "degree", "interactions")
 _COLUMN_OPTIONS = ("weights", "groups", "time", "by", "absorb", "cluster")
 _VALIDATED = ("fit", "compare")
 
@@ -87,9 +93,14 @@ def reading() -> list[Field]:
 
 @cache
 def groups() -> dict[str, list[Field]]:
-    """The expert options, under their headings."""
-    intercept, transform = _fields(METHODS["ols"], *_SHARED)
+    """The expert options, under their headings. A new one appears with those of its model."""
     expanding = ["auto", *(name for name, method in METHODS.items() if method.expands_terms)]
+    of_table = [
+        replace(field, methods=expanding) if field.name in _OF_EXPANDED_TERMS else field
+        for field in _fields(TableOptions)
+        if field.name not in (*_BY_COLUMN, *fields_of(ReadOptions))
+    ]
+    formula, *of_shape = (field for field in of_table if field.name in _OF_SHAPE)
     return {
         "Settings of the method": [
             field
@@ -97,15 +108,9 @@ def groups() -> dict[str, list[Field]]:
             for field in _fields(method, methods=[name])
             if field.name not in ("method", *_SHARED)
         ],
-        "Shape of the model": [
-            *_fields(TableOptions, "formula"),
-            replace(transform, default=""),  # each method has its own
-            intercept,
-            *_fields(TableOptions, "degree", "interactions", methods=expanding),
-        ],
+        "Shape of the model": [formula, *_fields(Candidates, *_SHARED), *of_shape],
         "Rows and categories": [
-            *_fields(TableOptions, "missing", "date_parts", "max_levels", "letter_case"),
-            *_fields(TableOptions, "baseline", methods=expanding),
+            *(field for field in of_table if field.name not in _OF_SHAPE),
             *_fields(Weights),
         ],
         "Groups of rows": [
@@ -119,7 +124,7 @@ def groups() -> dict[str, list[Field]]:
         "Testing": [
             *_fields(Time, tasks=_VALIDATED),
             *_fields(Groups, tasks=_VALIDATED),
-            *_fields(CrossValidation, "folds", "split", "copies", "rule", tasks=_VALIDATED),
+            *(field for field in _fields(FoldPlan, tasks=_VALIDATED) if field.name != "seed"),
             *_fields(Resampling, "resamples", tasks=["bias-variance"]),
             *_fields(Resampling, "seed", tasks=[*_VALIDATED, "bias-variance"]),
         ],

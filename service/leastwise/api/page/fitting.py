@@ -1,5 +1,6 @@
 """What the page does with a table: read its columns, fit a model, and study the methods."""
 
+from dataclasses import replace
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
@@ -11,18 +12,18 @@ from leastwise.api.page.advice import Button, FormError
 from leastwise.api.page.rendering import advised, html
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Submission
-from leastwise.api.routes.studies import comparison, decomposition
 from leastwise.api.service import service_of
 from leastwise.engine.local.lwlr import Lwlr
+from leastwise.engine.method import Method
 from leastwise.engine.methods import METHODS
-from leastwise.engine.options import CrossValidation
+from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.features.infer.preview import preview
 from leastwise.features.options import Purpose, TableOptions
-from leastwise.models import fitting
-from leastwise.models.fit import local_fits
+from leastwise.models import study
+from leastwise.models.fit import Made, fit
+from leastwise.models.model import Model
 from leastwise.models.options.methods import NamedOrAuto
-from leastwise.models.options.sent import SentOptions, fields_of
-from leastwise.models.spec import FitSpec
+from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec, FitSpec
 from leastwise.tables.table import Table
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
@@ -55,11 +56,11 @@ async def columns(request: Request) -> Response:
 
 @router.post("/fit")
 @advised
-async def fit(request: Request) -> Response:
-    def make(body: Body) -> fitting.Made:
+async def fit_model(request: Request) -> Response:
+    def make(body: Body) -> Made:
         submission = Submission.of(service_of(request), typed.settle(body), targets=True)
         submission.sent.defaults["predictions"] = False
-        return submission.run(FitSpec, fitting.fit)
+        return submission.run(FitSpec, fit)
 
     return await keep_new(request, make)
 
@@ -70,10 +71,9 @@ async def compare(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        sent = dict(typed.settle(body).fields)
-        validation = {name: sent[name] for name in fields_of(CrossValidation) if name in sent}
-        found = comparison(service, body)
-        return html("compare", ranking=summary.ranking(found["results"], validation), **found)
+        submission = Submission.of(service, typed.settle(body), targets=True)
+        found = submission.run(ComparisonSpec, study.comparison)
+        return html("compare", ranking=summary.ranking(found["results"]), **found)
 
     return await service.process(request, job)
 
@@ -84,7 +84,8 @@ async def bias_variance(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        sent = SentOptions({}, typed.settle(body).fields)
+        submission = Submission.of(service, typed.settle(body), targets=True)
+        sent = submission.sent.copy()
         name = sent.take(NamedOrAuto).method
         if name == "auto" or not (tunable := METHODS[name].tunable):
             raise FormError(
@@ -93,10 +94,8 @@ async def bias_variance(request: Request) -> Response:
                 "method",
                 _USE_RIDGE,
             )
-        is_fixed = not sent.take(METHODS[name]).needs_cross_validation and tunable in dict(
-            body.fields
-        )
-        found = decomposition(service, body)
+        is_fixed = sent.peek(tunable) and not sent.take(METHODS[name]).needs_cross_validation
+        found = submission.run(BiasVarianceSpec, study.bias_variance)
         if len(found["values"]) > 1:
             draw = partial(plots.of_bias_variance, found)
             return html("bias_variance", wide=draw(), narrow=draw(small=True), **found)
@@ -118,16 +117,28 @@ async def bias_variance(request: Request) -> Response:
 async def three_widths(request: Request) -> Response:
     service = service_of(request)
 
-    def three_fits(table: Table, spec: FitSpec) -> Response:
-        if not isinstance(method := spec.method, Lwlr):
-            raise FormError("Only local lines have a width.", "method")
-        if isinstance(method.k, list) and len(method.k) != 3:
-            raise FormError("Give three widths, or only the middle one, or none.", "k")
-        models = local_fits(spec.views(table).of(method), method)
+    def job(body: Body) -> Response:
+        submission = Submission.of(service, typed.settle(body), targets=True)
+        submission.sent.defaults["predictions"] = False
+        models = submission.run(FitSpec, _at_three_widths)
         fits = [(model.report, plots.of_model(model, "fit", "svg", small=True)) for model in models]
         return html("local", fits=fits)
 
-    def job(body: Body) -> Response:
-        return Submission.of(service, typed.settle(body), targets=True).run(FitSpec, three_fits)
-
     return await service.process(request, job)
+
+
+def _at_three_widths(table: Table, spec: FitSpec) -> list[Model]:
+    """Local fits at the three values of k that are listed, or else around the one."""
+
+    def at(local: Method) -> Model:
+        return fit(table, replace(spec, method=local, plan=FoldPlan()))[0]
+
+    if not isinstance(method := spec.method, Lwlr):
+        raise FormError("Only local lines have a width.", "method")
+    if isinstance(method.k, list):
+        if len(method.k) != 3:
+            raise FormError("Give three widths, or only the middle one, or none.", "k")
+        return [at(method.with_value(k)) for k in sorted(method.k)]
+    middle = at(method)
+    narrow, wide = (middle.method.with_value(middle.method.asked * f) for f in (1 / 6, 6))
+    return [at(narrow), middle, at(wide)]

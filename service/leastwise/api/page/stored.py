@@ -14,7 +14,6 @@ from leastwise.api.page.rendering import advised, html
 from leastwise.api.routes import models as api
 from leastwise.api.service import service_of
 from leastwise.core.errors import InvalidData, InvalidRequest, ModelInUse, ModelNotFound, quoted
-from leastwise.engine.options import CrossValidation
 from leastwise.models.model import Model
 from leastwise.models.report import Report
 from leastwise.registry.registry import Registry
@@ -64,7 +63,6 @@ async def report(request: Request, id: str, file: str | None = None) -> Response
 
     def job() -> Response:
         importances = summary.importances(model)
-        validation = {n: v for n, v in found.params.items() if n in CrossValidation.model_fields}
         return html(
             "report",
             model=model,
@@ -76,7 +74,7 @@ async def report(request: Request, id: str, file: str | None = None) -> Response
             notes=summary.decisions(model),
             members=summary.members(model),
             effects=[summary.part_name(e.name, found) for e in summary.drawn_effects(found)],
-            ranking=summary.ranking(found.comparison or [], validation),
+            ranking=summary.ranking(found.comparison or []),
             settings=summary.settings(found.method, found.params),
             plots=plots.kinds(model),
             inputs=inputs.of(model, list(importances)),

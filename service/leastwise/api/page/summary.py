@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.answers import display
 from leastwise.api.page import fields
 from leastwise.core.errors import Note, quoted
+from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.results import Effect
 from leastwise.models.members import Paging, members_page
 from leastwise.models.model import Model
@@ -19,7 +20,7 @@ from leastwise.models.report import Report, Result
 _LEAST_GAIN = 0.02
 _NEGLIGIBLE, _WORTH_DRAWING = 0.005, 0.05  # of the largest importance
 _MOST_PLOTS, _MEMBERS_SHOWN, _TERMS_SHOWN = 9, 20, 12
-_RETOLD = ("method_chosen", "default_target", "transformed", "target_transformed")
+_RETOLD = ("method_chosen", "default_target", "target_transformed")
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,11 @@ def part_name(name: str, report: Report) -> str:
 
 def decisions(model: Model) -> list[Note]:
     """The notes, but for those that the report says in its own way."""
-    target, transform = model.report.target, model.fit.transform
+    target, link = model.report.target, model.fit.link
     notes = [note for note in model.report.notes if note.code not in _RETOLD]
-    if transform != "none":
+    if link is not IDENTITY:
         message = (
-            f"The model works on the {fields.choice_label('transform', transform).lower()} of "
+            f"The model works on the {link.title} of "
             f"{quoted(target)}, so effects are larger where that is large. Predictions and errors "
             "are in the column's own units."
         )
@@ -124,16 +125,16 @@ class Ranked:
     query: str | None  # of the fit that keeps it
 
 
-def ranking(results: Sequence[Result], validation: Mapping[str, Any]) -> list[Ranked]:
-    return [_ranked(result, validation) for result in results]
+def ranking(results: Sequence[Result]) -> list[Ranked]:
+    return [_ranked(result) for result in results]
 
 
-def _ranked(result: Result, validation: Mapping[str, Any]) -> Ranked:
+def _ranked(result: Result) -> Ranked:
     if result.error or result.cv_mse is None:
         return Ranked(result.method, None, None, result.error.detail if result.error else "", None)
     error = result.cv_mse**0.5
     margin = None if result.cv_se is None or not error else result.cv_se / (2 * error)
-    keep = query({"method": result.method, **validation, **result.params})
+    keep = query({"method": result.method, **result.params})
     return Ranked(result.method, error, margin, settings(result.method, result.params), keep)
 
 

@@ -5,17 +5,24 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import Field, SkipValidation
+from pydantic import (
+    Discriminator,
+    Field,
+    SkipValidation,
+    Tag,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from leastwise.api.request.body import Body
-from leastwise.api.request.jsonbody import NumberRows
 from leastwise.api.request.sources import SourceHost, files_under
 from leastwise.core.batches import run_here
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, quoted
+from leastwise.engine.arrays import Floats
 from leastwise.engine.options import Options
 from leastwise.features.options import Roles
 from leastwise.models.model import Model
-from leastwise.models.options.roles import NumberList, take_roles
+from leastwise.models.options.roles import FiniteNumbers, NumberList, take_roles
 from leastwise.models.options.roles import Weights as Weights
 from leastwise.models.options.sent import SentOptions
 from leastwise.models.spec import Spec
@@ -29,6 +36,32 @@ S = TypeVar("S", bound=Spec)
 R = TypeVar("R")
 
 Cell = float | str | bool | None
+
+
+def _as_matrix(value: Any, check: ValidatorFunctionWrapHandler) -> Floats:
+    if isinstance(value, np.ndarray):
+        return value
+    rows = check(value)
+    for number, row in enumerate(rows if _form(rows) == "rows" else (), 1):
+        if len(row) != len(rows[0]):
+            raise ValueError(
+                f"row {number} has {len(row)} values and row 1 has {len(rows[0])}; "
+                "all rows must be equally long"
+            )
+    return np.array(rows, dtype=np.float64)
+
+
+def _form(value: Any) -> str:
+    return "rows" if isinstance(value, list) and value and isinstance(value[0], list) else "list"
+
+
+# It validates to a numpy array, and takes one as it is.
+NumberRows = Annotated[
+    Annotated[list[FiniteNumbers], Field(min_length=1, fail_fast=True), Tag("rows")]
+    | Annotated[FiniteNumbers, Tag("list")],
+    Discriminator(_form),
+    WrapValidator(_as_matrix),
+]
 
 
 class Inline(Options):

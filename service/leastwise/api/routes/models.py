@@ -11,7 +11,7 @@ from leastwise.api.answers import json_answer
 from leastwise.api.keeping import keep_new, keep_update
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import Naming
+from leastwise.api.request.naming import Naming
 from leastwise.api.request.query import query_options
 from leastwise.api.request.rows import Labelled, SameTarget, Source, Submission
 from leastwise.api.service import service_of
@@ -19,7 +19,7 @@ from leastwise.features.options import RowOptions
 from leastwise.models import path, update
 from leastwise.models.assemble import RowOutput
 from leastwise.models.export import SQL_TYPE, ExportOptions, export
-from leastwise.models.fitting import Made, fit
+from leastwise.models.fit import Made, fit
 from leastwise.models.model import Model
 from leastwise.models.options.methods import MethodName
 from leastwise.models.options.roles import Weights, take_roles

@@ -1,6 +1,7 @@
 """Judge methods on a table, without keeping a model."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 
@@ -10,9 +11,12 @@ from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Labelled, Source, Submission
-from leastwise.api.service import Service, service_of
+from leastwise.api.service import service_of
 from leastwise.models import study
-from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec
+from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec, Spec
+from leastwise.tables.table import Table
+
+S = TypeVar("S", bound=Spec)
 
 router = APIRouter(prefix="/v1", tags=["choosing a method"])
 
@@ -24,15 +28,7 @@ router = APIRouter(prefix="/v1", tags=["choosing a method"])
     examples=examples.COMPARISONS,
 )
 async def compare(request: Request) -> Response:
-    service = service_of(request)
-    return await service.process(request, lambda body: json_answer(comparison(service, body)))
-
-
-def comparison(service: Service, body: Body) -> dict[str, Any]:
-    return Submission.of(service, body, targets=True).run(
-        ComparisonSpec,
-        lambda table, spec: study.comparison(spec.views(table), spec.candidates, spec.validation),
-    )
+    return await _answer(request, ComparisonSpec, study.comparison)
 
 
 @router.post("/bias-variance", summary="Resample to measure a method's bias and variance")
@@ -43,14 +39,13 @@ def comparison(service: Service, body: Body) -> dict[str, Any]:
     examples=examples.RESAMPLINGS,
 )
 async def bias_variance(request: Request) -> Response:
+    return await _answer(request, BiasVarianceSpec, study.bias_variance)
+
+
+async def _answer(request: Request, kind: type[S], work: Callable[[Table, S], object]) -> Response:
     service = service_of(request)
-    return await service.process(request, lambda body: json_answer(decomposition(service, body)))
 
+    def job(body: Body) -> Response:
+        return json_answer(Submission.of(service, body, targets=True).run(kind, work))
 
-def decomposition(service: Service, body: Body) -> dict[str, Any]:
-    return Submission.of(service, body, targets=True).run(
-        BiasVarianceSpec,
-        lambda table, spec: study.bias_variance(
-            spec.views(table).of(spec.method), spec.method, spec.resampling
-        ),
-    )
+    return await service.process(request, job)

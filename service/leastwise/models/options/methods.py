@@ -9,7 +9,7 @@ from leastwise.core.errors import Fix, InvalidRequest, Location
 from leastwise.engine.additive.method import Additive, Pairs, Smoothing
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
-from leastwise.engine.response.transform import Transform
+from leastwise.engine.response.links import Transform
 from leastwise.features.options import Keys
 from leastwise.models.options.sent import SentOptions, fields_of
 
