@@ -149,3 +149,45 @@ def test_zero_bytes_are_a_sign_of_damage(end, encoding):
 def test_a_name_that_the_encoding_garbled():
     with pytest.raises(InvalidRequest, match="`encoding`"):
         fit(table(above=[["t", "v", "cena zł"]]).encode("cp1250"), target="cena zł")
+
+
+@pytest.mark.parametrize("gap", [[[]], [["", "", ""]], [[], []]])
+def test_units_below_a_blank_line(gap):
+    above = [["t", "v", "y"], *gap, ["s", "m/s", "K"]]
+    for file in (table(",", above), workbook(data=[*above, *VALUES])):
+        assert (fit(file).terms, fit(file).rows) == (["t", "v"], FEATURES)
+    titled = table(",", [["Site", "North", "Pier"], *gap, ["year", "month", "count"]])
+    assert fit(titled).terms == ["year", "month"]
+
+
+@pytest.mark.parametrize(
+    ("above", "names"),
+    [
+        ([["Age", "Rate", ""], ["", "Speed", "Price"]], ["Age", "Rate Speed", "Rate Price"]),
+        ([["A", "A", "B"], ["mean", "sd", "mean"]], ["A mean", "A sd", "B"]),
+        ([["", "2022", "2023"], ["age", "pay", "pay"]], ["age", "2022 pay", "2023 pay"]),
+        ([["t", "v", "y"], ["", "Response", "Open-Ended Response"]], ["t", "v", "y"]),
+    ],
+)
+def test_names_in_two_rows(above, names):
+    for file in (table(",", above), workbook(data=[*above, *VALUES])):
+        result = fit(file)
+        assert [*result.terms, result.blueprint.target] == names
+        assert result.rows == result.replay(file).rows == FEATURES
+
+
+def test_two_comments_that_could_each_be_the_names():
+    text = "# time depth temp\n# Station North Pier\n" + table(" ", ())
+    with pytest.raises(InvalidData, match="names could be") as caught:
+        fit(text)
+    found = [fit(text, **{fix.option: fix.value}) for fix in caught.value.fixes]
+    assert [own.terms for own in found] == [["time", "depth"], ["Station", "North"], ["x0", "x1"]]
+    assert all(own.rows == FEATURES for own in found)
+    assert fit(text.replace("time depth", "t d")).terms == ["t", "d"]
+
+
+@pytest.mark.parametrize(("plain", "remarked"), [(4, 1), (2, 6), (70, 3)])
+def test_a_remark_after_the_last_rows_is_named(plain, remarked):
+    prose = "Moor Top\nValues that were estimated carry no mark in this file at all.\nt v y\n"
+    with pytest.raises(InvalidData, match=f"Row {plain + 1} has 4 fields.*remark"):
+        fit(prose + "1 2 3\n" * plain + "4 5 6 Provisional\n" * remarked)

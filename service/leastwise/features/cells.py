@@ -49,6 +49,8 @@ class Cells:
         if self.faults:
             row, name, fault, fixes = min(self.faults, key=lambda found: found[0])
             detail = f"Row {start + row + 1:,} of {quoted(name)} {fault}"
+            if not start + row and len(self.block) > 2 and "is not a number" in fault:
+                detail += " If the row is a second header, remove it."
             raise InvalidData(detail, columns=[name], fixes=fixes)
 
     def _first_word(self, column: int, wrong: Sequence[bool]) -> tuple[Mask, str]:

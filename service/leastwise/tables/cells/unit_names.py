@@ -21,6 +21,7 @@ _UNIT = re.compile(
        | .{{0,6}}[°%‰$€£℃].{{0,6}}                      # °C, %RH, k€
        | (?i:[ymd]{{2,4}}[-/.][ymd]{{2,4}}.{{0,16}}|hh:mm.{{0,8}})
        | \d{{1,3}}[sdn]                                 # a field's width and type, in USGS files
+       | (?:Open-Ended\ )?Response                     # the kind of answer, in a survey
        | [-=_:]+                                        # a rule below the names""",
     re.VERBOSE,
 )

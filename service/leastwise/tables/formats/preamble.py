@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from leastwise.tables.formats.layout import (
+from leastwise.tables.formats.lines import (
     COLUMNS_SEEN,
     Row,
     extent,
+    has_values,
     is_comment,
+    is_data,
     is_units,
     is_value,
-    is_word,
 )
 
 # The table is looked for among this many lines. Further down, `skip` must say where it is.
@@ -32,19 +33,14 @@ def count_settings(rows: Sequence[Row]) -> int:
     if not numeric or filled < 2:
         return 0
 
-    def is_data(row: Row) -> bool:
-        cells = [row[column] for column in numeric] if len(row) == width else []
-        return any(map(is_value, cells)) and not any(map(is_word, cells))
-
     def is_names(row: Row) -> bool:
-        seen = row[:COLUMNS_SEEN]
         wide = len(row) >= filled <= extent(row) <= width
-        return wide and not any(map(is_value, seen)) and all(c == 0 or row[c] for c in numeric)
+        return wide and not has_values(row) and all(c == 0 or row[c] for c in numeric)
 
     above: list[tuple[int, Row]] = []
     for at, row in enumerate(rows):
         if any(row) and not is_comment(row):
-            if is_data(row):
+            if len(row) == width and is_data(row, numeric):
                 break
             above.append((at, row))
     if len(above) < 2 or _holds_a_table([row for _, row in above]):
@@ -60,7 +56,9 @@ def count_settings(rows: Sequence[Row]) -> int:
     # With two columns, "Mode,fast" is a setting if other lines are. Else it is a header too.
     are_settings = filled == 2 and not all(is_names(row) for _, row in above)
     while top and not are_settings and above[top - 1][0] + 1 == above[top][0]:
-        if not is_names(above[top - 1][1]):
+        upper, lower = above[top - 1][1], above[top][1]
+        completes = len(upper) == len(lower) and len(set(lower) - {""}) < filled
+        if not (is_names(upper) or completes):
             break
         top -= 1
     return above[top][0] if top else 0

@@ -20,7 +20,8 @@ from leastwise.tables.cells.spelling import (
     reads_two_ways,
     split_currency,
 )
-from leastwise.tables.formats.layout import Layout, Row, find_layout, is_comment, usual_width
+from leastwise.tables.formats.layout import Layout, find_layout
+from leastwise.tables.formats.lines import Row, is_comment, usual_width
 from leastwise.tables.formats.preamble import MOST_SETTINGS, count_settings
 from leastwise.tables.formats.text import lines_of, not_text, refuse_zeros
 from leastwise.tables.options import ReadOptions
@@ -39,6 +40,8 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 @dataclass(frozen=True)
 class Dialect:
+    """All that the reader needs to know of a file before it parses the rows."""
+
     delimiter: str
     decimal: Mark
     layout: Layout
@@ -79,25 +82,20 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     # With commas, one field too many is more likely a decimal comma than R's row names.
     row_names = delimiter != "," or all(line.startswith('"') for line in lines)
     layout = find_layout(rows, options.header, row_names=row_names, skipped=above)
-    skip, body = (
-        above + ends[layout.start],
-        [row for row in rows[layout.start :] if not is_comment(row)],
-    )
+    skip = above + ends[layout.start]
+    body = [row for row in rows[layout.start :] if not is_comment(row)]
     decimal, notes = options.decimal, list(layout.notes)
     mark = decimal or _find_mark(data, skip, body, delimiter, notes)
     missing = missing_spellings(options.not_na or ())
     words, na = set(), set()
     for row in body[: 1 + 200 // layout.width]:
         for column, cell in enumerate(row[: layout.width]):
-            if (
-                cell
-                and not is_plain_number(cell)
-                and (not is_number(cell) or split_currency(cell)[1])
-            ):
-                if cell.lower() in missing:
-                    na.add(cell)
-                else:
-                    words.add(column)
+            if not cell or is_plain_number(cell):
+                continue
+            if cell.lower() in missing:
+                na.add(cell)
+            elif column not in words and (not is_number(cell) or split_currency(cell)[1]):
+                words.add(column)
     common = [spelling for spelling in _COMMON_NA if spelling.lower() in missing]
     return Dialect(delimiter, mark, layout, skip, frozenset(words), sorted(na), common, notes)
 
@@ -168,7 +166,7 @@ def _head(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
     for row in split_rows(counting(), delimiter):
         if delimiter == " " and row[:1] == ["#"] and len(row) > 1:
             row = ["#" + row[1], *row[2:]]
-        rows.append([cell.strip() for cell in row])
+        rows.append(list(map(str.strip, row)))
         ends.append(taken[0])
     return rows, ends
 
@@ -179,6 +177,9 @@ def _find_delimiter(lines: list[str]) -> str:
     text = "".join(lines)
     best, best_score = next((d for d in ";\t|" if d not in text), "\x1f"), 0.0
     for delimiter in (d for d in _DELIMITERS if d in text):
+        counts = {line.count(delimiter) for line in lines}
+        if len(counts) == 1 and delimiter != " " and '"' not in text:
+            return delimiter
         try:
             rows = list(split_rows(lines, delimiter))
         except csv.Error:
@@ -217,7 +218,10 @@ def _find_mark(data: bytes, skip: int, body: list[Row], delimiter: str, notes: l
     unsettled: Mark = "either" if delimiter == ";" and len(body and body[0]) > 1 else "point?"
     cells = [cell for row in body for cell in row[:200]]
     mark = decimal_mark(cells, unsettled)
-    doubtful = [c for c in cells if mark not in c and ("," in c or "." in c) and reads_two_ways(c)]
+    others = [other for other in ".," if other != mark and other in "".join(cells)]
+    doubtful = (
+        [cell for cell in cells if mark not in cell and reads_two_ways(cell)] if others else []
+    )
     if mark == unsettled and doubtful:
         lines = data[: 8 * _BYTES_SEEN].decode(errors="ignore").split("\n")[skip:-1]
         mark = decimal_mark(map(str.strip, chain(*split_rows(lines, delimiter))), unsettled)

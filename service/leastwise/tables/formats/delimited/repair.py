@@ -9,7 +9,7 @@ from itertools import chain, islice
 from leastwise.core.errors import InvalidData, counted
 from leastwise.core.work import checkpoint
 from leastwise.tables.formats.delimited.dialect import Dialect, split_rows
-from leastwise.tables.formats.layout import is_comment
+from leastwise.tables.formats.lines import is_comment
 from leastwise.tables.formats.text import lines_of
 
 Repair = Callable[[bytes, int, Dialect], bytes | None]
@@ -66,7 +66,8 @@ def _ragged(number: int, fields: int, dialect: Dialect) -> InvalidData:
     advice = (
         "Complete the row, or remove it if it is a footer or the file was cut short"
         if fields < width
-        else "Put quotes around values that hold the delimiter, decimal commas included"
+        else "Remove any remark after the last column, and put quotes around values that hold the "
+        "delimiter, decimal commas included"
     )
     if number == 1:
         advice += "; set `skip` if the table starts further down"
