@@ -13,13 +13,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from leastwise.api.answers import JsonAnswer, fit_json
+from leastwise.api.answers import fit_json
 from leastwise.api.request.body import Body
-from leastwise.api.request.fitting import claim_alias
+from leastwise.api.request.naming import claim_alias
 from leastwise.api.service import service_of
 from leastwise.core.errors import InvalidRequest, ModelNotFound
 from leastwise.core.work import checkpoint
-from leastwise.models.fitting import Made
+from leastwise.models.fit import Made
 from leastwise.models.model import Model
 from leastwise.registry.registry import Entry
 from leastwise.registry.store import AliasMove, KeyUsed, Receipt
@@ -137,5 +137,5 @@ async def _keep(
             await service.commits.add(entry)
     except KeyUsed as used:
         answer = _first_answer(used.receipt, fingerprint)
-    location = b"%b/v1/models/%b" % (request.scope["root_path"].encode(), answer.model_id)
-    return JsonAnswer(answer.content, 201, (b"location", location))
+    location = f"{request.scope['root_path']}/v1/models/{answer.model_id.decode()}"
+    return Response(answer.content, 201, {"Location": location}, "application/json")

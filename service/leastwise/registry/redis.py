@@ -14,7 +14,6 @@ from leastwise.registry.store import (
     Item,
     KeyUsed,
     Receipt,
-    Store,
     alias_moved,
     in_use,
     not_found,
@@ -106,7 +105,7 @@ def _evaluation(script: str, *values: object) -> tuple[object, ...]:
     return "EVAL", _PRELUDE + script, len(_KEYS), *_KEYS, *values
 
 
-class RedisStore(Store):
+class RedisStore:
     """A `Store` in Redis."""
 
     durable = True

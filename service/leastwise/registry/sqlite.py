@@ -9,7 +9,7 @@ import orjson
 
 from leastwise.core.errors import StoreUnavailable
 from leastwise.registry.database import Database
-from leastwise.registry.store import Item, KeyUsed, Store, alias_moved, in_use, not_found, over_cap
+from leastwise.registry.store import Item, KeyUsed, alias_moved, in_use, not_found, over_cap
 
 # Large values come last, so that reading the other columns never walks through them.
 _SCHEMA = """
@@ -68,7 +68,7 @@ def _insert_models(connection: sqlite3.Connection, rows: Sequence[tuple[object, 
         connection.execute(query, [value for row in some for value in row])
 
 
-class SqliteStore(Store):
+class SqliteStore:
     """A `Store` in SQLite. Without a path it lives in memory, and keeps no model's document."""
 
     def __init__(self, path: Path | None, max_bytes: int) -> None:

@@ -60,10 +60,6 @@ class Store(Protocol):
         Return for each None, or why it was refused: KeyUsed, AliasMoved or RegistryFull.
         """
 
-    def put(self, model_id: str, document: bytes, listing: bytes, alias: AliasMove | None) -> None:
-        if refusal := self.put_all([Item(model_id, document, listing, alias)])[0]:
-            raise refusal
-
     def receipt(self, key: str) -> bytes | None: ...
 
     def get(self, model_id: str) -> bytes | None: ...
