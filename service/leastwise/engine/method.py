@@ -1,28 +1,30 @@
 """The contract between a method and the rest of the service.
 
-A `Method` holds options. Its `fit` tunes on a dataset and returns a `Tuned`, whose `Fit` predicts,
-explains, updates and records itself. Nothing here assumes a summary or a linear model. A wrapper,
-such as a transform of the target, is a `Fit` that holds other fits.
+A `Method` holds options. Its `fit` tunes on a dataset and returns a `Tuned`, whose `Fit` gives a
+`Predictor`, and updates and records itself. Nothing here assumes a summary or a linear model. A
+wrapper, such as a transform of the target, is a `Fit` that holds other fits.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, final
 
 import numpy as np
 from pydantic import Field
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, Note
+from leastwise.core.errors import Note
+from leastwise.engine import facets
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.facets import Columns as Columns
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import Options
+from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
@@ -30,18 +32,20 @@ from leastwise.engine.response.links import (
     IDENTITY,
     Link,
 )
-from leastwise.engine.response.response import Response
-from leastwise.engine.results import Description, Explanation, HeldOut, Path
-from leastwise.engine.shown import Shown
+from leastwise.engine.results import Description, HeldOut, Path
 
-# Arrays with one entry for each row, by their name in the answer.
-Columns = dict[str, Floats]
 # Nearer to 1 than this, rounding blurs what a fit would do without the row.
 MOST_LEVERAGE = 1 - 1e-5
 
+F = TypeVar("F")
+
 
 class Fit(ABC):
-    """One fitted model. Rows `x` have the columns of the design that it was fitted on."""
+    """One fitted model. Rows `x` have the columns of the design that it was fitted on.
+
+    A new kind gives its `predictor`, and can update, record and restore itself. Whatever else it
+    can do, it offers by subclassing some of `engine.facets`.
+    """
 
     # Its name in the stored format. Setting it registers the class for `restore_fit`.
     kind: ClassVar[str]
@@ -51,89 +55,56 @@ class Fit(ABC):
         if "kind" in vars(cls):
             Fit._kinds[cls.kind] = cls
 
+    @property
     @abstractmethod
-    def predict(self, x: Floats) -> Floats:
-        """The mean of the target at each row, in its own units. NaN where there is no answer."""
-
-    @abstractmethod
-    def explain(self, x: Floats) -> Explanation: ...
+    def predictor(self) -> Predictor:
+        """The target's mean in its own units, as a tree that is derived on first use."""
 
     @abstractmethod
     def update(self, data: Dataset) -> "Tuned":
-        """The fit to its own rows and those of `data`, with the same settings."""
+        """Fit its own rows and those of `data`, with the same settings."""
 
     @abstractmethod
     def record(self) -> Record:
-        """All that `restore` needs, apart from the method and the design."""
+        """Write all that `restore` needs, apart from the method and the design."""
 
     @classmethod
     @abstractmethod
     def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
-        """The fit that wrote this record. `method` is the model's own."""
+        """Rebuild the fit that wrote this record. `method` is the model's own."""
+
+    def facet(self, kind: type[F]) -> F | None:
+        """Give the fit as one of `engine.facets`, if it can do that."""
+        return self if isinstance(self, kind) else None
+
+    @final
+    def predict(self, x: Floats) -> Floats:
+        return self.predictor.predict(x)
 
     def variance(self, x: Floats) -> Floats:
-        """Of the fitted value at each row, in units of the noise's variance at weight 1."""
+        """Compute the fitted values' variances, in units of the noise's variance at weight 1."""
         return np.zeros(len(x))
 
-    def noise_scale(self, x: Floats) -> Floats | float:
-        """The relative size of the noise at each row, where the fit knows that it differs."""
-        return 1.0
-
     def left_out_variance(self, rows: Rows) -> Floats:
-        """The same at training rows, had each been left out. NaN where it decides its own fit."""
+        """Compute them at training rows, had each been left out. NaN if it decides its own fit."""
         variance = self.variance(rows.x)
         leverage = rows.w * variance
         return np.where(leverage < MOST_LEVERAGE, variance / (1 - leverage), np.nan)
 
     def hold_out(self, rows: Rows) -> HeldOut:
-        """Training rows as they would be predicted if left out, by leverage (Allen 1974)."""
+        """Predict training rows as if each were left out, by leverage (Allen 1974)."""
         variance = self.left_out_variance(rows)
         targets, fitted = (self.link.forward(y) for y in (rows.y, self.predict(rows.x)))
         errors = (targets - fitted) * (1 + rows.w * variance)
         return HeldOut(rows, self.link.inverse(targets - errors), variance)
 
-    def predict_held_out(self, x: Floats) -> Floats:
-        """As `predict`, for scoring a fold: a fit may trade digits for speed, and guess."""
-        return self.predict(x)
-
     def finish(self, data: Dataset) -> Self:
-        """The fit after any passes over its rows that only a model to be kept deserves."""
+        """Make any passes over the rows that only a model to be kept deserves."""
         return self
 
     def describe(self, data: Dataset | None) -> Description:
-        """Its part of the report. `data` holds all the training rows, or is None in an update."""
+        """Give its part of the report. `data` holds the training rows, or is None in an update."""
         return Description()
-
-    def shown(self) -> Shown | None:
-        """The parts to draw, where the model is a sum of them."""
-        return None
-
-    def feature_spreads(self) -> dict[str, float]:
-        """Where it has a `line`: the standard deviation of each feature's part in it."""
-        return {}
-
-    def residuals(self) -> Residuals | None:
-        """Those of all the training rows, where the fit knows them without a pass."""
-        return None
-
-    def failure(self, message: str) -> LeastwiseError:
-        """The error for complete rows that have no prediction, which `message` lists."""
-        return InvalidData(f"{message} Its values are too large for float64.")
-
-    def local_coefficients(self, x: Floats) -> Columns:
-        """`predictions` with each row's own line, where the method `is_local`."""
-        raise NotImplementedError
-
-    def diagnostics(self, rows: Rows) -> Columns:
-        """Each row's residual and influence, where the method `has_diagnostics`."""
-        raise NotImplementedError
-
-    def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
-        """`lower` and `upper` under equal normal errors, where the method `has_exact_intervals`."""
-        raise NotImplementedError
-
-    def require_exact_interval(self) -> None:
-        raise InvalidRequest("Only ols has t intervals. Send interval_method=calibrated.")
 
     @cached_property
     def link(self) -> Link:
@@ -141,38 +112,63 @@ class Fit(ABC):
         return IDENTITY
 
     @property
+    def has_constant(self) -> bool:
+        """Whether the model has a level of its own, so that R² is measured from the mean."""
+        return True
+
+    # Callers have yet to leave the members from here on.
+
+    @property
     def transform(self) -> str:
         return self.link.name
 
     @property
-    def back_transform(self) -> Response | None:
-        """What turns the value of `line` into a prediction, under a transform."""
-        return None
+    def is_quick(self) -> bool:
+        return self.predictor.is_quick
 
     @property
     def key_role(self) -> str | None:
-        """`by` or `absorb`, where its rows end in the codes of such keys."""
-        return None
+        return (found := self.facet(facets.Keyed)) and found.key_role
 
     @property
-    def line(self) -> LinearFits | None:
-        """The coefficients to report, where the model has one set of them."""
-        return None
+    def line(self) -> Any:
+        return (found := self.facet(facets.Coefficients)) and found.line
 
     @property
     def kept_rows(self) -> Rows | None:
-        """The training rows, where predicting needs them. Such predictions are costly."""
+        return (found := self.facet(facets.LocalLines)) and found.kept_rows
+
+    @property
+    def back_transform(self) -> Any:
+        return getattr(self, "response", None)
+
+    def explain(self, x: Floats) -> Any:
+        return self.predictor.explain(x)
+
+    def noise_scale(self, x: Floats) -> Floats | float:
+        return 1.0
+
+    def predict_held_out(self, x: Floats) -> Floats:
+        return predict_held_out(self, x)
+
+    def feature_spreads(self) -> dict[str, float]:
+        return found.feature_spreads() if (found := self.facet(facets.Coefficients)) else {}
+
+    def residuals(self) -> Residuals | None:
         return None
 
-    @property
-    def has_constant(self) -> bool:
-        """Does the model have a level of its own, so that R² is measured from the mean?"""
-        return True
 
-    @property
-    def is_quick(self) -> bool:
-        """Does a row cost about one multiplication for each term, so that it needs no thread?"""
-        return False
+def facet_of(fit: Fit, kind: type[F]) -> F:
+    """Give a facet that the fit's method is known to offer."""
+    found = fit.facet(kind)
+    assert found is not None
+    return found
+
+
+def predict_held_out(fit: Fit, x: Floats) -> Floats:
+    """Predict the rows of a fold, in the cheapest way that is good enough to score it."""
+    local = fit.facet(facets.LocalLines)
+    return local.predict_held_out(x) if local else fit.predict(x)
 
 
 def record_fit(fit: Fit) -> Record:
@@ -223,20 +219,20 @@ class Method(Options):
 
     # The option that is tuned, as users spell it.
     tunable: ClassVar[str | None] = None
-    # Does a larger value give a simpler model?
+    # Whether a larger value gives a simpler model.
     larger_is_simpler: ClassVar[bool] = False
     whole_numbers: ClassVar[bool] = False
     # The most held-out rows that intervals are calibrated on.
     held_out_rows: ClassVar[int] = 2_000
-    # Does it take dummies, powers and products? Otherwise, raw values with NaN and category codes.
+    # Whether it takes dummies, powers and products, or else raw values with NaN and levels' codes.
     expands_terms: ClassVar[bool] = True
-    # Is missing=impute its default? Otherwise rows with a missing cell are dropped.
+    # Whether missing=impute is its default. Otherwise rows with a missing cell are dropped.
     imputes: ClassVar[bool] = True
-    # Does it fit a line around each query, from the rows themselves?
+    # Whether it fits a line around each query, from the rows themselves.
     is_local: ClassVar[bool] = False
     has_diagnostics: ClassVar[bool] = False
     has_exact_intervals: ClassVar[bool] = False
-    # Does it take `absorb` and `cluster`?
+    # Whether it takes `absorb` and `cluster`.
     fits_panels: ClassVar[bool] = False
     # Options whose default is drawn from the data, so that a finished model has a value for each.
     settled_options: ClassVar[tuple[str, ...]] = ()
@@ -250,7 +246,7 @@ class Method(Options):
 
     @abstractmethod
     def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
-        """For a bias-variance curve: the method with its defaults filled in, and the values."""
+        """Give the method with its defaults filled in, and a bias-variance curve's values."""
 
     @abstractmethod
     def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
@@ -258,21 +254,21 @@ class Method(Options):
 
     @abstractmethod
     def operations(self, rows: int, terms: int) -> float:
-        """Roughly what one fit of all the candidates costs, past summarising the rows."""
+        """Estimate what one fit of all the candidates costs, past summarising the rows."""
 
     def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
         return (folds + 1) * self.operations(rows, terms)
 
     def query_operations(self, rows: int, terms: int) -> float:
-        """Roughly what one prediction costs."""
+        """Estimate what one prediction costs."""
         return 2.0 * terms
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
-        """Each row's prediction from a fit without it, where a closed form equals refitting."""
+        """Predict each row from a fit without it, where a closed form equals refitting."""
         return None
 
     def predict_splits(self, data: Dataset, splits: Splits, options: FoldPlan) -> Floats | None:
-        """The tested rows' predictions, where the method's own fit has a use for the same work."""
+        """Predict the tested rows, where the method's own fit has a use for the same work."""
         return None
 
     @property
@@ -295,7 +291,7 @@ class Method(Options):
 
     @property
     def is_settled(self) -> bool:
-        """Has it one value for each option, as in a finished model?"""
+        """Whether it has one value for each option, as in a finished model."""
         is_open = None in (getattr(self, name) for name in self.settled_options)
         return not (is_open or isinstance(self.asked, list | str))
 

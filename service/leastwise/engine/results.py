@@ -1,6 +1,6 @@
 """What fitting and explaining give, in the same shapes for every method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from leastwise.core.errors import Note
 from leastwise.engine.arrays import Floats, Indices
-from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.inference import Inference
 from leastwise.engine.linalg.lines import LinearFits
@@ -17,9 +16,6 @@ from leastwise.engine.resampling.errors import pooled_errors
 from leastwise.engine.response.links import (
     Link,
 )
-
-# Where contributions cancel to less than this share of the baseline, a slope is taken over it.
-_TINY_STEP = 1e-7
 
 
 @dataclass(frozen=True)
@@ -105,27 +101,6 @@ class HeldOut:
         return errors / np.sqrt(1 / self.rows.w + self.variance) / self.noise_scale
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """For each row, `baseline` and the contributions add up to the prediction."""
-
-    baseline: float
-    contributions: dict[str, Floats]  # by feature or pair
-
-    def through(self, function: Callable[[Floats], Floats]) -> "Explanation":
-        """Of a smooth function of the prediction, whose change is shared out in proportion.
-
-        This is the rescale rule of Shrikumar, Greenside and Kundaje (2017).
-        """
-        start = np.array([self.baseline])
-        total = sum(self.contributions.values(), np.zeros(1))
-        step = _TINY_STEP * (abs(self.baseline) or np.abs(total).max(initial=0) or 1.0)
-        total = np.where(np.abs(total) < step, step, total)
-        slopes = (function(start + total) - function(start)) / total
-        scaled = {name: values * slopes for name, values in self.contributions.items()}
-        return Explanation(float(function(start)[0]), scaled)
-
-
 class Effect(BaseModel):
     """One part of an additive model."""
 
@@ -144,11 +119,3 @@ class Description:
     effects: list[Effect] | None = None  # most important first
     exact_rss: float | None = None  # where it is known better than a pass in float64 would find it
     notes: list[Note] = field(default_factory=list)
-
-
-def by_feature(by_term: Floats, design: Design) -> dict[str, Floats]:
-    """Rows × terms, summed over the terms that come from one feature or pair."""
-    sums: dict[str, Floats] = {}
-    for name, column in zip(design.owners or design.names, by_term.T, strict=True):
-        sums[name] = sums.get(name, 0.0) + column
-    return sums

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from leastwise.core.errors import NotFound
 from leastwise.engine.arrays import Floats
+from leastwise.engine.facets import Curves
 from leastwise.engine.options import Options
 from leastwise.engine.shown import Shown, ShownAxis, ShownPart
 from leastwise.models.members import member_fit
@@ -23,11 +24,11 @@ class WhichMember(Options):
 
 
 def shown_of(model: Model) -> Shown:
-    if (shown := model.fit.shown()) is None:
-        if model.report.members and not model.method.expands_terms:
-            raise NotFound("Each member has its own effects. Name one by its key, as `member`.")
-        raise NotFound("Only a model of method=additive has effects.")
-    return shown
+    if curves := model.fit.facet(Curves):
+        return curves.shown()
+    if model.report.members and not model.blueprint.view.expanded:
+        raise NotFound("Each member has its own effects. Name one by its key, as `member`.")
+    raise NotFound("Only a model of method=additive has effects.")
 
 
 def as_times(days: Floats) -> Any:

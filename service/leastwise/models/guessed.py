@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from leastwise.engine.arrays import Floats, Indices
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Coefficients, Columns
 from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.levels import Levels
 from leastwise.models.drift import Distribution
@@ -21,10 +21,11 @@ _ENOUGH_GAPS = 20
 
 
 def widen(model: Model, bounds: Columns, x: Floats, rows: Indices, level: float) -> None:
-    """Of these `rows`, in place, as by an independent normal error on the scale of the fit."""
+    """Widen these rows' bounds in place, as by an independent normal error on the fit's scale."""
     if model.distribution is None:
         return
-    x, spreads = x[rows], model.fit.feature_spreads()
+    x, line = x[rows], model.fit.facet(Coefficients)
+    spreads = line.feature_spreads() if line else {}
     added, least = np.zeros((2, len(rows)))
     for name, column, guessed, gaps in _guesses(model, model.distribution, x):
         if spreads:
@@ -49,13 +50,13 @@ def widen(model: Model, bounds: Columns, x: Floats, rows: Indices, level: float)
 def _guesses(
     model: Model, training: Distribution, x: Floats
 ) -> Iterator[tuple[str, int, Indices, float]]:
-    """Each feature that was guessed: its column, the rows, and how many gaps it had in training."""
+    """List each feature that was guessed, with its column, its rows and its gaps in training."""
     view, seen = model.blueprint.view, set[str]()
     for column, ((place, _), *others) in enumerate(view.monomials):
         term, values, gaps = view.all_terms[place], x[:, column], 0.0
         if others or term.column in seen:
             continue
-        if isinstance(term, Levels) and model.fit.line is not None:
+        if isinstance(term, Levels) and model.fit.facet(Coefficients):
             guessed = (values > 0) & (values < 1)
         elif not isinstance(term, Scalar):
             continue
@@ -72,7 +73,7 @@ def _guesses(
 
 
 def _probed(model: Model, x: Floats, column: int, values: Floats) -> Floats:
-    """The variance of each row's prediction over these values of one column. Overwrites `x`."""
+    """Compute the variance of each row's prediction as one column of `x` takes these values."""
     predictions = []
     for value in values:
         x[:, column] = value

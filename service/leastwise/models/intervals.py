@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from leastwise.core.errors import InvalidRequest, Note, counted
+from leastwise.core.errors import Fix, InvalidRequest, Note, counted
 from leastwise.engine.arrays import Floats
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Columns, ExactInference
 from leastwise.features.flags import FLAGS, Flags
 from leastwise.models import guessed
 from leastwise.models.model import Model
@@ -21,14 +21,14 @@ _GUESSED = FLAGS["missing"] | FLAGS["unseen"]
 def choose_method(
     model: Model, level: float, asked: IntervalMethod | None = None
 ) -> tuple[IntervalMethod, list[Note]]:
-    """Refuses a level that the model's rows cannot support."""
+    """Choose the kind of interval, and refuse a level that the model's rows cannot support."""
     calibration = model.calibration
-    if asked == "calibrated" or not (asked or model.method.has_exact_intervals):
+    if asked == "calibrated" or not (asked or model.fit.facet(ExactInference)):
         _require_calibration(model, level)
         return "calibrated", []
     doubted = calibration and (calibration.rejects_equal_variance or calibration.looks_forward)
     if asked or calibration is None or not doubted:
-        model.fit.require_exact_interval()
+        _exact(model).require_exact_interval()
         return "t", []
     cause = "The residuals clearly reject equal variance"
     if calibration.looks_forward:
@@ -39,12 +39,21 @@ def choose_method(
             "Send interval_method=t for the t interval."
         )
         return "calibrated", [Note(code="interval_calibrated", message=message)]
-    model.fit.require_exact_interval()
+    _exact(model).require_exact_interval()
     message = (
         f"{cause}, but too few rows were held out to calibrate interval={level}. This t interval "
         "may be too narrow. Ask for a lower level."
     )
     return "t", [Note(code="interval_uncalibrated", message=message)]
+
+
+def _exact(model: Model) -> ExactInference:
+    if (exact := model.fit.facet(ExactInference)) is None:
+        raise InvalidRequest(
+            "Only ols has t intervals. Send interval_method=calibrated.",
+            fixes=[Fix("interval_method", "calibrated")],
+        )
+    return exact
 
 
 def _require_calibration(model: Model, level: float) -> None:
@@ -63,7 +72,7 @@ def _require_calibration(model: Model, level: float) -> None:
 
 
 def usual_level(model: Model) -> float | None:
-    """95%, or less where the rows are too few for that."""
+    """Choose 95%, or less where the rows are too few for that."""
     for level in (0.95, 0.8):
         with suppress(InvalidRequest):
             choose_method(model, level)
@@ -82,7 +91,7 @@ def bounds(
 ) -> Columns:
     precision = 1.0 if weights is None else weights
     if method == "t":
-        found = model.fit.exact_interval(x, precision, level)
+        found = _exact(model).exact_interval(x, precision, level)
     else:
         assert model.calibration is not None
         found = model.calibration.bounds(model.fit, x, precision, predictions, level)

@@ -11,7 +11,7 @@ from pydantic import Field
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Columns, LocalLines
 from leastwise.engine.options import Options
 from leastwise.features.encoded import Batch
 from leastwise.features.flags import positions
@@ -68,7 +68,9 @@ def bare_matrix(model: Model, x: object, level: object = None) -> dict[str, Any]
 
     None if it needs `predict`.
     """
-    if not (isinstance(x, np.ndarray) and model.fit.is_quick and _is_bare_level(model, level)):
+    if not (
+        isinstance(x, np.ndarray) and model.fit.predictor.is_quick and _is_bare_level(model, level)
+    ):
         return None
     return _of_terms(model, x, level) if model.blueprint.takes_as_is(x) else None
 
@@ -76,7 +78,7 @@ def bare_matrix(model: Model, x: object, level: object = None) -> dict[str, Any]
 def bare_record(model: Model, data: object, level: object = None) -> dict[str, Any] | None:
     """As `bare_matrix`, for a list of one record."""
     is_one = isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict)
-    if not (is_one and model.fit.is_quick and _is_bare_level(model, level)):
+    if not (is_one and model.fit.predictor.is_quick and _is_bare_level(model, level)):
         return None
     x = model.known_cells.row(data[0])  # type: ignore[index]
     return None if x is None else _of_terms(model, x, level)
@@ -111,7 +113,8 @@ def predict(
     sink: Sink | None = None,
 ) -> dict[str, Any]:
     """What there is for each row goes to the `sink`, if there is one, and else into the answer."""
-    options.require_local(model.method.is_local)
+    local_lines = model.fit.facet(LocalLines)
+    options.require_local(local_lines is not None)
     level, notes = options.interval, list[Note]()
     if model.weighted and roles.weights is None and (evaluate or level):
         roles, notes = training_weights(model, table, roles)
@@ -150,7 +153,9 @@ def predict(
     if scores.failed:
         notes.append(failure_note(scores.failed))
         if options.unpredictable == "error":
-            raise model.fit.failure(notes[-1].message)
+            if local_lines:
+                raise local_lines.failure(notes[-1].message)
+            raise InvalidData(f"{notes[-1].message} Its values are too large for float64.")
     answer: dict[str, Any] = scores.columns
     if options.explain and per_row and not sink:
         _gather_explanation(answer)
@@ -187,7 +192,7 @@ def _more_columns(
         level = options.interval
         columns |= intervals.bounds(model, level, method, x, weights, predictions[answered], flags)
     if options.explain:
-        explanation = model.fit.explain(x)
+        explanation = model.fit.predictor.explain(x)
         baseline = {"baseline": np.full(count, explanation.baseline)}
         columns |= {CONTRIBUTION + name: own for name, own in explanation.contributions.items()}
     if len(rows) < count:

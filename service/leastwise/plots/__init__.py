@@ -18,7 +18,7 @@ def kinds(model: Model) -> list[str]:
     has = {
         "path": path is not None and path.lines is not None and len(path.values) > 1,
         "cv": path is not None and np.isfinite(path.cv_mse).sum() > 1,
-        "coefficients": model.fit.line is not None,
+        "coefficients": model.report.coefficients is not None,
         "effects": model.report.effects is not None,
     }
     return [kind for kind in KINDS if has.get(kind, True)]

@@ -5,6 +5,9 @@ import textwrap
 import numpy as np
 from matplotlib.figure import Figure
 
+from leastwise.engine.facets import Coefficients
+from leastwise.engine.method import facet_of
+from leastwise.engine.response.links import IDENTITY
 from leastwise.models.model import Model
 from leastwise.plots.canvas import BLUE, INK, RED, is_small, label
 
@@ -13,8 +16,7 @@ _UNITS = {"std": "standard deviation", "variance": "variance", "none": "unit"}
 
 
 def coefficients(model: Model, figure: Figure) -> None:
-    report, line = model.report, model.fit.line
-    assert line is not None
+    report, line = model.report, facet_of(model.fit, Coefficients).line
     scaled = np.array(report.scaled_coefficients)
     used, total = int(np.count_nonzero(scaled)), len(scaled)
     count = total if total <= _MOST_TERMS else min(max(used, 1), _MOST_TERMS)
@@ -40,8 +42,8 @@ def coefficients(model: Model, figure: Figure) -> None:
     axes.set_ylim(count - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
     unit = _UNITS[str(report.params["scale"])]
-    target, transform = label(report.target, 26), model.fit.transform
-    target = target if transform == "none" else f"{transform}({target})"
+    target, link = label(report.target, 26), model.fit.link
+    target = target if link == IDENTITY else f"{link.name}({target})"
     if small:
         axes.locator_params(axis="x", nbins=3)
         figure.supxlabel(f"Change in {target}\nper {unit} of the term", fontsize="medium")

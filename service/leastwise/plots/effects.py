@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from leastwise.core.errors import NotFound
-from leastwise.engine.additive.calendar import MONTH_STARTS
 from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.predictor.calendar import MONTH_STARTS
 from leastwise.engine.shown import ShownAxis, ShownPart
 from leastwise.models.effects import as_times, shown_of
 from leastwise.models.model import Model

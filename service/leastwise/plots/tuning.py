@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from leastwise.answers.display import number
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.methods import METHODS
+from leastwise.engine.response.links import IDENTITY
 from leastwise.models.model import Model
 from leastwise.plots.canvas import (
     BLUE,
@@ -148,8 +149,8 @@ def cross_validation(model: Model, figure: Figure) -> None:
     band = errors - slack, errors + slack
     axes.fill_between(x, *band, color=RED, alpha=0.15, linewidth=0, label="± 1 standard error")
     _error_axis(axes, errors + np.nan_to_num(slack))
-    scale = model.fit.transform if model.report.effects is None else "none"
-    on_scale = "" if scale == "none" else f", on the {scale} of the target"
+    scale = model.fit.link if model.report.effects is None else IDENTITY
+    on_scale = "" if scale == IDENTITY else f", on the {scale.name} of the target"
     axes.set_title(f"Cross-validation of {model.report.method}{on_scale}")
     legend(figure)
 

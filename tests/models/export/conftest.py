@@ -23,8 +23,8 @@ class Database:
     def __init__(self, api, dialect, connection):
         self.api, self.dialect, self.connection = api, dialect, connection
 
-    def load(self, frame, table):
-        kinds = (TYPES.get(dtype.kind, "TEXT") for dtype in frame.dtypes)
+    def load(self, frame, table, types):
+        kinds = (types.get(name, TYPES.get(frame[name].dtype.kind, "TEXT")) for name in frame)
         columns = ", ".join(f"{quoted(n)} {kind}" for n, kind in zip(frame, kinds, strict=True))
         self.connection.execute(f"DROP TABLE IF EXISTS {quoted(table)}")
         self.connection.execute(f"CREATE TABLE {quoted(table)} ({columns})")
@@ -45,10 +45,14 @@ class Database:
         assert answer.status_code == 200, answer.text
         return answer.text
 
-    def predict(self, model, frame, table="rows"):
-        self.load(frame, table)
-        cursor = self.connection.execute(self.query(model, table))
-        assert [column[0] for column in cursor.description] == [*frame, "prediction"]
+    def predict(self, model, frame, table="rows", types=None):
+        self.load(frame, table, types or {})
+        # Python has no need to read back the table's own types.
+        query = self.query(model, table)
+        cursor = self.connection.execute(
+            f"SELECT prediction FROM ({query}) AS q" if types else query
+        )
+        assert types or [column[0] for column in cursor.description] == [*frame, "prediction"]
         return np.array([row[-1] for row in cursor.fetchall()], float)
 
     def assert_agrees(self, model, frame, table="rows"):
@@ -62,9 +66,11 @@ class Database:
 def database(request, api):
     if request.param == "postgres":
         with PostgresServer() as server, psycopg.connect(server.url, autocommit=True) as connection:
-            connection.execute("SET TIME ZONE 'America/New_York'")
+            connection.execute("SET TIME ZONE 'America/New_York'; SET DateStyle = 'SQL, MDY'")
             yield Database(api, "postgres", connection)
     else:
         connect = {"sqlite": sqlite3.connect, "duckdb": duckdb.connect}[request.param]
         with closing(connect(":memory:")) as connection:
+            if request.param == "duckdb":
+                connection.execute("SET TimeZone = 'America/New_York'")
             yield Database(api, request.param, connection)

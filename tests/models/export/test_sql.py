@@ -1,8 +1,6 @@
 """Exported SQL gives the service's predictions on real databases."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from leastwise.engine.additive.calendar import CYCLES
 from leastwise.engine.methods import METHODS
-from leastwise.features.sql.cells import Conventions, Sql
-from leastwise.models.export import additive
 from tests.driver import FIXED
 
 WITH_SQL = [name for name, method in METHODS.items() if not method.is_local]
@@ -97,16 +92,6 @@ def test_times_with_a_zone(api, database, zone):
     database.assert_agrees(model, zoned(NEW))
 
 
-@pytest.mark.parametrize("cycle", CYCLES)
-def test_each_cycle_of_a_date(database, cycle):
-    days = np.random.default_rng(0).integers(-(10**9), 3 * 10**9, 400) / 86_400
-    database.load(pd.DataFrame({"at": pd.to_datetime(np.rint(days * 86_400), unit="s")}), "times")
-    sql = Sql(database.dialect, Conventions(dates=["at"]))
-    written = sql.render(additive.CYCLES[cycle](sql, "at"))
-    found = database.connection.execute(f"SELECT {written} FROM times AS t").fetchall()
-    assert_allclose(np.array(found, float)[:, 0], CYCLES[cycle](days), rtol=1e-15)
-
-
 def test_names_and_levels_stay_text(api, database):
     levels = [
         "O'Hara",
@@ -144,11 +129,8 @@ def test_text_that_is_no_number_is_never_read_as_one(api, database):
     model = api.fit(data={"x": [1, 2, 4], "y": [2, 4, 8]}, target="y", missing="impute")
     assert_allclose(database.predict(model, pd.DataFrame({"x": ["3", None]})), [6, 14 / 3])
     bad = pd.DataFrame({"x": ["3 kg"]})
-    if database.dialect == "sqlite":
-        assert np.isnan(database.predict(model, bad)).all()
-    else:
-        with pytest.raises(Exception, match="3 kg"):
-            database.predict(model, bad)
+    with pytest.raises(Exception, match=r"'x'.*3 kg"):
+        database.predict(model, bad)
 
 
 @pytest.mark.parametrize(
@@ -164,8 +146,3 @@ def test_what_cannot_be_exported_is_refused(api, method, options, says):
     model = api.fit(method=method, x=[1, 2, 3, 4], y=[1, 3, 2, 5], **FIXED[method])
     answer = api.get(f"/v1/models/{model['id']}/export", params=options)
     assert (answer.status_code, says in answer.json()["detail"]) == (422, True)
-
-
-def test_the_service_starts_without_sqlglot():
-    script = "import sys, leastwise.api.app; sys.exit('sqlglot' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

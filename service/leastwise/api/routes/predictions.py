@@ -31,7 +31,11 @@ _LEVEL = re.compile(r"0\.[0-9]+")
 
 def is_quick(model: Model, body: Body) -> bool:
     """Will the prediction take so little time that a thread would only add to it?"""
-    if not model.fit.is_quick or body.kind != "json" or not isinstance(body.content, bytes):
+    if (
+        not model.fit.predictor.is_quick
+        or body.kind != "json"
+        or not isinstance(body.content, bytes)
+    ):
         return False
     report, content = model.report, body.content
     if len(content) * len(report.terms) > _QUICK_BYTES * len(report.features):

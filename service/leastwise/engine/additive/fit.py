@@ -11,6 +11,7 @@ from leastwise.engine.additive import records
 from leastwise.engine.additive.memory import Memory
 from leastwise.engine.additive.model import SumOfParts
 from leastwise.engine.additive.names import axis_label
+from leastwise.engine.additive.predictor import SumOfGrids
 from leastwise.engine.additive.showing import shown_part
 from leastwise.engine.additive.update import updated
 from leastwise.engine.arrays import Floats
@@ -18,20 +19,19 @@ from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
+from leastwise.engine.facets import Curves
 from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.links import (
-    Link,
-)
-from leastwise.engine.results import Description, Effect, Explanation, Path
+from leastwise.engine.response.links import Link
+from leastwise.engine.results import Description, Effect, Path
 from leastwise.engine.shown import Shown
 
 _IMPORTANCE_ROWS = 5_000
-_FEW_PARTS = 200  # read for one row in about the time that a thread takes to start
 
 
 @dataclass(frozen=True)
-class AdditiveFit(Fit):
+class AdditiveFit(Curves, Fit):
     kind = "additive"
 
     method: Method
@@ -44,7 +44,7 @@ class AdditiveFit(Fit):
     def measured(self, rows: Rows) -> Self:
         """With the importances that its parts have on these rows."""
         rows = rows.take(sample_positions(len(rows), _IMPORTANCE_ROWS))
-        shares, found = rows.w / rows.w.sum(), self.explain(rows.x).contributions
+        shares, found = rows.w / rows.w.sum(), self.predictor.explain(rows.x).contributions
         contributions = np.reshape([found[name] for name in self.names], (-1, len(rows)))
         unit = np.abs(contributions).max(initial=0) or 1.0
         deviations = (contributions - (contributions @ shares)[:, None]) / unit
@@ -60,19 +60,12 @@ class AdditiveFit(Fit):
     def link(self) -> Link:
         return self.model.response.link
 
-    @property
-    def is_quick(self) -> bool:
-        return len(self.model.parts) <= _FEW_PARTS
-
-    def predict(self, x: Floats) -> Floats:
-        return self.model.predict(x)
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Linked(SumOfGrids(self.model, self.names), self.model.response)
 
     def variance(self, x: Floats) -> Floats:
         return self.model.variance(x)
-
-    def explain(self, x: Floats) -> Explanation:
-        parts = dict(zip(self.names, self.model.contributions(x), strict=True))
-        return Explanation(self.model.constant, parts).through(self.model.response)
 
     def _effects(self) -> list[tuple[int, Effect]]:
         """Each part's position and summary, most important first."""

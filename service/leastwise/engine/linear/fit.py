@@ -14,15 +14,18 @@ from leastwise.engine.data.dataset import Dataset, Part, check_magnitudes
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, merge
+from leastwise.engine.facets import Coefficients, KnownResiduals
 from leastwise.engine.linalg.leverage import Leverage
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.refine import error_bound
-from leastwise.engine.method import Fit, Tuned
+from leastwise.engine.method import Fit, Tuned, facet_of
 from leastwise.engine.metrics import Residuals, has_constant
+from leastwise.engine.predictor.explanation import by_name
+from leastwise.engine.predictor.nodes import Dot
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.results import Description, Explanation, HeldOut, by_feature
+from leastwise.engine.results import Description, HeldOut
 from leastwise.engine.tuning.grid import GridMethod
 from leastwise.engine.tuning.tune import refit
 
@@ -30,11 +33,11 @@ from leastwise.engine.tuning.tune import refit
 _LEAST_PREDICTION_DIGITS = 6
 _LEAST_UPDATE_DIGITS = 9
 # The fit's variance at a row that is left out, over the row's noise: a leverage of 0.8.
-_MOST_SAY = 4.0
+_MOST_LEFT_OUT_VARIANCE = 4.0
 
 
 @dataclass(frozen=True)
-class LinearFit(Fit):
+class LinearFit(Coefficients, KnownResiduals, Fit):
     kind = "linear"
 
     method: GridMethod
@@ -50,12 +53,9 @@ class LinearFit(Fit):
     def has_constant(self) -> bool:
         return has_constant(self.summary, intercept=self.method.intercept)
 
-    @property
-    def is_quick(self) -> bool:
-        return True
-
-    def predict(self, x: Floats) -> Floats:
-        return self.coefficients.predict(x).ravel()
+    @cached_property
+    def predictor(self) -> Dot:
+        return Dot(self.line, self.summary.mean[:-1], self.design.owners or self.design.names)
 
     @cached_property
     def _leverage(self) -> Leverage:
@@ -76,20 +76,12 @@ class LinearFit(Fit):
         found = super().hold_out(rows)
         if self.method.has_exact_intervals or found.variance is None:
             return found
-        is_alone = rows.w * found.variance > _MOST_SAY
+        is_alone = rows.w * found.variance > _MOST_LEFT_OUT_VARIANCE
         return replace(found, predictions=np.where(is_alone, np.nan, found.predictions))
-
-    def explain(self, x: Floats) -> Explanation:
-        """Each term's pull away from the prediction at the training rows' mean."""
-        mean = self.summary.mean[:-1]
-        pulls = (x - self.summary.origin[:-1] - self.summary.offset[:-1]) * self.line.dense(
-            len(mean)
-        )
-        return Explanation(float(self.predict(mean[None])[0]), by_feature(pulls, self.design))
 
     def feature_spreads(self) -> dict[str, float]:
         centred = self.summary.centred[:, :-1]
-        parts = by_feature(centred * self.line.dense(centred.shape[1]), self.design)
+        parts = by_name(centred * self.line.dense(centred.shape[1]), self.predictor.names)
         root = self.summary.weight**0.5
         return {name: float(np.linalg.norm(part) / root) for name, part in parts.items()}
 
@@ -117,8 +109,8 @@ class LinearFit(Fit):
             f"{counted(data.count, 'row')} joined the earlier {self.summary.count:,}, which are "
             "not kept. So MAE and HC3 errors are null, and plots show the new rows."
         )
-        assert tuned.fit.line is not None
-        lost = _digits_notes(tuned.fit.line, summary, intercept=self.method.intercept)
+        line = facet_of(tuned.fit, Coefficients).line
+        lost = _digits_notes(line, summary, intercept=self.method.intercept)
         return replace(tuned, notes=[*tuned.notes, Note(code="updated", message=message), *lost])
 
     def record(self) -> Record:

@@ -12,11 +12,12 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.facets import Columns, ExactInference
 from leastwise.engine.inference import RobustCovariance, Whitening, infer
 from leastwise.engine.linalg.problem import rounding_rss
 from leastwise.engine.linalg.refine import refine
 from leastwise.engine.linear.fit import LinearFit
-from leastwise.engine.method import Columns, Fit
+from leastwise.engine.method import Fit
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description
 from leastwise.engine.tuning.grid import GridMethod
@@ -36,7 +37,7 @@ class LeastSquaresMethod(GridMethod):
 
 
 @dataclass(frozen=True)
-class LeastSquaresFit(LinearFit):
+class LeastSquaresFit(ExactInference, LinearFit):
     kind = "least_squares"
 
     method: LeastSquaresMethod

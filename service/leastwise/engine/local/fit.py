@@ -1,32 +1,95 @@
 """A finished local regression, which keeps its rows."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Protocol, Self
 
 import numpy as np
 
-from leastwise.core.errors import LeastwiseError, SingularMatrix
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import Fix, InvalidRequest, LeastwiseError, SingularMatrix
 from leastwise.core.work import afford, reserve
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part, check_magnitudes
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary
+from leastwise.engine.facets import Columns, LocalLines
 from leastwise.engine.local import LocalFits
 from leastwise.engine.local.bandwidths import Kernels
-from leastwise.engine.method import Columns, Fit, Tuned
+from leastwise.engine.method import Fit, Tuned
 from leastwise.engine.metrics import has_constant
+from leastwise.engine.predictor.explanation import Explanation, by_name
+from leastwise.engine.predictor.expression import Inputs
+from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.results import Explanation, by_feature
-from leastwise.engine.tuning.grid import GridMethod
-from leastwise.engine.tuning.tune import tune
+
+
+class LocalMethod(Protocol):
+    """What the fit needs of its method."""
+
+    intercept: bool
+
+    def tune(self, data: Dataset) -> Tuned: ...
 
 
 @dataclass(frozen=True)
-class LocalFit(Fit):
+class LocalLine(Predictor):
+    """The value at each row of a line that is fitted around that row."""
+
+    kernels: Kernels
+
+    def solve(self, x: Floats, *, coefficients: bool) -> LocalFits:
+        operations = self.kernels.regression.operations(len(x), float(self.kernels.ks[0]))
+        remedy = "Send fewer rows; a fit takes predictions=false."
+        afford(operations, f"Local fits at {len(x):,} rows", remedy)
+        return self.kernels.answer(x, coefficients=coefficients)
+
+    def predict(self, x: Floats) -> Floats:
+        return self.solve(x, coefficients=False).values
+
+    def explain(self, x: Floats) -> Explanation:
+        """Measure each term's part along the row's own line, from the training rows' mean.
+
+        That line misses the mean target. The terms share the gap as their slopes differ from the
+        global ones, since those are the terms along which the fit bends.
+        """
+        summary, overall = self.kernels.part.summary, self.kernels.overall
+        found, moves = self.solve(x, coefficients=True), x - summary.mean[:-1]
+        assert found.coefficients is not None
+        straight = moves * overall.problem.fits(overall.coefficients[None]).dense(x.shape[1])
+        parts = moves * found.coefficients[:, 1:]
+        parts = np.where(np.isnan(parts), straight, parts)
+        bends = np.abs(parts - straight)
+        bends[~bends.any(axis=1)] = 1
+        gaps = found.values - summary.mean[-1] - parts.sum(axis=1)
+        parts += bends * (gaps / bends.sum(axis=1))[:, None]
+        return Explanation(float(summary.mean[-1]), by_name(parts, self._owners))
+
+    def expression(self, inputs: Inputs) -> NoReturn:
+        raise InvalidRequest(
+            "lwlr fits a line for each row from all its training rows, so it has no SQL. Fit "
+            "method=additive, which also bends."
+        )
+
+    @property
+    def _owners(self) -> Sequence[str]:
+        return self.kernels.part.design.owners or self.kernels.part.design.names
+
+    @property
+    def part_names(self) -> Sequence[str]:
+        return list(dict.fromkeys(self._owners))
+
+    @property
+    def is_quick(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class LocalFit(LocalLines, Fit):
     kind = "local"
 
-    method: GridMethod
+    method: LocalMethod
     kernels: Kernels  # of one width
 
     @property
@@ -37,14 +100,9 @@ class LocalFit(Fit):
     def has_constant(self) -> bool:
         return has_constant(self.kernels.part.summary, intercept=self.method.intercept)
 
-    def _answer(self, x: Floats, *, coefficients: bool) -> LocalFits:
-        operations = self.kernels.regression.operations(len(x), float(self.kernels.ks[0]))
-        remedy = "Send fewer rows; a fit takes predictions=false."
-        afford(operations, f"Local fits at {len(x):,} rows", remedy)
-        return self.kernels.answer(x, coefficients=coefficients)
-
-    def predict(self, x: Floats) -> Floats:
-        return self._answer(x, coefficients=False).values
+    @cached_property
+    def predictor(self) -> LocalLine:
+        return LocalLine(self.kernels)
 
     def predict_held_out(self, x: Floats) -> Floats:
         return self.kernels.predict(x)[:, 0]
@@ -53,7 +111,7 @@ class LocalFit(Fit):
         return self.kernels.variance(x)
 
     def local_coefficients(self, x: Floats) -> Columns:
-        found = self._answer(x, coefficients=True)
+        found = self.predictor.solve(x, coefficients=True)
         assert found.coefficients is not None
         return {
             "predictions": found.values,
@@ -61,40 +119,17 @@ class LocalFit(Fit):
             "local_coefficients": found.coefficients[:, 1:].copy(),
         }
 
-    def explain(self, x: Floats) -> Explanation:
-        """Each term's pull along the row's own line, from the mean of the training rows.
-
-        That line misses the mean target. The terms share the gap as their slopes differ from the
-        global ones, since those are the terms along which the fit bends.
-        """
-        summary, overall = self.kernels.part.summary, self.kernels.overall
-        found, moves = self._answer(x, coefficients=True), x - summary.mean[:-1]
-        assert found.coefficients is not None
-        straight = moves * overall.problem.fits(overall.coefficients[None]).dense(x.shape[1])
-        pulls = moves * found.coefficients[:, 1:]
-        pulls = np.where(np.isnan(pulls), straight, pulls)
-        bends = np.abs(pulls - straight)
-        bends[~bends.any(axis=1)] = 1
-        gaps = found.values - summary.mean[-1] - pulls.sum(axis=1)
-        pulls += bends * (gaps / bends.sum(axis=1))[:, None]
-        return Explanation(float(summary.mean[-1]), by_feature(pulls, self.kernels.part.design))
-
     def failure(self, message: str) -> LeastwiseError:
-        return SingularMatrix(f"{message} {self.kernels.remedy()}; or send unpredictable=null.")
-
-    def finish(self, data: Dataset) -> Self:
-        """Hold the rows themselves, and no longer the request's table that they came from."""
-        part, rows = self.kernels.part, self.kept_rows
-        whole = Part.held(part.summary, Rows(rows.x, rows.y, rows.weights), part.design)
-        return replace(self, kernels=replace(self.kernels, part=whole))
+        return SingularMatrix(
+            f"{message} {self.kernels.remedy()}; or send unpredictable=null.",
+            fixes=[Fix("unpredictable", "null")],
+        )
 
     def update(self, data: Dataset) -> Tuned:
         reserve(2 * (self.kept_rows.x.nbytes + data.rows.x.nbytes), "Holding all the rows")
         recoding = data.design.from_parent
         earlier = recoding.rows(self.kept_rows) if recoding else self.kept_rows
-        joined = data.like(concatenate([earlier, data.rows]))
-        tuned = tune(self.method, joined, None)
-        return replace(tuned, fit=tuned.fit.finish(joined))
+        return self.method.tune(data.like(concatenate([earlier, data.rows])))
 
     def record(self) -> Record:
         rows = self.kept_rows

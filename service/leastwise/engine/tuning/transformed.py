@@ -7,14 +7,31 @@ from typing import Self
 import numpy as np
 
 from leastwise.core.batches import Batches
+from leastwise.core.caching import cached_property
 from leastwise.core.errors import LeastwiseError
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.method import Columns, Fit, Method, Tuned, record_fit, restore_fit
+from leastwise.engine.facets import (
+    Coefficients,
+    Columns,
+    ExactInference,
+    KnownResiduals,
+    LocalLines,
+)
+from leastwise.engine.method import (
+    F,
+    Fit,
+    Method,
+    Tuned,
+    facet_of,
+    predict_held_out,
+    record_fit,
+    restore_fit,
+)
 from leastwise.engine.metrics import Residuals
+from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.links import (
     IDENTITY,
@@ -22,7 +39,7 @@ from leastwise.engine.response.links import (
 )
 from leastwise.engine.response.response import Response, transform_notes
 from leastwise.engine.response.smearing import Moments
-from leastwise.engine.results import Description, Explanation, HeldOut
+from leastwise.engine.results import Description, HeldOut
 
 # The correction of the mean is learned on at most this many training rows.
 _MOST_ROWS = 100_000
@@ -73,6 +90,11 @@ def in_own_units(link: Link, inner: Tuned, data: Dataset) -> Tuned:
     return replace(inner, fit=TransformedFit(fit, response), held_out=held_out, own_error=error)
 
 
+def response_of(fit: Fit) -> Response:
+    """Give the response that `in_own_units` put around a fit, which may be the identity."""
+    return fit.response if isinstance(fit, TransformedFit) else Response()
+
+
 def _moments(residuals: Residuals, without: Residuals | None = None) -> Moments:
     """Compute the moments of some rows, or of those that are not among `without`."""
     summary, origin = residuals.summary, residuals.summary.origin
@@ -87,8 +109,8 @@ def _moments(residuals: Residuals, without: Residuals | None = None) -> Moments:
 
 
 @dataclass(frozen=True)
-class TransformedFit(Fit):
-    """Coefficients, inference and diagnostics stay on the scale of the transform."""
+class TransformedFit(ExactInference, LocalLines, Fit):
+    """A fit whose coefficients, inference and diagnostics stay on the scale of a link."""
 
     kind = "transformed"
 
@@ -96,42 +118,28 @@ class TransformedFit(Fit):
     response: Response
 
     @property
-    def back(self) -> Response:
-        return self.response
-
-    @property
     def link(self) -> Link:
         return self.response.link
 
-    @property
-    def back_transform(self) -> Response:
-        return self.response
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Linked(self.inner.predictor, self.response.mean)
 
-    @property
-    def key_role(self) -> str | None:
-        return self.inner.key_role
-
-    @property
-    def line(self) -> LinearFits | None:
-        return self.inner.line
+    def facet(self, kind: type[F]) -> F | None:
+        """It has the inner fit's facets, and answers itself where the units matter."""
+        found = None if kind is KnownResiduals else self.inner.facet(kind)
+        return self if found and isinstance(self, kind) else found
 
     @property
     def kept_rows(self) -> Rows | None:
-        rows = self.inner.kept_rows
-        return rows and replace(rows, y=self.link.inverse(rows.y))
-
-    @property
-    def is_quick(self) -> bool:
-        return self.inner.is_quick
-
-    def predict(self, x: Floats) -> Floats:
-        return self.response.mean(self.inner.predict(x))
+        rows = (local := self.inner.facet(LocalLines)) and local.kept_rows
+        return replace(rows, y=self.link.inverse(rows.y)) if rows else None
 
     def predict_held_out(self, x: Floats) -> Floats:
-        return self.response.mean(self.inner.predict_held_out(x))
+        return self.response.mean(predict_held_out(self.inner, x))
 
     def local_coefficients(self, x: Floats) -> Columns:
-        columns = self.inner.local_coefficients(x)
+        columns = facet_of(self.inner, LocalLines).local_coefficients(x)
         return columns | {"predictions": self.response.mean(columns["predictions"])}
 
     def variance(self, x: Floats) -> Floats:
@@ -144,24 +152,20 @@ class TransformedFit(Fit):
         found = self.inner.hold_out(_transformed_rows(self.link, rows))
         return HeldOut(rows, self.response.mean(found.predictions), found.variance)
 
-    def explain(self, x: Floats) -> Explanation:
-        return self.inner.explain(x).through(self.response.mean)
-
-    def feature_spreads(self) -> dict[str, float]:
-        return self.inner.feature_spreads()
-
     def diagnostics(self, rows: Rows) -> Columns:
-        return self.inner.diagnostics(replace(rows, y=self.link.forward(rows.y)))
+        return facet_of(self.inner, ExactInference).diagnostics(
+            replace(rows, y=self.link.forward(rows.y))
+        )
 
     def require_exact_interval(self) -> None:
-        self.inner.require_exact_interval()
+        facet_of(self.inner, ExactInference).require_exact_interval()
 
     def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
-        bounds = self.inner.exact_interval(x, weights, level)
+        bounds = facet_of(self.inner, ExactInference).exact_interval(x, weights, level)
         return {name: self.link.inverse(values) for name, values in bounds.items()}
 
     def failure(self, message: str) -> LeastwiseError:
-        return self.inner.failure(message)
+        return facet_of(self.inner, LocalLines).failure(message)
 
     def finish(self, data: Dataset) -> Self:
         return replace(self, inner=self.inner.finish(transformed(data, self.link)))
@@ -176,11 +180,11 @@ class TransformedFit(Fit):
         added = transformed(data, self.link)
         inner = self.inner.update(added)
         tuned = in_own_units(self.link, inner, added)
-        before, after, line = self.inner.residuals(), inner.fit.residuals(), inner.fit.line
-        if inner.held_out or not (before and after and line):
+        if inner.held_out or not (known := self.inner.facet(KnownResiduals)):
             return tuned
+        before, after = known.residuals(), facet_of(inner.fit, KnownResiduals).residuals()
         # Only the new rows have spoken. The line has moved, and with it the earlier residuals.
-        new = Residuals.from_summary(line, added.summary)
+        new = Residuals.from_summary(facet_of(inner.fit, Coefficients).line, added.summary)
         earlier = self.response.sums_of(before.summary.count, before.summary.weight)
         earlier = earlier.moved(self.link, _moments(before), _moments(after, without=new))
         assert isinstance(tuned.fit, TransformedFit)

@@ -3,26 +3,31 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats
+from leastwise.core.errors import quoted
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import PenaltyKind
+from leastwise.engine.predictor.expression import Expression, Refusal, trace, where
 from leastwise.features.spread import Spread, spreads
 from leastwise.features.values import Values
-
-if TYPE_CHECKING:
-    from leastwise.features.sql.builder import Expression
-    from leastwise.features.sql.cells import Sql
-
 
 Reads = Literal["number", "category", "date"]
 
 
+@dataclass(frozen=True, eq=False)
+class NumberCell(Expression):
+    """A cell that holds a number, or a date as its days since 1970. It is NaN if missing."""
+
+    column: str
+    is_local: bool = False  # whether a time counts by its local clock, rather than by UTC
+
+
 @dataclass(frozen=True)
 class Term(ABC):
-    """A function of one column of the table, with what was learned of it. Its fields are stored.
+    """A term is a function of one column, with what was learned of it. Its fields are stored.
 
     `raw` is its one column in the unexpanded view, and `write` makes its expanded columns of that.
     """
@@ -32,7 +37,7 @@ class Term(ABC):
 
     kind: ClassVar[str]
     reads: ClassVar[Reads] = "number"
-    # Is it the column as it stands, rather than something made of it?
+    # Whether it is the column as it stands, rather than something made of it.
     plain: ClassVar[bool] = False
     # What a formula calls it, as in log(x).
     function: ClassVar[str | None] = None
@@ -47,18 +52,18 @@ class Term(ABC):
 
     @abstractmethod
     def observe(self, rows: Values) -> Any:
-        """What one batch shows: a small object with `merge`, to join it with another batch's."""
+        """Summarise one batch, as a small object whose `merge` joins it with another batch's."""
 
     @abstractmethod
     def learned(self, observed: Any) -> Self:
-        """The term once it has seen these rows too."""
+        """Make the term as it is once it has seen these rows too."""
 
     @abstractmethod
     def raw(self, rows: Values) -> Floats:
-        """One value for each row, or NaN."""
+        """Compute one value for each row, or NaN."""
 
     def slots(self, *, full: bool) -> Sequence[int]:
-        """A key for each expanded column. Unless `full`, an intercept is there to stand for one."""
+        """List a key for each expanded column. Unless `full`, the intercept stands for one."""
         return (0,)
 
     def label(self, slot: int) -> str:
@@ -69,15 +74,12 @@ class Term(ABC):
         """Fill `out`, which holds zeros, with a finite column for each slot."""
 
     @abstractmethod
-    def sql(self, sql: "Sql") -> "Expression":
-        """Its value in a row whose cell is not missing."""
+    def expression(self) -> Expression:
+        """State `raw` in symbols, for an export."""
 
-    def sql_is_missing(self, sql: "Sql") -> "Expression":
-        return sql.is_missing(self.column)
-
-    def sql_column(self, sql: "Sql", *, fill: bool) -> "Expression":
-        """Its one expanded column. With `fill`, also for a missing cell."""
-        return self.sql(sql)
+    @abstractmethod
+    def is_missing(self) -> Expression:
+        """State in symbols whether the row's cell is missing."""
 
     @property
     def factors(self) -> tuple[str, str] | None:
@@ -86,20 +88,49 @@ class Term(ABC):
 
     @property
     def is_spare(self) -> bool:
-        """Did nobody ask for it, so that it may go if it repeats other terms?"""
+        """Whether nobody asked for it, so that it may go if it repeats other terms."""
         return False
 
 
 @dataclass(frozen=True)
 class Scalar(Term):
-    """One number a row. Where there is none, the mean of the training rows stands in.
+    """A term that is one number a row. Where there is none, the training rows' mean stands in.
 
-    It holds nothing but its fields.
+    `apply` and `is_outside` are written in numpy, and an export traces them. An instance holds
+    nothing but its fields.
     """
 
     seen: Spread = field(default=Spread(), kw_only=True)
-    # Is it a curve in the unexpanded view, rather than a straight line?
+    # Whether it is a curve in the unexpanded view, rather than a straight line.
     curved: bool = field(default=False, kw_only=True)
+
+    # The cells that it takes, if not all numbers, as in "log needs a value above 0".
+    domain: ClassVar[str | None] = None
+
+    def apply(self, x: Floats) -> Floats:
+        """Compute the term from its column's numbers."""
+        return x
+
+    def is_outside(self, x: Floats) -> Mask:
+        """Mark the numbers that are outside its `domain`."""
+        raise NotImplementedError
+
+    def raw(self, rows: Values) -> Floats:
+        x = rows.number(self.column)
+        if self.domain:
+            rows.refuse(self.column, self.is_outside(x), f"{self.function} needs {self.domain}")
+        return self.apply(x)
+
+    def expression(self) -> Expression:
+        cell = NumberCell(self.column)
+        value = trace(self.apply, cell)
+        if self.domain:
+            fault = f"{self.function} needs {self.domain}, and a cell of {quoted(self.column)} is"
+            value = where(trace(self.is_outside, cell), Refusal(fault, cell), value)
+        return cell if value is cell else where(self.is_missing(), np.nan, value)
+
+    def is_missing(self) -> Expression:
+        return trace(np.isnan, NumberCell(self.column))
 
     @property
     def penalty(self) -> PenaltyKind:
@@ -115,7 +146,3 @@ class Scalar(Term):
 
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         out[:, 0] = np.where(np.isnan(raw), self.seen.mean, raw)
-
-    def sql_column(self, sql: "Sql", *, fill: bool) -> "Expression":
-        filled = [(sql.is_missing(self.column), self.seen.mean)] if fill else []
-        return sql.first(filled, self.sql(sql))

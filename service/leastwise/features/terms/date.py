@@ -1,16 +1,14 @@
 """A date or a time, in days since 1970-01-01."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
-from leastwise.features.terms.base import Scalar
+from leastwise.engine.predictor.expression import Expression, trace
+from leastwise.features.terms.base import NumberCell, Scalar
 from leastwise.features.values import Values
-
-if TYPE_CHECKING:
-    from leastwise.features.sql.builder import Expression
-    from leastwise.features.sql.cells import Sql
 
 
 @dataclass(frozen=True)
@@ -28,5 +26,8 @@ class Date(Scalar):
     def raw(self, rows: Values) -> Floats:
         return rows.clock(self.column) if self.curved else rows.number(self.column)
 
-    def sql(self, sql: "Sql") -> "Expression":
-        return sql.clock(self.column) if self.curved else sql.number(self.column)
+    def expression(self) -> Expression:
+        return NumberCell(self.column, is_local=self.curved)
+
+    def is_missing(self) -> Expression:
+        return trace(np.isnan, self.expression())

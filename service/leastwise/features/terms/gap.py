@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
+from leastwise.engine.predictor.expression import Expression, where
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.levels import MISSING_LABEL
 from leastwise.features.values import Values
-
-if TYPE_CHECKING:
-    from leastwise.features.sql.builder import Expression
-    from leastwise.features.sql.cells import Sql
 
 
 @dataclass(frozen=True)
@@ -50,5 +47,8 @@ class Gap(Term):
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         out[:, 0] = raw
 
-    def sql(self, sql: "Sql") -> "Expression":
-        return sql.first([(self.of.sql_is_missing(sql), 1)], 0)
+    def expression(self) -> Expression:
+        return where(self.is_missing(), 1.0, 0.0)
+
+    def is_missing(self) -> Expression:
+        return self.of.is_missing()

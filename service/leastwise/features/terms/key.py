@@ -18,7 +18,7 @@ _ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:")
 
 
 def _spelled_time(text: str) -> str:
-    """In UTC if it has a zone, and at midnight as a bare date."""
+    """Spell a time in UTC if it has a zone, and midnight as a bare date."""
     if isinstance(text, DayLabel):  # which is exact to about a microsecond
         seconds = round(float(text) * SECONDS_A_DAY, 5)
         time = datetime(1970, 1, 1) + timedelta(seconds=seconds)
@@ -54,11 +54,6 @@ class Key(Category):
 
     def key(self, text: str) -> str:
         return super().key(self.spelled(text) if isinstance(text, DayLabel) else text)
-
-    def forms(self, level: str) -> list[str]:
-        time = level if _ISO_TIME.match(level) else f"{level} 00:00:00"
-        times = [time, time.replace(" ", "T")] if _ISO_TIME.match(time) else []
-        return [*super().forms(level), *times]
 
     @cached_property
     def _unfitted(self) -> Mask:

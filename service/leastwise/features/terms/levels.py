@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -19,18 +19,13 @@ from leastwise.features.values import Values
 from leastwise.tables.block import Text
 from leastwise.tables.cells.spelling import fold, parse_number
 
-if TYPE_CHECKING:
-    from leastwise.features.sql.builder import Expression, Operand
-    from leastwise.features.sql.cells import Sql
-
-
 MISSING_LABEL = "(missing)"
 POOLED_LABEL = "(other)"
 
 
 @dataclass
 class Spellings:
-    """The weight of the rows with each text. None stands for a missing cell."""
+    """The weight of the rows that have each text. None stands for a missing cell."""
 
     column: str
     weights: Counter[str | None]
@@ -52,7 +47,7 @@ class Spellings:
 
 @dataclass(frozen=True, kw_only=True)
 class Levels(Term):
-    """Its raw value is a position in `levels`, where None is the level of missing cells."""
+    """A term whose raw value is a position in `levels`, where None stands for missing cells."""
 
     levels: tuple[str | None, ...] = ()
     weights: tuple[float, ...] = ()  # of each level's training rows
@@ -74,10 +69,10 @@ class Levels(Term):
 
     @abstractmethod
     def text(self, rows: Values) -> Text:
-        """Each row's level, as it is written there."""
+        """Give each row's level, as it is written there."""
 
     def key(self, text: str) -> str:
-        """What the spellings of one level share."""
+        """Give the text that all spellings of one level share."""
         return text
 
     def code(self, text: str) -> int | None:
@@ -165,7 +160,7 @@ class Levels(Term):
         )
 
     def at_most(self, count: int) -> Self:
-        """With the rarest levels pooled, so that there are `count` besides the missing."""
+        """Pool the rarest levels, so that there are `count` besides the missing."""
         named = self.slots(full=True)
         if len(named) <= count:
             return self
@@ -217,23 +212,3 @@ class Levels(Term):
         out[rows, column[rows]] = 1
         if unknown.any():
             out[unknown] = self.shares[slots]
-
-    @abstractmethod
-    def sql_keys(self, sql: "Sql") -> Sequence[Sequence["Operand"]]:
-        """For each level, the values of `sql` that mean it. The missing level has none."""
-
-    def sql_is_unknown(self, sql: "Sql") -> "Expression":
-        """Is the cell missing, or of a level that was never seen?"""
-        return sql.not_among(self.sql(sql), [key for keys in self.sql_keys(sql) for key in keys])
-
-    def sql_lookup(
-        self, sql: "Sql", values: Sequence["Operand"], unknown: "Operand"
-    ) -> "Expression":
-        """`values` has one for each level."""
-        entries = list(zip(self.sql_keys(sql), values, strict=True))
-        missing = unknown if self.missing_code is None else values[self.missing_code]
-        if self.reads == "category":  # its text is never in error, so it can be looked up first
-            gaps = [] if missing is unknown else [(self.sql_is_missing(sql), missing)]
-            return sql.lookup(self.sql(sql), entries, sql.first(gaps, unknown))
-        found = sql.lookup(self.sql(sql), entries, unknown)
-        return sql.first([(self.sql_is_missing(sql), missing)], found)

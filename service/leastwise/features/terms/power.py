@@ -1,7 +1,8 @@
 """A whole power of a number or of a date."""
 
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -10,10 +11,6 @@ from leastwise.engine.arrays import Floats
 from leastwise.features.options import MAX_DEGREE
 from leastwise.features.terms.base import Scalar
 from leastwise.features.values import Values
-
-if TYPE_CHECKING:
-    from leastwise.features.sql.builder import Expression
-    from leastwise.features.sql.cells import Sql
 
 
 @dataclass(frozen=True)
@@ -31,14 +28,11 @@ class Power(Scalar):
         lower = f"^{self.exponent - 1}".join(self.name.rsplit(f"^{self.exponent}", 1))
         return lower if self.exponent > 2 else self.column, self.column
 
+    def apply(self, x: Floats) -> Floats:
+        return math.prod([x] * (self.exponent - 1), start=x)
+
     @np.errstate(over="ignore")
     def raw(self, rows: Values) -> Floats:
-        base = rows.number(self.column)
-        power = base * base
-        for _ in range(2, self.exponent):
-            power *= base
+        power = super().raw(rows)
         rows.refuse_overflow(power, self.name, self.column)
         return power
-
-    def sql(self, sql: "Sql") -> "Expression":
-        return sql.times(*[sql.number(self.column)] * self.exponent)

@@ -15,12 +15,14 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, span
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.facets import Coefficients, Columns, ExactInference, Keyed
 from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
 from leastwise.engine.inference import cooks_distance, t_quantile
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.method import Columns, Fit, Method, Tuned
+from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.predictor.nodes import Dot, LevelEffect, Predictor, Sum
 from leastwise.engine.record import Record, Recorded, RecordReader
-from leastwise.engine.results import Description, Explanation, by_feature
+from leastwise.engine.results import Description
 
 # Variances are in units of the noise's, so even an exact fit needs some.
 _LEAST_NOISE = 1e-150
@@ -57,7 +59,7 @@ class Factor(Recorded):
 
 
 @dataclass(frozen=True)
-class AbsorbedFit(Fit):
+class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
     kind = "absorbed"
 
     design: Design
@@ -79,22 +81,12 @@ class AbsorbedFit(Fit):
     def line(self) -> LinearFits:
         return self.coefficients
 
-    @property
-    def is_quick(self) -> bool:
-        return True
-
-    def _effects(self, x: Floats) -> list[Floats]:
-        columns = enumerate(self.factors, len(self.mean))
-        return [factor.effects[codes_of(x[:, column])] for column, factor in columns]
-
-    def predict(self, x: Floats) -> Floats:
-        return sum(self._effects(x), self.line.predict(x[:, : len(self.mean)]).ravel())
-
-    def explain(self, x: Floats) -> Explanation:
-        terms = len(self.mean)
-        by_term = (x[:, :terms] - self.mean) * self.line.dense(terms)
-        contributions = by_feature(np.column_stack([by_term, *self._effects(x)]), self.design)
-        return Explanation(float(self.line.predict(self.mean[None])[0, 0]), contributions)
+    @cached_property
+    def predictor(self) -> Predictor:
+        terms, names = len(self.mean), self.design.owners or self.design.names
+        columns = enumerate(self.factors, terms)
+        effects = [LevelEffect(column, factor.effects, names[column]) for column, factor in columns]
+        return Sum([Dot(self.line, self.mean, names[:terms]), *effects])
 
     @property
     def _noise(self) -> float:

@@ -1,6 +1,6 @@
 """One fit for each level of the last column, and a pooled one for the levels that have none."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,32 +9,40 @@ from pydantic import ValidationError
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import LeastwiseError
-from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices, codes_of
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import Addition, Recoding
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.facets import Coefficients, Columns, ExactInference, Keyed, LocalLines
 from leastwise.engine.grouped.members.lines import MemberLines
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.method import Columns, Fit, Method, Tuned, record_fit, restore_fit
+from leastwise.engine.method import (
+    F,
+    Fit,
+    Method,
+    Tuned,
+    facet_of,
+    predict_held_out,
+    record_fit,
+    restore_fit,
+)
 from leastwise.engine.metrics import Metrics, metrics_by_level
+from leastwise.engine.predictor.nodes import Predictor, Refilled
+from leastwise.engine.predictor.switch import Positions, Switch, routed
 from leastwise.engine.record import DamagedRecord, Record, RecordReader
 from leastwise.engine.response.links import (
     Link,
     restore_link,
 )
-from leastwise.engine.results import Explanation
 
 # A level's route is one of these, or SEPARATE plus its place among the separate members.
 POOLED, BATCHED, SEPARATE = 0, 1, 2
 
-Rowwise = slice | Indices
-
 
 @dataclass(frozen=True)
 class Member:
-    """One that was fitted alone."""
+    """A member that was fitted alone."""
 
     method: Method  # with its chosen values
     fit: Fit
@@ -44,9 +52,14 @@ class Member:
         return self.refill.columns(keyed[:, :-1]) if self.refill else keyed[:, :-1]
 
     @property
+    def predictor(self) -> Predictor:
+        return Refilled(self.fit.predictor, self.refill) if self.refill else self.fit.predictor
+
+    @property
     def line(self) -> LinearFits | None:
-        """On the terms as every member gets them, with the pooled means in their gaps."""
-        if (line := self.fit.line) is None or self.refill is None:
+        """Its line in the terms as every member gets them, with the pooled means in the gaps."""
+        line = (found := self.fit.facet(Coefficients)) and found.line
+        if line is None or self.refill is None:
             return line
         terms = np.arange(len(self.refill.copies))
         own, origin = line.dense(len(terms)), np.zeros(len(terms))
@@ -83,7 +96,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class MembersFit(Fit):
+class MembersFit(Keyed, ExactInference, LocalLines, Fit):
     kind = "members"
 
     design: Design
@@ -105,91 +118,66 @@ class MembersFit(Fit):
     def has_constant(self) -> bool:
         return self.pooled.fit.has_constant
 
-    @property
-    def is_quick(self) -> bool:
-        return not self.separate and self.pooled.fit.is_quick
+    @cached_property
+    def predictor(self) -> Predictor:
+        branches = [
+            own.predictor for own in (self.pooled, self.batched or self.pooled, *self.separate)
+        ]
+        return Switch(len(self.design.names) - 1, self.design.names[-1], self.routes, branches)
+
+    def facet(self, kind: type[F]) -> F | None:
+        """It gathers its members' intervals and local lines, where their method has those."""
+        is_lacking = kind in (ExactInference, LocalLines) and not self.pooled.fit.facet(kind)
+        return None if is_lacking else super().facet(kind)
 
     def member(self, route: int) -> Member:
         return self.pooled if route == POOLED else self.separate[route - SEPARATE]
 
-    def _split(self, x: Floats) -> Iterator[tuple[Fit, Floats, Rowwise]]:
-        """Each fit that has rows here, those rows as it takes them, and their positions."""
-        routes = self.routes[codes_of(x[:, -1])]
-        present = np.flatnonzero(counts := np.bincount(routes)).tolist() or [POOLED]
-        shares: Sequence[Rowwise] = [slice(None)]
-        if len(present) > 1:
-            order = np.argsort(routes.astype(np.min_scalar_type(present[-1])), kind="stable")
-            shares = np.split(order, counts[present].cumsum()[:-1])
-        for route, rows in zip(present, shares, strict=True):
-            checkpoint()
-            if route == BATCHED and self.batched:
-                yield self.batched, x[rows], rows
-            else:
-                yield self.member(route).fit, self.member(route).terms(x[rows]), rows
-
     def _gathered(
-        self,
-        x: Floats,
-        answer: Callable[[Fit, Floats, Rowwise], Columns],
-        names: Sequence[str] = (),
+        self, x: Floats, kind: type[F], answer: Callable[[F, Floats, Positions], Columns]
     ) -> Columns:
-        columns = {name: np.zeros(len(x)) for name in names}
-        for fit, own, rows in self._split(x):
+        """Ask each fit that has rows here, giving it those rows as it takes them."""
+        columns = Columns()
+        for route, rows in routed(self.routes, x):
+            if route == BATCHED and self.batched:
+                fit, own = facet_of(self.batched, kind), x[rows]
+            else:
+                fit, own = facet_of(self.member(route).fit, kind), self.member(route).terms(x[rows])
             for name, values in answer(fit, own, rows).items():
                 if name not in columns:
                     columns[name] = np.zeros((len(x), *values.shape[1:]))
                 columns[name][rows] = values
         return columns
 
-    def predict(self, x: Floats) -> Floats:
-        return self._gathered(x, lambda fit, own, _: {"": fit.predict(own)})[""]
-
     def predict_held_out(self, x: Floats) -> Floats:
-        return self._gathered(x, lambda fit, own, _: {"": fit.predict_held_out(own)})[""]
+        return self._gathered(x, Fit, lambda fit, own, _: {"": predict_held_out(fit, own)})[""]
 
     def variance(self, x: Floats) -> Floats:
-        return self._gathered(x, lambda fit, own, _: {"": fit.variance(own)})[""]
+        return self._gathered(x, Fit, lambda fit, own, _: {"": fit.variance(own)})[""]
 
     def noise_scale(self, x: Floats) -> Floats:
         return self.noise[codes_of(x[:, -1])]
 
     def local_coefficients(self, x: Floats) -> Columns:
-        return self._gathered(x, lambda fit, own, _: fit.local_coefficients(own))
+        return self._gathered(x, LocalLines, lambda fit, own, _: fit.local_coefficients(own))
+
+    def failure(self, message: str) -> LeastwiseError:
+        return facet_of(self.pooled.fit, LocalLines).failure(message)
 
     def diagnostics(self, rows: Rows) -> Columns:
-        return self._gathered(
-            rows.x, lambda fit, own, at: fit.diagnostics(Rows(own, rows.y[at], rows.w[at]))
-        )
+        def of_member(fit: ExactInference, x: Floats, at: Positions) -> Columns:
+            return fit.diagnostics(Rows(x, rows.y[at], rows.w[at]))
+
+        return self._gathered(rows.x, ExactInference, of_member)
 
     def require_exact_interval(self) -> None:
-        self.pooled.fit.require_exact_interval()
+        facet_of(self.pooled.fit, ExactInference).require_exact_interval()
 
     def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
         each = np.broadcast_to(weights, len(x))
-        return self._gathered(x, lambda fit, own, at: fit.exact_interval(own, each[at], level))
-
-    @cached_property
-    def _baseline(self) -> float:
-        return self.pooled.fit.explain(np.zeros((1, len(self.design.names) - 1))).baseline
-
-    @cached_property
-    def _parts(self) -> list[str]:
-        """Every name that some member's explanation has, so that all batches agree."""
-        if self.pooled.method.expands_terms:
-            return list(dict.fromkeys(self.design.owners[:-1]))
-        members = (self.pooled, *self.separate)
-        effects = (effect for own in members for effect in own.fit.describe(None).effects or ())
-        return list(dict.fromkeys(effect.name for effect in effects))
-
-    def explain(self, x: Floats) -> Explanation:
-        """The key's contribution leads from the pooled baseline to the member's own."""
-        parts = self._gathered(x, lambda fit, own, _: fit.explain(own).contributions, self._parts)
-        rest = self.predict(x) - self._baseline - sum(parts.values())
-        rest[self.routes[codes_of(x[:, -1])] == POOLED] = 0
-        return Explanation(self._baseline, {self.design.names[-1]: rest} | parts)
-
-    def failure(self, message: str) -> LeastwiseError:
-        return self.pooled.fit.failure(message)
+        return self._gathered(
+            x, ExactInference, lambda fit, own, at: fit.exact_interval(own, each[at], level)
+        )
 
     def finish(self, data: Dataset) -> Self:
         rows = data.rows

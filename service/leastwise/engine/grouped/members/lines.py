@@ -1,27 +1,27 @@
 """The members that were fitted together, as arrays with an entry for each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Self
 
 import numpy as np
 import scipy
 
-from leastwise.core.work import parallel
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, spans
+from leastwise.core.caching import cached_property
+from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.facets import Columns, ExactInference
 from leastwise.engine.inference import cooks_distance
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.method import Columns, Fit, Method, Tuned
+from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.predictor.switch import DotByLevel
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.links import (
-    IDENTITY,
     Link,
     restore_link,
 )
-from leastwise.engine.results import Explanation, by_feature
 
 
 @dataclass(frozen=True)
@@ -51,63 +51,39 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class MemberLines(Fit):
-    """Its rows end with the code of a level that has a line here. Only `MembersFit` stores it."""
+class MemberLines(ExactInference, Fit):
+    """The lines of many members. Each row ends with the code of a level that has one here."""
 
     design: Design  # without the key
     link: Link = field()
     slots: Indices  # for each level, its place in `lines`
     lines: Lines
 
-    def _places(self, x: Floats) -> Indices:
-        return self.slots[codes_of(x[:, -1])]
-
-    def _in_blocks(
-        self, function: Callable[[Floats, Indices], Floats], x: Floats, cells: int
-    ) -> Floats:
-        """`function` of the rows' distances from their lines' origins, and of their places."""
-
-        def of_block(span: slice) -> Floats:
-            places = self._places(x[span])
-            return function(x[span, :-1] - self.lines.origins.take(places, axis=0)[:, :-1], places)
-
-        if len(x) * cells <= BLOCK_CELLS:
-            return of_block(slice(None))
-        return np.concatenate(parallel(of_block, spans(len(x), BLOCK_CELLS // cells)))
-
-    def _sums(self, x: Floats) -> Floats:
-        lines = self.lines
-
-        def sums(moves: Floats, places: Indices) -> Floats:
-            slopes = lines.coefficients.take(places, axis=0)
-            return lines.origins[places, -1] + np.einsum("ij,ij->i", moves, slopes)
-
-        return self._in_blocks(sums, x, x.shape[1])
-
-    def predict(self, x: Floats) -> Floats:
-        if self.link == IDENTITY:
-            return self._sums(x)
-        return self.link.mean(self._sums(x), self.lines.corrections[self._places(x)])
+    @cached_property
+    def predictor(self) -> DotByLevel:
+        lines, names = self.lines, self.design.owners or self.design.names
+        return DotByLevel(
+            self.slots,
+            lines.origins,
+            lines.coefficients,
+            lines.means,
+            names,
+            self.link,
+            lines.corrections,
+        )
 
     def variance(self, x: Floats) -> Floats:
         def variances(moves: Floats, places: Indices) -> Floats:
             white = np.vecmat(moves, self.lines.roots[places])
             return self.lines.base[places] + np.vecdot(white, white)
 
-        return self._in_blocks(variances, x, x.shape[1] ** 2)
+        return self.predictor.in_blocks(variances, x, x.shape[1] ** 2)
 
-    def explain(self, x: Floats) -> Explanation:
-        """From each row's own member at its mean, so the baseline says nothing."""
-        places, lines = self._places(x), self.lines
-        pulls = (x[:, :-1] - lines.means[places]) * lines.coefficients[places]
-        found = Explanation(0.0, by_feature(pulls, self.design))
-        if self.link == IDENTITY or not len(x):
-            return found
-        starts, corrections = self._sums(x) - pulls.sum(axis=1), lines.corrections[places]
-        return found.through(lambda move: self.link.mean(starts + move, corrections))
+    def require_exact_interval(self) -> None:
+        """A member has a line here only if it has degrees of freedom left."""
 
     def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
-        places, centre = self._places(x), self._sums(x)
+        places, centre = self.predictor.slots_of(x), self.predictor.sums(x)
         df, kinds = np.unique(self.lines.df[places], return_inverse=True)
         quantiles = -scipy.special.stdtrit(df, (1 - level) / 2)[kinds]
         noise = self.lines.rss[places] / df[kinds]
@@ -118,8 +94,8 @@ class MemberLines(Fit):
         }
 
     def diagnostics(self, rows: Rows) -> Columns:
-        lines, places = self.lines, self._places(rows.x)
-        residuals = self.link.forward(rows.y) - self._sums(rows.x)
+        lines, places = self.lines, self.predictor.slots_of(rows.x)
+        residuals = self.link.forward(rows.y) - self.predictor.sums(rows.x)
         leverage = rows.w * self.variance(rows.x)
         unit = ((lines.counts - lines.df) * lines.rss / lines.df)[places]
         distance = cooks_distance(leverage, rows.w * residuals**2, unit)

@@ -1,0 +1,1 @@
+"""A model as one SELECT, so that it can run where the data lives."""

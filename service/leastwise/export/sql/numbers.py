@@ -1,0 +1,123 @@
+"""Reading a cell as a number: typed, plain, in thousands, with a sign, or as a duration."""
+
+import math
+import sys
+from collections import defaultdict
+from functools import cache
+
+from leastwise.export.sql.cells import Column, whole
+from leastwise.export.sql.dialects import case
+from leastwise.export.sql.steps import Steps
+from leastwise.tables.cells.quantities import Notation, read_quantity
+from leastwise.tables.cells.spelling import read_amount
+
+_SIGNS = "% $ US$ R$ € £ ¥ ₹ ₩ ₽ ₺ ₪ USD EUR GBP CHF JPY SEK NOK DKK PLN kr zł Kč"
+_SUFFIXES = "k", "K", "m", "M", "B", "bn"
+# How a cell may be laid out, with 9 for its digits and $ for its sign.
+_GAINS = "9", "+9", "$9", "9$", "+$9", "+9$"
+_LOSSES = "-9", "-$9", "$-9", "-9$", "($9)", "$(9)", "(9$)"
+_TRUTHS = ("true", "1"), ("false", "0")
+_AROUND = "+-() "
+_THOUSANDS = ",___" * 5
+
+
+@cache
+def _scales() -> dict[float, list[str]]:
+    """Ask the service what each sign multiplies a number by, so that the two cannot differ."""
+    signs = defaultdict(list, {1.0: [""]})
+    for sign in _SIGNS.split():
+        if scale := read_amount(f"1{sign}", ".")[0]:
+            signs[scale].append(sign)
+    return signs
+
+
+def read_number(column: Column) -> str:
+    """Write a cell's number, which is NULL if the cell is missing."""
+    dialect, scope = column.dialect, column.steps.scope()
+    typed = dialect.typed_number(column.cell)
+    text = scope.let("text", column.trimmed(f"CAST({column.cell} AS TEXT)"))
+    branches = [(column.is_blank(text), "NULL")]
+    if column.name in column.blueprint.flag_columns:
+        branches += [(f"{dialect.lower(text)} = '{word}'", value) for word, value in _TRUTHS]
+    decimal, notation = column.blueprint.decimal, column.blueprint.notations.get(column.name)
+    amount = (_scaled if notation == "scaled" else _amount)(scope, text, decimal)
+    if notation and notation != "scaled":
+        amount = f"{amount}, {_duration(column, scope, text, notation)}"
+    written = scope.result(case(branches, f"COALESCE({amount}, {column.refusal('a number')})"))
+    # NaN and the infinities are told apart by their text.
+    number = case([(f"ABS({typed}) <= {sys.float_info.max!r}", typed)], written)
+    for sentinel in filter(math.isfinite, column.sentinels):
+        number = f"NULLIF({number}, {dialect.number(sentinel)})"
+    return number
+
+
+def _scaled(scope: Steps, text: str, decimal: str | None) -> str:
+    """Write the number in a text such as 52K or $1.2M, or NULL."""
+    dialect = scope.dialect
+    head = scope.let("head", f"RTRIM({text}, ' {''.join(_SUFFIXES)}')")
+    found = {suffix: read_quantity(f"1{suffix}", "scaled", ".") for suffix in _SUFFIXES}
+    factors = [(f"'{suffix}'", dialect.number(own.value)) for suffix, own in found.items() if own]
+    factor = case([("''", "1"), *factors], of=f"TRIM(SUBSTR({text}, LENGTH({head}) + 1))")
+    return f"{_amount(scope, head, decimal)} * {factor}"
+
+
+def _duration(column: Column, scope: Steps, text: str, notation: Notation) -> str:
+    """Write the number in a text such as 4:30 or 1:23:45.6, in the notation's unit, or NULL."""
+    dialect = scope.dialect
+    colon = scope.let("colon", f"{dialect.find}({text} || ':', ':')")
+    first = scope.let("first", whole(f"SUBSTR({text}, 1, {colon} - 1)", 1, 6))
+    rest = scope.let("rest", f"SUBSTR({text}, {colon} + 1)")
+    middle = whole(f"SUBSTR({rest}, 1, 2)", 2, 2)
+    # Each layout has an example that counts 60 or 3,600, and what precedes its last two digits.
+    layouts = [("", "1:00", 60, first), ("__:", "1:00:00", 3_600, f"(60 * {first} + {middle})")]
+    branches = []
+    for before, example, count, leading in layouts:
+        if found := read_quantity(example, notation, "."):
+            last = dialect.parsed(f"SUBSTR({rest}, {len(before) + 1})")
+            test = f"({rest} LIKE '{before}__' OR {rest} LIKE '{before}__._%')"
+            test += f" AND NOT ({dialect.has_other_than(rest, '0-9:.')})"
+            if notation == "m:ss":  # a database takes 4:30 for hours and minutes
+                test += f" AND NOT ({dialect.is_truth_or_time(column.cell)})"
+            unit = dialect.number(found.value / count)
+            branches.append((test, f"(60 * {leading} + {last}) * {unit}"))
+    return case(branches)
+
+
+def _amount(scope: Steps, text: str, decimal: str | None) -> str:
+    """Write the number in a trimmed text, or NULL."""
+    dialect, scales = scope.dialect, _scales()
+    letters = "".join(sorted({*"".join(sign for own in scales.values() for sign in own)}))
+    digits = scope.let("digits", f"TRIM({text}, {dialect.text(_AROUND + letters)})")
+    sign = scope.let("sign", f"TRIM(REPLACE({text}, {digits}, ''), '{_AROUND}')")
+    layout = f"REPLACE(REPLACE(REPLACE({text}, {digits}, '9'), {sign}, '$'), ' ', '')"
+    layout = scope.let("layout", layout)
+    direction = case(
+        (f"{layout} IN {dialect.texts(own)}", value)
+        for own, value in ((_GAINS, "1"), (_LOSSES, "-1"))
+    )
+    scale = case(
+        (f"{sign} IN {dialect.texts(own)}", dialect.number(value)) for value, own in scales.items()
+    )
+    value = f"{_ungrouped(scope, digits, decimal)}\n* {direction}\n* {scale}"
+    is_zero = f"{layout} = '$-' AND {sign} IN {dialect.texts(scales[1.0])}"  # as accountants write
+    return case([(is_zero, "0")], value)
+
+
+def _ungrouped(scope: Steps, digits: str, decimal: str | None) -> str:
+    """Write the value of digits whose marks must be those of the training table."""
+    dialect = scope.dialect
+    swap = [(".", " "), (",", ".")] if decimal == "," else []
+    grouped = scope.let("grouped", dialect.replaced(digits, [*swap, *((c, ",") for c in " '’")]))
+    plain = scope.let("plain", f"REPLACE({grouped}, ',', '')")
+    length = scope.let("length", f"{dialect.find}({grouped} || '.', '.') - 1")
+    groups = scope.let("groups", f"LENGTH({grouped}) - LENGTH({plain})")
+    tests = [
+        f"{length} - 4 * {groups} BETWEEN 1 AND 3",
+        f"{grouped} LIKE SUBSTR('{_THOUSANDS}', {len(_THOUSANDS) + 1} - {length}) || '%'",
+        f"{length} < {len(_THOUSANDS)}",
+        f"{grouped} NOT LIKE '0%'",
+    ]
+    if decimal is None:  # then 1,234 could be either of two numbers
+        tests.append(f"NOT ({groups} = 1 AND {digits} LIKE '%,___')")
+    is_sound = f"{groups} = 0 OR " + "\n  AND ".join(tests)
+    return case([(is_sound, dialect.parsed(plain))])

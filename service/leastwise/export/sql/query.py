@@ -1,0 +1,185 @@
+"""The SELECT that adds a model's prediction to a table."""
+
+import math
+import sys
+from collections import Counter
+
+from leastwise.core.errors import InvalidRequest, LimitExceeded
+from leastwise.core.work import checkpoint
+from leastwise.engine.predictor.expression import (
+    Call,
+    Choice,
+    Expression,
+    Grid,
+    Operand,
+    Refusal,
+    Total,
+)
+from leastwise.export.prediction import prediction_of
+from leastwise.export.sql.cells import Column
+from leastwise.export.sql.dates import read_date
+from leastwise.export.sql.dialects import DIALECTS, NAME_BREAK, bracketed, case, quoted_name
+from leastwise.export.sql.grids import GridWriter, Side, total
+from leastwise.export.sql.levels import read_level
+from leastwise.export.sql.numbers import read_number
+from leastwise.export.sql.steps import Steps
+from leastwise.features.blueprint import Blueprint
+from leastwise.features.terms.base import NumberCell
+from leastwise.features.terms.category import LevelCell
+from leastwise.models.model import Model
+
+_MOST_NUMBERS = 500_000
+_SHORT = 40  # characters, below which a value is written again rather than named
+
+# Each is by the name of its ufunc.
+_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+_FUNCTIONS = {
+    "negative": "(0 - {0})",
+    "absolute": "ABS({0})",
+    "reciprocal": "(1 / {0})",
+    "square": "POWER({0}, 2)",
+    "power": "POWER({0}, {1})",
+    "sqrt": "SQRT({0})",
+    "floor": "FLOOR({0})",
+    "log": "LN({0})",
+    "log10": "LOG10({0})",
+    "log1p": "LN(1 + {0})",
+    # PostgreSQL raises an error for an exponential that underflows.
+    "exp": "EXP({greatest}({0}, -700))",
+    "expm1": "(EXP({greatest}({0}, -700)) - 1)",
+    "expit": "(1 / (1 + EXP({greatest}({least}(0 - {0}, 700), -700))))",
+    "minimum": "{least}({0}, {1})",
+    "maximum": "{greatest}({0}, {1})",
+}
+_CONDITIONS = {
+    "equal": "{0} = {1}",
+    "not_equal": "{0} <> {1}",
+    "less": "{0} < {1}",
+    "less_equal": "{0} <= {1}",
+    "greater": "{0} > {1}",
+    "greater_equal": "{0} >= {1}",
+    "isnan": "{0} IS NULL",
+    "isfinite": f"ABS({{0}}) <= {sys.float_info.max!r}",
+}
+_CONNECTIVES = {"bitwise_and": "({0} AND {1})", "bitwise_or": "({0} OR {1})", "invert": "NOT ({0})"}
+
+
+def query(model: Model, dialect: str, table: str) -> bytes:
+    steps, prediction = Steps(DIALECTS[dialect]), prediction_of(model)
+    value = _Writer(model.blueprint, steps, prediction).value(prediction)
+    source = ".".join(map(quoted_name, table.split(".")))
+    select = steps.query(source, f"CAST({value} AS {steps.dialect.double})", "prediction")
+    return (select.replace(NAME_BREAK, "\n") + "\n").encode()
+
+
+class _Writer:
+    """It writes an expression with NULL for NaN, and names each value that is used again."""
+
+    def __init__(self, blueprint: Blueprint, steps: Steps, root: Expression) -> None:
+        self._blueprint, self._steps, self._dialect = blueprint, steps, steps.dialect
+        self._grids, self._numbers = GridWriter(steps.dialect, self._number), 0
+        self._written: dict[Expression, str] = {}
+        self._cells: dict[tuple[object, ...], str] = {}
+        self._uses: Counter[Expression] = Counter()
+        self._count(root)
+
+    def _count(self, node: Operand) -> None:
+        if isinstance(node, Expression):
+            self._uses[node] += 1
+            for operand in node.operands if self._uses[node] == 1 else ():
+                self._count(operand)
+
+    def _number(self, number: float) -> str:
+        self._numbers += 1
+        if self._numbers > _MOST_NUMBERS:
+            raise LimitExceeded(
+                f"As SQL the model would hold more than {_MOST_NUMBERS:,} numbers. Fit one with "
+                "fewer terms, pairs or members."
+            )
+        return "NULL" if math.isnan(number) else self._dialect.number(number)
+
+    def value(self, node: Operand) -> str:
+        """Write a number. Only a sum or an operator's result needs brackets as an operand."""
+        if not isinstance(node, Expression):
+            return self._number(node)
+        if node not in self._written:
+            checkpoint()
+            sql = self._write(node)
+            if self._uses[node] > 1 and len(sql) > _SHORT:
+                sql = self._steps.let("sum" if isinstance(node, Total) else "value", sql)
+            self._written[node] = sql
+        return self._written[node]
+
+    def _operand(self, node: Operand) -> str:
+        sql = self.value(node)
+        is_loose = isinstance(node, Total) or _function(node) in _OPERATORS
+        return bracketed(sql) if is_loose and " " in sql else sql
+
+    def _named(self, node: Expression) -> str:
+        return self._steps.let("position", self.value(node))
+
+    def _condition(self, node: Operand) -> str:
+        if (name := _function(node)) in _CONDITIONS:
+            return _CONDITIONS[name].format(*map(self._operand, _operands(node)))
+        if name in _CONNECTIVES:
+            return _CONNECTIVES[name].format(*map(self._condition, _operands(node)))
+        return f"{self._operand(node)} <> 0"
+
+    def _write(self, node: Expression) -> str:
+        match node:
+            case Call():
+                return self._call(node)
+            case Total(addends):
+                return total([self._addend(addend) for addend in addends])
+            case Grid(scales, values):
+                sides = [Side(self._named(own.value), own.knots, own.is_curve) for own in scales]
+                return self._grids.grid(sides, values)
+            case Choice(code, cases, otherwise):
+                entries = {float(key): self.value(own) for key, own in cases.items()}
+                return self._grids.choice(self._named(code), entries, self.value(otherwise))
+            case Refusal(message, value):
+                return self._dialect.refusal(message, self.value(value))
+        assert isinstance(node, NumberCell | LevelCell)
+        return self._cell(node)
+
+    def _addend(self, node: Operand) -> str:
+        return self.value(node) if _function(node) == "multiply" else self._operand(node)
+
+    def _call(self, node: Call) -> str:
+        name, dialect = _function(node), self._dialect
+        if name == "where":
+            condition, chosen, otherwise = node.arguments
+            return case([(self._condition(condition), self.value(chosen))], self.value(otherwise))
+        if name in _CONDITIONS or name in _CONNECTIVES:
+            return case([(self._condition(node), self._number(1))], self._number(0))
+        operands = [*map(self._operand, node.arguments)]
+        if name in _OPERATORS:
+            return f" {_OPERATORS[name]} ".join(operands)
+        if name not in _FUNCTIONS:
+            raise InvalidRequest(f"The model computes {name}, which SQL has no function for.")
+        return _FUNCTIONS[name].format(*operands, least=dialect.least, greatest=dialect.greatest)
+
+    def _cell(self, node: NumberCell | LevelCell) -> str:
+        """Read each column once for each way in which it is used."""
+        if isinstance(node, LevelCell):
+            name, way = node.term.column, id(node.term)
+        else:
+            name, way = node.column, node.is_local and bool(self._blueprint.clocks.get(node.column))
+        if (name, way) not in self._cells:
+            column = Column(name, self._blueprint, self._steps)
+            if isinstance(node, LevelCell):
+                sql = read_level(column, node.term)
+            elif name in self._blueprint.dates:
+                sql = read_date(column, is_local=bool(way))
+            else:
+                sql = read_number(column)
+            self._cells[name, way] = self._steps.let(name, sql)
+        return self._cells[name, way]
+
+
+def _function(node: Operand) -> str:
+    return node.function.__name__ if isinstance(node, Call) else ""
+
+
+def _operands(node: Operand) -> list[Operand]:
+    return list(node.operands) if isinstance(node, Expression) else []

@@ -1,0 +1,71 @@
+"""Named values, which a query works out once for each row in a chain of common tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from leastwise.export.sql.dialects import Dialect, bracketed, indented
+
+# Columns are qualified, since SQLite takes an unknown bare name in quotes for text.
+TABLE_ALIAS = "t"
+# PostgreSQL takes 1,664 columns in a query, and names of 63 bytes.
+_MOST_NAMES, _LONGEST_DESCRIPTION = 1_600, 30
+_NAME = re.compile(r"\blw[0-9]+_[a-z0-9_]*")
+
+
+class Steps:
+    def __init__(self, dialect: Dialect, numbers: Iterator[int] | None = None) -> None:
+        self.dialect = dialect
+        self._numbers = numbers or count(1)
+        self._names: dict[str, str] = {}  # by their SQL
+        self._step_of: dict[str, int] = {}
+        self._steps: list[list[str]] = []
+
+    def let(self, description: str, sql: str) -> str:
+        """Name a value, in the first step after those of the names that it uses."""
+        if sql in self._step_of:
+            return sql
+        if sql not in self._names:
+            if self.dialect.has_row_subqueries and len(self._names) >= _MOST_NAMES:
+                return bracketed(sql)
+            words = re.sub("[^a-z0-9]+", "_", description.lower())[:_LONGEST_DESCRIPTION]
+            name = self._names[sql] = f"lw{next(self._numbers)}_{words.strip('_')}"
+            step = 1 + max((self._step_of.get(used, -1) for used in _NAME.findall(sql)), default=-1)
+            self._steps += [[]] * (step == len(self._steps))
+            self._steps[step].append(f"{sql} AS {name}")
+            self._step_of[name] = step
+        return self._names[sql]
+
+    def scope(self) -> "Steps":
+        """Give steps for one value's own use, which run only for the rows that need that value."""
+        return Steps(self.dialect, self._numbers) if self.dialect.has_row_subqueries else self
+
+    def result(self, sql: str) -> str:
+        """Make a value of one that uses the names of this scope."""
+        if not (self._steps and self.dialect.has_row_subqueries):
+            return sql
+        # The limit keeps a planner from writing a value out again at each use.
+        return bracketed(self._chain([sql], None, " LIMIT 1 OFFSET 0"))
+
+    def query(self, table: str, sql: str, name: str) -> str:
+        """Select all of a table's columns and one more, while these names stay out of sight."""
+        if self.dialect.has_row_subqueries or not self._steps:
+            return _select([f"{TABLE_ALIAS}.*", f"{self.result(sql)} AS {name}"], table)
+        own = f"{TABLE_ALIAS}.* EXCLUDE ({', '.join(self._step_of)})"
+        chain = self._chain([own, f"{sql} AS {name}"], table, "")
+        return _select([f"{TABLE_ALIAS}.*"], bracketed(chain))
+
+    def _chain(self, last: Sequence[str], source: str | None, fence: str) -> str:
+        tables, alias = [], TABLE_ALIAS if source else None
+        for step, values in enumerate(self._steps, 1):
+            columns = ["*", *values] if source else values
+            tables.append(f"lw_step{step} AS ({_select(columns, source, alias)}{fence})")
+            source = f"lw_step{step}"
+        return "WITH " + ",\n".join(tables) + "\n" + _select(last, source, alias)
+
+
+def _select(columns: Sequence[str], source: str | None, alias: str | None = TABLE_ALIAS) -> str:
+    origin = "" if source is None else f"FROM {source}" + (f" AS {alias}" if alias else "")
+    if len(columns) <= 2 and "\n" not in (line := f"SELECT {', '.join(columns)} {origin}"):
+        return line.rstrip()
+    return (indented("SELECT\n" + ",\n".join(columns)) + f"\n{origin}").rstrip()

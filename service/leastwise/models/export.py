@@ -1,0 +1,3 @@
+from leastwise.export import SQL_TYPE, ExportOptions, export
+
+__all__ = ["SQL_TYPE", "ExportOptions", "export"]

@@ -1,0 +1,167 @@
+"""A query reads a cell as the service does, or stops with an error that names the column."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from leastwise.export.sql.levels import STABLE
+
+DAYS = pd.to_datetime("2019-12-28 07:05") + pd.to_timedelta(np.arange(12) * 71_873, "min")
+AMOUNTS = [0.5, 12.25, 980, 1_234.5, 56_789.75, 1_234_567.5, 3, 7]
+
+
+def written(template, swap=False):
+    marks = str.maketrans(",.", ".,") if swap else {}
+    return [template.format(amount).translate(marks) for amount in AMOUNTS]
+
+
+def dated(form):
+    return list(DAYS.strftime(form))
+
+
+def fitted(api, cells, name="the cells", **options):
+    """Fit a model in which each different cell has its own prediction."""
+    frame = pd.DataFrame({name: cells * 3, "z": np.arange(3 * len(cells)) ** 2 % 7})
+    y = np.cos(np.arange(len(frame)) % len(cells)) + frame["z"]
+    file = frame.assign(y=y).to_csv(index=False).encode()
+    options = {"method": "ridge", "lambda": 0.01, "missing": "impute"} | options
+    model = api.fit(file, target="y", features=[name, "z"], **options)
+    return model, frame, api.predict(model, file)
+
+
+LEVELS = {"categorical": "the cells"}
+FOLDED = {"letter_case": "ignore"}
+PARTS = {"date_parts": True}
+READ = {
+    "money": ([*written("${:,.2f}"), "($1,200.00)", "-$3.50", "$-"], {}),
+    "a currency's code": (written("{:,.2f} EUR"), {}),
+    "percentages": ([*written("{:.1f}%"), "-2 %"], {}),
+    "decimal commas": ([*written("{:,.2f}\xa0€", swap=True), "1\u202f000,5 €"], {}),
+    "exponents and minus": (["1e3", "−2.5", "+.5", " 7 ", "4.", "1E-2"], {}),
+    "missing numbers": (["1", "2", "5", "#DIV/0!", "n/a", "-", "None", "NaN", None], {}),
+    "the model's na": (["1", "2", "5", "unknown", "-999", "-999.0"], {"na": ["Unknown", "-999"]}),
+    "thousands and millions": (["52K", "1.2M", "950", "7 k", "3bn"], {}),
+    "minutes and seconds": (["4:00", "4:07", "12:59", "0:30", "5:15"], {}),
+    "hours": (["0:04:00", "1:04:07", "26:12:59.5", "0:00:30"], {}),
+    "day first": ([*dated("%d/%m/%Y"), "#N/A", "-"], PARTS),
+    "month first, with a time": (dated("%-m/%-d/%Y %-I:%M:%S %p"), PARTS),
+    "named months": (dated("%B %-d, %Y"), PARTS),
+    "two-digit years": ([f"20-Oct-{year}" for year in range(62, 76)], {}),
+    "months": (dated("%Y-%m"), {}),
+    "quarters": ([f"{2018 + at // 4}Q{at % 4 + 1}" for at in range(12)], {}),
+    "a format of the user's": (dated("%Y-%d-%m"), {"date_format": "%Y-%d-%m"}),
+    "offsets": (dated("%Y-%m-%dT%H:%M:%S+0200") + dated("%Y-%m-%d %H:%M:%S.25-03:30"), PARTS),
+    "UTC": (dated("%Y-%m-%d %H:%M:%S UTC"), PARTS),
+    "accents": (["Émile", "E\u0301mile", "ÉMILE", "émile", "Zoë", "Zoe\u0308", "Zoe"], FOLDED),
+    "other scripts": (["Москва", "МОСКВА", "Straße", "STRASSE", "ΟΔΟΣ", "οδος", "東京"], FOLDED),
+    "spaces": (["a b", "a\u3000b", "a\u202f b", "\u2003c\t", "c\u200b", "d"], {}),
+    "missing levels": (["a", "b", "#DIV/0!", "N/A", "None", "?", None, "x"], {"na": "X"}),
+    "not_na": (["EU", "NA", "AS", None], {"not_na": "NA"}),
+    "kept case": (["Aa", "AA", "aa", "É", "é", "TRUE", "NULL"], {"letter_case": "keep"}),
+    "codes": (["0117", "117", "3.10", "3.1", "2.0", "2"], LEVELS),
+}
+
+
+@pytest.mark.parametrize("kind", READ)
+def test_the_training_table_as_text(api, database, kind):
+    cells, options = READ[kind]
+    model, frame, expected = fitted(api, cells, **options)
+    assert_allclose(database.predict(model, frame), expected, rtol=1e-9, atol=1e-9)
+
+
+TYPED = {
+    "DECIMAL levels": (["0.5", "2", "10", "1.25"], "DECIMAL(9, 2)", LEVELS),
+    "levels with zeros": (["0.50", "2.00", "0117"], "DECIMAL(9, 3)", LEVELS),
+    "long codes": (["9007199254740993", "9007199254740995", "7"], "BIGINT", LEVELS),
+    "float32 levels": (["0.1", "0.7", "3"], "REAL", LEVELS),
+    "dates": (dated("%Y-%m-%d"), "DATE", PARTS),
+    "instants": (dated("%Y-%m-%d %H:%M:%S+02:00"), "TIMESTAMPTZ", {}),
+    "times in UTC": (dated("%Y-%m-%dT%H:%M:%SZ"), "TIMESTAMPTZ", PARTS),
+}
+
+
+@pytest.mark.parametrize("kind", TYPED)
+def test_the_training_table_typed(api, database, kind):
+    cells, sql_type, options = TYPED[kind]
+    model, frame, expected = fitted(api, cells, **options)
+    found = database.predict(model, frame, types={"the cells": sql_type})
+    assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+def test_typed_cells_do_not_follow_the_training_file(api, database):
+    model, frame, expected = fitted(api, ["1,234", "0,5", "2,125"], decimal=",")
+    found = database.predict(model, frame.assign(**{"the cells": [1.234, 0.5, 2.125] * 3}))
+    assert_allclose(found, expected)
+    model, frame, expected = fitted(api, dated("%d.%m.%Y"))
+    found = database.predict(model, frame.assign(**{"the cells": [*DAYS.normalize()] * 3}))
+    assert_allclose(found, expected)
+
+
+REFUSED = {
+    "numbers": (
+        ["1", "2", "5"],
+        ["3 kg", "1,234", "1,5", "12,34.5", "1 2", "5$$", "inf", "1e", "--5", "(5)", "52K", "0x1"],
+    ),
+    "decimal commas": (["1,5", "2,25", "5"], ["1.5", "1,2,3"]),
+    "dates": (
+        dated("%d/%m/%Y"),
+        ["30/02/2020", "01/13/2020", "1/2/20", "45000", "2020-01-01 25:00", "2020-01-01T10:00Z"],
+    ),
+    "zoned times": (dated("%Y-%m-%dT%H:%M+01:00"), ["2020-01-01 10:00", "2020-01-01T10:00 CET"]),
+    "levels": (["ab", "fi"], ["ａｂ", "ﬁ"]),
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_other_cells_stop_the_query(api, database, kind):
+    cells, others = REFUSED[kind]
+    model, *_ = fitted(api, cells)
+    for cell in others:
+        with pytest.raises(Exception, match=f"the cells.*{re.escape(cell)}"):
+            database.predict(model, pd.DataFrame({"the cells": [cell], "z": 0.0}))
+
+
+@pytest.mark.parametrize(
+    ("cells", "typed", "options"),
+    [
+        (["3.1", "3.10", "4"], [3.1], LEVELS),
+        (["yes", "no"], [True], {}),
+        (["1", "2", "5"], [0.0], {"formula": "y ~ log(`the cells`) + z"}),
+    ],
+)
+def test_a_typed_cell_without_one_meaning_stops_the_query(api, database, cells, typed, options):
+    frame = pd.DataFrame({"the cells": cells * 3, "z": np.sin(np.arange(3 * len(cells)))})
+    file = frame.assign(y=np.cos(frame.index)).to_csv(index=False).encode()
+    model = api.fit(file, target="y", missing="impute", **options)
+    with pytest.raises(Exception, match="the cells"):
+        database.predict(model, pd.DataFrame({"the cells": typed, "z": 0.0}))
+
+
+def test_a_session_in_another_zone_stops_a_model_of_local_hours(api, database):
+    model, frame, expected = fitted(api, dated("%Y-%m-%d %H:%M:%S+02:00"), **PARTS)
+    if database.dialect == "sqlite":  # which keeps the text
+        assert_allclose(database.predict(model, frame), expected)
+        return
+    with pytest.raises(Exception, match="the cells"):
+        database.predict(model, frame, types={"the cells": "TIMESTAMPTZ"})
+
+
+def test_new_levels_in_any_common_script_are_unseen(api, database):
+    model, *_ = fitted(api, ["Oslo", "Émile"])
+    database.assert_agrees(model, pd.DataFrame({"the cells": ["Örebro", "Évry", "Київ"], "z": 0.0}))
+
+
+@pytest.mark.parametrize("name", ["floor  area", "floor\u00a0area", "floor\narea"])
+def test_a_header_is_found_as_it_was_written(api, database, name):
+    model, frame, expected = fitted(api, ["1", "2", "5"], name)
+    assert_allclose(database.predict(model, frame), expected)
+
+
+def test_the_stable_characters_are_left_alone_by_unicode():
+    stable = re.findall(f"[{STABLE}]", "".join(map(chr, range(0x10000))))
+    assert [own for own in stable if unicodedata.normalize("NFKC", own) != own] == []
+    assert not any(map(unicodedata.combining, stable))
