@@ -126,3 +126,11 @@ def test_an_update_says_when_a_refit_would_have_months(api):
     model = api.fit(days("2023-01-01"), target="y", method="ridge", date_parts=True)
     assert "update_differs" not in codes(api.use("update", model, days("2023-02-01")))
     assert "use 'month(g)'," in str(api.use("update", model, days("2023-10-01"))["notes"])
+
+
+def test_an_update_keeps_a_declared_order_of_levels(api):
+    first, second = months(1, list("bcd")), months(2, list("abe"))
+    ordered = first.assign(g=pd.Categorical(first["g"], list("dbc"), ordered=True))
+    model = api.fit(ordered.to_parquet(), target="y", features=["g"])
+    assert model["terms"] == ["g=b", "g=c"]
+    assert api.use("update", model, csv(second))["terms"] == ["g=b", "g=c", "g=a", "g=e"]

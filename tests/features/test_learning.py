@@ -259,3 +259,13 @@ def test_an_inconsistent_blueprint_is_refused(change):
     BlueprintRecord.model_validate(record | {"terms": [*NUMBERS, CITY]})
     with pytest.raises(ValidationError):
         BlueprintRecord.model_validate(record | change)
+
+
+def test_matrices_of_one_shape_share_nothing_but_their_outline():
+    rng = np.random.default_rng(0)
+    for options, terms in [({}, ["x0", "x1"]), ({"exclude": ["x0"]}, ["x1"]), ({}, ["x0", "x1"])]:
+        x = rng.normal(size=(9, 2))
+        result = fit((x, x[:, 0]), **options)
+        last = result.blueprint.view.terms[-1]
+        assert result.terms == terms
+        assert last.seen == pytest.approx((9, x[:, 1].mean(), x[:, 1].min(), x[:, 1].max()))

@@ -46,7 +46,7 @@ class Blueprint:
     decimal: Literal[".", ","] | None = None
     na: list[str] = field(default_factory=list)
     not_na: list[str] = field(default_factory=list)
-    dormant: tuple[Category, ...] = ()  # columns left out as constant or empty; see `dormant.py`
+    dormant: tuple[Category, ...] = ()  # columns left out as constant or empty; see `update/`
 
     @property
     def terms(self) -> list[str]:

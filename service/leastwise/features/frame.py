@@ -1,6 +1,6 @@
 """The frame: the columns of a table that a model uses, read as what they serve as."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,13 +15,14 @@ from leastwise.features.account import Account
 from leastwise.features.cells import OTHER_USES, Cells
 from leastwise.features.clocks import local_offsets, merged_clocks
 from leastwise.features.plan import Plan
-from leastwise.features.terms.base import Term
-from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.values import Values
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.formats.records import UnreadableCell, to_block
 from leastwise.tables.table import Table, check_unpacked, must_stream
+
+# From a batch to summaries of it, each of which has a `merge`.
+Observer = Callable[[Values], list[Any]]
 
 
 def role_values(table: Table, given: Mapping[str, Any]) -> dict[str, Floats]:
@@ -95,25 +96,21 @@ class Frame:
             return self
         return Frame.read(self.table, self.blocks, self.plan, self.given, terms)
 
-    def survey(self, *groups: Sequence[Term]) -> tuple[list[list[Any]], Account]:
-        """Pass over the rows once, for what each term of each group observes and an account."""
-        found = self.batches.map(partial(_survey_batch, groups=groups))
+    def survey(self, *observers: Observer) -> tuple[list[list[Any]], Account]:
+        """Pass over the rows once, for what each observer sees in all of them, and an account."""
+        found = self.batches.map(partial(_survey_batch, observers=observers))
         observed, account = next(found)
         for more, later in found:
-            for own, others in zip(observed, more, strict=True):
-                own[:] = [one.merge(other) for one, other in zip(own, others, strict=True)]
+            observed = [
+                [one.merge(other) for one, other in zip(own, others, strict=True)]
+                for own, others in zip(observed, more, strict=True)
+            ]
             account = account.merge(later)
         return observed, account
 
 
-def _survey_batch(
-    rows: Values, *, groups: Sequence[Sequence[Term]]
-) -> tuple[list[list[Any]], Account]:
-    observed = [
-        list(rows.spreads) if isinstance(terms, PlainNumbers) else [t.observe(rows) for t in terms]
-        for terms in groups
-    ]
-    return observed, Account.of(rows, {})
+def _survey_batch(rows: Values, *, observers: Sequence[Observer]) -> tuple[list[Any], Account]:
+    return [observer(rows) for observer in observers], Account.of(rows, {})
 
 
 def _must_cut(table: Table, sizes: list[int], terms: int) -> bool:

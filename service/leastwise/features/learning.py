@@ -13,7 +13,6 @@ from leastwise.engine.arrays import Indices, codes_of
 from leastwise.engine.data.grouping import Grouping
 from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.dormant import dormant_term
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame import Frame, role_values
 from leastwise.features.infer import letter_case
@@ -31,7 +30,7 @@ from leastwise.features.terms.base import Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
-from leastwise.features.terms.plain_numbers import PlainNumbers
+from leastwise.features.terms.plain_numbers import PlainNumbers, observe
 from leastwise.features.values import Values
 from leastwise.tables.table import Table
 
@@ -77,8 +76,9 @@ class Learned:
         encoded = encode_training(self.frame, view, self.account, self.notes + pooled_notes(view))
         clocks = {name: own for name, own in self.account.clocks({}).items() if name in blank.dates}
         params = options.model_dump(exclude_defaults=True, exclude=None if expanded else EXPANDING)
+        cased = options.letter_case == "keep"
         dormant = tuple(
-            dormant_term(name, cells, self.account.weight, cased=options.letter_case == "keep")
+            Category(name, levels=cells, weights=(self.account.weight,) * len(cells), cased=cased)
             for name, cells in self.outline.dormant.items()
             if not self.keys  # a model with keys is never updated
         )
@@ -110,7 +110,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     table.require_own_names(plan.used)
     frame = Frame.read(table, blocks, plan, role_values(table, roles.given() | {"target": None}))
     groups = asked.terms, asked.extras, outline.keys
-    observed, account = frame.survey(*groups)
+    observed, account = frame.survey(*[partial(observe, terms) for terms in groups])
     notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
     terms, extras, keys = learned = list(map(partial(_learned, frame), groups, observed))
     if plan.categories:

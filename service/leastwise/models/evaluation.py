@@ -71,7 +71,7 @@ def check(
 
 def _elapsed(model: Model) -> Elapsed | None:
     time = model.report.params.get("time")
-    return model.distribution and Elapsed.of(model.blueprint, model.distribution, time)
+    return Elapsed.of(model.blueprint, model.distribution, time) if model.distribution else None
 
 
 def _drift(model: Model, checkup: Checkup) -> dict[str, float] | None:

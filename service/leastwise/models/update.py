@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
-from leastwise.core.errors import InvalidRequest, Note
-from leastwise.features.growing import DIFFERS, grow
-from leastwise.features.options import Roles, RowOptions
+from leastwise.core.errors import InvalidData, InvalidRequest, Note
+from leastwise.features.options import Roles, RowOptions, TableOptions
+from leastwise.features.update.growing import DIFFERS, grow
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
 from leastwise.models.model import Model
 from leastwise.models.predict import training_weights
@@ -23,7 +24,14 @@ def update(
     notes: list[Note] = []
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
-    blueprint, encoded, design = grow(model.blueprint, table, reading, roles, model.report.params)
+    blueprint, encoded, design = grow(
+        model.blueprint,
+        table,
+        reading,
+        roles,
+        _term_options(model),
+        intercept=model.method.intercept,
+    )
     notes += [n for n in model.report.notes if n.code == DIFFERS and n not in encoded.notes]
     data = encoded.dataset(design)
     tuned = model.fit.update(data)
@@ -32,6 +40,16 @@ def update(
     return assemble(
         training, tuned, FitOutput(**dict(output)), params=params, notes=notes, parent=model
     )
+
+
+def _term_options(model: Model) -> TableOptions:
+    """Read back the options that chose the terms. An imported model's `params` may be anything."""
+    params = model.report.params
+    names = params.keys() & {"formula", "degree", "date_parts", "max_levels"}
+    try:
+        return TableOptions.model_validate({name: params[name] for name in names})
+    except ValidationError:
+        raise InvalidData("The model's `params` are damaged. Export it again.") from None
 
 
 def _require_updatable(model: Model) -> None:

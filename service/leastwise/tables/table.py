@@ -147,14 +147,8 @@ def from_matrix(x: Floats, y: Floats | None, feature_names: list[str] | None) ->
     return Table("matrix", blocks, [rows], width, feature_names, namesakes=namesakes, x=x, y=y)
 
 
-def check_unpacked(size: int, what: str = "Unpacked, the file", *, held: bool = False) -> None:
-    """Refuse so many unpacked bytes. With `held`, they must be in memory all at once."""
-    if held and size > limits().work_memory_bytes:
-        raise LimitExceeded(
-            f"One part of the file unpacks to about {size / MIB:,.0f} MiB, and the limit is "
-            f"{limits().work_memory_bytes / MIB:,.0f} MiB (LEASTWISE_WORK_MEMORY_BYTES). Write it "
-            "with fewer rows in a batch or a row group."
-        )
+def check_unpacked(size: int, what: str = "Unpacked, the file") -> None:
+    """Refuse more unpacked bytes than the limit."""
     if size > limits().max_unpacked_bytes:
         raise LimitExceeded(
             f"{what} takes about {size / MIB:,.0f} MiB, and the limit is "

@@ -8,6 +8,7 @@ from leastwise.core.caching import cached_property
 from leastwise.features.spread import Spread
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.number import Number
+from leastwise.features.values import Values
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,8 @@ def compacted(terms: Sequence[Term]) -> Sequence[Term]:
     if len(numbers) < len(terms):
         return tuple(terms)
     return PlainNumbers([term.column for term in numbers], [term.seen for term in numbers])
+
+
+def observe(terms: Sequence[Term], rows: Values) -> list[Any]:
+    """Return what each term observes in one batch."""
+    return rows.spreads if isinstance(terms, PlainNumbers) else [t.observe(rows) for t in terms]

@@ -1,27 +1,28 @@
 """A blueprint that has learned from more rows, for an update."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from leastwise.core.errors import Note, listed, quoted
 from leastwise.engine.data.design import Design
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.dormant import wake
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame import Frame
 from leastwise.features.infer.letter_case import later_notes
-from leastwise.features.options import Roles, RowOptions
+from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.features.recipe import checked, date_span, has_column_of_ones
-from leastwise.features.recoding import recoding
 from leastwise.features.replay import match
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
 from leastwise.features.terms.levels import Levels
-from leastwise.features.terms.plain_numbers import PlainNumbers
+from leastwise.features.terms.plain_numbers import PlainNumbers, observe
+from leastwise.features.update.dormant import wake
+from leastwise.features.update.recoding import recoding
 from leastwise.features.view import View
 from leastwise.tables.table import Table
 
@@ -30,45 +31,45 @@ DIFFERS = "update_differs"
 
 
 def grow(
-    parent: Blueprint, table: Table, options: RowOptions, roles: Roles, params: Mapping[str, Any]
+    parent: Blueprint,
+    table: Table,
+    options: RowOptions,
+    roles: Roles,
+    asked: TableOptions,
+    *,
+    intercept: bool,
 ) -> tuple[Blueprint, Encoded, Design]:
-    """Return the blueprint of a fit on all the rows with these `params`, and the new rows in it.
+    """Return the blueprint of a fit on all the rows, and the new rows in its view.
 
-    In the unexpanded view, known levels keep their codes and new ones come after them.
+    `asked` and `intercept` are the options of the first fit. In the unexpanded view, known levels
+    keep their codes and new ones come after them.
     """
     frame, notes = match(parent, table, options, roles, target=True)
-    blueprint, lacking = wake(parent, frame.table, options, params)
-    woken = {}
-    if len(blueprint.features) > len(parent.features):
+    blueprint, lacking = wake(parent, frame.table, options, asked)
+    old, woken = blueprint.view, dict[int, Term]()
+    if blueprint.features != parent.features:
         frame, notes = match(blueprint, table, options, roles, target=True)
-        placed = enumerate(blueprint.view.terms)
-        woken = {place: term for place, term in placed if term.column not in parent.features}
+        woken = {
+            at: term for at, term in enumerate(old.terms) if term.column not in parent.features
+        }
         names = listed([term.column for term in woken.values()])
-        message = f"The new rows vary in {names}, which rows to predict now need too"
+        message = f"The model now also uses {names}, which did not vary before"
         notes.append(Note(code="new_features", message=message))
-    old, parts = blueprint.view, _date_parts_absent(blueprint.view, params)
-    (observed, of_parts), account = frame.survey(old.terms, parts)
+    parts = _date_parts_absent(old, asked)
+    observers = [partial(observe, terms) for terms in (old.terms, parts)]
+    (observed, of_parts), account = frame.survey(*observers)
     notes += account.notes(needs_rows=True)
-    empty = [t.column for t in woken.values() if not isinstance(t, Levels) or None in t.levels]
-    gapped = {*old.gaps, *empty, *account.imputed.columns} if old.expanded else ()
-    gaps = tuple(name for name in blueprint.features if name in gapped) if gapped else ()
-    terms = _learned(blueprint, frame, observed)
-    # A column of ones stood in for the intercept only as long as it was constant.
-    has_lost_ones = (
-        not params.get("intercept", True)
-        and has_column_of_ones(old.terms)
-        and not has_column_of_ones(terms)
-    )
-    view = checked(
-        replace(old, terms=terms, gaps=gaps, intercept=old.intercept and not has_lost_ones)
-    )
 
+    empty = [t.column for t in woken.values() if not isinstance(t, Levels) or None in t.levels]
+    gapped = {*empty, *account.imputed.columns}
+    view = _grown_view(blueprint, _learned(blueprint, frame, observed), gapped, intercept=intercept)
     notes += _new_level_notes(old, view)
     seen = ((term, observed[place]) for place, term in old.categorical.items())
     notes += later_notes((term, own) for term, own in seen if isinstance(term, Category))
     parts = [part.learned(found) for part, found in zip(parts, of_parts, strict=True)]
     lacking += [part.name for part in parts if _is_now_informative(part, old, view)]
-    notes += _difference_notes(lacking, view, params.get("max_levels"))
+    notes += _difference_notes(lacking, view, asked.max_levels)
+
     if old.expanded:
         design = replace(view.design, from_parent=recoding(parent.view, view, woken))
     else:
@@ -79,6 +80,18 @@ def grow(
     )
     grown = replace(blueprint, view=view, clocks=account.clocks(blueprint.clocks), dormant=dormant)
     return grown, encode_training(frame, view, account, notes), design
+
+
+def _grown_view(
+    blueprint: Blueprint, terms: Sequence[Term], gapped: set[str], *, intercept: bool
+) -> View:
+    old = blueprint.view
+    gapped = gapped.union(old.gaps) if old.expanded else set()
+    view = replace(old, terms=terms, gaps=tuple(n for n in blueprint.features if n in gapped))
+    # A column of ones stands in for the intercept only as long as it is constant.
+    if not intercept and has_column_of_ones(old.terms) and not has_column_of_ones(terms):
+        view = replace(view, intercept=False)
+    return checked(view)
 
 
 def _learned(blueprint: Blueprint, frame: Frame, observed: list[Any]) -> Sequence[Term]:
@@ -113,9 +126,9 @@ def _new_level_notes(old: View, new: View) -> list[Note]:
     return notes
 
 
-def _date_parts_absent(view: View, params: Mapping[str, Any]) -> list[Term]:
+def _date_parts_absent(view: View, asked: TableOptions) -> list[Term]:
     """List the parts of dates that the fit was asked for, and left out as uninformative."""
-    if not (view.expanded and params.get("date_parts") and "." in params.get("formula", ".")):
+    if not (view.expanded and asked.date_parts and "." in (asked.formula or ".")):
         return []
     names = {term.name for term in view.terms}
     dates = [term.column for term in view.terms if isinstance(term, Date)]

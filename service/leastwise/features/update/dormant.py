@@ -5,9 +5,8 @@ can equal a fit on all the rows. The blueprint keeps each as a category with tha
 if the column was empty, and no level if its cells were not all alike.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.infer.selection import select
@@ -22,12 +21,8 @@ from leastwise.tables.table import Table
 Cells = tuple[str | None, ...]
 
 
-def dormant_term(name: str, cells: Cells, weight: float, *, cased: bool) -> Category:
-    return Category(name, levels=cells, weights=(weight,) * len(cells), cased=cased)
-
-
 def wake(
-    blueprint: Blueprint, table: Table, options: RowOptions, params: Mapping[str, Any]
+    blueprint: Blueprint, table: Table, options: RowOptions, asked: TableOptions
 ) -> tuple[Blueprint, list[str]]:
     """Return the blueprint with a term for each dormant column that now varies.
 
@@ -41,12 +36,11 @@ def wake(
     taken = {None, *table.unreadable, *map(finder.find, [*blueprint.features, blueprint.target])}
     columns = {name: at for name, at in found.items() if at is not None and at not in taken}
     sent = dict(options) | {"na": [*blueprint.na, *(options.na or ())]}
-    sent |= {name: params[name] for name in ("date_parts", "max_levels") if name in params}
     expanded = blueprint.view.expanded
     selection = select(
         table,
         Request("", {}, list(columns.values()), {}, frozenset()),
-        TableOptions.model_construct(**sent),
+        asked.model_copy(update=sent),
         Purpose(expanded, not expanded, blueprint.impute),
     )
     dormant, beyond_reach = [], []
@@ -56,7 +50,7 @@ def wake(
         cells = (None,) if column < 0 else selection.dormant.get(column)
         if cells and _are_alike(earlier, cells[0]):
             dormant.append(earlier)
-        elif column >= 0 and (term := _woken(blueprint, earlier, kind, cells, params)):
+        elif column >= 0 and (term := _woken(blueprint, earlier, kind, cells, asked)):
             later = {name for name in blueprint.features if (finder.find(name) or 0) > column}
             blueprint = _with_term(blueprint, term, later)
             if notation := selection.notations.get(column):
@@ -77,7 +71,7 @@ def _woken(
     earlier: Category,
     kind: Reads | None,
     cells: Cells | None,
-    params: Mapping[str, Any],
+    asked: TableOptions,
 ) -> Term | None:
     """Return the term as the earlier rows would have taught it, if a refit would have one."""
     was_empty = earlier.missing_code is not None
@@ -89,7 +83,7 @@ def _woken(
         return earlier
     if not was_empty:  # its absence is a value, where that is imputed
         return earlier if blueprint.impute and cells is not None else None
-    if kind == "number" and params.get("degree", 1) == 1:
+    if kind == "number" and asked.degree == 1:
         return Number(earlier.column, curved=not blueprint.view.expanded)
     return None
 

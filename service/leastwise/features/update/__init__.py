@@ -1,0 +1,1 @@
+"""Growing a blueprint with more rows, so that an update equals a fit on them all."""
