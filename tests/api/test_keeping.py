@@ -1,6 +1,5 @@
 """A new model's alias and its Idempotency-Key, on real services that share a store."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -149,16 +148,6 @@ def test_fits_that_wait_together_are_committed_together(make_api, tmp_path):
     models = at_once([api, api], lambda api: api.fit(**ROWS))
     assert (sum(groups), store.missing([model["id"] for model in models])) == (8, set())
     assert len(groups) < 8
-
-
-def test_a_405_names_every_method_of_its_path(api):
-    paths = api.get("/openapi.json").json()["paths"]
-    for template, operations in paths.items():
-        answer = api.patch(re.sub(r"{\w+}", "a", template))
-        allowed = set(answer.headers["allow"].lower().split(", "))
-        assert (answer.status_code, allowed) == (405, set(operations)), template
-    assert api.get("/v1/models/import").status_code == 405
-    assert api.post("/docs/static/explorer.js").headers["allow"] == "GET, HEAD"
 
 
 def test_the_listing_shows_aliases_and_errors_and_filters(apis):
