@@ -11,7 +11,7 @@ from leastwise.core.errors import InvalidRequest, Note, listed
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import sample_positions
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Columns
 from leastwise.engine.metrics import Metrics
 from leastwise.features.flags import Flags
 from leastwise.models import intervals

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from leastwise.core.errors import InvalidData, InvalidRequest, Note
+from leastwise.engine.facets import LocalLines
 from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.features.update.growing import DIFFERS, grow
 from leastwise.models.assemble import FitOutput, RowOutput, assemble
@@ -19,7 +20,7 @@ from leastwise.tables.table import Table
 def update(
     model: Model, table: Table, reading: RowOptions, roles: Roles, output: RowOutput
 ) -> tuple[Model, dict[str, Any]]:
-    output.require_local(model.method.is_local)
+    output.require_local(model.fit.facet(LocalLines) is not None)
     _require_updatable(model)
     notes: list[Note] = []
     if model.weighted and roles.weights is None:

@@ -9,6 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from leastwise.core.errors import InvalidData, LimitExceeded
 from leastwise.core.work import limits, reserve
+from leastwise.engine.facets import Coefficients, Keyed
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Method, record_fit, restore_fit
 from leastwise.engine.methods import METHODS
@@ -130,15 +131,17 @@ def _method(stored: StoredModel) -> Method:
 def _agreements(model: Model) -> Iterator[tuple[str, bool]]:
     """Yield what the parts must agree on, by place. Each has already checked itself."""
     report, method, blueprint, path = model.report, model.method, model.blueprint, model.path
-    line, terms = model.fit.line, len(blueprint.terms)
+    linear, terms = model.fit.facet(Coefficients), len(blueprint.terms)
     named = (report.target, report.features, report.terms)
     yield "blueprint", named == (blueprint.target, blueprint.features, blueprint.terms)
-    if line is not None:
+    if linear is not None:
+        line = linear.line
         yield "fit", report.intercept == line.intercepts[0]
         yield "fit", report.coefficients == line.dense(terms)[0].tolist()
         yield "fit", report.scaled_coefficients == line.dense(terms, scaled=True)[0].tolist()
     yield "path", (path is None) == (method.parameter is None or bool(report.members))
-    keys, role = blueprint.view.keys, model.fit.key_role
+    keyed = model.fit.facet(Keyed)
+    keys, role = blueprint.view.keys, keyed.key_role if keyed else None
     yield "blueprint", all(key.role == role for key in keys)
     yield "report", report.members == (len(keys[0].levels) if role == "by" else None)
     yield "path", path is None or not method.whole_numbers or path.values.max() < 2**53
