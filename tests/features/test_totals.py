@@ -1,6 +1,7 @@
 """Rows of totals are refused wherever they stand, and rows that only look like them are data."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -62,7 +63,7 @@ def test_a_nation_above_its_states_where_the_target_is_a_rate(api):
 
 
 def test_a_last_row_of_another_statistic_gets_a_note(api):
-    assert "totals_row" in codes(api.fit(**table([*ROWS, ["Std. Dev.", 2.2, 4.2]])))
+    assert "totals_row" in codes(api.fit(**table([*ROWS, ["Std. Dev.", 2.6, 3.1]])))
 
 
 def test_a_name_in_a_column_that_is_not_used(api):
@@ -106,3 +107,45 @@ def test_a_total_with_no_weight_is_harmless(api):
 
 def test_a_lone_name_that_does_not_add_up_gets_a_note(api):
     assert "totals_row" in codes(api.fit(**table([*ROWS, ["Total", 9, 30]])))
+
+
+REPORT = pd.DataFrame(np.random.default_rng(1).gamma(4, 9, (12, 2)).round(1), columns=["x", "y"])
+STATISTICS = {
+    "Min": REPORT.min(),
+    "MAX:": REPORT.max(),
+    "Median": REPORT.median(),
+    "75%": REPORT.quantile(0.75),
+    "Count": REPORT.count(),
+    "n": REPORT.count(),
+    "S.D.": REPORT.std(),
+    "StDevP": REPORT.std(ddof=0),
+    "Var": REPORT.var(),
+    "SEM": REPORT.sem(),
+    "CV (%)": 100 * REPORT.std() / REPORT.mean(),
+    "Range": REPORT.max() - REPORT.min(),
+}
+SAMPLES = [[f"s{at}", x, y] for at, (x, y) in enumerate(REPORT.to_numpy().tolist())]
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+def test_a_row_of_a_statistic_is_refused_only_if_it_is_one(api, name):
+    row = [name, *STATISTICS[name].round(2).tolist()]
+    assert "Row 13 holds the statistics" in api.refusal(**table([*SAMPLES, row]))["detail"]
+    assert "Row 1 holds the statistics" in api.refusal(**table([row, *SAMPLES]))["detail"]
+    assert api.fit(**table([*SAMPLES, [name, row[1], 23.4]]), features=["x"])["n_rows"] == 13
+
+
+def test_statistics_below_each_group(api):
+    rows = []
+    for group in (SAMPLES[:6], SAMPLES[6:]):
+        numbers = np.array([row[1:] for row in group])
+        rows += [*group, ["Min", *numbers.min(axis=0)], ["Max", *numbers.max(axis=0)]]
+    assert "Row 7 holds the statistics" in api.refusal(**table(rows))["detail"]
+
+
+@pytest.mark.parametrize("name", ["Grand Total", "All teams", "Overall"])
+def test_a_total_that_adds_up_only_in_a_column_that_is_not_used(api, name):
+    file = "team,asked,x,y\n" + "".join(f'{g},"${100 * y:,}.00",{x},{y}\n' for g, x, y in ROWS)
+    file += f'{name},"$10,400.00",4.1,18.2\n'
+    detail = api.refusal("/v1/models", file.encode(), features="x")["detail"]
+    assert "Row 7 holds the totals" in detail

@@ -186,7 +186,7 @@ def test_two_comments_that_could_each_be_the_names():
     assert fit(text.replace("time depth", "t d")).terms == ["t", "d"]
 
 
-@pytest.mark.parametrize(("plain", "remarked"), [(4, 1), (2, 6), (70, 3)])
+@pytest.mark.parametrize(("plain", "remarked"), [(4, 1), (3, 6), (70, 3)])
 def test_a_remark_after_the_last_rows_is_named(plain, remarked):
     prose = "Moor Top\nValues that were estimated carry no mark in this file at all.\nt v y\n"
     with pytest.raises(InvalidData, match=f"Row {plain + 1} has 4 fields.*remark"):

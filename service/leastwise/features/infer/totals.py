@@ -15,23 +15,15 @@ import numpy as np
 from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, Note
 from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.features.infer.summaries import MEAN, TOTAL, ends_with_a_statistic, summary_rows
 from leastwise.features.values import Values
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table
 
-_TOTAL = (
-    r"(?:grand[ _]?|sub[-_ ]?)?total(?:s|e|es|t|en)?|totaa?l|sum(?:me|ma)?|soma|suma|razem"
-    r"|(?:ins)?gesamt(?:summe|ergebnis)?|zwischensumme|celkem|toplam|yhteensä|i alt|итого|всего"
-    r"|合计|总计|小计|合計|総計|總計|小計|합계|총계|σ"
-)
-_AVERAGE = r"overall|all|mean|average|avg|mittelwert|durchschnitt|moyenne|promedio|среднее|平均"
-_ALONE = re.compile(rf"\W*(?:(?P<total>{_TOTAL})|{_AVERAGE})\W*")
+_AVERAGE = rf"overall|all|{MEAN}"
+_ALONE = re.compile(rf"\W*(?:(?P<total>{TOTAL})|{_AVERAGE})\W*")
 _IN_A_PHRASE = re.compile(
-    rf"\W*(?:{_TOTAL}|{_AVERAGE})\W.{{1,40}}|.{{1,40}}\W(?:{_TOTAL}|mean|average|ergebnis)\W*"
-)
-# Not checked by arithmetic, so a last row with such a name only gets a note.
-_STATISTIC = re.compile(
-    r"(?i:median|st(?:d|andard)?\.? ?dev(?:iation)?\.?|variance|m(?:ax|in)imum)"
+    rf"\W*(?:{TOTAL}|{_AVERAGE})\W.{{1,40}}|.{{1,40}}\W(?:{TOTAL}|mean|average|ergebnis)\W*"
 )
 # Each name has one of these in it. Looking for them is far quicker than matching each cell.
 _STEMS = (
@@ -68,6 +60,29 @@ def check_totals(
     """The values are `read` only if the targets or the names give cause."""
     if sum(table.sizes) < 3:
         return []
+    notes = _check_sums(table, target, reading, read)
+    last = Batches(table.blocks.loaders[-1:], table.blocks.runner)
+    look = partial(_summaries, reading=reading, is_whole=len(table.sizes) == 1)
+    found, may_be_one = next(last.map(look))
+    if found:
+        rows, kind = found
+        rows = rows[_Suspects.of(read(), rows).used]
+        if len(rows):
+            raise _refusal(int(rows[0]), kind, len(rows) - 1)
+    elif may_be_one and not notes:
+        return [_note(sum(table.sizes) - 1)]
+    return notes
+
+
+def _summaries(
+    block: Block, *, reading: Reading, is_whole: bool
+) -> tuple[tuple[Indices, str] | None, bool]:
+    return summary_rows(block, reading) if is_whole else None, ends_with_a_statistic(block)
+
+
+def _check_sums(
+    table: Table, target: int, reading: Reading, read: Callable[[], Batches[Values]]
+) -> list[Note]:
     total, targets, named = 0.0, dict[int, float](), dict[int, _Named]()
     look = partial(_first_look, target=target, reading=reading)
     for own_total, own_targets, own_named in table.blocks.map(look, table.starts):
@@ -98,10 +113,6 @@ def _first_look(
             if len(rows := np.flatnonzero(grades)[:_MOST_NAMED]):
                 own = grades[rows]
                 named[column] = _Named(start + rows, own > 1, own > 2, np.zeros(len(rows), bool))
-        last = len(block) and text.at(len(block) - 1)
-        if last and _STATISTIC.fullmatch(last) and text.counts()[text.codes[-1]] == 1:
-            yes = np.ones(1, bool)
-            named.setdefault(column, _Named(np.array([start + len(block) - 1]), yes, ~yes, ~yes))
     y = block.numbers[:, target]
     if target in block.texts or reading.na:
         alone = Block(y[:, None], {0: block.texts[target]} if target in block.texts else {})

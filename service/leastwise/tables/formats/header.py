@@ -37,7 +37,9 @@ def find_top(
     wide = [at for at, row in enumerate(rows) if is_wide(row)]
     wide = wide or [at for at, row in enumerate(rows) if any(row)]
     plain = [at for at in wide if not is_comment(rows[at])]
-    data = next((at for at in plain if is_data(rows[at], numeric)), None)
+    data = next(
+        (at for at in plain if is_data(rows[at], numeric) and not _heads_groups(rows, at)), None
+    )
     if data is None:
         return (plain or wide)[0], header is not False, []
 
@@ -57,6 +59,12 @@ def find_top(
     if top == data and not _counts_up(rows[top], rows[top + 1 :], numeric):
         return top, False, []
     return top, True, _doubts(rows[top], numeric)
+
+
+def _heads_groups(rows: Sequence[Row], at: int) -> bool:
+    """Whether its numbers, such as years, stand above names that repeat for each of them."""
+    below = rows[at + 1] if at + 1 < len(rows) and not rows[at][0] else ()
+    return 1 < len(set(below)) < len(below) and all(map(is_word, below[:COLUMNS_SEEN]))
 
 
 def _may_be_names(
@@ -170,10 +178,7 @@ def _joined(upper: Row, lower: Row, *, upper_leads: bool) -> list[str]:
     def name(group: str, part: str) -> str:
         if part and part_counts[part] == 1 and not upper_leads:
             return part
-        return (
-            group
-            if group and (group_counts[group] == 1 or part == group)
-            else f"{group} {part}".strip()
-        )
+        is_clear = group_counts[group] == 1 and (upper_leads or is_unit(part))
+        return group if group and (is_clear or part == group) else f"{group} {part}".strip()
 
     return list(map(name, groups, lower))
