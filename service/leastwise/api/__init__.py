@@ -9,7 +9,7 @@ __all__ = ["create_app"]
 
 
 def __getattr__(name: str) -> object:
-    """On first use, so that `request/` can be imported without the web framework."""
+    """Import `create_app` on first use, so that `leastwise fit` need not load FastAPI."""
     if name != "create_app":
         raise AttributeError(f"module 'leastwise.api' has no attribute {name!r}")
     from leastwise.api.app import create_app

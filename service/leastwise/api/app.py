@@ -42,7 +42,7 @@ ROUTES = [route for router in ROUTERS for route in router.routes]
 
 
 def _tune_the_process() -> None:
-    """BLAS threads fight each other under load, so `work.parallel` is the only parallelism."""
+    """Set the process up for many requests at once. BLAS gets one thread, as more would fight."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for scipy's copy, which is loaded on first use
     threadpool_limits(1)
     os.environ.setdefault("POLARS_THP", "1")  # huge pages, where the kernel has them
@@ -76,6 +76,7 @@ def openapi_document() -> dict[str, Any]:
 
 
 def create_app(settings: Settings | None = None) -> Envelope:
+    """The service as an ASGI application, with these settings or those of the environment."""
     _tune_the_process()
     service = Service(settings or Settings())
 

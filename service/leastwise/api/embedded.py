@@ -73,7 +73,7 @@ class _Exchange(httpx.SyncByteStream):
 
 
 class EmbeddedTransport(httpx.BaseTransport):
-    """The app is asynchronous, so it runs on a loop in a thread."""
+    """A transport to an app of its own, which runs on an event loop in a thread."""
 
     def __init__(self, settings: Settings) -> None:
         self.app = create_app(settings)

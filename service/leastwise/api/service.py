@@ -67,6 +67,7 @@ class Service:
         self.cluster = Cluster(settings.dask_url) if settings.dask_url else None
 
     async def model(self, name: str) -> Model:
+        """The model with this id or alias."""
         return self.registry.cached(name) or await run_in_threadpool(self.registry.get, name)
 
     async def process(

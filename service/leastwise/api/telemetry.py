@@ -22,6 +22,8 @@ _FLUSH_SECONDS = 0.05
 
 
 class Telemetry:
+    """The metrics and the log of one worker."""
+
     def __init__(self, *, access_log: bool) -> None:
         self._own = registry = CollectorRegistry()
         labels = ["method", "route"]
@@ -69,7 +71,7 @@ class Telemetry:
             )
 
     def crashed(self, request_id: str, error: Exception) -> None:
-        """An exception's message may quote data, so only its type and its frames are logged."""
+        """Log an exception's type and frames. Its message may quote data, and is left out."""
         frames = traceback.extract_tb(error.__traceback__)
         self._lines.append(
             {
@@ -82,7 +84,7 @@ class Telemetry:
         )
 
     def exposition(self, usage: tuple[int, int] | None) -> bytes:
-        """`usage` is the store's models and bytes, which every worker sees alike."""
+        """The metrics of all workers as text. `usage` is the store's models and bytes."""
         registry = self._own
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
@@ -109,5 +111,7 @@ class Telemetry:
 
 
 class _Collected(list[Metric]):
+    """Ready metrics, in the form of a collector."""
+
     def collect(self) -> list[Metric]:
         return self

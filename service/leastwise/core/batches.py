@@ -16,6 +16,7 @@ Runner = Callable[[Sequence[Callable[[], Any]]], Iterator[Any]]
 
 
 def run_here(jobs: Sequence[Callable[[], R]]) -> Iterator[R]:
+    """The default `Runner`, which runs each job in the calling thread when its result is due."""
     for job in jobs:
         checkpoint()
         yield job()
@@ -26,7 +27,7 @@ def _apply(function: Callable[..., R], load: Callable[[], Any], *extras: Any) ->
 
 
 def unchained(job: Callable[[], Any]) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
-    """A job's first loader, and the rest of the job as a function of what that loads."""
+    """Split a job into its first loader, and the rest as a function of what that loads."""
     steps = []
     while isinstance(job, partial) and job.func is _apply:
         function, job, *extras = job.args
@@ -54,13 +55,14 @@ def _itself(value: T) -> T:
 
 @dataclass(frozen=True)
 class Batches(Generic[T_co]):
-    """Each loader makes one batch when called. For a cluster, loaders and functions must pickle."""
+    """Lazy batches, each made by a loader. For a cluster, loaders and functions must pickle."""
 
     loaders: Sequence[Callable[[], T_co]]
     runner: Runner = run_here
 
     @staticmethod
     def held(values: Iterable[T]) -> "Batches[T]":
+        """Batches that are in memory already."""
         return Batches([partial(_itself, value) for value in values])
 
     def then(self, function: Callable[..., R], *extras: Iterable[Any]) -> "Batches[R]":
@@ -69,7 +71,7 @@ class Batches(Generic[T_co]):
         return Batches([partial(_apply, function, *job) for job in jobs], self.runner)
 
     def map(self, function: Callable[..., R], *extras: Iterable[Any]) -> Iterator[R]:
-        """One pass over the data: `function` runs where each batch is, and its result travels."""
+        """Make one pass: `function` runs where each batch is, and only its result travels."""
         return iter(self.then(function, *extras))
 
     def __iter__(self) -> Iterator[T_co]:

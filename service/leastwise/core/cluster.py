@@ -14,7 +14,7 @@ from leastwise.core.work import checkpoint
 
 
 def _attempt(job: Callable[..., Any], *batch: Any) -> Any:
-    """A fault in the data travels as a result, so that workers do not log the cells it quotes."""
+    """Run a job, and return any fault in the data, lest a worker log the cells that it quotes."""
     if batch and isinstance(batch[0], LeastwiseError):
         return batch[0]
     try:
@@ -44,7 +44,7 @@ def _submit(client: Any, job: Callable[[], Any]) -> Any:
 
 
 class Cluster:
-    """A `Runner`. Dask repeats the jobs of a worker that dies."""
+    """A `Runner` and `Keeper` on a Dask cluster. Dask repeats the jobs of a worker that dies."""
 
     def __init__(self, url: str) -> None:
         self._url, self._lock = url, threading.Lock()
@@ -73,7 +73,7 @@ class Cluster:
             return self._client
 
     def kept(self, loaders: Sequence[Callable[[], Any]], size: int) -> Sequence[Callable[[], Any]]:
-        """Only in a third of the workers' memory, which other requests share."""
+        """Keep the batches if they fit in a third of the workers' memory, which others share."""
         workers = self._connected().scheduler_info(n_workers=-1)["workers"].values()
         memory = sum(worker["memory_limit"] or 0 for worker in workers)
         return [_Kept(load) for load in loaders] if 3 * size <= memory else loaders

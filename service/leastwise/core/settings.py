@@ -17,6 +17,8 @@ def default_store() -> str:
 
 
 class Settings(BaseSettings, Limits):
+    """The limits on requests, and where and to whom the service is served."""
+
     model_config = SettingsConfigDict(
         env_prefix="LEASTWISE_", env_ignore_empty=True, str_strip_whitespace=True
     )

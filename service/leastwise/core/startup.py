@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """What is made in here lasts as long as the process, so no collection need ever walk it."""
+    """Hide what a block makes from the garbage collector, since it lasts as the process does."""
     gc.disable()
     try:
         yield

@@ -43,17 +43,19 @@ def _container_limit(name: str) -> list[int]:
 
 @cache
 def cores() -> int:
+    """The number of cores that this process may use."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quota = _container_limit("cpu.max")
     return min(count or 1, math.ceil(quota[0] / quota[1])) if quota else count or 1
 
 
 def machine_memory() -> int:
+    """The bytes of memory that the machine has, or its container if that has less."""
     return int(min([psutil.virtual_memory().total, *_container_limit("memory.max")]))
 
 
 class Limits(BaseModel):
-    """Each field is set by LEASTWISE_ and its name in capitals."""
+    """The limits on a request. Each is set by LEASTWISE_ and its name in capitals."""
 
     max_json_bytes: ByteSize = Field(ByteSize(128 * MIB), gt=0)
     max_file_bytes: ByteSize = Field(ByteSize(8 * GIB), gt=0)
@@ -72,7 +74,7 @@ class Limits(BaseModel):
 
     @property
     def most_held_bytes(self) -> int:
-        """A larger file is kept on disk. Reading one in memory takes several times its size."""
+        """The size past which a file is kept on disk. Reading one takes several times its size."""
         return min(self.stream_above_bytes, self.work_memory_bytes // 8)
 
 
@@ -147,17 +149,11 @@ _default_limits = cache(Limits)
 
 
 class Stopped(LimitExceeded):
-    """The request is over, so nothing should catch this and carry on."""
-
-
-def current() -> Work:
-    work = _current.get()
-    if work is None:
-        raise RuntimeError("This needs a `with Work(...)` around it.")
-    return work
+    """The request ran out of time or lost its client. Nothing should catch this and carry on."""
 
 
 def limits() -> Limits:
+    """The limits of the running request, or the default ones."""
     work = _current.get()
     return work.budget.limits if work else _default_limits()
 
@@ -185,6 +181,7 @@ def room() -> int:
 
 
 def release(size: float) -> None:
+    """Give back `size` of the bytes that were reserved."""
     if work := _current.get():
         work.release(int(size))
 
@@ -220,7 +217,7 @@ def afford(operations: float, what: str, remedy: str) -> None:
 
 
 def remove_stale_scratch() -> None:
-    """For start-up: a process that was killed leaves its uploads behind."""
+    """Remove the scratch folders of processes that were killed. Call it at start-up."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}*"):
         owner = folder.name.removeprefix(_SCRATCH).partition("-")[0]
         if owner.isdecimal() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
@@ -229,7 +226,9 @@ def remove_stale_scratch() -> None:
 
 def scratch() -> Path:
     """A private folder that is removed when the request ends, however it ends."""
-    return current().scratch()
+    if (work := _current.get()) is None:
+        raise RuntimeError("This needs a `with Work(...)` around it.")
+    return work.scratch()
 
 
 def scratch_file() -> Path:

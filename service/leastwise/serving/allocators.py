@@ -16,7 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # see mallopt(3)
 
 
 def suit_allocators_to(budget: int) -> None:
-    """Polars and pyarrow read their settings when first imported, so call this before."""
+    """Set the allocators. Call it before polars and pyarrow are imported and read their part."""
     if budget > _SMALL_BUDGET:
         return
     # A parent process that imported polars has left its own value here.

@@ -31,7 +31,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _say(line: str) -> None:
+def _announce(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
@@ -41,7 +41,7 @@ def _stop_when_ended(parent: multiprocessing.process.BaseProcess) -> None:
 
 
 def worker_app() -> ASGIApp:
-    """What each worker serves. One whose parent is killed finishes its requests and stops."""
+    """Build a worker's app. A worker whose parent is killed finishes its requests and stops."""
     settings = Settings()
     suit_allocators_to(settings.work_memory_bytes)
     Connection.stall_seconds = settings.stall_seconds
@@ -54,7 +54,7 @@ def worker_app() -> ASGIApp:
 
 
 def serve(host: str, port: int, workers: int) -> None:
-    """Workers read their settings from the environment, so what is settled here goes there."""
+    """Serve until stopped. What is settled here reaches the workers through the environment."""
     settings = Settings()
     with closing(open_store(settings.store, settings.store_bytes)) as store:
         if workers > 1 and not store.durable:
@@ -62,17 +62,17 @@ def serve(host: str, port: int, workers: int) -> None:
                 "LEASTWISE_STORE=memory cannot be shared between workers. "
                 "Use --workers 1, or a store."
             )
-        _say(f"Leastwise is starting at http://{f'[{host}]' if ':' in host else host}:{port}")
-        _say(f"Store: {store.description}")
+        _announce(f"Leastwise is starting at http://{f'[{host}]' if ':' in host else host}:{port}")
+        _announce(f"Store: {store.description}")
     if not _is_loopback(host) and settings.api_key is None:
         os.environ["LEASTWISE_API_KEY"] = generated_key(settings)
-        _say("Requests need the header `Authorization: Bearer <key>`. To see the key, run:")
-        _say("  leastwise key")
+        _announce("Requests need the header `Authorization: Bearer <key>`. To see the key, run:")
+        _announce("  leastwise key")
         # A container's host name is its id.
-        _say(f"  docker exec {socket.gethostname()} leastwise key    (for a container)")
+        _announce(f"  docker exec {socket.gethostname()} leastwise key    (for a container)")
     elif not _is_loopback(host) and settings.api_key == KEY_OFF:
         os.environ["LEASTWISE_ALLOWED_HOSTS"] = settings.allowed_hosts or "*"
-        _say("No API key: anyone who can reach this port can read and delete every model.")
+        _announce("No API key: anyone who can reach this port can read and delete every model.")
     remove_stale_scratch()
     for budget in {"work_memory_bytes", "registry_bytes"} - settings.model_fields_set:
         os.environ[f"LEASTWISE_{budget.upper()}"] = str(getattr(settings, budget) // workers)

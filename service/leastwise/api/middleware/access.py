@@ -15,6 +15,8 @@ _PORT = re.compile(rb":\d*$")
 
 
 class Access:
+    """The check of a request's API key or, where there is none, of its host and origin."""
+
     def __init__(self, settings: Settings) -> None:
         key = settings.required_key
         self._key = key.encode() if key else None
@@ -38,7 +40,7 @@ class Access:
             )
 
     def _require_own_site(self, host: bytes, origin: bytes | None) -> None:
-        """Without a key, any web page could otherwise reach the service through a browser."""
+        """Refuse other sites, whose pages could reach a service without a key through a browser."""
         name = _PORT.sub(b"", host)
         if not (_LOOPBACK.fullmatch(name) or name in self._hosts or b"*" in self._hosts):
             raise Forbidden(
