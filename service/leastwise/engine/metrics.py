@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from leastwise.engine.arrays import EPSILON, Floats, Indices, defined, norm
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.engine.data.summary import Summary, merge, summarise_pair
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, is_constant
 
@@ -34,7 +34,7 @@ class Residuals:
     @classmethod
     def of(cls, predictions: Floats, y: Floats, weights: Floats | None) -> "Residuals":
         residuals = y - predictions
-        summary = summarise(Rows(residuals[:, None], y, weights))
+        summary = summarise_pair(residuals, y, weights)
         np.abs(residuals, out=residuals)
         return cls(summary, float(residuals.sum() if weights is None else residuals @ weights))
 

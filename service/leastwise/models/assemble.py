@@ -17,8 +17,9 @@ from leastwise.engine.method import Columns, Fit, Method, Tuned
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import Options
 from leastwise.features.encoded import Batch
+from leastwise.models import cautions
 from leastwise.models.drift import Distribution
-from leastwise.models.held_out import calibrate, flattery_note
+from leastwise.models.held_out import calibrate
 from leastwise.models.model import Model, new_id
 from leastwise.models.predict import LocalOutput, failure_note
 from leastwise.models.report import Report, Result
@@ -105,9 +106,12 @@ def assemble(
     calibration = calibrate(tuned, fit, training.data, rows, parent)
     cv_mse, cv_se = map(defined, tuned.error)
     held_out_mse = calibration.mse if cv_mse is None else cv_mse
-    if not parent and (flattery := flattery_note(metrics, held_out_mse, n_rows)):
+    if not parent and (flattery := cautions.flattery_note(metrics, held_out_mse, n_rows)):
         notes, cv_mse = [*notes, flattery], held_out_mse
 
+    if not parent:
+        notes += cautions.collinear_notes(description.inference, training.data)
+        notes += cautions.leak_notes(rows, training.data.design, metrics)
     report = Report(
         id=new_id(),
         created_at=datetime.now(UTC),

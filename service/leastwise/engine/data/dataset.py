@@ -1,7 +1,7 @@
 """Training data as the engine sees it, whether it is in memory, on disk or on a cluster."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -111,6 +111,11 @@ class Dataset:
             reserve(16.0 * self.count * (len(self.names) + 2), what)
         return concatenate(self.batches)
 
+    @cached_property
+    def whole(self) -> Part:
+        """All the rows as a `Part`, whose factorisations every method then shares."""
+        return replace(self).part(self.summary)  # a cycle would hold the rows until a collection
+
     def part(self, summary: Summary) -> Part:
         """The whole dataset as a `Part`, once its `summary` is known to be safe to square."""
         check_magnitudes(summary, self.names)
@@ -118,6 +123,8 @@ class Dataset:
 
     def sample(self, limit: int, seed: int = 0) -> Rows:
         """A seeded sample of the rows, in their order."""
+        if self.count <= limit and len(self.batches) == 1:
+            return self.rows
         positions = split_positions(sample_positions(self.count, limit, seed), self.counts)
         return concatenate(self.map(Rows.take, positions))
 

@@ -49,6 +49,8 @@ class Design:
     owners: Sequence[str] = ()
     # Expanded, in an update: how the columns of the earlier model become these, if they differ.
     from_parent: Recoding | None = None
+    # Unexpanded, in an update: for each column, the earlier rows' mean, or NaN if they had none.
+    parent_values: Sequence[float] = ()
     # Unexpanded: one for each column.
     penalties: Sequence[PenaltyKind] = ()
     # Unexpanded: the labels of each column of levels.

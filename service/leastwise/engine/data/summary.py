@@ -6,6 +6,7 @@ from functools import partial, reduce
 from typing import Self
 
 import numpy as np
+import scipy
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint, parallel
@@ -133,6 +134,25 @@ def summarise(rows: Rows, index: Indices | None = None) -> Summary:
         (rows.take(s), None) if index is None else (rows, index[s]) for s in spans(count, size)
     ]
     return merge(parallel(lambda piece: _summarise_span(*piece), pieces))
+
+
+def summarise_pair(x: Floats, y: Floats, weights: Floats | None) -> Summary:
+    """Summarise rows of one term, by Gram–Schmidt. It leaves `bits` and `log_weight` at 0."""
+    w = np.ones(len(y)) if weights is None else weights
+    weight, heaviest = float(w.sum()), 0 if weights is None else w.argmax()
+    origin = np.array([x[heaviest], y[heaviest]])
+    both = np.array([x, y])
+    both -= origin[:, None]
+    offset = both @ w / weight
+    both -= offset[:, None]
+    if weights is not None:
+        both *= np.sqrt(w)
+    length = scipy.linalg.blas.dnrm2(both[0])
+    along = both[0] / (length or 1.0) @ both[1]
+    rest = scipy.linalg.blas.dnrm2(both[1] - along / (length or 1.0) * both[0])
+    root = weight**0.5
+    factor = np.array([[root, *offset * root], [0, length, along], [0, 0, rest]])
+    return Summary(len(y), weight, 0.0, origin, factor, np.zeros(2))
 
 
 def summarise_each(rows: Rows, indices: Sequence[Indices]) -> list[Summary]:

@@ -18,8 +18,9 @@ from leastwise.engine.linalg import doubledouble as dd
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import LeastSquares
 
-# Data of up to this many cells is always refined; larger data when its error bound asks.
-_SMALL_CELLS = 50_000
+# Data of up to this many cells is refined unless rounding has cost it no more than this factor of
+# its precision. Larger data is refined when its error bound passes the last figure.
+_SMALL_CELLS, _HARMLESS_LOSS = 50_000, 30.0
 _LARGEST_ERROR = 1e-10
 _MOST_STEPS = 8
 
@@ -37,11 +38,24 @@ def error_bound(fit: LeastSquares) -> float:
     return float(EPSILON * amplification * (1 + amplification * residual / size))
 
 
+def _loss(fit: LeastSquares) -> float:
+    """Bound how far the rounding of the raw columns is magnified in the residuals and estimates.
+
+    It is large where terms are nearly dependent, are far from zero, or fit almost exactly.
+    """
+    problem, raw = fit.problem, fit.problem.summary.raw_norms
+    sizes = raw[problem.terms[fit.columns]] / problem.scales[fit.columns]
+    residual = np.sqrt(max(problem.y @ problem.y - fit.rotated_y @ fit.rotated_y, 0))
+    return float((column_norms(fit.inverse.T) * sizes).max() * raw[-1] / residual)
+
+
 def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFits, float | None]:
     """A better `line` and its RSS; or the same and None, where that is not worth a pass."""
     problem, summary = fit.problem, fit.problem.summary
     small = data.count * len(data.names) <= _SMALL_CELLS
-    if not (len(fit.columns) and problem.y.any() and (small or error_bound(fit) > _LARGEST_ERROR)):
+    if not (len(fit.columns) and problem.y.any()):
+        return line, None
+    if _loss(fit) < _HARMLESS_LOSS if small else error_bound(fit) <= _LARGEST_ERROR:
         return line, None
     terms, scales = problem.terms[fit.columns], problem.scales[fit.columns]
     norms = problem.norms[fit.columns] * scales

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leastwise.core.errors import Note, SingularMatrix, counted, listed
+from leastwise.core.errors import Fix, Note, SingularMatrix, counted, listed
 from leastwise.engine.arrays import Indices, column_norms
 from leastwise.engine.linalg.problem import Problem, is_constant
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
@@ -51,7 +51,7 @@ def idle_products(problem: Problem, products: Mapping[int, tuple[int, int]]) -> 
 
 
 def require_bias_column_at_most(
-    problem: Problem, names: Sequence[str], remedy: str, idle: Sequence[int]
+    problem: Problem, names: Sequence[str], remedy: str, idle: Sequence[int], fixes: Sequence[Fix]
 ) -> None:
     """One non-zero constant beside varying terms is the book's column of ones. More is singular."""
     constant = np.setdiff1d(constant_terms(problem), np.array(idle, np.intp))
@@ -64,6 +64,7 @@ def require_bias_column_at_most(
             f"The matrix is singular: there is no variation in {listed(columns)}. "
             f"Leave out constant terms, or {remedy}.",
             columns=columns,
+            fixes=fixes,
         )
 
 
@@ -82,7 +83,11 @@ def dependent_terms(fit: LeastSquares, idle: Sequence[int] = ()) -> Indices:
 
 
 def require_full_rank(
-    fit: LeastSquares, names: Sequence[str], remedy: str, idle: Sequence[int] = ()
+    fit: LeastSquares,
+    names: Sequence[str],
+    remedy: str,
+    idle: Sequence[int] = (),
+    fixes: Sequence[Fix] = (),
 ) -> None:
     problem = fit.problem
     columns = [] if fit.full_rank else [names[j] for j in dependent_terms(fit, idle)]
@@ -96,4 +101,6 @@ def require_full_rank(
         )
     else:
         cause = f"{listed(columns)} are linearly dependent. Leave one of them out"
-    raise SingularMatrix(f"The matrix is singular: {cause}, or {remedy}.", columns=columns)
+    raise SingularMatrix(
+        f"The matrix is singular: {cause}, or {remedy}.", columns=columns, fixes=fixes
+    )

@@ -32,9 +32,9 @@ class Spectrum:
         found = amounts @ self.recipes
         return found if self.through is None else found @ self.through
 
-    @property
-    def directions(self) -> Floats:
-        return (self.recipes if self.through is None else self.recipes @ self.through).T
+    def scores(self, x: Floats) -> Floats:
+        """Project centred and scaled rows on the directions."""
+        return (x if self.through is None else x @ self.through.T) @ self.recipes.T
 
     def ridge(self, penalties: Floats) -> Floats:
         """Ridge coefficients for each penalty (Hastie, Tibshirani and Friedman 2009, 3.47)."""

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from leastwise.core.errors import Note
+from leastwise.core.errors import Fix, Note
 from leastwise.core.work import MICROSECOND
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
@@ -25,6 +25,7 @@ from leastwise.engine.method import Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 
 _REMEDY = "send singular=drop, or use method=ridge"
+_FIXES = (Fix("singular", "drop"), Fix("method", "ridge"))
 
 
 class Ols(LinearMethod, LeastSquaresMethod):
@@ -56,8 +57,8 @@ class Ols(LinearMethod, LeastSquaresMethod):
             return []
         if self.singular == "error":
             idle = [*idle_products(fit.problem, whole.design.products), *whole.design.spare]
-            require_bias_column_at_most(fit.problem, whole.names, _REMEDY, idle)
-            require_full_rank(fit, whole.names, _REMEDY, idle)
+            require_bias_column_at_most(fit.problem, whole.names, _REMEDY, idle, _FIXES)
+            require_full_rank(fit, whole.names, _REMEDY, idle, _FIXES)
         return dropped_notes(fit, whole.names)
 
     def solve(self, problem: Problem, values: Floats) -> Floats:

@@ -21,6 +21,8 @@ class Ridge(PenalisedMethod):
     method: Literal["ridge"] = "ridge"
     lambda_: Tunable[Penalty] = Field("auto", alias="lambda", description="The penalty λ.")
 
+    is_linear_smoother = True
+
     def grid(self, problem: Problem) -> Floats:
         """From where every direction is shrunk away to where none is touched."""
         values = spectrum(problem).values
@@ -33,12 +35,16 @@ class Ridge(PenalisedMethod):
         return spectrum(problem).ridge(values)
 
     def leave_one_out(self, whole: Part, values: Floats) -> Floats | None:
-        if self.scale != "none" or not values.all():  # a row would leak through the scaling
+        # A row would leak through the scaling, if too slightly for an interval to feel it.
+        return self.smoothed_left_out(whole, values) if self.scale == "none" else None
+
+    def smoothed_left_out(self, whole: Part, values: Floats) -> Floats | None:
+        if not values.all():
             return None
         problem, rows = self.problem(whole), whole.rows()
         reserve(8.0 * len(rows) * (6 * len(values) + 3 * problem.n_terms), "Leaving one out")
         found = spectrum(problem)
-        scores = problem.centre(rows.x, np.arange(problem.n_terms)) @ found.directions
+        scores = found.scores(problem.centre(rows.x, np.arange(problem.n_terms)))
         variance = scores**2 @ (1 / (found.values[:, None] ** 2 + values))
         variance += self.intercept / whole.summary.weight
         return without_each_row(rows, problem.fits(found.ridge(values)).predict(rows.x), variance)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field
 
-from leastwise.core.errors import InvalidRequest, LimitExceeded, Note
+from leastwise.core.errors import Fix, InvalidRequest, LimitExceeded, Note
 from leastwise.core.work import MICROSECOND
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Part
@@ -48,12 +48,14 @@ class Subset(LinearMethod):
         if self.search == "best" and terms > MOST_TERMS_FOR_BEST:
             raise LimitExceeded(
                 f"search=best takes at most {MOST_TERMS_FOR_BEST} terms, and there are {terms:,}. "
-                "Use search=forward."
+                "Use search=forward.",
+                fixes=[Fix("search", "forward")],
             )
         if self.search == "backward" and terms + self.intercept > rows:
             raise InvalidRequest(
                 "search=backward starts from all the terms, so it needs more rows than terms. "
-                "Use search=forward."
+                "Use search=forward.",
+                fixes=[Fix("search", "forward")],
             )
         return self.with_options(search=self.search or _default_search(rows, terms))
 

@@ -7,12 +7,12 @@ from operator import attrgetter
 
 import numpy as np
 
-from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded
+from leastwise.core.errors import Fix, InvalidData, InvalidRequest, LimitExceeded
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.copies import originals
-from leastwise.engine.resampling.plan import MOST_FOLDS, FoldPlan
+from leastwise.engine.resampling.plan import MOST_FOLDS, USUAL_FOLDS, FoldPlan
 
 # Random folds repeat with this (prime) period, so a batch finds its own without seeing the rest.
 _PERIOD = 65_521
@@ -94,7 +94,10 @@ def _shuffled(count: int, seed: int) -> Indices:
 def _assign_in_time(data: Dataset, plan: FoldPlan) -> Assignment:
     """Equal stretches, by the rows' times or else their order. Rows of one time stay together."""
     if data.grouped:
-        raise InvalidRequest("split=time follows the order of the rows, so it takes no groups.")
+        raise InvalidRequest(
+            "split=time follows the order of the rows, so it takes no groups.",
+            fixes=[Fix("groups")],
+        )
     count, folds = data.count, _count_folds(plan, data.count, "rows")
     ends = count - count // (folds + 1) * np.arange(folds, 0, -1)
     pieces = list(takewhile(lambda piece: piece is not None, data.map(attrgetter("time"))))
@@ -115,7 +118,8 @@ def _count_folds(plan: FoldPlan, units: int, what: str) -> int:
     if folds > MOST_FOLDS:
         raise LimitExceeded(
             f"Leaving one out would take {folds:,} fits, and the limit is {MOST_FOLDS:,}. "
-            "Use folds=10."
+            "Use folds=10.",
+            fixes=[Fix("folds", USUAL_FOLDS)],
         )
     return folds
 

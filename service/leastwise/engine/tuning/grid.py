@@ -24,6 +24,8 @@ class GridMethod(Method):
     every_step: ClassVar[bool] = False
     # Can a more flexible model than the last of the automatic grid be asked for?
     open_ended: ClassVar[bool] = False
+    # Are its fitted values linear in the targets, so that it has `smoothed_left_out`?
+    is_linear_smoother: ClassVar[bool] = False
 
     @abstractmethod
     def prepare(self, whole: Part) -> tuple[Self, Floats, list[Note]]:
@@ -61,6 +63,10 @@ class GridMethod(Method):
         """Rows × values of held-out predictions, where a closed form equals refitting."""
         return None
 
+    def smoothed_left_out(self, whole: Part, values: Floats) -> Floats | None:
+        """Compute the same with the terms scaled as in the whole fit, which serves intervals."""
+        return None
+
     def candidates(self, whole: Part) -> tuple[Self, Floats, Mask, list[Note]]:
         """The method with its defaults, the values of the path, and which may be chosen."""
         most = limits()
@@ -83,11 +89,11 @@ class GridMethod(Method):
         return method, values, eligible, notes
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
-        found = self.leave_one_out(data.part(data.summary), np.array(self.asked, float, ndmin=1))
+        found = self.leave_one_out(data.whole, np.array(self.asked, float, ndmin=1))
         return None if found is None else found[:, 0]
 
     def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
-        whole = data.part(data.summary)
+        whole = data.whole
         method, values, eligible, notes = self.candidates(whole)
         values = values[eligible]
         notes += method.require_solvable(whole, values)
@@ -97,7 +103,7 @@ class GridMethod(Method):
         return method, values, notes
 
     def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
-        parts = [data.part(data.summary) for data in resamples]
+        parts = [data.whole for data in resamples]
         refits = []
         for part, fits in zip(parts, self.fit_each(parts, values), strict=True):
             lines = self.lines(fits)

@@ -13,6 +13,7 @@ from leastwise.engine.data.dataset import Dataset, Part, sample_positions
 from leastwise.engine.data.rows import concatenate
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.assignment import leaves_one_row_out
+from leastwise.engine.resampling.copies import originals
 from leastwise.engine.resampling.errors import Tally
 from leastwise.engine.resampling.folds import Folds
 from leastwise.engine.resampling.plan import FoldPlan
@@ -26,6 +27,9 @@ _NESTED_SHARE = 4
 CALIBRATION = FoldPlan(folds=5)
 # Scores that agree to this share are tied, and the simpler model wins.
 TIE = 1e-12
+# With this many rows a term, even a method that selects terms gains little more on its own rows
+# than the leverages of all the terms allow for.
+ROWS_A_TERM_FOR_LEVERAGES = 20
 # With this many rows a term, a linear model memorises too little to be worth a pass for copies.
 ROWS_A_TERM_TO_IGNORE_COPIES = 400
 
@@ -43,17 +47,19 @@ def tune(
     Otherwise hold out only as many folds as prediction intervals need. A fit that is itself a
     fold of another drops dependent terms, and gives held-out rows only if `even_nested`.
     """
-    nested = data.is_fold
     scored = plan is not None or method.needs_cross_validation
-    plan = recorded = (plan or (FoldPlan() if scored else CALIBRATION)).in_full()
-    calibrates = intervals and (even_nested or not nested)
-    if calibrates and not scored and isinstance(method.asked, list | str):
-        tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
-        settled = method.model_validate(tuned.method.model_dump())
-        again = tune(settled, data, None, even_nested=even_nested)
-        return replace(tuned, held_out=again.held_out)
-    data = data.in_memory() if method.is_local else data
-    if not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names):
+    calibrates = intervals and (even_nested or not data.is_fold)
+    if calibrates and not scored:
+        return _with_held_out_rows(method, data)
+    plan = (plan or FoldPlan()).in_full()
+    return _tune(method, data, plan, scored=scored, calibrates=calibrates)
+
+
+def _tune(
+    method: GridMethod, data: Dataset, plan: FoldPlan, *, scored: bool, calibrates: bool
+) -> Tuned:
+    data, nested, recorded = data.in_memory() if method.is_local else data, data.is_fold, plan
+    if _ignores_copies(method, data):
         plan = plan.model_copy(update={"copies": "apart"})
 
     def folds() -> Folds:
@@ -61,8 +67,8 @@ def tune(
         return Folds.of(data, plan, sample, sample_only=not scored)
 
     holds_out = scored or (calibrates and data.count > 1)
-    by_row = leaves_one_row_out(plan, data)
-    whole = folds().whole if holds_out and not by_row else data.part(data.summary)
+    by_row = holds_out and leaves_one_row_out(plan, data)
+    whole = folds().whole if holds_out and not by_row else data.whole
     method, values, eligible, notes = method.candidates(whole)
     notes += [] if nested else method.require_solvable(whole, values)
     tally, trials = Tally(len(values), whole.summary.target_variance), list[Trial]()
@@ -101,6 +107,33 @@ def tune(
         held_out=_held_out(trials, chosen, tested) if calibrates and trials else None,
         notes=notes,
     )
+
+
+def _has_no_copies(method: GridMethod, data: Dataset) -> bool:
+    return _ignores_copies(method, data) or originals(data) is None
+
+
+def _ignores_copies(method: GridMethod, data: Dataset) -> bool:
+    return not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names)
+
+
+def _with_held_out_rows(method: GridMethod, data: Dataset) -> Tuned:
+    """Fit with no folds to score, and hold rows out for intervals in the cheapest honest way."""
+    is_tall = not method.is_local and data.count >= ROWS_A_TERM_FOR_LEVERAGES * len(data.names)
+    is_small = data.count <= method.held_out_rows
+    is_smoother = method.is_linear_smoother and is_small and not data.design.fills
+    if (is_tall or is_smoother) and _has_no_copies(method, data):
+        tuned = tune(method, data, None, intervals=False)
+        if is_tall:
+            return replace(tuned, held_out=tuned.fit.hold_out(data.sample(method.held_out_rows)))
+        left_out = method.smoothed_left_out(data.whole, tuned.path.values)
+        if left_out is not None:
+            return replace(tuned, held_out=HeldOut(data.rows, left_out[:, 0]))
+    if not isinstance(method.asked, list | str):
+        return _tune(method, data, CALIBRATION, scored=False, calibrates=True)
+    tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
+    settled = method.model_validate(tuned.method.model_dump())
+    return replace(tuned, held_out=_with_held_out_rows(settled, data).held_out)
 
 
 def refit(method: GridMethod, whole: Part) -> Tuned:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.core.errors import LimitExceeded
+from leastwise.core.errors import Fix, LimitExceeded
 from leastwise.core.work import MIB, borrowed, checkpoint, cores, limits
 from leastwise.engine.arrays import Floats, Indices, column_norms
 from leastwise.engine.linalg.problem import Problem
@@ -163,7 +163,8 @@ def _branch_and_bound(problem: Problem, sizes: Indices, frontier: _Frontier) -> 
         if visited > _MOST_NODES:
             raise LimitExceeded(
                 "Too many subsets of these terms fit about equally well for an exact search. "
-                "Use search=forward."
+                "Use search=forward.",
+                fixes=[Fix("search", "forward")],
             )
         lengths = np.sqrt(np.einsum("nft,nft->nf", nodes.rows, nodes.rows))
         coefficients = nodes.rows @ z
