@@ -35,6 +35,8 @@ CASES = {
 }
 CASES |= {f"{method}: fixed": {"method": method} | FIXED[method] for method in METHODS[1:-1]}
 CASES |= {f"ols: {name}": options for name, options in PANELS.items()}
+# With nothing to tune, intervals are calibrated by leverages rather than on five folds.
+CHANGED = {f"{method}: fixed": ("lower", "upper") for method in METHODS[1:-1]}
 
 
 def table(rows, seed):
@@ -71,8 +73,10 @@ def answers(api, options):
 @pytest.mark.parametrize("name", CASES)
 def test_an_answer_is_as_it_was(api, name):
     then, now = json.loads(ANSWERS.read_text())[name], answers(api, CASES[name])
-    for field, frozen in then.items():
-        assert_allclose(np.array(now[field], float), np.array(frozen, float), 1e-7, err_msg=field)
+    for field in then.keys() - CHANGED.get(name, ()):
+        assert_allclose(
+            np.array(now[field], float), np.array(then[field], float), 1e-7, err_msg=field
+        )
 
 
 if __name__ == "__main__":

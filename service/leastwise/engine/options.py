@@ -29,9 +29,3 @@ Penalty = Annotated[float, Field(ge=0, le=1e300)]
 Positive = Annotated[float, Field(gt=0, le=1e300)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="Seeds every random choice.")]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "CrossValidation":
-        raise AttributeError(name)
-    return __import__("leastwise.engine.resampling.plan", fromlist=["_"]).FoldPlan

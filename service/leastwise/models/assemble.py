@@ -13,7 +13,14 @@ from leastwise.core.errors import InvalidData, InvalidRequest, Note, SingularMat
 from leastwise.engine.arrays import Floats, defined
 from leastwise.engine.data.dataset import sample_positions
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.method import Columns, Fit, Method, Tuned
+from leastwise.engine.facets import (
+    Coefficients,
+    Columns,
+    ExactInference,
+    KnownResiduals,
+    LocalLines,
+)
+from leastwise.engine.method import Fit, Method, Tuned, facet_of
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import Options
 from leastwise.features.encoded import Batch
@@ -72,14 +79,16 @@ def assemble(
 
     # Local fits are dear, so they are measured on the sample unless every row is wanted anyway.
     scores = Scores()
-    if output.per_row or not (method.is_local or parent):
+    if output.per_row or not (fit.facet(LocalLines) or parent):
         extra = partial(_diagnostics, fit) if output.diagnostics else None
         local = output.local_coefficients
         scores = score(fit, training.encoded, per_row=output.per_row, local=local, extra=extra)
         notes += [failure_note(scores.failed)] if scores.failed else []
     rows, fitted = _fitted_sample(training, fit, {} if parent else scores.columns)
 
-    residuals, share = (None if parent else scores.residuals) or fit.residuals(), 1.0
+    residuals, share = None if parent else scores.residuals, 1.0
+    if residuals is None and (known := fit.facet(KnownResiduals)):
+        residuals = known.residuals()
     if residuals is None:
         residuals = Residuals.of(fitted, rows.y, rows.weights)
         share = residuals.summary.weight / path.weight
@@ -110,7 +119,9 @@ def assemble(
         notes, cv_mse = [*notes, flattery], held_out_mse
 
     if not parent:
-        notes += cautions.collinear_notes(description.inference, training.data)
+        notes += cautions.outlier_notes(scores.furthest, n_rows, rows, fitted, fit.link)
+        if all(note.code != "ill_conditioned" for note in description.notes):
+            notes += cautions.collinear_notes(description.inference, training.data)
         notes += cautions.leak_notes(rows, training.data.design, metrics)
     report = Report(
         id=new_id(),
@@ -152,7 +163,8 @@ def _overflow() -> InvalidData:
 
 def _fitted_sample(training: Training, fit: Fit, scored: Columns) -> tuple[Rows, Floats]:
     """Some training rows that have a fitted value, and those values."""
-    data = training.data if fit.kept_rows is None else training.data.like(fit.kept_rows)
+    local = fit.facet(LocalLines)
+    data = training.data.like(kept) if local and (kept := local.kept_rows) else training.data
     rows = data.sample(_SAMPLE_ROWS)
     if scored and training.encoded.counts == training.encoded.sizes:
         fitted = scored["predictions"][sample_positions(data.count, _SAMPLE_ROWS)]
@@ -160,14 +172,14 @@ def _fitted_sample(training: Training, fit: Fit, scored: Columns) -> tuple[Rows,
         fitted = fit.predict(rows.x)
     known = np.flatnonzero(np.isfinite(fitted))
     if not len(known):
-        if fit.kept_rows is None:
+        if local is None:
             raise _overflow()
         raise SingularMatrix("No row's local fit is determined. Use a larger k, or fewer terms.")
     return (rows, fitted) if len(known) == len(rows) else (rows.take(known), fitted[known])
 
 
 def _distribution(training: Training, sample: Rows, parent: Model | None) -> Distribution | None:
-    if parent is None or parent.method.is_local:  # then the sample is of all the rows
+    if parent is None or parent.fit.facet(LocalLines):  # then the sample is of all the rows
         return Distribution.of(sample.x)
     if parent.distribution is None:
         return None
@@ -178,8 +190,9 @@ def _distribution(training: Training, sample: Rows, parent: Model | None) -> Dis
 
 
 def _coefficients(fit: Fit, n_terms: int) -> dict[str, Any]:
-    if (line := fit.line) is None:
+    if (found := fit.facet(Coefficients)) is None:
         return {"intercept": None, "coefficients": None, "scaled_coefficients": None}
+    line = found.line
     scaled = line.dense(n_terms, scaled=True)[0]
     if not np.isfinite(scaled + line.intercepts).all():
         raise _overflow()
@@ -196,7 +209,7 @@ def _diagnostics(fit: Fit, batch: Batch, predictions: Floats) -> Columns:
     rows = Rows(batch.x, np.where(np.isnan(predictions), np.nan, batch.y), batch.weights)
     if batch.usable is not None:
         rows = replace(rows, weights=np.where(batch.usable, rows.w, np.nan))
-    return fit.diagnostics(rows)
+    return facet_of(fit, ExactInference).diagnostics(rows)
 
 
 def _row_output(columns: Columns, output: FitOutput) -> dict[str, Any]:

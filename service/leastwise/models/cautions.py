@@ -9,6 +9,7 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.inference import Inference
 from leastwise.engine.metrics import Metrics
+from leastwise.engine.response.links import Link
 
 # Outliers are at most this share of the rows, this many times as far off as any other row, and this
 # many robust standard deviations. The gap tells a few gross errors from a long tail.
@@ -25,18 +26,17 @@ _LEAST_ROWS = 10
 
 
 def outlier_notes(
-    positions: Indices, sizes: Floats, typical: Floats, targets: Floats, count: int
+    furthest: tuple[Indices, Floats], count: int, sample: Rows, fitted: Floats, link: Link
 ) -> list[Note]:
-    """Name the few rows that are far from the fit, if there are such.
-
-    `sizes` are the largest absolute residuals, in falling order, of the rows at `positions`.
-    `typical` holds the residuals of a sample, and `targets` its targets.
-    """
-    sizes = sizes[: 1 + int(_MOST_OUTLIERS * count)]
+    """Name the few rows that are far from the fit, among the `furthest` of `count` rows."""
+    order = furthest[1].argsort()[::-1][: 1 + int(_MOST_OUTLIERS * count)]
+    positions, sizes = furthest[0][order], furthest[1][order]
     if not len(gaps := (sizes[:-1] > _GAP * sizes[1:]).nonzero()[0]):
         return []
+    targets = link.forward(sample.y) * np.sqrt(sample.w)
+    typical = targets - link.forward(fitted) * np.sqrt(sample.w)
     spread = _MAD_TO_SD * np.median(np.abs(typical - np.median(typical)))
-    gaps = gaps[sizes[gaps] > max(_FAR * spread, 1e-6 * np.ptp(targets))]
+    gaps = gaps[sizes[gaps] > max(_FAR * spread, 1e-6 * np.abs(targets).max())]
     if not len(gaps):
         return []
     rows = np.sort(positions[: gaps[-1] + 1] + 1).tolist()

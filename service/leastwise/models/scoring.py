@@ -8,14 +8,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from leastwise.core.work import reserve
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.method import Columns, Fit
+from leastwise.engine.facets import Columns, LocalLines
+from leastwise.engine.method import Fit, facet_of
 from leastwise.engine.metrics import Residuals
 from leastwise.features.encoded import Batch, Encoded
 from leastwise.features.flags import Flags
 from leastwise.models.evaluation import Checkup
 from leastwise.tables.table import Table
+
+_FURTHEST = 100  # rows of each batch, among which outliers are looked for
 
 # More columns, from a batch's terms, targets, weights and predictions.
 Extra = Callable[[Batch, Floats], Columns]
@@ -41,10 +44,16 @@ class Scores:
     # Rows, counted from 0, that have every feature and still no prediction.
     failed: list[int] = field(default_factory=list)
     flags: Flags | None = None  # one for each row sent, if any row has one
+    # The rows that are furthest from the fit on its own scale, and their weighted distances.
+    furthest: tuple[Indices, Floats] = (np.zeros(0, np.intp), np.zeros(0))
 
 
 def _predict_rows(fit: Fit, x: Floats, *, local: bool) -> Columns:
-    return fit.local_coefficients(x) if local else {"predictions": fit.predict(x)}
+    return (
+        facet_of(fit, LocalLines).local_coefficients(x)
+        if local
+        else {"predictions": fit.predict(x)}
+    )
 
 
 def score(
@@ -59,11 +68,8 @@ def score(
 ) -> Scores:
     """Predict the rows, and measure those with targets. A `sink` gets the columns and flags."""
     if per_row and (count := (max if sink else sum)(encoded.sizes)) > 10_000:
-        width = (
-            1
-            + 3 * (extra is not None)
-            + local * (0 if fit.kept_rows is None else fit.kept_rows.x.shape[1])
-        )
+        kept = facet_of(fit, LocalLines).kept_rows if local else None
+        width = 1 + 3 * (extra is not None) + (kept.x.shape[1] if kept else 0)
         reserve(
             (16 if sink else 64) * count * width,
             "The answer for each row (predictions=false leaves it out)",
@@ -82,6 +88,11 @@ def score(
             total.residuals = (
                 scores.residuals + total.residuals if total.residuals else scores.residuals
             )
+        rows, distances = scores.furthest
+        total.furthest = (
+            np.append(total.furthest[0], start + rows),
+            np.append(total.furthest[1], distances),
+        )
         if scores.checkup:
             total.checkup = scores.checkup + total.checkup if total.checkup else scores.checkup
         if scores.flags is not None:
@@ -99,7 +110,7 @@ def _score_batch(
     known = batch.predictable
     if known is None:
         columns = _predict_rows(fit, batch.x, local=local)
-    elif fit.is_quick:  # cheaper than copying the complete rows
+    elif fit.predictor.is_quick:  # cheaper than copying the complete rows
         columns = {"predictions": np.where(known, fit.predict(batch.x), np.nan)}
     else:
         present = np.flatnonzero(known)
@@ -120,12 +131,23 @@ def _score_batch(
         if np.count_nonzero(counted):
             weights = None if batch.weights is None else batch.weights[used]
             scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
+            scores.furthest = _furthest(fit, batch, predictions, counted)
             if check:
                 rows = Rows(batch.x[used], batch.y[used], weights)
                 flags = None if batch.flags is None else batch.flags[used]
                 answers = {name: own[used] for name, own in columns.items()}
                 scores.checkup = check(rows, answers, flags)
     return scores
+
+
+def _furthest(fit: Fit, batch: Batch, predictions: Floats, counted: Mask) -> tuple[Indices, Floats]:
+    assert batch.y is not None
+    distances = np.abs(fit.link.forward(batch.y) - fit.link.forward(predictions))
+    if batch.weights is not None:
+        distances *= np.sqrt(batch.weights)
+    distances[~(counted & np.isfinite(distances))] = 0
+    rows = distances.argpartition(-min(_FURTHEST, len(distances)))[-_FURTHEST:]
+    return rows, distances[rows]
 
 
 def scattered(values: Floats, rows: Indices, count: int) -> Floats:

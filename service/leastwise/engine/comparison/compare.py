@@ -17,7 +17,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample, most_refitted
-from leastwise.engine.method import Method, Tuned
+from leastwise.engine.method import Method, Tuned, predict_held_out
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.resampling.assignment import assign, leaves_one_row_out
 from leastwise.engine.resampling.plan import FoldPlan
@@ -153,7 +153,7 @@ class Contest:
                 with standing.failing_alone():
                     if not standing.error:
                         plan = inner if standing.method.needs_cross_validation else None
-                        own[:] = standing.method.fit(training, plan).fit.predict_held_out(test.x)
+                        own[:] = predict_held_out(standing.method.fit(training, plan).fit, test.x)
                         if not np.isfinite(own).all():
                             raise SingularMatrix(
                                 "Some held-out rows have no fit. Try a simpler model."

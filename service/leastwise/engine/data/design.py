@@ -65,4 +65,6 @@ class Design:
     @property
     def unkeyed(self) -> "Design":
         count = len(self.names) - len(self.keys)
-        return replace(self, names=self.names[:count], owners=self.owners[:count], keys=())
+        own = {name: getattr(self, name)[:count] for name in ("names", "owners", "penalties")}
+        levels = {column: labels for column, labels in self.levels.items() if column < count}
+        return replace(self, **own, levels=levels, keys=())

@@ -15,9 +15,10 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.facets import Columns, Keyed, LocalLines
 from leastwise.engine.intervals.horizon import Horizon
 from leastwise.engine.intervals.noise import PREDICTION, NoiseModel, learn_noise
-from leastwise.engine.method import Columns, Fit
+from leastwise.engine.method import Fit
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.links import (
     IDENTITY,
@@ -127,7 +128,9 @@ class Calibration:
     ) -> Columns:
         centres = self.link.forward(predictions)
         variance = fit.variance(x) if self.heeds_variance else 0.0
-        scale = self._scale(x, centres) * np.sqrt(1 / weights + variance) * fit.noise_scale(x)
+        scale = self._scale(x, centres) * np.sqrt(1 / weights + variance)
+        if keyed := fit.facet(Keyed):
+            scale = scale * keyed.noise_scale(x)
         lower, upper = (centres + quantile * scale for quantile in self._quantiles(level))
         return {"lower": self.link.inverse(lower), "upper": self.link.inverse(upper)}
 
@@ -192,7 +195,7 @@ def _as_for_new_rows(held_out: HeldOut, fit: Fit, variance: Floats) -> Floats:
     that is used, wherever a row has too little say in it to give its own error away.
     """
     rows = held_out.rows
-    if held_out.ahead is not None or fit.kept_rows is not None:
+    if held_out.ahead is not None or fit.facet(LocalLines):
         return held_out.predictions
     return np.where(rows.w * variance < _LITTLE_SAY, fit.predict(rows.x), held_out.predictions)
 

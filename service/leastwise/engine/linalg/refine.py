@@ -18,9 +18,11 @@ from leastwise.engine.linalg import doubledouble as dd
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import LeastSquares
 
-# Data of up to this many cells is refined unless rounding has cost it no more than this factor of
-# its precision. Larger data is refined when its error bound passes the last figure.
-_SMALL_CELLS, _HARMLESS_LOSS = 50_000, 30.0
+# Data of up to this many cells is refined unless it has surely kept its digits; larger data when
+# its error bound asks.
+_SMALL_CELLS = 50_000
+# How many times rounding may be magnified in the residuals, and in an estimate, for 13 digits.
+_RESIDUAL_LOSS, _ESTIMATE_LOSS = 30.0, 200.0
 _LARGEST_ERROR = 1e-10
 _MOST_STEPS = 8
 
@@ -38,15 +40,19 @@ def error_bound(fit: LeastSquares) -> float:
     return float(EPSILON * amplification * (1 + amplification * residual / size))
 
 
-def _loss(fit: LeastSquares) -> float:
-    """Bound how far the rounding of the raw columns is magnified in the residuals and estimates.
+def _keeps_its_digits(fit: LeastSquares, line: LinearFits) -> bool:
+    """Tell whether the rounding of the raw columns is small beside the residuals and each estimate.
 
-    It is large where terms are nearly dependent, are far from zero, or fit almost exactly.
+    It is not where terms are nearly dependent, are far from zero, or fit almost exactly.
     """
-    problem, raw = fit.problem, fit.problem.summary.raw_norms
-    sizes = raw[problem.terms[fit.columns]] / problem.scales[fit.columns]
-    residual = np.sqrt(max(problem.y @ problem.y - fit.rotated_y @ fit.rotated_y, 0))
-    return float((column_norms(fit.inverse.T) * sizes).max() * raw[-1] / residual)
+    problem, summary = fit.problem, fit.problem.summary
+    sizes = summary.raw_norms[problem.terms[fit.columns]] / problem.scales[fit.columns]
+    rounding = (column_norms(fit.inverse.T) * sizes).max() * summary.raw_norms[-1]
+    residual = max(problem.y @ problem.y - fit.rotated_y @ fit.rotated_y, 0) ** 0.5
+    least = np.abs(line.coefficients[0] * summary.raw_norms[line.terms]).min(initial=np.inf)
+    if problem.intercept:
+        least = min(least, abs(line.intercepts[0]) * summary.weight**0.5)
+    return bool(rounding < min(_RESIDUAL_LOSS * residual, _ESTIMATE_LOSS * least))
 
 
 def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFits, float | None]:
@@ -55,7 +61,9 @@ def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFi
     small = data.count * len(data.names) <= _SMALL_CELLS
     if not (len(fit.columns) and problem.y.any()):
         return line, None
-    if _loss(fit) < _HARMLESS_LOSS if small else error_bound(fit) <= _LARGEST_ERROR:
+    if small and not data.design.products and _keeps_its_digits(fit, line):
+        return line, None
+    if not small and error_bound(fit) <= _LARGEST_ERROR:
         return line, None
     terms, scales = problem.terms[fit.columns], problem.scales[fit.columns]
     norms = problem.norms[fit.columns] * scales

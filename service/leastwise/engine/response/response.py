@@ -67,14 +67,6 @@ class Response:
     def __call__(self, z: Floats) -> Floats:
         return np.minimum(np.maximum(self.mean(z), self.floor), self.ceiling)
 
-    @property
-    def transform(self) -> str:
-        return self.link.name
-
-    @property
-    def back(self) -> Self:
-        return self
-
     def record(self) -> Record:
         """Write all but the limits, which the additive model's record holds."""
         return {
