@@ -27,7 +27,7 @@ def test_outliers_are_named_by_the_rows_as_sent_in_any_batch(make_api, monkeypat
     x, y = linear_data(3_000)
     y[[16, 2_499]] += [40, -300]
     x[3, 0] = np.nan
-    model = make_api(stream_bytes=1).fit(as_csv(x, y), predictions=False)
+    model = make_api(stream_above_bytes=1_000).fit(as_csv(x, y), predictions=False)
     assert "row 17 and 2500," in message(model, "outliers").replace("2,500", "2500")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from leastwise.core.errors import InvalidData, InvalidRequest, Note, SingularMatrix, listed
+from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, SingularMatrix, listed
 from leastwise.engine.arrays import Floats, defined
 from leastwise.engine.data.dataset import sample_positions
 from leastwise.engine.data.rows import Rows
@@ -58,7 +58,9 @@ class FitOutput(RowOutput):
     def require_method(self, method: Method | None) -> None:
         self.require_local(method is not None and method.is_local)
         if self.diagnostics and not (method and method.has_diagnostics):
-            raise InvalidRequest("Only ols has diagnostics. Leave the option out.")
+            raise InvalidRequest(
+                "Only ols has diagnostics. Leave the option out.", fixes=[Fix("diagnostics")]
+            )
 
 
 def assemble(

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from leastwise.core.errors import Note, SingularMatrix
+from leastwise.core.errors import Fix, Note, SingularMatrix
 from leastwise.core.work import MIB, afford, borrowed, checkpoint
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions
@@ -151,7 +151,8 @@ def _at_chosen(method: GridMethod, whole: Part, fits: PathFits, path: Path) -> T
     if path.lines and not np.isfinite(path.rss[path.chosen]):
         raise SingularMatrix(
             f"{method.method} cannot reach an accurate solution in float64 with these "
-            "options. Use scale=std, more shrinkage or a smaller step."
+            "options. Use scale=std, more shrinkage or a smaller step.",
+            fixes=[Fix("scale", "std")] * (method.params.get("scale") != "std"),
         )
     method = method.with_value(path.values[path.chosen])
     return Tuned(method, method.chosen_fit(whole, fits, path.chosen), path)
