@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy
@@ -24,6 +25,8 @@ _MOST_ROWS = 10_000
 # Worth a note: this many times the held-out RMSE, or coverage this far under the level.
 _NOTABLE_RATIO, _NOTABLE_SHORTFALL = 1.25, 0.05
 _FALSE_ALARMS = 0.002
+# Found at a model's first evaluation, and kept for as long as the model is in memory.
+_ELAPSED: WeakKeyDictionary[Model, Elapsed | None] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,10 @@ def check(
 
 
 def _elapsed(model: Model) -> Elapsed | None:
-    time = model.report.params.get("time")
-    return Elapsed.of(model.blueprint, model.distribution, time) if model.distribution else None
+    if model.distribution and model not in _ELAPSED:
+        time = model.report.params.get("time")
+        _ELAPSED[model] = Elapsed.of(model.blueprint, model.distribution, time)
+    return _ELAPSED.get(model)
 
 
 def _drift(model: Model, checkup: Checkup) -> dict[str, float] | None:
