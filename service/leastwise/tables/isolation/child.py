@@ -1,6 +1,7 @@
 """The process that reads. It holds one open file at a time, and runs its parent's calls on it."""
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -59,6 +60,8 @@ def serve(parent: int) -> NoReturn:
         while True:
             if (call := receive(sys.stdin.buffer)) is None:  # type: ignore[arg-type]
                 file = None
+                gc.collect()  # at once, or a cycle would keep the file's memory from the next
+                gc.freeze()  # what is left is modules, which no later collection need walk
                 continue
             try:
                 with _memory_cap(call.most_bytes), Work(Budget(call.limits)), reading(call.kind):

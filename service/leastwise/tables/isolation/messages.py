@@ -1,32 +1,56 @@
 """Values sent through a pipe: a pickle, and then its arrays as they lie in memory (PEP 574)."""
 
+import ctypes
 import pickle
+import struct
+import sys
 from io import BufferedIOBase
 from typing import Any
 
 import numpy as np
+
+PIPE_BYTES = 1 << 20
 
 
 def send(pipe: BufferedIOBase, value: object) -> None:
     buffers: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
-    pipe.write(np.array([len(parts), *map(len, parts)], np.int64).data)
-    pipe.writelines(parts)
+    pipe.write(struct.pack(f"{1 + len(parts)}q", len(parts), *map(len, parts)))
+    for part in parts:
+        pipe.write(part[_lend(pipe, part) :] if len(part) > 2 * PIPE_BYTES else part)
     pipe.flush()
+
+
+def _lend(pipe: BufferedIOBase, part: memoryview) -> int:
+    """Let the reader copy straight from our memory, in a third of the time; see vmsplice(2).
+
+    The answer is how many bytes were lent. A pipeful is always left to be written: once that is in
+    the pipe, all before it has been read, and our memory is free to change.
+    """
+    if sys.platform != "linux":
+        return 0
+    pipe.flush()
+    vmsplice, size_t = ctypes.CDLL(None).vmsplice, ctypes.c_size_t
+    address, lent, size = np.frombuffer(part, np.uint8).ctypes.data, 0, len(part) - PIPE_BYTES
+    while lent < size:
+        span = (size_t * 2)(address + lent, min(size - lent, 1 << 30))
+        if (count := vmsplice(pipe.fileno(), span, size_t(1), 0)) <= 0:
+            break  # some containers forbid the call
+        lent += count
+    return lent
 
 
 def receive(pipe: BufferedIOBase) -> Any:
     """The next value, or EOFError. Only `send`, in our own process or its child, writes here."""
-    count = _read(pipe, 1, np.int64)[0]
-    pickled, *buffers = [_read(pipe, size, np.uint8) for size in _read(pipe, count, np.int64)]
+    (count,) = struct.unpack("q", _read(pipe, 8))
+    sizes = struct.unpack(f"{count}q", _read(pipe, 8 * count))
+    pickled, *buffers = [_read(pipe, size) for size in sizes]
     return pickle.loads(pickled, buffers=buffers)
 
 
-def _read(pipe: BufferedIOBase, count: int, dtype: type) -> Any:
-    array: Any = np.empty(
-        count, dtype
-    )  # numpy asks for huge pages, which fill several times as fast
-    if pipe.readinto(array.data) < array.nbytes:
+def _read(pipe: BufferedIOBase, size: int) -> memoryview:
+    buffer = np.empty(size, np.uint8).data  # numpy asks for huge pages, which fill far quicker
+    if pipe.readinto(buffer) < size:
         raise EOFError
-    return array
+    return buffer

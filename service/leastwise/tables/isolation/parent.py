@@ -17,7 +17,7 @@ import psutil
 from leastwise.core.errors import Busy, InvalidData, LeastwiseError, LimitExceeded
 from leastwise.core.work import MIB, Limits, checkpoint, limits, release, reserve
 from leastwise.tables.isolation.child import OVERHEAD_BYTES, Call
-from leastwise.tables.isolation.messages import receive, send
+from leastwise.tables.isolation.messages import PIPE_BYTES, receive, send
 
 F = TypeVar("F")
 P = ParamSpec("P")
@@ -30,13 +30,18 @@ _BASE_SECONDS, _SECONDS_A_BYTE = 2.0, 5 / MIB  # of the processor's time, which 
 _WATCH_SECONDS = 0.02
 # A child takes half a second to start, so the one that was used last waits long for more work.
 _IDLE_SECONDS, _LAST_IDLE_SECONDS = 10, 600
-_PIPE_BYTES = MIB
 _START = (
     "import sys; parent, *sys.path[:] = sys.argv[1:]; "
     "from leastwise.tables.isolation.child import serve; serve(int(parent))"
 )
-# Other allocators, and BLAS's threads, map memory that they never use, and the cap would count it.
-_ENVIRONMENT = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
+_ENVIRONMENT = {
+    # Other allocators, and BLAS's threads, map memory that they never use; the cap would count it.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "OPENBLAS_NUM_THREADS": "1",
+    # A file's pages reuse the memory of those before them, and larger arrays give theirs back.
+    "MALLOC_MMAP_THRESHOLD_": str(4 * MIB),
+    "MALLOC_TRIM_THRESHOLD_": str(16 * MIB),
+}
 # The exit codes after an abort, which is Rust's and C++'s answer to a failed allocation, and after
 # the system's killing a process for its memory.
 _OUT_OF_MEMORY = (-6, -9)
@@ -208,7 +213,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            pipesize=_PIPE_BYTES,
+            pipesize=PIPE_BYTES,
             env=os.environ | _ENVIRONMENT,
             start_new_session=True,  # a signal to stop the service lets its requests finish
         )

@@ -33,11 +33,12 @@ Orders = dict[str, list[str]]  # the levels of each ordered category, by its nam
 
 _PANDAS_INDEX = re.compile(rb'"index_columns": \[([^\]]{0,2000})')
 _TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_STRINGS = {pa.string().id, pa.large_string().id, pa.string_view().id}
+_FLOAT64 = pa.float64().id
 
 
 def is_string(dtype: pa.DataType) -> bool:
-    return dtype in _STRINGS
+    return dtype.id in _STRINGS
 
 
 def kind_of(dtype: pa.DataType) -> Kind:
@@ -100,7 +101,7 @@ def _to_numbers(array: pa.Array, numbers: Floats) -> None:
         array = array.cast(pa.string()).cast(pa.float64())
     dtype = array.type
     numbers[:] = _stored(array)
-    if dtype == pa.date64() or pa.types.is_timestamp(dtype) or pa.types.is_duration(dtype):
+    if pa.types.is_temporal(dtype) and not pa.types.is_date32(dtype):
         numbers /= _TICKS_A_SECOND[getattr(dtype, "unit", "ms")]
         numbers /= SECONDS_A_DAY
     if array.null_count:
@@ -163,6 +164,9 @@ class BlockBuilder:
         if len(numbers) < len(array):
             raise ValueError("the file miscounts its rows")
         array.validate(full=True)
+        if array.type.id == _FLOAT64 and len(array) and not array.null_count:  # as most are
+            numbers[:] = np.frombuffer(array.buffers()[1], float, len(array), 8 * array.offset)
+            return
         if kind_of(array.type) == "text":
             numbers.fill(np.nan)
             empty = array.null_count == len(array)

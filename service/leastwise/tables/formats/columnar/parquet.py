@@ -37,6 +37,7 @@ _BATCH_ROWS = 1 << 16
 _READ_BYTES = 1 << 14  # the least that is read from disk at once; a larger page is read whole
 _PARALLEL_ROWS = 1_000  # with fewer, starting each core's reader outweighs its share
 _PARALLEL_BYTES = MIB
+_SMALL_BYTES = MIB
 _ADVICE = "Otherwise write it with smaller pages and row groups."
 
 
@@ -71,9 +72,9 @@ class _Reader:
     """A file in the child process. A slice that follows the last is read on from there."""
 
     def __init__(self, source: pa.Buffer | str) -> None:
-        self._source, self._metadata = source, None
-        file = self.open()
-        self._metadata, schema = file.metadata, file.schema_arrow
+        self._source = source
+        self._file = file = self._open(None, [])
+        schema = file.schema_arrow
         check_width(len(schema))
         groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
         rows = [group.num_rows for group in groups]
@@ -83,16 +84,24 @@ class _Reader:
         unpacked = max(pages, sum(rows) * cell_bytes(schema))
         ordered = [field.name for field in schema if is_ordered(field.type)]
         first = file.iter_batches(1, columns=ordered, use_threads=False) if ordered else ()
-        self._footer = Footer(schema, level_orders(first), rows, sum(rows), unpacked)
+        self.footer = Footer(schema, level_orders(first), rows, sum(rows), unpacked)
         self.strings = {field.name for field in schema if is_string(field.type)}
         self._cursors: list[_Cursor] = []
 
-    def open(self, dictionaries: Sequence[str] = ()) -> Any:
+    def batches(
+        self, names: Sequence[str], groups: range, rows: int, dictionaries: list[str]
+    ) -> Any:
+        # Each core needs a reader of its own.
+        is_plain = not dictionaries and len(names) == len(self.footer.schema)
+        file = self._file if is_plain else self._open(self._file.metadata, dictionaries)
+        return file.iter_batches(min(rows, _BATCH_ROWS), groups, names, use_threads=False)
+
+    def _open(self, metadata: Any, dictionaries: list[str]) -> Any:
         from pyarrow.parquet import ParquetFile
 
         return ParquetFile(
             self._source,
-            metadata=self._metadata,
+            metadata=metadata,
             read_dictionary=dictionaries,
             buffer_size=_READ_BYTES if isinstance(self._source, str) else 0,
             pre_buffer=False,
@@ -100,8 +109,11 @@ class _Reader:
             page_checksum_verification=True,
         )
 
-    def footer(self) -> Footer:
-        return self._footer
+    def survey(self, small_bytes: int) -> tuple[Footer, Block | None]:
+        """The footer and, to save a second call, all the rows of a file that is small."""
+        footer = self.footer
+        is_small = footer.unpacked <= small_bytes
+        return footer, self.block(footer.schema.names, 0, footer.rows, ()) if is_small else None
 
     def block(
         self, names: Sequence[str], start: int, count: int, constants: Sequence[str | None]
@@ -126,7 +138,7 @@ class _Reader:
 
     def _shares(self, count: int) -> list[list[str]]:
         """The readable columns in `count` groups, over which the slower text is spread evenly."""
-        schema = self._footer.schema
+        schema = self.footer.schema
         twice = set(repeated(schema.names))
         names = [f.name for f in schema if kind_of(f.type) != "unreadable" and f.name not in twice]
         names.sort(key=self.strings.__contains__)
@@ -143,15 +155,15 @@ class _Cursor:
     """Some columns of a file, from a row on."""
 
     def __init__(self, reader: _Reader, names: Sequence[str], start: int, step: int) -> None:
-        self._reader, self._names, self._step = reader, names, min(step, _BATCH_ROWS)
+        self._reader, self._names, self._step = reader, names, step
         self._begin(start, [*reader.strings])  # a dictionary spells each text only once
 
     def _begin(self, start: int, dictionaries: list[str]) -> None:
-        ends = list(accumulate(self._reader.footer().group_rows))
+        ends = list(accumulate(self._reader.footer.group_rows))
         first = next((group for group, end in enumerate(ends) if end > start), len(ends))
         self._dictionaries = dictionaries
-        self._batches = self._reader.open(dictionaries).iter_batches(
-            self._step, range(first, len(ends)), self._names, use_threads=False
+        self._batches = self._reader.batches(
+            self._names, range(first, len(ends)), self._step, dictionaries
         )
         self.row = ends[first - 1] if first else 0
         self._rest: pa.RecordBatch | None = None
@@ -177,9 +189,12 @@ class ParquetFile:
 
     def __init__(self, source: Source, kind: str = "Parquet", footer: Footer | None = None) -> None:
         self.source, self._kind, self._lock = source, kind, threading.Lock()
-        self._reader = self._open(size_of(source))
-        self.footer = footer or self._reader.call(_Reader.footer)
-        self._reader.size = size_of(source) + self.footer.unpacked
+        self._reader, self.small_block = self._open(size_of(source)), None
+        if footer is None:
+            small_bytes = _SMALL_BYTES if isinstance(source, bytes) else -1
+            footer, self.small_block = self._reader.call(_Reader.survey, small_bytes)
+        self.footer = footer
+        self._reader.size = size_of(source) + footer.unpacked
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ParquetFile, (self.source, self._kind, self.footer)
@@ -215,7 +230,9 @@ def read(source: Source, options: ReadOptions) -> Table:
         if not streamed:
             reserve(size, "The table")
         cuts = footer.cuts() if streamed else [(0, footer.rows)]
-        blocks, sizes = gather((file.block(footer.schema.names, *cut) for cut in cuts), streamed)
+        parts = (file.block(footer.schema.names, *cut) for cut in cuts)
+        at_hand = None if streamed else file.small_block
+        blocks, sizes = gather(parts if at_hand is None else [at_hand], streamed)
     finally:
         file.close()
     table = typed_table(footer.schema, footer.orders, blocks, sizes, streamed, options)
