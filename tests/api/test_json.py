@@ -3,10 +3,11 @@
 import json
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leastwise.api.request.jsonbody import parse_object
+from leastwise.tables.formats.json.body import parse_object
 from leastwise.core.errors import InvalidRequest
 
 JSON = {"Content-Type": "application/json"}
@@ -26,7 +27,9 @@ def test_only_flat_lists_and_even_rows_are_a_matrix(api, x):
 @given(st.randoms(), st.sampled_from([(), (1,), (3,)]), st.integers(0, 2))
 def test_parsing_in_pieces_equals_parsing_whole(monkeypatch, random, shape, edits):
     numbers = np.arange(60.0 * np.prod(shape)).reshape(60, *shape).tolist()
-    body = {"x": numbers, "name": str(numbers), "data": {"a": numbers}, "other": [numbers]}
+    words = random.choices(["a", '","', '"]}', '": [1]', None, 10**30, 1.5], k=30)
+    body = {"x": numbers, "name": f'"y": {numbers}}}', "other": [numbers], "groups": words}
+    body |= {"data": {"a": numbers, "b": words}, "inputs": [{"data": numbers, "shape": [60]}]}
     keys = random.sample(list(body), random.randint(1, 3))
     text = bytearray(
         json.dumps({k: body[k] for k in keys}, indent=random.choice([None, 1])).encode()
@@ -37,15 +40,37 @@ def test_parsing_in_pieces_equals_parsing_whole(monkeypatch, random, shape, edit
 
     def outcome():
         try:
-            return json.dumps(parse_object(bytes(text)), default=np.ndarray.tolist)
+            return json.loads(json.dumps(parse_object(bytes(text)), default=np.ndarray.tolist))
         except InvalidRequest as error:
             return error.detail
 
-    whole = outcome()
+    assert_the_same_however_it_is_cut(monkeypatch, outcome)
+
+
+def assert_the_same_however_it_is_cut(monkeypatch, outcome):
     with monkeypatch.context() as patch:
-        for module in ("jsonbody", "jsonbulk"):
-            patch.setattr(f"leastwise.api.request.{module}.PIECE_BYTES", 40)
-        assert outcome() == whole
+        patch.setattr("leastwise.tables.formats.json.body._SHORT_BYTES", 10**9)
+        patch.setattr("leastwise.tables.formats.json.pieces._QUICK_BYTES", 0)
+        standard = outcome()
+    for size in (40, 10_000):
+        with monkeypatch.context() as patch:
+            patch.setattr("leastwise.tables.formats.json.body._SHORT_BYTES", 10)
+            patch.setattr("leastwise.tables.formats.json.pieces.PIECE_BYTES", size)
+            assert outcome() == standard
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "kind"),
+    [
+        ('{"x": [[1, 2]], "note": "a"}', "x", np.ndarray),
+        ('{"groups": [1, 9007199254740993]}', "groups", list),
+        (json.dumps({"data": [dict.fromkeys(map(str, range(300)), 1)]}), "data", list),
+        (json.dumps({"data": 300 * [{"a": 1, "b": [2]}], "target": "a"}), "data", dict),
+    ],
+    ids=["row", "long codes", "one record", "records"],
+)
+def test_the_form_that_each_array_takes(text, key, kind):
+    assert isinstance(parse_object(text.encode())[key], kind)
 
 
 @settings(max_examples=150)
@@ -62,8 +87,4 @@ def test_records_in_pieces_give_the_answer_of_records_whole(api, monkeypatch, ra
         answer = api.post("/v1/models", content=bytes(text), headers=JSON).json()
         return answer.get("detail") or (answer["terms"], answer["predictions"], answer["notes"])
 
-    whole = outcome()
-    with monkeypatch.context() as patch:
-        for module in ("jsonbody", "jsonbulk"):
-            patch.setattr(f"leastwise.api.request.{module}.PIECE_BYTES", 60)
-        assert outcome() == whole
+    assert_the_same_however_it_is_cut(monkeypatch, outcome)

@@ -41,7 +41,7 @@ _READERS = {
     "xlsx": ("an xlsx workbook", "workbooks.xlsx"),
     "xls": ("an xls workbook", "workbooks.xls"),
     "ods": ("an ods workbook", "workbooks.ods"),
-    "jsonl": ("JSON Lines", "json_lines"),
+    "jsonl": ("JSON Lines", "json.lines"),
     "csv": ("delimited text", "delimited.reader"),
 }
 

@@ -12,14 +12,14 @@ from starlette.requests import ClientDisconnect, Request
 
 from leastwise.answers.schemas import NPZ_TYPE
 from leastwise.api.request.form import Form, charset_of
-from leastwise.api.request.jsonbody import parse_object
-from leastwise.api.request.npzbody import parse_arrays
 from leastwise.core.errors import (
     BodyTooLarge,
     UnsupportedMediaType,
     quoted,
 )
 from leastwise.core.work import MIB, limits, reserve, scratch
+from leastwise.tables.formats.json.body import parse_object
+from leastwise.tables.formats.npz import parse_arrays
 
 FILE_TYPES = (
     "text/csv",

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
-from leastwise.api.request.jsonbody import parse_object
 from leastwise.core.errors import InvalidData, InvalidRequest, quoted
 from leastwise.core.work import reserve
 from leastwise.features.options import RowOptions
 from leastwise.models.model import Model
 from leastwise.models.options.sent import invalid
+from leastwise.tables.formats.json.body import parse_object
 from leastwise.tables.formats.records import from_columns, may_be_rounded
 from leastwise.tables.table import Table, from_matrix
 

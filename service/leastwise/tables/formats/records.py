@@ -1,5 +1,6 @@
 """Tables from the plain Python values of a JSON body."""
 
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -23,10 +24,21 @@ _NUMERIC = {int, float, type(None)}
 
 
 def from_records(records: Sequence[Any], options: ReadOptions) -> Table:
-    return from_columns(columns_of(records), options)
+    return from_columns(_columns_of(records, _cells_by_row(records)), options)
 
 
-def columns_of(records: Sequence[Any]) -> dict[str, list[Any]]:
+def compact_columns(records: Sequence[Any]) -> dict[str, Any]:
+    """Records as columns, each of which is an array if that loses nothing."""
+    cells = _cells_by_row(records)
+    if cells and str not in map(type, records[0].values()):
+        numbers = _compact(cells)
+        if isinstance(numbers, np.ndarray):
+            return dict(zip(records[0], numbers.reshape(len(records), -1).T, strict=True))
+    return {key: _compact(column) for key, column in _columns_of(records, cells).items()}
+
+
+def _cells_by_row(records: Sequence[Any]) -> list[Any] | None:
+    """All the cells in one list, if the records have the same keys, as most have."""
     for row, record in enumerate(records if set(map(type, records)) != {dict} else (), 1):
         if not isinstance(record, dict):
             raise InvalidData(
@@ -34,10 +46,14 @@ def columns_of(records: Sequence[Any]) -> dict[str, list[Any]]:
                 '{"area": 50}, or send rows of numbers as `x`.'
             )
     if records and len(records[0]) > 1 and len(set(map(len, records))) == 1:
-        with suppress(KeyError):  # most have the same keys, and are then turned over in one go
-            rows = map(itemgetter(*records[0]), records)
-            flat, width = list(chain.from_iterable(rows)), len(records[0])
-            return {key: flat[place::width] for place, key in enumerate(records[0])}
+        with suppress(KeyError):
+            return list(chain.from_iterable(map(itemgetter(*records[0]), records)))
+    return None
+
+
+def _columns_of(records: Sequence[Any], by_row: list[Any] | None) -> dict[str, list[Any]]:
+    if by_row:
+        return {key: by_row[place :: len(records[0])] for place, key in enumerate(records[0])}
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     check_width(len(keys))
     cells = len(records) * len(keys)
@@ -62,7 +78,7 @@ def from_columns(columns: Mapping[str, Any], options: ReadOptions) -> Table:
 
 
 def to_columns_block(columns: Mapping[str, Any], start: int = 0) -> tuple[Block, dict[int, str]]:
-    """With what is wrong with some columns, which is an error only if they are used."""
+    """A block, and what is wrong with some of its columns: an error only if they are used."""
     numbers = np.empty((len(next(iter(columns.values()))), len(columns)), order="F")
     texts, unreadable, mixed = {}, {}, {}
     for column, (name, cells) in enumerate(columns.items()):
@@ -95,7 +111,7 @@ def frame_of(columns: Sequence[Any]) -> Any:
             return numbers.cast(pl.Int64) if whole else numbers
         cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
         cells = [_as_sent(cell) if type(cell) is float else cell for cell in cells]
-        if isinstance(numbers := compact(cells), np.ndarray):
+        if isinstance(numbers := _compact(cells), np.ndarray):
             return series(numbers)
         types = set(map(type, cells)) - {type(None)}
         if types == {int} and all(-(2**63) <= (cell or 0) < 2**63 for cell in cells):
@@ -112,26 +128,10 @@ def _as_sent(number: float) -> float | None:
     return int(number) if number.is_integer() and abs(number) < LAST_EXACT else number
 
 
-def compact(cells: list[Any]) -> Any:
+def _compact(cells: list[Any]) -> Any:
     """An array, with NaN for null, if that loses nothing; else the same list."""
     numbers = as_numbers(cells)
     return cells if numbers is None or may_be_rounded(numbers) else numbers
-
-
-def joined(parts: Sequence[Any]) -> Any:
-    """One column from parts that are `compact`."""
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
-    return list(chain.from_iterable(p if isinstance(p, list) else p.tolist() for p in parts))
-
-
-def has_overflowed(cells: Any) -> bool:
-    """orjson turns a whole number of more than 64 bits into a float."""
-    return (
-        isinstance(cells, list)
-        and float in set(map(type, cells))
-        and any(type(cell) is float and abs(cell) >= 2.0**63 for cell in cells)
-    )
 
 
 def to_block(cells: Any) -> Block:
@@ -186,8 +186,12 @@ class UnreadableCell(Exception):
 
 
 def as_numbers(cells: Sequence[Any]) -> Floats | None:
-    """With NaN for null; or None, if any cell is something else."""
+    """The cells as floats, with NaN for null; or None, if any is something else."""
     if _NUMERIC.issuperset(map(type, cells)):
+        numbers = np.empty(len(cells))
+        with suppress(struct.error):  # three times as quick as numpy, but it takes no null
+            struct.pack_into(f"{len(cells)}d", numbers, 0, *cells)
+            return numbers
         with suppress(OverflowError):
             return np.fromiter(cells, float, len(cells))
     return None

@@ -1,29 +1,33 @@
 """JSON Lines: one record a line, as jsonlines.org describes."""
 
-import json
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import orjson
 
 from leastwise.core.errors import InvalidData
-from leastwise.core.work import MIB, borrowed, checkpoint, reserve
+from leastwise.core.work import checkpoint, reserve
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
+from leastwise.tables.formats.json.pieces import (
+    PIECE_BYTES,
+    Columns,
+    filled,
+    merged,
+    parse_exactly,
+    quick_columns,
+)
 from leastwise.tables.formats.records import (
-    columns_of,
-    compact,
+    compact_columns,
     frame_of,
     from_columns,
-    has_overflowed,
-    joined,
     to_columns_block,
 )
 from leastwise.tables.formats.text import MAX_ROW_BYTES, Decoder, row_too_long
@@ -33,9 +37,6 @@ from leastwise.tables.source import Source, Stream, opened, start_of
 from leastwise.tables.spooling import gather
 from leastwise.tables.table import Table, must_stream, text_mark
 
-Columns = dict[str, Any]
-
-_PIECE_BYTES = MIB // 4  # parsed within the processor's cache
 _BYTES_A_BYTE = 6  # Python's objects for a record, beside the text
 _WHOLE_DOCUMENT = re.compile(rb'"(?:data|x)"\s*:\s*[\[{]')
 
@@ -46,7 +47,7 @@ def read(source: Source | Stream, options: ReadOptions) -> Table:
     if not isinstance(source, bytes) or must_stream(needed := _BYTES_A_BYTE * len(source)):
         return _streamed(source, options)
     reserve(needed, "The records")
-    table = from_columns(_merge(list(_pieces(source))), options)
+    table = from_columns(merged(list(_pieces(source))), options)
     table.form = "file"
     return table
 
@@ -56,12 +57,12 @@ def _streamed(source: Source | Stream, options: ReadOptions) -> Table:
     unreadable: dict[int, str] = {}
 
     def blocks() -> Iterator[Block]:
-        """Each is as wide as the keys that have been seen so far."""
+        """Each block is as wide as the keys that have been seen so far."""
         rows = 0
         for columns in _batches(source):
             keys.update(dict.fromkeys(columns))
             check_width(len(keys))
-            block, faults = to_columns_block(_filled(columns, list(keys)), rows)
+            block, faults = to_columns_block(filled(columns, list(keys)), rows)
             unreadable.update(faults | unreadable)
             rows += len(block)
             yield block
@@ -82,7 +83,7 @@ def _originals(source: Source | Stream, keys: list[str], columns: list[int]) -> 
     wanted = [keys[column] for column in columns]
 
     def frames() -> Iterator[pl.DataFrame]:
-        return (frame_of(list(_filled(batch, wanted).values())) for batch in _batches(source))
+        return (frame_of(list(filled(batch, wanted).values())) for batch in _batches(source))
 
     found: list[set[Any]] = [set() for _ in columns]
     for frame in frames():
@@ -103,33 +104,16 @@ def _widen(block: Block, *, width: int) -> Block:
 
 
 def _batches(source: Source | Stream) -> Iterator[Columns]:
-    most = max(1, tables.piece_bytes() // (4 * _PIECE_BYTES))
+    most = max(1, tables.piece_bytes() // (4 * PIECE_BYTES))
     pieces = _pieces(source)
     for first in pieces:
-        yield _merge([first, *(piece for _, piece in zip(range(most - 1), pieces, strict=False))])
-
-
-def _length(columns: Columns) -> int:
-    return len(next(iter(columns.values())))
-
-
-def _filled(columns: Columns, keys: list[str]) -> Columns:
-    absent = np.full(_length(columns), np.nan)
-    return {key: columns.get(key, absent) for key in keys}
-
-
-def _merge(pieces: list[Columns]) -> Columns:
-    keys = list(dict.fromkeys(chain.from_iterable(pieces)))
-    check_width(len(keys))
-    with borrowed(8 * len(keys) * sum(map(_length, pieces)), "The records"):
-        filled = [_filled(piece, keys) for piece in pieces]
-        return {key: joined([piece[key] for piece in filled]) for key in keys}
+        yield merged([first, *islice(pieces, most - 1)])
 
 
 def _pieces(source: Source | Stream) -> Iterator[Columns]:
     before = 0  # lines
     with opened(source) as file:
-        while text := file.read(min(_PIECE_BYTES, tables.piece_bytes())):
+        while text := file.read(min(PIECE_BYTES, tables.piece_bytes())):
             checkpoint()
             rest = file.readline(MAX_ROW_BYTES)
             lines = (text + rest).removeprefix(b"\xef\xbb\xbf").split(b"\n")
@@ -143,7 +127,7 @@ def _pieces(source: Source | Stream) -> Iterator[Columns]:
 
 
 def _refuse_a_document(lines: list[bytes]) -> None:
-    """A request's JSON body, sent under the wrong type."""
+    """Refuse a request's JSON body that was sent under the wrong type."""
     first, *later = (line.strip() for line in lines if line.strip())
     is_body = not later and _WHOLE_DOCUMENT.search(first)
     if is_body or not first.endswith(b"}"):
@@ -155,26 +139,16 @@ def _refuse_a_document(lines: list[bytes]) -> None:
 
 def _columns(lines: list[bytes], before: int) -> Columns:
     with suppress(ValueError):
-        records = [orjson.loads(line) for line in lines if line.strip()]
-        if {dict}.issuperset(map(type, records)):
-            columns = _compacted(records)
-            if not any(map(has_overflowed, columns.values())):
-                return columns
-    numbered = enumerate(lines, before + 1)
-    return _compacted([_record(line, number) for number, line in numbered if line.strip()])
-
-
-def _compacted(records: list[Any]) -> Columns:
+        return quick_columns([orjson.loads(line) for line in lines if line.strip()])
+    records = [_record(line, at) for at, line in enumerate(lines, before + 1) if line.strip()]
     if records and not any(records):
         raise InvalidData("A stretch of the records is empty. Give every record the same keys.")
-    return {key: compact(cells) for key, cells in columns_of(records).items()}
+    return compact_columns(records)
 
 
 def _record(line: bytes, number: int) -> dict[str, Any]:
-    """The standard parser reads NaN, which Python writes, and keeps long whole numbers."""
     with suppress(ValueError, RecursionError):
-        if isinstance(record := json.loads(line.decode()), dict):
-            json.dumps(record, ensure_ascii=False).encode()  # half a surrogate pair is not text
+        if isinstance(record := parse_exactly(line), dict):
             return record
     raise InvalidData(
         f'Line {number:,} is not a whole JSON object in UTF-8, such as {{"area": 50}}. Correct it, '

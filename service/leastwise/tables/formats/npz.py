@@ -1,6 +1,5 @@
 """A matrix in binary: the arrays of a JSON body, as `numpy.savez` writes them."""
 
-import io
 import math
 import zipfile
 from typing import IO, Any
@@ -8,9 +7,9 @@ from typing import IO, Any
 import numpy as np
 
 from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, quoted
-from leastwise.core.work import reserve
+from leastwise.core.work import checkpoint, reserve
+from leastwise.tables.formats.packed import open_member, open_zip
 from leastwise.tables.formats.records import may_be_rounded
-from leastwise.tables.table import check_unpacked
 
 _NAMES = ("x", "y", "weights", "groups", "truth", "feature_names")
 _HEADER_READERS = {
@@ -21,7 +20,7 @@ _HEADER_READERS = {
 
 def parse_arrays(content: bytes) -> dict[str, Any]:
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with open_zip(content) as archive:
             return dict(_read(archive, entry) for entry in archive.infolist())
     except LeastwiseError:
         raise
@@ -33,8 +32,9 @@ def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> tuple[str, Any]:
     name = entry.filename.removesuffix(".npy")
     if name not in _NAMES:
         raise InvalidRequest(f"{quoted(name)} is not one of the arrays {', '.join(_NAMES)}.")
-    check_unpacked(entry.file_size)
-    with archive.open(entry) as file:
+    checkpoint()
+    with open_member(archive, entry) as file:
+        reserve(entry.file_size, "The arrays")  # no more is read, whatever its header says
         array = _array(name, file, entry.file_size)
     long_codes = name == "groups" and array.dtype.kind in "iu" and may_be_rounded(array)
     if array.dtype.kind == "U" or long_codes:
@@ -57,6 +57,6 @@ def _array(name: str, file: IO[bytes], size: int) -> Any:
         or not 0 < count * dtype.itemsize < size
     ):
         raise InvalidData(f"`{name}` must be a whole array of numbers or names, in 1 or 2 axes.")
-    reserve(size + count * (100 if dtype.kind == "U" else 1 + 8 * (dtype != "f8")), "The arrays")
+    reserve(count * (100 if dtype.kind == "U" else 1 + 8 * (dtype != "f8")), "The arrays")
     file.seek(0)
     return np.lib.format.read_array(file, allow_pickle=False)
