@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leastwise.tables.formats.json.body import parse_object
 from leastwise.core.errors import InvalidRequest
+from leastwise.tables.formats.json.body import parse_object
 
 JSON = {"Content-Type": "application/json"}
 NESTED = st.recursive(st.integers(-9, 9), lambda inner: st.lists(inner, max_size=3), max_leaves=8)
