@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.answers.schemas import ListedModel
+from leastwise.engine.facets import Coefficients
 from leastwise.engine.methods import METHODS
 from leastwise.engine.metrics import Metrics
+from leastwise.models.model import Model
 from leastwise.models.report import Report, Result
 
 _TERM_DEFAULTS = {"degree": 1, "interactions": False}
@@ -22,13 +24,14 @@ class Grid:
 
 
 def number(value: float | None, digits: int = 5) -> str:
+    """A number for a table, to this many significant digits."""
     if value is None:
         return "–"
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def rounded(value: float | None, scale: float | None = None, *, signed: bool = False) -> str:
-    """For a sentence: to the third digit of `scale`, or else of the value itself."""
+    """A number for a sentence, to the third digit of `scale`, or else of the value itself."""
     if value is None or not math.isfinite(value):
         return "–"
     decimals = 2 - math.floor(math.log10(scale or abs(value) or 100))
@@ -50,6 +53,14 @@ def settings(method: str, params: Mapping[str, Any]) -> str:
         f"{name}={number(value, 4) if isinstance(value, float) else value}"
         for name, value in changed(method, params).items()
     )
+
+
+def importances(model: Model) -> dict[str, float]:
+    """The standard deviation of each feature's or pair's effect, where the model knows them."""
+    if model.report.effects:
+        return {effect.name: effect.importance for effect in model.report.effects}
+    line = model.fit.facet(Coefficients)
+    return line.feature_spreads() if line else {}
 
 
 def headline(report: Report) -> str:

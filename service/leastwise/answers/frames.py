@@ -66,7 +66,7 @@ def _index_levels(
 
 
 def _array(cells: Any) -> "pa.Array":
-    """By way of numpy, since Arrow refuses a pandas column of mixed objects."""
+    """A pandas column in Arrow, by way of numpy, since Arrow refuses one of mixed objects."""
     import pyarrow as pa
 
     if cells.dtype.name.startswith("period"):
@@ -98,7 +98,7 @@ def named_in(options: Mapping[str, Any]) -> set[str]:
 
 
 def as_frame(columns: Columns, library: Library, rows: Any = None) -> Any:
-    """`rows` is the data that was sent, whose index a pandas answer takes."""
+    """The columns as a data frame. One of pandas takes the index of the `rows` that were sent."""
     if library is True:
         came_as_polars = type(rows).__module__.startswith("polars")
         library = "polars" if came_as_polars or not find_spec("pandas") else "pandas"

@@ -201,7 +201,7 @@ def _branches(schema: Schema) -> list[Schema]:
 
 
 def _as_parameter(option: Schema) -> Schema:
-    """Without null, and with a union of words as one list to choose from."""
+    """An option's schema without null, and with a union of words as one list to choose from."""
     branches = _branches({k: v for k, v in option.items() if k not in (_DEFAULT, "description")})
     if len(branches) == 1:
         return branches[0]
@@ -212,7 +212,7 @@ def _as_parameter(option: Schema) -> Schema:
 
 
 def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Schema]:
-    """Without defaults, which an explorer would send to methods that do not take the option."""
+    """The options as parameters. They have no defaults, which an explorer would always send."""
     parameters: dict[str, Schema] = {}
     for properties in variants:
         for name, found in properties.items():

@@ -49,7 +49,7 @@ def status_of(error: errors.LeastwiseError) -> int:
 
 
 def explain(path: str, error: Exception) -> Response | None:
-    """None for an error that is a fault in the service."""
+    """The problem document for an error, or None if the service is at fault."""
     if isinstance(error, MemoryError):
         error = errors.Busy("The machine is out of memory.")
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

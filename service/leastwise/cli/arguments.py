@@ -1,4 +1,4 @@
-"""Options that only the service knows. It declares and validates them, and --help asks it."""
+"""The API's options as flags. The specs validate them, and --help lists them from OpenAPI."""
 
 import os
 import sys

@@ -25,8 +25,8 @@ def json(answer: BaseModel | Mapping[str, Any]) -> None:
     sys.stdout.buffer.write(content + b"\n")
 
 
-def _say(text: str = "") -> None:
-    """Whatever the terminal's encoding can show."""
+def _print(text: str = "") -> None:
+    """Print a line, replacing what the terminal's encoding cannot show."""
     sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, "replace"))
 
 
@@ -39,14 +39,14 @@ def _table(grid: Grid) -> None:
             width = max(map(cell_len, texts))
             columns.append([text + " " * (width - cell_len(text)) for text in texts])
         else:
-            texts = [printable(cells[0], 100), *_on_the_point(cells[1:])]
+            texts = [printable(cells[0], 100), *_aligned_on_point(cells[1:])]
             width = max(map(len, texts))
             columns.append([text.rjust(width) for text in texts])
-    _say("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
+    _print("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
 
 
-def _on_the_point(numbers: Sequence[str]) -> list[str]:
-    """Padded on the right, so that the decimal points line up."""
+def _aligned_on_point(numbers: Sequence[str]) -> list[str]:
+    """The numbers padded on the right, so that the decimal points line up."""
     tails = [len(text.lstrip("-0123456789,–")) for text in numbers]
     most = max(tails, default=0)
     return [text + " " * (most - tail) for text, tail in zip(numbers, tails, strict=True)]
@@ -59,29 +59,29 @@ def _notes(notes: Sequence[Note]) -> None:
 
 
 def report(model: Report, alias: str | None) -> None:
-    _say(f"{printable(model.target, 100)}: {display.headline(model)}\n")
+    _print(f"{printable(model.target, 100)}: {display.headline(model)}\n")
     for grid in (
         model.comparison and display.ranking(model.comparison),
         display.coefficients(model),
     ):
         if grid:
             _table(grid)
-            _say()
+            _print()
     if panel := display.panel(model):
-        _say(f"{panel}\n")
+        _print(f"{panel}\n")
     if model.members:
-        _say(f"{model.members:,} models: `leastwise members {model.id}` lists them.\n")
-    _say("   ".join(f"{name} {value}" for name, value in display.metrics(model).items()))
+        _print(f"{model.members:,} models: `leastwise members {model.id}` lists them.\n")
+    _print("   ".join(f"{name} {value}" for name, value in display.metrics(model).items()))
     identity(model, alias)
     _notes(model.notes)
 
 
 def identity(model: Report, alias: str | None) -> None:
-    _say(f"Model {model.id}" + (f", also called {alias}" if alias else ""))
+    _print(f"Model {model.id}" + (f", also called {alias}" if alias else ""))
 
 
 def _columns(columns: Mapping[str, Sequence[Any]], digits: int = 5) -> None:
-    """A column with any text in it is shown as text, and the others as numbers."""
+    """Print a table. A column with any text in it is shown as text, and the others as numbers."""
     texts = [any(isinstance(cell, str) for cell in cells) for cells in columns.values()]
     shown = [
         ["" if cell is None else str(cell) for cell in cells]
@@ -117,21 +117,21 @@ def written(path: Path, headers: Mapping[str, str]) -> None:
 
 
 def evaluation(answer: schemas.Evaluation) -> None:
-    _say(f"{answer.n_rows:,} rows")
-    _say("   ".join(f"{name} {value}" for name, value in display.errors(answer.metrics).items()))
+    _print(f"{answer.n_rows:,} rows")
+    _print("   ".join(f"{name} {value}" for name, value in display.errors(answer.metrics).items()))
     if answer.rmse_ratio is not None:
         at_fit = number(answer.held_out_rmse, 4)
-        _say(
+        _print(
             f"The RMSE is {answer.rmse_ratio:.2f} times that of the fit's held-out rows ({at_fit})."
         )
     if answer.coverage is not None and answer.interval:
-        _say(f"The {100 * answer.interval:g}% intervals hold {answer.coverage:.0%} of the rows.")
+        _print(f"The {100 * answer.interval:g}% intervals hold {answer.coverage:.0%} of the rows.")
     if answer.drift:
-        _say()
+        _print()
         drift = {"Drifted": [d.feature for d in answer.drift]}
         _columns(drift | {"Stability index": [d.index for d in answer.drift]}, digits=3)
     elif answer.drift is not None:
-        _say("No feature has drifted.")
+        _print("No feature has drifted.")
     _notes(answer.notes)
 
 
@@ -151,15 +151,15 @@ def bias_variance(answer: schemas.BiasVariance) -> None:
 
 
 def effects(answer: schemas.Effects) -> None:
-    _say(f"Baseline {number(answer.baseline)}")
+    _print(f"Baseline {number(answer.baseline)}")
     for part in answer.effects:
-        _say(f"\n{printable(part.name, 100)}: importance {number(part.importance, 4)}")
+        _print(f"\n{printable(part.name, 100)}: importance {number(part.importance, 4)}")
         points = part.levels or part.x or []
-        shown = _spread(len(points), _MOST_POINTS)
+        shown = _evenly_spaced(len(points), _MOST_POINTS)
         columns: dict[str, Sequence[Any]] = {part.features[0]: [points[i] for i in shown]}
         if part.grid is not None and part.y is not None:
-            _say(f"Across: {printable(part.features[1], 100)}")
-            for j in _spread(len(part.y), _MOST_PAIR_COLUMNS):
+            _print(f"Across: {printable(part.features[1], 100)}")
+            for j in _evenly_spaced(len(part.y), _MOST_PAIR_COLUMNS):
                 at = label if isinstance(label := part.y[j], str) else number(label, 4)
                 columns[f" {at}"] = [part.grid[i][j] for i in shown]
         for title, values in (
@@ -171,10 +171,10 @@ def effects(answer: schemas.Effects) -> None:
                 columns[f" {title}"] = [values[i] for i in shown]  # apart from any feature's name
         _columns(columns, digits=4)
         if len(shown) < len(points):
-            _say(f"({len(shown)} of {len(points):,} points; --json has them all)")
+            _print(f"({len(shown)} of {len(points):,} points; --json has them all)")
 
 
-def _spread(count: int, most: int) -> list[int]:
+def _evenly_spaced(count: int, most: int) -> list[int]:
     """Up to `most` places, evenly spaced from the first to the last."""
     return sorted({round(step * (count - 1) / (most - 1)) for step in range(most)}) if count else []
 

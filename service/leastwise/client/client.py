@@ -32,7 +32,10 @@ _UPDATE_TRIES = 20
 
 
 class Client:
-    """`api_key` defaults to LEASTWISE_API_KEY. `progress` gets the bytes sent and the total."""
+    """A connection to the service.
+
+    `api_key` defaults to LEASTWISE_API_KEY. `progress` gets the bytes sent and the total.
+    """
 
     def __init__(
         self,
@@ -66,7 +69,7 @@ class Client:
         idempotency_key: str | None = None,
         **options: Any,
     ) -> schemas.Fit:
-        """Calls with the same `idempotency_key` store one model, so one can be repeated."""
+        """Fit and store a model. Calls with the same `idempotency_key` store only one."""
         body = _training(data, y, options)
         return self._ask(schemas.Fit, "POST", "/v1/models", body, idempotency_key)
 
@@ -97,7 +100,7 @@ class Client:
         as_frame: frames.Library | Literal[False] = False,
         **options: Any,
     ) -> Any:
-        """`as_frame` is True, "pandas" or "polars". A pandas answer has the index of `data`."""
+        """Predict rows. `as_frame` is True, "polars" or "pandas", which keeps their index."""
         body = payload(data, options)
         answer = self._ask(schemas.Prediction, "POST", _url(model, "/predict"), body)
         if not as_frame:
@@ -142,7 +145,7 @@ class Client:
         idempotency_key: str | None = None,
         **options: Any,
     ) -> schemas.Fit:
-        """An update that moves its own alias, and loses a race for it, is sent again."""
+        """Make a new model from one and more rows. A lost race for its alias is run again."""
         body, tries = self._labelled(model, data, y, options), count(1)
         while True:
             try:
@@ -161,7 +164,7 @@ class Client:
         return frames.as_frame(frames.coefficient_columns(report), as_frame)
 
     def models(self, **filters: Any) -> Iterator[schemas.ListedModel]:
-        """Newest first. Filter with `method` and `target`."""
+        """The stored models, newest first. Filter with `method` and `target`."""
         for listing in self._paged("/v1/models", "models", filters):
             yield schemas.ListedModel.model_validate(listing, extra="ignore")
 

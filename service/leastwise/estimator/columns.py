@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from leastwise.answers import display
 from leastwise.engine.arrays import Floats
 from leastwise.features.terms.gap import Gap
 from leastwise.models.model import Model
@@ -56,12 +57,10 @@ def slope_unit(values: Floats, contributions: Floats) -> float:
 
 def importances(model: Model) -> dict[str, float]:
     """The standard deviation of each column's effect. A pair's variance is shared equally."""
-    effects = model.report.effects
-    parts = {e.name: e.importance for e in effects} if effects else model.fit.feature_spreads()
     owners = {term.name: term.column for term in model.blueprint.view.terms}
     owners |= {name: name for name in model.report.features}
     sizes: dict[str, float] = defaultdict(float)
-    for part, size in parts.items():
+    for part, size in display.importances(model).items():
         for name in (names := _columns_of(part, owners)):
             sizes[name] = float(np.hypot(sizes[name], size / len(names) ** 0.5))
     return dict(sizes)

@@ -52,7 +52,7 @@ def _as_one_request() -> Iterator[None]:
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """BLAS threads would fight those that a fit starts itself."""
+    """Hold BLAS to one thread, as its own would fight those that a fit starts."""
     threaded = [(library, count) for library in _blas() if (count := library.num_threads) > 1]
     for library, _ in threaded:
         library.set_num_threads(1)
@@ -64,14 +64,14 @@ def _one_blas_thread() -> Iterator[None]:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON would have it: a grid search hands over numpy's numbers, and tuples."""
+    """The value as JSON would have it. A grid search hands over tuples and numpy's numbers."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return [_plain(item) for item in value] if isinstance(value, tuple | list | range) else value
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Takes the options of `POST /v1/models` as keywords, with `lambda_` for `lambda`.
+    """A regressor with the options of `POST /v1/models` as keywords, and `lambda_` for `lambda`.
 
     After `fit`, `report_` is the service's report, and `notes_` what was decided for you.
     """
@@ -113,7 +113,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any = None, **per_row: Any) -> Self:
-        """`y` may be left out where `target` or `formula` names a column of `X`.
+        """Fit a model. `y` may be left out where `target` or `formula` names a column of `X`.
 
         `per_row` takes `groups`, and `weights` or `sample_weight`. A weight is a row's precision
         and not a count of its copies, so the signature does not promise scikit-learn's meaning.
@@ -142,7 +142,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _training_rows(self, X: Any, options: dict[str, Any]) -> Rows:
-        """Also records the columns of `X`, as scikit-learn's estimators do."""
+        """Read `X`, and record its columns as scikit-learn's estimators do."""
         self._came_as_frame = hasattr(X, "columns")
         vars(self).pop("feature_names_in_", None)
         if self._came_as_frame:
@@ -312,7 +312,7 @@ def _targets(X: Any, y: Any, count: int) -> Floats:
 
 
 def _target_name(rows: pa.Table, y: Any, options: dict[str, Any]) -> str:
-    """Also sets `target` in the options."""
+    """The name under which `y` joins the frame, which is set as `target` in the options."""
     own = getattr(y, "name", None)
     name: str = options.setdefault(
         "target", own if isinstance(own, str) else unused("y", set(rows.column_names))
@@ -331,7 +331,7 @@ def _per_row(values: Any) -> Any:
 
 
 def _warn_if_reordered(X: Any, values: Any, name: str) -> None:
-    """Rows pair by position, since scikit-learn's tools may shuffle the values on purpose."""
+    """Warn of a likely mistake. It is no error, as a permutation test shuffles y on purpose."""
     if not (hasattr(X, "iloc") and hasattr(values, "iloc")) or X.index.equals(values.index):
         return
     if len(X) == len(values) and values.index.isin(X.index).all():

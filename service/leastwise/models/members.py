@@ -1,7 +1,7 @@
 """From a table to one model for each level of a column, and those members as users see them."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -50,13 +50,13 @@ class Paging(Options):
 
 
 def _members_of(model: Model) -> MembersFit:
-    if model.fit.key_role != "by":
+    if (fit := model.fit.facet(MembersFit)) is None:
         raise NotFound("This model was fitted without `by`, so it has no members.")
-    return cast(MembersFit, model.fit)
+    return fit
 
 
 def member_fit(model: Model, label: str) -> Fit:
-    """What predicts for this key."""
+    """The fit that predicts for this value of the `by` column."""
     fit, key = _members_of(model), model.blueprint.view.keys[0]
     level = key.missing_code if label == "" else key.code(tidy(label))
     if level is None:
@@ -66,7 +66,7 @@ def member_fit(model: Model, label: str) -> Fit:
 
 
 def members_page(model: Model, paging: Paging, *, whole: bool = False) -> dict[str, Any]:
-    """As `schemas.MemberPage`. With `whole`, it has no limit unless one is asked for."""
+    """A page in the shape of `schemas.MemberPage`. With `whole`, it has no default limit."""
     fit = _members_of(model)
     keys, start = model.blueprint.view.keys[0].levels, int(paging.cursor or 0)
     stop = min(len(keys), start + (paging.limit or (len(keys) if whole else _USUAL_PAGE)))
@@ -104,7 +104,7 @@ def _described(member: Member, model: Model) -> dict[str, Any]:
 def _batched(fit: MembersFit, level: int, asked: dict[str, Any]) -> dict[str, Any]:
     assert fit.batched is not None
     slot, method, chosen = int(fit.batched.slots[level]), fit.pooled.method, {}
-    line, value = fit.batched.lines.line(slot), float(fit.batched.lines.values[slot])
+    line, value = fit.batched.predictor.line(slot), float(fit.batched.lines.values[slot])
     if method.parameter and asked.get(method.parameter) != value:
         chosen = {method.parameter: int(value) if method.whole_numbers else value}
     return _line(line.intercepts, line.coefficients) | {"params": chosen}

@@ -111,11 +111,12 @@ class FitSpec(Spec):
 
     def as_json(self) -> dict[str, Any]:
         """The options of a request that gives this spec."""
-        options: dict[str, Any] = {"method": "auto"}
-        if self.method:
-            options = self.method.model_dump(exclude_unset=True) | {"method": self.method.method}
-        else:
-            options["candidates"] = [one.model_dump(exclude_unset=True) for one in self.candidates]
+
+        def of_method(method: Method) -> dict[str, Any]:
+            return {"method": method.method} | method.model_dump(exclude_unset=True)
+
+        chosen = {"method": "auto", "candidates": list(map(of_method, self.candidates))}
+        options = of_method(self.method) if self.method else chosen
         if self.plan:
             options |= self.plan.model_dump()
         for role, source in self.roles.given().items():

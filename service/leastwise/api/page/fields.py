@@ -77,7 +77,7 @@ def choice_label(name: str, value: str) -> str:
 
 
 def _fields(options: type[BaseModel], *names: str, **where: Any) -> list[Field]:
-    """For the options called `names`, or else for all."""
+    """The fields of the options called `names`, or else of all."""
     schemas = options.model_json_schema()["properties"]
     return [replace(_field(name, schemas[name]), **where) for name in names or schemas]
 

@@ -44,7 +44,7 @@ async def columns(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.settle(body), targets=False)
+        submission = Submission.of(service, typed.as_api_options(body), targets=False)
         method, options = submission.sent.take(NamedOrAuto), submission.sent.take(TableOptions)
         submission.sent.finish()
         table = submission.table(options)
@@ -58,7 +58,7 @@ async def columns(request: Request) -> Response:
 @advised
 async def fit_model(request: Request) -> Response:
     def make(body: Body) -> Made:
-        submission = Submission.of(service_of(request), typed.settle(body), targets=True)
+        submission = Submission.of(service_of(request), typed.as_api_options(body), targets=True)
         submission.sent.defaults["predictions"] = False
         return submission.run(FitSpec, fit)
 
@@ -71,7 +71,7 @@ async def compare(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.settle(body), targets=True)
+        submission = Submission.of(service, typed.as_api_options(body), targets=True)
         found = submission.run(ComparisonSpec, study.comparison)
         return html("compare", ranking=summary.ranking(found["results"]), **found)
 
@@ -84,7 +84,7 @@ async def bias_variance(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.settle(body), targets=True)
+        submission = Submission.of(service, typed.as_api_options(body), targets=True)
         sent = submission.sent.copy()
         name = sent.take(NamedOrAuto).method
         if name == "auto" or not (tunable := METHODS[name].tunable):
@@ -118,7 +118,7 @@ async def three_widths(request: Request) -> Response:
     service = service_of(request)
 
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.settle(body), targets=True)
+        submission = Submission.of(service, typed.as_api_options(body), targets=True)
         submission.sent.defaults["predictions"] = False
         models = submission.run(FitSpec, _at_three_widths)
         fits = [(model.report, plots.of_model(model, "fit", "svg", small=True)) for model in models]

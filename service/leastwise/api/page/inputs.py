@@ -26,7 +26,7 @@ class Input:
 
 
 def of(model: Model, first: Sequence[str]) -> list[Input]:
-    """The columns that pick a member or a fixed effect come first, and then those in `first`."""
+    """The form's fields: the keys of `by` or `absorb`, those in `first`, and then the rest."""
     blueprint = model.blueprint
     places = {name: at for at, name in enumerate(first)}
     places |= {key.column: -1 for key in blueprint.view.keys}
@@ -63,7 +63,7 @@ def _input(
 
 
 def _moment(time: datetime, offsets: Sequence[float] | None) -> str:
-    """Written as the training cells were: with a time and a zone only if they had them."""
+    """A time as the training cells were written: with a clock and a zone only if they had them."""
     if offsets is None:
         return time.date().isoformat()
     if not offsets:
@@ -77,7 +77,7 @@ def row(blueprint: Blueprint, texts: Mapping[str, str]) -> dict[str, float | str
 
     def cell(feature: Feature) -> float | str | None:
         text = texts.get(feature.name, "").strip()
-        if text and feature.kind == "number":
+        if text and feature.kind == "number" and feature.name not in blueprint.notations:
             field = f"column:{feature.name}"
             return typed.number(text, field, expects_comma=blueprint.decimal == ",")
         return text or None

@@ -40,7 +40,7 @@ def _options(model: Model, *, explain: bool = False) -> PredictOptions:
 
 
 def _contributions(model: Model, answer: dict[str, Any], row: dict[str, Any]) -> list[Contribution]:
-    """Largest first, with the smallest as one, so that they still add up."""
+    """The row's contributions, largest first. The smallest are joined, so they still add up."""
     found = [
         Contribution(part_name(name, model.report), row.get(name), float(sizes[0]))
         for name, sizes in answer["contributions"].items()
@@ -78,7 +78,7 @@ async def predict_row(request: Request, id: str) -> Response:
 
 
 def _evaluation(model: Model, table: Table, reading: RowOptions) -> dict[str, Any]:
-    """Empty unless the rows come with targets that can be read."""
+    """The error on these rows, or nothing unless they come with targets that can be read."""
     with suppress(InvalidData):
         if model.report.target in table.names:
             options = _options(model)
@@ -94,7 +94,7 @@ async def predict_file(request: Request, id: str, form: Literal["html", "csv", "
     service, model = service_of(request), await open_model(request, id)
 
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.settle(body), targets=False)
+        submission = Submission.of(service, typed.as_api_options(body), targets=False)
         reading, options = submission.sent.take(RowOptions), _options(model)
         submission.sent.finish()
         writer = sheets.WRITERS[form](["*"], model.report.terms)

@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 import xlsxwriter
 
-from leastwise.api.scored.as_table import CsvWriter, TableWriter, spelled
+from leastwise.api.scored.as_table import CsvWriter, TableWriter, as_texts
 from leastwise.api.scored.spool import Span
 from leastwise.core.errors import LimitExceeded
 from leastwise.core.work import checkpoint, scratch_file
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Columns
 from leastwise.features.flags import FLAGS, Flags
 from leastwise.tables.table import Table
 
@@ -28,7 +28,7 @@ _COLUMN_WIDTHS = (12, 40)
 
 
 class FirstRows(TableWriter):
-    """Holds the first rows, and counts the flags of all."""
+    """A writer that keeps the first rows to show, and counts the flags of all."""
 
     def __init__(self, keep: Sequence[str], terms: Sequence[str]) -> None:
         super().__init__(keep, terms)
@@ -53,8 +53,8 @@ class FirstRows(TableWriter):
         return []
 
 
-class OwnCsv(CsvWriter):
-    """Written as the file was, and with the mark by which Excel knows UTF-8."""
+class SameDialectCsv(CsvWriter):
+    """A CSV file in the upload's dialect, with the byte order mark by which Excel knows UTF-8."""
 
     def begin(self, table: Table) -> None:
         super().begin(table)
@@ -64,7 +64,7 @@ class OwnCsv(CsvWriter):
 
 
 class Workbook(TableWriter):
-    """Cells have types here, so no locale misreads a number and no text runs as a formula."""
+    """An xlsx file. Its cells have types, so no locale misreads a number and no text is run."""
 
     media_type = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
@@ -83,7 +83,7 @@ class Workbook(TableWriter):
 
     def writable(self, series: pl.Series) -> pl.Series:
         is_known = series.dtype.is_numeric() or series.dtype in (pl.Date, pl.Datetime, pl.String)
-        return series if is_known else spelled(series)
+        return series if is_known else as_texts(series)
 
     def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
         frame = self.frame(kept, columns, flags)
@@ -126,4 +126,4 @@ def _is_held(number: re.Match[str]) -> bool:
     return len(digits) <= (_FLOAT_DIGITS if number[1] else _SHEET_DIGITS)
 
 
-WRITERS: dict[str, type[TableWriter]] = {"html": FirstRows, "csv": OwnCsv, "xlsx": Workbook}
+WRITERS: dict[str, type[TableWriter]] = {"html": FirstRows, "csv": SameDialectCsv, "xlsx": Workbook}

@@ -57,7 +57,7 @@ async def import_export(request: Request) -> Response:
 @router.get("/{id}")
 @advised
 async def report(request: Request, id: str, file: str | None = None) -> Response:
-    """`file` is the name of the table that the tab fitted the model on, if it did."""
+    """The model's report. `file` names the table that the tab fitted it on, if it did."""
     service, model = service_of(request), await open_model(request, id)
     found, needs_key = model.report, bool(service.settings.required_key)
 
@@ -154,7 +154,7 @@ async def remove_name(request: Request, id: str, name: str) -> Response:
 async def delete(
     request: Request, id: str, name: Annotated[list[str] | None, Query()] = None
 ) -> Response:
-    """With the names that the user was asked about, and not if it has gained another."""
+    """Delete a model with the names that the user was shown, unless it has gained another."""
     service, model = service_of(request), await open_model(request, id)
 
     def change() -> Response:

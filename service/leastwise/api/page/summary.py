@@ -55,9 +55,8 @@ class Accuracy:
 
 
 def importances(model: Model) -> dict[str, float]:
-    """Of the features and pairs that count for anything, largest first."""
-    effects = model.report.effects
-    found = {e.name: e.importance for e in effects} if effects else model.fit.feature_spreads()
+    """The importances that are not negligible, largest first."""
+    found = display.importances(model)
     least = _NEGLIGIBLE * max(found.values(), default=0.0)
     ranked = sorted(found.items(), key=lambda item: -item[1])
     return {name: size for name, size in ranked if size > least}
@@ -91,7 +90,7 @@ def decisions(model: Model) -> list[Note]:
 
 
 def members(model: Model) -> display.Grid | None:
-    """The first of those of a model with `by`."""
+    """A table of the first members of a model fitted with `by`."""
     if model.report.members is None:
         return None
     found = members_page(model, Paging(limit=_MEMBERS_SHOWN))["members"]

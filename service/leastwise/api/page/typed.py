@@ -13,7 +13,7 @@ from leastwise.tables.cells.spelling import number_label, read_amount, reads_two
 
 
 def number(text: str, field: str, *, expects_comma: bool = False) -> float:
-    """With either decimal mark. `expects_comma` puts 1.234 in doubt, as 1,234 always is."""
+    """Read a number with either decimal mark. `expects_comma` puts 1.234 in doubt, like 1,234."""
     text = tidy(text)
     value, _ = read_amount(text, "either" if expects_comma or "," in text else ".")
     if value is not None and math.isfinite(value):
@@ -27,7 +27,7 @@ def number(text: str, field: str, *, expects_comma: bool = False) -> float:
 
 
 def _numbers(text: str, field: str) -> list[str]:
-    """Commas part the numbers of 0.2,0.5,3 and 1,2,3, but 0,5 may be one number or two."""
+    """Split a list. Commas part the numbers of 0.2,0.5,3, but 0,5 may be one number or two."""
     found: list[str] = []
     for word in re.split(r"[,;]?\s+|;", text.strip(" ,;")):
         if re.fullmatch(r"\d+,\d+", word):
@@ -51,7 +51,7 @@ def _values(name: str, text: str) -> list[str]:
     return [text]
 
 
-def settle(body: Body) -> Body:
+def as_api_options(body: Body) -> Body:
     """The request with its options as the API takes them."""
     if body.kind == "none":
         raise InvalidData("This file is empty. Choose another.")

@@ -16,7 +16,7 @@ def query_options(request: Request, model: type[M]) -> M:
 
 
 async def require_known_options(request: Request) -> None:
-    """Routes that read a body check its options and the query string's together."""
+    """Refuse an unknown or doubled option. Routes that read a body do so themselves."""
     if request.method in ("POST", "PUT") or not request.scope["query_string"]:
         return
     route, sent = request.scope["route"], request.query_params

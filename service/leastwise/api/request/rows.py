@@ -20,10 +20,8 @@ from leastwise.core.batches import run_here
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, quoted
 from leastwise.engine.arrays import Floats
 from leastwise.engine.options import Options
-from leastwise.features.options import Roles
 from leastwise.models.model import Model
-from leastwise.models.options.roles import FiniteNumbers, NumberList, take_roles
-from leastwise.models.options.roles import Weights as Weights
+from leastwise.models.options.roles import FiniteNumbers, NumberList
 from leastwise.models.options.sent import SentOptions
 from leastwise.models.spec import Spec
 from leastwise.tables.detect import read_file, read_parquet_files
@@ -31,7 +29,6 @@ from leastwise.tables.formats.records import from_columns, from_records
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import Table, from_matrix
 
-M = TypeVar("M", bound=Options)
 S = TypeVar("S", bound=Spec)
 R = TypeVar("R")
 
@@ -119,7 +116,10 @@ _WEB_CHARSETS = {
 
 
 def _in_charset(options: ReadOptions, charset: str | None) -> ReadOptions:
-    """`encoding` wins. UTF-8 is tried first anyway, and many clients claim it for any file."""
+    """The options with the Content-Type's charset as `encoding`, unless that was sent.
+
+    UTF-8 is passed over: it is tried first anyway, and many clients claim it for any file.
+    """
     if charset is None or options.encoding is not None:
         return options
     try:
@@ -153,12 +153,6 @@ class Submission:
         """Parse the options as a spec of this kind, read the table, and hand both to `work`."""
         with kind.parsed(self.sent) as spec:
             return work(self.table(spec.table), spec)
-
-    def roles(self, *kinds: type[Options]) -> Roles:
-        return take_roles(self.sent, *kinds)
-
-    def output(self, kind: type[M]) -> M:
-        return self.sent.take(kind)
 
     def table(self, options: ReadOptions) -> Table:
         inline = self.inline

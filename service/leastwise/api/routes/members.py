@@ -32,19 +32,18 @@ async def read_members(request: Request, id: str) -> Response:
 def _csv_answer(page: dict[str, Any], terms: list[str]) -> Response:
     import polars as pl  # here, as it would slow the start
 
-    from leastwise.api.scored.as_table import defused
+    from leastwise.api.scored.as_table import csv_header, defused
 
     columns = _columns(page["members"], terms)
     frame = pl.DataFrame(columns, strict=False)
     frame = frame.with_columns(key=defused(frame["key"].cast(pl.String)))
-    header = pl.DataFrame([defused(pl.Series(frame.columns)).to_list()], orient="row")
-    content = header.write_csv(include_header=False) + frame.write_csv(include_header=False)
+    content = csv_header(tuple(frame.columns), ",") + frame.write_csv(include_header=False).encode()
     headers = {"Leastwise-Next": page["next"]} if page["next"] else None
     return Response(content, headers=headers, media_type=CSV)
 
 
 def _columns(members: list[dict[str, Any]], terms: list[str]) -> dict[str, list[Any]]:
-    """A term that is named like another column gets an underscore."""
+    """The members by column. A term that is named like another column gets an underscore."""
     columns = {name: [own[name] for own in members] for name in ("key", "n_rows", "pooled")}
     for part in ("params", "metrics"):
         for name in dict.fromkeys(name for own in members for name in own[part]):

@@ -15,10 +15,10 @@ from leastwise.api.request.naming import Naming
 from leastwise.api.request.query import query_options
 from leastwise.api.request.rows import Labelled, SameTarget, Source, Submission
 from leastwise.api.service import service_of
+from leastwise.export import SQL_TYPE, ExportOptions, export
 from leastwise.features.options import RowOptions
 from leastwise.models import path, update
 from leastwise.models.assemble import RowOutput
-from leastwise.models.export import SQL_TYPE, ExportOptions, export
 from leastwise.models.fit import Made, fit
 from leastwise.models.model import Model
 from leastwise.models.options.methods import MethodName

@@ -10,7 +10,7 @@ import orjson
 from leastwise.api.answers import to_json
 from leastwise.api.scored.spool import Span
 from leastwise.api.scored.writer import JSON, Writer
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Columns
 from leastwise.features.flags import Flags, positions
 from leastwise.models.predict import CONTRIBUTION
 

@@ -13,7 +13,7 @@ from leastwise.api.scored.as_json import as_text, cells_json
 from leastwise.api.scored.spool import Span
 from leastwise.api.scored.writer import CSV, PARQUET, Writer
 from leastwise.core.errors import Note, listed
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Columns
 from leastwise.features.flags import FLAGS, Flags
 from leastwise.tables.names import unused
 
@@ -55,7 +55,7 @@ class TableWriter(Writer):
         return pl.DataFrame(dict(zip(names, pl.concat(frames).get_columns(), strict=True)) | own)
 
     def writable(self, series: pl.Series) -> pl.Series:
-        return spelled(series) if series.dtype == pl.Object else series
+        return as_texts(series) if series.dtype == pl.Object else series
 
     def note_renamed(self, answer: dict[str, Any]) -> None:
         if self._renamed:
@@ -72,7 +72,7 @@ class CsvWriter(TableWriter):
         frame = self.frame(kept, columns, flags)
         lines = io.BytesIO()
         if not self.rows:
-            lines.write(_header(tuple(frame.columns), self.delimiter))
+            lines.write(csv_header(tuple(frame.columns), self.delimiter))
         frame.write_csv(
             lines, include_header=False, separator=self.delimiter, decimal_comma=self.decimal_comma
         )
@@ -80,7 +80,7 @@ class CsvWriter(TableWriter):
 
     def writable(self, series: pl.Series) -> pl.Series:
         if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary, pl.Duration):
-            series = spelled(series)
+            series = as_texts(series)
         return defused(series) if series.dtype == pl.String else series
 
     def close(self, answer: dict[str, Any]) -> list[Span]:
@@ -89,8 +89,8 @@ class CsvWriter(TableWriter):
 
 
 @lru_cache(maxsize=4)
-def _header(names: tuple[str, ...], delimiter: str) -> bytes:
-    """It takes as long to write as 300 rows do, and is the same from one request to the next."""
+def csv_header(names: tuple[str, ...], delimiter: str) -> bytes:
+    """The line of names. It is cached, as it takes as long to write as 300 rows do."""
     header = pl.DataFrame([defused(pl.Series(names)).to_list()], orient="row")
     return header.write_csv(include_header=False, separator=delimiter).encode()
 
@@ -116,7 +116,7 @@ class ParquetWriter(TableWriter):
         return self.spool.everything()
 
 
-def spelled(series: pl.Series) -> pl.Series:
+def as_texts(series: pl.Series) -> pl.Series:
     """Cells of a type that the format lacks, as text."""
 
     def spell(cell: object) -> str | None:

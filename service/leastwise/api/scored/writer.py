@@ -12,7 +12,7 @@ from starlette.responses import Response
 from leastwise.api.scored.spool import Span, Spool
 from leastwise.core.errors import InvalidData, Note
 from leastwise.core.work import checkpoint
-from leastwise.engine.method import Columns
+from leastwise.engine.facets import Columns
 from leastwise.engine.options import Options
 from leastwise.features.flags import Flags
 from leastwise.tables.formats.records import frame_of
@@ -32,7 +32,7 @@ class Keep(Options):
 
 @lru_cache(maxsize=32)
 def accepted_type(accept: bytes) -> str:
-    """Of the types that an Accept header names, the first with the highest quality."""
+    """The first of the types with the highest quality in an Accept header, or else JSON."""
     best, best_quality = JSON, 0.0
     for item in accept.decode("latin-1").lower().replace(" ", "").split(","):
         name, _, parameters = item.partition(";")
@@ -57,7 +57,7 @@ def _copying() -> Iterator[None]:
 
 
 class Writer(ABC):
-    """Takes the scored rows batch by batch, in order."""
+    """An answer in the making, which takes the scored rows batch by batch, in order."""
 
     media_type: ClassVar[str]
 
@@ -104,7 +104,7 @@ class Writer(ABC):
             count -= min(count, len(frame))
 
     def finish(self, answer: dict[str, Any]) -> Response:
-        """`answer` has all but the rows. A table has no place for it, so headers tell the gist."""
+        """The response. `answer` has all but the rows; a table has its gist in the headers."""
         parts = self.close(answer)
         notes: list[Note] = answer["notes"]
         headers = {"Leastwise-Model": answer["model"], "Leastwise-Rows": str(self.rows)}
@@ -114,8 +114,8 @@ class Writer(ABC):
 
     @abstractmethod
     def write(self, kept: list[Any], columns: Columns, flags: Flags | None) -> None:
-        """`kept` holds polars frames that together have these rows."""
+        """Write one batch. `kept` holds polars frames that together have its rows."""
 
     @abstractmethod
     def close(self, answer: dict[str, Any]) -> Sequence[Span | bytes]:
-        """The parts of the body."""
+        """End the answer, and give the parts of its body in order."""

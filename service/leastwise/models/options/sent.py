@@ -129,23 +129,29 @@ class SentOptions:
     ) -> Iterator[None]:
         """Fit the fixes of an error to the options that are here now.
 
-        Code that raises does not know the other options. So a fix is dropped if it changes
-        nothing, or if `parse` refuses the value beside the others. Leaving an option out is always
-        a step forward, and stays.
+        Code that raises does not know the request. So a fix is dropped if it changes nothing, or
+        if `parse` refuses its value beside the other options. By default that takes the models
+        that the block took. Leaving an option out is always a step forward, so that stays.
         """
         sent = self.copy()
         try:
             yield
         except LeastwiseError as error:
             fixes = (fix._replace(kept=sent._items(fix)) for fix in error.fixes)
-            error.fixes = [fix for fix in fixes if sent._is_helped_by(fix, parse)]
+            check = parse or self._take_the_same
+            error.fixes = [fix for fix in fixes if sent._is_helped_by(fix, check)]
             raise
+
+    def _take_the_same(self, other: "SentOptions") -> None:
+        for model in self._known[len(other._known) :]:
+            other.take(model)
+        other.finish()
 
     def _items(self, fix: Fix) -> tuple[Any, ...]:
         sent = self._values.get(fix.option) or self._texts.get(fix.option, []) if fix.adds else []
         return tuple(sent) if isinstance(sent, list) else (sent,)
 
-    def _is_helped_by(self, fix: Fix, parse: Callable[["SentOptions"], object] | None) -> bool:
+    def _is_helped_by(self, fix: Fix, parse: Callable[["SentOptions"], object]) -> bool:
         if fix.value is None:
             return fix.option in self._values or fix.option in self._texts
         if any(_means(sent, fix.value) for sent in fix.kept or [self.peek(fix.option)]):
@@ -154,8 +160,7 @@ class SentOptions:
         changed._texts.pop(fix.option, None)
         changed._values[fix.option] = fix.whole_value
         try:
-            if parse:
-                parse(changed)
+            parse(changed)
         except LeastwiseError:
             return False
         return True

@@ -1,1 +1,0 @@
-from leastwise.models.fit import Made as Made
