@@ -73,7 +73,7 @@ def grow(
     if old.expanded:
         design = replace(view.design, from_parent=recoding(parent.view, view, woken))
     else:
-        design = view.design
+        design = replace(view.design, parent_values=list(map(_earlier_value, old.terms)))
     dormant = tuple(
         replace(term, weights=tuple(weight + account.weight for weight in term.weights))
         for term in blueprint.dormant
