@@ -26,7 +26,7 @@ def dated(form):
 def fitted(api, cells, name="the cells", **options):
     """Fit a model in which each different cell has its own prediction."""
     frame = pd.DataFrame({name: cells * 3, "z": np.arange(3 * len(cells)) ** 2 % 7})
-    y = np.cos(np.arange(len(frame)) % len(cells)) + frame["z"]
+    y = (np.arange(len(frame)) % len(cells)) ** 2 + frame["z"]
     file = frame.assign(y=y).to_csv(index=False).encode()
     options = {"method": "ridge", "lambda": 0.01, "missing": "impute"} | options
     model = api.fit(file, target="y", features=[name, "z"], **options)
