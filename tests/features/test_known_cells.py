@@ -10,7 +10,7 @@ from tests.driver import Api
 USUAL = {"area": 1.5, "city": "Oslo", "store": 7, "sold": "2024-03-05", "lift": True, "age": 3}
 CELLS = st.sampled_from(
     [
-        *(0, 1, 1.0, True, False, 7, 7.0, 8, 9, -0.5, 1e9, 10**30, None, [1], {"a": 1}),
+        *(0, 1, 1.0, True, False, 7, 7.0, 8, 9, -0.5, 1e9, 2**63, None, [1], {"a": 1}),
         *("Oslo", " oslo", "Rome", "Paris", "7", "07", "true", "", "NA", "1,5", "$3", "-999"),
         *("2024-03-05", "2024-06-01T10:00:00", "2090-01-01", "2024-03-05T10:00:00Z"),
     ]
@@ -24,6 +24,8 @@ FITS = [
     {"method": "ridge", "degree": 2},
     {"method": "ridge", "interactions": True, "lambda": 1},
     {"method": "ols", "intercept": False, "transform": "log"},
+    {"method": "ols", "by": "store"},
+    {"method": "ols", "absorb": "store"},
 ]
 
 
@@ -47,10 +49,9 @@ def model(request, service):
         "age": [None, None, *rng.integers(0, 9, rows - 2).tolist()],
         "y": 9 + np.sin(area) + (city == "Rome") + store + lift + rng.normal(0, 0.1, rows),
     }
-    features = list(USUAL)
-    return service.fit(
-        data=columns, target="y", features=features, categorical=["store"], **request.param
-    )
+    features = [name for name in USUAL if name not in request.param.values()]
+    categorical = {"categorical": ["store"]} if "store" in features else {}
+    return service.fit(data=columns, target="y", features=features, **categorical, **request.param)
 
 
 def _outcome(answer):

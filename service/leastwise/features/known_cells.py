@@ -32,10 +32,11 @@ _Cell = tuple[str, type, Any]
 class KnownCells:
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint, view = blueprint, blueprint.view
-        self._width = len(view.names)
+        self._width = len(view.names) + len(view.keys)
         self._numbers: list[tuple[str, int, float, float]] = []  # with a column and bounds
         self._labels: dict[str, list[int]] = {}  # categories and dates, with their columns
-        self._applies = not (view.keys or blueprint.na)
+        # Whether absorbed levels are linked depends on a row's keys together.
+        self._applies = not (blueprint.na or any(key.null_vector for key in view.keys))
         for column, ((place, _), *factors) in enumerate(view.monomials):
             term = view.all_terms[place]
             if term.column in view.numeric and term.column not in blueprint.dates:
@@ -47,6 +48,8 @@ class KnownCells:
             else:
                 self._labels.setdefault(term.column, []).append(column)
             self._applies &= not factors
+        for column, key in enumerate(view.keys, len(view.names)):
+            self._labels.setdefault(key.column, []).append(column)
         # A category of one level has no column, and its cell is still checked.
         self._labels = {name: [] for name in blueprint.categories} | self._labels
         self._applies &= view.numeric.keys().isdisjoint(blueprint.categories)
@@ -56,7 +59,7 @@ class KnownCells:
         self._layouts: set[tuple[str, ...]] = set()
 
     def row(self, record: dict[str, Any]) -> Floats | None:
-        """The record as a matrix of one row, if it gets no flag and no note."""
+        """Make the record a matrix of one row, if it gets no flag and no note."""
         if not self._applies:
             return None
         row, new = np.zeros(self._width), []

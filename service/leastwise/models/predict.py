@@ -63,34 +63,24 @@ def failure_note(failed: list[int]) -> Note:
     return Note(code="unpredictable", message=f"No prediction is determined for row {rows}.")
 
 
-def bare_matrix(model: Model, x: object, level: object = None) -> dict[str, Any] | None:
-    """The commonest request, with nothing to encode and no option but perhaps an interval.
-
-    None if it needs `predict`.
-    """
-    if not (
-        isinstance(x, np.ndarray) and model.fit.predictor.is_quick and _is_bare_level(model, level)
-    ):
-        return None
-    return _of_terms(model, x, level) if model.blueprint.takes_as_is(x) else None
-
-
-def bare_record(model: Model, data: object, level: object = None) -> dict[str, Any] | None:
-    """As `bare_matrix`, for a list of one record."""
-    is_one = isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict)
-    if not (is_one and model.fit.predictor.is_quick and _is_bare_level(model, level)):
-        return None
-    x = model.known_cells.row(data[0])  # type: ignore[index]
-    return None if x is None else _of_terms(model, x, level)
-
-
-def _is_bare_level(model: Model, level: object) -> bool:
-    return level is None or (isinstance(level, float) and 0 < level < 1 and not model.weighted)
-
-
 @np.errstate(all="ignore")
-def _of_terms(model: Model, x: Floats, level: Any) -> dict[str, Any] | None:
-    found = model.fit.predict(x)
+def bare_answer(model: Model, rows: object, level: Any = None) -> dict[str, Any] | None:
+    """Answer for rows that need no reading, with no option but perhaps an interval's level.
+
+    They are a matrix that is already the model's terms, or one record of known cells. Whatever
+    would get a flag, a note or an error gets None here, and takes `predict`.
+    """
+    is_usual = level is None or (isinstance(level, float) and 0 < level < 1 and not model.weighted)
+    if not (is_usual and (predictor := model.fit.predictor).is_quick):
+        return None
+    x = None
+    if isinstance(rows, np.ndarray):
+        x = rows if model.blueprint.takes_as_is(rows) else None
+    elif isinstance(rows, list) and len(rows) == 1 and isinstance(rows[0], dict):
+        x = model.known_cells.row(rows[0])
+    if x is None:
+        return None
+    found = predictor.predict(x)
     if not math.isfinite(found.dot(found)):
         return None
     if level is None:
@@ -98,6 +88,9 @@ def _of_terms(model: Model, x: Floats, level: Any) -> dict[str, Any] | None:
     method, notes = intervals.choose_method(model, level)
     bounds = intervals.bounds(model, level, method, x, None, found)
     return {"predictions": found, **bounds, "model": model.id, "notes": notes}
+
+
+bare_matrix = bare_answer
 
 
 @np.errstate(all="ignore")
@@ -112,7 +105,7 @@ def predict(
     per_row: bool = True,
     sink: Sink | None = None,
 ) -> dict[str, Any]:
-    """What there is for each row goes to the `sink`, if there is one, and else into the answer."""
+    """Predict or evaluate a table. Each row's columns go to the `sink`, or into the answer."""
     local_lines = model.fit.facet(LocalLines)
     options.require_local(local_lines is not None)
     level, notes = options.interval, list[Note]()
@@ -182,7 +175,7 @@ def _more_columns(
     batch: Batch,
     predictions: Floats,
 ) -> Columns:
-    """The interval and the explanation of each row that has a prediction."""
+    """Compute the interval and the explanation of each row that has a prediction."""
     rows, count = np.flatnonzero(np.isfinite(predictions)), len(predictions)
     answered = slice(None) if len(rows) == count else rows
     x, columns, baseline = batch.x[answered], Columns(), Columns()
@@ -207,7 +200,7 @@ def _gather_explanation(answer: dict[str, Any]) -> None:
 
 
 def training_weights(model: Model, table: Table, roles: Roles) -> tuple[Roles, list[Note]]:
-    """For rows sent to a weighted model without weights: its own column, if they have it."""
+    """Weight rows that were sent without weights by the model's own column, if they have it."""
     name = model.blueprint.weights
     if name is not None and name in table.names:
         message = f"Rows are weighted by {quoted(name)}, as in the fit."

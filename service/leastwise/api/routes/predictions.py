@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import numpy as np
 from fastapi import APIRouter, Request, Response
 
 from leastwise.answers import schemas
@@ -30,14 +31,10 @@ _LEVEL = re.compile(r"0\.[0-9]+")
 
 
 def is_quick(model: Model, body: Body) -> bool:
-    """Will the prediction take so little time that a thread would only add to it?"""
-    if (
-        not model.fit.predictor.is_quick
-        or body.kind != "json"
-        or not isinstance(body.content, bytes)
-    ):
-        return False
+    """Tell whether the prediction takes so little time that a thread would only add to it."""
     report, content = model.report, body.content
+    if not (model.fit.predictor.is_quick and body.kind == "json" and isinstance(content, bytes)):
+        return False
     if len(content) * len(report.terms) > _QUICK_BYTES * len(report.features):
         return False
     if not report.inference or len(report.terms) <= _QUICK_EXACT_TERMS:
@@ -47,7 +44,7 @@ def is_quick(model: Model, body: Body) -> bool:
 
 
 def _bare_answer(model: Model, body: Body) -> dict[str, Any] | None:
-    """For a request with its rows, perhaps an interval, and nothing else."""
+    """Answer a request that has its rows, perhaps an interval, and nothing else."""
     values = body.values()
     level = values.get("interval")
     if len(values) != 1 + ("interval" in values):
@@ -57,9 +54,11 @@ def _bare_answer(model: Model, body: Body) -> dict[str, Any] | None:
         if others or len(values) > 1 or name != "interval" or not _LEVEL.fullmatch(text):
             return None
         level = float(text)
-    if "x" in values:
-        return predict.bare_matrix(model, values["x"], level)
-    return predict.bare_record(model, values.get("data"), level)
+    rows = values.get("x")
+    # Records under `x`, like a matrix under `data`, take the full reading.
+    if not isinstance(rows, np.ndarray) and not isinstance(rows := values.get("data"), list):
+        return None
+    return predict.bare_answer(model, rows, level)
 
 
 def _writer(media_type: str) -> type[Writer]:

@@ -1,0 +1,130 @@
+"""Every way to get a prediction from one model gives the same one, whatever the model."""
+
+import io
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from leastwise.engine.methods import METHODS
+from tests.driver import Api
+
+FEATURES = ["area", "age", "city", "sold"]
+FORMULAS = {
+    True: ["y ~ log(area) * city + age + weekday(sold)", "y ~ area * age + I(area^2) + sold"],
+    False: ["y ~ s(area) + sqrt(age) + city + area:city + sold"],
+}
+LEVEL = 0.8
+
+
+def table(seed, rows, gaps):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "area": rng.uniform(20, 200, rows).round(2),
+            "age": rng.integers(0, 60, rows).astype(float),
+            "city": rng.choice(["Oslo", "São Paulo", "Tromsø"], rows),
+            "sold": np.datetime64("2022-01-01") + rng.integers(0, 900, rows),
+            "shop": rng.choice(["north", "south", "east"], rows, p=[0.55, 0.4, 0.05]),
+            "w": rng.uniform(0.5, 2, rows).round(2),
+        }
+    )
+    effect = np.sqrt(frame["area"]) * (1 + (frame["city"] == "Oslo")) - frame["age"] / 20
+    effect += 3 * (frame["shop"] == "south") + frame["sold"].dt.day_of_week
+    frame["y"] = np.exp((effect + rng.normal(size=rows)) / 15)
+    frame["sold"] = frame["sold"].dt.strftime("%Y-%m-%d")
+    for column in gaps:
+        frame.loc[rng.random(rows) < 0.1, column] = None
+    return frame
+
+
+def csv(frame):
+    return frame.to_csv(index=False).encode()
+
+
+@st.composite
+def options(draw, name):
+    method, chosen = METHODS[name], {"method": name, "target": "y"}
+    chosen["transform"] = draw(st.sampled_from(["none", "log", "sqrt", "auto"]))
+    chosen["missing"] = draw(st.sampled_from(["impute", "drop"]))
+    terms = [{"features": FEATURES}, *({"formula": own} for own in FORMULAS[method.expands_terms])]
+    keys = [{}, {"by": "shop"}, *[{"absorb": "shop"}] * method.fits_panels]
+    for choices in (terms, keys, [{}, {"weights": "w"}], [{}, {"time": "sold"}]):
+        chosen |= draw(st.sampled_from(choices))
+    return chosen | ({"scale": "std"} if method.is_local else {})
+
+
+@pytest.fixture(scope="module")
+def service():
+    with Api.embedded(store="memory") as api:
+        yield api
+
+
+def assert_same(found, expected, path):
+    found, expected = np.array(found, float), np.array(expected, float)
+    assert_allclose(found, expected, rtol=1e-8, atol=1e-10, err_msg=path)
+
+
+def from_sql(service, model, rows):
+    query = service.get(f"/v1/models/{model['id']}/export?format=sql")
+    assert query.status_code == 200, query.text
+    with closing(sqlite3.connect(":memory:")) as database:
+        rows.to_sql("data", database, index=False)
+        return [row[-1] for row in database.execute(query.text)]
+
+
+@pytest.mark.parametrize("name", METHODS)
+@settings(
+    max_examples=6,
+    deadline=None,
+    derandomize=True,
+    phases=["generate"],
+    suppress_health_check=list(HealthCheck),
+)
+@given(
+    data=st.data(),
+    seed=st.integers(0, 1_000),
+    gaps=st.sets(st.sampled_from(FEATURES), max_size=2).map(sorted),
+)
+def test_all_paths_agree(service, name, data, seed, gaps):
+    chosen, training = data.draw(options(name)), csv(table(seed, 160, gaps))
+    model = service.fit(training, **chosen)
+    rows = table(seed + 1, 12, ["age", "city", "sold"])[model["features"]]
+    rows.loc[[0], rows.columns.intersection(["city", "shop"])] = "Elsewhere"
+    records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    asked = {"data": records, "unpredictable": "null", "interval": LEVEL}
+    batch = service.use("predict", model, **asked, explain=True)
+    predictions = np.array(batch["predictions"], float)
+    assert np.isfinite(predictions).any()
+
+    for at in np.flatnonzero(np.isfinite(predictions))[:4].tolist() * 2:  # new, then remembered
+        assert_same(service.predict(model, data=[records[at]]), predictions[[at]], "one record")
+
+    path = f"/v1/models/{model['id']}/predict?unpredictable=null"
+    scored = service.post(
+        path, content=csv(rows), headers={"Accept": "text/csv", "Content-Type": "text/csv"}
+    )
+    assert_same(pd.read_csv(io.BytesIO(scored.content))["prediction"], predictions, "CSV")
+
+    parts = np.array([*batch["contributions"].values(), 0 * predictions], float)
+    assert_same(batch["baseline"] + parts.sum(axis=0), predictions, "explanation")
+
+    if not METHODS[name].is_local:
+        assert_same(from_sql(service, model, rows), predictions, "SQL")
+
+    imported = service.post("/v1/models/import", json=service.read(model, "export")).json()
+    named = {
+        key: chosen[key] for key in ("method", "target", "features", "weights") if key in chosen
+    }
+    params = {key: value for key, value in model["params"].items() if value is not None}
+    refitted = service.fit(training, **named | params)
+    for path, other in (("import", imported), ("params", refitted)):
+        answer = service.use("predict", other, **asked)
+        for key in ("predictions", "lower", "upper"):
+            assert_same(answer[key], batch[key], f"{key} by {path}")
+        assert_same(other.get("cv_mse"), model.get("cv_mse"), f"held-out error by {path}")
