@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.core.errors import LeastwiseError
 from leastwise.engine.arrays import Floats
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.options import Roles, RowOptions
@@ -92,9 +93,12 @@ class KnownCells:
             len(str(cell)) > _LONGEST_TEXT for _, _, cell in new
         ):
             return None
-        table = from_records([record], options)
-        encoded = replay(self._blueprint, table, options, Roles(), target=False, unseen="error")
-        (batch,) = encoded.batches
+        try:
+            table = from_records([record], options)
+            encoded = replay(self._blueprint, table, options, Roles(), target=False, unseen="error")
+            (batch,) = encoded.batches
+        except LeastwiseError:
+            return None
         if len(self._cells) > self._most_cells or len(self._layouts) > _MOST_LAYOUTS:
             self._cells, self._layouts = {}, set()
         if encoded.notes or batch.flags is not None or batch.predictable is not None:
