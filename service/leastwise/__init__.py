@@ -13,7 +13,7 @@ _HOMES = {"Client": "client", "ServiceError": "client", "Regressor": "estimator"
 
 
 def __getattr__(name: str) -> object:
-    """Each is imported on first use, so that `import leastwise` need not wait for numpy."""
+    """Import a public name on first use, so that `import leastwise` need not wait for numpy."""
     if name not in _HOMES:
         raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
     return getattr(import_module(f"leastwise.{_HOMES[name]}"), name)

@@ -3,6 +3,7 @@ import pytest
 
 from leastwise.engine.response.links import LINKS, possible_links
 from leastwise.engine.response.response import Response
+from tests.driver import FIXED
 
 
 def test_only_transforms_that_the_target_allows_are_possible():
@@ -32,3 +33,19 @@ def test_the_mean_of_a_square_gains_the_variance():
     z = random.uniform(5, 9, 50_000)
     back = Response.learn(LINKS["sqrt"], z, (z + random.normal(size=len(z))) ** 2, np.ones(len(z)))
     np.testing.assert_allclose(back.mean(np.array([5.0, 8.0])), [26, 65], atol=0.03)
+
+
+@pytest.mark.parametrize("transform", ["sqrt", "log"])
+@pytest.mark.parametrize("method", ["ols", "ridge"])
+@pytest.mark.parametrize(("old", "new", "shift"), [(150, 250, 0), (3_000, 1_000, 0), (900, 900, 1)])
+def test_an_update_follows_a_refit(api, transform, method, old, new, shift):
+    """The line is a poor model, the noise grows, and the new rows may lie elsewhere."""
+    random = np.random.default_rng(1)
+    x = random.uniform(0, 2, (old + new, 2))
+    x[old:, 0] += shift
+    noise = (0.2 + 0.2 * x[:, 0]) * random.normal(size=len(x))
+    y = np.exp(0.3 * x[:, 0] ** 2 + 0.3 * x[:, 1] + noise)
+    options = {"method": method, "transform": transform} | FIXED[method]
+    updated = api.use("update", api.fit(x=x[:old], y=y[:old], **options), x=x[old:], y=y[old:])
+    gaps = np.divide(api.predict(updated, x=x), api.fit(x=x, y=y, **options)["predictions"]) - 1
+    assert np.abs(gaps).mean() < (0.015 if shift else 0.005)

@@ -28,7 +28,7 @@ def test_outliers_are_named_by_the_rows_as_sent_in_any_batch(make_api, monkeypat
     y[[16, 2_499]] += [40, -300]
     x[3, 0] = np.nan
     model = make_api(stream_above_bytes=1_000).fit(as_csv(x, y), predictions=False)
-    assert "row 17 and 2500," in message(model, "outliers").replace("2,500", "2500")
+    assert "row 17, 2500," in message(model, "outliers")
 
 
 def test_a_long_tail_is_no_outlier_on_the_scale_that_was_fitted(api):

@@ -23,12 +23,12 @@ def column_norms(matrix: Floats) -> Floats:
 
 
 def norm(vector: Floats) -> np.float64:
-    """As `np.linalg.norm`, whose checks take longer than a short vector does."""
+    """Compute a length without `np.linalg.norm`'s checks, which outlast a short vector's sum."""
     return np.sqrt(vector.dot(vector))
 
 
 def codes_of(column: Floats) -> Indices:
-    """A column of levels' positions as whole numbers, with −1 for NaN."""
+    """Turn a column of levels' positions into whole numbers, with −1 for NaN."""
     return np.fmax(column, -1).astype(np.intp)
 
 
@@ -38,7 +38,7 @@ def spans(count: int, size: int) -> list[slice]:
 
 
 def count_byte(data: bytes | memoryview, character: str) -> int:
-    """On long data, several times as fast as `bytes.count`."""
+    """Count a character, on long data several times as fast as `bytes.count`."""
     if len(data) < 8_000:
         return bytes(data).count(ord(character))
     array = np.frombuffer(data, np.uint8)
@@ -47,7 +47,7 @@ def count_byte(data: bytes | memoryview, character: str) -> int:
 
 
 def defined(value: Any) -> Any:
-    """A number or an array as plain Python values, with None for whatever is not finite."""
+    """Turn a number or an array into Python values, with None for whatever is not finite."""
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     array = np.asarray(value)

@@ -76,7 +76,7 @@ class Whitening:
         return white
 
     def variance(self, x: Floats) -> Floats:
-        """Of the fitted value at each row, in units of σ². Times its weight, it is the leverage."""
+        """Compute each fitted value's variance over σ². Times the weight, it is the leverage."""
         size = max(256, BLOCK_CELLS // x.shape[1])
         if len(x) > size:
             return np.concatenate(parallel(lambda s: self.variance(x[s]), spans(len(x), size)))
@@ -86,7 +86,7 @@ class Whitening:
 
     @cached_property
     def to_estimates(self) -> Floats:
-        """M with MMᵀ = (XᵀWX)⁻¹."""
+        """The matrix M with MMᵀ = (XᵀWX)⁻¹."""
         problem = self.fit.problem
         slopes = self.fit.inverse / problem.scales[self.fit.columns, None]
         if not problem.intercept:
@@ -96,7 +96,7 @@ class Whitening:
         return root
 
     def half_widths(self, x: Floats, weights: Floats | float, rss: float, level: float) -> Floats:
-        """Of the prediction interval for a new observation at each row."""
+        """Compute half the width of the prediction interval for a new observation at each row."""
         variance = rss / self.df_residual * (1 / weights + self.variance(x))
         widths: Floats = t_quantile(self.df_residual, level) * np.sqrt(variance)
         return widths
@@ -108,7 +108,7 @@ class Whitening:
     def hc3(
         self, line: LinearFits, data: Dataset, leverages: Floats | None = None
     ) -> "RobustCovariance":
-        """MacKinnon and White's (1985) estimate, which inflates each residual by its leverage.
+        """Compute HC3, which inflates each residual by its leverage (MacKinnon and White 1985).
 
         With absorbed effects, `leverages` has those of the whole fit, for rows in one batch.
         """
@@ -120,6 +120,8 @@ class Whitening:
 
 @dataclass(frozen=True)
 class RobustCovariance:
+    """A sandwich estimate of the coefficients' covariance."""
+
     whitened: Floats  # the covariance of the whitened estimates
     undefined: Mask  # the estimates that depend on a row whose noise cannot be estimated
     df: int | None = None  # of the tests, where it is not the residuals'
@@ -130,7 +132,7 @@ class RobustCovariance:
 
 
 def cooks_distance(leverage: Floats, squared_residuals: Floats, scale: Floats | float) -> Floats:
-    """`scale` is the noise's variance times the number of estimates."""
+    """Compute Cook's distance. `scale` is the noise's variance times the number of estimates."""
     distance = squared_residuals * leverage / (1 - leverage) ** 2 / scale
     return np.where(leverage < FULL_LEVERAGE, distance, np.nan)
 
@@ -138,7 +140,7 @@ def cooks_distance(leverage: Floats, squared_residuals: Floats, scale: Floats | 
 def _hc3_sums(
     whitening: Whitening, line: LinearFits, leverages: Floats | None, rows: Rows
 ) -> Floats:
-    """The covariance from rows of leverage under 1, and the projection on the other rows."""
+    """Sum the covariance from rows of leverage under 1, and the projection on the other rows."""
     sums = np.zeros((2, *whitening.to_estimates.shape))
     for span in spans(len(rows), max(256, BLOCK_CELLS // rows.x.shape[1])):
         block = rows.take(span)
@@ -153,7 +155,7 @@ def _hc3_sums(
 
 
 def without_each_row(rows: Rows, fitted: Floats, variance: Floats) -> Floats | None:
-    """Each row's prediction had it been left out (Allen 1974); None if leverage blurs one."""
+    """Predict each row as if it were left out (Allen 1974), or None if a leverage is near 1."""
     spare = 1 - rows.w[:, None] * variance
     if spare.min() < 1e-5:
         return None
@@ -172,7 +174,7 @@ def infer(
     rss: float,
     robust: RobustCovariance | None,
 ) -> Inference:
-    """`robust` takes the place of the classic covariance, σ²·(XᵀWX)⁻¹."""
+    """Compute the table of tests. `robust` replaces the classic covariance, σ²·(XᵀWX)⁻¹."""
     problem, summary = whitening.fit.problem, whitening.fit.problem.summary
     root, df, intercept = whitening.to_estimates, whitening.df_residual, problem.intercept
     terms = problem.terms[whitening.fit.columns]
@@ -232,7 +234,7 @@ def infer(
 
 
 def _wald(estimates: Floats, root: Floats, covariance: Floats) -> float:
-    """bᵀV⁻¹b for V = root·covariance·rootᵀ, without forming the ill-conditioned V."""
+    """Compute Wald's bᵀV⁻¹b for V = root·covariance·rootᵀ, never forming the ill-conditioned V."""
     basis, triangle = np.linalg.qr(root.T)
     try:
         white = np.linalg.solve(triangle.T, estimates)

@@ -13,7 +13,7 @@ from leastwise.engine.linalg.problem import INPUT_ROUNDING, is_constant
 
 
 class Metrics(BaseModel):
-    """Weighted where the rows are. An undefined statistic is null."""
+    """The errors of predictions, weighted where the rows are. An undefined statistic is null."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -40,7 +40,7 @@ class Residuals:
 
     @classmethod
     def from_summary(cls, line: LinearFits, summary: Summary) -> "Residuals":
-        """All but the absolute errors follow from the summary of the rows."""
+        """Derive all but the absolute errors from the summary of the rows."""
         factor = summary.factor
         columns = np.column_stack([factor[:, 0], line.residual_factor(summary), factor[:, -1]])
         origin = np.array([0.0, summary.origin[-1]])
@@ -52,7 +52,7 @@ class Residuals:
     def metrics(
         self, *, centred: bool, exact_rss: float | None = None, share: float = 1
     ) -> Metrics:
-        """`share` is the part of all the weight that these rows are a sample of."""
+        """Compute the metrics. `share` is the part of all the weight that these rows sample."""
         summary = self.summary
         rss = summary.raw_norms[0] ** 2 if exact_rss is None else np.float64(exact_rss)
         spread = np.nan if is_constant(summary)[1] else summary.centred_norms[1]
@@ -75,7 +75,7 @@ class Residuals:
 def metrics_by_level(
     predictions: Floats, rows: Rows, codes: Indices, levels: int, *, centred: bool
 ) -> Floats:
-    """Levels × the fields of `Metrics`, over the rows that have a prediction. NaN is undefined."""
+    """Compute levels × the fields of `Metrics`, over rows with a prediction. NaN is undefined."""
     if not (known := np.isfinite(predictions)).all():
         predictions, codes = predictions[known], codes[known]
         rows = rows.take(np.flatnonzero(known))
@@ -102,5 +102,5 @@ def metrics_by_level(
 
 
 def has_constant(summary: Summary, *, intercept: bool) -> bool:
-    """Does the model have a level of its own, so that R² is measured from the mean?"""
+    """Tell whether the model has a level of its own, so that R² is measured from the mean."""
     return intercept or bool((is_constant(summary) & (summary.raw_norms > 0))[:-1].any())

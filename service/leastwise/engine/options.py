@@ -8,6 +8,8 @@ T = TypeVar("T")
 
 
 class Options(BaseModel):
+    """A group of options, which is frozen and refuses unknown names."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True
     )

@@ -21,7 +21,7 @@ class Trial:
 
     @classmethod
     def of(cls, rows: Rows, predictions: Floats) -> "Trial":
-        """From rows × models of predictions."""
+        """Measure rows × models of predictions."""
         rss = rows.w @ (rows.y[:, None] - predictions) ** 2
         return cls(rss, float(rows.w.sum()), rows, lambda index: predictions[:, index])
 
@@ -30,9 +30,9 @@ class PathFits(Protocol):
     """One fitted model for each value of the tunable."""
 
     def predict(self, x: Floats) -> Floats:
-        """Rows × models, NaN where there is no answer."""
+        """Predict rows × models, with NaN where there is no answer."""
 
     def rss(self, part: Part) -> Floats:
-        """Each model's RSS on the part, or an estimate from a sample of it."""
+        """Compute each model's RSS on the part, or estimate it from a sample."""
 
     def test(self, part: Part) -> Trial: ...

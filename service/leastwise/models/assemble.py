@@ -39,14 +39,18 @@ _DIAGNOSTICS = ("residuals", "leverage", "cooks_distance")
 
 
 class Listed(Options):
+    """The option to leave out the answer for each row."""
+
     predictions: bool = Field(True, description="False leaves the predictions out.")
 
 
 class RowOutput(Listed, LocalOutput):
-    pass
+    """What an update answers for each row."""
 
 
 class FitOutput(RowOutput):
+    """What a fit answers for each row."""
+
     diagnostics: bool = Field(
         False, description="For `ols`: add each row's residual, leverage and Cook's distance."
     )
@@ -73,7 +77,7 @@ def assemble(
     comparison: list[Result] | None = None,
     parent: Model | None = None,
 ) -> tuple[Model, dict[str, Any]]:
-    """With a `parent`, `training` holds only the rows that came after it."""
+    """Make the model, and the answer for each row. With a `parent`, `training` has the new rows."""
     method, blueprint, path = tuned.method, training.blueprint, tuned.path
     notes = [*training.encoded.notes, *tuned.notes, *notes]
     fit = tuned.fit if parent else tuned.fit.finish(training.data)
@@ -164,7 +168,7 @@ def _overflow() -> InvalidData:
 
 
 def _fitted_sample(training: Training, fit: Fit, scored: Columns) -> tuple[Rows, Floats]:
-    """Some training rows that have a fitted value, and those values."""
+    """Draw some training rows that have a fitted value, and give those values too."""
     local = fit.facet(LocalLines)
     data = training.data.like(kept) if local and (kept := local.kept_rows) else training.data
     rows = data.sample(_SAMPLE_ROWS)
@@ -206,7 +210,7 @@ def _coefficients(fit: Fit, n_terms: int) -> dict[str, Any]:
 
 
 def _diagnostics(fit: Fit, batch: Batch, predictions: Floats) -> Columns:
-    """A row that did not count in the fit has no leverage."""
+    """Compute a batch's diagnostics. A row that did not count in the fit has no leverage."""
     assert batch.y is not None
     rows = Rows(batch.x, np.where(np.isnan(predictions), np.nan, batch.y), batch.weights)
     if batch.usable is not None:

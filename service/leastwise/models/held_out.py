@@ -18,7 +18,7 @@ _FRESH_SHARE = 0.8
 def calibrate(
     tuned: Tuned, fit: Fit, data: Dataset, sample: Rows, parent: Model | None
 ) -> Calibration:
-    """`sample` holds rows of `data`, which for an update is only the new rows."""
+    """Calibrate the intervals. `sample` has rows of `data`, in an update the new ones."""
     if parent is None:
         return Calibration.of(tuned.held_out or fit.hold_out(sample), fit, data.design)
     old, new = parent.blueprint.design, data.design

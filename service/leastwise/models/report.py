@@ -12,11 +12,13 @@ from leastwise.engine.results import Effect
 
 
 def optional(description: str) -> Any:
-    """A field that is left out of the document when it does not apply."""
+    """Make a field that is left out of the document when it does not apply."""
     return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 class Document(BaseModel):
+    """A part of an answer, which is frozen and holds only finite numbers."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 

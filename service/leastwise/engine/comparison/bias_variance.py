@@ -30,13 +30,15 @@ _LEAST_ANSWERED = 0.9
 
 
 class Resampling(Options):
+    """The options of the bootstrap."""
+
     resamples: Annotated[int, Field(ge=5, le=10_000)] = Field(100, description="How many refits.")
     seed: Seed = 0
 
 
 @dataclass(frozen=True)
 class Decomposition:
-    """One entry for each of `values`."""
+    """The error split into bias and variance, with one entry for each of `values`."""
 
     method: Method
     values: Floats
@@ -50,7 +52,7 @@ class Decomposition:
     notes: list[Note]
 
 
-class _Moments:
+class _RunningMoments:
     """Running means and sums of squared deviations (Welford 1962), which pass over NaN."""
 
     def __init__(self, rows: int, columns: int) -> None:
@@ -71,7 +73,7 @@ class _Moments:
 
 
 def _draws(generator: np.random.Generator, units: Indices, terms: int) -> Indices:
-    """How often each row is in one resample. The rows of one unit, its copies, go together.
+    """Draw how often each row is in one resample. A row and its copies go together.
 
     The bootstrap leaves out 37% of the rows. With nearly as many terms as rows, what is left would
     be all but singular, so only that share of the spare rows is left out.
@@ -98,7 +100,10 @@ def decompose(method: Method, data: Dataset, options: Resampling) -> Decompositi
     afford(options.resamples * each, "Resampling", "Use fewer resamples, values or rows.")
 
     probes, generator = rows.take(watched), np.random.default_rng(options.seed)
-    predictions, coefficients = _Moments(len(watched), len(values)), _Moments(len(values), terms)
+    predictions, coefficients = (
+        _RunningMoments(len(watched), len(values)),
+        _RunningMoments(len(values), terms),
+    )
     train_mse = np.zeros(len(values))
     units, times_unseen = originals(data), np.zeros((len(watched), 1))
     units = np.arange(len(rows)) if units is None else units
@@ -137,7 +142,7 @@ def decompose(method: Method, data: Dataset, options: Resampling) -> Decompositi
         return np.where(is_answered, totals / weights.sum(axis=0), np.nan)
 
     def error_of_mean(targets: Floats) -> Floats:
-        """Less the part that comes only from averaging finitely many resamples."""
+        """Compute the mean prediction's error, less what finitely many resamples add."""
         return np.maximum(over_rows((targets[:, None] - mean) ** 2 - variance / counts), 0)
 
     truth = probes.truth

@@ -31,6 +31,8 @@ class Skipped(LeastwiseError):
 
 @dataclass(frozen=True)
 class Choice:
+    """The method that `auto` chose, and the candidates that it beat."""
+
     standings: list[Standing]  # the winner first, and the only one tuned on all the rows
     mse_of_mean: float  # on the same held-out rows
     notes: list[Note]
@@ -67,7 +69,7 @@ def choose_method(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choi
 
 
 def _refuse_mistakes(standings: Sequence[Standing]) -> None:
-    """A wrong name must not just take its candidates out of the contest."""
+    """Raise a candidate's wrong name, which must not just take it out of the contest."""
     for standing in standings:
         if standing.error and any(
             at[0] in _NAMING_OPTIONS for at, _ in standing.error.errors if at

@@ -32,6 +32,8 @@ View = Callable[[Method], Dataset]
 
 @dataclass(eq=False)
 class Standing:
+    """A candidate's place in a comparison: its held-out predictions and error, or its failure."""
+
     method: Method
     tuned: Tuned | None = None  # on all the rows
     held_out: Floats | None = None  # each tested row's prediction
@@ -177,7 +179,7 @@ class Contest:
         )
 
     def ranked(self, standings: Sequence[Standing]) -> list[Standing]:
-        """Best first; then those that failed or were skipped.
+        """Sort the best first, and last those that failed or were skipped.
 
         Rounding must not put a method ahead of an earlier one that gives the same model.
         """
@@ -210,7 +212,7 @@ def compare(
 
 
 def first_with_a_view(standings: Sequence[Standing], view: View) -> Method:
-    """A table may have no column that one of the views can use."""
+    """Find the first method whose view of the table has a usable column."""
     for standing in standings[:-1]:
         with standing.failing_alone():
             view(standing.method)

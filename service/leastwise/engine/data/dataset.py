@@ -48,6 +48,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Batches of training rows, with the design that names their columns."""
+
     batches: Batches[Rows]
     counts: Sequence[int]
     design: Design
@@ -74,14 +76,14 @@ class Dataset:
         return [0, *accumulate(self.counts)][:-1]
 
     def like(self, rows: Rows, *, is_fold: bool = False) -> "Dataset":
-        """Other rows of the same terms."""
+        """Make a dataset of other rows with the same design."""
         return Dataset(Batches.held([rows]), [len(rows)], self.design, self.grouped, is_fold)
 
     def in_memory(self) -> "Dataset":
         return self if len(self.batches) == 1 else self.like(self.rows)
 
     def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Iterator[R]:
-        """`function` of each batch that has rows."""
+        """Apply `function` to each batch that has rows."""
         used = [i for i, count in enumerate(self.counts) if count]
         batches = Batches([self.batches.loaders[i] for i in used], self.batches.runner)
         return batches.map(function, *([extra[i] for i in used] for extra in extras))
@@ -117,12 +119,12 @@ class Dataset:
         return replace(self).part(self.summary)  # a cycle would hold the rows until a collection
 
     def part(self, summary: Summary) -> Part:
-        """The whole dataset as a `Part`, once its `summary` is known to be safe to square."""
+        """Make a `Part` of all the rows, after checking that their `summary` is safe to square."""
         check_magnitudes(summary, self.names)
         return Part(summary, lambda: self.rows, self.design)
 
     def sample(self, limit: int, seed: int = 0) -> Rows:
-        """A seeded sample of the rows, in their order."""
+        """Draw a seeded sample of the rows, in their order."""
         if self.count <= limit and len(self.batches) == 1:
             return self.rows
         positions = split_positions(sample_positions(self.count, limit, seed), self.counts)
@@ -136,7 +138,7 @@ def sample_positions(count: int, limit: int, seed: int = 0) -> Indices:
 
 
 def split_positions(positions: Indices, counts: Sequence[int]) -> list[Indices]:
-    """Sorted positions in the whole, as positions in each batch."""
+    """Turn sorted positions in the whole into positions in each batch."""
     if len(counts) == 1:
         return [positions]
     ends = np.cumsum(counts)

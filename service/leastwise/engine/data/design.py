@@ -11,7 +11,7 @@ PenaltyKind = Literal["line", "smooth", "levels", "date"]
 
 
 class Fill(NamedTuple):
-    """`column` holds `value` in the rows where `indicator` is 1."""
+    """An imputed value, which `column` holds in the rows where `indicator` is 1."""
 
     column: int
     indicator: int
@@ -19,7 +19,7 @@ class Fill(NamedTuple):
 
 
 class Shift(NamedTuple):
-    """When these `fills` change, `column` gains `source` times the product of their changes."""
+    """A dependence on fills: `column` gains `source` times the product of their changes."""
 
     column: int
     source: int

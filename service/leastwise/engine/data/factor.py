@@ -21,7 +21,7 @@ _TINY_CELLS = 4_096
 
 
 def reduce_rows(blocks: Callable[[], Iterable[Floats]], height: int, width: int) -> Floats:
-    """F with FᵀF = AᵀA, at most min(height, width) rows, and zeros below its first corner.
+    """Compute F with FᵀF = AᵀA, at most min(height, width) rows, and zeros below its corner.
 
     `blocks` yields A in pieces, and may be called twice. A's last column is the target.
     """
@@ -36,12 +36,12 @@ def reduce_rows(blocks: Callable[[], Iterable[Floats]], height: int, width: int)
 
 
 def cached_rows(width: int) -> int:
-    """As many as stay in the cache, but enough that adding them to a factor is worth its size."""
+    """Count the rows that stay in the cache, yet are worth adding to a factor of this width."""
     return max(BLOCK_CELLS // width, 4 * width)
 
 
 def triangle_of(matrix: Floats) -> Floats:
-    """R of Householder QR."""
+    """Compute R of the Householder QR factorisation."""
     if not 0 < matrix.size <= _TINY_CELLS:
         return cast(Floats, np.linalg.qr(matrix, mode="r"))
     reflected = scipy.linalg.lapack.dgeqrf(matrix)[0][: min(matrix.shape)]
@@ -59,7 +59,7 @@ def _upper(height: int, width: int) -> Mask:
 
 
 def _reflect_first_column(rows: Floats) -> Floats:
-    """One Householder reflection (Golub and Van Loan 2013, section 5.1), in place."""
+    """Apply one Householder reflection in place (Golub and Van Loan 2013, section 5.1)."""
     mirror = rows[:, 0].copy()
     length = np.copysign(np.linalg.norm(mirror), mirror[0])
     mirror[0] += length
@@ -78,7 +78,7 @@ def _cross_products(blocks: Iterable[Floats], width: int) -> Floats:
 
 
 def by_cholesky(gram: Floats) -> Floats | None:
-    """The factor that `reduce_rows` would give, or None if the cross-products lack its digits."""
+    """Compute the factor of `reduce_rows` by Cholesky, or None if that would lose its digits."""
     width, norms = len(gram), np.sqrt(gram.diagonal())
     # Constant columns are exactly zero here, and stay so. Their cross-products tell them from
     # columns whose squares merely underflowed.

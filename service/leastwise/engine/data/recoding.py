@@ -17,6 +17,8 @@ _CANCELLED = 1e-9
 
 
 class Addition(NamedTuple):
+    """A multiple of an old column that is added to a new one."""
+
     column: int
     source: int
     multiplier: float
@@ -24,7 +26,7 @@ class Addition(NamedTuple):
 
 @dataclass(frozen=True)
 class Recoding:
-    """Each new column is a copy of an old one, or zero, plus multiples of old ones."""
+    """A change of columns, each new one a copy of an old one, or zero, plus multiples of others."""
 
     copies: Indices
     additions: Sequence[Addition] = ()
@@ -43,7 +45,7 @@ class Recoding:
         return replace(rows, x=self.columns(rows.x))
 
     def summary(self, summary: Summary) -> Summary:
-        """The factor holds distances from the origin, so a constant moves the origin alone."""
+        """Recode a summary. Its factor holds distances, so a constant moves the origin alone."""
         factor, terms = summary.factor, self._combined(summary.factor[:, 1:-1], 0.0)
         origin = self.columns(summary.origin[None, :-1])[0]
         sizes = np.zeros(len(self.copies))

@@ -33,7 +33,7 @@ _LEADING_BIT, _ONE = np.uint64(1 << 52), np.uint64(1)
 
 @dataclass(frozen=True)
 class Summary:
-    """`factor` has the cross-products of √w·[1, x − origin, y − origin].
+    """The sufficient statistics of least squares: a factor of √w·[1, x − origin, y − origin].
 
     Its first column is zero below the top, so its first row holds the means and the rest is a
     factor of the centred cross-products. Working from an origin inside the data keeps the digits
@@ -74,7 +74,7 @@ class Summary:
         return np.hypot(self.centred_norms, self.mean * np.sqrt(self.weight))
 
     def about(self, origin: Floats | float) -> Floats:
-        """The factor as it would be from another origin."""
+        """Compute the factor as it would be from another origin."""
         factor = self.factor.copy()
         factor[0, 1:] += factor[0, 0] * (self.origin - origin)
         return factor
@@ -110,7 +110,7 @@ def merge(parts: Sequence[Summary]) -> Summary:
     height, width = sum(len(part.factor) for part in parts), len(origin) + 1
 
     def blocks() -> Iterable[Floats]:
-        """Large factors go one at a time, which keeps them in the cache."""
+        """Yield large factors one at a time, which keeps them in the cache."""
         moved = (part.about(origin) for part in parts)
         return moved if height * width > 4 * BLOCK_CELLS else [np.concatenate(list(moved))]
 
@@ -125,7 +125,7 @@ def merge(parts: Sequence[Summary]) -> Summary:
 
 
 def summarise(rows: Rows, index: Indices | None = None) -> Summary:
-    """The summary of `rows`, or of those at `index`, which are never copied whole."""
+    """Summarise `rows`, or those at `index`, which are never copied whole."""
     count, width = len(rows if index is None else index), rows.x.shape[1] + 2
     size = max(-(-count // _MOST_SPANS), _LEAST_SPAN_CELLS // width, 16 * width)
     if count <= size:
@@ -156,7 +156,7 @@ def summarise_pair(x: Floats, y: Floats, weights: Floats | None) -> Summary:
 
 
 def summarise_each(rows: Rows, indices: Sequence[Indices]) -> list[Summary]:
-    """The summaries of several sets of the rows, such as folds, each in rising order."""
+    """Summarise several sets of the rows, such as folds, each given in rising order."""
     if rows.x.size < _LEAST_PARALLEL_CELLS:
         return [summarise(rows, index) for index in indices]
     width = rows.x.shape[1] + 2
@@ -252,7 +252,7 @@ class _Shifted:
 
 
 def _significand_bits(values: Floats) -> Floats:
-    """For each column, the longest significand among its values that are not whole."""
+    """Find each column's longest significand, among its values that are not whole."""
     # With the leading 1 put back, the lowest set bit tells how many of the 53 are unused.
     significands = values.view(np.uint64) | _LEADING_BIT
     lengths = 54.0 - np.bitwise_count(significands ^ (significands - _ONE))

@@ -33,11 +33,13 @@ _CLEAR_EVIDENCE = 5.0
 _CLEAR_SKEW = 2.0
 _MOST_POOLED_SCORES = 4_000
 # The fit's variance at a held-out row, over that row's noise: about its leverage.
-_LITTLE_SAY = 0.1
+_LOW_LEVERAGE = 0.1
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """The standardised held-out errors of a model, and the model of their spread."""
+
     scores: Floats  # sorted; their absolute values unless `is_skewed`
     is_skewed: bool = False
     noise: NoiseModel = field(default_factory=NoiseModel)
@@ -49,7 +51,7 @@ class Calibration:
 
     @classmethod
     def of(cls, held_out: HeldOut, fit: Fit, design: Design) -> Self:
-        """`fit` gives the variances where `held_out` has none."""
+        """Calibrate on held-out rows. `fit` gives the variances where they have none."""
         found, horizon = _Errors.of(held_out, fit), None
         rows, errors = found.rows, found.errors
         time = None if found.ahead is None else rows.time
@@ -74,7 +76,7 @@ class Calibration:
         )
 
     def moved(self, old: Design, new: Design) -> Self:
-        """For a design to which an update has added columns."""
+        """Renumber the columns for a design to which an update has added some."""
         places = {name: column for column, name in enumerate(new.names)}
         columns = {c: places[name] for c, name in enumerate(old.names) if name in places}
         columns[PREDICTION] = PREDICTION
@@ -90,7 +92,7 @@ class Calibration:
         return np.sqrt(spread**2 + self.horizon.drift(x)) if self.horizon else spread
 
     def updated(self, held_out: HeldOut, fit: Fit, share: float) -> Self:
-        """With new rows, held out from `fit`, that are `share` of all the rows."""
+        """Pool in the errors of new rows, held out from `fit`, that are `share` of all the rows."""
         if not self.heeds_variance:
             held_out = replace(held_out, variance=np.zeros(len(held_out.rows)))
         found = _Errors.of(held_out, fit)
@@ -188,20 +190,20 @@ class _Errors:
 
 
 def _as_for_new_rows(held_out: HeldOut, fit: Fit, variance: Floats) -> Floats:
-    """The predictions by which to learn the noise.
+    """Choose the predictions against which the noise is learned.
 
     Among rows with like features, the one left out with the largest error has the least prediction.
     A curve would learn that, and it says nothing of new rows, which all get the final fit's. So
-    that is used, wherever a row has too little say in it to give its own error away.
+    that is used, wherever a row has too little leverage to give its own error away.
     """
     rows = held_out.rows
     if held_out.ahead is not None or fit.facet(LocalLines):
         return held_out.predictions
-    return np.where(rows.w * variance < _LITTLE_SAY, fit.predict(rows.x), held_out.predictions)
+    return np.where(rows.w * variance < _LOW_LEVERAGE, fit.predict(rows.x), held_out.predictions)
 
 
 def _is_skewed(scores: Floats) -> bool:
-    """A sign test on the largest fifth of the errors, which are what an interval is made of."""
+    """Apply a sign test to the largest fifth of the errors, of which an interval is made."""
     count = len(scores) // 5
     if count < 4:
         return False
@@ -211,6 +213,6 @@ def _is_skewed(scores: Floats) -> bool:
 
 
 def _thinned(scores: Floats, size: float) -> Floats:
-    """About `size` evenly spaced order statistics."""
+    """Pick about `size` evenly spaced order statistics."""
     count = min(round(size), len(scores))
     return scores[((np.arange(count) + 0.5) * len(scores) / max(count, 1)).astype(np.intp)]

@@ -23,6 +23,8 @@ _LARGEST_RATIO = 4.0
 
 @dataclass(frozen=True)
 class Horizon:
+    """A variance that grows in proportion to the time since the last training row."""
+
     column: int  # of x, holding the time
     last: float  # the time of the last training row
     rate: float
@@ -31,7 +33,7 @@ class Horizon:
     def learn(
         cls, rows: Rows, ahead: Floats, errors: Floats, noise: float, design: Design
     ) -> Self | None:
-        """From held-out rows, each `ahead` of its fold's training rows, and their errors.
+        """Learn the rate from the errors of rows, each `ahead` of its fold's training rows.
 
         `noise` is their mean variance, in the units that `drift` is to have.
         None if the time is not a feature, as new rows then do not say how far ahead they are.
@@ -51,11 +53,11 @@ class Horizon:
         return cls(int(is_time.argmax()), float(rows.time.max()), float(rate * noise))
 
     def drift(self, x: Floats) -> Floats:
-        """The variance that is added at these rows, however quiet their own noise."""
+        """Compute the variance that is added at these rows, however quiet their own noise."""
         return self.rate * np.fmax(x[:, self.column] - self.last, 0)
 
     def after(self, x: Floats) -> Self:
-        """Once these rows are training rows too."""
+        """Move the last training time on to that of these rows."""
         return replace(self, last=float(np.fmax.reduce(x[:, self.column], initial=self.last)))
 
     def record(self) -> Record:
@@ -67,7 +69,7 @@ class Horizon:
 
 
 def _drifting_share(errors: Floats, starts: Floats) -> float:
-    """The correlation about zero of two errors in one fold, which `starts` tells apart."""
+    """Estimate the correlation about zero of two errors in one fold, which `starts` tells apart."""
     most = _LARGEST_RATIO * np.abs(errors).mean()
     errors = errors.clip(-most, most) / most
     grain = 1e-6 * (np.ptp(starts) or 1.0)  # `starts` are differences, and so are rounded

@@ -41,7 +41,7 @@ _LARGEST_LOG = 7.0
 
 
 @dataclass(frozen=True)
-class Curve:
+class NoiseCurve:
     """The logarithm of one column's factor: straight between the knots, and level beyond them."""
 
     column: int
@@ -57,7 +57,9 @@ class Curve:
 
 @dataclass(frozen=True)
 class NoiseModel:
-    curves: tuple[Curve, ...] = ()
+    """The size of the errors at a row, as a product of one factor for each of some columns."""
+
+    curves: tuple[NoiseCurve, ...] = ()
     # The log Bayes factor of the clearest curve, less the price of the search.
     evidence: float = 0.0
     # The effective number of values that were learned.
@@ -89,7 +91,7 @@ class NoiseModel:
             part.require(len(knots) and (np.diff(knots) > 0).all(), "knots")
             column = part.count("column", n_terms + 1) + PREDICTION
             logs = part.floats("logs", len(knots))
-            curves.append(Curve(column, knots, logs, part.number("missing")))
+            curves.append(NoiseCurve(column, knots, logs, part.number("missing")))
         return cls(tuple(curves), stored.number("evidence"))
 
 
@@ -100,7 +102,7 @@ def _values(column: int, x: Floats, predictions: Floats) -> Floats:
 def learn_noise(
     x: Floats, predictions: Floats, sizes: Floats, design: Design, time: Floats | None = None
 ) -> NoiseModel:
-    """From held-out rows and the absolute `sizes` of their errors.
+    """Learn the model from held-out rows and the absolute `sizes` of their errors.
 
     With `time`, columns that follow it are passed over: they would learn which folds went badly.
     """
@@ -141,13 +143,13 @@ def _is_steady(values: Floats, time: Floats) -> bool:
 
 
 def _ratios(sizes: Floats) -> Floats:
-    """Sizes over their mean, with outliers drawn in."""
+    """Divide the sizes by their mean, with outliers winsorised."""
     capped = np.minimum(sizes, _LARGEST_RATIO * (sizes.sum() / len(sizes)))
     return capped / (capped.sum() / len(sizes))
 
 
 def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) -> list[int]:
-    """The columns most worth binning, by a score test against a cubic (Koenker 1981)."""
+    """Pick the columns most worth binning, by a score test against a cubic (Koenker 1981)."""
     columns = np.arange(x.shape[1])
     if len(columns) > _MOST_SCREENED and not design.penalties:
         columns = _likeliest(x, ratios)
@@ -161,13 +163,13 @@ def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) 
     average = np.full(len(ratios), 1 / len(ratios))
     values -= (values @ average)[:, None]
     values /= (np.abs(values) @ average + 1e-300)[:, None]
-    values /= np.sqrt(1 + values * values / 9)  # bounded, so that a far row has little say
+    values /= np.sqrt(1 + values * values / 9)  # bounded, so that a far row has little influence
     np.multiply(np.multiply(values, values, out=powers[1]), values, out=powers[2])
     powers, errors = powers.swapaxes(0, 1), ratios - 1
-    means, pulls = powers @ average, powers @ errors
+    means, moments = powers @ average, powers @ errors
     # The ridge keeps a column of two values, whose powers are dependent, from scoring by rounding.
     covariance = powers @ powers.mT / len(ratios) - means[:, None] * means[..., None] + _RIDGE
-    scores = np.vecdot(pulls, np.linalg.solve(covariance, pulls[..., None])[..., 0])
+    scores = np.vecdot(moments, np.linalg.solve(covariance, moments[..., None])[..., 0])
     scores /= errors @ errors + 1e-300
     # Raw features may be categories or have gaps, which a cubic says nothing of.
     if not design.penalties and scores.max() < _SCREEN + 2 * np.log(max(x.shape[1] / 8, 1)):
@@ -178,7 +180,7 @@ def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) 
 
 
 def _likeliest(x: Floats, ratios: Floats) -> Indices:
-    """Of many columns, those whose value or distance from the mean goes most with the ratios."""
+    """Pick the columns whose value, or distance from the mean, goes most with the ratios."""
     centred = x - x.mean(axis=0)
     squares = np.einsum("ij,ij->j", centred, centred) + 1e-300
     scores = ((ratios - 1) @ centred) ** 2
@@ -188,7 +190,7 @@ def _likeliest(x: Floats, ratios: Floats) -> Indices:
 
 @cache
 def _smooth_prior(bins: int) -> tuple[Floats, Floats]:
-    """Inner edges of the bins, as ranks, and a root of the covariance of a curve over them.
+    """Compute the bins' inner edges, as ranks, and a root of a curve's covariance over them.
 
     The bins are finer in the tails. Two empty ones carry the curve to the column's least and
     greatest values, and the last is for NaN.
@@ -239,24 +241,26 @@ class _Binned:
         self._modes = centred @ rotation
 
     def fit(self, sizes: Floats, least_evidence: float) -> None:
-        """`sizes` have been divided by the factors of the other columns."""
+        """Refit the curve to `sizes`, which have been divided by the other columns' factors."""
         counts, known = self._counts, np.exp(self.logs)[self.bins]
         ratios = _ratios(sizes / known)
         noise = ratios.var() + 1e-3
         ratios *= known
         sums = np.bincount(self.bins, ratios / ratios.mean(), len(counts))
         # Each bin's log mean times its count. One more typical row keeps the logarithm finite.
-        pulls: Floats = np.log((sums + 1) / (counts + 1)) * (counts + 1)
-        pulls = pulls if self._modes is None else pulls @ self._modes
+        moments: Floats = np.log((sums + 1) / (counts + 1)) * (counts + 1)
+        moments = moments if self._modes is None else moments @ self._modes
         posterior = self._precisions + noise / _PRIORS
-        evidences = (pulls**2 / posterior / noise - np.log(posterior * _PRIORS / noise)).sum(1) / 2
+        evidences = (moments**2 / posterior / noise - np.log(posterior * _PRIORS / noise)).sum(
+            1
+        ) / 2
         best = int(evidences.argmax())
-        self.evidence, logs = float(evidences[best]), pulls / posterior[best]
+        self.evidence, logs = float(evidences[best]), moments / posterior[best]
         self.df = float((self._precisions / posterior[best]).sum())
         logs = logs if self._modes is None else self._modes @ logs
         self.logs = logs * (self.evidence > least_evidence)
 
-    def curve(self) -> Curve:
+    def curve(self) -> NoiseCurve:
         used = np.flatnonzero(~np.isnan(self._knots))
         missing = float(self.logs[-1]) if self._counts[-1] else 0.0
-        return Curve(self.column, self._knots[used], self.logs[used], missing)
+        return NoiseCurve(self.column, self._knots[used], self.logs[used], missing)

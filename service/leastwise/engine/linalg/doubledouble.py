@@ -10,7 +10,7 @@ Pair = tuple[Any, Any]
 
 
 def two_sum(a: Any, b: Any) -> Pair:
-    """a + b and its rounding error (Knuth 1997, section 4.2.2)."""
+    """Compute a + b and its rounding error (Knuth 1997, section 4.2.2)."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
@@ -23,7 +23,7 @@ def _halves(a: Any) -> Pair:
 
 
 def multiply(a: Pair, b: Pair) -> Pair:
-    """The product, from the exact product of the high parts (Dekker 1971)."""
+    """Multiply, from the exact product of the high parts (Dekker 1971)."""
     product = a[0] * b[0]
     (a1, a2), (b1, b2) = _halves(a[0]), _halves(b[0])
     error = ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2

@@ -23,7 +23,7 @@ from leastwise.engine.trial import Trial
 
 @dataclass(frozen=True)
 class LinearFits:
-    """Model i predicts at_origin[i] + (x − origin)·coefficients[i].
+    """Lines along a path, of which line i predicts at_origin[i] + (x − origin)·coefficients[i].
 
     Only the columns `terms` have coefficients; the rest are zero. The origin is non-zero for
     columns far from zero, where adding the intercept to x·b would cancel digits.
@@ -50,13 +50,13 @@ class LinearFits:
         )
 
     def dense(self, n_terms: int, *, scaled: bool = False) -> Floats:
-        """Coefficients with a column for every term."""
+        """Spread the coefficients over a column for every term."""
         full = np.zeros((len(self.at_origin), n_terms))
         full[:, self.terms] = self.coefficients * (self.scales if scaled else 1.0)
         return full
 
     def predict(self, x: Floats) -> Floats:
-        """Each row's prediction by each model, as rows × models."""
+        """Predict each row by each model, as rows × models."""
         if x.size > 4 * BLOCK_CELLS and len(x) > 1:
             if x.shape[1] < 4 * len(self.terms) < 4 * x.shape[1] and not self._shifted:
                 return self._with_every_term(x.shape[1]).predict(x)
@@ -66,7 +66,7 @@ class LinearFits:
         return self._predict(x)
 
     def _with_every_term(self, n_terms: int) -> "LinearFits":
-        """Multiplying some columns by zero is quicker than picking out all the others."""
+        """Pad with zeros, as multiplying by them is quicker than picking out other columns."""
         terms, scales, origin = np.arange(n_terms), np.ones(n_terms), np.zeros(n_terms)
         return LinearFits(
             terms, scales, origin, self.dense(n_terms), self.at_origin, self.intercepts
@@ -86,7 +86,7 @@ class LinearFits:
         return bool(np.count_nonzero(self.origin))
 
     def residual_factor(self, summary: Summary) -> Floats:
-        """The column that each model's residuals would add to the summary's factor."""
+        """Compute the column that each model's residuals would add to the summary's factor."""
         factor = summary.factor
         terms = slice(-1) if len(self.terms) == summary.n_terms else self.terms
         residuals: Floats = factor[:, -1:] - factor[:, 1:][:, terms] @ self.coefficients.T
@@ -95,7 +95,7 @@ class LinearFits:
         return residuals
 
     def digits(self, summary: Summary) -> int:
-        """How many digits of the target's spread survive the rounding of a prediction's terms."""
+        """Count the digits of the target's spread that survive the rounding of a prediction."""
         shifts = (summary.mean[self.terms] - self.origin) * np.sqrt(summary.weight)
         sizes = np.abs(self.coefficients[0]) @ np.hypot(summary.centred_norms[self.terms], shifts)
         spread = summary.centred_norms[-1] or summary.raw_norms[-1]
@@ -123,7 +123,7 @@ class LinearFits:
 
     @classmethod
     def restore(cls, stored: RecordReader, models: int, n_terms: int) -> Self:
-        """A path may hold NaN for a model that could not be solved."""
+        """Rebuild the lines of a record. A path may hold NaN for one that could not be solved."""
         terms = stored.indices("terms", None, below=n_terms)
         stored.require((np.diff(terms) > 0).all(), "terms")
         return cls(

@@ -22,24 +22,24 @@ _FAR = 16
 
 
 def is_constant(summary: Summary) -> Mask:
-    """Which terms, and last the target, vary by no more than their rounding."""
+    """Tell which terms, and last the target, vary by no more than their rounding."""
     return summary.centred_norms <= INPUT_ROUNDING / 2 * summary.raw_norms
 
 
 def input_rounding(summary: Summary) -> Floats:
-    """Columns whose fractions all stop at float32's 24 bits were rounded to them."""
+    """Estimate each column's rounding, which is float32's if its fractions stop at 24 bits."""
     single = (summary.bits >= 20) & (summary.bits <= 24)
     return np.where(single, _FLOAT32_ROUNDING, INPUT_ROUNDING)
 
 
 def rounding_rss(summary: Summary) -> float:
-    """A fit with no more RSS than this is exact, to the rounding of the target."""
+    """Compute the RSS under which a fit is exact, to the rounding of the target."""
     return float((INPUT_ROUNDING * summary.raw_norms[-1]) ** 2)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """‖y − x·b‖² here equals the RSS of the rows, for coefficients b of the scaled terms.
+    """A small problem whose ‖y − x·b‖² is the rows' RSS, for coefficients b of the scaled terms.
 
     `x` holds the columns `terms` of the summary: those that carry any information.
     """
@@ -87,11 +87,11 @@ class Problem:
 
     @cached_property
     def gram(self) -> Floats:
-        """Not for wide problems, where it is far larger than `x`."""
+        """The matrix xᵀx. It is not for wide problems, where it is far larger than `x`."""
         return self.x.T @ self.x
 
     def centre(self, x: Floats, columns: Indices) -> Floats:
-        """The problem's `columns` of raw rows, centred and scaled as in the fit."""
+        """Centre and scale the problem's `columns` of raw rows, as in the fit."""
         terms = self.terms[columns]
         is_whole = len(terms) == x.shape[1] and (terms[:-1] < terms[1:]).all()
         picked = x if is_whole else x[:, terms]
@@ -103,7 +103,7 @@ class Problem:
         return picked
 
     def fits(self, scaled: Floats) -> LinearFits:
-        """Models in the data's units, from one row of scaled coefficients each."""
+        """Make lines in the data's units, from one row of scaled coefficients each."""
         used = np.logical_or.reduce(scaled, dtype=bool).nonzero()[0]
         terms, scales, summary = self.terms[used], self.scales[used], self.summary
         coefficients = scaled.take(used, 1) / scales + 0.0  # no negative zeros

@@ -21,7 +21,7 @@ _MOST_CANCELLED = 0.1
 
 
 def is_real(noise: Floats, unit_combinations: Floats) -> Mask:
-    """For columns v with ‖x·v‖ = 1: does that length exceed their rounding?"""
+    """Tell which combinations v, scaled to ‖x·v‖ = 1, are longer than their rounding."""
     return column_norms(noise[:, None] * unit_combinations) < 1
 
 
@@ -51,7 +51,7 @@ class Basis:
 
     @property
     def recipes(self) -> Floats:
-        """Like those that `add` and `remove` return, padded with zeros to the largest rank."""
+        """Each direction as a combination of the columns, padded with zeros to the largest rank."""
         return self._rows[: self.size, self._height :]
 
     @property
@@ -69,7 +69,7 @@ class Basis:
         return other
 
     def add(self, column: int) -> tuple[Floats, Floats] | None:
-        """The new direction and its recipe; or None, with no change, for a dependent column."""
+        """Add a column, and give its direction and recipe. A dependent one gives None."""
         size, height, problem = self.size, self._height, self.problem
         if size == len(self._columns):
             return None
@@ -138,7 +138,7 @@ class LeastSquares:
         return scipy.linalg.lapack.dtrtrs(self.triangle, right, trans=int(transposed))[0]
 
     def dependencies(self) -> tuple[Indices, Floats]:
-        """The columns left out, and each as a combination (a column) of the ones kept."""
+        """Give the columns left out, and each as a combination (a column) of the ones kept."""
         problem = self.problem
         others = np.setdiff1d(np.arange(problem.n_terms), self.columns)
         kept = problem.x[:, self.columns]

@@ -28,7 +28,7 @@ _MOST_STEPS = 8
 
 
 def error_bound(fit: LeastSquares) -> float:
-    """Roughly, the relative error of unrefined coefficients (Higham 2002, theorem 20.1)."""
+    """Estimate the relative error of unrefined coefficients (Higham 2002, theorem 20.1)."""
     problem = fit.problem
     norms = problem.norms[fit.columns]
     if not norm(fit.rotated_y):
@@ -56,7 +56,7 @@ def _keeps_its_digits(fit: LeastSquares, line: LinearFits) -> bool:
 
 
 def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFits, float | None]:
-    """A better `line` and its RSS; or the same and None, where that is not worth a pass."""
+    """Give a better `line` and its RSS; or the same and None, where that is not worth a pass."""
     problem, summary = fit.problem, fit.problem.summary
     small = data.count * len(data.names) <= _SMALL_CELLS
     if not (len(fit.columns) and problem.y.any()):
@@ -110,7 +110,7 @@ def refine(fit: LeastSquares, line: LinearFits, data: Dataset) -> tuple[LinearFi
 
 
 def exact_terms(x: Floats, products: Mapping[int, tuple[int, int]]) -> dd.Pair:
-    """Terms × rows, with powers and interactions free of their rounding."""
+    """Compute terms × rows, with powers and interactions free of their rounding."""
     high, low = np.array(x.T, order="C"), np.zeros(x.shape[::-1])
     for term, (left, right) in products.items():
         high[term], low[term] = dd.multiply((high[left], low[left]), (high[right], low[right]))
@@ -125,7 +125,7 @@ def _moments(
     origin: Floats,
     b: dd.Pair,
 ) -> dd.Pair:
-    """Σw·r, then Σw·r·(x − origin) for each term, then Σw·r²."""
+    """Compute Σw·r, then Σw·r·(x − origin) for each term, then Σw·r²."""
 
     def of_block(span: slice) -> dd.Pair:
         block = rows.take(span)

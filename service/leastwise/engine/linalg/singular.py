@@ -34,7 +34,7 @@ def dropped_notes(fit: LeastSquares, names: Sequence[str]) -> list[Note]:
 
 
 def idle_products(problem: Problem, products: Mapping[int, tuple[int, int]]) -> list[int]:
-    """Products with the column of ones, and powers of a flag, which nobody asks for on purpose."""
+    """List products with the column of ones, and powers of a flag, which nobody asks for."""
     summary, places = problem.summary, {int(term): j for j, term in enumerate(problem.terms)}
     ones = set(np.flatnonzero(is_constant(summary) & (summary.raw_norms > 0)).tolist())
     # Far from zero, a square can be dependent through rounding alone, and that is an error.
@@ -53,7 +53,7 @@ def idle_products(problem: Problem, products: Mapping[int, tuple[int, int]]) -> 
 def require_bias_column_at_most(
     problem: Problem, names: Sequence[str], remedy: str, idle: Sequence[int], fixes: Sequence[Fix]
 ) -> None:
-    """One non-zero constant beside varying terms is the book's column of ones. More is singular."""
+    """Refuse constant terms, but for one beside varying terms: the book's column of ones."""
     constant = np.setdiff1d(constant_terms(problem), np.array(idle, np.intp))
     zero = constant[problem.summary.raw_norms[constant] == 0]
     if len(constant) - len(zero) == 1 and problem.n_terms:
@@ -69,7 +69,7 @@ def require_bias_column_at_most(
 
 
 def dependent_terms(fit: LeastSquares, idle: Sequence[int] = ()) -> Indices:
-    """The terms that were left out, but for the `idle` ones, and those that they depend on."""
+    """List the terms that were left out, but for the `idle` ones, and those they depend on."""
     problem, kept = fit.problem, fit.columns
     others, recipes = fit.dependencies()
     meant = ~np.isin(problem.terms[others], idle)

@@ -18,7 +18,7 @@ _GRADED = 1e4
 
 @dataclass(frozen=True)
 class Spectrum:
-    """x = U·diag(values)·directionsᵀ, largest first, and rotated_y = Uᵀy."""
+    """The decomposition x = U·diag(values)·directionsᵀ, largest first, with rotated_y = Uᵀy."""
 
     values: Floats
     rotated_y: Floats
@@ -28,7 +28,7 @@ class Spectrum:
     through: Floats | None = None
 
     def along(self, amounts: Floats) -> Floats:
-        """For each row of amounts, one for each direction: the sum of those directions."""
+        """Sum the directions in these amounts, of which each row has one for each direction."""
         found = amounts @ self.recipes
         return found if self.through is None else found @ self.through
 
@@ -37,7 +37,7 @@ class Spectrum:
         return (x if self.through is None else x @ self.through.T) @ self.recipes.T
 
     def ridge(self, penalties: Floats) -> Floats:
-        """Ridge coefficients for each penalty (Hastie, Tibshirani and Friedman 2009, 3.47)."""
+        """Compute ridge coefficients for each penalty (Hastie et al. 2009, equation 3.47)."""
         return self.along(self.rotated_y / (self.values + penalties[:, None] / self.values))
 
 
@@ -70,14 +70,14 @@ def _real_directions(problem: Problem) -> Spectrum:
 
 
 def _are_all_real(problem: Problem, values: Floats) -> bool:
-    """Beyond doubt: directions have length 1, so none has more rounding than the worst column."""
+    """Tell whether even the least singular value is well above the worst column's rounding."""
     return len(values) <= problem.most_rank and bool(
         2 * np.maximum.reduce(problem.noise) < values[-1]
     )
 
 
 def _by_gram(tall: Floats) -> tuple[Floats, Floats] | None:
-    """The singular values and right vectors, where that is faster and keeps their digits."""
+    """Compute singular values and right vectors from xᵀx, where that is faster and as accurate."""
     if tall.size <= _LEAST_GRAM_CELLS:
         return None
     squares, right = np.linalg.eigh(tall.T @ tall)
@@ -96,7 +96,7 @@ def _by_bidiagonal(tall: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _by_jacobi(tall: Floats) -> tuple[Floats, Floats, Floats]:
-    """Accurate whatever the scaling of rows and columns (Drmač and Veselić 2008)."""
+    """Compute an SVD that is accurate whatever the columns' scales (Drmač and Veselić 2008)."""
     values, left, right, work, _, _ = scipy.linalg.lapack.dgejsv(tall, joba=2, jobp=1)
     return left, values * (work[0] / work[1]), right
 

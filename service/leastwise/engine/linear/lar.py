@@ -1,6 +1,7 @@
 """Least angle regression (Efron, Hastie, Johnstone and Tibshirani 2004)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Literal
 
@@ -30,8 +31,14 @@ class Lar(LinearMethod):
     parallel_from = 200_000
 
     def _path(self, problem: Problem, steps: float | None = None) -> list[Knot]:
-        found = knots(problem, drops=self.variant == "lasso")
-        return list(islice(found, None if steps is None else int(steps) + 1))
+        """Follow the path once, however often the grid, the checks and the solution ask."""
+        key = f"{self.variant} path"
+        if key not in problem.factorised:
+            # The walk gets a copy, since a cycle would hold the problem until a collection.
+            problem.factorised[key] = [], knots(replace(problem), drops=self.variant == "lasso")
+        known, rest = problem.factorised[key]
+        known += islice(rest, None if steps is None else max(int(steps) + 1 - len(known), 0))
+        return known[: None if steps is None else int(steps) + 1]
 
     def grid(self, problem: Problem) -> Floats:
         return np.arange(float(len(self._path(problem))))

@@ -31,14 +31,14 @@ class LinearMethod(TunedMethod):
 
     @abstractmethod
     def grid(self, problem: Problem) -> Floats:
-        """The candidates for "auto"."""
+        """Draw the candidates for "auto" from the problem."""
 
     @abstractmethod
     def solve(self, problem: Problem, values: Floats) -> Floats:
-        """One row of scaled coefficients for each value."""
+        """Compute one row of scaled coefficients for each value."""
 
     def settled(self, problem: Problem) -> Self:
-        """The method with any defaults that depend on the data filled in."""
+        """Fill in any defaults that depend on the data."""
         return self
 
     def admit(
@@ -48,7 +48,7 @@ class LinearMethod(TunedMethod):
         return values, []
 
     def problem(self, part: Part, *, keep: bool = True) -> Problem:
-        """With `keep`, later calls share it and its factorisations."""
+        """Make the part's problem. With `keep`, later calls share it and its factorisations."""
         key = ("problem", self.intercept, self.scale, self.heeds_float32)
         if (problem := part.derived.get(key)) is None:
             problem = Problem.of(part.summary, intercept=self.intercept, scale=self.scale)
@@ -92,7 +92,7 @@ class PenalisedMethod(LinearMethod):
 
     @abstractmethod
     def shrink(self, problem: Problem, values: Floats) -> Floats:
-        """As `solve`, but the rows for λ = 0 may hold anything."""
+        """Solve for each penalty. The rows for λ = 0 may hold anything."""
 
     def solve(self, problem: Problem, values: Floats) -> Floats:
         scaled = self.shrink(problem, values)
@@ -117,7 +117,7 @@ class PenalisedMethod(LinearMethod):
 
 
 def capped(name: str, values: Floats, most: int) -> tuple[Floats, list[Note]]:
-    """Values past the end of a path stop at its end."""
+    """Cap the values at the end of a path, with a note."""
     if values.max() <= most:
         return values, []
     note = Note(code="path_ended", message=f"These terms allow at most {name}={most}.")
@@ -125,7 +125,7 @@ def capped(name: str, values: Floats, most: int) -> tuple[Floats, list[Note]]:
 
 
 def rows_at(path: Floats, steps: Floats) -> Floats:
-    """The rows of a path at these steps. A fold's path may end early."""
+    """Take the rows of a path at these steps. A fold's path may end early."""
     return path[np.minimum(steps.astype(np.intp), len(path) - 1)]
 
 

@@ -45,7 +45,7 @@ class Ols(LinearMethod, LeastSquaresMethod):
     fits_panels = True
 
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
-        """Its leverages give each row's held-out residual, so intervals need no extra folds."""
+        """Fit with no folds but those asked for, as leverages give each row's held-out residual."""
         return super().fit(data, plan, intervals=intervals and plan is not None)
 
     def grid(self, problem: Problem) -> Floats:

@@ -46,19 +46,19 @@ _MOST_TERMS_A_ROW = 0.75
 
 
 def _auto_steps(terms: int) -> tuple[int, int]:
-    """Usually, and at most. The path keeps every step."""
+    """Count the usual and the most steps of an automatic path, which keeps every step."""
     usual = min(_AUTO_STEPS, _AUTO_PATH_CELLS // max(1, terms))
     return usual, max(usual, min(5 * _AUTO_STEPS, _AUTO_PATH_CELLS // 10 // max(1, terms)))
 
 
 def _usual_reach(problem: Problem) -> float:
-    """The ‖b‖₁ that is enough for equal, unrelated effects."""
+    """Estimate the ‖b‖₁ that is enough for equal, unrelated effects."""
     effects = min(problem.most_rank, problem.summary.count / 8 + 1)
     return float(2.5 * np.sqrt(effects) * np.linalg.norm(problem.y) / np.median(problem.norms))
 
 
 def _tuned_ridge(problem: Problem) -> tuple[float, float, float]:
-    """‖b‖₁, the length of the residuals, and the degrees of freedom spent.
+    """Compute a tuned ridge's ‖b‖₁, its residuals' length and its effective degrees of freedom.
 
     The penalty is chosen by generalised cross-validation (Golub, Heath and Wahba 1979).
     """
@@ -66,13 +66,13 @@ def _tuned_ridge(problem: Problem) -> tuple[float, float, float]:
     penalties = np.geomspace(found.values[0] ** 2, 1e-4 * found.values[-1] ** 2, 30)
     paths = found.ridge(penalties)
     lengths = column_norms(problem.y[:, None] - problem.x @ paths.T)
-    spent = (1 / (1 + penalties[:, None] / found.values**2)).sum(axis=1)
-    best = (lengths / (problem.summary.count - 1 - spent)).argmin()
-    return np.abs(paths[best]).sum(), lengths[best], spent[best]
+    df = (1 / (1 + penalties[:, None] / found.values**2)).sum(axis=1)
+    best = (lengths / (problem.summary.count - 1 - df)).argmin()
+    return np.abs(paths[best]).sum(), lengths[best], df[best]
 
 
 def _reach(problem: Problem) -> tuple[float, float]:
-    """How far the steps may have to go in ‖b‖₁, and the length of the residuals at the end."""
+    """Estimate how far the steps may have to go in ‖b‖₁, and the residuals' length there."""
     size, usual = float(np.linalg.norm(problem.y)), _usual_reach(problem)
     if 2 * problem.n_terms >= problem.summary.count or not len(spectrum(problem).values):
         return usual, size
@@ -81,7 +81,7 @@ def _reach(problem: Problem) -> tuple[float, float]:
 
 
 def _orthogonal(problem: Problem) -> tuple[Problem, Floats]:
-    """Each independent term, net of those before it and standardised, and its row of recipes."""
+    """Orthogonalise the independent terms in order. Give that problem, and each term's recipe."""
     fit, root = least_squares(problem), np.sqrt(problem.summary.weight)
     size, ones = len(fit.columns), np.ones(len(fit.columns))
     recipes = np.zeros((size, problem.n_terms))
@@ -131,11 +131,11 @@ class Stagewise(LinearMethod):
         return method, values, notes
 
     def _stepped(self, problem: Problem) -> tuple[Problem, Floats | None]:
-        """The problem that the steps are taken in, and the way back if it is another."""
+        """Give the problem that the steps are taken in, and the way back if it is another."""
         return _orthogonal(problem) if self.directions == "orthogonal" else (problem, None)
 
     def _stalls(self, problem: Problem) -> bool:
-        """Does the whole walk fall short of ridge by more than chance (Mallows 1973) allows?"""
+        """Tell whether the whole walk falls short of ridge by more than chance (Mallows 1973)."""
         count = problem.summary.count
         if problem.n_terms > _MOST_TERMS_A_ROW * (count - 1) or not (
             problem.most_rank and problem.y.any()
@@ -146,8 +146,8 @@ class Stagewise(LinearMethod):
             return False
         left = problem.y - problem.x @ self.solve(problem, self.grid(problem)[-1:])[0]
         of_rss, of_total = _STALLED_SHARES
-        _, length, spent = _tuned_ridge(problem)
-        allowed = length**2 * (1 + of_rss + 2 * spent / (count - 1 - spent))
+        _, length, df = _tuned_ridge(problem)
+        allowed = length**2 * (1 + of_rss + 2 * df / (count - 1 - df))
         return bool(left @ left > allowed + of_total * (problem.y @ problem.y))
 
     def _with_step(self, problem: Problem) -> Self:
@@ -203,7 +203,7 @@ class Stagewise(LinearMethod):
         return list(map(Problem.fits, problems, self._solve_each(problems, values)))
 
     def _walk(self, problems: Sequence[Problem], steps: int) -> Indices:
-        """Problems × steps. Move 2j lowers coefficient j, and move 2j + 1 raises it."""
+        """Choose problems × steps of moves. Move 2j lowers coefficient j, and 2j + 1 raises it."""
         assert self.eps is not None
         eps = self.eps
         width = 2 * max(1, *(problem.n_terms for problem in problems))
@@ -214,9 +214,9 @@ class Stagewise(LinearMethod):
         for problem, change, effect in zip(problems, changes, effects, strict=True):
             used = 2 * problem.n_terms
             cost = np.repeat(eps / 2 * problem.norms**2, 2)
-            pull = _both_ways(problem.y @ problem.x)
-            tie = _TIE * (np.abs(pull).max(initial=0) + cost.min(initial=np.inf))
-            change[:used] = cost - pull + tie * np.arange(used)
+            gradient = _both_ways(problem.y @ problem.x)
+            tie = _TIE * (np.abs(gradient).max(initial=0) + cost.min(initial=np.inf))
+            change[:used] = cost - gradient + tie * np.arange(used)
             if tabled:
                 effect[:used, :used] = _both_ways(_both_ways(eps * problem.gram).T)
 
@@ -235,7 +235,7 @@ class Stagewise(LinearMethod):
         return moves.T
 
     def _positions(self, problem: Problem, moves: Indices, values: Floats) -> Floats:
-        """Whole numbers of steps, times eps, so that no rounding builds up."""
+        """Compute coefficients as whole numbers of steps times eps, so no rounding builds up."""
         assert self.eps is not None
         marks, where = np.unique(values, return_inverse=True)
         counts = np.zeros((len(marks), problem.n_terms))

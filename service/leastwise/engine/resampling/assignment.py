@@ -59,7 +59,7 @@ class Assignment:
         return rows.take(np.flatnonzero((segments < fold) | (segments == self.folds)))
 
     def ahead(self, tested: Rows) -> Floats | None:
-        """The time from the start of each row's own fold. None unless folds follow a time."""
+        """Compute the time from the start of each row's fold, if the folds follow a time."""
         if self.cutoffs is None or tested.time is None:
             return None
         return tested.time - self.cutoffs[self.segments(tested, 0)]
@@ -81,7 +81,7 @@ def assign(data: Dataset, plan: FoldPlan) -> Assignment:
 
 @lru_cache(maxsize=8)
 def random_pattern(count: int, folds: int, seed: int) -> Indices:
-    """Read-only. Seeding a generator takes longer than summarising a small fold."""
+    """Deal rows to folds. It is cached and read-only, as seeding outlasts a small fold's sums."""
     pattern = _shuffled(min(count, _PERIOD), seed) % folds
     pattern.flags.writeable = False
     return pattern
@@ -92,7 +92,7 @@ def _shuffled(count: int, seed: int) -> Indices:
 
 
 def _assign_in_time(data: Dataset, plan: FoldPlan) -> Assignment:
-    """Equal stretches, by the rows' times or else their order. Rows of one time stay together."""
+    """Cut equal stretches, by the rows' times or else their order. Equal times stay together."""
     if data.grouped:
         raise InvalidRequest(
             "split=time follows the order of the rows, so it takes no groups.",

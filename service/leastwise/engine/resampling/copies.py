@@ -16,14 +16,14 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def originals(data: Dataset) -> Indices | None:
-    """For each row, the rank of the first row that it copies, or its own. None without copies."""
+    """Rank each row by the first row that it copies, or by itself. Without copies, give None."""
     if "originals" not in data.derived:
         data.derived["originals"] = _find_originals(data)
     return data.derived["originals"]
 
 
 def without_copies(data: Dataset) -> Rows:
-    """Each row once, with all its copies' weight."""
+    """Keep each row once, with all its copies' weight."""
     rows, distinct = data.rows, originals(data)
     if distinct is None:
         return rows
@@ -53,7 +53,7 @@ def _find_originals(data: Dataset) -> Indices | None:
 
 
 def _is_coarse(targets: Floats) -> bool:
-    """Do the targets of distinct rows take few values, or crowd the grid that they lie on?"""
+    """Tell whether distinct rows' targets take few values, or crowd the grid that they lie on."""
     gaps = np.diff(np.unique(targets))
     return 2 * len(gaps) < len(targets) or bool(np.median(gaps) < 1.5 * gaps.min())
 

@@ -57,7 +57,7 @@ class Folds:
     def of(
         cls, data: Dataset, plan: FoldPlan, sample: int, *, sample_only: bool = False
     ) -> "Folds":
-        """Made once for all the methods that are fitted to `data`."""
+        """Make them once for all the methods that are fitted to `data`."""
         key = (
             "folds",
             plan.folds,
@@ -80,7 +80,7 @@ class Folds:
         return self.assignment.training_rows(self.data.rows, self.segments, fold)
 
     def __iter__(self) -> Iterator[tuple[Part, Part]]:
-        """Each fold's training and test parts. A test part's rows are its share of the sample."""
+        """Yield each fold's training and test parts. A test part has its share of the sample."""
         tests = [self.summaries[fold] for fold in range(self.tested)]
         rest = [self.summaries[self.tested]] if self.tested in self.summaries else []
         trainings = _earlier if self.assignment.ends is not None else _others
@@ -118,7 +118,7 @@ def _earlier(parts: Sequence[Summary], before: list[Summary]) -> Iterator[Summar
 
 
 def _others(parts: Sequence[Summary], outside: list[Summary]) -> Iterator[Summary]:
-    """For each part, the merge of all the others. Halving makes that n·log n, not n²."""
+    """Yield, for each part, the merge of all the others. Halving makes that n·log n, not n²."""
     if len(parts) <= 12:
         others = [[*outside, *parts[:index], *parts[index + 1 :]] for index in range(len(parts))]
         if parts[0].factor.size < _LEAST_PARALLEL_CELLS:

@@ -77,6 +77,8 @@ class Link(ABC):
 
 
 class Identity(Link):
+    """The target is fitted as it is."""
+
     name, title, domain = "none", "value", "that are numbers"
 
     def admits(self, y: Floats) -> Mask:
@@ -96,7 +98,7 @@ class Identity(Link):
 
 
 class SquareRoot(Link):
-    """The mean is z² plus the mean squared residual."""
+    """The square root, whose mean is z² plus the mean squared residual."""
 
     name, title, domain = "sqrt", "square root", "of 0 or more"
 
@@ -123,7 +125,7 @@ class SquareRoot(Link):
 
 
 class Log(Link):
-    """The mean is exp(z) times the mean of exp(residual)."""
+    """The logarithm, whose mean is exp(z) times the mean of exp(residual)."""
 
     name, title, domain = "log", "logarithm", "above 0"
     no_correction = 1.0

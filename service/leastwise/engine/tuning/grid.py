@@ -20,6 +20,8 @@ _MOST_RESAMPLED_VALUES = 100
 
 
 class GridMethod(Method):
+    """A method that is fitted at each of a grid of values, from the summaries of its folds."""
+
     # Does the path hold every whole number from 0?
     every_step: ClassVar[bool] = False
     # Can a more flexible model than the last of the automatic grid be asked for?
@@ -37,10 +39,10 @@ class GridMethod(Method):
 
     @abstractmethod
     def chosen_fit(self, whole: Part, fits: Any, index: int) -> Fit:
-        """The model at `index` of what `fit_each` gave for all the rows. `self` has its value."""
+        """Give the model at `index` of the fits to all the rows. `self` has its value."""
 
     def lines(self, fits: Any) -> LinearFits | None:
-        """The coefficients in what `fit_each` gave, where the method has them."""
+        """Give the coefficients in what `fit_each` made, where the method has them."""
         return None
 
     def require_solvable(self, whole: Part, values: Floats) -> list[Note]:
@@ -48,19 +50,19 @@ class GridMethod(Method):
         return []
 
     def review(self, whole: Part, path: Path) -> list[Note]:
-        """What is worth saying about the value that was chosen."""
+        """Make any notes on the value that was chosen."""
         return []
 
     def feasible(self, whole: Part, values: Floats) -> Mask:
-        """Which candidates may be chosen."""
+        """Tell which candidates may be chosen."""
         return np.ones(len(values), dtype=bool)
 
     def scores(self, whole: Part, values: Floats, rss: Floats) -> Floats:
-        """What to minimise in choosing a candidate without cross-validation."""
+        """Compute the criterion that chooses a candidate without cross-validation."""
         return np.zeros(len(values))
 
     def leave_one_out(self, whole: Part, values: Floats) -> Floats | None:
-        """Rows × values of held-out predictions, where a closed form equals refitting."""
+        """Compute rows × values of held-out predictions, where a closed form equals refitting."""
         return None
 
     def smoothed_left_out(self, whole: Part, values: Floats) -> Floats | None:
@@ -68,7 +70,7 @@ class GridMethod(Method):
         return None
 
     def candidates(self, whole: Part) -> tuple[Self, Floats, Mask, list[Note]]:
-        """The method with its defaults, the values of the path, and which may be chosen."""
+        """Give the method with its defaults, the values of the path, and which may be chosen."""
         most = limits()
         if isinstance(self.asked, list) and len(self.asked) > most.max_candidates:
             raise LimitExceeded(

@@ -51,7 +51,7 @@ def _extremes(rows: Rows) -> Floats:
 def refits_in_own_units(
     link: Link, refits: Sequence[Refit], resamples: Sequence[Dataset]
 ) -> list[Refit]:
-    """Each refit is corrected by its errors on some of its own rows."""
+    """Correct each refit to the target's own units, by its errors on some of its own rows."""
     converted = []
     for refit, resample in zip(refits, resamples, strict=True):
         rows = resample.sample(_ROWS_TO_CORRECT_A_REFIT)

@@ -20,12 +20,12 @@ _LARGEST_CONDITION = 1e10
 
 
 def _tolerance(problem: Problem, sizes: Floats) -> Floats:
-    """For a term of length 1, where Σ|b|·‖x‖ = `sizes` and the residuals round accordingly."""
+    """Compute the tolerance for a term of length 1, where Σ|b|·‖x‖ = `sizes`."""
     return _TOLERANCE * np.linalg.norm(problem.y) + 8 * EPSILON * sizes
 
 
 def is_optimal(problem: Problem, scaled: Floats, l1: Floats) -> Mask:
-    """For each row of lasso coefficients: do the conditions hold?"""
+    """Tell which rows of lasso coefficients meet the Karush–Kuhn–Tucker conditions."""
     used = np.flatnonzero(scaled.any(axis=0))
     active = scaled[:, used]
     gradient = (problem.y - active @ problem.x[:, used].T) @ problem.x
@@ -42,7 +42,7 @@ def is_optimal(problem: Problem, scaled: Floats, l1: Floats) -> Mask:
 
 
 def minimise(problem: Problem, start: Floats, l1: float, l2: float) -> Floats:
-    """The minimiser, from a warm start; all NaN if float64 cannot reach it."""
+    """Find the minimiser from a warm start. It is all NaN if float64 cannot reach it."""
     x, b = problem.x, start.copy()
     for _ in range(200 + 20 * problem.n_terms):
         checkpoint()

@@ -1,7 +1,7 @@
 """Least angle regression and the lasso path (Efron, Hastie, Johnstone and Tibshirani 2004).
 
 While the active set and its signs stand, coefficients and correlations are linear in the
-penalty t:  b(t) = fitted − t·slope  and  xᵀr(t) = leftover + t·pull,  where `fitted` is least
+penalty t:  b(t) = fitted − t·slope  and  xᵀr(t) = leftover + t·rate,  where `fitted` is least
 squares on the active set and `leftover` is xᵀ of its residuals. Solving these for the next event,
 rather than stepping towards it, keeps the digits of small penalties.
 """
@@ -42,14 +42,14 @@ class Knot(NamedTuple):
 
 
 def knots(problem: Problem, *, drops: bool) -> Iterator[Knot]:
-    """From b = 0 to least squares. With `drops`, a coefficient that reaches zero leaves."""
+    """Yield the knots from b = 0 to least squares. With `drops`, a term that reaches 0 leaves."""
     return islice(
         _Walk(problem).among(np.arange(problem.n_terms), drops=drops), _most_knots(problem)
     )
 
 
 def screened_knots(problem: Problem) -> Iterator[Knot]:
-    """The lasso's knots, looking on each leg only at the columns that are nearest to entering.
+    """Yield the lasso's knots, watching on each leg only the columns nearest to entering.
 
     As with the strong rules (Tibshirani et al. 2012), a leg is done again, with all the columns, if
     it ends with one that should have entered. One that would enter and leave within a leg can be
@@ -59,7 +59,7 @@ def screened_knots(problem: Problem) -> Iterator[Knot]:
 
 
 def _most_knots(problem: Problem) -> int:
-    """Ties can make the lasso cycle, so the steps are bounded; lasso.py checks what comes out."""
+    """Bound the steps, since ties can make the lasso cycle. lasso.py checks what comes out."""
     return 20 * problem.most_rank + 20
 
 
@@ -164,7 +164,7 @@ class _Walk:
             yield Knot(penalty, columns, coefficients)
 
     def _lines(self, x: Floats) -> Floats:
-        """[−fitted, leftover] and [slope, pull], for the columns `x`."""
+        """Compute [−fitted, leftover] and [slope, rate], for the columns `x`."""
         directions, recipes = self.basis.directions, self.basis.recipes
         weights = np.array([-(directions @ self.problem.y), recipes @ self.signs])
         vectors = weights @ directions
@@ -173,7 +173,7 @@ class _Walk:
 
 
 def interpolate(path: list[Knot], stations: Floats, at: Floats, n_terms: int) -> Floats:
-    """Coefficients at the points `at`, where the knots lie at the rising `stations`."""
+    """Interpolate coefficients at the points `at`, where the knots lie at the rising `stations`."""
     after = np.minimum(np.searchsorted(stations, at), len(path) - 1)
     before = np.maximum(after - 1, 0)
     width = stations[after] - stations[before]

@@ -25,7 +25,7 @@ _NUDGE = 1e-7
 
 
 def forward(problem: Problem, most: int) -> Floats:
-    """Scaled coefficients for sizes 0, 1, …, adding the term that lowers the RSS most."""
+    """Compute scaled coefficients for each size, adding the term that lowers the RSS most."""
     basis = Basis(problem)
     path = [np.zeros(problem.n_terms)]
     rest, residual = problem.x / problem.norms, problem.y.copy()
@@ -60,7 +60,7 @@ def forward(problem: Problem, most: int) -> Floats:
 
 
 def backward(problem: Problem) -> Floats:
-    """Scaled coefficients for sizes 0, 1, …, dropping the term that raises the RSS least."""
+    """Compute scaled coefficients for each size, dropping the term that raises the RSS least."""
     fit = least_squares(problem)
     columns, rows = fit.columns, fit.inverse
     path = np.zeros((len(columns) + 1, problem.n_terms))
@@ -108,7 +108,7 @@ class _Frontier:
             self._claimed += more
 
     def take(self) -> _Nodes | None:
-        """The highest nodes, so that batches fill; but full lower ones first, to bound memory."""
+        """Take the highest nodes, so that batches fill; but full lower ones first, for memory."""
         crowded = [level for level, count in enumerate(self._counts) if count >= self._batch]
         levels = crowded[:1] or [level for level, count in enumerate(self._counts) if count]
         if not levels:
@@ -125,7 +125,7 @@ class _Frontier:
 
 
 def best(problem: Problem, sizes: Indices) -> list[Indices]:
-    """The columns of the best subset of each of `sizes`, exactly."""
+    """Find the columns of the best subset of each of `sizes`, exactly."""
     with ExitStack() as claims:
         return _branch_and_bound(problem, sizes, _Frontier(problem.n_terms, claims))
 
@@ -199,7 +199,7 @@ def _branch_and_bound(problem: Problem, sizes: Indices, frontier: _Frontier) -> 
 
 
 def _overlaps(units: Floats) -> Floats:
-    """For each k, a bound on the largest eigenvalue of the Gram matrix of any k + 1 unit rows.
+    """Bound, for each k, the largest eigenvalue of the Gram matrix of any k + 1 unit rows.
 
     It is Gershgorin's, or that of all the rows. Projecting terms out only shrinks the matrix, so
     the bound holds at every node.
@@ -210,7 +210,7 @@ def _overlaps(units: Floats) -> Floats:
 
 
 def _inverse_factor(problem: Problem) -> tuple[Floats, Floats, Floats]:
-    """R⁻¹, Qᵀy and R, for x = Q·R."""
+    """Compute R⁻¹, Qᵀy and R, for x = Q·R."""
     fit = least_squares(problem)
     if fit.full_rank:
         return fit.inverse, fit.rotated_y, fit.triangle
