@@ -55,5 +55,5 @@ def test_a_damaged_document_is_refused_or_still_works(api, method):
 
 
 def test_a_later_format_says_to_upgrade(api):
-    document = api.read(api.fit(x=X, y=Y), "export") | {"format": 3}
+    document = api.read(api.fit(x=X, y=Y), "export") | {"format": 4}
     assert "Upgrade" in api.post("/v1/models/import", json=document).json()["detail"]

@@ -38,10 +38,10 @@ def test_the_store_opens_whole(stored, name):
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_an_export_is_imported_and_survives_format_2(api, name):
+def test_an_export_is_imported_and_survives_todays_format(api, name):
     first = api.post("/v1/models/import", json=EXPORTS[name]).json()
     exported = api.read(first, "export")
-    assert exported["format"] == 2
+    assert exported["format"] == 3
     assert_same_answers(api, api.post("/v1/models/import", json=exported).json(), name)
 
 

@@ -44,7 +44,7 @@ class Scores:
     # Rows, counted from 0, that have every feature and still no prediction.
     failed: list[int] = field(default_factory=list)
     flags: Flags | None = None  # one for each row sent, if any row has one
-    # The rows that are furthest from the fit on its own scale, and their weighted distances.
+    # In a fit, the rows furthest from it on its own scale, and their weighted distances.
     furthest: tuple[Indices, Floats] = (np.zeros(0, np.intp), np.zeros(0))
 
 
@@ -131,12 +131,13 @@ def _score_batch(
         if np.count_nonzero(counted):
             weights = None if batch.weights is None else batch.weights[used]
             scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
-            scores.furthest = _furthest(fit, batch, predictions, counted)
             if check:
                 rows = Rows(batch.x[used], batch.y[used], weights)
                 flags = None if batch.flags is None else batch.flags[used]
                 answers = {name: own[used] for name, own in columns.items()}
                 scores.checkup = check(rows, answers, flags)
+            else:
+                scores.furthest = _furthest(fit, batch, predictions, counted)
     return scores
 
 

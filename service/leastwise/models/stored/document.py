@@ -48,7 +48,7 @@ def dump(model: Model) -> bytes:
 def load(document: bytes) -> Model:
     """Read a model. Raises ValueError for a document that is damaged, or of a later format."""
     found = _ANY_FORMAT.validate_json(document, strict=True)
-    stored = found if found.format == 2 else found.upgraded()
+    stored = found.upgraded() if found.format == 1 else found
     blueprint, method = stored.blueprint.blueprint, _method(stored)
     design, terms = blueprint.design, len(blueprint.design.names)
     calibration, distribution = None, None

@@ -1,10 +1,12 @@
-"""Format 2. It names no class of the engine, so the engine can change while old models still open.
+"""Formats 2 and 3. They name no class of the engine, which can change while old models still open.
+
+Format 3 adds keys, and the absence of each means what format 2 did, so one reader serves both.
 
 A fit, a path, a calibration and a sample are each stored as the record that they write
 (`engine/record.py`), with its arrays packed.
 """
 
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 import orjson
@@ -15,7 +17,7 @@ from pydantic import BaseModel, Field, JsonValue, NonNegativeInt
 from leastwise.models.report import Document, Report
 from leastwise.models.stored.blueprint import BlueprintRecord
 
-FORMAT = 2
+FORMAT: Final = 3
 
 Tree = dict[str, Any]
 _LAYOUTS = {"float64": "<f8", "float32": "<f4", "int64": "<i8"}
@@ -25,7 +27,7 @@ class StoredModel(Document):
     """A model, whole. An array is `{"dtype", "shape", "data"}`: its little-endian bytes, row by
     row, in base64."""
 
-    format: Literal[2]
+    format: Literal[2, 3]
     report: Report
     method: dict[str, JsonValue] = Field(description="An option that is absent has its default.")
     blueprint: BlueprintRecord
