@@ -10,14 +10,14 @@ from scipy.interpolate import RegularGridInterpolator
 from leastwise.engine.additive.axes import Axis, Locator
 from leastwise.engine.additive.bases import Resolution, feature_bases
 from leastwise.engine.additive.blocks import (
-    feature_block,
     level_block,
     level_curves_block,
+    main_block,
     pair_block,
 )
-from leastwise.engine.additive.columns import BlockColumns
+from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.products import cross_products
-from leastwise.engine.additive.system import System
 from leastwise.engine.additive.tables import Lookup, SlotValues
 from leastwise.engine.data.design import Design
 
@@ -40,42 +40,40 @@ def problem():
         return feature_bases(x, feature, DESIGN, Resolution(knots, 0, 99, for_pairs))[0]
 
     levels, coarse = basis(3, 0), [basis(j, 4, for_pairs=True) for j in (0, 1)]
-    blocks = [feature_block(b) for b in (basis(0, 60), basis(1, 6), basis(2, 0))]
+    blocks = [main_block(b) for b in (basis(0, 60), basis(1, 6), basis(2, 0))]
     blocks += [
         pair_block(*coarse, 9),
         level_block(levels),
         level_curves_block(levels, coarse[1], 2),
     ]
-    return BlockColumns(blocks), x, rng.normal(size=(1, 400)), rng.uniform(0.5, 2, 400)
+    return ModelMatrix(blocks), x, rng.normal(size=(1, 400)), rng.uniform(0.5, 2, 400)
 
 
 def test_the_solution_and_leverages_are_those_of_ridge_regression(problem):
-    columns, x, y, w = problem
-    assert (len(columns.formed), len(columns.summed), len(columns.by_level)) == (2, 2, 2)
-    strengths = {component: 0.7 for block in columns.blocks for component in block.shapes}
-    system = System(columns, cross_products(columns, x, y, w), strengths)
+    matrix, x, y, w = problem
+    assert (len(matrix.formed), len(matrix.summed), len(matrix.by_level)) == (2, 2, 2)
+    components = {component: 0.7 for block in matrix.blocks for component in block.shapes}
+    mixed = MixedModel(matrix, cross_products(matrix, x, y, w), components)
 
-    places, posterior = columns.locate(x), system.posterior
-    own = (
-        np.eye(columns.levels)[columns.level_of(places)][:, :, None]
-        * columns.level_values(places).T[:, None]
-    )
-    z = np.hstack([columns.shared_values(places).T[:, posterior.active], own.reshape(400, -1)])
-    variances = np.append(posterior.variances, np.tile(posterior.levels.variances, columns.levels))
+    (shared, by_level, level), posterior = matrix.at(x), mixed.posterior
+    own = np.eye(matrix.levels)[level][:, :, None] * by_level.T[:, None]
+    z = np.hstack([shared.T[:, posterior.active], own.reshape(400, -1)])
+    variances = np.append(posterior.variances, np.tile(posterior.levels.variances, matrix.levels))
     hat = z @ np.linalg.solve(z.T * w @ z + np.diag(1 / variances), z.T * w)
-    assert_allclose(system.fitted(x, [0])[0], hat @ y[0], atol=1e-8)
-    assert_allclose(system.leverages(x, w), hat.diagonal(), atol=1e-8)
-    assert system.noise == pytest.approx(w * y[0] @ (y[0] - hat @ y[0]) / (w.sum() - 1))
+    assert_allclose(mixed.fitted(x, [0])[0], hat @ y[0], atol=1e-8)
+    assert_allclose(mixed.fitted(np.tile(x, (9, 1)), [0])[0, :400], hat @ y[0], atol=1e-8)
+    left_out = y - (y - hat @ y[0]) / (1 - hat.diagonal())
+    assert_allclose(mixed.left_out(x, y, w), left_out, atol=1e-8)
+    assert mixed.noise == pytest.approx(w * y[0] @ (y[0] - hat @ y[0]) / (w.sum() - 1))
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-3)])
 def test_cross_products_add_up_over_batches(problem, precision, tolerance):
-    columns, x, y, w = problem
+    matrix, x, y, w = problem
     first, second = (
-        cross_products(columns, x[s], y[:, s], w[s], precision)
-        for s in (slice(99), slice(99, None))
+        cross_products(matrix, x[s], y[:, s], w[s], precision) for s in (slice(99), slice(99, None))
     )
-    whole = cross_products(columns, x, y, w)
+    whole = cross_products(matrix, x, y, w)
     for name in ("shared", "across", "within"):
         assert_allclose(getattr(first + second, name), getattr(whole, name), atol=tolerance)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from leastwise.engine.additive.calendar import CYCLES
+from leastwise.engine.predictor.calendar import CYCLES
 
 
 def series(count, step="D"):
@@ -87,3 +87,31 @@ def test_a_wandering_level_is_not_taken_for_a_slope(api):
     y = 4 * np.sin(np.arange(800) / 35) + 0.3 * noise
     found = forecast(api, times, y, 440, candidates=["additive"])[1]  # while it rises fastest
     assert np.abs(found).max() < 4
+
+
+PEAKS = {
+    "last day": lambda times: times.is_month_end,
+    "last three days": lambda times: times.days_in_month - times.day < 3,
+    "last workday": lambda times: times.isin(pd.date_range(times[0], times[-1], freq="BME")),
+    "first workday": lambda times: times.isin(pd.date_range(times[0], times[-1], freq="BMS")),
+    "last Friday": lambda times: (times.days_in_month - times.day < 7) & (times.day_of_week == 4),
+}
+
+
+def test_the_ends_of_months_agree_with_pandas():
+    times = pd.date_range("1896-01-01", "1905-12-31").union(series(4_018)[0])
+    days = np.array((times - pd.Timestamp(0)).days) + 0.9
+    left = np.minimum(times.days_in_month - times.day, 7)
+    assert np.array_equal(CYCLES["days to month end"](days), left)
+    workdays = PEAKS["first workday"](times) + 2 * PEAKS["last workday"](times)
+    assert np.array_equal(CYCLES["workday of month"](days), workdays)
+    assert all(np.isnan(cycle(np.array([np.nan]))) for cycle in CYCLES.values())
+
+
+@pytest.mark.parametrize("peak", PEAKS)
+@pytest.mark.parametrize("days", [300, 730])
+def test_a_peak_follows_the_end_of_the_month(api, peak, days):
+    times, noise = series(1_096)
+    truth = 100 + 60 * np.array(PEAKS[peak](times))
+    found = forecast(api, times, truth + noise, days, candidates=["additive"], folds=2)[1]
+    assert found == pytest.approx(truth[days:], abs=3)

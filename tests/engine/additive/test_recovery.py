@@ -126,7 +126,7 @@ def test_a_skewed_target_is_transformed_and_predicted_without_bias(api):
     y = np.exp(summed(data) + 0.5 * rng.normal(size=6_000))
     model = api.fit(method="additive", data=data | {"y": y}, target="y")
     assert api.read(model, "effects")["transform"] == "log"
-    assert "transformed" in codes(model)
+    assert "target_transformed" in codes(model)
     new = columns(2_000, seed=1)[0]
     ratios = api.predict(model, data=new) / np.exp(summed(new) + 0.5**2 / 2)
     assert ratios.mean() == pytest.approx(1, abs=0.025)  # a plain inverse would give 0.88

@@ -21,7 +21,7 @@ def error(api, model, truth, **rows):
 
 
 def test_rows_beyond_the_sample_count_whether_streamed_or_held(api, make_api, monkeypatch):
-    monkeypatch.setattr("leastwise.engine.resampling.splits.MOST_ROWS", 5_000)
+    monkeypatch.setattr("leastwise.engine.data.sample.MOST_ROWS", 5_000)
     (x, exact, y), (new, truth, _) = waves(60_000), waves(1_000, seed=1)
     options = {"method": "additive", "predictions": False}
     held = api.fit(file := as_csv(x, y), **options)

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.engine.additive.calendar import CYCLES, Cycle
 from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.engine.predictor.calendar import CYCLES, Cycle
+from leastwise.engine.record import Recorded
 
 # Below this many rows, one comparison with every knot beats a search along each axis.
 _FEW_ROWS = 8
@@ -21,7 +22,9 @@ AxisName = tuple[int, str]  # a feature, and which of its cycles
 
 
 @dataclass(frozen=True)
-class Axis:
+class Axis(Recorded):
+    """The knots or levels of one feature, or of one cycle of a date."""
+
     feature: int
     knots: Floats  # ascending values, or the codes of levels
     is_curve: bool
@@ -36,9 +39,9 @@ class Axis:
         return self.feature, self.cycle or ""
 
     def knots_up_to(self, within: Floats) -> Indices:
-        """As a binary search would count them, for values from the first knot to the last.
+        """Count the knots up to each value, for values from the first knot to the last.
 
-        That stalls on its branches. Even cells give the count at once, but where knots crowd.
+        A binary search stalls on its branches. Even cells give the count, but where knots crowd.
         """
         knots = self.knots
         if len(within) < _MANY_ROWS or len(knots) < 2:
@@ -76,7 +79,7 @@ class Places:
 
 
 class Locator:
-    """Finds rows on several axes at once."""
+    """A function that finds the places of rows on several axes at once."""
 
     def __init__(self, axes: Sequence[Axis]) -> None:
         self._axes = axes
@@ -119,20 +122,14 @@ class Locator:
 
 
 def rises_of(table: Floats) -> Floats:
-    """From each slot to the next, along the last axis."""
+    """Return the rise from each slot to the next, along the last axis."""
     rises = np.zeros_like(table)
     np.subtract(table[..., 1:], table[..., :-1], out=rises[..., :-1])
     return rises
 
 
-def slot_weights(slots: Indices, fractions: Floats, w: Floats, count: int) -> Floats:
-    """The weight of the rows at each slot. A row between two knots is shared between them."""
-    above = np.bincount(slots + 1, w * fractions, count + 1)[:-1]
-    return np.bincount(slots, w * (1 - fractions), count).astype(float) + above
-
-
 def interpolate(table: Floats, slots: Indices, fractions: Floats) -> Floats:
-    """Functions × rows, from their values at each slot."""
+    """Return functions × rows, from their values at each slot."""
     values = table.take(slots, axis=-1)
     if fractions.any():
         rises = rises_of(table).take(slots, axis=-1)

@@ -5,107 +5,108 @@ Marx 1996), from the straightest to the most wiggly. A prior on smoothness is th
 for each function, and functions that it leaves no room for can be dropped one by one.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
-from leastwise.engine.additive.axes import Axis, slot_weights
-from leastwise.engine.additive.calendar import CYCLES, Cycle
-from leastwise.engine.arrays import EPSILON, Floats
+from leastwise.engine.additive import constants
+from leastwise.engine.additive.axes import Axis, Locator
+from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
 from leastwise.engine.data.design import Design
+from leastwise.engine.predictor.calendar import CYCLES
 
 Kind = Literal["curve", "trend", "line", "levels"]
+KINDS: dict[str, Kind] = {"smooth": "curve", "date": "trend", "line": "line", "levels": "levels"}
 
-# Frequencies of the functions that are not waves.
+# The frequencies that mark the two functions that are not waves.
 STRAIGHT, MISSING = 0.0, -1.0
 
-_LEAST_KNOTS, _MOST_KNOTS, _MOST_PAIR_KNOTS, _MOST_TREND_KNOTS = 4, 40, 16, 450
-_KNOTS_IN_ALL = 2_000
-_MOST_LEVELS, _MOST_PAIR_LEVELS = 100_000, 60
 _DAYS_A_YEAR = 366
-_ROWS_BEYOND = 10
-# How many days a date must span before a cycle can be told from its trend.
-_SPAN_NEEDED: dict[Cycle, float] = {
-    "hour": 1.5,
-    "weekday": 14,
-    "day of month": 120,
-    "season": 450,
-    "weekday of month": 1_000,
-}
-# Past the data, a curve keeps these shares of its last slope over stretches of these widths, in
-# units of the data's central range. Then it is level.
-_FADING_SLOPES, _FADING_WIDTHS = np.array([1.0, 0.4]), np.array([0.25, 0.75])
-_OUTER_KNOTS = len(_FADING_WIDTHS)
+_OUTER_KNOTS = len(constants.FADING_WIDTHS)
 _NEVER_FADES = 1e6
-# Where a trend's outer knots lie, in units of its span. `forecast` gives it their values.
-_TREND_REACH = np.array([0.02, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Functions on an axis."""
+    """A set of basis functions on one axis, each given by its value at every slot."""
 
     axis: Axis
     kind: Kind
     table: Floats | None  # functions × slots; None for one indicator of each level
     frequencies: Floats  # of each function; 1 for a level
-    squares: Floats  # each function's mean square over the rows
+    mean_squares: Floats  # of each function, over the rows
     outer_knots: int = 0  # at each end, past the data
+
+    @classmethod
+    def plain(cls, axis: Axis, kind: Kind, table: Floats | None, outer_knots: int = 0) -> "Basis":
+        """Make a basis whose priors are settled, so that it needs no frequencies or sizes."""
+        ones = np.ones(len(axis.knots) if table is None else len(table))
+        return cls(axis, kind, table, ones, ones, outer_knots)
+
+    @property
+    def inner_knots(self) -> Floats:
+        return self.axis.knots[self.outer_knots : len(self.axis.knots) - self.outer_knots]
 
 
 @dataclass(frozen=True)
 class Resolution:
+    """The most knots or levels that a basis may have."""
+
     knots: int
     trend_knots: int
     levels: int
-    # Are the functions for pairs? Those are centred, and stay level past the data.
+    # Functions for pairs are centred, and stay level past the data.
     for_pairs: bool = False
 
 
 def resolutions(rows: int, features: int) -> tuple[Resolution, Resolution]:
-    """For features, and for pairs. Priors do the smoothing, so knots need only be enough."""
-    knots = int(np.clip(min(1.1 * rows**0.42, _KNOTS_IN_ALL / features), _LEAST_KNOTS, _MOST_KNOTS))
-    coarse = int(np.clip(rows**0.33, _LEAST_KNOTS, _MOST_PAIR_KNOTS))
-    fine = Resolution(knots, int(np.clip(rows // 8, knots, _MOST_TREND_KNOTS)), _MOST_LEVELS)
-    return fine, Resolution(coarse, 2 * coarse, _MOST_PAIR_LEVELS, for_pairs=True)
+    """Return a fine resolution for main effects, and a coarse one for pairs."""
+    wanted = min(1.1 * rows**0.42, constants.KNOTS_IN_ALL / features, constants.MOST_KNOTS)
+    knots = max(int(wanted), constants.LEAST_KNOTS)
+    trend_knots = min(max(rows // 8, knots), constants.MOST_TREND_KNOTS)
+    coarse = min(max(int(rows**0.33), constants.LEAST_KNOTS), constants.MOST_PAIR_KNOTS)
+    return (
+        Resolution(knots, trend_knots, constants.MOST_LEVELS),
+        Resolution(coarse, 2 * coarse, constants.MOST_PAIR_LEVELS, for_pairs=True),
+    )
 
 
 def feature_bases(x: Floats, feature: int, design: Design, resolution: Resolution) -> list[Basis]:
-    """One basis, or several for a date, or none for a feature that never varies."""
-    penalty = design.penalties[feature]
-    column = Axis(feature, np.zeros(0), penalty != "levels")
-    values = column.values(x)
-    if penalty == "levels":
-        found = [_levels(column, values, resolution, len(design.levels[feature]))]
-    elif penalty == "date":
-        span = np.nan_to_num(np.fmax.reduce(values) - np.fmin.reduce(values))
-        # With knots inside each day, a trend would take what belongs to the hour and the weekday.
-        daily = int(span) + 1 if span >= _SPAN_NEEDED["weekday"] else resolution.trend_knots
-        trend = replace(resolution, trend_knots=min(resolution.trend_knots, daily))
-        found = [_curve(column, values, "trend", trend)]
-        cycles = [cycle for cycle in CYCLES if span >= _SPAN_NEEDED[cycle]]
-        found += [_cycle(replace(column, cycle=cycle), x, resolution) for cycle in cycles]
+    """Return one basis, or several for a date, or none for a feature that never varies."""
+    kind, values = KINDS[design.penalties[feature]], x[:, feature]
+    axis = Axis(feature, np.zeros(0), kind != "levels")
+    if kind == "levels":
+        basis = _levels_basis(axis, values, resolution, len(design.levels[feature]))
     else:
-        found = [_curve(column, values, "line" if penalty == "line" else "curve", resolution)]
-    return [basis for basis in found if basis is not None]
+        basis = curve_basis(axis, values, kind, resolution)
+    cycles = cycle_bases(x, feature, resolution) if kind == "trend" else []
+    return [basis, *cycles] if basis else cycles
 
 
-def _cycle(axis: Axis, x: Floats, resolution: Resolution) -> Basis | None:
-    values = axis.values(x)
-    if axis.cycle == "hour":
-        return _curve(axis, values, "curve", replace(resolution, knots=2 * resolution.knots))
-    if axis.cycle == "day of month":
-        return _curve(axis, values, "curve", resolution)
-    if axis.cycle == "season":
-        return _season(axis, values, resolution)
-    if axis.cycle == "weekday of month" and resolution.for_pairs:
-        return None
-    return _levels(replace(axis, is_curve=False), values, resolution)
+def cycle_bases(x: Floats, feature: int, resolution: Resolution) -> list[Basis]:
+    """Return a basis for each cycle of a date that these rows can tell from its trend."""
+    span, found = np.fmax.reduce(x[:, feature]) - np.fmin.reduce(x[:, feature]), []
+    for cycle in CYCLES:
+        if not span >= constants.SPAN_NEEDED[cycle]:
+            continue
+        axis = Axis(feature, np.zeros(0), True, cycle)
+        values = axis.values(x)
+        if cycle == "season":
+            found.append(_fourier_basis(axis, values, resolution))
+        elif cycle in ("hour", "day of month"):
+            knots = resolution.knots * (2 if cycle == "hour" else 1)
+            found.append(curve_basis(axis, values, "curve", replace(resolution, knots=knots)))
+        elif not (resolution.for_pairs and cycle in constants.UNPAIRED_CYCLES):
+            found.append(_levels_basis(replace(axis, is_curve=False), values, resolution))
+    return [basis for basis in found if basis]
 
 
-def _levels(axis: Axis, values: Floats, resolution: Resolution, known: int = 0) -> Basis | None:
+def _levels_basis(
+    axis: Axis, values: Floats, resolution: Resolution, known: int = 0
+) -> Basis | None:
     """Of `known` levels, some may have no row here, and yet have some in a later pass."""
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=known)
     wanted = np.count_nonzero(counts) if resolution.for_pairs or not known else known
@@ -117,120 +118,148 @@ def _levels(axis: Axis, values: Floats, resolution: Resolution, known: int = 0) 
     shares = np.maximum(counts[codes], 0.5) / len(values)
     if not resolution.for_pairs:
         return Basis(axis, "levels", None, np.ones(len(codes)), shares)
-    order = np.searchsorted(codes, commonest)[: 1 if len(codes) == 2 else None]
-    table = np.pad(np.eye(len(codes)) - shares[:, None], [(0, 0), (0, 1)])[order]
+    order = codes.searchsorted(commonest)[: 1 if len(codes) == 2 else None]
+    table = with_missing_slot(np.eye(len(codes))[order] - shares[order, None])
     return Basis(axis, "levels", table, np.ones(len(order)), (shares * (1 - shares))[order])
 
 
-def _season(axis: Axis, values: Floats, resolution: Resolution) -> Basis | None:
-    days = len(np.unique(values[~np.isnan(values)]))
-    if days < 2:
+def _fourier_basis(axis: Axis, days: Floats, resolution: Resolution) -> Basis | None:
+    """Return sines and cosines of the day of the year, so that December joins January."""
+    distinct = len(np.unique(days[~np.isnan(days)]))
+    if distinct < 2:
         return None
-    count = min(resolution.trend_knots, _DAYS_A_YEAR, 2 * days)
+    count = min(resolution.trend_knots, _DAYS_A_YEAR, 2 * distinct)
     knots = np.linspace(0, _DAYS_A_YEAR, count + 1)
     waves = np.arange(count - 1) // 2 + np.float64(1)
     phases = np.arange(count - 1) % 2 * np.pi / 2
     table = np.sqrt(2) * np.cos(np.outer(waves, 2 * np.pi * knots / knots[-1]) + phases[:, None])
-    table = np.pad(table, [(0, 0), (0, 1)])
-    return Basis(replace(axis, knots=knots), "curve", table, waves, np.ones(len(waves)))
+    axis = replace(axis, knots=knots)
+    return Basis(axis, "curve", with_missing_slot(table), waves, np.ones(len(waves)))
 
 
-def _curve(axis: Axis, values: Floats, kind: Kind, resolution: Resolution) -> Basis | None:
+def curve_basis(axis: Axis, values: Floats, kind: Kind, resolution: Resolution) -> Basis | None:
+    """Return centred functions: an indicator of any gaps, a straight line, and then waves."""
     present = np.sort(values[~np.isnan(values)])
     if not len(present):
         return None
-    if is_constant(present[0], present[-1]):
-        present = np.full(len(present), present[0])
-    most = {"line": 2, "curve": resolution.knots, "trend": resolution.trend_knots}[kind]
-    knots = place_knots(present, most)
-    knots = knots if kind == "trend" else _supported(knots, present)
-    table, frequencies = np.zeros((0, len(knots))), np.zeros(0)
-    if len(knots) > 2:
-        table, frequencies = _waves(len(knots)), np.arange(1.0, len(knots))
+    knots, gaps = _knots(present, kind, resolution), 1 - len(present) / len(values)
+    if len(knots) == 1 and not gaps:
+        return None
+    table, frequencies = _waves(len(knots))
     if len(knots) == 2 or (len(knots) > 2 and not resolution.for_pairs):
         span = knots[-1] - knots[0]  # squares of the values themselves may overflow
-        straight = (knots - knots[0]) / span / np.std((present - knots[0]) / span)
-        table, frequencies = np.vstack([straight, table]), np.append(STRAIGHT, frequencies)
-    shares = _shares(present, knots)
+        straight = (knots - knots[0]) / span / ((present - knots[0]) / span).std()
+        table = np.concatenate([straight[None], table])
+        frequencies = np.concatenate([[STRAIGHT], frequencies])
+    position = np.interp(present, knots, np.arange(len(knots)))
+    below = position.astype(np.intp)
+    shares = slot_weights(below, position - below, 1 / len(present), len(knots))
     table = table - (table @ shares)[:, None]
-    gaps = 1 - len(present) / len(values)
-    squares = table**2 @ shares * (1 - gaps)
+    mean_squares = table**2 @ shares * (1 - gaps)
     outer = _OUTER_KNOTS if len(knots) > 1 and not resolution.for_pairs else 0
     if outer:
-        knots, table = _continued(present, knots, table, kind)
-    table = np.pad(table, [(0, 0), (0, 1)])
+        knots, table = _extrapolated(present, knots, table, kind)
+    table = with_missing_slot(table)
     if gaps:
         table = np.vstack([np.append(np.full(len(knots), -gaps), 1 - gaps), table])
-        frequencies, squares = np.append(MISSING, frequencies), np.append(gaps - gaps**2, squares)
-    if not len(table):
-        return None
-    return Basis(replace(axis, knots=knots), kind, table, frequencies, squares, outer)
+        frequencies = np.append(MISSING, frequencies)
+        mean_squares = np.append(gaps - gaps**2, mean_squares)
+    axis = Axis(axis.feature, knots, True, axis.cycle)
+    return Basis(axis, kind, table, frequencies, mean_squares, outer)
+
+
+def with_missing_slot(table: Floats) -> Floats:
+    """Give functions of the knots the value 0 in the last slot, that of a missing value."""
+    return np.concatenate([table, np.zeros((len(table), 1))], axis=1)
 
 
 def is_constant(least: float, most: float) -> bool:
-    """But for rounding."""
+    """Tell whether the two differ by no more than rounding."""
     return bool(most - least <= 4 * EPSILON * max(abs(least), abs(most)))
 
 
-def place_knots(ordered: Floats, most: int) -> Floats:
-    """Values of the data: most where the rows are dense, and some along thin tails."""
-    firsts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1]))
-    distinct = ordered[firsts]
-    if len(distinct) <= most:
-        return distinct
-    by_rows = (firsts + np.append(firsts[1:], len(ordered))) / (2 * len(ordered))
-    by_value = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
-    blend = 0.45 * by_rows + 0.4 * np.linspace(0, 1, len(distinct)) + 0.15 * by_value
-    wanted = np.linspace(blend[0], blend[-1], most)
-    # The offset keeps evenly spaced values from ties, which rounding would decide.
-    nearest = np.interp(wanted, blend, np.arange(len(distinct))) + 0.499_123
-    return distinct[np.unique(nearest.astype(np.intp))]
-
-
-def _supported(knots: Floats, ordered: Floats) -> Floats:
-    """Without the inner knots that so few rows lie beyond that one odd row could bend the curve."""
-    least = min(_ROWS_BEYOND, len(ordered) // 20)
-    up_to, from_on = (
-        ordered.searchsorted(knots, "right"),
-        len(ordered) - ordered.searchsorted(knots),
-    )
-    kept = np.minimum(up_to, from_on) > least
-    kept[[0, -1]] = True
+def _knots(ordered: Floats, kind: Kind, resolution: Resolution) -> Floats:
+    if is_constant(ordered[0], ordered[-1]):
+        return ordered[:1]
+    if kind == "trend":
+        # With knots inside each day, a trend would take what belongs to the hour and the weekday.
+        days, most = ordered[-1] - ordered[0], resolution.trend_knots
+        is_long = days >= constants.SPAN_NEEDED["weekday"]
+        return _spread(ordered, min(most, int(days) + 1) if is_long else most)
+    knots = _spread(ordered, 2 if kind == "line" else resolution.knots)
+    # One odd row could bend the curve at an inner knot that has few rows beyond it.
+    up_to, before = ordered.searchsorted(knots, "right"), ordered.searchsorted(knots)
+    least = min(constants.ROWS_BEYOND_A_KNOT, len(ordered) // 20)
+    kept = np.minimum(up_to, len(ordered) - before) > least
+    kept[0] = kept[-1] = True
     return knots[kept]
 
 
-def _shares(values: Floats, knots: Floats) -> Floats:
-    """The share of the rows at each knot."""
-    position = np.interp(values, knots, np.arange(len(knots)))
-    below = position.astype(np.intp)
-    return slot_weights(below, position - below, np.full(len(values), 1 / len(values)), len(knots))
+def _spread(ordered: Floats, most: int) -> Floats:
+    """Choose values of the data: most where the rows are dense, and some along thin tails."""
+    edges = np.concatenate([[True], ordered[1:] > ordered[:-1], [True]]).nonzero()[0]
+    distinct = ordered[edges[:-1]]
+    if len(distinct) <= most:
+        return distinct
+    ranks, by_rows = np.arange(len(distinct)), (edges[:-1] + edges[1:]) / (2 * len(ordered))
+    by_value = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
+    blend = 0.45 * by_rows + 0.4 / ranks[-1] * ranks + 0.15 * by_value
+    wanted = blend[0] + (blend[-1] - blend[0]) / (most - 1) * ranks[:most]
+    # The offset keeps evenly spaced values from ties, which rounding would decide.
+    nearest = np.interp(wanted, blend, ranks) + 0.499_123
+    return distinct[sorted(set(nearest.astype(np.intp).tolist()))]
 
 
 @lru_cache(maxsize=64)
-def _waves(count: int) -> Floats:
-    """A line through the knots' ranks, and then ever faster waves, each with mean square 1."""
+def _waves(count: int) -> tuple[Floats, Floats]:
+    """Return a line through the knots' ranks and ever faster waves, and their frequencies."""
+    if count < 3:
+        return np.zeros((0, count)), np.zeros(0)
     differences = np.diff(np.eye(count), 2, axis=0)
     bent = np.linalg.eigh(differences.T @ differences)[1].T[2:] * np.sqrt(count)
     ranks = np.arange(count) - (count - 1) / 2
-    return np.vstack([ranks / ranks.std(), bent])
+    return np.vstack([ranks / ranks.std(), bent]), np.arange(1.0, count)
 
 
-def _continued(ordered: Floats, knots: Floats, table: Floats, kind: Kind) -> tuple[Floats, Floats]:
+def _extrapolated(
+    ordered: Floats, knots: Floats, table: Floats, kind: Kind
+) -> tuple[Floats, Floats]:
     """Add knots past both ends, along which each function's slope fades."""
-    low, high = ordered[[len(ordered) // 20, -1 - len(ordered) // 20]]
-    central = max(high - low, (knots[-1] - knots[0]) / 20)
-    widths = _FADING_WIDTHS * central * (_NEVER_FADES if kind == "line" else 1)
-    reach = _TREND_REACH * (knots[-1] - knots[0]) if kind == "trend" else np.cumsum(widths)
-    travel = {"line": reach, "curve": np.cumsum(widths * _FADING_SLOPES), "trend": 0 * reach}[kind]
+    tail, span = len(ordered) // 20, knots[-1] - knots[0]
+    widths = constants.FADING_WIDTHS * max(ordered[-1 - tail] - ordered[tail], span / 20)
+    if kind == "trend":  # it stays level until `forecast` gives these knots their values
+        reach, travel = constants.TREND_REACH * span, np.zeros(_OUTER_KNOTS)
+    elif kind == "line":
+        reach = travel = (widths * _NEVER_FADES).cumsum()
+    else:
+        reach, travel = widths.cumsum(), (widths * constants.FADING_SLOPES).cumsum()
     # A slope over the last quarter of the knots is steadier than the one between the last two.
     inner = max(1, len(knots) // 4)
-    before = (table[:, inner] - table[:, 0]) / (knots[inner] - knots[0])
-    after = (table[:, -1] - table[:, -1 - inner]) / (knots[-1] - knots[-1 - inner])
-    left = table[:, :1] - np.outer(before, travel[::-1])
-    right = table[:, -1:] + np.outer(after, travel)
+    first, last = table[:, :1], table[:, -1:]
+    left = first - (table[:, inner, None] - first) / (knots[inner] - knots[0]) * travel[::-1]
+    right = last + (last - table[:, -1 - inner, None]) / (knots[-1] - knots[-1 - inner]) * travel
     # Where the values are huge beside their spread, a short reach would round to nothing.
-    reach = np.maximum(reach, np.spacing(np.abs(knots).max()) * 4 * np.arange(1, _OUTER_KNOTS + 1))
+    step = 4 * np.spacing(max(-knots[0], knots[-1]))
+    reach = np.maximum(reach, step * np.arange(1, _OUTER_KNOTS + 1))
     return (
         np.concatenate([knots[0] - reach[::-1], knots, knots[-1] + reach]),
-        np.hstack([left, table, right]),
+        np.concatenate([left, table, right], axis=1),
     )
+
+
+def located(bases: Sequence[Basis], x: Floats) -> Iterator[tuple[Indices, Floats]]:
+    """Yield the rows' slots and fractions on each basis's axis, holding a few at a time."""
+    for some in spans(len(bases), BLOCK_CELLS // len(x)):
+        places = Locator([basis.axis for basis in bases[some]])(x)
+        yield from zip(places.slots, places.fractions, strict=True)
+
+
+def slot_weights(slots: Indices, fractions: Floats, w: Floats | float, count: int) -> Floats:
+    """Sum the rows' weight at each slot. A row between two knots is shared between them."""
+    above = np.bincount(slots + 1, w * fractions, count + 1)[:-1]
+    return np.bincount(slots, w * (1 - fractions), count).astype(float) + above
+
+
+def weights_at_slots(bases: Sequence[Basis], x: Floats, w: Floats) -> dict[Basis, Floats]:
+    places = zip(bases, located(bases, x), strict=True)
+    return {basis: slot_weights(*own, w, basis.axis.slots) for basis, own in places}

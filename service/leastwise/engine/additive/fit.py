@@ -7,12 +7,10 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Note, counted
-from leastwise.engine.additive import records
-from leastwise.engine.additive.memory import Memory
-from leastwise.engine.additive.model import SumOfParts
-from leastwise.engine.additive.names import axis_label
+from leastwise.engine.additive.effects import axis_label, shown_part
+from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.additive.predictor import SumOfGrids
-from leastwise.engine.additive.showing import shown_part
+from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.additive.update import updated
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
@@ -32,17 +30,19 @@ _IMPORTANCE_ROWS = 5_000
 
 @dataclass(frozen=True)
 class AdditiveFit(Curves, Fit):
+    """An additive model with its parts' names and importances, and what an update needs."""
+
     kind = "additive"
 
     method: Method
     design: Design
-    model: SumOfParts
+    model: AdditiveModel
     # A fold's fit, which only predicts, has neither of these.
-    memory: Memory | None = None
+    statistics: SufficientStatistics | None = None
     importances: Floats | None = None  # of each part
 
     def measured(self, rows: Rows) -> Self:
-        """With the importances that its parts have on these rows."""
+        """Return the fit with the importances that its parts have on these rows."""
         rows = rows.take(sample_positions(len(rows), _IMPORTANCE_ROWS))
         shares, found = rows.w / rows.w.sum(), self.predictor.explain(rows.x).contributions
         contributions = np.reshape([found[name] for name in self.names], (-1, len(rows)))
@@ -52,7 +52,7 @@ class AdditiveFit(Curves, Fit):
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the parts."""
+        """The name of each part."""
         labels = [axis_label(axis.name, self.design) for axis in self.model.axes]
         return [":".join(labels[axis] for axis in part.axes) for part in self.model.parts]
 
@@ -90,16 +90,16 @@ class AdditiveFit(Curves, Fit):
         return Description(effects=[effect for _, effect in self._effects()])
 
     def update(self, data: Dataset) -> Tuned:
-        assert self.memory is not None
+        assert self.statistics is not None
         assert self.importances is not None
         rows = RowSample.of(data).data.rows
-        model, memory = updated(self.model, self.memory, rows, data)
-        fit = AdditiveFit(self.method, data.design, model, memory).measured(rows)
+        model, statistics = updated(self.model, self.statistics, rows, data)
+        fit = AdditiveFit(self.method, data.design, model, statistics).measured(rows)
         assert fit.importances is not None
         old = self.model.weight / model.weight
-        blend = np.hypot(
-            np.sqrt(old) * self.importances, np.sqrt(max(1 - old, 0)) * fit.importances
-        )
+        earlier = dict(zip(self.names, self.importances * np.sqrt(old), strict=True))
+        later = np.sqrt(max(1 - old, 0)) * fit.importances
+        blend = np.hypot([earlier.get(name, 0.0) for name in fit.names], later)
         message = (
             f"{counted(data.count, 'row')} joined the earlier ones, which are not kept. The model "
             "keeps its pairs, its transform and how smooth each curve is; a fit on all the rows "
@@ -110,16 +110,18 @@ class AdditiveFit(Curves, Fit):
         return Tuned(self.method, replace(fit, importances=blend), path, notes=notes)
 
     def record(self) -> Record:
-        assert self.memory is not None
+        assert self.statistics is not None
         return {
-            "model": records.model_record(self.model),
-            "memory": records.memory_record(self.memory),
+            "model": self.model.record(),
+            "memory": self.statistics.record(),
             "importances": self.importances,
         }
 
     @classmethod
     def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
         stored.require(not method.expands_terms, "kind")
-        model = records.restore_model(stored.part("model"), design)
-        memory = records.restore_memory(stored.part("memory"), model)
-        return cls(method, design, model, memory, stored.floats("importances", len(model.parts)))
+        model = AdditiveModel.restore(stored.part("model"), design)
+        statistics = SufficientStatistics.restore(stored.part("memory"), model)
+        return cls(
+            method, design, model, statistics, stored.floats("importances", len(model.parts))
+        )

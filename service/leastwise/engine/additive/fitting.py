@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.engine.additive.bases import Basis
-from leastwise.engine.additive.memory import Memory
-from leastwise.engine.additive.model import SumOfParts
-from leastwise.engine.additive.parts import Tables, finished_parts, tables_of, weights_at_slots
-from leastwise.engine.additive.search import Search, Wishes
-from leastwise.engine.additive.system import System
+from leastwise.engine.additive.bases import Basis, weights_at_slots
+from leastwise.engine.additive.mixed import MixedModel
+from leastwise.engine.additive.model import AdditiveModel
+from leastwise.engine.additive.parts import Tables, centred_parts, tables_of
+from leastwise.engine.additive.search import Search, SearchOptions
+from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
@@ -25,28 +25,28 @@ from leastwise.engine.resampling.splits import ONE_FOLD_FROM, Splits
 
 
 @dataclass(frozen=True)
-class Solved:
+class SearchResult:
     """A search's choices, with the cross-products of some rows."""
 
     search: Search
-    system: System
+    mixed: MixedModel
     rows: Rows  # those rows, or a sample of them
 
-    def _smoothed(self, smoothing: float) -> System:
-        return self.system if smoothing == 1 else replace(self.system, smoothing=smoothing)
+    def _smoothed(self, smoothing: float) -> MixedModel:
+        return self.mixed if smoothing == 1 else replace(self.mixed, smoothing=smoothing)
 
-    def model(self, smoothing: float = 1.0) -> SumOfParts:
+    def model(self, smoothing: float = 1.0) -> AdditiveModel:
         return self._finished(self._smoothed(smoothing))[0]
 
-    def with_memory(self, smoothing: float) -> tuple[SumOfParts, Memory]:
-        system = self._smoothed(smoothing)
-        model, bases = self._finished(system)
-        return model, Memory.of(system, bases)
+    def with_statistics(self, smoothing: float) -> tuple[AdditiveModel, SufficientStatistics]:
+        mixed = self._smoothed(smoothing)
+        model, bases = self._finished(mixed)
+        return model, SufficientStatistics.of(mixed, bases)
 
-    def _finished(self, system: System) -> tuple[SumOfParts, list[Basis]]:
-        targets, weight = self.search.targets, system.posterior.weight
-        scale = float(targets.scales[system.target])
-        constant, found = tables_of(system, scale)
+    def _finished(self, mixed: MixedModel) -> tuple[AdditiveModel, list[Basis]]:
+        targets, weight = self.search.targets, mixed.posterior.weight
+        scale = float(targets.scales[mixed.target])
+        constant, found = tables_of(mixed, scale)
         # A feature that has no effect is still shown, as a flat one.
         tables: Tables = {
             (b,): np.zeros(b.axis.slots) for b in self.search.bases if not b.axis.cycle
@@ -54,23 +54,23 @@ class Solved:
         tables |= found
         bases = list(dict.fromkeys(basis for own in tables for basis in own))
         weights = weights_at_slots(bases, self.rows.x, self.rows.w * weight / self.rows.w.sum())
-        shift, parts = finished_parts(system, scale, tables, bases, weights, self.rows.x)
-        model = SumOfParts(
-            float(targets.centres[system.target]) + constant + shift,
+        shift, parts = centred_parts(mixed, scale, tables, weights, self.rows.x)
+        model = AdditiveModel(
+            float(targets.centres[mixed.target]) + constant + shift,
             [basis.axis for basis in bases],
             parts,
             self.search.response,
-            noise=max(float(np.sqrt(system.noise)) * scale, 1e-300),
+            noise=max(float(np.sqrt(mixed.noise)) * scale, 1e-300),
             weight=weight,
             weight_unit=targets.weight_unit,
         )
         return model, bases
 
 
-def searched(data: Dataset, wishes: Wishes) -> Solved:
-    """On rows in memory."""
-    search = Search(data, wishes)
-    return Solved(search, search.system, search.rows)
+def searched(data: Dataset, options: SearchOptions) -> SearchResult:
+    """Search rows that are in memory."""
+    search = Search(data, options)
+    return SearchResult(search, search.mixed, search.rows)
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,12 @@ class FoldPredictions:
     variance: Floats
 
 
-class Fitting:
-    """One table and one set of wishes. What the error and the final model share is done once."""
+class TableFits:
+    """The fits to one table with one set of options. Work that they share is done once."""
 
-    def __init__(self, data: Dataset, wishes: Wishes, *, in_time: bool) -> None:
+    def __init__(self, data: Dataset, options: SearchOptions, *, in_time: bool) -> None:
         # A copy, since `data` keeps this, and a cycle would hold the rows until a collection.
-        self._data, self._wishes, self._sample = replace(data), wishes, RowSample.of(data).data
+        self._data, self._options, self._sample = replace(data), options, RowSample.of(data).data
         self._is_sampled = self._sample.count < data.count
         self._trials: dict[tuple[Splits, bytes], FoldPredictions] = {}
         self._own_splits: Splits | None = None
@@ -95,26 +95,26 @@ class Fitting:
             self._own_splits = Splits.of(self._sample, FoldPlan())
 
     @cached_property
-    def _own_fold(self) -> tuple[Solved, Rows]:
+    def _own_fold(self) -> tuple[SearchResult, Rows]:
         """The search without a large table's one fold, and that fold's rows."""
         assert self._own_splits is not None
         fold, test = next(iter(self._own_splits.tests.items()))
         training = self._own_splits.training(self._sample, fold)
-        return searched(training, self._wishes), self._sample.rows.take(test)
+        return searched(training, self._options), self._sample.rows.take(test)
 
     @cached_property
-    def _system_of_all(self) -> System:
+    def _mixed_of_all(self) -> MixedModel:
         return self._own_fold[0].search.on_all(self._data)
 
-    def whole(self) -> Solved:
+    def whole(self) -> SearchResult:
         if self._own_splits is None:
-            solved = searched(self._sample, self._wishes)
+            result = searched(self._sample, self._options)
             if not self._is_sampled:
-                return solved
-            return replace(solved, system=solved.search.on_all(self._data).learned(1))
+                return result
+            return replace(result, mixed=result.search.on_all(self._data).estimated(1))
         held, test = self._own_fold
-        system = self._system_of_all.learned(1) if self._is_sampled else held.search.with_rows(test)
-        return Solved(held.search, system, self._sample.rows)
+        mixed = self._mixed_of_all.estimated(1) if self._is_sampled else held.search.with_rows(test)
+        return SearchResult(held.search, mixed, self._sample.rows)
 
     def trial(self, splits: Splits, values: Floats) -> FoldPredictions:
         key = (splits, values.tobytes())
@@ -124,13 +124,13 @@ class Fitting:
         return self._trials[key]
 
     def _predict(self, splits: Splits, fold: int, values: Floats) -> Floats:
-        """Predictions and variances × tested rows × values."""
+        """Return predictions and variances × tested rows × values."""
         if splits is self._own_splits and fold == next(iter(splits.tests)):
-            solved, test = self._own_fold
+            result, test = self._own_fold
             if self._is_sampled and originals(self._sample) is None:
-                solved = replace(solved, system=solved.search.without(self._system_of_all, test))
+                result = replace(result, mixed=result.search.without(self._mixed_of_all, test))
         else:
-            solved = searched(splits.training(self._sample, fold), self._wishes)
+            result = searched(splits.training(self._sample, fold), self._options)
         x = self._sample.rows.x[splits.tests[fold]]
-        found = [(model.predict(x), model.variance(x)) for model in map(solved.model, values)]
+        found = [(model.predict(x), model.variance(x)) for model in map(result.model, values)]
         return np.transpose(found, (1, 2, 0))

@@ -29,7 +29,7 @@ _LEAST_ROWS, _ROWS_COMPARED = 5, 1_000
 def with_forecasts(
     curves: Mapping[Basis, Floats], weights: Mapping[Basis, Floats], x: Floats
 ) -> dict[Basis, Floats]:
-    """Each feature's values, with those at the outer knots of trends forecast.
+    """Return each main effect's values, with those at the outer knots of trends forecast.
 
     A number that only ever rises with a date, such as a population, is a second clock. Its curve
     and the trend can be huge and cancel, so it is their sum that is forecast. The trend carries
@@ -54,7 +54,7 @@ def with_forecasts(
 
 
 def _direction_in_time(basis: Basis, trend: Basis, x: Floats) -> int:
-    """1 for a number that rises with the date, −1 for one that falls, and 0 for any other."""
+    """Return 1 for a number that rises with the date, −1 for one that falls, and else 0."""
     if basis.kind != "curve" or basis.axis.cycle or not basis.outer_knots:
         return 0
     rows = slice(None, None, 1 + len(x) // _ROWS_COMPARED)
@@ -95,7 +95,7 @@ def _forecast(series: Floats, ahead: Floats) -> Floats:
 
 
 def _every_way(series: Floats, ahead: Floats) -> Floats:
-    """Windows × slope windows × shares of the slope × steps ahead."""
+    """Return forecasts as windows × slope windows × shares of the slope × steps ahead."""
     recent = series[::-1]
     levels = np.cumsum(recent)[_WINDOWS - 1] / _WINDOWS
     # Least-squares slopes over each window, from running sums.

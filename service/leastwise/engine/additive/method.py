@@ -7,14 +7,14 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from leastwise.core.errors import InvalidData, InvalidRequest, LimitExceeded, Note, listed
+from leastwise.core.errors import Fix, InvalidData, InvalidRequest, LimitExceeded, Note, listed
 from leastwise.core.work import MICROSECOND, afford
 from leastwise.engine.additive.bases import is_constant
+from leastwise.engine.additive.constants import MOST_PAIRS
+from leastwise.engine.additive.effects import named_pair
 from leastwise.engine.additive.fit import AdditiveFit
-from leastwise.engine.additive.fitting import Fitting, Solved, searched
-from leastwise.engine.additive.names import named_pair
-from leastwise.engine.additive.pairing import MOST_PAIRS
-from leastwise.engine.additive.search import Wishes
+from leastwise.engine.additive.fitting import SearchResult, TableFits, searched
+from leastwise.engine.additive.search import SearchOptions
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.sample import MOST_ROWS, RowSample
@@ -22,12 +22,7 @@ from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.options import Tunable
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
-from leastwise.engine.response.links import (
-    IDENTITY,
-    LINKS,
-    Transform,
-    possible_links,
-)
+from leastwise.engine.response.links import IDENTITY, LINKS, Transform, possible_links
 from leastwise.engine.response.response import transform_notes
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.tuning.tune import choose
@@ -39,7 +34,7 @@ _LARGEST = 1e150  # whose square is still finite
 
 
 def _names_as_list(value: Any) -> Any:
-    """In a query string every option is a list of text, or one text."""
+    """Read `pairs` from a query string, where it is a list of text, or one text."""
     if isinstance(value, list) and len(value) == 1 and ":" not in str(value[0]):
         value = value[0]
     return value.split(",") if isinstance(value, str) and ":" in value else value
@@ -91,14 +86,16 @@ class Additive(Method):
                 tested, trial.predictions[:, chosen], trial.variance[:, chosen], splits.ahead
             )
             plan, notes = plan and plan.as_made(splits.assignment.folds), list(sample.notes)
-        solved, method = fitting.whole(), self.with_value(values[chosen])
-        weight = solved.system.posterior.weight * solved.search.targets.weight_unit
+        result, method = fitting.whole(), self.with_value(values[chosen])
+        weight = result.mixed.posterior.weight * result.search.targets.weight_unit
         if data.is_fold:
-            fit = AdditiveFit(method, data.design, solved.model(values[chosen]))
+            fit = AdditiveFit(method, data.design, result.model(values[chosen]))
             return Tuned(method, fit, Path.unscored(values[chosen], weight))
-        fit = AdditiveFit(method, data.design, *solved.with_memory(values[chosen])).measured(rows)
+        fit = AdditiveFit(method, data.design, *result.with_statistics(values[chosen])).measured(
+            rows
+        )
         if len(values) > 1:
-            rss = _refit(solved, values).train_mse * weight
+            rss = _refit(result, values).train_mse * weight
         if held_out and fit.link != IDENTITY:  # a fold that chose none may go below zero
             held_out = replace(held_out, predictions=held_out.predictions.clip(min=rows.y.min()))
         path = Path(values, None, rss, cv_mse, cv_se, chosen, weight)
@@ -116,7 +113,9 @@ class Additive(Method):
 
     def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
         samples = (RowSample.of(resample).data for resample in resamples)
-        return [_refit(searched(sample, self._wishes(sample)), values) for sample in samples]
+        return [
+            _refit(searched(sample, self._search_options(sample)), values) for sample in samples
+        ]
 
     def operations(self, rows: int, terms: int) -> float:
         searched_rows = min(rows, MOST_ROWS)
@@ -135,22 +134,25 @@ class Additive(Method):
             raise LimitExceeded(f"smoothing lists more than {_MOST_VALUES} values. Send fewer.")
         return _GRID if self.asked == "auto" else np.array(self.asked, float, ndmin=1)
 
-    def _fitting(self, data: Dataset, plan: FoldPlan) -> Fitting:
+    def _fitting(self, data: Dataset, plan: FoldPlan) -> TableFits:
         in_time = plan.split == "time"
         key = ("additive", self.model_dump_json(exclude={"smoothing"}), in_time)
         if key not in data.derived:
-            wishes = self._wishes(data)
-            data.derived[key] = Fitting(data, wishes, in_time=in_time)
+            options = self._search_options(data)
+            data.derived[key] = TableFits(data, options, in_time=in_time)
         return data.derived[key]
 
-    def _wishes(self, data: Dataset) -> Wishes:
+    def _search_options(self, data: Dataset) -> SearchOptions:
         if not self.intercept:
             message = "The additive model always has a level of its own. Leave `intercept` out."
-            raise InvalidRequest(message, errors=[(["intercept"], message)])
+            raise InvalidRequest(
+                message, errors=[(["intercept"], message)], fixes=[Fix("intercept")]
+            )
         if len(data.names) > MOST_FEATURES:
             raise LimitExceeded(
                 f"The additive model takes at most {MOST_FEATURES:,} features, and these are "
-                f"{len(data.names):,}. Name fewer in `features`, or use method=lasso."
+                f"{len(data.names):,}. Name fewer in `features`, or use method=lasso.",
+                fixes=[Fix("method", "lasso")],
             )
         sample = RowSample.of(data)
         _require_moderate(sample.data)
@@ -164,7 +166,7 @@ class Additive(Method):
         # A formula says which pairs it wants.
         usual = MOST_PAIRS if self.pairs == "auto" and data.design.pairs is None else 0
         most = self.pairs if isinstance(self.pairs, int) else usual
-        return Wishes(links, most, list(dict.fromkeys(named)))
+        return SearchOptions(links, most, list(dict.fromkeys(named)))
 
 
 def _require_moderate(data: Dataset) -> None:
@@ -179,13 +181,13 @@ def _require_moderate(data: Dataset) -> None:
         )
 
 
-def _refit(solved: Solved, values: Floats) -> Refit:
-    models = [solved.model(value) for value in values]
+def _refit(result: SearchResult, values: Floats) -> Refit:
+    models = [result.model(value) for value in values]
 
     def predict(x: Floats) -> Floats:
         return np.column_stack([model.predict(x) for model in models])
 
-    rows = solved.rows.take(sample_positions(len(solved.rows), Additive.held_out_rows))
+    rows = result.rows.take(sample_positions(len(result.rows), Additive.held_out_rows))
     return Refit(predict, np.average((rows.y[:, None] - predict(rows.x)) ** 2, 0, rows.w))
 
 

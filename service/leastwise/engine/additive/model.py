@@ -1,28 +1,45 @@
-"""An additive model as it predicts: a response to a constant plus a sum of parts."""
+"""An additive model as it predicts and is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint, parallel
+from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import Axis, Locator
-from leastwise.engine.additive.parts import AdditivePart
 from leastwise.engine.additive.tables import Lookup, SlotValues
-from leastwise.engine.arrays import Floats, spans
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
+from leastwise.engine.data.design import Design
+from leastwise.engine.predictor.calendar import CYCLES, Cycle
+from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.response import Response
 
-_CELLS_AT_ONCE = 1 << 16  # parts × rows, which then stay in the processor's cache
-# Past the data, the error of a curve is taken to be this share of its last slope's rise.
-_DOUBTFUL_SLOPE = 0.7
 _LARGEST_VARIANCE = 1e100
+_LEAST = 1e-300
+_MOST_CYCLE_LEVELS = 12 * 5 * 7  # weekdays of months
 
 
 @dataclass(frozen=True)
-class SumOfParts:
+class AdditivePart:
+    """A main effect or a pair, on the link's scale. A main effect averages 0 over the rows."""
+
+    axes: tuple[int, ...]
+    values: Floats  # at each slot, or each cell of a pair
+    df: float  # effective degrees of freedom
+    # For a main effect, at each slot: the weight of the rows, and the value's standard error.
+    weights: Floats | None = None
+    errors: Floats | None = None
+
+
+@dataclass(frozen=True)
+class AdditiveModel:
+    """A constant plus a sum of parts, and the response that turns that sum into a prediction."""
+
     constant: float
     axes: list[Axis]
-    parts: list[AdditivePart]  # features first, then pairs
+    parts: list[AdditivePart]  # main effects first, then pairs
     response: Response
     noise: float  # its standard deviation in an average row, on the scale of the parts
     weight: float  # of the training rows, in units of an average row
@@ -37,7 +54,7 @@ class SumOfParts:
         return Lookup([SlotValues(part.axes, part.values) for part in self.parts])
 
     def contributions(self, x: Floats) -> Floats:
-        """Parts × rows, on the transformed scale."""
+        """Return parts × rows, on the link's scale."""
         return self._values(self.locate(x))
 
     def _in_stretches(self, lookup: Lookup, x: Floats) -> Floats:
@@ -45,7 +62,7 @@ class SumOfParts:
             checkpoint()
             return lookup(self.locate(x[rows])).sum(axis=0)
 
-        stretch = _CELLS_AT_ONCE // (1 + len(self.parts))
+        stretch = BLOCK_CELLS // (1 + len(self.parts))
         if len(x) <= stretch:
             return np.add.reduce(lookup(self.locate(x)))
         return np.concatenate(parallel(total, spans(len(x), stretch)))
@@ -57,7 +74,7 @@ class SumOfParts:
         return self.response(self.sums(x))
 
     def variance(self, x: Floats) -> Floats:
-        """Roughly that of the sum, in units of the noise's variance at weight 1.
+        """Estimate the variance of the sum, in units of the noise's variance at weight 1.
 
         Exact leverages would need the whole covariance matrix for each row. Parts are taken as
         independent instead, each scaled so that over the training rows it averages its share of
@@ -100,6 +117,68 @@ class SumOfParts:
                 least, most = axis.knots[seen[[0, -1]]]
                 rise = np.ptp(part.values[seen]) + 2 * self.noise / np.sqrt(self.weight)
                 features.append(axis.feature)
-                ends.append((least, most, _DOUBTFUL_SLOPE * rise / self.noise / (most - least)))
+                ends.append(
+                    (
+                        least,
+                        most,
+                        constants.EXTRAPOLATION_ERROR * rise / self.noise / (most - least),
+                    )
+                )
         least, most, slopes = np.reshape(ends, (-1, 3)).T[:, :, None]
         return features, least, most, slopes
+
+    def record(self) -> Record:
+        return {
+            "constant": self.constant,
+            "axes": [axis.record() for axis in self.axes],
+            "parts": [vars(part) | {"axes": np.array(part.axes)} for part in self.parts],
+            "back": self.response.record(),
+            "floor": self.response.floor,
+            "ceiling": self.response.ceiling,
+            "noise": self.noise,
+            "weight": self.weight,
+            "weight_unit": self.weight_unit,
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, design: Design) -> Self:
+        axes = [_restore_axis(axis, design) for axis in stored.parts("axes")]
+        parts = [_restore_part(part, axes) for part in stored.parts("parts")]
+        sizes = [len(part.axes) for part in parts]
+        stored.require(sizes == sorted(sizes), "parts")
+        response = Response.restore(stored.part("back"))
+        return cls(
+            stored.number("constant"),
+            axes,
+            parts,
+            replace(response, floor=stored.number("floor"), ceiling=stored.number("ceiling")),
+            *(stored.number(key, _LEAST) for key in ("noise", "weight", "weight_unit")),
+        )
+
+
+def _restore_axis(stored: RecordReader, design: Design) -> Axis:
+    feature, knots = stored.count("feature", len(design.names)), stored.floats("knots", None)
+    stored.require(len(knots) and (np.diff(knots) > 0).all(), "knots")
+    cycle = stored.text("cycle") if stored.has("cycle") else None
+    stored.require(cycle is None or cycle in CYCLES, "cycle")
+    if not stored.flag("is_curve"):
+        count = _MOST_CYCLE_LEVELS if cycle else len(design.levels.get(feature, ()))
+        stored.require((knots % 1 == 0).all() and knots[0] >= 0 and knots[-1] < count, "knots")
+    return Axis(feature, knots, stored.flag("is_curve"), cast(Cycle | None, cycle))
+
+
+def restore_axis_indices(stored: RecordReader, count: int) -> tuple[int, ...]:
+    axes = stored.indices("axes", None, below=count)
+    stored.require(len(axes) in (1, 2), "axes")
+    return tuple(axes.tolist())
+
+
+def _restore_part(stored: RecordReader, axes: list[Axis]) -> AdditivePart:
+    own = restore_axis_indices(stored, len(axes))
+    shape = [axes[axis].slots for axis in own]
+    values, df = stored.floats("values", *shape), stored.number("df", 0)
+    if len(own) == 2:
+        return AdditivePart(own, values, df)
+    weights = stored.floats("weights", *shape)
+    stored.require((weights >= 0).all() and weights.any(), "weights")
+    return AdditivePart(own, values, df, weights, stored.floats("errors", *shape))

@@ -12,13 +12,12 @@ import scipy
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import SingularMatrix
-from leastwise.engine.additive.products import Products
+from leastwise.engine.additive import constants
+from leastwise.engine.additive.products import CrossProducts
 from leastwise.engine.arrays import Floats, Indices
 
 # A column's information is its prior's variance over the variance that the data alone would leave.
 _CONSTANT_INFORMATION = 1e8
-# With less, a column could use next to no degrees of freedom, and is left out.
-_LEAST_INFORMATION = 0.03
 # The least noise, as a share of the target's variance, that the cross-products can show.
 _LEAST_NOISE = 1e-13
 
@@ -33,17 +32,19 @@ class Eliminated:
 
 
 class Posterior:
-    def __init__(self, products: Products, variances: Floats, level_variances: Floats) -> None:
+    """The Gaussian posterior of the coefficients, for each target. Idle columns are left out."""
+
+    def __init__(self, products: CrossProducts, variances: Floats, level_variances: Floats) -> None:
         """`variances` is for the shared columns after the constant, which is all but free."""
         self.width = len(variances) + 1
         squares = products.shared.diagonal()[: self.width]
         self.weight = float(squares[0])
-        information = np.append(_CONSTANT_INFORMATION, variances * squares[1:])
-        self.active = np.flatnonzero(information > _LEAST_INFORMATION)
+        information = np.concatenate([[_CONSTANT_INFORMATION], variances * squares[1:]])
+        self.active = (information > constants.INFORMATION_TO_SOLVE).nonzero()[0]
         self.variances = (
-            information[self.active].clip(max=products.most_information) / squares[self.active]
-        )
-        used = np.append(self.active, np.arange(self.width, len(products.shared)))
+            np.minimum(information, products.most_information) / np.maximum(squares, 1e-300)
+        )[self.active]
+        used = np.concatenate([self.active, np.arange(self.width, len(products.shared))])
         gram = products.shared.take(used, 0).take(used, 1)
         size = len(self.active)
         total_squares = gram.diagonal()[size:].copy()
@@ -58,10 +59,10 @@ class Posterior:
         self._factor, failed = scipy.linalg.lapack.dpotrf(system.T, lower=True, overwrite_a=True)
         if failed:
             raise SingularMatrix("The additive model cannot be solved in float64. Raise smoothing.")
-        pulls = gram[:size, size:] * scales[:, None]
-        solved = scipy.linalg.lapack.dpotrs(self._factor, pulls, lower=True)[0]
+        xty = gram[:size, size:] * scales[:, None]
+        solved = scipy.linalg.lapack.dpotrs(self._factor, xty, lower=True)[0]
         self.active_coefficients = scales[:, None] * solved
-        penalised = gram.diagonal()[size:] - (pulls * solved).sum(axis=0)
+        penalised = gram.diagonal()[size:] - (xty * solved).sum(axis=0)
         # For each target, the noise's variance at a weight of 1.
         self.noise = np.maximum(penalised, total_squares * _LEAST_NOISE) / max(self.weight - 1, 0.5)
 
@@ -71,35 +72,42 @@ class Posterior:
 
     @property
     def coefficients(self) -> Floats:
-        """Shared columns × targets."""
+        """The posterior means, as shared columns × targets."""
         coefficients = np.zeros((self.width, len(self.noise)))
         coefficients[self.active] = self.active_coefficients
         return coefficients
 
     @cached_property
     def level_coefficients(self) -> Floats:
-        """Levels × columns by level × targets."""
+        """The posterior means, as levels × columns by level × targets."""
         across, size = self.levels.across, len(self.active)
         left = across[..., size:] - np.tensordot(across[..., :size], self.active_coefficients, 1)
         return self.levels.roots @ left
 
     @cached_property
-    def freedom(self) -> Floats:
-        """The degrees of freedom that each active column uses."""
+    def edf(self) -> Floats:
+        """The effective degrees of freedom of each active column."""
         return 1 - np.einsum("ij,ij->j", self._inverse_factor, self._inverse_factor)
 
     @property
-    def level_freedom(self) -> Floats:
-        """The same by level, with the shared columns taken as known: a little too many."""
+    def level_edf(self) -> Floats:
+        """Those of the columns by level, with the shared taken as known: a little too many."""
         return 1 - (self.levels.roots**2).sum(axis=2) / self.levels.variances
 
-    def covariance(self, columns: Indices) -> Floats:
-        """Of these active columns' coefficients, in units of the noise's variance."""
-        root = self._inverse_factor[columns.min() :, columns] * self._scales[columns]
+    def covariance(self, columns: slice) -> Floats:
+        """Return the covariance of these active columns' coefficients, over the noise's."""
+        root = self._inverse_factor[columns.start :, columns] * self._scales[columns]
         return root.T @ root
 
+    def fitted(self, shared: Floats, own: Floats, level: Indices | None) -> Floats:
+        """Return the fitted values as targets × rows, from `ModelMatrix.at` those rows."""
+        fitted = self.coefficients.T @ shared
+        if level is not None:
+            fitted += np.einsum("rct,cr->tr", self.level_coefficients[level], own)
+        return fitted
+
     def leverages(self, shared: Floats, own: Floats, level: Indices | None) -> Floats:
-        """The fit's variance at some rows, in units of the noise, from their columns × rows."""
+        """Return the fit's variance at those rows over the noise's: leverages at a weight of 1."""
         shared, local = shared[self.active], 0.0
         if level is not None:
             own = np.einsum("rij,ir->rj", self.levels.roots[level], own)
@@ -113,7 +121,7 @@ class Posterior:
         return np.einsum("ij,ij->i", solved, solved) + local
 
 
-def _eliminate(products: Products, variances: Floats, used: Indices) -> Eliminated:
+def _eliminate(products: CrossProducts, variances: Floats, used: Indices) -> Eliminated:
     if not len(variances):
         return Eliminated(products.within, np.zeros((0, 0, len(used))), variances)
     largest = products.within.diagonal(axis1=1, axis2=2).max(axis=0)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from leastwise.engine.additive.model import SumOfParts
+from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.arrays import Floats
 from leastwise.engine.predictor.calendar import CYCLES
 from leastwise.engine.predictor.explanation import Explanation
@@ -17,7 +17,7 @@ _FEW_PARTS = 200  # read for one row in about the time that a thread takes to st
 class SumOfGrids(Predictor):
     """A constant and a grid for each part. Rows are located once on the axes that parts share."""
 
-    model: SumOfParts
+    model: AdditiveModel
     names: Sequence[str]
 
     def predict(self, x: Floats) -> Floats:

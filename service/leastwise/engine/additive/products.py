@@ -13,7 +13,7 @@ import scipy
 from leastwise.core.work import checkpoint, cores, parallel
 from leastwise.engine.additive.axes import Places
 from leastwise.engine.additive.blocks import Block
-from leastwise.engine.additive.columns import BlockColumns
+from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.arrays import Floats, Indices, spans
 
 _STRETCH_CELLS, _LEAST_STRETCH = 1 << 20, 2_048
@@ -25,7 +25,7 @@ Precision = type[np.float64] | type[np.float32]
 
 
 @dataclass(frozen=True)
-class Products:
+class CrossProducts:
     """Weighted cross-products of [shared columns, targets], and of the columns by level."""
 
     shared: Floats
@@ -33,20 +33,22 @@ class Products:
     within: Floats  # levels × columns by level × the same
     most_information: float
 
-    def __add__(self, other: "Products") -> "Products":
-        return Products(
+    def __add__(self, other: "CrossProducts") -> "CrossProducts":
+        return CrossProducts(
             self.shared + other.shared,
             self.across + other.across,
             self.within + other.within,
             min(self.most_information, other.most_information),
         )
 
-    def __sub__(self, other: "Products") -> "Products":
-        return self + Products(-other.shared, -other.across, -other.within, other.most_information)
+    def __sub__(self, other: "CrossProducts") -> "CrossProducts":
+        return self + CrossProducts(
+            -other.shared, -other.across, -other.within, other.most_information
+        )
 
 
 class _Sums(dict[str, Floats]):
-    """Cross-products of the formed columns, of slots, and of each level's own columns."""
+    """Partial cross-products: of the formed columns, of slots, and of each level's own."""
 
     def __add__(self, other: "_Sums") -> "_Sums":
         for name, sums in other.items():
@@ -55,51 +57,51 @@ class _Sums(dict[str, Floats]):
 
 
 def cross_products(
-    columns: BlockColumns, x: Floats, targets: Floats, w: Floats, precision: Precision = np.float64
-) -> Products:
-    """`targets` is targets × rows. Stretches of rows are always added up in float64."""
+    matrix: ModelMatrix, x: Floats, targets: Floats, w: Floats, precision: Precision = np.float64
+) -> CrossProducts:
+    """Compute the cross-products with `targets` × rows. Stretches are added up in float64."""
     # A stretch must be long enough to pay for adding up its products.
     cells = max(
-        _STRETCH_CELLS, columns.levels * columns.level_width * columns.width, columns.width**2 // 2
+        _STRETCH_CELLS, matrix.levels * matrix.level_width * matrix.width, matrix.width**2 // 2
     )
-    stretch = max(cells // (columns.formed_width + 8 * len(columns.bases)), _LEAST_STRETCH)
-    threads = cores() if len(w) * columns.width >= _THREADED_FROM else 1
+    stretch = max(cells // (matrix.formed_width + 8 * len(matrix.bases)), _LEAST_STRETCH)
+    threads = cores() if len(w) * matrix.width >= _THREADED_FROM else 1
     count = threads * -(-len(w) // (stretch * threads))
     stretches = spans(len(w), -(-len(w) // count))
 
     def of_stretch(rows: slice) -> _Sums:
         checkpoint()
-        places = columns.locate(x[rows])
-        return _sums(columns, places, targets[:, rows], np.sqrt(w[rows]), precision)
+        places = matrix.locate(x[rows])
+        return _sums(matrix, places, targets[:, rows], np.sqrt(w[rows]), precision)
 
     shares = [stretches[thread::threads] for thread in range(min(threads, len(stretches)))]
     sums = reduce(add, parallel(lambda share: reduce(add, map(of_stretch, share)), shares))
-    return _arranged(columns, sums, MOST_INFORMATION[precision])
+    return _arranged(matrix, sums, MOST_INFORMATION[precision])
 
 
 def _sums(
-    columns: BlockColumns, places: Places, targets: Floats, roots: Floats, precision: Precision
+    matrix: ModelMatrix, places: Places, targets: Floats, roots: Floats, precision: Precision
 ) -> _Sums:
-    formed = np.empty((columns.formed_width + len(targets), len(roots)), precision)
-    formed[0], formed[columns.formed_width :] = 1.0, targets
-    columns.fill(formed, columns.formed, places)
+    formed = np.empty((matrix.formed_width + len(targets), len(roots)), precision)
+    formed[0], formed[matrix.formed_width :] = 1.0, targets
+    matrix.fill(formed, matrix.formed, places)
     if (roots != 1).any():
         roots = roots.astype(precision).astype(float)
         formed *= roots.astype(precision)
     sums = _Sums(formed=(formed @ formed.T).astype(float))
-    level = columns.level_of(places)
-    if level is None and not columns.summed:
+    level = matrix.level_of(places)
+    if level is None and not matrix.summed:
         return sums
     by_row = np.ascontiguousarray(formed.T).astype(float, copy=False)
-    if columns.summed:
-        blocks = [_Slots.of(block, columns, places) for block in columns.summed]
+    if matrix.summed:
+        blocks = [_Slots.of(block, matrix, places) for block in matrix.summed]
         slots = _slot_matrix(blocks, roots)
         sums |= {"slots": _slot_products(blocks, roots**2), "slots_formed": slots.T @ by_row}
     if level is not None:
-        own, width = (columns.level_values(places) * roots).T, columns.level_width
-        copies = _sparse(own, level[:, None] * width + np.arange(width), columns.levels * width).T
+        own, width = (matrix.level_values(places) * roots).T, matrix.level_width
+        copies = _sparse(own, level[:, None] * width + np.arange(width), matrix.levels * width).T
         sums |= {"within": copies @ own, "levels_formed": copies @ by_row}
-        if columns.summed:
+        if matrix.summed:
             sums["levels_slots"] = (copies @ slots).toarray()
     return sums
 
@@ -113,8 +115,8 @@ class _Slots:
     shares: list[Floats]  # of each row at its slot and, on a curve, at the next one
 
     @classmethod
-    def of(cls, block: Block, columns: BlockColumns, places: Places) -> "_Slots":
-        (basis, functions), axis = block.factors[0], columns.bases[block.bases[0]]
+    def of(cls, block: Block, matrix: ModelMatrix, places: Places) -> "_Slots":
+        (basis, functions), axis = block.factors[0], matrix.bases[block.bases[0]]
         slots, fractions = places.slots[axis], places.fractions[axis]
         if basis.table is not None:
             return cls(basis.axis.slots, slots, [1 - fractions, fractions])
@@ -125,7 +127,7 @@ class _Slots:
 
 
 def _slot_matrix(blocks: Sequence[_Slots], roots: Floats) -> Any:
-    """Rows × the slots of the summed blocks."""
+    """Return the sparse matrix of rows × the slots of the summed blocks."""
     values, indices, start = [], [], 0
     for block in blocks:
         for step, share in enumerate(block.shares):
@@ -136,7 +138,7 @@ def _slot_matrix(blocks: Sequence[_Slots], roots: Floats) -> Any:
 
 
 def _slot_products(blocks: Sequence[_Slots], w: Floats) -> Floats:
-    """Slots × slots, from weighted counts of each pair. Only the lower triangle is whole."""
+    """Return slots × slots, from weighted counts of each pair. The lower triangle is whole."""
     starts = np.cumsum([0, *(block.count for block in blocks)]).tolist()
     # One more row and column take the weightless neighbour of the very last slot.
     products = np.zeros((starts[-1] + 1, starts[-1] + 1))
@@ -153,16 +155,16 @@ def _slot_products(blocks: Sequence[_Slots], w: Floats) -> Floats:
 
 
 def _sparse(values: Floats, indices: Indices, width: int) -> Any:
-    """A matrix with the same number of entries in every row."""
+    """Make a sparse matrix with the same number of entries in every row."""
     rows, entries = values.shape
     starts = np.arange(rows + 1) * entries
     return scipy.sparse.csr_array((values.ravel(), indices.ravel(), starts), shape=(rows, width))
 
 
-def _from_slots(columns: BlockColumns, sums: Floats) -> Floats:
-    """Sums over the slots of the summed blocks, as sums over their columns."""
+def _from_slots(matrix: ModelMatrix, sums: Floats) -> Floats:
+    """Turn sums over the slots of the summed blocks into sums over their columns."""
     pieces, start = [], 0
-    for block in columns.summed:
+    for block in matrix.summed:
         basis, functions = block.factors[0]
         count = block.width + 1 if basis.table is None else basis.axis.slots
         own, start = sums[start : start + count], start + count
@@ -170,14 +172,14 @@ def _from_slots(columns: BlockColumns, sums: Floats) -> Floats:
     return np.vstack(pieces)
 
 
-def _arranged(columns: BlockColumns, sums: _Sums, most_information: float) -> Products:
-    """In the order of the columns, with the targets last."""
-    shared, split = sums["formed"], columns.formed_width
+def _arranged(matrix: ModelMatrix, sums: _Sums, most_information: float) -> CrossProducts:
+    """Put the sums in the order of the columns, with the targets last."""
+    shared, split = sums["formed"], matrix.formed_width
     across = sums.get("levels_formed", np.zeros((0, len(shared))))
-    if columns.summed:
-        mixed = _from_slots(columns, sums["slots_formed"])
+    if matrix.summed:
+        mixed = _from_slots(matrix, sums["slots_formed"])
         slots = np.where(np.tri(len(sums["slots"]), dtype=bool), sums["slots"], sums["slots"].T)
-        square = _from_slots(columns, _from_slots(columns, slots).T)
+        square = _from_slots(matrix, _from_slots(matrix, slots).T)
         shared = np.block(
             [
                 [shared[:split, :split], mixed.T[:split], shared[:split, split:]],
@@ -186,11 +188,11 @@ def _arranged(columns: BlockColumns, sums: _Sums, most_information: float) -> Pr
             ]
         )
         middle = np.zeros((0, len(square)))
-        if columns.by_level:
-            middle = _from_slots(columns, sums["levels_slots"].T).T
+        if matrix.by_level:
+            middle = _from_slots(matrix, sums["levels_slots"].T).T
         across = np.hstack([across[:, :split], middle, across[:, split:]])
-    levels, width = columns.levels, columns.level_width
+    levels, width = matrix.levels, matrix.level_width
     across = across.reshape(levels, width, len(shared))
     within = sums.get("within", np.zeros(0)).reshape(levels, width, width)
     across[-1:], within[-1:] = 0.0, 0.0  # the slot of unseen levels has no effect
-    return Products(shared, across, within, most_information)
+    return CrossProducts(shared, across, within, most_information)

@@ -6,30 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.engine.additive.axes import Places, rises_of
-from leastwise.engine.additive.blocks import Block
 from leastwise.engine.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
 class SlotValues:
+    """One table, with the positions of its axes."""
+
     axes: tuple[int, ...]
     values: Floats
 
 
-def tabulate(block: Block, coefficients: Floats) -> Floats:
-    """The block's value at each slot or cell. By level, `coefficients` has a row for each."""
-    tables = [b.table[functions] for b, functions in block.factors if b.table is not None]
-    if block.by_level:
-        return coefficients @ tables[0] if tables else coefficients[:, 0]
-    if not tables:
-        return np.bincount(block.functions[0], coefficients, block.bases[0].axis.slots).astype(
-            float
-        )
-    return coefficients @ tables[0] if len(tables) == 1 else tables[0].T * coefficients @ tables[1]
-
-
 class Lookup:
-    """Reads many tables at once."""
+    """A function that interpolates many tables at once."""
 
     def __init__(self, tables: Sequence[SlotValues]) -> None:
         singles = [table for table in tables if len(table.axes) == 1]
@@ -41,7 +30,7 @@ class Lookup:
         self._pair_starts, self._planes = _packed([_corners(pair.values) for pair in pairs], 4)
 
     def __call__(self, places: Places) -> Floats:
-        """Tables × rows, with the tables of one axis first."""
+        """Return tables × rows, with the tables of one axis first."""
         # For one row, `take` is several times as fast as an index.
         slots, fractions = places.slots.take, places.fractions.take
         line = self._lines.take(slots(self._axis, 0) + self._starts, 1)
@@ -55,7 +44,7 @@ class Lookup:
 
 
 def _corners(values: Floats) -> list[Floats]:
-    """The terms of bilinear interpolation in each cell."""
+    """Return the terms of bilinear interpolation in each cell."""
     down = rises_of(values.T).T
     return [values, down, rises_of(values), rises_of(down)]
 

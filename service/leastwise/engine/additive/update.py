@@ -1,4 +1,10 @@
-"""Add rows to an additive model. `memory` says how."""
+"""Add rows to an additive model, whose earlier rows are known by their sufficient statistics.
+
+An update is Bayes' rule with the old columns' priors as they are. The old coefficients are the
+prior's mean, so only their change is solved for, from the new rows' residuals. That is exact, but
+for one thing: cross-products between a category solved by level and the other columns are too many
+to keep. `growth` adds columns for what the earlier rows lacked.
+"""
 
 from dataclasses import replace
 from functools import partial, reduce
@@ -8,71 +14,72 @@ import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.core.work import reserve
-from leastwise.engine.additive.columns import BlockColumns
-from leastwise.engine.additive.memory import SETTLED, Memory, regridded
-from leastwise.engine.additive.model import SumOfParts
-from leastwise.engine.additive.parts import finished_parts, tables_of, weights_at_slots
-from leastwise.engine.additive.products import Products, cross_products
-from leastwise.engine.additive.system import System
+from leastwise.engine.additive import constants
+from leastwise.engine.additive.bases import weights_at_slots
+from leastwise.engine.additive.blocks import FIXED
+from leastwise.engine.additive.growth import Growth
+from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.mixed import MixedModel
+from leastwise.engine.additive.model import AdditiveModel, AdditivePart
+from leastwise.engine.additive.parts import centred_parts, tables_of
+from leastwise.engine.additive.products import CrossProducts, cross_products
+from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.response.links import (
-    IDENTITY,
-    Link,
-)
-from leastwise.engine.response.response import NO_LIMIT
+from leastwise.engine.response.limits import limited_response
+from leastwise.engine.response.links import IDENTITY, Link
+from leastwise.engine.response.response import NO_LIMIT, Response
+from leastwise.engine.response.smearing import Moments
 
-_FIRST_STRENGTH = 0.3  # of the prior of new levels and steps, before it is learned
 _MOST_OUTSIDE = 0.2  # the share of new targets that the transform may be unable to take
-_PAST_A_LIMIT = 0.02  # this share of the new targets lifts a floor or a ceiling
+_NEARLY_ZERO = 1e-3  # such a target counts in the mean as this share of its prediction
 
 
 def updated(
-    model: SumOfParts, memory: Memory, sample: Rows, data: Dataset
-) -> tuple[SumOfParts, Memory]:
-    """`sample` is some of the rows of `data`."""
+    model: AdditiveModel, statistics: SufficientStatistics, sample: Rows, data: Dataset
+) -> tuple[AdditiveModel, SufficientStatistics]:
+    """Return the model and its statistics with the rows of `data`, of which `sample` has some."""
     _require_domain(model.response.link, sample.y)
-    grown, added = memory.grown(sample.x)
-    columns = BlockColumns([*grown.blocks, *added])
-    reserve(columns.working_bytes, "The update")
-    old = grown.products(columns, noise_squares=max(model.weight - 1, 0.5))
-    products = reduce(add, data.map(partial(_residual_products, model, columns)), old)
-    strengths = {c: _FIRST_STRENGTH for block in added for c in block.shapes} | {SETTLED: 1.0}
-    system = System(columns, products, strengths)
-    system = system.learned(2, fixed=[SETTLED]) if len(strengths) > 1 else system
+    x, w = sample.x, sample.w / model.weight_unit
+    standing_for_all = w * data.count / len(sample)
+    growth = Growth(model, statistics, x, standing_for_all, data.design)
+    model = _on_grown_axes(model, growth)
+    sums = model.sums(x)
+    residuals = _working_residuals(model.response, sums, sample.y)
+    unit = max(model.noise, float(np.abs(residuals).max()))  # after an exact fit, the noise is 0
 
-    constant, changes = tables_of(system, model.noise)
-    w = sample.w / model.weight_unit * data.count / len(sample)
-    weights = weights_at_slots(grown.bases, sample.x, w)
-    tables = {}
-    for part in model.parts:
-        first = part.axes[0]
-        before, after = memory.bases[first], grown.bases[first]
-        own = tuple(grown.bases[axis] for axis in part.axes)
-        tables[own] = regridded(part.values.T, before, after).T + changes.get(own, 0.0)
-        if part.weights is not None:
-            weights[first] = weights[first] + regridded(part.weights, before, after, weights=True)
-    shift, parts = finished_parts(system, model.noise, tables, grown.bases, weights, sample.x)
+    matrix = ModelMatrix([*growth.statistics.blocks, *growth.added])
+    reserve(matrix.working_bytes, "The update")
+    squares = max(model.weight - 1, 0.5) * (model.noise / unit) ** 2
+    earlier = growth.statistics.cross_products(matrix, squares)
+    products = reduce(add, data.map(partial(_residual_products, model, matrix, unit)), earlier)
+    components = dict.fromkeys(matrix.components, constants.NEW_VARIANCE) | {FIXED: 1.0}
+    mixed = MixedModel(matrix, products, components)
+    mixed = mixed.estimated(2) if growth.added else mixed
 
-    response, y = model.response, sample.y
-    floor = response.floor if np.mean(y < response.floor) < _PAST_A_LIMIT else -NO_LIMIT
-    ceiling = response.ceiling
-    if np.mean(y > ceiling) >= _PAST_A_LIMIT:
-        ceiling = NO_LIMIT if response.link == IDENTITY else 2 * float(y.max())
+    constant, changes = tables_of(mixed, unit)
+    weights = weights_at_slots(list(growth.weights), x, standing_for_all)
+    weights = {basis: own + weights[basis] for basis, own in growth.weights.items()}
+    shift, parts = centred_parts(mixed, unit, growth.changed(changes), weights, x)
+    response = model.response
+    if response.link != IDENTITY or min(-response.floor, response.ceiling) < NO_LIMIT:
+        left_out = sums + unit * mixed.left_out(x, residuals[None] / unit, w)[0]
+        moments = _moments_of_change(mixed, earlier, model, unit)
+        weight, trend = standing_for_all.sum(), matrix.has_trend
+        response = _updated_response(model, moments, left_out, sample, weight, trend=trend)
     return replace(
         model,
         constant=model.constant + constant + shift,
-        axes=[basis.axis for basis in grown.bases],
         parts=parts,
-        response=replace(response, floor=floor, ceiling=ceiling),
-        noise=model.noise * float(np.sqrt(system.noise)),
-        weight=system.posterior.weight,
-    ), Memory.of(system, grown.bases)
+        response=response,
+        noise=max(unit * float(np.sqrt(mixed.noise)), 1e-300),
+        weight=mixed.posterior.weight,
+    ), SufficientStatistics.of(mixed, list(weights))
 
 
 def _require_domain(link: Link, y: Floats) -> None:
-    outside = y[~np.isfinite(link.forward(y))]
+    outside = y[~link.admits(y)]
     if len(outside) > 1 + _MOST_OUTSIDE * len(y):
         raise InvalidData(
             f"The model was fitted to the {link.title} of its target, which many of the new rows "
@@ -80,15 +87,61 @@ def _require_domain(link: Link, y: Floats) -> None:
         )
 
 
+def _on_grown_axes(model: AdditiveModel, growth: Growth) -> AdditiveModel:
+    index = {basis: position for position, basis in enumerate(growth.weights)}
+    parts = [AdditivePart(tuple(index[b] for b in own), v, 0) for own, v in growth.tables.items()]
+    return replace(model, axes=[basis.axis for basis in index], parts=parts)
+
+
 @np.errstate(all="ignore")
-def _residual_products(model: SumOfParts, columns: BlockColumns, rows: Rows) -> Products:
-    """With the residuals, in units of the noise, as the target."""
-    response, sums = model.response, model.sums(rows.x)
-    residuals: Floats = response.link.forward(rows.y) - sums
-    if (outside := ~np.isfinite(residuals)).any():
-        # A zero has no logarithm. It counts by the tangent, as in a generalised linear model.
+def _working_residuals(response: Response, sums: Floats, y: Floats) -> Floats:
+    """Return residuals on the link's scale. A target outside its domain counts by the tangent."""
+    residuals = response.link.forward(y) - sums
+    if (outside := ~response.link.admits(y)).any():
         means = response.mean(sums[outside])
-        residuals[outside] = (rows.y[outside] - means) / response.link.slope(means)
-    return cross_products(
-        columns, rows.x, residuals[None] / model.noise, rows.w / model.weight_unit
-    )
+        residuals[outside] = (y[outside] - means) / response.link.slope(means)
+    return residuals
+
+
+def _residual_products(
+    model: AdditiveModel, matrix: ModelMatrix, unit: float, rows: Rows
+) -> CrossProducts:
+    residuals = _working_residuals(model.response, model.sums(rows.x), rows.y)
+    return cross_products(matrix, rows.x, residuals[None] / unit, rows.w / model.weight_unit)
+
+
+def _moments_of_change(
+    mixed: MixedModel, earlier: CrossProducts, model: AdditiveModel, unit: float
+) -> Moments:
+    """Describe how the update moves the earlier rows' sums and their held-out residuals."""
+    posterior = mixed.posterior
+    change, by_level = posterior.coefficients[:, 0], posterior.level_coefficients[..., 0]
+    summed = earlier.shared[:-1, :-1] @ change
+    squares = change @ summed + np.einsum("li,lij,lj->", by_level, earlier.within, by_level)
+    mean = unit * summed[0] / model.weight
+    # A change that only removes the old fit's own error lowers the held-out errors by as much.
+    edf = posterior.edf.sum() + posterior.level_edf.sum()
+    own_error = min(edf * (1 / model.weight - 1 / posterior.weight), 0.5) * model.noise**2
+    variance = max(unit**2 * squares / model.weight - mean**2, 0)
+    return Moments(mean, 1, -mean, 0, variance - 2 * min(own_error, variance))
+
+
+def _updated_response(
+    model: AdditiveModel, change: Moments, sums: Floats, sample: Rows, weight: float, *, trend: bool
+) -> Response:
+    """Pool the old and the new rows' smearing, and lift a limit that the new rows clearly pass."""
+    response, link, w = model.response, model.response.link, sample.w / model.weight_unit
+    y = np.where(link.admits(sample.y), sample.y, _NEARLY_ZERO * link.inverse(sums))
+    new = limited_response(link, sums, y, w, trend=trend)
+    if link != IDENTITY:
+        earlier = response.sums_of(model.weight, model.weight)
+        earlier = earlier.moved(link, Moments(0, 1, 0, 0, 0), change)
+        response = response.smeared(earlier + new.sums_of(len(y), weight))
+    unit, margin = np.abs(y).max() or 1.0, 1 + constants.ROWS_TO_LIFT_A_LIMIT / len(y)
+
+    def better(held: Response, lifted: Response) -> Response:
+        losses = [w @ ((y - each(sums)) / unit) ** 2 for each in (held, lifted)]
+        return lifted if losses[0] > margin * losses[1] else held
+
+    response = better(response, replace(response, floor=min(response.floor, new.floor)))
+    return better(response, replace(response, ceiling=max(response.ceiling, new.ceiling)))

@@ -11,7 +11,15 @@ import numpy as np
 
 from leastwise.engine.arrays import Floats
 
-Cycle = Literal["season", "weekday", "hour", "day of month", "weekday of month"]
+Cycle = Literal[
+    "season",
+    "weekday",
+    "hour",
+    "day of month",
+    "weekday of month",
+    "days to month end",
+    "workday of month",
+]
 
 # Where each month starts in a leap year, so that a date has the same place in every year.
 MONTH_STARTS = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
@@ -67,10 +75,29 @@ def hour(days: Floats) -> Floats:
     return _remainder(np.floor((days + _SLACK) * _MINUTES_A_DAY), _MINUTES_A_DAY) / 60
 
 
+def whole_hours(days: Floats) -> Floats:
+    """Compute the whole hours since 1970."""
+    return np.floor((days + _SLACK) * 24)
+
+
 def weekday_of_month(days: Floats) -> Floats:
     """Compute a code for days such as the fourth Thursday of November, which fix holidays."""
     months, day = _month_and_day(days)
     return (months * 5 + np.floor(day / 7)) * 7 + weekday(days)
+
+
+def days_to_month_end(days: Floats) -> Floats:
+    """Compute the days left in the month, from 0 on its last day to 7 for a week or more."""
+    # Only in a month's last week is the day a week later among the first seven of a month.
+    return _remainder(np.maximum(6 - day_of_month(days + 7), -1), 8)
+
+
+def workday_of_month(days: Floats) -> Floats:
+    """Compute 1 on a month's first day from Monday to Friday, 2 on its last, and else 0."""
+    day, left, of_week = day_of_month(days), days_to_month_end(days), weekday(days)
+    is_first = day <= np.where(of_week == 0, 2, 0)
+    is_last = left <= np.where(of_week == 4, 2, 0)
+    return np.where(of_week < 5, np.where(is_first, 1, np.where(is_last, 2, 0)), 0) + 0 * day
 
 
 CYCLES: dict[Cycle, Callable[[Floats], Floats]] = {
@@ -79,4 +106,6 @@ CYCLES: dict[Cycle, Callable[[Floats], Floats]] = {
     "hour": hour,
     "day of month": day_of_month,
     "weekday of month": weekday_of_month,
+    "days to month end": days_to_month_end,
+    "workday of month": workday_of_month,
 }

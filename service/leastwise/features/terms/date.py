@@ -1,23 +1,51 @@
 """A date or a time, in days since 1970-01-01."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats
+from leastwise.engine.additive.constants import SPAN_NEEDED
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import PenaltyKind
+from leastwise.engine.predictor import calendar
 from leastwise.engine.predictor.expression import Expression, trace
+from leastwise.features.spread import Spread
 from leastwise.features.terms.base import NumberCell, Scalar
 from leastwise.features.values import Values
+
+# Each part of a date: its function, its places in `Date.counts`, and the cycle that follows it.
+_PARTS = [
+    (calendar.hour, slice(0, 24), "hour"),
+    (calendar.weekday, slice(24, 31), "weekday"),
+    (calendar.month, slice(31, 43), "season"),
+]
+_COUNTS = 43
+_ROWS_A_LEVEL = 5  # with fewer, an hour, a weekday or a month is often absent by chance
+
+
+class _Observed(NamedTuple):
+    spread: Spread
+    counts: Floats
+
+    def merge(self, other: "_Observed") -> "_Observed":
+        return _Observed(self.spread.merge(other.spread), self.counts + other.counts)
 
 
 @dataclass(frozen=True)
 class Date(Scalar):
     """A line follows the instant. Curves follow the local clock, as people's days do."""
 
+    # The training rows in each hour, weekday and month. Formats 1 and 2 do not have them.
+    counts: tuple[int, ...] = field(default=(), kw_only=True)
+
     kind = "date"
     reads = "date"
     plain = True
+
+    def __post_init__(self) -> None:
+        if len(self.counts) not in (0, _COUNTS):
+            raise ValueError("a date must have a count for each hour, weekday and month")
 
     @property
     def penalty(self) -> PenaltyKind:
@@ -25,6 +53,35 @@ class Date(Scalar):
 
     def raw(self, rows: Values) -> Floats:
         return rows.clock(self.column) if self.curved else rows.number(self.column)
+
+    def observe(self, rows: Values) -> _Observed:  # type: ignore[override]
+        days = rows.clock(self.column)[slice(None) if rows.skipped is None else ~rows.skipped]
+        hours, counts = np.unique(calendar.whole_hours(days[~np.isnan(days)]), return_counts=True)
+        found = [
+            np.bincount(part(hours / 24).astype(np.intp), counts, own.stop - own.start)
+            for part, own, _ in _PARTS
+        ]
+        return _Observed(super().observe(rows), np.concatenate(found))
+
+    def learned(self, observed: _Observed) -> Self:  # type: ignore[override]
+        term = super().learned(observed.spread)
+        if self.seen.weight and not self.counts:
+            return term
+        counts = observed.counts + (self.counts or 0)
+        return replace(term, counts=tuple(map(int, counts)))
+
+    def unseen(self, rows: Values) -> Mask | None:
+        """Mark the rows in an hour, a weekday or a month that its cycle's curve never saw."""
+        found = None
+        for part, own, cycle in _PARTS if self.curved else ():
+            counts = self.counts[own]
+            levels, span = len(counts) - counts.count(0), self.seen.high - self.seen.low
+            is_fitted = levels > 1 and span >= SPAN_NEEDED[cycle]
+            if is_fitted and levels < len(counts) and sum(counts) >= _ROWS_A_LEVEL * levels:
+                absent = [level for level, count in enumerate(counts) if not count]
+                new = np.isin(np.floor(part(self.raw(rows))), absent)
+                found = new if found is None else found | new
+        return found if found is not None and found.any() else None
 
     def expression(self) -> Expression:
         return NumberCell(self.column, is_local=self.curved)

@@ -1,4 +1,4 @@
-"""The columns of a model's blocks: their order, and their values at some rows.
+"""The model matrix: the order of the blocks' columns, and their values at some rows.
 
 Most are *formed*, a stretch of rows at a time. Those of a feature with many knots or levels are
 *summed*: each row touches two of its slots, so sums over slots suffice, as in Wood et al. (2017).
@@ -10,20 +10,22 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
+from leastwise.core.caching import cached_property
 from leastwise.engine.additive.axes import Locator, Places, interpolate
 from leastwise.engine.additive.bases import Basis
-from leastwise.engine.additive.blocks import Block
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.additive.blocks import Block, Component
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices
 
 BYTES_A_PRODUCT = 64.0  # about eight matrices of float64
 # Columns of one feature. Summing pays sooner over many rows, if few columns are left to form.
 _SUMMED_FROM, _SUMMED_FROM_WITHOUT_PAIRS = 24, 10
 
 
-class BlockColumns:
-    """The shared columns are a constant, then the formed, then the summed."""
+class ModelMatrix:
+    """The layout of the columns. The shared ones are a constant, the formed, then the summed."""
 
     def __init__(self, blocks: Sequence[Block], *, many_rows: bool = False) -> None:
         self.by_level = [block for block in blocks if block.by_level]
@@ -48,20 +50,47 @@ class BlockColumns:
 
     @property
     def working_bytes(self) -> float:
-        """What making the cross-products and solving them hold at once."""
+        """The memory that making the cross-products and solving them hold at once."""
         return BYTES_A_PRODUCT * self.width * (self.width + self.levels * self.level_width / 2)
+
+    @property
+    def has_trend(self) -> bool:
+        return any(basis.kind == "trend" for basis in self.bases)
+
+    @cached_property
+    def components(self) -> dict[Component, int]:
+        """The variance components, each with its row in `shapes`."""
+        names = dict.fromkeys(name for block in self.blocks for name in block.shapes)
+        return {name: row for row, name in enumerate(names)}
+
+    @cached_property
+    def shapes(self) -> Any:
+        """Components × [shared columns, columns by level]: a sparse array, if it is large."""
+        rows, columns, values = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)], [np.zeros(0)]
+        for block, span in self.spans.items():
+            own = np.arange(span.start, span.stop) + self.width * block.by_level
+            rows.append(np.repeat([self.components[name] for name in block.shapes], len(own)))
+            columns += [own] * len(block.shapes)
+            values += block.shapes.values()
+        places, size = (np.concatenate(rows), np.concatenate(columns)), len(self.components)
+        if size * (self.width + self.levels * self.level_width) > BLOCK_CELLS:
+            shape = size, self.width + self.level_width
+            return scipy.sparse.csc_array((np.concatenate(values), places), shape)
+        shapes = np.zeros((size, self.width + self.level_width))
+        shapes[places] = np.concatenate(values)
+        return shapes
 
     def level_of(self, places: Places) -> Indices | None:
         return places.slots[self.bases[self.level_basis]] if self.level_basis else None
 
-    def shared_values(self, places: Places) -> Floats:
-        """Shared columns × rows."""
-        values = np.ones((self.width, places.slots.shape[1]))
-        self.fill(values, self.shared, places)
-        return values
+    def at(self, x: Floats) -> tuple[Floats, Floats, Indices | None]:
+        """Return the shared columns × rows, the columns by level × rows, and each row's level."""
+        places, shared = self.locate(x), np.ones((self.width, len(x)))
+        self.fill(shared, self.shared, places)
+        return shared, self.level_values(places), self.level_of(places)
 
     def level_values(self, places: Places) -> Floats:
-        """Columns by level × rows, each row's from its own level's copy."""
+        """Return the columns by level × rows, each row's from its own level's copy."""
         values = np.empty((self.level_width, places.slots.shape[1]))
         self.fill(values, self.by_level, places)
         return values

@@ -1,0 +1,177 @@
+"""The additive model as a linear mixed model, and the estimation of its variance components.
+
+The components maximise the marginal likelihood (MacKay 1992; Wood and Fasiolo 2017). An update
+multiplies one by its coefficients' squared size over their effective degrees of freedom (edf).
+Solving is the costly step, so each solution serves several updates, in which every column is
+treated as if the others stood still (Tipping and Faul 2003).
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.core.caching import cached_property
+from leastwise.core.work import checkpoint
+from leastwise.engine.additive import constants
+from leastwise.engine.additive.blocks import BENDS, FIXED, Block, VarianceComponents
+from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.posterior import Posterior
+from leastwise.engine.additive.products import CrossProducts
+from leastwise.engine.additive.tables import Lookup, SlotValues
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
+
+_LONGEST_STEP, _LARGEST_COMPONENT = 30.0, 1e14
+_CELLS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class MixedModel:
+    """Columns, their cross-products and their priors: all that is needed to solve a model."""
+
+    matrix: ModelMatrix
+    products: CrossProducts
+    components: VarianceComponents
+    target: int = 0  # the one that the components are estimated for
+    smoothing: float = 1.0
+
+    @cached_property
+    def _component_values(self) -> Floats:
+        return np.array([self.components[name] for name in self.matrix.components])
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        checkpoint()
+        variances = self._component_values @ self.matrix.shapes / self.smoothing
+        width = self.matrix.width
+        return Posterior(self.products, variances[1:width], variances[width:])
+
+    @property
+    def noise(self) -> float:
+        """The noise's variance at a weight of 1. It is never 0, so that it can divide."""
+        return float(self.posterior.noise[self.target]) or 1e-300
+
+    def estimated(self, solutions: int) -> "MixedModel":
+        """Return the model with better variance components, from at least this many solutions."""
+        matrix, names = self.matrix, self.matrix.components
+        is_free = np.array([name != FIXED for name in names], bool)
+        bends = np.array([kind in BENDS for _, kind in names], bool)
+        squares = self.products.shared.diagonal()[matrix.width + self.target]
+        widest = constants.WIDEST_BEND * squares / self.posterior.weight
+        cost = matrix.width**2 * (matrix.width + 1.5 * matrix.levels * matrix.level_width)
+        solutions = max(
+            solutions, min(int(constants.CHEAP_OPERATIONS / cost), constants.CHEAP_SOLUTIONS)
+        )
+        model = self
+        for done in range(1, constants.MOST_SOLUTIONS + 1):
+            before, values = model.noise, np.where(is_free, model._updated_components(), 1.0)
+            np.minimum(values, widest / before, out=values, where=bends)
+            changed = dict(zip(names, values.tolist(), strict=True))
+            model = replace(model, components=self.components | changed)
+            if done >= solutions and model.noise >= before * constants.CONVERGED:
+                break
+        return model
+
+    def _unshrunken(self) -> tuple[Indices, Floats, Floats, Floats]:
+        """Return four values for each coefficient, in units of the noise.
+
+        They are its column, its prior variance, the square of its estimate without that prior,
+        and that estimate's variance.
+        """
+        posterior, levels = self.posterior, self.matrix.levels
+        column, variances = posterior.active[1:], posterior.variances[1:]
+        edf, coefficients = posterior.edf[1:], posterior.active_coefficients[1:, self.target]
+        if levels:
+            by_level = posterior.width + np.arange(self.matrix.level_width)
+            column = np.append(column, np.tile(by_level, levels))
+            variances = np.append(variances, np.tile(posterior.levels.variances, levels))
+            edf = np.append(edf, posterior.level_edf)
+            coefficients = np.append(coefficients, posterior.level_coefficients[..., self.target])
+        edf = np.minimum(np.maximum(edf, 1e-9), 1 - 1e-12)
+        estimates = (coefficients / edf) ** 2 / self.noise
+        return column, variances, estimates, variances * (1 - edf) / edf
+
+    def _updated_components(self) -> Floats:
+        column, _, estimates, errors = self._unshrunken()
+        values, shapes = self._component_values, self.matrix.shapes[:, column]
+        transposed, inertia, pooled = shapes.T, constants.INERTIA, constants.POOLED_INERTIA
+        for _ in range(constants.UPDATES_A_SOLUTION):
+            precision = 1 / (transposed @ values + errors)
+            size, edf = (
+                values * (shapes @ (estimates * precision**2)),
+                values * (shapes @ precision),
+            )
+            doubt = 1 / (edf + inertia)
+            usual_ratio = min((doubt.dot(size) + pooled) / (doubt.dot(edf) + pooled), 1.0)
+            ratio = np.maximum((size + inertia * usual_ratio) * doubt, 1 / _LONGEST_STEP)
+            values = np.minimum(values * np.minimum(ratio, _LONGEST_STEP), _LARGEST_COMPONENT)
+        return values
+
+    def log_bayes_factors(self) -> Floats:
+        """Return the evidence for having each shared column, given all the others."""
+        column, variances, estimates, errors = self._unshrunken()
+        gains = estimates / errors * variances / (variances + errors) - np.log1p(variances / errors)
+        width = self.matrix.width
+        return np.bincount(column, gains / 2, width)[:width].astype(float)
+
+    def without_blocks(self, dropped: Collection[Block]) -> "MixedModel":
+        """Drop shared blocks, which keeps the order of the others' columns."""
+        kept = np.ones(len(self.products.shared), bool)
+        for block in dropped:
+            kept[self.matrix.spans[block]] = False
+        products = replace(
+            self.products,
+            shared=self.products.shared[kept][:, kept],
+            across=self.products.across[..., kept],
+        )
+        matrix = ModelMatrix([block for block in self.matrix.blocks if block not in dropped])
+        return replace(self, matrix=matrix, products=products)
+
+    def active_in(self, block: Block) -> slice:
+        """Return where a shared block's columns lie among the posterior's active ones."""
+        span = self.matrix.spans[block]
+        return slice(*self.posterior.active.searchsorted((span.start, span.stop)).tolist())
+
+    def edf(self, block: Block) -> float:
+        """Return the block's effective degrees of freedom."""
+        if block.by_level:
+            return max(float(self.posterior.level_edf[:, self.matrix.spans[block]].sum()), 0.0)
+        return max(float(self.posterior.edf[self.active_in(block)].sum()), 0.0)
+
+    def tables(self, target: int) -> tuple[float, dict[Block, Floats]]:
+        """Return the constant, and each block's value at each slot or cell."""
+        shared = self.posterior.coefficients[:, target]
+        by_level = self.posterior.level_coefficients[..., target]
+        return float(shared[0]), {
+            block: block.tabulated(by_level[:, span] if block.by_level else shared[span])
+            for block, span in self.matrix.spans.items()
+        }
+
+    def _lookup(self, target: int) -> tuple[float, Lookup]:
+        (constant, tables), axes = self.tables(target), self.matrix.bases
+        slot_values = [SlotValues(tuple(axes[a] for a in b.bases), v) for b, v in tables.items()]
+        return constant, Lookup(slot_values)
+
+    def fitted(self, x: Floats, targets: Sequence[int]) -> Floats:
+        """Return the fitted values as targets × rows."""
+        if len(x) * self.matrix.width <= BLOCK_CELLS:  # too few cells to pay for making tables
+            return self.posterior.fitted(*self.matrix.at(x))[list(targets)]
+        lookups, fitted = list(map(self._lookup, targets)), np.empty((len(targets), len(x)))
+        for rows in spans(len(x), BLOCK_CELLS // (1 + len(self.matrix.blocks))):
+            places = self.matrix.locate(x[rows])
+            fitted[:, rows] = [constant + read(places).sum(axis=0) for constant, read in lookups]
+        return fitted
+
+    def left_out(self, x: Floats, z: Floats, w: Floats) -> Floats:
+        """Return leave-one-out predictions of training rows, whose targets × rows are `z`."""
+        posterior = self.posterior
+        average = (posterior.edf.sum() + posterior.level_edf.sum()) / posterior.weight
+        is_costly = len(w) * len(posterior.active) ** 2 > constants.LEVERAGE_OPERATIONS
+        if is_costly or average < constants.SLIGHT_LEVERAGE:
+            return z - (z - self.fitted(x, range(len(z)))) / (1 - min(average, 0.9))
+        fitted, leverages = np.empty(z.shape), np.empty(len(w))
+        for rows in spans(len(w), _CELLS_AT_ONCE // self.matrix.width):
+            columns = self.matrix.at(x[rows])
+            fitted[:, rows] = posterior.fitted(*columns)
+            leverages[rows] = posterior.leverages(*columns) * w[rows]
+        return z - (z - fitted) / np.maximum(1 - leverages, 1e-6)
