@@ -8,26 +8,23 @@ import numpy as np
 from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.arrays import Mask
-from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.grouped.absorbed.absorbing import absorb, describe
-from leastwise.engine.grouped.absorbed.errors import clustered_errors
+from leastwise.engine.grouped.absorbed.clusters import clustered_errors
 from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
-from leastwise.engine.grouped.absorbed.folds import hold_out_folds
+from leastwise.engine.grouped.absorbed.folds import with_held_out
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.method import Tuned
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.engine.response.links import LINKS, Link
-from leastwise.engine.response.response import Response
+from leastwise.engine.response.links import LINKS
 from leastwise.engine.results import Path
-from leastwise.engine.tuning.transformed import in_own_units, transformed
+from leastwise.engine.tuning.transformed import transformed
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch
 from leastwise.models.assemble import FitOutput
 from leastwise.models.model import Model
 from leastwise.models.training import Training
-
-_HELD_OUT_ROWS = 4_000
 
 
 def with_clustered_errors(model: Model, training: Training, clusters: Sequence[Grouping]) -> Model:
@@ -59,12 +56,8 @@ def tune_absorbed(
     if method.covariance == "hc3":
         leverages = training.data.rows.w * found.fit.variance(training.data.rows.x)
     absorbed = replace(found.fit, description=describe(found, clusters, leverages))
-    tuned = _held_out(
-        Tuned(method, absorbed, Path.unscored(0, absorbed.weight)),
-        on_scale(),
-        link,
-        plan,
-    )
+    tuned = Tuned(method, absorbed, Path.unscored(0, absorbed.weight))
+    tuned = with_held_out(tuned, on_scale(), link, plan)
     return replace(training, blueprint=_with_null_vectors(training.blueprint, absorbed)), tuned
 
 
@@ -90,23 +83,8 @@ def _require_leverages(fit: AbsorbedFit, option: str) -> None:
         )
 
 
-def _held_out(tuned: Tuned, data: Dataset, link: Link, plan: FoldPlan | None) -> Tuned:
-    """With held-out rows, and answering in the target's own units. `data` is on the fit's scale."""
-    if plan is None:
-        held_out = tuned.fit.hold_out(data.sample(_HELD_OUT_ROWS))
-        return in_own_units(link, replace(tuned, held_out=held_out), data)
-    splits, every = hold_out_folds(data, plan)
-    held_out = every.take(sample_positions(len(every.rows), _HELD_OUT_ROWS))
-    tuned = in_own_units(link, replace(tuned, held_out=held_out), data)
-    tested = replace(every.rows, y=link.inverse(every.rows.y))
-    predictions = (tuned.fit.back_transform or Response()).mean(every.predictions)
-    mse, error = splits.errors(tested, predictions[:, None])
-    plan = plan.in_full().as_made(splits.assignment.folds)
-    return replace(tuned, plan=plan, own_error=(mse[0], error[0]))
-
-
 def _only(training: Training, kept: Mask) -> Training:
-    """`kept` has an entry for each usable row. The others are still predicted."""
+    """The training set with only the `kept` of its usable rows. The rest are still predicted."""
     encoded, data = training.encoded, training.data
     shares = np.split(kept, np.cumsum(encoded.counts)[:-1])
     batches: Batches[Batch] = encoded.batches.then(_using, shares)

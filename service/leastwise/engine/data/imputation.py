@@ -10,22 +10,29 @@ from math import prod
 
 import numpy as np
 
+from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import Addition, Recoding
 from leastwise.engine.data.summary import Summary
 
 # With less of the weight than this on cells that are present, there is no mean to learn.
-LEAST_PRESENT = 1e-9
+_LEAST_PRESENT = 1e-9
+
+
+def fill_changes(design: Design, origin: Floats, offset: Floats) -> list[Floats]:
+    """How far each fill is from its present cells' mean, in rows whose mean is origin + offset."""
+    changes = []
+    for column, indicator, value in design.fills:
+        present = 1 - (origin[..., indicator] + offset[..., indicator])
+        excess = origin[..., column] - value + offset[..., column]
+        changes.append(excess / np.where(present > _LEAST_PRESENT, present, np.inf))
+    return changes
 
 
 def refilling(design: Design, training: Summary) -> tuple[Recoding, Design]:
     """The change to the means of the `training` rows, and the design after it."""
-    changes = []
-    for column, indicator, value in design.fills:
-        present = 1 - training.mean[indicator]
-        excess = training.origin[column] - value + training.offset[column]
-        changes.append(float(excess / present) if present > LEAST_PRESENT else 0.0)
+    changes = list(map(float, fill_changes(design, training.origin, training.offset)))
     additions = [
         Addition(column, source, prod(changes[fill] for fill in fills))
         for column, source, fills in design.shifts

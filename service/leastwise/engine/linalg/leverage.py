@@ -5,7 +5,7 @@ ridge regression does (Wahba 1983), so it serves for every linear method but lea
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -18,7 +18,17 @@ from leastwise.engine.linalg.problem import Problem
 # Past this, correlations between terms are ignored, so that a row costs no more than its terms.
 _MOST_CORRELATED_TERMS = 100
 # The least penalty, as a share of the rows' weight, which keeps the factor well conditioned.
-LEAST_PENALTY = 1e-10
+_LEAST_PENALTY = 1e-10
+
+
+def prior_penalty(terms: Any, count: Any, rss: Any, total: Any) -> Any:
+    """Find the ridge penalty, over the rows' weight, whose prior lets the terms explain `total`."""
+    return np.maximum(terms * np.fmin(1.0, rss / total) / count, _LEAST_PENALTY)
+
+
+def mean_variance(terms: Any, count: Any, coefficients: Floats) -> Any:
+    """Estimate one variance for all the scaled coefficients, times the rows' weight."""
+    return np.count_nonzero(coefficients, axis=-1).clip(1, count / 2) / np.maximum(terms, 1)
 
 
 @dataclass(frozen=True)
@@ -32,12 +42,9 @@ class Leverage:
         problem = Problem.of(summary, intercept=intercept)
         terms, count, weight = problem.n_terms, summary.count, summary.weight
         if not 0 < terms <= min(_MOST_CORRELATED_TERMS, count / 2):
-            estimated = np.clip(np.count_nonzero(line.coefficients), 1, count / 2)
-            return cls(problem, float(estimated / max(terms, 1) / weight))
-        # The prior lets the terms, between them, account for all of the target's variance.
+            return cls(problem, float(mean_variance(terms, count, line.coefficients[0]) / weight))
         residuals = line.residual_factor(summary)[:, 0]
-        unexplained = float(np.fmin(1.0, residuals @ residuals / (problem.y @ problem.y)))
-        penalty = weight * max(terms * unexplained / count, LEAST_PENALTY)
+        penalty = weight * prior_penalty(terms, count, residuals @ residuals, problem.y @ problem.y)
         factor, _ = scipy.linalg.lapack.dpotrf(problem.gram + penalty * np.eye(terms))
         return cls(problem, scipy.linalg.lapack.dtrtri(factor)[0])
 

@@ -24,6 +24,7 @@ from leastwise.engine.linear.solvers.homotopy import (
 )
 from leastwise.engine.options import Penalty, Tunable
 
+LASSO_CANDIDATES = 100
 _SATURATED = 0.8
 # A penalty this near to a knot is at it, so that the term entering there is exactly 0.
 _AT_A_KNOT = 1e-13
@@ -56,22 +57,46 @@ class Lasso(PenalisedMethod):
         return {k: v for k, v in super().params.items() if (k, v) != ("lambda", "auto")}
 
     def grid(self, problem: Problem) -> Floats:
-        """Down from the least λ that keeps every coefficient at zero."""
-        largest = np.abs(problem.y @ problem.x).max(initial=0) / problem.summary.weight
-        if not largest:
+        weight, norms = problem.summary.weight, problem.norms
+        if not (largest := np.abs(problem.y @ problem.x).max(initial=0) / weight):
             return np.ones(1)
         is_wide = problem.most_rank < problem.n_terms
+        last = self.deepest(largest, norms.min(), norms.max(), weight, is_wide=is_wide)
+        if not is_wide:
+            fit, y = least_squares(problem), problem.y
+            rss = np.sum((y - problem.x @ fit.coefficients) ** 2)
+            b, count = fit.coefficients[fit.columns], problem.summary.count
+            last = np.fmin(last, self.negligible(b, fit.inverse, rss, y @ y, count) / weight)
+        elif self.l1_ratio == 1:
+            return self.penalties(largest, _saturated_at(problem, float(last)))
+        return self.penalties(largest, last)
+
+    # The parts of the grid take leading axes, so that many small problems can share them.
+
+    def penalties(self, largest: Floats, last: Floats | float) -> Floats:
+        """Span the λ from the least that keeps every coefficient at zero, down to `last`."""
+        ends = np.clip([largest / max(self.l1_ratio, 1e-3), last], 1e-300, 1e300)
+        return np.geomspace(ends[0], ends[1], LASSO_CANDIDATES, axis=-1)
+
+    def deepest(
+        self, largest: Floats, shortest: Floats, longest: Floats, weight: Any, *, is_wide: bool
+    ) -> Floats:
+        """Find a λ that lets every term in, from max|xᵀy|/weight and the terms' extreme norms."""
         depth = 1e-3 if is_wide and self.l1_ratio < 1 else 1e-5
         # A term in small units enters late. The ridge part knows nothing of the target's units.
-        last = largest * depth * problem.norms.min() / problem.norms.max()
-        if self.l1_ratio < 1:
-            last = min(last, depth * problem.norms.min() ** 2 / problem.summary.weight)
-        elif is_wide:
-            last = _saturated_at(problem, last)
-        if not is_wide:
-            last = min(last, _negligible_at(problem, self.l1_ratio))
-        ends = np.clip([largest / max(self.l1_ratio, 1e-3), last], 1e-300, 1e300)
-        return np.geomspace(ends[0], ends[1], 100)
+        last = largest * depth * shortest / longest
+        return last if self.l1_ratio == 1 else np.fmin(last, depth * shortest**2 / weight)
+
+    def negligible(self, b: Floats, root: Floats, rss: Any, total: Any, count: Any) -> Floats:
+        """Find the weight·λ that moves least squares, `b`, by much less than the noise does.
+
+        `root` times its transpose is (xᵀx)⁻¹, and `total` is yᵀy.
+        """
+        gradient = self.l1_ratio * np.sign(b) + (1 - self.l1_ratio) * b
+        noise = np.sqrt(np.maximum(rss, 1e-6 * total) / count)
+        with np.errstate(divide="ignore"):
+            penalty: Floats = 0.1 * noise / np.linalg.norm(np.vecmat(gradient, root), axis=-1)
+        return penalty
 
     def shrink(self, problem: Problem, values: Floats) -> Floats:
         if self.bound is not None:
@@ -95,16 +120,6 @@ class Lasso(PenalisedMethod):
         return 300 * (
             60 * MICROSECOND + 100.0 * rank * terms + (0.3 if rows > terms else 3) * rank**3
         )
-
-
-def _negligible_at(problem: Problem, l1_ratio: float) -> float:
-    """The λ whose pull away from least squares is well below the noise."""
-    fit, weight = least_squares(problem), problem.summary.weight
-    b = fit.coefficients
-    noise = max(np.linalg.norm(problem.y - problem.x @ b), 1e-3 * np.linalg.norm(problem.y))
-    pull = l1_ratio * np.sign(b) + (1 - l1_ratio) * b
-    moved = weight * np.linalg.norm(pull[fit.columns] @ fit.inverse)
-    return float(0.1 * noise / np.sqrt(problem.summary.count) / moved) if moved else np.inf
 
 
 def _saturated_at(problem: Problem, least: float) -> float:

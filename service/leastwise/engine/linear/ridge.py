@@ -14,6 +14,14 @@ from leastwise.engine.linalg.spectrum import spectrum, spectrum_operations
 from leastwise.engine.linear.method import PenalisedMethod
 from leastwise.engine.options import Penalty, Tunable
 
+RIDGE_CANDIDATES = 60
+
+
+def ridge_grid(largest: Floats, smallest: Floats) -> Floats:
+    """Span the λ from shrinking every direction away to touching none, given xᵀx's eigenvalues."""
+    ends = np.clip([1e3 * largest, 1e-6 * smallest], 1e-300, 1e300)
+    return np.geomspace(ends[0], ends[1], RIDGE_CANDIDATES, axis=-1)
+
 
 class Ridge(PenalisedMethod):
     """Shrinks every coefficient. Suits correlated terms, and more terms than rows."""
@@ -24,12 +32,8 @@ class Ridge(PenalisedMethod):
     is_linear_smoother = True
 
     def grid(self, problem: Problem) -> Floats:
-        """From where every direction is shrunk away to where none is touched."""
         values = spectrum(problem).values
-        if not len(values):
-            return np.ones(1)
-        ends = np.clip([1e3 * values[0] ** 2, 1e-6 * values[-1] ** 2], 1e-300, 1e300)
-        return np.geomspace(ends[0], ends[1], 60)
+        return ridge_grid(values[0] ** 2, values[-1] ** 2) if len(values) else np.ones(1)
 
     def shrink(self, problem: Problem, values: Floats) -> Floats:
         return spectrum(problem).ridge(values)

@@ -88,12 +88,12 @@ class Subset(LinearMethod):
         return (self.search == "best" and len(part.names) > 24) or super().gains_from_threads(part)
 
     def scores(self, whole: Part, values: Floats, rss: Floats) -> Floats:
-        """Akaike's (1974) or Schwarz's (1978) criterion, up to a constant."""
-        count = whole.summary.count
-        exact = max(rounding_rss(whole.summary), 1e-300)
-        price = 2 if self.criterion == "aic" else np.log(count)
-        scores: Floats = count * np.log(np.maximum(rss, exact)) + price * values
-        return scores
+        rss = np.maximum(rss, max(rounding_rss(whole.summary), 1e-300))
+        return self.information(whole.summary.count, values, rss)
+
+    def information(self, count: Floats | int, sizes: Floats, rss: Floats) -> Floats:
+        """Compute Akaike's (1974) or Schwarz's (1978) criterion, up to a constant."""
+        return count * np.log(rss) + (2 if self.criterion == "aic" else np.log(count)) * sizes
 
     def operations(self, rows: int, terms: int) -> float:
         rank = min(rows, terms)

@@ -19,7 +19,7 @@ from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
 from leastwise.engine.local.fast import REACH, solve
 from leastwise.engine.local.layout import LEAST_MAGNITUDE, SortedRows
-from leastwise.engine.local.moments import STRAY_WEIGHT, Moments
+from leastwise.engine.local.moments import STRAY_WEIGHT, KernelMoments
 
 MANY_QUERIES = 1_000  # fewer do not repay a pass over the rows
 _LEAST_IN_A_CELL = 8  # of queries, and of rows
@@ -135,7 +135,7 @@ class _CellSums:
         coefficients[:, 0] += np.where(passed, levels, np.nan)
         return coefficients
 
-    def _moments(self, near: Indices, shifts: Floats) -> Moments:
+    def _moments(self, near: Indices, shifts: Floats) -> KernelMoments:
         """The moments of 1, the distance from the node and y − level, as cells × nodes."""
         plain, rising = self.powers.take(near, axis=1)
         rising += shifts[..., None] * plain
@@ -153,7 +153,7 @@ class _CellSums:
         sums = np.array([[weight, first, total], [first, second, cross], [total, cross, squares]])
         weight_error = np.full_like(sum_error, REACH**2 * EPSILON)
         stray = STRAY_WEIGHT + math.exp(-(REACH**2) / 2)
-        return Moments(sums.transpose(2, 3, 0, 1), sum_error, weight_error, stray)
+        return KernelMoments(sums.transpose(2, 3, 0, 1), sum_error, weight_error, stray)
 
 
 def _kernel_series(gaps: Floats, half: float) -> Floats:

@@ -8,7 +8,7 @@ from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
 from leastwise.engine.local.inverses import inverses
 from leastwise.engine.local.layout import Queries, SortedRows, tiles
-from leastwise.engine.local.moments import FLOOR, Moments, Neighbours
+from leastwise.engine.local.moments import FLOOR, KernelMoments, Neighbours
 
 REACH = 10.0  # in units of k: rows further away are left out at first
 _FULL_REACH = float(np.sqrt(-2 * FLOOR))
@@ -76,7 +76,7 @@ def _fit_tiles(
             fit(tile, window)
 
     # Large tiles spread the cost of setting up; small ones spread the work over the cores.
-    size = 2560 if shortcuts and len(rows.points) == 1 else min(max(len(queries) // 6, 320), 1280)
+    size = 2560 if shortcuts and len(rows.points) == 1 else min(max(len(queries) // 4, 512), 1280)
     size = max(1, min(max(32, size // len(ks)), 16 * BLOCK_CELLS // cells))
     work.parallel(fit_in_budget, tiles(rows, queries.points, 1.4 * reach * ks.max(), size))
     return estimates, hopeful
@@ -123,7 +123,7 @@ class Solution:
     sensitivity: Floats  # how far a left-out row of weight 1 could move it
 
 
-def solve(moments: Moments, targets: Floats, extent: Floats) -> Solution:
+def solve(moments: KernelMoments, targets: Floats, extent: Floats) -> Solution:
     """Solve the normal equations, and bound the errors. No row lies beyond `extent`.
 
     With G the cross-products of the terms, scaled to a unit diagonal, a target t has the

@@ -25,7 +25,7 @@ _MOST_NODES = 128
 
 
 @dataclass(frozen=True)
-class Moments:
+class KernelMoments:
     """Weighted cross-products and their errors. Each array starts with kernels × queries."""
 
     sums: Floats  # … × variables × variables
@@ -45,12 +45,12 @@ class Neighbours:
     table: Floats
     weights: Floats | None
 
-    def moments(self, queries: Floats, sharpness: Floats) -> Moments:
+    def moments(self, queries: Floats, sharpness: Floats) -> KernelMoments:
         """Σ weight·K·z·zᵀ over the rows z of the table."""
         # The squared distance is expanded into a product, and so is rounded as its parts are.
         weight_error = EPSILON * (2 * sharpness[:, None] * np.vecdot(queries, queries) + 50)
         sum_error = np.full_like(weight_error, 2 * EPSILON)
-        return Moments(self._sums(queries, sharpness), sum_error, weight_error, np.exp(FLOOR))
+        return KernelMoments(self._sums(queries, sharpness), sum_error, weight_error, np.exp(FLOOR))
 
     def variances(self, queries: Floats, influence: Floats) -> Floats:
         """Σ weight·(K·influence·terms)² at sharpness 1: the variance of each query's fit.
@@ -73,7 +73,7 @@ class Neighbours:
                 variances[some] += np.vecdot(shares, shares)
         return variances
 
-    def interpolated_moments(self, queries: Floats, sharpness: Floats) -> Moments | None:
+    def interpolated_moments(self, queries: Floats, sharpness: Floats) -> KernelMoments | None:
         """The `moments` by way of Chebyshev nodes, or None where that would not save time.
 
         The formula is (4.2) of Berrut and Trefethen (2004), "Barycentric Lagrange interpolation".
@@ -98,7 +98,7 @@ class Neighbours:
         inherited = np.abs(basis) @ np.diagonal(known.sums, axis1=2, axis2=3)
         own = np.abs(np.diagonal(sums, axis1=2, axis2=3))
         growth = np.where(inherited == 0, 1, inherited / own).max(axis=2)
-        return Moments(
+        return KernelMoments(
             sums,
             2 * growth * known.sum_error.max(),
             growth * known.weight_error.max(axis=1, keepdims=True),

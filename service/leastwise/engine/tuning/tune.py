@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.core.errors import Fix, Note, SingularMatrix
 from leastwise.core.work import MIB, afford, borrowed, checkpoint
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions
 from leastwise.engine.data.rows import concatenate
 from leastwise.engine.method import Method, Tuned
@@ -26,7 +26,7 @@ _NESTED_SHARE = 4
 # The folds of a fit that holds rows out only for its intervals.
 CALIBRATION = FoldPlan(folds=5)
 # Scores that agree to this share are tied, and the simpler model wins.
-TIE = 1e-12
+_TIE = 1e-12
 # With this many rows a term, even a method that selects terms gains little more on its own rows
 # than the leverages of all the terms allow for.
 ROWS_A_TERM_FOR_LEVERAGES = 20
@@ -71,7 +71,7 @@ def _tune(
     whole = folds().whole if holds_out and not by_row else data.whole
     method, values, eligible, notes = method.candidates(whole)
     notes += [] if nested else method.require_solvable(whole, values)
-    tally, trials = Tally(len(values), whole.summary.target_variance), list[Trial]()
+    tally, trials = Tally(whole.summary.target_variance), list[Trial]()
 
     left_out = method.leave_one_out(whole, values) if by_row else None
     if left_out is not None:
@@ -210,18 +210,24 @@ def _grid_notes(method: GridMethod, cv_mse: Floats, chosen: int) -> list[Note]:
 
 
 def choose(values: Floats, scores: Floats, slack: Floats, eligible: Mask, method: Method) -> int:
-    """The simplest value whose score is within the best one's slack, or tied with it."""
+    """Choose the `simplest` of the eligible values, or refuse if none has a score."""
     if np.count_nonzero(eligible) == 1:
         return int(eligible.argmax())
     scores = np.where(eligible & np.isfinite(scores), scores, np.inf)
-    best = int(scores.argmin())
-    if np.isinf(scores[best]):
+    if np.isinf(scores.min()):
         raise SingularMatrix(
             f"No value of {method.parameter} could be fitted in every fold. "
             f"Try {'larger' if method.larger_is_simpler else 'smaller'} ones."
         )
-    most = scores[best] + np.nan_to_num(slack[best]) + TIE * abs(scores[best])
-    close = np.flatnonzero(scores <= most)
-    return int(
-        close[values[close].argmax() if method.larger_is_simpler else values[close].argmin()]
-    )
+    return int(simplest(values, scores, slack, method))
+
+
+def simplest(values: Floats, scores: Floats, slack: Floats, method: Method) -> Indices:
+    """Find, along the last axis, the simplest value that scores within the best one's slack."""
+    scores = np.fmin(scores, np.inf)
+    best = scores.argmin(axis=-1, keepdims=True)
+    least, spare = (np.take_along_axis(own, best, axis=-1) for own in (scores, slack))
+    is_close = scores <= least + np.fmax(spare, 0) + _TIE * np.abs(least)
+    complexity = -values if method.larger_is_simpler else values
+    chosen: Indices = np.where(is_close, complexity, np.inf).argmin(axis=-1)
+    return chosen

@@ -13,7 +13,7 @@ from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, summarise
 from leastwise.engine.grouped.absorbed.clusters import clustered_inference
-from leastwise.engine.grouped.absorbed.fit import AbsorbedFit, Factor
+from leastwise.engine.grouped.absorbed.fit import AbsorbedFactor, AbsorbedFit
 from leastwise.engine.grouped.absorbed.identification import NullSpace
 from leastwise.engine.grouped.absorbed.leverage import level_roots
 from leastwise.engine.grouped.absorbed.singletons import Singletons
@@ -102,11 +102,11 @@ def _finished(
     slopes: Floats,
     weights: Floats | None,
     null_space: NullSpace | None,
-) -> list[Factor]:
+) -> list[AbsorbedFactor]:
     """The factors as a fit keeps them, from their `effects` on the terms and the target."""
     roots: Sequence[Floats | None] = level_roots(factors, weights) or [None] * len(factors)
     finished = [
-        Factor(
+        AbsorbedFactor(
             own @ np.append(-slopes, 1), own[:, :-1], np.append(factor.weights(weights), 0), root
         )
         for own, factor, root in zip(effects, factors, roots, strict=True)

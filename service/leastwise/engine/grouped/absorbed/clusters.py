@@ -19,11 +19,24 @@ from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.inference import Inference, RobustCovariance, Whitening, infer
 from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.linear.least_squares import LeastSquaresFit
+from leastwise.engine.method import Fit
+from leastwise.engine.tuning.transformed import TransformedFit, transformed
 
 # With fewer clusters than this, tests reject too often (Cameron and Miller 2015, section 6).
 _FEW_CLUSTERS = 20
 # An eigenvalue this far below zero, as a share of the largest, is more than rounding.
 _NEGATIVE = 1e-10
+
+
+def clustered_errors(
+    fit: Fit, data: Dataset, clusters: Sequence[Grouping]
+) -> tuple[Inference, list[Note]]:
+    """Clustered errors for a finished least-squares fit, on the scale of its link."""
+    if isinstance(fit, TransformedFit):
+        fit, data = fit.inner, transformed(data, fit.link)
+    assert isinstance(fit, LeastSquaresFit)
+    return clustered_inference(fit.whitening, fit.line, data, fit.rss, clusters)
 
 
 def clustered_inference(
@@ -121,7 +134,7 @@ def _is_indefinite(matrix: Floats) -> bool:
 
 
 def _made_definite(meat: Floats, root: Floats) -> Floats:
-    """Negative eigenvalues of the estimates' covariance, root·meat·rootᵀ, become 0."""
+    """The meat with which the covariance root·meat·rootᵀ has 0 for each negative eigenvalue."""
     values, vectors = np.linalg.eigh(root @ meat @ root.T)
     lengths = column_norms(root.T)[:, None]
     lift = np.linalg.solve(root / lengths, vectors * np.sqrt(np.maximum(-values, 0)) / lengths)

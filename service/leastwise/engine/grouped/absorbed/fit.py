@@ -29,7 +29,7 @@ _LEAST_NOISE = 1e-150
 
 
 @dataclass(frozen=True)
-class Factor(Recorded):
+class AbsorbedFactor(Recorded):
     """One absorbed column. Each array has a last entry of 0 for a level that was never seen."""
 
     effects: Floats  # on the target, with a weighted mean of 0
@@ -60,11 +60,13 @@ class Factor(Recorded):
 
 @dataclass(frozen=True)
 class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
+    """A line and the effects of its factors, with what their intervals need."""
+
     kind = "absorbed"
 
     design: Design
     coefficients: LinearFits  # whose intercept is the average effect
-    factors: Sequence[Factor]
+    factors: Sequence[AbsorbedFactor]
     mean: Floats  # of the terms
     root: Floats  # terms × estimates: times its transpose, the slopes' covariance over σ²
     weight: float
@@ -175,7 +177,7 @@ class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
         line = LinearFits.restore(stored.part("line"), 1, terms)
         stored.require(np.isfinite(line.coefficients).all() and np.isfinite(line.at_origin), "line")
         levels = zip(parts, design.keys, strict=True)
-        factors = [Factor.restore(part, len(labels), terms) for part, labels in levels]
+        factors = [AbsorbedFactor.restore(part, len(labels), terms) for part, labels in levels]
         widths = {None if own.roots is None else own.roots.shape[1] for own in factors}
         linked = {own.null_vector is None for own in factors}
         stored.require(len(widths) == len(linked) == 1, "factors")

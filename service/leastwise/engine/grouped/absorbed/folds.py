@@ -1,30 +1,62 @@
-"""Cross-validation of a fit with absorbed effects. A level that a fold lacks is unseen there."""
+"""Held-out rows of a fit with absorbed effects. A level that a fold lacks is unseen there."""
+
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData, Note, SingularMatrix
 from leastwise.core.work import MICROSECOND, afford, passing_memory
 from leastwise.engine.arrays import Floats
-from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.grouped.absorbed.absorbing import absorb
+from leastwise.engine.method import Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.links import Link
 from leastwise.engine.results import HeldOut
+from leastwise.engine.tuning.transformed import in_own_units, response_of
 
+_HELD_OUT_ROWS = 4_000
 # What absorbing costs, in operations at the speed of dense arithmetic.
 _OPERATIONS_A_CELL, _OVERHEAD = 1_000, 2_000 * MICROSECOND
+_NO_FOLDS = Note(
+    code="folds_unfitted",
+    message="No fold trains on more rows than it has effects and terms, so none was tested. "
+    "Intervals assume that new rows are like the training rows.",
+)
 
 
-def hold_out_folds(data: Dataset, plan: FoldPlan) -> tuple[Splits, HeldOut]:
-    """Every tested row, fold by fold."""
+def with_held_out(tuned: Tuned, data: Dataset, link: Link, plan: FoldPlan | None) -> Tuned:
+    """Add held-out rows, and answer in the target's own units. `data` is on the link's scale."""
+    if plan is None:
+        held_out = tuned.fit.hold_out(data.sample(_HELD_OUT_ROWS))
+        return in_own_units(link, replace(tuned, held_out=held_out), data)
     splits = Splits.of(data, plan.in_full())
     each = _OPERATIONS_A_CELL * data.count * len(data.names) + _OVERHEAD
     afford(len(splits.tests) * each, "Cross-validation", "Use fewer folds.")
+    predictions, variances = splits.cross_predict(data, _predict).T
+    plan = plan.in_full().as_made(splits.assignment.folds)
+    if not len(known := np.flatnonzero(~np.isnan(predictions))):
+        return replace(with_held_out(tuned, data, link, None), plan=plan, notes=[_NO_FOLDS])
 
-    def predict(training: Dataset, test: Rows) -> Floats:
-        with passing_memory():
-            fit = absorb(training, drops_terms=True).fit
-        return np.column_stack([fit.predict(test.x), fit.variance(test.x)])
+    every = HeldOut(data.rows.take(splits.tested), predictions, variances, splits.ahead).take(known)
+    held_out = every.take(sample_positions(len(known), _HELD_OUT_ROWS))
+    tuned = in_own_units(link, replace(tuned, held_out=held_out), data)
+    fitted = np.unique(splits.segments[splits.tested[known]])
+    splits = replace(splits, tests={f: own for f, own in splits.tests.items() if f in fitted})
+    tested = replace(every.rows, y=link.inverse(every.rows.y))
+    mse, error = splits.errors(tested, response_of(tuned.fit).mean(every.predictions)[:, None])
+    return replace(tuned, plan=plan, own_error=(mse[0], error[0]))
 
-    predictions, variances = splits.cross_predict(data, predict).T
-    return splits, HeldOut(data.rows.take(splits.tested), predictions, variances, splits.ahead)
+
+def _predict(training: Dataset, test: Rows) -> Floats:
+    """Each test row's prediction and its variance, or NaN if the fold determines no fit.
+
+    That is usual for the first fold in time, which may hold just one row of each level.
+    """
+    with passing_memory(), suppress(InvalidData, SingularMatrix):
+        if (fit := absorb(training, drops_terms=True).fit).df_residual:
+            return np.column_stack([fit.predict(test.x), fit.variance(test.x)])
+    return np.full((len(test), 2), np.nan)

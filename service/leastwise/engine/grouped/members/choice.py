@@ -21,8 +21,8 @@ from leastwise.engine.resampling.plan import FoldPlan
 _ENOUGH_ROWS, _LEAST_GROUPS, _MOST_GROUPS = 3_000, 8, 40
 
 
-class _ByLevel(Method):
-    """Stands in a comparison for the members of `inner`."""
+class _MembersMethod(Method):
+    """The method that fits `inner` to each level, so that a comparison can score it."""
 
     inner: Method
     members: int
@@ -57,7 +57,7 @@ class _ByLevel(Method):
 
 
 def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choice:
-    """No standing is tuned: each member will choose its own values."""
+    """Rank the methods for the members. None is tuned, as each member chooses its own values."""
     first = view(first_with_a_view([Standing(method) for method in methods], view))
     codes = np.concatenate(list(first.map(_levels)))
     counts = np.bincount(codes)
@@ -67,19 +67,21 @@ def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) ->
     positions, samples = np.flatnonzero(np.isin(codes, drawn)), dict[bool, Dataset]()
 
     def sample(method: Method) -> Dataset:
-        assert isinstance(method, _ByLevel)
+        assert isinstance(method, _MembersMethod)
         if method.expands_terms not in samples:
             data = view(method.inner)
             samples[method.expands_terms] = data.like(data.rows.take(positions))
         return samples[method.expands_terms]
 
     affordable, skipped = _within_budget(methods, view, counts)
-    proxies = [_ByLevel(method=own.method, inner=own, members=len(drawn)) for own in affordable]
+    proxies = [
+        _MembersMethod(method=own.method, inner=own, members=len(drawn)) for own in affordable
+    ]
     choice = choose_method(proxies, sample, plan)
     standings = [
         replace(standing, method=standing.method.inner, tuned=None)
         for standing in choice.standings
-        if isinstance(standing.method, _ByLevel)
+        if isinstance(standing.method, _MembersMethod)
     ]
     message = f"The methods were compared on {len(drawn):,} of the {len(counts):,} members."
     notes = [Note(code="sampled", message=message)] if len(drawn) < len(counts) else []

@@ -31,10 +31,7 @@ from leastwise.engine.metrics import Metrics, metrics_by_level
 from leastwise.engine.predictor.nodes import Predictor, Refilled
 from leastwise.engine.predictor.switch import Positions, Switch, routed
 from leastwise.engine.record import DamagedRecord, Record, RecordReader
-from leastwise.engine.response.links import (
-    Link,
-    restore_link,
-)
+from leastwise.engine.response.links import Link, restore_link
 
 # A level's route is one of these, or SEPARATE plus its place among the separate members.
 POOLED, BATCHED, SEPARATE = 0, 1, 2
@@ -97,6 +94,8 @@ class Member:
 
 @dataclass(frozen=True)
 class MembersFit(Keyed, ExactInference, LocalLines, Fit):
+    """The pooled fit and the members, with the route from each level to one of them."""
+
     kind = "members"
 
     design: Design

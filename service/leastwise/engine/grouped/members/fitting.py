@@ -7,17 +7,17 @@ import numpy as np
 
 from leastwise.core.errors import Note, counted, listed
 from leastwise.core.work import MICROSECOND, afford, checkpoint, reserve
-from leastwise.engine.arrays import Floats, Indices, Mask, codes_of
+from leastwise.engine.arrays import Floats, Indices, codes_of
 from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.grouped.members.batch.fitting import Batch, batchable, fit_batches
+from leastwise.engine.grouped.members.batch.fitting import FittedStack, batchable, fit_batches
 from leastwise.engine.grouped.members.batch.paths import paths_for
 from leastwise.engine.grouped.members.fit import BATCHED, POOLED, SEPARATE, Member, MembersFit
-from leastwise.engine.grouped.members.groups import HELD_OUT_ROWS, Groups
+from leastwise.engine.grouped.members.groups import HELD_OUT_ROWS, MemberRows
 from leastwise.engine.grouped.members.lines import Lines, MemberLines
 from leastwise.engine.grouped.members.noise import NoisePrior
 from leastwise.engine.grouped.members.separate import fit_alone, with_variance
-from leastwise.engine.grouped.members.task import Checked, Task
-from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.grouped.members.task import MemberErrors, Task
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import USUAL_FOLDS, FoldPlan
 from leastwise.engine.response.response import transform_notes
 from leastwise.engine.results import HeldOut, Path
@@ -50,15 +50,15 @@ def operations(method: Method, counts: Indices, terms: int) -> float:
 
 
 def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
-    """The last column of `data` is its one key."""
-    groups = Groups.of(data)
+    """Fit the pooled model, and a member to each level of the key in the last column."""
+    groups = MemberRows.of(data)
     counts, terms = groups.counts, len(groups.pooled.names)
     remedy = "Use fewer members, a fixed value of the method's option, or method=ridge."
     afford(operations(method, counts, terms), f"Fitting {len(counts):,} members", remedy)
     pooled = method.fit(groups.pooled, plan)
     pooled_fit = pooled.fit if data.is_fold else pooled.fit.finish(groups.pooled)
     constant = groups.never_varying() if method.expands_terms else np.zeros(terms, bool)
-    task = Task(method, plan, groups, pooled_fit, _dispensable(groups, pooled_fit, constant))
+    task = Task(method, plan, groups, pooled_fit, constant)
 
     levels = np.flatnonzero(counts >= least_rows(method, terms))
     together = levels[batchable(task, levels)]
@@ -68,7 +68,7 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
     waiting[levels] = True
     for batch in batches:
         routes[batch.levels], waiting[batch.levels], waiting[batch.singular] = BATCHED, False, False
-    checks = [batch.checked for batch in batches if batch.checked]
+    errors = [batch.errors for batch in batches if batch.errors]
 
     what = f"Fitting {int(waiting.sum()):,} members one by one"
     afford(_operations_alone(method, counts[waiting], terms), what, remedy)
@@ -78,7 +78,7 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
         if found := fit_alone(task, level):
             routes[level] = SEPARATE + len(separate)
             separate.append(found[0])
-            checks += [found[1]] if found[1] else []
+            errors += [found[1]] if found[1] else []
 
     fit = MembersFit(
         data.design,
@@ -94,23 +94,14 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
     if not task.holds_out:
         return tuned
     notes = [note for note in pooled.notes if note.code in _TRUE_OF_ALL]
-    notes += _notes(task, fit, constant)
-    return replace(_calibrated(task, tuned, fit, pooled, checks), notes=notes)
+    notes += _notes(task, fit)
+    return replace(_calibrated(task, tuned, fit, pooled, errors), notes=notes)
 
 
 _TRUE_OF_ALL = ("constant_column", "dependent_terms_dropped", "k_tuned")
 
 
-def _dispensable(groups: Groups, pooled: Fit, constant: Mask) -> Mask:
-    """Levels that a member may lack, and terms that tell nothing within any member."""
-    dispensable = constant.copy()
-    dispensable[list(groups.pooled.design.indicators)] = True
-    if (line := pooled.line) is not None:
-        dispensable |= line.dense(len(constant))[0] == 0
-    return dispensable
-
-
-def _joined(task: Task, batches: Sequence[Batch]) -> MemberLines | None:
+def _joined(task: Task, batches: Sequence[FittedStack]) -> MemberLines | None:
     levels = np.concatenate([np.zeros(0, np.intp), *(batch.levels for batch in batches)])
     if not len(levels):
         return None
@@ -121,18 +112,18 @@ def _joined(task: Task, batches: Sequence[Batch]) -> MemberLines | None:
 
 
 def _calibrated(
-    task: Task, tuned: Tuned, fit: MembersFit, pooled: Tuned, checks: Sequence[Checked]
+    task: Task, tuned: Tuned, fit: MembersFit, pooled: Tuned, errors: Sequence[MemberErrors]
 ) -> Tuned:
-    """With the size of each member's errors, and held-out rows of all of them."""
+    """Add the size of each member's errors, and held-out rows of all of them."""
     groups, is_pooled = task.groups, fit.routes == POOLED
     squares, df = np.zeros((2, len(fit.routes)))
     mse = np.full(len(fit.routes), pooled.error[0])
-    for own in checks:
+    for own in errors:
         squares[own.levels], df[own.levels], mse[own.levels] = own.squares, own.df, own.mse
     prior, overall = NoisePrior.of(squares, df), _pooled_noise(task, pooled)
     noise = np.where(is_pooled, overall, prior.scales(squares, df))
 
-    pieces = [own.sample for own in checks]
+    pieces = [own.sample for own in errors]
     is_timed = bool(pieces) and all(piece.ahead is not None for piece in pieces)
     sampled = np.flatnonzero(groups.is_sampled)
     if len(sampled := sampled[is_pooled[groups.codes[sampled]]]) and not is_timed:
@@ -156,8 +147,8 @@ def _pooled_noise(task: Task, pooled: Tuned) -> float:
     return float(np.sqrt(errors @ errors / max(len(errors), 1))) or 1e-150
 
 
-def _error(groups: Groups, mse: Floats, sample: HeldOut) -> tuple[float, float]:
-    """Over all the members, with a standard error from the spread of the sample's rows."""
+def _error(groups: MemberRows, mse: Floats, sample: HeldOut) -> tuple[float, float]:
+    """The held-out MSE of all the members, and its standard error from the sample's rows."""
     weights = np.bincount(groups.codes, groups.keyed.weights, len(mse)) * np.isfinite(mse)
     squares = (sample.rows.y - sample.predictions) ** 2
     squares = squares[np.isfinite(squares)]
@@ -166,8 +157,8 @@ def _error(groups: Groups, mse: Floats, sample: HeldOut) -> tuple[float, float]:
     return float(total), float(spread / np.sqrt(len(groups.codes)))
 
 
-def _notes(task: Task, fit: MembersFit, constant: Mask) -> list[Note]:
-    notes, labels = [], fit.design.keys[0]
+def _notes(task: Task, fit: MembersFit) -> list[Note]:
+    notes, labels, constant = [], fit.design.keys[0], task.constant
     if len(unfitted := np.flatnonzero(fit.routes[:-1] == POOLED).tolist()):
         message = (
             f"The pooled model serves {len(unfitted):,} of {counted(len(labels), 'member')}, "

@@ -17,7 +17,9 @@ _PROBE_ROWS = 1_000
 
 
 @dataclass(frozen=True)
-class Groups:
+class MemberRows:
+    """A table's rows in memory, and which of them each level of its key has."""
+
     keyed: Rows  # with each row's level as the last column
     pooled: Dataset  # the same rows without it
     codes: Indices
@@ -46,8 +48,15 @@ class Groups:
         return self.order[self.starts[level] : self.starts[level] + self.counts[level]]
 
     def member(self, level: int) -> Dataset:
+        """One level's rows. If they share one time or one group, their folds do without it."""
         rows = self.pooled.rows.take(self.positions(level))
-        return self.pooled.like(rows, is_fold=self.pooled.is_fold)
+        time, groups = (
+            own if own is not None and np.ptp(own) else None for own in (rows.time, rows.groups)
+        )
+        data = self.pooled.like(
+            replace(rows, time=time, groups=groups), is_fold=self.pooled.is_fold
+        )
+        return replace(data, grouped=groups is not None)
 
     @cached_property
     def is_sampled(self) -> Mask:

@@ -17,15 +17,14 @@ from leastwise.engine.inference import cooks_distance
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.predictor.switch import DotByLevel
-from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.links import (
-    Link,
-    restore_link,
-)
+from leastwise.engine.record import Record, Recorded, RecordReader
+from leastwise.engine.response.links import Link, restore_link
 
 
 @dataclass(frozen=True)
-class Lines:
+class Lines(Recorded):
+    """Many members' lines, with an entry for each in every array."""
+
     origins: Floats  # a point on each line: the terms, and last the target
     means: Floats  # of the terms
     coefficients: Floats
@@ -105,21 +104,7 @@ class MemberLines(ExactInference, Fit):
         raise NotImplementedError
 
     def record(self) -> Record:
-        lines = self.lines
-        return {
-            "transform": self.link.name,
-            "slots": self.slots,
-            "origins": lines.origins,
-            "means": lines.means,
-            "coefficients": lines.coefficients,
-            "roots": lines.roots,
-            "base": lines.base,
-            "corrections": lines.corrections,
-            "rss": lines.rss,
-            "df": lines.df,
-            "counts": lines.counts,
-            "values": lines.values,
-        }
+        return {"transform": self.link.name, "slots": self.slots} | self.lines.record()
 
     @classmethod
     def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:

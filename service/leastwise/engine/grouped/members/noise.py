@@ -27,7 +27,9 @@ def _logarithms(squares: Floats, df: Floats) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class NoisePrior:
-    mean: float  # of log σ² over the members
+    """The normal distribution of log σ² over the members."""
+
+    mean: float
     variance: float
 
     @classmethod
@@ -36,14 +38,14 @@ class NoisePrior:
         typical = np.median(variances[variances > 0]) if variances.any() else np.inf
         if not (used := (df > 0) & (squares > _EXACT * typical * df)).any():
             return cls(float(np.log(_TINY)), 0.0)
-        logs, chance = _logarithms(squares[used], df[used])
-        mean = float(np.average(logs, weights=1 / (1 + chance)))
-        excess = np.average((logs - mean) ** 2 - chance, weights=1 / (1 + chance) ** 2)
+        logs, sampling = _logarithms(squares[used], df[used])
+        mean = float(np.average(logs, weights=1 / (1 + sampling)))
+        excess = np.average((logs - mean) ** 2 - sampling, weights=1 / (1 + sampling) ** 2)
         return cls(mean, max(float(excess), 0.0))
 
     def scales(self, squares: Floats, df: Floats) -> Floats:
-        """Of members with these sums of this many squared errors."""
-        logs, chance = _logarithms(squares, df)
+        """The shrunken σ of members with these sums of this many squared errors."""
+        logs, sampling = _logarithms(squares, df)
         logs = np.maximum(logs, self.mean + np.log(_EXACT))
-        trust = self.variance / (self.variance + chance)
-        return np.exp((self.mean + trust * (logs - self.mean)) / 2)
+        share = self.variance / (self.variance + sampling)
+        return np.exp((self.mean + share * (logs - self.mean)) / 2)

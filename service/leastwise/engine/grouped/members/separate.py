@@ -10,7 +10,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.imputation import refilled_fold
 from leastwise.engine.grouped.members.fit import Member
 from leastwise.engine.grouped.members.groups import HELD_OUT_ROWS
-from leastwise.engine.grouped.members.task import Checked, Task
+from leastwise.engine.grouped.members.task import MemberErrors, Task
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import Problem, is_constant
 from leastwise.engine.linalg.rank import least_squares
@@ -21,8 +21,8 @@ from leastwise.engine.results import HeldOut
 from leastwise.engine.tuning.transformed import TransformedFit
 
 
-def fit_alone(task: Task, level: int) -> tuple[Member, Checked | None] | None:
-    """None where its rows do not determine a model."""
+def fit_alone(task: Task, level: int) -> tuple[Member, MemberErrors | None] | None:
+    """Fit the level's member and measure its errors. None if its rows determine no model."""
     with passing_memory():
         method, own = task.method, task.groups.member(level)
         try:
@@ -33,14 +33,14 @@ def fit_alone(task: Task, level: int) -> tuple[Member, Checked | None] | None:
                 method = method.with_options(singular="drop")
             tuned = method.fit(data, task.plan)
             fit = tuned.fit if data.is_fold else tuned.fit.finish(data)
-            checked = _checked(task, level, tuned, fit, data) if task.holds_out else None
+            errors = _member_errors(task, level, tuned, fit, data) if task.holds_out else None
         # The pooled fit has shown that the options are sound, so the fault is in these rows.
         except (SingularMatrix, InvalidData, InvalidRequest):
             return None
-    if checked and not checked.df[0] and method.is_local:
+    if errors and not errors.df[0] and method.is_local:
         return None
     settled = task.method if isinstance(method, Ols) else tuned.method
-    return Member(settled, _with_borrowed_levels(task, fit), refill), checked
+    return Member(settled, _with_borrowed_levels(task, fit), refill), errors
 
 
 def _is_singular(task: Task, method: Ols, data: Dataset) -> bool:
@@ -73,20 +73,24 @@ def _with_borrowed_levels(task: Task, fit: Fit) -> Fit:
     return replace(fit, coefficients=line)
 
 
-def _checked(task: Task, level: int, tuned: Tuned, fit: Fit, data: Dataset) -> Checked:
+def _member_errors(task: Task, level: int, tuned: Tuned, fit: Fit, data: Dataset) -> MemberErrors:
     held_out = with_variance(tuned.held_out or fit.hold_out(data.sample(HELD_OUT_ROWS)), fit)
     squares = held_out.errors(task.link) ** 2
     known = np.flatnonzero(np.isfinite(squares))
     # Its share of the sample is as many rows as were drawn from it.
     share = int(task.groups.is_sampled[task.groups.positions(level)].sum())
     sample = held_out.take(np.random.default_rng(level).permutation(known)[:share])
-    x = np.column_stack([sample.rows.x, np.full(len(sample.rows), level)])
-    return Checked(
+    rows, first = sample.rows, task.groups.positions(level)[0]
+    if rows.time is None and (times := task.groups.keyed.time) is not None:  # it has only one
+        rows = replace(rows, time=np.full(len(rows), times[first]))
+        sample = replace(sample, ahead=np.zeros(len(rows)))
+    x = np.column_stack([rows.x, np.full(len(rows), level)])
+    return MemberErrors(
         np.array([level]),
         np.array([squares[known].sum()]),
         np.array([len(known)], float),
         np.array([tuned.error[0]], float),
-        replace(sample, rows=replace(sample.rows, x=x)),
+        replace(sample, rows=replace(rows, x=x)),
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,22 +10,21 @@ from leastwise.core.caching import cached_property
 from leastwise.core.work import MIB, borrowed, cores, parallel
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, Mask
 from leastwise.engine.data.summary import summarise
-from leastwise.engine.grouped.members.batch.folds import StackFolds, choose_each
+from leastwise.engine.grouped.members.batch.folds import StackFolds
 from leastwise.engine.grouped.members.batch.paths import Paths, paths_for
-from leastwise.engine.grouped.members.batch.problems import Elimination, Problems
+from leastwise.engine.grouped.members.batch.problems import InverseCholesky, Problems
 from leastwise.engine.grouped.members.batch.stack import Stack, in_stacks
 from leastwise.engine.grouped.members.lines import Lines
-from leastwise.engine.grouped.members.task import Checked, Task
-from leastwise.engine.linalg.leverage import LEAST_PENALTY
+from leastwise.engine.grouped.members.task import MemberErrors, Task
+from leastwise.engine.linalg.leverage import mean_variance, prior_penalty
 from leastwise.engine.linalg.problem import input_rounding
+from leastwise.engine.linear.subset import Subset
 from leastwise.engine.method import MOST_LEVERAGE
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.engine.response.links import (
-    IDENTITY,
-)
+from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.response.smearing import ROWS_A_KNOT
 from leastwise.engine.results import HeldOut
-from leastwise.engine.tuning.tune import CALIBRATION
+from leastwise.engine.tuning.tune import CALIBRATION, simplest
 
 # A larger group gains nothing from company.
 _MOST_CELLS = 2 * BLOCK_CELLS
@@ -36,14 +35,17 @@ _PROBE_ROWS = 500
 
 
 @dataclass(frozen=True)
-class Batch:
+class FittedStack:
+    """The members of one stack that could be fitted together."""
+
     levels: Indices  # those that were fitted
     lines: Lines
-    checked: Checked | None
+    errors: MemberErrors | None
     singular: Indices  # the levels that have no fit. Any others are to be fitted alone.
 
 
 def batchable(task: Task, levels: Indices) -> Mask:
+    """Which of these levels a stack can fit as they would be fitted alone."""
     terms, counts = len(task.design.names), task.groups.counts[levels]
     folds = task.plan.in_full().folds if task.plan else 0
     if paths_for(task.method, terms) is None or isinstance(folds, str) or folds > _MOST_FOLDS:
@@ -53,12 +55,12 @@ def batchable(task: Task, levels: Indices) -> Mask:
     return is_simple & (counts * (terms + 1) <= _MOST_CELLS)
 
 
-def fit_batches(task: Task, levels: Indices) -> list[Batch]:
+def fit_batches(task: Task, levels: Indices) -> list[FittedStack]:
     rows, method = task.groups.pooled.rows, task.method
     width = rows.x.shape[1] + 1
     if not len(levels) or (kind := paths_for(method, width - 1)) is None:
         return []
-    plan = _fold_options(task)
+    plan = _fold_plan(task)
     sets = 1 + int(plan.folds) if plan else 1
     values = (kind.grid_size or 2 * width) if method.asked == "auto" else np.size(method.asked)
     subsets = 4 * 2**width * (method.method == "subset")
@@ -69,7 +71,7 @@ def fit_batches(task: Task, levels: Indices) -> list[Batch]:
         return parallel(partial(_fit_stack, task, kind, plan, rounding), stacks)
 
 
-def _fold_options(task: Task) -> FoldPlan | None:
+def _fold_plan(task: Task) -> FoldPlan | None:
     if task.plan or task.method.needs_cross_validation:
         return (task.plan or FoldPlan()).in_full()
     is_wanted = task.holds_out or task.link != IDENTITY
@@ -82,12 +84,14 @@ def _fit_stack(
     plan: FoldPlan | None,
     rounding: Floats,
     levels: Indices,
-) -> Batch:
+) -> FittedStack:
     stack = Stack.of(task.groups, levels, task.link, intercept=task.method.intercept)
-    return _Fitting(task, stack, kind, plan, rounding).batch()
+    return _StackFit(task, stack, kind, plan, rounding).result()
 
 
-class _Fitting:
+class _StackFit:
+    """Each group's chosen line, the variance of that line, and its held-out errors."""
+
     def __init__(
         self,
         task: Task,
@@ -104,17 +108,16 @@ class _Fitting:
         values, self.doubtful = paths.candidates(), paths.doubtful.copy()
         self.singular = np.zeros(len(values), bool)
         path, every = paths.solve(values), np.arange(len(values))
-        self._choose = partial(choose_each, larger=method.larger_is_simpler)
-        chosen = self._choose(values, self._criteria(values, path), np.zeros_like(values))
+        chosen = simplest(values, self._criteria(values, path), np.zeros_like(values), method)
         self.folds = StackFolds.of(stack, task.groups, plan) if plan else None
         # Each row's held-out error at the chosen value, and at the one that the other folds choose.
         self.errors: Floats | None = None
-        self.fair_errors: Floats | None = None
+        self.nested_errors: Floats | None = None
         if self.folds and plan:
             tested = kind(method, problems(self.folds.trainings))
             chosen = self._cross_validate(self.folds, tested, values, chosen, plan)
-        self.values, self.linkd = values[every, chosen], path[every, chosen]
-        self.coefficients = self.whole.unscaled(self.linkd[:, None])[:, 0]
+        self.values, self.scaled = values[every, chosen], path[every, chosen]
+        self.coefficients = self.whole.unscaled(self.scaled[:, None])[:, 0]
         if method.has_exact_intervals:
             self._finish_least_squares()
         else:
@@ -145,34 +148,33 @@ class _Fitting:
             return folds.residuals(own, intercept=intercept)
 
         if not self.method.needs_cross_validation:
-            self.errors = self.fair_errors = errors_at(chosen[:, None])
+            self.errors = self.nested_errors = errors_at(chosen[:, None])
             return chosen
         rss = folds.rss(lines, intercept=intercept)
         scores, errors = folds.errors(rss)
         slack = errors * (plan.rule == "1se")
-        chosen = self._choose(values, scores, slack)
+        chosen = simplest(values, scores, slack, self.method)
         self.errors = errors_at(chosen[:, None])
-        fair = self._choose(values[:, None], folds.errors_of_others(rss), slack[:, None])
-        self.fair_errors = errors_at(fair)
+        nested = simplest(values[:, None], folds.errors_of_others(rss), slack[:, None], self.method)
+        self.nested_errors = errors_at(nested)
         return chosen
 
     def _rss(self, scaled: Floats) -> Floats:
-        """Of groups × models × terms."""
+        """The training RSS of groups × models × terms of scaled coefficients."""
         whole = self.whole
-        gain = np.vecdot(scaled, 2 * whole.pulls[:, None] - scaled @ whole.gram)
+        gain = np.vecdot(scaled, 2 * whole.xty[:, None] - scaled @ whole.gram)
         return np.maximum(whole.total[:, None] - gain, 0)
 
     def _criteria(self, values: Floats, path: Floats) -> Floats:
-        """What chooses a value where cross-validation does not."""
+        """The scores that choose a value where cross-validation does not: AIC or BIC."""
         if values.shape[1] == 1 or self.method.needs_cross_validation:
             return np.zeros_like(values)
         rss, count = self._rss(path), self.whole.count[:, None]
         self.doubtful |= rss.min(axis=1) < 1e-8 * self.whole.total
-        price = 2 if self.method.criterion == "aic" else np.log(count)
-        return count * np.log(rss) + price * values
+        return cast(Subset, self.method).information(count, values, rss)
 
     def _finish_least_squares(self) -> None:
-        stack, whole, found = self.stack, self.whole, self.whole.elimination
+        stack, whole, found = self.stack, self.whole, self.whole.cholesky
         is_needed = ~self.task.dispensable
         self.roots = whole.unscaled(found.inverse.mT).mT
         self.df = whole.count - found.kept.sum(axis=1) - self.method.intercept
@@ -182,24 +184,23 @@ class _Fitting:
         self.singular |= (self.df < 1) & ~self.doubtful
         self.residuals = stack.residuals(self.coefficients)
         if found.inflation.max() > _REFINED_FROM:  # Björck's (1987) corrected seminormal equations
-            pulls = np.matvec(stack.values[:, :-1], stack.w * self.residuals)
-            self.coefficients += np.matvec(self.roots, np.vecmat(pulls, self.roots))
+            xty = np.matvec(stack.values[:, :-1], stack.w * self.residuals)
+            self.coefficients += np.matvec(self.roots, np.vecmat(xty, self.roots))
             self.residuals = stack.residuals(self.coefficients)
         weighted = self.residuals if stack.weights is None else self.residuals * stack.weights
         self.rss = np.vecdot(weighted, self.residuals)
         self.is_leverage = np.ones(len(self.df), bool)
 
     def _finish_shrunken(self) -> None:
-        """The variance of the fit is that of `Leverage`."""
+        """Find the variance of each shrunken fit, as `Leverage` does."""
         whole, terms = self.whole, self.whole.active.sum(axis=1)
-        self.rss, self.df = self._rss(self.linkd[:, None])[:, 0], np.zeros(len(terms))
+        self.rss, self.df = self._rss(self.scaled[:, None])[:, 0], np.zeros(len(terms))
         spreads = np.where(whole.active, whole.norms / np.sqrt(whole.weight)[:, None], np.inf)
         gram, unit = whole.gram / spreads[:, :, None] / spreads[:, None], np.eye(spreads.shape[1])
-        unexplained = np.fmin(1.0, self.rss / whole.total)
-        penalty = whole.weight * np.maximum(terms * unexplained / whole.count, LEAST_PENALTY)
-        exact = Elimination.of(gram + penalty[:, None, None] * unit).inverse
-        estimated = np.count_nonzero(self.linkd, axis=1).clip(1, whole.count / 2)
-        rough = np.sqrt(estimated / terms.clip(1) / whole.weight)[:, None, None] * unit
+        penalty = whole.weight * prior_penalty(terms, whole.count, self.rss, whole.total)
+        exact = InverseCholesky.of(gram + penalty[:, None, None] * unit).inverse
+        variance = mean_variance(terms, whole.count, self.scaled) / whole.weight
+        rough = np.sqrt(variance)[:, None, None] * unit
         self.is_leverage = terms <= whole.count / 2
         roots = np.where(self.is_leverage[:, None, None], exact, rough) / spreads[:, :, None]
         self.roots = whole.unscaled(roots.mT).mT
@@ -227,7 +228,7 @@ class _Fitting:
         return self.stack.values[:, -1] + self.stack.origin[:, -1:]
 
     def _corrections(self) -> Floats:
-        """As `learn_back`."""
+        """Each group's smearing estimate (Duan 1983), which turns its line into a mean."""
         if self.task.link == IDENTITY:
             return np.zeros(len(self.rss))
         if self.folds and self.folds.ahead is not None:
@@ -240,7 +241,7 @@ class _Fitting:
         gaps = self.task.link.excess(self._targets - noise, noise)
         return np.vecdot(weights, gaps) / weights.sum(axis=1)
 
-    def batch(self) -> Batch:
+    def result(self) -> FittedStack:
         stack, whole, corrections = self.stack, self.whole, self._corrections()
         done = ~(self.doubtful | self.singular) & np.isfinite(self.rss + corrections)
         products = stack.moments.products[done, :-1, :-1]
@@ -260,14 +261,14 @@ class _Fitting:
             counts=whole.count[done],
             values=self.values[done],
         )
-        checked = self._checked(done, corrections) if self.task.holds_out else None
-        return Batch(stack.levels[done], lines, checked, stack.levels[self.singular])
+        errors = self._member_errors(done, corrections) if self.task.holds_out else None
+        return FittedStack(stack.levels[done], lines, errors, stack.levels[self.singular])
 
-    def _checked(self, done: Mask, corrections: Floats) -> Checked:
+    def _member_errors(self, done: Mask, corrections: Floats) -> MemberErrors:
         task, stack, link = self.task, self.stack, self.task.link
         squares, df, mse = self.rss, self.df, np.full(len(done), np.nan)
         if self.folds:
-            errors, variance, weights = self._all_left_out(self.fair_errors)
+            errors, variance, weights = self._all_left_out(self.nested_errors)
             squares = (weights * errors**2 / (1 + weights * variance)).sum(axis=1)
             df = (weights > 0).sum(axis=1, dtype=float)
             predictions = link.mean(self._targets - errors, corrections[:, None])
@@ -275,7 +276,7 @@ class _Fitting:
             mse = np.vecdot(weights, misses**2) / weights.sum(axis=1)
         groups, rows = np.nonzero(task.groups.is_sampled[stack.positions])
         groups, rows = (own[done[groups] & (rows < stack.counts[groups])] for own in (groups, rows))
-        errors, variance = self._left_out(self.fair_errors, groups, rows)
+        errors, variance = self._left_out(self.nested_errors, groups, rows)
         targets = stack.values[groups, -1, rows] + stack.origin[groups, -1]
         ahead = self.folds.ahead if self.folds else None
         sample = HeldOut(
@@ -284,4 +285,4 @@ class _Fitting:
             variance,
             None if ahead is None else ahead[groups, rows],
         )
-        return Checked(stack.levels[done], squares[done], df[done], mse[done], sample)
+        return MemberErrors(stack.levels[done], squares[done], df[done], mse[done], sample)

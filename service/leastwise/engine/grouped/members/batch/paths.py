@@ -19,6 +19,8 @@ from leastwise.engine.grouped.members.batch.searches import (
     homotopy,
     stagewise,
 )
+from leastwise.engine.linear.lasso import LASSO_CANDIDATES, Lasso
+from leastwise.engine.linear.ridge import RIDGE_CANDIDATES, ridge_grid
 from leastwise.engine.method import Method
 
 # Cross-products keep about 10 digits of a solution up to this variance inflation.
@@ -28,11 +30,12 @@ _ZERO, _BLURRED = 1e-14, 1e-7
 _MOST_TERMS, _MOST_TERMS_FOR_SUBSETS = 32, 10
 # Least squares refines its solution on the rows, and so can take more.
 _MOST_REFINED_INFLATION = 1e8
-_DEPTH = 1e-5  # of the lasso's grid
 
 
 @dataclass(frozen=True)
 class Paths(ABC):
+    """One method's coefficients along its tunable, for each of the problems."""
+
     method: Any
     problems: Problems
 
@@ -46,7 +49,7 @@ class Paths(ABC):
     @cached_property
     def _nearly_dependent(self) -> Mask:
         problems = self.problems
-        is_dependent = (problems.active & ~problems.elimination.kept).any(axis=1)
+        is_dependent = (problems.active & ~problems.cholesky.kept).any(axis=1)
         return is_dependent | problems.is_unsound(_MOST_INFLATION)
 
     @property
@@ -56,11 +59,11 @@ class Paths(ABC):
 
     @cached_property
     def usable(self) -> Mask:
-        """Problems × terms, with none where they nearly depend on each other."""
+        """The terms that each problem may use: none, if they nearly depend on each other."""
         return self.problems.active & ~self._nearly_dependent[:, None]
 
     def candidates(self) -> Floats:
-        """Problems × values. A problem that has fewer repeats its last."""
+        """The values to try, as problems × values. A problem that has fewer repeats its last."""
         if self.method.asked == "auto":
             return self.grid()
         asked = np.tile(np.array(self.method.asked, float, ndmin=1), (len(self.problems.total), 1))
@@ -79,7 +82,7 @@ class Paths(ABC):
         """Scaled coefficients, as problems × values × terms. NaN where none were found."""
 
 
-class LeastSquares(Paths):
+class OlsPaths(Paths):
     @classmethod
     def covers(cls, method: Any, terms: int) -> bool:
         return True
@@ -99,11 +102,11 @@ class _Spectral(Paths):
         squares, directions = np.linalg.eigh(self.problems.gram)
         squares, directions = squares[:, ::-1], directions[:, :, ::-1]
         is_real = squares > _ZERO * squares[:, :1]
-        pulls = np.vecmat(self.problems.pulls, directions) * is_real
+        xty = np.vecmat(self.problems.xty, directions) * is_real
         return (
             np.where(is_real, squares, np.inf),
             directions * self.problems.active[:, :, None],
-            pulls,
+            xty,
         )
 
     @property
@@ -111,7 +114,7 @@ class _Spectral(Paths):
         squares, problems = self._spectrum[0], self.problems
         rank = np.isfinite(squares).sum(axis=1)
         is_blurred = (squares < _BLURRED * squares[:, :1]).any(axis=1)
-        is_blurred |= rank != problems.elimination.kept.sum(axis=1)
+        is_blurred |= rank != problems.cholesky.kept.sum(axis=1)
         return is_blurred | problems.is_unsound(1 / _BLURRED)
 
 
@@ -119,8 +122,8 @@ def _is_positive(method: Method) -> bool:
     return method.asked == "auto" or bool(np.min(method.asked) > 0)
 
 
-class Ridge(_Spectral):
-    grid_size = 60
+class RidgePaths(_Spectral):
+    grid_size = RIDGE_CANDIDATES
 
     @classmethod
     def covers(cls, method: Any, terms: int) -> bool:
@@ -128,18 +131,17 @@ class Ridge(_Spectral):
 
     def grid(self) -> Floats:
         squares = self._spectrum[0]
-        ends = np.where(np.isinf(squares[:, 0]), 1, [1e3 * squares[:, 0], 1e-6 * squares.min(1)])
-        return np.geomspace(ends[0], ends[1], self.grid_size, axis=1)
+        return np.where(np.isinf(squares[:, :1]), 1, ridge_grid(squares[:, 0], squares.min(axis=1)))
 
     def solve(self, values: Floats) -> Floats:
-        squares, directions, pulls = self._spectrum
-        return pulls[:, None] / (squares[:, None] + values[:, :, None]) @ directions.mT
+        squares, directions, xty = self._spectrum
+        return xty[:, None] / (squares[:, None] + values[:, :, None]) @ directions.mT
 
 
-class Pcr(_Spectral):
+class PcrPaths(_Spectral):
     @property
     def doubtful(self) -> Mask:
-        """Components of equal variance have no order."""
+        """Also those with components of equal variance, which have no order."""
         squares = self._spectrum[0]
         return super().doubtful | (-np.diff(squares) < _BLURRED * squares[:, 1:]).any(
             axis=1, where=np.isfinite(squares[:, 1:])
@@ -153,9 +155,9 @@ class Pcr(_Spectral):
         return super().grid()[:, int(self.last.any()) :]
 
     def solve(self, values: Floats) -> Floats:
-        squares, directions, pulls = self._spectrum
+        squares, directions, xty = self._spectrum
         kept = np.arange(squares.shape[1]) < values[:, :, None]
-        return kept * (pulls / squares)[:, None] @ directions.mT
+        return kept * (xty / squares)[:, None] @ directions.mT
 
 
 class _Homotopy(Paths):
@@ -169,7 +171,7 @@ class _Homotopy(Paths):
         return self._nearly_dependent | self._knots[2]
 
 
-class Lar(_Homotopy):
+class LarPaths(_Homotopy):
     @property
     def last(self) -> Floats:
         return (self._knots[0] > 0).sum(axis=1, dtype=float)
@@ -178,8 +180,8 @@ class Lar(_Homotopy):
         return _at_steps(self._knots[1], values)
 
 
-class Lasso(_Homotopy):
-    grid_size = 100
+class LassoPaths(_Homotopy):
+    grid_size = LASSO_CANDIDATES
 
     @classmethod
     def covers(cls, method: Any, terms: int) -> bool:
@@ -187,7 +189,7 @@ class Lasso(_Homotopy):
         return super().covers(method, terms) and is_plain and _is_positive(method)
 
     def grid(self) -> Floats:
-        return _penalties(self.problems, 1, self.grid_size)
+        return _lasso_grid(self.method, self.problems)
 
     def solve(self, values: Floats) -> Floats:
         penalties, knots, _ = self._knots
@@ -204,8 +206,8 @@ class Lasso(_Homotopy):
         return _at_steps(knots, after) - short * _at_steps(slopes, after)
 
 
-class ElasticNet(Paths):
-    grid_size = 100
+class ElasticNetPaths(Paths):
+    grid_size = LASSO_CANDIDATES
 
     @classmethod
     def covers(cls, method: Any, terms: int) -> bool:
@@ -216,30 +218,24 @@ class ElasticNet(Paths):
         return self._nearly_dependent
 
     def grid(self) -> Floats:
-        return _penalties(self.problems, self.method.l1_ratio, self.grid_size)
+        return _lasso_grid(self.method, self.problems)
 
     def solve(self, values: Floats) -> Floats:
         penalties, share = values * self.problems.weight[:, None], self.method.l1_ratio
         return elastic_net(self.problems, self.usable, share * penalties, (1 - share) * penalties)
 
 
-def _penalties(problems: Problems, l1_ratio: float, size: int) -> Floats:
-    """As `Lasso.grid`."""
+def _lasso_grid(method: Lasso, problems: Problems) -> Floats:
     b, norms, weight = problems.least_squares, problems.norms, problems.weight
-    largest = np.abs(problems.pulls).max(axis=1) / weight
+    largest = np.abs(problems.xty).max(axis=1) / weight
     shortest = np.where(norms > 0, norms, np.inf).min(axis=1)
-    last = largest * _DEPTH * shortest / norms.max(axis=1)
-    if l1_ratio < 1:
-        last = np.fmin(last, _DEPTH * shortest**2 / weight)
-    rss = np.maximum(problems.total - np.vecdot(b, problems.pulls), 1e-6 * problems.total)
-    pull = l1_ratio * np.sign(b) + (1 - l1_ratio) * b
-    moved = weight * np.linalg.norm(np.vecmat(pull, problems.elimination.inverse), axis=1)
-    last = np.fmin(last, 0.1 * np.sqrt(rss / problems.count) / moved)
-    ends = np.where(largest > 0, [largest / max(l1_ratio, 1e-3), last], 1).clip(1e-300, 1e300)
-    return np.geomspace(ends[0], ends[1], size, axis=1)
+    last = method.deepest(largest, shortest, norms.max(axis=1), weight, is_wide=False)
+    rss, root = problems.total - np.vecdot(b, problems.xty), problems.cholesky.inverse
+    last = np.fmin(last, method.negligible(b, root, rss, problems.total, problems.count) / weight)
+    return np.where(largest[:, None] > 0, method.penalties(largest, last), 1)
 
 
-class Subset(Paths):
+class SubsetPaths(Paths):
     @classmethod
     def covers(cls, method: Any, terms: int) -> bool:
         return terms <= _MOST_TERMS_FOR_SUBSETS and method.search in (None, "best")
@@ -256,7 +252,7 @@ class Subset(Paths):
         return _at_steps(best_subsets(self.problems, self.usable), values)
 
 
-class Stagewise(Paths):
+class StagewisePaths(Paths):
     @classmethod
     def covers(cls, method: Any, terms: int) -> bool:
         is_fixed = method.eps is not None and not method.needs_cross_validation
@@ -271,24 +267,24 @@ class Stagewise(Paths):
 
 
 def _at_steps(path: Floats, steps: Any) -> Floats:
-    """A fold's path may end early."""
+    """Each problem's coefficients at its own steps, or at its path's end if that comes first."""
     count, length, terms = path.shape
     rows = np.minimum(steps, length - 1).astype(np.intp) + length * np.arange(count)[:, None]
     return path.reshape(-1, terms).take(rows, axis=0)
 
 
 _BY_METHOD: dict[str, list[type[Paths]]] = {
-    "ols": [LeastSquares],
-    "ridge": [Ridge],
-    "lasso": [Lasso, ElasticNet],
-    "lar": [Lar],
-    "pcr": [Pcr],
-    "subset": [Subset],
-    "stagewise": [Stagewise],
+    "ols": [OlsPaths],
+    "ridge": [RidgePaths],
+    "lasso": [LassoPaths, ElasticNetPaths],
+    "lar": [LarPaths],
+    "pcr": [PcrPaths],
+    "subset": [SubsetPaths],
+    "stagewise": [StagewisePaths],
 }
 
 
 def paths_for(method: Method, terms: int) -> type[Paths] | None:
-    """None where the members must be fitted one by one."""
+    """The stacked solver for this method, or None if members must be fitted one by one."""
     kinds = [] if method.params.get("transform") == "auto" else _BY_METHOD.get(method.method, [])
     return next((kind for kind in kinds if kind.covers(method, terms)), None)

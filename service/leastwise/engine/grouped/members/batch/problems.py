@@ -12,8 +12,8 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import Design
-from leastwise.engine.data.imputation import LEAST_PRESENT
-from leastwise.engine.grouped.members.batch.stack import Moments
+from leastwise.engine.data.imputation import fill_changes
+from leastwise.engine.grouped.members.batch.stack import CrossProducts
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, SCALE_POWERS
 from leastwise.engine.linear.method import LinearMethod
 
@@ -25,8 +25,10 @@ _DEPENDENT = 1e-11
 
 
 @dataclass(frozen=True)
-class Elimination:
-    inverse: Floats  # of the Cholesky factor, with zeros for the columns that were left out
+class InverseCholesky:
+    """The inverses of Cholesky factors, which pass over dependent columns."""
+
+    inverse: Floats  # with zeros for the columns that were left out
     kept: Mask
     inflation: Floats  # each column's variance inflation factor
 
@@ -47,10 +49,10 @@ class Elimination:
 
 @dataclass(frozen=True)
 class Problems:
-    """One to an entry. A term that is not `active` has zeros throughout."""
+    """Normal equations, one problem to an entry. A term that is not `active` has only zeros."""
 
     gram: Floats
-    pulls: Floats  # xᵀy
+    xty: Floats
     total: Floats  # yᵀy
     count: Floats
     weight: Floats
@@ -61,14 +63,17 @@ class Problems:
     doubtful: Mask
 
     @classmethod
-    def of(cls, moments: Moments, method: LinearMethod, design: Design, rounding: Floats) -> Self:
+    def of(
+        cls, moments: CrossProducts, method: LinearMethod, design: Design, rounding: Floats
+    ) -> Self:
         width = moments.products.shape[-1]
         weight, products = moments.weight.ravel(), moments.products.reshape(-1, width, width)
         offset = moments.sums.reshape(-1, width) / weight[:, None]
-        mean, before = moments.origin.reshape(-1, width) + offset, np.einsum("bii->bi", products)
+        origin, before = moments.origin.reshape(-1, width), np.einsum("bii->bi", products)
+        mean = origin + offset
         if method.intercept:
             products = products - weight[:, None, None] * offset[:, :, None] * offset[:, None]
-        refill = _refill(design, mean) if design.fills else None
+        refill = _refill(design, origin, offset) if design.fills else None
         if refill is not None:
             products, mean = refill.mT @ products @ refill, np.vecmat(mean, refill)
         squares = np.einsum("bii->bi", products)
@@ -100,22 +105,22 @@ class Problems:
         return np.sqrt(np.einsum("bii->bi", self.gram))
 
     @cached_property
-    def elimination(self) -> Elimination:
-        return Elimination.of(self.gram)
+    def cholesky(self) -> InverseCholesky:
+        return InverseCholesky.of(self.gram)
 
     @cached_property
     def least_squares(self) -> Floats:
-        inverse = self.elimination.inverse
-        return np.einsum("bij,bj->bi", inverse, np.einsum("bi,bij->bj", self.pulls, inverse))
+        inverse = self.cholesky.inverse
+        return np.einsum("bij,bj->bi", inverse, np.einsum("bi,bij->bj", self.xty, inverse))
 
     def is_unsound(self, most_inflation: float) -> Mask:
         """Are the kept columns too near to depending on each other, or on their rounding?"""
-        inflation = self.elimination.inflation
+        inflation = self.cholesky.inflation
         is_near = (inflation > most_inflation) | (inflation * self.noise**2 > _BLURRED)
         return self.doubtful | is_near.any(axis=1)
 
     def unscaled(self, scaled: Floats) -> Floats:
-        """Problems × models × terms, as coefficients of the terms in the rows as they stand."""
+        """Turn problems × models × terms into coefficients of the terms as the rows hold them."""
         coefficients = scaled / self.scales[:, None]
         return coefficients if self.refill is None else coefficients @ self.refill.mT
 
@@ -126,13 +131,10 @@ class Problems:
         return np.asarray(np.linalg.solve(matrix, right * columns[:, :, None]), float)
 
 
-def _refill(design: Design, mean: Floats) -> Floats:
-    """As `imputation.refilling`."""
-    changes = []
-    for column, indicator, value in design.fills:
-        present = 1 - mean[:, indicator]
-        changes.append(np.where(present > LEAST_PRESENT, (mean[:, column] - value) / present, 0))
-    refill = np.tile(np.eye(mean.shape[1]), (len(mean), 1, 1))
+def _refill(design: Design, origin: Floats, offset: Floats) -> Floats:
+    """For each problem, the linear change of the columns that fills gaps with its own means."""
+    changes = fill_changes(design, origin, offset)
+    refill = np.tile(np.eye(origin.shape[1]), (len(origin), 1, 1))
     for column, source, fills in design.shifts:
         refill[:, source, column] += np.prod([changes[fill] for fill in fills], axis=0)
     return refill

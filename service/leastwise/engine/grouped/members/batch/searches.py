@@ -1,4 +1,4 @@
-"""The searches of `engine/solvers/`, with many small problems stepping together."""
+"""The searches of `engine/linear/solvers/`, with many small problems stepping together."""
 
 import numpy as np
 
@@ -26,12 +26,12 @@ def homotopy(problems: Problems, usable: Mask, *, drops: bool) -> tuple[Floats, 
     for _ in range(_KNOTS_A_TERM * terms + 1):
         checkpoint()
         is_in = signs != 0
-        lines = problems.solved(is_in, np.stack([problems.pulls, signs], axis=2))
+        lines = problems.solved(is_in, np.stack([problems.xty, signs], axis=2))
         fitted, slope = lines[:, :, 0], lines[:, :, 1]
         reach = problems.gram @ lines
-        leftover, pull = problems.pulls - reach[:, :, 0], reach[:, :, 1]
-        may_enter = usable & ~is_in & (np.abs(leftover) > floor)
-        events = np.where(may_enter, np.abs(leftover) / (1 - np.sign(leftover) * pull), 0)
+        correlation, rate = problems.xty - reach[:, :, 0], reach[:, :, 1]
+        may_enter = usable & ~is_in & (np.abs(correlation) > floor)
+        events = np.where(may_enter, np.abs(correlation) / (1 - np.sign(correlation) * rate), 0)
         if drops:
             events = np.where(signs * fitted < 0, fitted / slope, events)
         events *= penalty[:, None] > 0
@@ -46,12 +46,12 @@ def homotopy(problems: Problems, usable: Mask, *, drops: bool) -> tuple[Floats, 
         knots.append(knot)
         if not len(going):
             break
-        signs[going, column[going]] = (np.sign(leftover[every, column]) * ~leaves)[going]
+        signs[going, column[going]] = (np.sign(correlation[every, column]) * ~leaves)[going]
     return np.stack(penalties, axis=1), np.stack(knots, axis=1), is_tied | (penalty > 0)
 
 
 def elastic_net(problems: Problems, usable: Mask, l1: Floats, l2: Floats) -> Floats:
-    """Problems × penalties × terms, each started from the signs at the next larger penalty.
+    """The coefficients, as problems × penalties × terms, each from the last penalty's signs.
 
     Every sign that breaks the optimality conditions is changed at once. That can cycle, so after a
     few rounds only the first is (Murty 1974; Júdice and Pires 1994).
@@ -63,12 +63,12 @@ def elastic_net(problems: Problems, usable: Mask, l1: Floats, l2: Floats) -> Flo
         waiting = np.arange(count)
         for turn in range(_ROUNDS_AT_ONCE + _KNOTS_A_TERM * terms):
             checkpoint()
-            gram, pulls, own = problems.gram[waiting], problems.pulls[waiting], signs[waiting]
+            gram, xty, own = problems.gram[waiting], problems.xty[waiting], signs[waiting]
             is_in, lasso = own != 0, l1[waiting, value, None]
             ridge = np.where(is_in, l2[waiting, value, None], 1)[:, None] * unit
             matrix = gram * is_in[:, None] * is_in[:, :, None] + ridge
-            b = np.linalg.solve(matrix, (is_in * pulls - lasso * own)[:, :, None])[:, :, 0]
-            path[waiting, value], left = b, pulls - np.matvec(gram, b)
+            b = np.linalg.solve(matrix, (is_in * xty - lasso * own)[:, :, None])[:, :, 0]
+            path[waiting, value], left = b, xty - np.matvec(gram, b)
             enters = usable[waiting] & (np.abs(left) > lasso + slack[waiting])
             wrong = np.where(is_in, b * own < 0, enters)
             if turn >= _ROUNDS_AT_ONCE:
@@ -81,11 +81,11 @@ def elastic_net(problems: Problems, usable: Mask, l1: Floats, l2: Floats) -> Flo
 
 
 def best_subsets(problems: Problems, usable: Mask) -> Floats:
-    """Problems × sizes × terms. Each term in turn doubles the subsets, as it is in or out."""
+    """The best subsets' coefficients, as problems × sizes × terms, by sweeping every subset."""
     count, terms = usable.shape
     left = np.empty((terms + 1, terms + 1, 1, count))
     left[:-1, :-1, 0], left[-1, -1, 0] = problems.gram.T, problems.total
-    left[:-1, -1, 0] = left[-1, :-1, 0] = problems.pulls.T
+    left[:-1, -1, 0] = left[-1, :-1, 0] = problems.xty.T
     for term in range(terms):
         out = left[1:, 1:]
         swept = out - left[1:, :1] * (left[:1, 1:] / left[0, 0])
@@ -97,20 +97,18 @@ def best_subsets(problems: Problems, usable: Mask) -> Floats:
         subsets = np.flatnonzero(members.sum(axis=1) == size)
         best = members[subsets[rss[subsets].argmin(axis=0)]]
         columns = np.where((usable.sum(axis=1) <= size)[:, None], usable, best)
-        path[:, size] = problems.solved(columns, problems.pulls[:, :, None])[:, :, 0]
+        path[:, size] = problems.solved(columns, problems.xty[:, :, None])[:, :, 0]
     return path
 
 
 def stagewise(problems: Problems, eps: float, steps: int) -> Floats:
-    """Move 2j lowers coefficient j, and move 2j + 1 raises it. Ties go to the first."""
+    """The coefficients after `steps` moves. Move 2j lowers the j-th, and 2j + 1 raises it."""
     count, terms = problems.active.shape
     ways = np.tile([-1.0, 1.0], terms)
     cost = np.where(problems.active, eps / 2 * problems.norms**2, np.inf)
-    tie = _MOVES_TIE * (np.abs(problems.pulls).max(axis=1) + cost.min(axis=1))
+    tie = _MOVES_TIE * (np.abs(problems.xty).max(axis=1) + cost.min(axis=1))
     ranks = 2 * problems.active.cumsum(axis=1).repeat(2, axis=1) + np.tile([-2, -1], terms)
-    changes = (
-        cost.repeat(2, axis=1) - ways * problems.pulls.repeat(2, axis=1) + tie[:, None] * ranks
-    )
+    changes = cost.repeat(2, axis=1) - ways * problems.xty.repeat(2, axis=1) + tie[:, None] * ranks
     effects = eps * np.outer(ways, ways) * problems.gram.repeat(2, axis=1).repeat(2, axis=2)
     effects, starts = effects.reshape(-1, 2 * terms), 2 * terms * np.arange(count)
     taken = np.zeros(len(effects))

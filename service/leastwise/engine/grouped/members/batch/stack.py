@@ -8,19 +8,16 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.engine.grouped.members.groups import Groups
-from leastwise.engine.response.links import (
-    IDENTITY,
-    Link,
-)
+from leastwise.engine.grouped.members.groups import MemberRows
+from leastwise.engine.response.links import IDENTITY, Link
 
 # The shortest group of a stack is padded by no more than this factor.
 _MOST_PADDING = 1.3
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Of sets of rows, one to an entry. Columns are the terms and the target, less `origin`."""
+class CrossProducts:
+    """The weighted sums and cross-products of [x, y] − origin, for several sets of rows."""
 
     count: Floats
     weight: Floats
@@ -31,7 +28,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Stack:
-    """A short group repeats its last row, with weight 0."""
+    """The rows of several groups as one array. A short group repeats its last, with weight 0."""
 
     levels: Indices
     counts: Indices
@@ -42,7 +39,7 @@ class Stack:
     origin: Floats  # the mean, or 0 without an intercept
 
     @classmethod
-    def of(cls, groups: Groups, levels: Indices, link: Link, *, intercept: bool) -> Self:
+    def of(cls, groups: MemberRows, levels: Indices, link: Link, *, intercept: bool) -> Self:
         rows, counts = groups.pooled.rows, groups.counts[levels]
         places = np.arange(counts.max())
         positions = groups.order[groups.starts[levels, None] + places.clip(max=counts[:, None] - 1)]
@@ -74,23 +71,23 @@ class Stack:
         return np.ones(self.positions.shape) if self.weights is None else self.weights
 
     @cached_property
-    def moments(self) -> Moments:
+    def moments(self) -> CrossProducts:
         values, count = self.values, self.counts.astype(float)
         weighted = values if self.weights is None else values * self.weights[:, None]
         weight = count if self.weights is None else self.weights.sum(axis=1)
         sums = (self.mean - self.origin) * weight[:, None]
-        return Moments(count, weight, self.origin, sums, weighted @ values.mT)
+        return CrossProducts(count, weight, self.origin, sums, weighted @ values.mT)
 
-    def moments_of(self, members: Mask) -> Moments:
-        """`members` is groups × sets × rows, and says which rows each set holds."""
+    def moments_of(self, members: Mask) -> CrossProducts:
+        """The cross-products of the sets of rows that `members` marks, as groups × sets × rows."""
         weights, rows = members * self.w[:, None], self.values.mT
         products = (weights[:, :, None] * self.values[:, None]) @ rows[:, None]
         origin = np.broadcast_to(self.origin[:, None], products.shape[:3])
         count = (members & self.is_real[:, None]).sum(axis=2, dtype=float)
-        return Moments(count, weights.sum(axis=2), origin, weights @ rows, products)
+        return CrossProducts(count, weights.sum(axis=2), origin, weights @ rows, products)
 
     def residuals(self, coefficients: Floats) -> Floats:
-        """Of the lines through `origin`."""
+        """The residuals of each group's line through its `origin`."""
         return self.values[:, -1] - (coefficients[:, None] @ self.values[:, :-1])[:, 0]
 
 
