@@ -253,3 +253,11 @@ def test_an_ordered_category_keeps_its_order(library):
     if library == "polars":
         frame = pl.DataFrame({"size": pl.Series(sizes, dtype=pl.Enum(order))})
     assert Regressor("ols").fit(frame, Y).report_.terms == ["size=medium", "size=large"]
+
+
+def test_sizes_that_the_model_does_not_know_are_not_given_as_zero():
+    frame, price = raw_frame()
+    assert Regressor("ols", absorb="city").fit(frame, price).coef_[:2].all()
+    curved = Regressor("ols", absorb="city", degree=2).fit(frame, price)
+    assert not hasattr(curved, "coef_") or curved.coef_[:2].all()
+    assert not hasattr(Regressor("lwlr", k=2).fit(X, Y), "feature_importances_")

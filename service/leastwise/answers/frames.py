@@ -43,6 +43,8 @@ def to_arrow(data: Any, wanted: Container[str] | None = ()) -> "pa.Table":
     for name, level in _index_levels(data, set(names), wanted):
         names.append(name)
         arrays.append(_array(level.to_series()))
+    if not names:
+        raise ValueError("The frame has no columns.")
     return pa.Table.from_arrays(arrays, names)
 
 

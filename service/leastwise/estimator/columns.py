@@ -33,7 +33,8 @@ def coefficients(model: Model, columns: Sequence[str], units: Mapping[str, float
     """A column's own coefficient if it has one, and otherwise its importance times its unit."""
     assert model.report.coefficients is not None
     by_term, sole = model.report.coefficients, sole_terms(model)
-    sizes = {} if sole.keys() >= set(model.report.features) else importances(model)
+    is_enough = all(term.column in sole for term in model.blueprint.view.terms)
+    sizes = {} if is_enough else importances(model)
     return np.array(
         [
             by_term[sole[name]] if name in sole else sizes.get(name, 0.0) * units.get(name, 1.0)
@@ -57,10 +58,12 @@ def slope_unit(values: Floats, contributions: Floats) -> float:
 
 def importances(model: Model) -> dict[str, float]:
     """The standard deviation of each column's effect. A pair's variance is shared equally."""
+    if not (parts := display.importances(model)):
+        raise AttributeError(f"This {model.report.method} model has no one size for each effect.")
     owners = {term.name: term.column for term in model.blueprint.view.terms}
     owners |= {name: name for name in model.report.features}
     sizes: dict[str, float] = defaultdict(float)
-    for part, size in display.importances(model).items():
+    for part, size in parts.items():
         for name in (names := _columns_of(part, owners)):
             sizes[name] = float(np.hypot(sizes[name], size / len(names) ** 0.5))
     return dict(sizes)

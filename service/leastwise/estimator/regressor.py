@@ -1,6 +1,5 @@
 """The estimator: scikit-learn's arrays, frames and keywords as a table and a spec."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from leastwise.answers import frames
 from leastwise.core.errors import LeastwiseError, Note
 from leastwise.core.work import Budget, Limits, Work
-from leastwise.engine.arrays import Floats
-from leastwise.estimator import columns
+from leastwise.estimator import columns, inputs
+from leastwise.estimator.inputs import InputRows
 from leastwise.features.options import Roles, RowOptions
 from leastwise.models import predict
 from leastwise.models.fit import fit
@@ -26,13 +25,7 @@ from leastwise.models.options.sent import SentOptions
 from leastwise.models.report import Report
 from leastwise.models.spec import FitSpec
 from leastwise.models.stored import document
-from leastwise.tables.formats.columnar.arrow import from_arrow
-from leastwise.tables.names import column_names, unused
-from leastwise.tables.options import ReadOptions
-from leastwise.tables.table import Table, from_matrix
-
-# A matrix of finite numbers, or named columns of any kind.
-Rows = Floats | pa.Table
+from leastwise.tables.names import column_names
 
 _ROWS_FOR_SLOPES = 2_000
 
@@ -61,13 +54,6 @@ def _one_blas_thread() -> Iterator[None]:
     finally:
         for library, count in threaded:
             library.set_num_threads(count)
-
-
-def _plain(value: Any) -> Any:
-    """The value as JSON would have it. A grid search hands over tuples and numpy's numbers."""
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    return [_plain(item) for item in value] if isinstance(value, tuple | list | range) else value
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -119,40 +105,43 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         and not a count of its copies, so the signature does not promise scikit-learn's meaning.
         """
         options = {
-            name.removesuffix("_"): _plain(value)
+            name.removesuffix("_"): inputs.as_json(value)
             for name, value in self.get_params().items()
             if value is not None
         }
         for name, values in per_row.items():
             if values is not None:
-                _warn_if_reordered(X, values, name)
-                options["weights" if name == "sample_weight" else name] = _per_row(values)
+                inputs.warn_if_reordered(X, values, name)
+                options["weights" if name == "sample_weight" else name] = inputs.per_row_option(
+                    values
+                )
         if y is None and not (hasattr(X, "columns") and options.keys() & {"target", "formula"}):
             raise ValueError("Regressor requires y to be passed, but the target y is None.")
+        inputs.warn_if_reordered(X, y, "y")
         rows = self._training_rows(X, options)
-        targets = None if y is None else _targets(X, y, len(rows))
+        targets = None if y is None else inputs.checked_targets(y, len(rows))
         if targets is not None and isinstance(rows, pa.Table):
-            rows = rows.append_column(_target_name(rows, y, options), pa.array(targets))
+            rows = rows.append_column(inputs.target_name(rows, y, options), pa.array(targets))
         with _as_one_request(), _one_blas_thread():
             spec = FitSpec.of(SentOptions(options | {"predictions": False}))
-            model = fit(_table(rows, spec.table, targets), spec)[0]
+            model = fit(inputs.as_table(rows, spec.table, targets), spec)[0]
             # A local model holds its rows, which are still the caller's own array.
             self._model = document.load(document.dump(model)) if model.method.is_local else model
         self._slope_units = self._measure_slope_units(rows)
         return self
 
-    def _training_rows(self, X: Any, options: dict[str, Any]) -> Rows:
+    def _training_rows(self, X: Any, options: dict[str, Any]) -> InputRows:
         """Read `X`, and record its columns as scikit-learn's estimators do."""
         self._came_as_frame = hasattr(X, "columns")
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if self._came_as_frame:
             labels = list(getattr(X, "column_names", None) or X.columns)
             self._columns, self.n_features_in_ = list(map(str, labels)), len(labels)
             if all(isinstance(label, str) for label in labels):
                 self.feature_names_in_ = np.array(labels, object)
             return frames.to_arrow(X, frames.named_in(options))
-        if not _is_float_array(X, 2, least=2):
-            dtype = float if _is_numeric(X) else None
+        if not inputs.is_float_array(X, 2, least=2):
+            dtype = float if inputs.is_numeric(X) else None
             X = check_array(
                 X,
                 dtype=dtype,
@@ -163,9 +152,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             )
         self.n_features_in_ = X.shape[1]
         self._columns = [f"x{column}" for column in range(X.shape[1])]
-        return self._array_rows(X, as_matrix=True)
+        return inputs.array_rows(X, self._columns, as_matrix=True)
 
-    def _new_rows(self, X: Any) -> Rows:
+    def _new_rows(self, X: Any) -> InputRows:
         features, has_names = self._model.report.features, hasattr(self, "feature_names_in_")
         if hasattr(X, "columns"):
             if has_names or self._came_as_frame:
@@ -173,20 +162,11 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, skip_check_array=True, reset=False)
             by_position = frames.to_arrow(X).select(range(len(self._columns)))
             return by_position.rename_columns(self._columns)
-        if has_names or not _is_float_array(X, 2) or X.shape[1] != self.n_features_in_:
+        if has_names or not inputs.is_float_array(X, 2) or X.shape[1] != self.n_features_in_:
             X = validate_data(self, X, reset=False, dtype=None, ensure_all_finite=False)
-        return self._array_rows(X, as_matrix=features == self._columns)
+        return inputs.array_rows(X, self._columns, as_matrix=features == self._columns)
 
-    def _array_rows(self, array: Any, *, as_matrix: bool) -> Rows:
-        if not _is_numeric(array):  # mixed objects are read as a file's cells would be
-            texts = ([None if cell is None else str(cell) for cell in own] for own in array.T)
-            return pa.table([pa.array(own, pa.large_string()) for own in texts], self._columns)
-        array = np.asarray(array, float)
-        if as_matrix and np.isfinite(array).all():
-            return array
-        return pa.table(list(map(pa.array, array.T)), self._columns)
-
-    def _measure_slope_units(self, rows: Rows) -> dict[str, float]:
+    def _measure_slope_units(self, rows: InputRows) -> dict[str, float]:
         """For `coef_`: the unit of each column of numbers that has no one coefficient."""
         model = self._model
         if model.report.coefficients is None or model.blueprint.view.is_plain:
@@ -199,7 +179,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows = rows[sample] if isinstance(rows, np.ndarray) else rows.take(sample)
         effects = self._answer(rows, {"explain": True, "unpredictable": "null"})["contributions"]
         return {
-            name: columns.slope_unit(_numbers(rows, at), effects.get(name, np.zeros(len(rows))))
+            name: columns.slope_unit(
+                inputs.column_numbers(rows, at), effects.get(name, np.zeros(len(rows)))
+            )
             for at, name in enumerate(self._model_names)
             if name in curved
         }
@@ -224,14 +206,16 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow to pass
             check_is_fitted(self)
 
-    def _answer(self, rows: Rows, options: dict[str, Any]) -> dict[str, Any]:
+    def _answer(self, rows: InputRows, options: dict[str, Any]) -> dict[str, Any]:
         with _as_one_request():
             if not options and (found := predict.bare_matrix(self._model, rows)) is not None:
                 return found
-            sent = SentOptions({name: _plain(value) for name, value in options.items()})
+            sent = SentOptions({name: inputs.as_json(value) for name, value in options.items()})
             reading, output = sent.take(RowOptions), sent.take(predict.PredictOptions)
             sent.finish()
-            return predict.predict(self._model, _table(rows, reading), reading, Roles(), output)
+            return predict.predict(
+                self._model, inputs.as_table(rows, reading), reading, Roles(), output
+            )
 
     def export(self) -> bytes:
         """The model as a document for `Client.import_model`."""
@@ -261,8 +245,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> np.ndarray:
         """For each column of X, the standard deviation of its effect on the training rows."""
-        if self.report_.coefficients is None and self.report_.effects is None:
-            raise AttributeError(f"This {self.report_.method} model has no one set of effects.")
+        self._require_fit()
         sizes = columns.importances(self._model)
         return np.array([sizes.get(name, 0.0) for name in self._model_names])
 
@@ -288,67 +271,3 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         loaded = {"_model": document.load(state["_model"])} if "_model" in state else {}
         super().__setstate__(state | loaded)
-
-
-def _is_numeric(X: Any) -> bool:
-    return hasattr(X, "dtype") and X.dtype.kind in "fiub"
-
-
-def _is_float_array(values: Any, ndim: int, least: int = 1) -> bool:
-    """Whether scikit-learn's checks, which take longer than a prediction, would change nothing."""
-    is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim
-    return is_plain and len(values) >= least and values.size > 0
-
-
-def _targets(X: Any, y: Any, count: int) -> Floats:
-    _warn_if_reordered(X, y, "y")
-    targets: Floats = y.to_numpy() if hasattr(y, "iloc") and y.dtypes is np.dtype(float) else y
-    if not (_is_float_array(targets, 1) and np.isfinite(targets).all()):
-        checked = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-        targets = column_or_1d(checked, warn=True)
-    if len(targets) != count:
-        raise ValueError(f"X has {count:,} rows and y has {len(targets):,}.")
-    return targets
-
-
-def _target_name(rows: pa.Table, y: Any, options: dict[str, Any]) -> str:
-    """The name under which `y` joins the frame, which is set as `target` in the options."""
-    own = getattr(y, "name", None)
-    name: str = options.setdefault(
-        "target", own if isinstance(own, str) else unused("y", set(rows.column_names))
-    )
-    if name in rows.column_names:
-        raise ValueError(f"X holds the target {name!r}. Drop it from X, or leave y out.")
-    return name
-
-
-def _per_row(values: Any) -> Any:
-    """A column's name, or the values as a JSON body's would have been read."""
-    if isinstance(values, str):
-        return values
-    array = np.array(values)
-    return array if _is_float_array(array, 1) and np.isfinite(array).all() else array.tolist()
-
-
-def _warn_if_reordered(X: Any, values: Any, name: str) -> None:
-    """Warn of a likely mistake. It is no error, as a permutation test shuffles y on purpose."""
-    if not (hasattr(X, "iloc") and hasattr(values, "iloc")) or X.index.equals(values.index):
-        return
-    if len(X) == len(values) and values.index.isin(X.index).all():
-        message = f"{name} has the index of X in another order. Rows are paired by position."
-        warnings.warn(message, stacklevel=3)
-
-
-def _table(rows: Rows, options: ReadOptions, targets: Floats | None = None) -> Table:
-    if isinstance(rows, np.ndarray):
-        return from_matrix(rows, targets, None)
-    return from_arrow(rows, options)
-
-
-def _numbers(rows: Rows, column: int) -> Any:
-    """A column as floats, with NaN for a cell that is not plainly a number."""
-    if isinstance(rows, np.ndarray):
-        return rows[:, column]
-    import polars as pl
-
-    return pl.Series(rows[column]).cast(float, strict=False).to_numpy()
