@@ -19,7 +19,6 @@ from leastwise.core.settings import KEY_OFF, Settings
 from leastwise.core.startup import loading
 from leastwise.core.work import remove_stale_scratch
 from leastwise.registry.location import open_store
-from leastwise.serving.allocators import suit_allocators_to
 from leastwise.serving.apikey import generated_key
 from leastwise.serving.connection import Connection
 
@@ -43,7 +42,6 @@ def _stop_when_ended(parent: multiprocessing.process.BaseProcess) -> None:
 def worker_app() -> ASGIApp:
     """Build a worker's app. A worker whose parent is killed finishes its requests and stops."""
     settings = Settings()
-    suit_allocators_to(settings.work_memory_bytes)
     Connection.stall_seconds = settings.stall_seconds
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_when_ended, args=[parent], daemon=True).start()
