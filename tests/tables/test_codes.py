@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from leastwise.tables.formats.json.body import parse_object
 
-from leastwise.api.request.jsonbody import parse_object
 from leastwise.core.work import Budget, Limits, Work
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.cells.codes import NumberCodes

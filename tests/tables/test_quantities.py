@@ -82,7 +82,13 @@ def test_durations_as_python_and_pandas_print_them(duration):
 )
 def test_a_quantity_in_doubt_is_refused(name, cells, cause):
     with pytest.raises(InvalidData, match=cause):
-        column(cells, name)
+        column(cells, name, features=[name])
+
+
+@pytest.mark.parametrize("cells", [["7:30", "8:15", "9.12"], ["12:30", "12:31:15", "13:02:07"]])
+def test_times_in_doubt_that_nobody_asked_for_are_left_out(cells):
+    result = fit({"t": cells, "x": [1, 2, 4], "y": [1, 2, 3]}, target="y")
+    assert (result.terms, "not all written in one way" in result.messages) == (["x"], True)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +116,8 @@ def test_levels_stay_levels(cells):
 
 
 def test_any_word_among_a_few_numbers_is_a_level_where_levels_shrink():
-    assert column([*"1234" * 9, "ungraded"], purpose=AUTO).blueprint.columns[0].kind == "category"
+    result = column([*"1234" * 9, "ungraded"], purpose=AUTO)
+    assert (result.blueprint.columns[0].kind, result.codes) == ("category", ["numbers_as_levels"])
     for cells in ([*"1234" * 9, "1o"], [*range(30), *range(30), "ungraded"]):
         with pytest.raises(InvalidData, match="not a number"):
             column(cells, purpose=AUTO)

@@ -9,14 +9,12 @@ import numpy as np
 from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, quoted
 from leastwise.core.work import checkpoint
+from leastwise.engine.arrays import Floats
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.dates import SECONDS_A_DAY
 from leastwise.tables.cells.quantities import UNIT_SECONDS, Notation, read_quantity
-from leastwise.tables.cells.spelling import Mark
+from leastwise.tables.cells.spelling import PLACEHOLDERS, Mark, fold
 from leastwise.tables.table import Table
-
-# In these, the 8 among 7:30 and 8:15 could be any of the units.
-_SEVERAL_UNITS = ("seconds", "sixtieths")
 
 
 def with_quantities(
@@ -39,6 +37,24 @@ def with_quantities(
     return table.derive(blocks, read)
 
 
+def are_readable(blocks: Batches[Block], column: int, notation: Notation, mark: Mark) -> bool:
+    """Whether every cell of the column can be read in the notation."""
+    return all(blocks.map(partial(_is_readable, column=column, notation=notation, mark=mark)))
+
+
+def _is_readable(block: Block, *, column: int, notation: Notation, mark: Mark) -> bool:
+    words = block.texts[column].values if column in block.texts else ()
+    return not _without_unit(block.numbers[:, column], notation) and all(
+        fold(word) in PLACEHOLDERS or read_quantity(word, notation, mark) for word in words
+    )
+
+
+def _without_unit(numbers: Floats, notation: Notation) -> float:
+    """A number that could be in any of the notation's units, as 8 among 7:30 and 8:15; or 0."""
+    bare = numbers[np.abs(numbers) > 0] if notation in ("seconds", "sixtieths") else numbers[:0]
+    return float(bare[0]) if len(bare) else 0
+
+
 def _read(
     block: Block,
     *,
@@ -55,11 +71,10 @@ def _read(
         checkpoint()
         found = [read_quantity(value, notations[column], mark) for value in text.values]
         values = text.spread([own.value if own else np.nan for own in found], np.nan)
-        bare = numbers[np.abs(numbers[:, column]) > 0, column]
-        if len(bare) and any(found) and notations[column] in _SEVERAL_UNITS:
+        if any(found) and (bare := _without_unit(numbers[:, column], notations[column])):
             raise InvalidData(
-                f"{quoted(names[column])} holds the number {bare[0]:g} among durations, and its "
-                "unit is in doubt. Write all the cells in one way.",
+                f"{quoted(names[column])} holds the number {bare:g} among durations, and its unit "
+                "is in doubt. Write all the cells in one way.",
                 columns=[names[column]],
             )
         numbers[:, column] = np.fmax(numbers[:, column], values)

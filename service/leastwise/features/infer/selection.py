@@ -24,10 +24,11 @@ from leastwise.tables.block import Block, Reading, Text, settle
 from leastwise.tables.cells.dates import FORMATS
 from leastwise.tables.cells.quantities import Notation
 from leastwise.tables.cells.units import notation_notes
-from leastwise.tables.notations import with_quantities
+from leastwise.tables.notations import are_readable, with_quantities
 from leastwise.tables.table import Table
 
 _NOTES_SHOWN = 20
+_NUMBERS_TO_A_RARE_WORD = 12
 _NO_WORDS = Words()
 _ROWS_SCREENED = 3 * MAX_LEVELS
 _DATES = "holds dates"
@@ -135,6 +136,7 @@ class _Selector:
                 selection.kinds[column] = kind
             else:
                 self._consider(column, kind, selection)
+        selection.notes += self._code_notes(selection.kinds)
         if self.seeks_time:
             self._choose_time(selection)
         if self.profile.words or self.table.dates or self.table.durations or request.kinds:
@@ -160,15 +162,32 @@ class _Selector:
 
     def _feature_kind(self, column: int) -> Reads:
         """Where dates are left out, quarters that recur still serve as levels."""
-        wanted = self.uses_dates or column in self.request.asked
-        wanted |= column == self.request.roles.get("time")
-        kind, words = self._usual_kind(column, periods_are_dates=wanted), self._words(column)
+        if not (words := self._words(column)).count and column not in self.table.dates:
+            return "category" if column in self.table.factors else "number"
+        all_dates = words.dates + words.periods == words.filled and not self.counts[column]
+        asked = column in self.request.asked or column == self.request.roles.get("time")
+        kind = self._usual_kind(column, periods_are_dates=asked or (self.uses_dates and all_dates))
         if kind != "number" or column in self.table.factors:
             return "category" if kind == "number" else kind
-        if not words.count or (self._notation(column) and not are_few(words)):
+        if self._notation(column) and not are_few(words):
             return "number"
         coded = are_codes(self.blocks, column, words, many=self.many_levels)
         return "category" if coded else "number"
+
+    def _code_notes(self, kinds: dict[int, Reads]) -> list[Note]:
+        """On the columns of numbers that a rare word has made categories."""
+        coded = [
+            self.names[column]
+            for column, words in sorted(self.profile.words.items())
+            if kinds.get(column) == "category"
+            and column not in {*self.request.kinds, *self.table.factors}
+            and self.counts[column] > _NUMBERS_TO_A_RARE_WORD * words.count
+        ]
+        message = (
+            f"The numbers in {listed(coded)} were read as levels, as a few cells hold words; "
+            "list those in `na` if they are missing numbers"
+        )
+        return [Note(code="numbers_as_levels", message=message)] if coded else []
 
     def _notation(self, column: int) -> Notation | None:
         if column in self.table.durations:
@@ -188,6 +207,8 @@ class _Selector:
         reason = self._objection(name, kind, numbers, words)
         if not reason and kind == "date":
             reason = self._objection_to_dates(column)
+        elif not reason and kind == "number" and words.quantities > numbers + words.amounts:
+            reason = self._objection_to_quantities(column)
         if not (reason := reason or ("is an identifier" if named == "rows" else None)):
             selection.kinds[column] = kind
             return
@@ -230,6 +251,13 @@ class _Selector:
             return None
         plain = are_plain_dates(self.blocks, column)
         return None if plain else "holds dates that need a `date_format`"
+
+    def _objection_to_quantities(self, column: int) -> str | None:
+        """Nor must times and the like, unless they look so much like numbers as to be missed."""
+        notation, mark = self._notation(column), self.reading.decimal
+        if notation and are_readable(self.blocks, column, notation, mark):
+            return None
+        return "holds times or amounts that are not all written in one way"
 
     def _choose_time(self, selection: Selection) -> None:
         columns = sorted({*self.request.candidates, *self.spare})
