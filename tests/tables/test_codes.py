@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from leastwise.tables.formats.json.body import parse_object
 
 from leastwise.core.work import Budget, Limits, Work
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.cells.codes import NumberCodes
 from leastwise.tables.cells.dates import looks_like_date, utc_offset, zone_of
+from leastwise.tables.formats.json.body import parse_object
 from leastwise.tables.options import ReadOptions
 from tests.tables.helpers import WRITERS, table_of
 
