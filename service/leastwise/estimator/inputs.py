@@ -52,7 +52,7 @@ def checked_targets(y: Any, count: int) -> Floats:
         targets = column_or_1d(checked, warn=True)
     if len(targets) != count:
         raise ValueError(f"X has {count:,} rows and y has {len(targets):,}.")
-    return targets
+    return targets.copy()  # a model may keep them
 
 
 def target_name(rows: pa.Table, y: Any, options: dict[str, Any]) -> str:
