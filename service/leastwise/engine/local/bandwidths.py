@@ -46,6 +46,7 @@ class Kernels:
     scale: Scale
     is_auto: bool  # were the widths drawn from the data, not given?
     widens: bool  # does the kernel grow with a query's distance outside the rows?
+    wider: Floats | None  # the widths that it grows to in scoring, if not the `ks`
 
     @cached_property
     def overall(self) -> LeastSquares:
@@ -102,15 +103,18 @@ class Kernels:
         return found
 
     def _widen_roughly(self, found: Floats, x: Floats) -> None:
-        """Refit far rows in place, at a k within a factor of 2 of their distance outside."""
-        distances = self._distances_outside(x)
+        """Refit far rows in place, at a k within a factor of 2 of their distance outside.
+
+        That k does not depend on the candidates, so each scores as it would alone.
+        """
+        distances, steps = self._distances_outside(x), self.ks if self.wider is None else self.wider
         outside = np.flatnonzero((distances > self.ks.min()) & (distances < np.inf))
-        doublings = np.abs(np.log2(distances[outside, None] / self.ks))
-        wider = found[outside, doublings.argmin(axis=1)]
-        widths = np.where(
-            doublings.min(axis=1) > 1, np.exp2(np.log2(distances[outside]).round()), 0
-        )
-        for width in np.unique(widths[widths > 0]):
+        doublings = np.abs(np.log2(distances[outside, None] / steps))
+        rounded = np.exp2(np.log2(distances[outside]).round())
+        widths = np.where(doublings.min(axis=1) > 1, rounded, steps[doublings.argmin(axis=1)])
+        is_known = widths[:, None] == self.ks
+        wider = found[outside, is_known.argmax(axis=1)]
+        for width in np.unique(widths[~is_known.any(axis=1)]):
             queries = x[outside[widths == width]]
             wider[widths == width] = self.regression.predict_each(queries, np.array([width]))[:, 0]
         found[outside] = np.where(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal, Self, cast
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from leastwise.core.errors import Note
 from leastwise.core.work import MICROSECOND
@@ -37,6 +37,9 @@ class Lwlr(TunedMethod):
         "It is the default when `k` is tuned.",
     )
 
+    # The automatic widths of all the rows, once prepared, for every fold to widen k to.
+    _wider: Floats | None = PrivateAttr(None)
+
     tunable = "k"
     larger_is_simpler = True
     held_out_rows = HELD_OUT_ROWS
@@ -65,6 +68,8 @@ class Lwlr(TunedMethod):
             method = method.with_options(extrapolation=self.extrapolation or "widen")
         kernels = method.fit_each([whole], np.zeros(0))[0]
         values = kernels.grid() if self.k == "auto" else np.array(self.k, float, ndmin=1)
+        if kernels.widens:
+            method._wider = values if self.k == "auto" else kernels.grid()
         notes = constant_notes(kernels.overall.problem, whole.names)
         notes += dropped_notes(kernels.overall, whole.names)
         if self.needs_cross_validation:
@@ -83,6 +88,7 @@ class Lwlr(TunedMethod):
             self.scale or "none",
             self.k == "auto",
             self.extrapolation == "widen",
+            self._wider,
         )
         return [Kernels(part, values, *options) for part in parts]
 
