@@ -1,23 +1,21 @@
-"""Delimited text. Polars reads what is regular; anything else is first rewritten to be so."""
+"""Delimited text as a table: its pieces are read in turn, and can be read again as written."""
 
 import io
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from leastwise.core.errors import Note, counted
-from leastwise.core.work import borrowed, checkpoint, parallel, reserve, scratch_file
-from leastwise.engine.arrays import count_byte, spans
+from leastwise.core.work import reserve, scratch_file
 from leastwise.tables.block import Block, Text
-from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
-from leastwise.tables.formats.delimited.repair import Repair, rewrite, squeeze
+from leastwise.tables.formats.delimited.parsing import parse_piece, reading_bytes
+from leastwise.tables.formats.delimited.repair import Repair
 from leastwise.tables.formats.frames import to_text
 from leastwise.tables.formats.text import (
     Decoder,
@@ -33,7 +31,6 @@ from leastwise.tables.table import Table, must_stream
 
 _DOS_END_OF_FILE = b"\x1a"
 _SAMPLE_BYTES = 1 << 16
-_PARALLEL_BYTES = 1 << 23
 
 
 def read(source: Source | Stream, options: ReadOptions) -> Table:
@@ -58,15 +55,11 @@ def read(source: Source | Stream, options: ReadOptions) -> Table:
 
 
 def _is_too_large_to_hold(data: bytes) -> bool:
-    if not must_stream(_reading_bytes(len(data), len(data))):  # a cell takes a byte at least
+    if not must_stream(reading_bytes(len(data), len(data))):  # a cell takes a byte at least
         return False
     sample = data[len(data) // 2 : len(data) // 2 + _SAMPLE_BYTES]
     cells = len(sample) - len(sample.translate(None, b"\n\t;|, "))
-    return must_stream(_reading_bytes(len(data), cells * len(data) // len(sample)))
-
-
-def _reading_bytes(text: int, cells: int) -> int:
-    return 2 * text + 24 * cells
+    return must_stream(reading_bytes(len(data), cells * len(data) // len(sample)))
 
 
 def _originals(parts: list["_Written | int"], columns: list[int]) -> Iterator[pl.DataFrame]:
@@ -97,7 +90,7 @@ def _blocks(
             for at in range(0, waiting, step):
                 parts.append(empty := min(step, waiting - at))
                 yield Block(np.full((empty, width), np.nan))
-            block, repair = _read(data[:end], skip, rows + waiting, dialect)
+            block, repair = parse_piece(data[:end], skip, rows + waiting, dialect)
             stem = scratch_file() if streamed else None
             written = _Written(piece, end, skip, repair, dialect, stem)
             block = replace(block, written=written)
@@ -117,7 +110,7 @@ def _blocks(
 
 
 def _end_of_content(data: bytes, delimiter: str) -> int:
-    """Just past the last line that holds more than separators and spaces."""
+    """The place just past the last line that holds more than separators and spaces."""
     end, filler = len(data), b" \t\r\n" + _DOS_END_OF_FILE + delimiter.encode()
     while end and not (kept := len(data[max(0, end - 4096) : end].rstrip(filler))):
         end = max(0, end - 4096)
@@ -159,119 +152,3 @@ class _Written:
             schema=dict.fromkeys(map(str, range(self.dialect.layout.width)), pl.String()),
             columns=columns,
         )
-
-
-def _read(
-    data: bytes, skip: int, rows_before: int, dialect: Dialect
-) -> tuple[Block, Repair | None]:
-    """With the repair that the text needed."""
-    lines, width = _count_lines(data) - skip, dialect.layout.width
-    # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
-    cells = min(lines * width, len(data) + width)
-    with borrowed(_reading_bytes(len(data), cells), "Reading the file"):
-        quoted = b'"' in data
-        may_be_regular = cells == lines * width and _may_be_regular(data, dialect.delimiter, quoted)
-        if may_be_regular and (block := _parse(data, skip, dialect, quoted)) is not None:
-            return block, None
-        squeezed = squeeze(data, skip, dialect)
-        if squeezed and (block := _parse(squeezed, 0, dialect)) is not None:
-            return block, squeeze
-        data = rewrite(data, skip, dialect, rows_before)
-        block = _parse(data, 0, dialect) if data else Block(np.empty((0, width)))
-    if block is None:
-        raise not_text()
-    return block, rewrite
-
-
-def _count_lines(data: bytes) -> int:
-    if len(data) < _PARALLEL_BYTES:
-        return 1 + count_byte(data, "\n")
-    view = memoryview(data)
-    parts = spans(len(data), _PARALLEL_BYTES)
-    return 1 + sum(parallel(lambda part: count_byte(view[part], "\n"), parts))
-
-
-def _may_be_regular(data: bytes, delimiter: str, quoted: bool) -> bool:
-    if delimiter == " ":
-        return not (b"\t" in data or b"  " in data or b"\n " in data or b" \n" in data)
-    return not quoted or f'{delimiter} "'.encode() not in data
-
-
-def _parse(data: bytes, skip: int, dialect: Dialect, quoted: bool = True) -> Block | None:
-    """Try the quickest reading first. None if the rows are not regular."""
-    width = dialect.layout.width
-    # Polars takes a point for a decimal mark whatever it is told.
-    typed = dialect.decimal in (".", "point?") or data.find(b".", _offset(data, skip)) < 0
-    attempts = [dialect.na, dialect.common_na + dialect.na] if typed else []
-    for na in (*attempts, None):
-        checkpoint()
-        number, string = pl.String() if na is None else pl.Float64(), pl.String()
-        with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_csv(
-                data,
-                has_header=False,
-                separator=dialect.delimiter,
-                skip_lines=skip,
-                schema={str(c): string if c in dialect.words else number for c in range(width)},
-                quote_char='"' if quoted else None,
-                null_values=na or None,
-                decimal_comma=dialect.decimal == "," and na is not None,
-            )
-            # Polars fills short rows and blank lines with nulls, so count the separators.
-            if frame.to_series(width - 1).has_nulls():
-                separators = _count_separators(data[_offset(data, skip) :], dialect.delimiter)
-                if separators != frame.height * (width - 1):
-                    return None
-            return _from_strings(frame, dialect) if na is None else _from_typed(frame, dialect)
-    return None
-
-
-def _offset(data: bytes, lines: int) -> int:
-    return sum(map(len, islice(io.BytesIO(data), lines)))
-
-
-def _count_separators(data: bytes, delimiter: str) -> int:
-    if b'"' not in data:
-        return count_byte(data, delimiter)
-    array = np.frombuffer(data, np.uint8)
-    quoted = np.logical_xor.accumulate(array == ord('"'))
-    return int(np.count_nonzero((array == ord(delimiter)) & ~quoted))
-
-
-def _from_typed(frame: pl.DataFrame, dialect: Dialect) -> Block:
-    texts = {column: to_text(frame.to_series(column)) for column in sorted(dialect.words)}
-    if texts:
-        columns, absent = frame.get_columns(), pl.Series(np.full(frame.height, np.nan))
-        for column in texts:
-            columns[column] = absent.alias(str(column))
-        frame = pl.DataFrame(columns)
-    return Block(frame.to_numpy(writable=True), texts)
-
-
-def _from_strings(frame: pl.DataFrame, dialect: Dialect) -> Block:
-    """Convert the numeric columns as one long series: a wide file has too many to take singly."""
-    columns = frame.get_columns()
-    numbers = np.full(frame.shape, np.nan, order="F")
-    texts = {column: to_text(columns[column]) for column in dialect.words}
-    if numeric := [column for column in range(frame.width) if column not in dialect.words]:
-        cells = pl.concat([columns[column] for column in numeric], rechunk=True)
-        values = _to_numbers(cells, dialect.decimal)
-        numbers.T[numeric] = values.to_numpy().reshape(len(numeric), -1)
-        left = (values.is_null() & ~cells.is_in(dialect.common_na)).fill_null(False)
-        left_over = left.to_numpy().reshape(len(numeric), -1)
-        for place in np.flatnonzero(left_over.any(axis=1)).tolist():
-            column = numeric[place]
-            texts[column] = to_text(columns[column].set(pl.Series(~left_over[place]), None))
-    return Block(numbers, texts)
-
-
-def _to_numbers(cells: pl.Series, mark: Mark) -> pl.Series:
-    """Null for whatever is not plainly a number."""
-    cell = pl.first().str.strip_chars()
-    if mark in (".", ","):
-        grouping = f"[{GROUPING}{',' if mark == '.' else '.'}]"
-        plain = cell.str.replace_all(grouping, "").str.replace(",", ".", literal=True)
-        cell = pl.when(cell.str.contains(f"^{number_pattern(mark)}$")).then(plain)
-    elif mark == "either":
-        cell = pl.when(~cell.str.contains(".", literal=True)).then(cell)
-    return cells.to_frame().select(cell.cast(pl.Float64, strict=False)).to_series()
