@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.driver import codes
+
 FOLDER = Path(__file__).with_name("format-2")
 ANSWERS, EXPORTS, ROWS = (
     json.loads((FOLDER / f"{name}.json").read_text()) for name in ("answers", "exports", "rows")
@@ -21,9 +23,9 @@ def assert_whole(api, model, name):
         assert found["contributions"][feature] == pytest.approx(values, rel=1e-9, abs=1e-9)
     if known["updated"]:
         updated = api.use("update", model, data=ROWS["more"])
-        # The release only approximated how an update moves the correction of a transformed line.
-        is_corrected = updated["coefficients"] and updated["params"].get("transform")
-        rel = 2e-4 if is_corrected else 1e-7
+        # The release only approximated how an update moves the correction under a transform.
+        is_corrected = "target_transformed" in codes(model) or "transformed" in codes(model)
+        rel = 3e-4 if is_corrected else 1e-7
         assert api.predict(updated, data=ROWS["new"]) == pytest.approx(known["updated"], rel=rel)
 
 

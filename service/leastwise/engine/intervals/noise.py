@@ -6,7 +6,7 @@ likelihood beats a flat one's (MacKay 1992). So where the noise is even, the spr
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import compress
 from typing import Self
 
@@ -205,6 +205,18 @@ def _smooth_prior(bins: int) -> tuple[Floats, Floats]:
     return ranks[2:-1:2], scipy.linalg.cholesky(covariance, lower=True)
 
 
+@lru_cache(maxsize=256)
+def _modes(*counts: int) -> tuple[Floats, Floats]:
+    """Find the precisions and the curves of mean 0 that the prior and the data leave independent.
+
+    Columns without ties all have the same counts in their bins.
+    """
+    root, weights = _smooth_prior(len(counts) - 3)[1], np.array(counts)
+    centred = root - weights @ root / weights.sum()
+    precisions, rotation = np.linalg.eigh(centred.T * weights @ centred)
+    return precisions, centred @ rotation
+
+
 class _Binned:
     """One candidate column, and its curve so far."""
 
@@ -222,12 +234,13 @@ class _Binned:
         self.logs: Floats = np.zeros(len(self._counts))
 
     def _bin_numbers(self, values: Floats) -> None:
-        present = np.sort(values[~np.isnan(values)])
-        bins = int(np.clip(len(present) // _ROWS_A_BIN, _LEAST_BINS, _MOST_BINS))
-        edges, root = _smooth_prior(bins)
-        midranks = present.searchsorted(values) + present.searchsorted(values, "right")
-        self.bins = 1 + (2 * len(present) * edges).searchsorted(midranks)
-        self.bins[np.isnan(values)] = bins + 2
+        order = values.argsort()[: np.count_nonzero(values == values)]  # NaN sorts last
+        present = values[order]
+        bins = min(max(len(present) // _ROWS_A_BIN, _LEAST_BINS), _MOST_BINS)
+        edges = _smooth_prior(bins)[0]
+        midranks = present.searchsorted(present) + present.searchsorted(present, "right")
+        self.bins = np.full(len(values), bins + 2)
+        self.bins[order] = 1 + (2 * len(present) * edges).searchsorted(midranks)
         self._counts = counts = np.bincount(self.bins, minlength=bins + 3)
         self._knots = np.full(bins + 2, np.nan)
         if len(present):
@@ -235,10 +248,7 @@ class _Binned:
             self._knots[used] = present[counts[used].cumsum() - (counts[used] + 1) // 2]
             self._knots[0] = present[0] if present[0] < self._knots[used[0]] else np.nan
             self._knots[-1] = present[-1] if present[-1] > self._knots[used[-1]] else np.nan
-        # Modes that are independent under both the prior and the data, and have mean 0 over rows.
-        centred = root - counts @ root / len(values)
-        self._precisions, rotation = np.linalg.eigh(centred.T * counts @ centred)
-        self._modes = centred @ rotation
+        self._precisions, self._modes = _modes(*counts.tolist())
 
     def fit(self, sizes: Floats, least_evidence: float) -> None:
         """Refit the curve to `sizes`, which have been divided by the other columns' factors."""

@@ -1,27 +1,30 @@
-"""The base of the methods that are tuned along a grid."""
+"""The methods that are tuned along a grid, on the target or on a transform of it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from leastwise.core.errors import Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows
 from leastwise.engine.method import Refit, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.links import (
     LINKS,
+    Link,
     Transform,
+    possible_links,
 )
+from leastwise.engine.response.response import Response, choose_response
 from leastwise.engine.tuning.grid import GridMethod
-from leastwise.engine.tuning.transformed import transformed
-from leastwise.engine.tuning.transforming import (
-    choose_transform,
-    refits_in_own_units,
-    tune_transformed,
-)
+from leastwise.engine.tuning.transformed import in_own_units, transformed
 from leastwise.engine.tuning.tune import tune
+
+_ROWS_TO_CORRECT_A_REFIT = 400
 
 
 class TunedMethod(GridMethod):
@@ -37,8 +40,8 @@ class TunedMethod(GridMethod):
         if self.transform == "none":
             return tune(self, data, plan, intervals=intervals)
         if self.transform == "auto":
-            return choose_transform(self, data, plan or FoldPlan())
-        return tune_transformed(self, LINKS[self.transform], data, plan)
+            return _choose_transform(self, data, plan or FoldPlan())
+        return _tune_transformed(self, LINKS[self.transform], data, plan)
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
         return super().predict_left_out(data) if self.transform == "none" else None
@@ -56,4 +59,54 @@ class TunedMethod(GridMethod):
             return super().refit_each(resamples, values)
         link = LINKS[self.transform]
         refits = super().refit_each([transformed(rows, link) for rows in resamples], values)
-        return refits_in_own_units(link, refits, resamples)
+        return _refits_in_own_units(link, refits, resamples)
+
+
+def _tune_transformed(
+    method: GridMethod, link: Link, data: Dataset, plan: FoldPlan | None
+) -> Tuned:
+    on_scale = transformed(data, link)
+    holds_out = plan is not None or not method.has_exact_intervals
+    inner = tune(method, on_scale, plan, intervals=holds_out, even_nested=True)
+    return in_own_units(link, inner, on_scale)
+
+
+def _choose_transform(method: GridMethod, data: Dataset, plan: FoldPlan) -> Tuned:
+    """Tune on each scale that the targets allow, with the same folds, and choose among them."""
+    extremes = np.concatenate(list(data.map(_extremes)))
+    plain = tune(method.with_options(transform="none"), data, plan, even_nested=True)
+    if plain.held_out is None:
+        return plain
+    rows, tuned, predictions = plain.held_out.rows, [plain], [plain.held_out.predictions]
+    for link in possible_links(extremes)[1:]:
+        other = _tune_transformed(method.with_options(transform=link.name), link, data, plan)
+        if other.held_out and len(other.held_out.rows) == len(rows):
+            tuned.append(other)
+            predictions.append(other.held_out.predictions)
+    return tuned[choose_response(predictions, rows.y, rows.w)]
+
+
+def _extremes(rows: Rows) -> Floats:
+    return np.array([rows.y.min(), rows.y.max()])
+
+
+def _refits_in_own_units(
+    link: Link, refits: Sequence[Refit], resamples: Sequence[Dataset]
+) -> list[Refit]:
+    """Correct each refit to the target's own units, by its errors on some of its own rows."""
+    converted = []
+    for refit, resample in zip(refits, resamples, strict=True):
+        rows = resample.sample(_ROWS_TO_CORRECT_A_REFIT)
+        fitted = refit.predict(rows.x)
+        responses = [Response.learn(link, z, rows.y, rows.w) for z in fitted.T]
+        train_mse = rows.w @ (rows.y[:, None] - _means(responses, fitted)) ** 2 / rows.w.sum()
+        converted.append(Refit(partial(_predict, refit, responses), train_mse, refit.coefficients))
+    return converted
+
+
+def _means(responses: Sequence[Response], fitted: Floats) -> Floats:
+    return np.column_stack([response(z) for response, z in zip(responses, fitted.T, strict=True)])
+
+
+def _predict(refit: Refit, responses: Sequence[Response], x: Floats) -> Floats:
+    return _means(responses, refit.predict(x))

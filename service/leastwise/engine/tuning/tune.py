@@ -50,7 +50,8 @@ def tune(
     scored = plan is not None or method.needs_cross_validation
     calibrates = intervals and (even_nested or not data.is_fold)
     if calibrates and not scored:
-        return _with_held_out_rows(method, data)
+        # A transform's correction rests on the held-out rows too, and that is learned on folds.
+        return _with_held_out_rows(method, data, by_leverage=not even_nested)
     plan = (plan or FoldPlan()).in_full()
     return _tune(method, data, plan, scored=scored, calibrates=calibrates)
 
@@ -109,20 +110,17 @@ def _tune(
     )
 
 
-def _has_no_copies(method: GridMethod, data: Dataset) -> bool:
-    return _ignores_copies(method, data) or originals(data) is None
-
-
 def _ignores_copies(method: GridMethod, data: Dataset) -> bool:
     return not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names)
 
 
-def _with_held_out_rows(method: GridMethod, data: Dataset) -> Tuned:
+def _with_held_out_rows(method: GridMethod, data: Dataset, *, by_leverage: bool) -> Tuned:
     """Fit with no folds to score, and hold rows out for intervals in the cheapest honest way."""
     is_tall = not method.is_local and data.count >= ROWS_A_TERM_FOR_LEVERAGES * len(data.names)
     is_small = data.count <= method.held_out_rows
     is_smoother = method.is_linear_smoother and is_small and not data.design.fills
-    if (is_tall or is_smoother) and _has_no_copies(method, data):
+    is_possible = by_leverage and (is_tall or is_smoother)
+    if is_possible and (_ignores_copies(method, data) or originals(data) is None):
         tuned = tune(method, data, None, intervals=False)
         if is_tall:
             return replace(tuned, held_out=tuned.fit.hold_out(data.sample(method.held_out_rows)))
@@ -133,7 +131,9 @@ def _with_held_out_rows(method: GridMethod, data: Dataset) -> Tuned:
         return _tune(method, data, CALIBRATION, scored=False, calibrates=True)
     tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
     settled = method.model_validate(tuned.method.model_dump())
-    return replace(tuned, held_out=_with_held_out_rows(settled, data).held_out)
+    return replace(
+        tuned, held_out=_with_held_out_rows(settled, data, by_leverage=by_leverage).held_out
+    )
 
 
 def refit(method: GridMethod, whole: Part) -> Tuned:
