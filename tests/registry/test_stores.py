@@ -116,10 +116,11 @@ def test_own_alias_changes_read_no_other_alias_and_hide_no_other_change(make_api
     read_all, readings = registry.store.aliases, []
     registry.store.aliases = lambda: readings.append(None) or read_all()
     for _ in range(4):
-        one.fit(x=X, y=Y, alias="own")
+        first = one.fit(x=X, y=Y, alias="own")
         updated = one.use("update", {"id": "own"}, x=X, y=Y, alias="own")
         one.put("/v1/aliases/spare", json={"id": "own"})
         one.delete("/v1/aliases/spare")
+        one.delete(f"/v1/models/{first['id']}")
         assert (registry.cached("own").id, registry.cached("spare")) == (updated["id"], None)
         time.sleep(0.1)
     assert len(readings) <= 1  # a thread that is held up may note its change too late

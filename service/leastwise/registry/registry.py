@@ -124,8 +124,8 @@ class Registry:
 
     def add(self, entry: Entry) -> None:
         """Store an entry, or raise the reason for which `add_all` refuses it."""
-        if refusal := self.add_all([entry])[0]:
-            raise refusal
+        if refusals := list(filter(None, self.add_all([entry]))):
+            raise refusals.pop()  # left in a variable, it would keep the fit's arrays in a cycle
 
     def add_all(self, entries: Sequence[Entry]) -> list[Exception | None]:
         """Store entries together. Return for each None, or why it was refused."""
@@ -152,9 +152,10 @@ class Registry:
         return refusals
 
     def delete(self, name: str) -> None:
-        model_id = self.resolve(name)
+        before, model_id = self._revision, self.resolve(name)
         self.store.delete(model_id)
         self._forget(model_id)
+        self._note_own(before, [(model_id, None)])
 
     def aliases(self) -> dict[str, str]:
         with self._alias_lock:  # so that an older reading never replaces a newer one
@@ -191,9 +192,10 @@ class Registry:
             self._aliases.pop(name, None)
 
     def _note_own(self, before: int | None, moves: Sequence[tuple[str, str | None]]) -> None:
-        """Follow the alias changes that this process has made since it saw the revision `before`.
+        """Follow the changes that this process has made since it saw the revision `before`.
 
-        If the store has had no others, the background thread need not read every alias again.
+        Each is a name and the id that it now stands for, if any. If the store has had no other
+        changes, the background thread need not read every alias again.
         """
         with self._alias_lock, suppress(StoreUnavailable):  # the write stands in any case
             for name, model_id in moves:
