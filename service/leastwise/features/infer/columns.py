@@ -107,7 +107,7 @@ class ProfiledTable:
         return usual_kind(self.counts[column], words, periods_are_dates=periods_are_dates)
 
     def feature_kind(self, column: int) -> Reads:
-        """Where dates are left out, quarters that recur still serve as levels."""
+        """A feature's kind. Where dates are left out, quarters that recur serve as levels."""
         if not (words := self.words(column)).count and column not in self.table.dates:
             return "category" if column in self.table.factors else "number"
         all_dates = words.dates + words.periods == words.filled and not self.counts[column]
@@ -171,7 +171,7 @@ class ProfiledTable:
         return None if plain else "holds dates that need a `date_format`"
 
     def _objection_to_quantities(self, column: int) -> str | None:
-        """Nor must times and the like, unless they look so much like numbers as to be missed."""
+        """Times and amounts that nobody asked for must not be why a table is refused."""
         notation, mark = self.notation(column), self.reading.decimal
         words = self.words(column)
         alike = len(words.forms - {"hh:mm:ss"}) == 1 and "a:b" not in words.forms

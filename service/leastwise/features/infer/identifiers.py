@@ -39,7 +39,7 @@ def is_suspect(name: str) -> bool:
 
 
 def what_is_named(name: str, values: Floats, most_groups: int) -> Literal["rows", "groups"] | None:
-    """`values` are a suspect's smallest, sorted. `name` is empty where the header is blank."""
+    """What a column identifies, going by its smallest values, sorted. `name` may be empty."""
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return None

@@ -50,7 +50,7 @@ def require_two_levels(categories: Sequence[tuple[Category, Spellings]], asked: 
 
 
 def later_notes(categories: Iterable[tuple[Category, Spellings]]) -> list[Note]:
-    """For an update, whose spellings are merged if the fit's were."""
+    """Notes on the spellings that an update merges, as its fit did."""
     found = {t.column: _twins([*t.levels, *seen.weights]) for t, seen in categories if not t.cased}
     advice = "a new fit with letter_case=keep"
     return [_merged_note(name, own, advice) for name, own in found.items() if own]

@@ -10,7 +10,7 @@ from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.dates import FORMATS, fitting_formats, is_period, looks_like_date
-from leastwise.tables.cells.iso import iso_times
+from leastwise.tables.cells.iso import USUAL_ISO
 from leastwise.tables.cells.quantities import Form, form_of
 from leastwise.tables.cells.spelling import PLACEHOLDERS, fold, is_amount
 
@@ -90,7 +90,7 @@ def merged(profiles: Iterable[Profile]) -> Profile:
 def profile_block(
     block: Block, *, suspects: Collection[int], dated: Collection[int], date_format: str | None
 ) -> Profile:
-    """`suspects` may be identifiers. Only in the `dated` columns is a date's format wanted."""
+    """Profile a block. `suspects` may be identifiers, and `dated` columns need a date format."""
     numbers = np.full(block.numbers.shape[1], len(block))
     if block.gaps:
         numbers -= np.count_nonzero(np.isnan(block.numbers), axis=0)
@@ -104,9 +104,14 @@ def profile_block(
 
 def _words(text: Text, date_format: str | None, find_format: bool) -> Words:
     checkpoint()
-    if iso_times(text.values) and not text.values[0].startswith(_WORKBOOK_TIMES):
+    values = text.values
+    if (
+        values
+        and not values[0].startswith(_WORKBOOK_TIMES)
+        and all(map(USUAL_ISO.fullmatch, values))
+    ):
         count, first = int(text.counts().sum()), text.values[: MAX_SHRUNK_LEVELS + 1]
-        return Words(count, dates=count, distinct=frozenset(map(fold, first)))
+        return Words(count, dates=count, distinct=frozenset(first))
     counts = text.counts().tolist()
     placeholders = amounts = measures = dated = periods = quantities = 0
     dates, distinct, forms = [], set[str](), set[Form]()

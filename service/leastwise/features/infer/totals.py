@@ -57,7 +57,7 @@ class _Named:
 def check_totals(
     table: Table, target: int, reading: Reading, read: Callable[[], Batches[Values]]
 ) -> list[Note]:
-    """The values are `read` only if the targets or the names give cause."""
+    """Refuse or note a row that sums up others. The values are `read` only if there is cause."""
     if sum(table.sizes) < 3:
         return []
     notes = _check_sums(table, target, reading, read)

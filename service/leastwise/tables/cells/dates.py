@@ -133,7 +133,7 @@ def _stated_offset(text: str, date_format: str | None) -> timedelta | None:
 
 
 def zone_of(text: str, date_format: str | None = None) -> Zone | None:
-    """None for a date without a time of day, which goes with either."""
+    """Whether its time of day names a zone. None for a bare date, which goes with either."""
     if _stated_offset(text, date_format) is not None:
         return "zoned"
     timed = _HAS_TIME.search(text) or (date_format and re.search("%[HIXc]", date_format))

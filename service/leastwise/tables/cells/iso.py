@@ -20,13 +20,15 @@ _LEAST_CELLS = 20
 
 @dataclass(frozen=True)
 class IsoTimes:
+    """The instants and the zones of a column's different texts."""
+
     days: Floats  # from 1970-01-01 to the instant
     offsets: Floats | None  # from UTC in days, or NaN. None if no cell names a zone
     has_naive: bool  # is there a time of day without a zone?
 
 
 def iso_times(texts: Sequence[str]) -> IsoTimes | None:
-    """None unless every one of the tidy texts is a valid date of the usual form."""
+    """Read the tidy texts at once, if every one is a valid date of the usual form."""
     if len(texts) < _LEAST_CELLS or not all(map(USUAL_ISO.fullmatch, texts)):
         return None
     cells = np.array(texts, "S")

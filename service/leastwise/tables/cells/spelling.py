@@ -72,7 +72,7 @@ def fold(text: str) -> str:
 
 
 def missing_spellings(but: Iterable[str]) -> frozenset[str]:
-    """Folded. An empty cell is always missing."""
+    """The folded spellings of a missing value, without these. An empty cell is always one."""
     return MISSING - {fold(tidy(spelling)) for spelling in but} | {""}
 
 
@@ -118,13 +118,13 @@ def _without_currency(text: str) -> str:
 
 
 def is_number(text: str) -> bool:
-    """With one decimal mark or the other, and with or without a currency."""
+    """Whether it is a number, with either decimal mark and with or without a currency."""
     text = _without_currency(text)
     return bool(_POINT.fullmatch(text) or _COMMA.fullmatch(text))
 
 
 def is_amount(text: str) -> bool:
-    """Meant as a number, though it may have a unit or the wrong marks: 12 kg, 1,2,3."""
+    """Whether it is meant as a number, though with a unit or the wrong marks: 12 kg, 1,2,3."""
     text = _without_currency(text)
     return text[:1] in _AMOUNT_STARTS and bool(_AMOUNT.fullmatch(text) or is_number(text))
 
@@ -139,13 +139,15 @@ def decimal_mark(cells: Iterable[str], otherwise: Mark) -> Mark:
     """The mark that most cells show, of those that can be read in only one way."""
     points = commas = 0
     for written in cells:
-        if "." in written or "," in written:
+        if "." in written and written[-4:-3] != "." and is_plain_number(written):
+            points += 1
+        elif "." in written or "," in written:
             cell = _without_currency(written)
             point, comma = _POINT.fullmatch(cell), _COMMA.fullmatch(cell)
             points += bool(point and not comma)
             commas += bool(comma and not point)
-            if abs(points - commas) > 20:
-                break
+        if abs(points - commas) > 20:
+            break
     return "," if commas > points else "." if points else otherwise
 
 

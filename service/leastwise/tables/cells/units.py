@@ -27,7 +27,7 @@ def notation_notes(notations: Mapping[str, Notation]) -> list[Note]:
 
 
 def check_units(found: Collection[tuple[str, str]]) -> list[Note]:
-    """`found` holds (column, sign). A column may have only one sign."""
+    """Refuse a column with two signs, and note the others. `found` holds (column, sign)."""
     signs = defaultdict(list)
     for name, sign in sorted(found):
         signs[name].append(sign)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
 from leastwise.tables.cells.unit_names import is_unit
@@ -172,7 +172,9 @@ def stacked_names(
 
 def _joined(upper: Row, lower: Row, *, upper_leads: bool) -> list[str]:
     """A name that is clear in its own row stands alone. A group spans the blanks after it."""
-    groups = list(accumulate(upper, lambda last, cell: cell or last))
+    groups = list(upper)
+    for column in range(1, len(groups)):
+        groups[column] = groups[column] or groups[column - 1]
     group_counts, part_counts = Counter(groups), Counter(lower)
 
     def name(group: str, part: str) -> str:

@@ -50,6 +50,7 @@ def extent(row: Row) -> int:
 
 
 def is_value(cell: str) -> bool:
+    """Whether it is a number, an amount or a date."""
     if is_plain_number(cell):
         return True
     may_be = not cell.isalpha() or cell[0] in "iI"  # as in inf

@@ -117,7 +117,7 @@ class _Split(Sequence[Row]):
 
 
 def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None]:
-    """With the table's delimiter, where the settings could otherwise outvote it."""
+    """The count of lines of settings, and the delimiter if they could otherwise outvote it."""
     lines = data[:_SETTINGS_BYTES].rstrip().split(b"\n", MOST_SETTINGS)
     if len(data) > _SETTINGS_BYTES or len(lines) > MOST_SETTINGS:
         lines.pop()
@@ -172,7 +172,7 @@ def _head(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
 
 
 def _find_delimiter(lines: list[str]) -> str:
-    """The one that splits most lines alike. A file of one column gets one that it lacks."""
+    """The delimiter that splits most lines alike. One column gets one that it lacks."""
     lines = [line for line in lines if line.strip() and not line.startswith(("#", "```"))]
     text = "".join(lines)
     best, best_score = next((d for d in ";\t|" if d not in text), "\x1f"), 0.0

@@ -18,7 +18,7 @@ _END = "\0end\0"  # a last line, which an open quote swallows
 
 
 def squeeze(data: bytes, skip: int, dialect: Dialect) -> bytes | None:
-    """Without blank lines and alignment, if that is all it takes: far quicker than rewriting."""
+    """Drop blank lines and alignment, if that is all it takes. It is far quicker than `rewrite`."""
     width, separator = dialect.layout.width, dialect.delimiter.encode()
     if width == 1 or b'"' in data:
         return None
