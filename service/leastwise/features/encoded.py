@@ -147,8 +147,8 @@ def _unseen(rows: Values, view: View, codes: dict[int, Floats]) -> dict[str, Mas
 def _scrutinise(
     rows: Values, view: View, keys: list[Floats], unseen: dict[str, Mask], scrutiny: Scrutiny
 ) -> tuple[Flags | None, Account]:
+    account, unseen = Account.of(rows, unseen), scrutiny.bounds.unseen(rows) | unseen
     causes = {"missing": rows.gaps, "unseen": unseen, "outside": scrutiny.bounds.outside(rows)}
-    account = Account.of(rows, unseen)
     if keys:
         strangers, pooled = _fallbacks(rows, view, keys)
         causes |= {

@@ -12,6 +12,7 @@ from leastwise.core.errors import Fix, InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
 from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.date import Date
 from leastwise.features.terms.key import Key
 from leastwise.features.values import Values
 
@@ -51,6 +52,14 @@ class Bounds:
         scalars = [term for term in self.terms if isinstance(term, Scalar)]
         plain = {term.column for term in scalars if term.plain}
         return [term for term in scalars if term.column not in plain]
+
+    @cached_property
+    def _dates(self) -> list[Date]:
+        return [term for term in self.terms if isinstance(term, Date)]
+
+    def unseen(self, rows: Values) -> dict[str, Mask]:
+        """Find the rows on a weekday or at an hour that no training row had."""
+        return {date.column: own for date in self._dates if (own := date.unseen(rows)) is not None}
 
     def beyond(self, numbers: Floats) -> Mask | None:
         """Mark the cells that are beyond their bounds, or return None if there are none."""

@@ -75,8 +75,6 @@ def _woken(
 ) -> Term | None:
     """Return the term as the earlier rows would have taught it, if a refit would have one."""
     was_empty = earlier.missing_code is not None
-    if not blueprint.view.expanded:
-        return None
     if not earlier.levels or blueprint.view.effects or (was_empty and not blueprint.impute):
         return None
     if kind == "category" or (cells and cells[0]):
