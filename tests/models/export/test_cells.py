@@ -92,6 +92,12 @@ def test_the_training_table_typed(api, database, kind):
     assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
 
+def test_yes_and_no_may_be_booleans(api, database):
+    if database.dialect != "sqlite":  # which has none
+        model, frame, expected = fitted(api, ["Yes", "No", None])
+        assert_allclose(database.predict(model, frame, types={"the cells": "BOOLEAN"}), expected)
+
+
 def test_typed_cells_do_not_follow_the_training_file(api, database):
     model, frame, expected = fitted(api, ["1,234", "0,5", "2,125"], decimal=",")
     found = database.predict(model, frame.assign(**{"the cells": [1.234, 0.5, 2.125] * 3}))
@@ -129,7 +135,7 @@ def test_other_cells_stop_the_query(api, database, kind):
     ("cells", "typed", "options"),
     [
         (["3.1", "3.10", "4"], [3.1], LEVELS),
-        (["yes", "no"], [True], {}),
+        (["on", "off"], [True], {}),
         (["1", "2", "5"], [0.0], {"formula": "y ~ log(`the cells`) + z"}),
     ],
 )

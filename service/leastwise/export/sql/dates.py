@@ -1,7 +1,7 @@
 """Reading a cell as a date, in days since 1970: typed, ISO 8601, a quarter, or as in training.
 
-A typed cell is read through its text too, since the databases' own parsers each accept other forms,
-and none names the column in its error.
+The query parses the text itself, since the databases' own parsers each accept other forms, and none
+names the column in its error.
 """
 
 import re
@@ -42,7 +42,17 @@ def read_date(column: Column, *, is_local: bool) -> str:
     refusal = column.refusal(
         f"a date {'in a zone of the training rows' if offsets else 'with no zone'}"
     )
-    return scope.result(case([(column.is_blank(text), "NULL")], f"COALESCE({days}, {refusal})"))
+    read = scope.result(case([(column.is_blank(text), "NULL")], f"COALESCE({days}, {refusal})"))
+    if offsets or column.blueprint.na or _is_day_second(column):
+        return read
+    # Most dates need none of that.
+    plain = f"{dialect.as_seconds(column.cell)} / {SECONDS_A_DAY}"
+    checked = case([(f"{column.cell} IS NOT NULL", f"COALESCE({plain}, {refusal})")])
+    return case([(dialect.is_naive_time(column.cell), checked)], read)
+
+
+def _is_day_second(column: Column) -> bool:
+    return (column.blueprint.dates[column.name] or "").startswith("%Y-%d")
 
 
 def _day(column: Column, scope: Steps, date: str) -> str:
@@ -57,7 +67,7 @@ def _day(column: Column, scope: Steps, date: str) -> str:
     codes, first_year = split_century(column.blueprint.dates[column.name])
     known, first_year = codes or "", first_year or USUAL_FIRST_YEAR
     is_iso = f"{date} LIKE '____-__-__'"
-    if known.startswith("%Y-%d"):  # which a typed cell is not
+    if _is_day_second(column):  # which a typed cell is not
         is_iso += f" AND {dialect.is_truth_or_time(column.cell)}"
     # Each form has a test, and gives the year, the month and the day.
     forms = [(is_iso, _fields(words, "Ymd", first_year))]

@@ -3,12 +3,14 @@
 Users' text enters a query only through `quoted_name` and `Dialect.text`.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import ClassVar
 
 _LINE_WIDTH = 100
+LARGEST = repr(sys.float_info.max)
 # Stands for a line break within a name, which indenting must leave alone. No text can hold it.
 NAME_BREAK = "\0"
 
@@ -88,8 +90,19 @@ class Dialect(ABC):
         return case([(f"{sql} ~ {pattern}", f"CAST({sql} AS {self.double})")])
 
     @abstractmethod
-    def typed_number(self, cell: str) -> str:
-        """Give a cell's value if the database holds it as a number, and otherwise NULL."""
+    def is_number(self, cell: str) -> str:
+        """Test whether the database holds the cell as a number."""
+
+    def as_number(self, cell: str) -> str:
+        return f"CAST({cell} AS {self.double})"
+
+    @abstractmethod
+    def is_naive_time(self, cell: str) -> str:
+        """Test whether the database itself reads the cell as a date, or a time without a zone."""
+
+    @abstractmethod
+    def as_seconds(self, cell: str) -> str:
+        """Count the seconds from 1970 to such a cell."""
 
     @abstractmethod
     def is_truth_or_time(self, cell: str) -> str:
@@ -118,8 +131,15 @@ class Sqlite(Dialect):
         """A cast reads any text as some number, but a comparison converts only a whole number."""
         return case([(f"CAST({sql} AS NUMERIC) = {sql}", f"CAST({sql} AS REAL)")])
 
-    def typed_number(self, cell: str) -> str:
-        return f"CASE WHEN TYPEOF({cell}) IN ('integer', 'real') THEN CAST({cell} AS REAL) END"
+    def is_number(self, cell: str) -> str:
+        return f"TYPEOF({cell}) IN ('integer', 'real')"
+
+    def is_naive_time(self, cell: str) -> str:
+        """Adding no days turns 30 February into a day of March, which then differs."""
+        return f"{cell} IN (DATETIME({cell}, '+0 days'), DATE({cell}, '+0 days'))"
+
+    def as_seconds(self, cell: str) -> str:
+        return f"CAST(STRFTIME('%s', {cell}) AS REAL)"
 
     def is_truth_or_time(self, cell: str) -> str:
         return "FALSE"
@@ -140,11 +160,19 @@ class DuckDb(Dialect):
     def has_other_than(self, sql: str, ranges: str) -> str:
         return f"REGEXP_MATCHES({sql}, {self.text(f'[^{ranges}]')})"
 
-    def typed_number(self, cell: str) -> str:
+    def is_number(self, cell: str) -> str:
+        return f"TYPEOF({cell}) ~ '[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*'"
+
+    def as_number(self, cell: str) -> str:
         """The service reads a float32 by its shortest digits, so that 0.1 stays 0.1."""
-        is_number = f"TYPEOF({cell}) ~ '[A-Z]*INT(EGER)?|DOUBLE|DECIMAL.*'"
         by_digits = f"TYPEOF({cell}) = 'FLOAT'", f"CAST(CAST({cell} AS TEXT) AS DOUBLE)"
-        return case([(is_number, f"TRY_CAST({cell} AS DOUBLE)"), by_digits])
+        return case([by_digits], f"TRY_CAST({cell} AS DOUBLE)")
+
+    def is_naive_time(self, cell: str) -> str:
+        return f"TYPEOF({cell}) ~ 'DATE|TIMESTAMP(_.*)?'"
+
+    def as_seconds(self, cell: str) -> str:
+        return f"EPOCH(TRY_CAST({cell} AS TIMESTAMP))"
 
     def is_truth_or_time(self, cell: str) -> str:
         return f"TYPEOF({cell}) ~ 'BOOLEAN|DATE|TIME.*|INTERVAL'"
@@ -165,9 +193,18 @@ class Postgres(Dialect):
         """A cast would follow the session's DateStyle."""
         return f"(TO_JSON({cell}) #>> '{{}}')"
 
-    def typed_number(self, cell: str) -> str:
-        is_number = self._is_of(cell, "int2,int4,int8,float4,float8,numeric")
-        return case([(is_number, f"CAST(CAST({cell} AS TEXT) AS {self.double})")])
+    def is_number(self, cell: str) -> str:
+        return self._is_of(cell, "int2,int4,int8,float4,float8,numeric")
+
+    def as_number(self, cell: str) -> str:
+        """A cast must suit whatever type the column has, and only one through text does."""
+        return f"CAST(CAST({cell} AS TEXT) AS {self.double})"
+
+    def is_naive_time(self, cell: str) -> str:
+        return self._is_of(cell, "date,timestamp")
+
+    def as_seconds(self, cell: str) -> str:
+        return f"DATE_PART('epoch', CAST(CAST({cell} AS TEXT) AS TIMESTAMP))"
 
     def is_truth_or_time(self, cell: str) -> str:
         return self._is_of(cell, "bool,date,time,timestamp,timestamptz,interval")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from leastwise.export.sql.cells import Column
-from leastwise.export.sql.dialects import case
+from leastwise.export.sql.dialects import Dialect, case
 from leastwise.export.sql.steps import Steps
 from leastwise.features.terms.category import SAME_TRUTH, Category
 from leastwise.tables.cells.codes import LAST_EXACT
@@ -24,31 +24,49 @@ STABLE = (
 _ASCII = " -~"
 _DEEPEST = 8  # calls within one another, for SQLite's parser
 _ISO_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_MOST_DECIMALS = 6
+_TRUTHS = dict.fromkeys(("yes", "y", "t"), "true") | dict.fromkeys(("no", "n", "f"), "false")
+_MOST_DECIMALS, _MOST_WORDS = 6, 1_000
 
 
 def read_level(column: Column, term: Category) -> str:
     """Write the level's code: `gap_code` for a missing cell, and NULL for an unseen level."""
+    dialect, values = column.dialect, _codes_by_value(term)
+    # Most cells are written just as their level is, and are spared the rest.
+    words = {} if values or len(term.levels) > _MOST_WORDS else dict(enumerate(term.levels))
+    exact = {word: code for code, word in words.items() if word is not None}
+    found = _by_text(dialect, f"CAST({column.cell} AS TEXT)", exact)
+    return f"COALESCE({found},\n{_searched(column, term, values, found)})"
+
+
+def _searched(column: Column, term: Category, values: dict[float, set[int]], exact: str) -> str:
     dialect, scope, cell = column.dialect, column.steps.scope(), column.cell
-    number = scope.let("number", dialect.typed_number(cell))
+    number = scope.let("number", case([(dialect.is_number(cell), dialect.as_number(cell))]))
     # A typed whole number has one text, whether it is an integer, a float or a DECIMAL.
     is_whole = f"{number} = FLOOR({number}) AND ABS({number}) < {LAST_EXACT:.0f}"
     whole = f"CAST(CAST({number} AS BIGINT) AS TEXT)"
-    written = scope.let("text", case([(is_whole, whole)], f"COALESCE(CAST({cell} AS TEXT), '')"))
-    text = _tidied(scope, written, term)
+    # Steps that are not a subquery run for every row, but take no time over NULL.
+    spared = [] if dialect.has_row_subqueries else [(f"{exact} IS NOT NULL", "NULL")]
+    written = case([*spared, (is_whole, whole)], f"COALESCE(CAST({cell} AS TEXT), '')")
+    text = _tidied(scope, scope.let("text", written), term)
     key = text if term.cased else scope.let("key", dialect.lower(text))
 
-    refusal, values = column.refusal("a level"), _codes_by_value(term)
+    refusal = column.refusal("a level")
     is_missing = f"{dialect.lower(text)} IN {dialect.texts(_missing_texts(column))}"
     own = "".join(sorted(set(re.sub(f"[{STABLE}]", "", "".join(term.codes)))))
-    doubts = [dialect.has_other_than(key, STABLE + own), f"ABS({number}) >= {LAST_EXACT:.0f}"]
-    if not values:
-        doubts.append(f"{number} IS NOT NULL")
+    doubts = [dialect.has_other_than(key, STABLE + own)]
+    # A typed cell is only new among levels of its type, and while it has all its digits.
+    doubts.append(f"ABS({number}) >= {LAST_EXACT:.0f}" if values else f"{number} IS NOT NULL")
     if any(map(_ISO_DAY.match, term.codes)):
         doubts.append(f"{key} LIKE '____-__-__%' AND LENGTH({key}) NOT IN (10, 19)")
     else:
         doubts.append(dialect.is_truth_or_time(cell))
-    rest = case([(is_missing, str(term.gap_code)), ("\n  OR ".join(doubts), refusal)])
+    # A database may have loaded a column of yes and no as booleans.
+    truths = [
+        (f"{dialect.is_truth_or_time(cell)} AND {key} = '{_TRUTHS[word.lower()]}'", str(code))
+        for word, code in term.codes.items()
+        if len(term.codes) <= 2 and word.lower() in _TRUTHS
+    ]
+    rest = case([(is_missing, str(term.gap_code)), *truths, ("\n  OR ".join(doubts), refusal)])
 
     # A number that has lost its text finds the level of its value, if only one has that value.
     by_value = [
@@ -56,13 +74,12 @@ def read_level(column: Column, term: Category) -> str:
         for value, codes in values.items()
         if term.by_value or len(codes) > 1 or not _is_whole_level(term, value)
     ]
-    by_text = _by_text(scope, key, _codes_by_text(term))
+    by_text = _by_text(dialect, key, _codes_by_text(term))
     if term.by_value:
         found = [by_text, case(by_value, of=dialect.parsed(key))]
     else:
         found = [case(by_value, of=number), by_text]
-    choices = ",\n".join(own for own in (*found, rest) if own != "NULL")
-    return scope.result(f"COALESCE({choices}, NULL)")
+    return scope.result("COALESCE(" + ",\n".join([*found, rest]) + ")")
 
 
 def _tidied(scope: Steps, text: str, term: Category) -> str:
@@ -148,8 +165,7 @@ def _is_whole_level(term: Category, value: float) -> bool:
     return value.is_integer() and number_label(value) in term.codes
 
 
-def _by_text(scope: Steps, key: str, codes: dict[str, int]) -> str:
-    dialect = scope.dialect
+def _by_text(dialect: Dialect, key: str, codes: dict[str, int]) -> str:
     if dialect.longest_case and len(codes) > dialect.longest_case:
         texts, numbers = ", ".join(map(dialect.text, codes)), ", ".join(map(str, codes.values()))
         return f"(ARRAY[{numbers}])[ARRAY_POSITION(ARRAY[{texts}], {key})]"

@@ -1,12 +1,11 @@
 """Reading a cell as a number: typed, plain, in thousands, with a sign, or as a duration."""
 
 import math
-import sys
 from collections import defaultdict
 from functools import cache
 
 from leastwise.export.sql.cells import Column, whole
-from leastwise.export.sql.dialects import case
+from leastwise.export.sql.dialects import LARGEST, case
 from leastwise.export.sql.steps import Steps
 from leastwise.tables.cells.quantities import Notation, read_quantity
 from leastwise.tables.cells.spelling import read_amount
@@ -34,8 +33,8 @@ def _scales() -> dict[float, list[str]]:
 def read_number(column: Column) -> str:
     """Write a cell's number, which is NULL if the cell is missing."""
     dialect, scope = column.dialect, column.steps.scope()
-    typed = dialect.typed_number(column.cell)
-    text = scope.let("text", column.trimmed(f"CAST({column.cell} AS TEXT)"))
+    cell = f"CAST({column.cell} AS TEXT)"
+    text = scope.let("text", column.trimmed(cell))
     branches = [(column.is_blank(text), "NULL")]
     if column.name in column.blueprint.flag_columns:
         branches += [(f"{dialect.lower(text)} = '{word}'", value) for word, value in _TRUTHS]
@@ -44,8 +43,12 @@ def read_number(column: Column) -> str:
     if notation and notation != "scaled":
         amount = f"{amount}, {_duration(column, scope, text, notation)}"
     written = scope.result(case(branches, f"COALESCE({amount}, {column.refusal('a number')})"))
-    # NaN and the infinities are told apart by their text.
-    number = case([(f"ABS({typed}) <= {sys.float_info.max!r}", typed)], written)
+    if decimal != ",":  # most text is plain, and is spared the rest
+        written = f"COALESCE({dialect.parsed(cell)}, {written})"
+    value, is_infinite = dialect.as_number(column.cell), f"LOWER({cell}) LIKE '%inf%'"
+    infinite = "NULL" if math.inf in column.sentinels else column.refusal("a number")
+    typed = case([(f"ABS({value}) <= {LARGEST}", value), (is_infinite, infinite)])
+    number = case([(dialect.is_number(column.cell), typed)], written)
     for sentinel in filter(math.isfinite, column.sentinels):
         number = f"NULLIF({number}, {dialect.number(sentinel)})"
     return number
@@ -98,9 +101,9 @@ def _amount(scope: Steps, text: str, decimal: str | None) -> str:
     scale = case(
         (f"{sign} IN {dialect.texts(own)}", dialect.number(value)) for value, own in scales.items()
     )
-    value = f"{_ungrouped(scope, digits, decimal)}\n* {direction}\n* {scale}"
-    is_zero = f"{layout} = '$-' AND {sign} IN {dialect.texts(scales[1.0])}"  # as accountants write
-    return case([(is_zero, "0")], value)
+    is_zero = f"{layout} = '$-' AND {sign} <> '%'"  # as accountants write it
+    value = case([(is_zero, "0")], f"{_ungrouped(scope, digits, decimal)}\n* {direction}")
+    return f"{value}\n* {scale}"
 
 
 def _ungrouped(scope: Steps, digits: str, decimal: str | None) -> str:

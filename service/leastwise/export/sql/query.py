@@ -1,7 +1,6 @@
 """The SELECT that adds a model's prediction to a table."""
 
 import math
-import sys
 from collections import Counter
 
 from leastwise.core.errors import InvalidRequest, LimitExceeded
@@ -18,7 +17,14 @@ from leastwise.engine.predictor.expression import (
 from leastwise.export.prediction import prediction_of
 from leastwise.export.sql.cells import Column
 from leastwise.export.sql.dates import read_date
-from leastwise.export.sql.dialects import DIALECTS, NAME_BREAK, bracketed, case, quoted_name
+from leastwise.export.sql.dialects import (
+    DIALECTS,
+    LARGEST,
+    NAME_BREAK,
+    bracketed,
+    case,
+    quoted_name,
+)
 from leastwise.export.sql.grids import GridWriter, Side, total
 from leastwise.export.sql.levels import read_level
 from leastwise.export.sql.numbers import read_number
@@ -59,7 +65,7 @@ _CONDITIONS = {
     "greater": "{0} > {1}",
     "greater_equal": "{0} >= {1}",
     "isnan": "{0} IS NULL",
-    "isfinite": f"ABS({{0}}) <= {sys.float_info.max!r}",
+    "isfinite": f"ABS({{0}}) <= {LARGEST}",
 }
 _CONNECTIVES = {"bitwise_and": "({0} AND {1})", "bitwise_or": "({0} OR {1})", "invert": "NOT ({0})"}
 
