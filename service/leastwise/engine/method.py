@@ -16,13 +16,11 @@ from pydantic import Field
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Note
-from leastwise.engine import facets
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.facets import Columns as Columns
-from leastwise.engine.metrics import Residuals
+from leastwise.engine.facets import LocalLines
 from leastwise.engine.options import Options
 from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
@@ -116,47 +114,6 @@ class Fit(ABC):
         """Whether the model has a level of its own, so that R² is measured from the mean."""
         return True
 
-    # Callers have yet to leave the members from here on.
-
-    @property
-    def transform(self) -> str:
-        return self.link.name
-
-    @property
-    def is_quick(self) -> bool:
-        return self.predictor.is_quick
-
-    @property
-    def key_role(self) -> str | None:
-        return (found := self.facet(facets.Keyed)) and found.key_role
-
-    @property
-    def line(self) -> Any:
-        return (found := self.facet(facets.Coefficients)) and found.line
-
-    @property
-    def kept_rows(self) -> Rows | None:
-        return (found := self.facet(facets.LocalLines)) and found.kept_rows
-
-    @property
-    def back_transform(self) -> Any:
-        return getattr(self, "response", None)
-
-    def explain(self, x: Floats) -> Any:
-        return self.predictor.explain(x)
-
-    def noise_scale(self, x: Floats) -> Floats | float:
-        return 1.0
-
-    def predict_held_out(self, x: Floats) -> Floats:
-        return predict_held_out(self, x)
-
-    def feature_spreads(self) -> dict[str, float]:
-        return found.feature_spreads() if (found := self.facet(facets.Coefficients)) else {}
-
-    def residuals(self) -> Residuals | None:
-        return None
-
 
 def facet_of(fit: Fit, kind: type[F]) -> F:
     """Give a facet that the fit's method is known to offer."""
@@ -167,7 +124,7 @@ def facet_of(fit: Fit, kind: type[F]) -> F:
 
 def predict_held_out(fit: Fit, x: Floats) -> Floats:
     """Predict the rows of a fold, in the cheapest way that is good enough to score it."""
-    local = fit.facet(facets.LocalLines)
+    local = fit.facet(LocalLines)
     return local.predict_held_out(x) if local else fit.predict(x)
 
 

@@ -57,9 +57,11 @@ _FUNCTIONS = {
     "minimum": "{least}({0}, {1})",
     "maximum": "{greatest}({0}, {1})",
 }
+# Those that pass over a NULL in some databases, where numpy gives NaN.
+_SKIPPING_NULL = {"minimum", "maximum", "exp", "expm1", "expit"}
 _CONDITIONS = {
     "equal": "{0} = {1}",
-    "not_equal": "{0} <> {1}",
+    "not_equal": "({0} = {1}) IS NOT TRUE",
     "less": "{0} < {1}",
     "less_equal": "{0} <= {1}",
     "greater": "{0} > {1}",
@@ -67,19 +69,27 @@ _CONDITIONS = {
     "isnan": "{0} IS NULL",
     "isfinite": f"ABS({{0}}) <= {LARGEST}",
 }
-_CONNECTIVES = {"bitwise_and": "({0} AND {1})", "bitwise_or": "({0} OR {1})", "invert": "NOT ({0})"}
+_CONNECTIVES = {
+    "bitwise_and": "({0} AND {1})",
+    "bitwise_or": "({0} OR {1})",
+    "invert": "({0}) IS NOT TRUE",
+}
 
 
 def query(model: Model, dialect: str, table: str) -> bytes:
-    steps, prediction = Steps(DIALECTS[dialect]), prediction_of(model)
-    value = _Writer(model.blueprint, steps, prediction).value(prediction)
+    return select(prediction_of(model), model.blueprint, dialect, table).encode()
+
+
+def select(prediction: Expression, blueprint: Blueprint, dialect: str, table: str) -> str:
+    steps = Steps(DIALECTS[dialect])
+    value = _Writer(blueprint, steps, prediction).value(prediction)
     source = ".".join(map(quoted_name, table.split(".")))
-    select = steps.query(source, f"CAST({value} AS {steps.dialect.double})", "prediction")
-    return (select.replace(NAME_BREAK, "\n") + "\n").encode()
+    written = steps.query(source, f"CAST({value} AS {steps.dialect.double})", "prediction")
+    return written.replace(NAME_BREAK, "\n") + "\n"
 
 
 class _Writer:
-    """It writes an expression with NULL for NaN, and names each value that is used again."""
+    """A writer of one expression, with NULL for NaN and a name for each value used again."""
 
     def __init__(self, blueprint: Blueprint, steps: Steps, root: Expression) -> None:
         self._blueprint, self._steps, self._dialect = blueprint, steps, steps.dialect
@@ -92,7 +102,8 @@ class _Writer:
     def _count(self, node: Operand) -> None:
         if isinstance(node, Expression):
             self._uses[node] += 1
-            for operand in node.operands if self._uses[node] == 1 else ():
+            operands = [*node.operands] * (2 if _function(node) in _SKIPPING_NULL else 1)
+            for operand in operands if self._uses[node] == 1 else ():
                 self._count(operand)
 
     def _number(self, number: float) -> str:
@@ -163,7 +174,12 @@ class _Writer:
             return f" {_OPERATORS[name]} ".join(operands)
         if name not in _FUNCTIONS:
             raise InvalidRequest(f"The model computes {name}, which SQL has no function for.")
-        return _FUNCTIONS[name].format(*operands, least=dialect.least, greatest=dialect.greatest)
+        call = _FUNCTIONS[name].format(*operands, least=dialect.least, greatest=dialect.greatest)
+        if name not in _SKIPPING_NULL:
+            return call
+        pairs = zip(operands, node.arguments, strict=True)
+        tests = [f"{sql} IS NOT NULL" for sql, own in pairs if isinstance(own, Expression)]
+        return case([(" AND ".join(tests), call)])
 
     def _cell(self, node: NumberCell | LevelCell) -> str:
         """Read each column once for each way in which it is used."""

@@ -1,3 +1,0 @@
-from leastwise.export import SQL_TYPE, ExportOptions, export
-
-__all__ = ["SQL_TYPE", "ExportOptions", "export"]
