@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
-from typing import Any, ClassVar, Self, TypeVar, final
+from typing import Any, ClassVar, Self, TypeVar, cast, final
 
 import numpy as np
 from pydantic import Field
@@ -35,7 +35,9 @@ from leastwise.engine.results import Description, HeldOut, Path
 # Nearer to 1 than this, rounding blurs what a fit would do without the row.
 MOST_LEVERAGE = 1 - 1e-5
 
-F = TypeVar("F")
+F = TypeVar("F", bound=ABC)
+# The class of a facet. mypy takes no abstract class for a `type[F]`.
+Facet = Callable[..., F]
 
 
 class Fit(ABC):
@@ -71,9 +73,9 @@ class Fit(ABC):
     def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
         """Rebuild the fit that wrote this record. `method` is the model's own."""
 
-    def facet(self, kind: type[F]) -> F | None:
+    def facet(self, kind: Facet[F]) -> F | None:
         """Give the fit as one of `engine.facets`, if it can do that."""
-        return self if isinstance(self, kind) else None
+        return cast(F, self) if isinstance(self, cast(type, kind)) else None
 
     @final
     def predict(self, x: Floats) -> Floats:
@@ -115,7 +117,7 @@ class Fit(ABC):
         return True
 
 
-def facet_of(fit: Fit, kind: type[F]) -> F:
+def facet_of(fit: Fit, kind: Facet[F]) -> F:
     """Give a facet that the fit's method is known to offer."""
     found = fit.facet(kind)
     assert found is not None

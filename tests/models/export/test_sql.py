@@ -92,6 +92,14 @@ def test_times_with_a_zone(api, database, zone):
     database.assert_agrees(model, zoned(NEW))
 
 
+def test_the_cycles_of_a_month(api, database):
+    days = pd.date_range("2021-01-01", periods=1_200)
+    noise = np.random.default_rng(0).normal(size=len(days))
+    frame = pd.DataFrame({"day": days, "y": 9 * days.is_month_end + days.day_of_week + noise})
+    model = api.fit(csv(frame), target="y", method="additive")
+    database.assert_agrees(model, frame[-70:].assign(day=[*days[-69:], None]))
+
+
 def test_names_and_levels_stay_text(api, database):
     levels = [
         "O'Hara",

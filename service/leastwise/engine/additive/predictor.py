@@ -36,11 +36,11 @@ class SumOfGrids(Predictor):
 
     @cached_property
     def _plain(self) -> tuple[list[_PlainAxis], list[_PlainPart]]:
-        axes = [
+        axes: list[_PlainAxis] = [
             (own.feature, own.cycle and CYCLES[own.cycle], array("d", own.knots), own.is_curve)
             for own in self.model.axes
         ]
-        parts = [
+        parts: list[_PlainPart] = [
             (own.axes[0], own.axes[-1], own.values[0].size, array("d", own.values.ravel()))
             for own in self.model.parts
         ]

@@ -18,7 +18,7 @@ from leastwise.engine.arrays import Floats, Indices
 class Expression(NDArrayOperatorsMixin):
     """A value that is described and not computed. One object in two places is one value."""
 
-    __hash__ = object.__hash__  # type: ignore[assignment]
+    __hash__ = object.__hash__
 
     @property
     def operands(self) -> Sequence["Operand"]:

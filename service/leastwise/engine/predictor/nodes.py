@@ -129,23 +129,8 @@ class Sum(Predictor):
 
 
 @dataclass(frozen=True)
-class Linked(Predictor):
-    """A rising function of another predictor's value, such as a `Response`.
-
-    The function may use whatever an `Expression` can trace: operators, ufuncs, interp and where.
-    """
-
+class _Wrapper(Predictor):
     inner: Predictor
-    function: Callable[[Floats], Floats]
-
-    def predict(self, x: Floats) -> Floats:
-        return self.function(self.inner.predict(x))
-
-    def explain(self, x: Floats) -> Explanation:
-        return self.inner.explain(x).through(self.function)
-
-    def expression(self, inputs: Inputs) -> Operand:
-        return trace(self.function, self.inner.expression(inputs))
 
     @property
     def part_names(self) -> Sequence[str]:
@@ -157,10 +142,28 @@ class Linked(Predictor):
 
 
 @dataclass(frozen=True)
-class Refilled(Predictor):
+class Linked(_Wrapper):
+    """A rising function of another predictor's value, such as a `Response`.
+
+    The function may use whatever an `Expression` can trace: operators, ufuncs, interp and where.
+    """
+
+    function: Callable[[Floats], Floats]
+
+    def predict(self, x: Floats) -> Floats:
+        return self.function(self.inner.predict(x))
+
+    def explain(self, x: Floats) -> Explanation:
+        return self.inner.explain(x).through(self.function)
+
+    def expression(self, inputs: Inputs) -> Operand:
+        return trace(self.function, self.inner.expression(inputs))
+
+
+@dataclass(frozen=True)
+class Refilled(_Wrapper):
     """A predictor whose gaps are filled with other values than the design's."""
 
-    inner: Predictor
     refill: Recoding  # which adds multiples of the gaps' columns to the others
 
     def predict(self, x: Floats) -> Floats:
@@ -171,14 +174,6 @@ class Refilled(Predictor):
 
     def expression(self, inputs: Inputs) -> Operand:
         return self.inner.expression(_RefilledInputs(inputs, self.refill))
-
-    @property
-    def part_names(self) -> Sequence[str]:
-        return self.inner.part_names
-
-    @property
-    def is_quick(self) -> bool:
-        return self.inner.is_quick
 
 
 @dataclass(frozen=True)
@@ -195,4 +190,5 @@ class _RefilledInputs:
         moved = own.copy()
         for column, source, multiplier in self.refill.additions:
             moved[source] += multiplier * own[column]
-        return self.inputs.dot(np.arange(len(own)), moved, origins, start + (moved - own) @ origins)
+        start += float((moved - own) @ origins)
+        return self.inputs.dot(np.arange(len(own)), moved, origins, start)

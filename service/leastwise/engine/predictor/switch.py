@@ -92,7 +92,7 @@ class DotByLevel(Predictor):
     def at_level(self, level: int) -> Predictor:
         slot = self.slots[level]
         dot = Dot(self.line(slot), self.centres[slot], self.names)
-        mean = partial(self.link.mean, correction=float(self.corrections[slot]))
+        mean = partial(self.link.mean, correction=self.corrections[slot])
         return dot if self.link == IDENTITY else Linked(dot, mean)
 
     def expression(self, inputs: Inputs) -> Operand:

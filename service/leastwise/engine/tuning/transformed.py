@@ -22,6 +22,7 @@ from leastwise.engine.facets import (
 )
 from leastwise.engine.method import (
     F,
+    Facet,
     Fit,
     Method,
     Tuned,
@@ -125,10 +126,10 @@ class TransformedFit(ExactInference, LocalLines, Fit):
     def predictor(self) -> Predictor:
         return Linked(self.inner.predictor, self.response.mean)
 
-    def facet(self, kind: type[F]) -> F | None:
+    def facet(self, kind: Facet[F]) -> F | None:
         """It has the inner fit's facets, and answers itself where the units matter."""
         found = None if kind is KnownResiduals else self.inner.facet(kind)
-        return self if found and isinstance(self, kind) else found
+        return None if found is None else super().facet(kind) or found
 
     @property
     def kept_rows(self) -> Rows | None:

@@ -46,7 +46,7 @@ def _searched(column: Column, term: Category, values: dict[float, set[int]], exa
     whole = f"CAST(CAST({number} AS BIGINT) AS TEXT)"
     # Steps that are not a subquery run for every row, but take no time over NULL.
     spared = [] if dialect.has_row_subqueries else [(f"{exact} IS NOT NULL", "NULL")]
-    written = case([*spared, (is_whole, whole)], f"COALESCE(CAST({cell} AS TEXT), '')")
+    written = case([*spared, (is_whole, whole)], f"COALESCE({dialect.iso_text(cell)}, '')")
     text = _tidied(scope, scope.let("text", written), term)
     key = text if term.cased else scope.let("key", dialect.lower(text))
 

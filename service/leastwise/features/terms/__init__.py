@@ -1,11 +1,10 @@
-"""The kinds of term, one to a file. To add one, write its class and list it here."""
+"""The kinds of term. To add one, write its class and list it here."""
 
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.date_part import Hour, Month, Weekday
-from leastwise.features.terms.function import Log, Sqrt
-from leastwise.features.terms.number import Number
+from leastwise.features.terms.number import Log, Number, Sqrt
 from leastwise.features.terms.power import Power
 
 # By the name under which each is stored.

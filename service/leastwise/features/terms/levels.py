@@ -57,10 +57,9 @@ class Levels(Term):
     makes_terms: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        keys = [level if level is None else self.key(level) for level in self.levels]
-        if len(set(keys)) < len(keys):
+        if len(self._own_codes) + (None in self.levels) < len(self.levels):
             raise ValueError("the levels of a category must differ")
-        if len(self.weights) != len(keys) or not all(0 < w < math.inf for w in self.weights):
+        if len(self.weights) != len(self.levels) or not all(0 < w < math.inf for w in self.weights):
             raise ValueError("each level must have a positive weight")
         if self.baseline not in (None, *self.levels) or (
             self.pooled and POOLED_LABEL not in self.levels
@@ -82,9 +81,13 @@ class Levels(Term):
         return text
 
     @cached_property
+    def _own_codes(self) -> dict[str, int]:
+        return {self.key(text): code for code, text in enumerate(self.levels) if text is not None}
+
+    @cached_property
     def codes(self) -> dict[str, int]:
-        codes = {self.key(text): code for code, text in enumerate(self.levels) if text is not None}
-        return codes | {self.key(text): codes[POOLED_LABEL] for text in self.pooled}
+        own = self._own_codes
+        return own | {self.key(text): own[POOLED_LABEL] for text in self.pooled}
 
     @cached_property
     def missing_code(self) -> int | None:
@@ -126,7 +129,7 @@ class Levels(Term):
         new: dict[str | None, int] = {}
         found = observed.weights
         for text in sorted(found, key=lambda text: (-found[text], text or "")):
-            code = self.missing_code if text is None else self.code(text)
+            code = self.missing_code if text is None else self.code(text) if self.levels else None
             if code is None and text is not None and pooled:
                 pooled.append(text)
                 code = self.codes[POOLED_LABEL]
@@ -146,9 +149,11 @@ class Levels(Term):
             level = self.levels[code]
             if level is None or (self.pooled and level == POOLED_LABEL):
                 return len(declared) + 1 + (level is None), 0, "", ""
-            number = parse_number(fold(level), "point?")
+            folded = fold(level)
+            is_whole = folded.isdecimal() and folded.isascii()  # as keys by the thousand are
+            number = float(folded) if is_whole else parse_number(folded, "point?")
             rank = ranks.get(self.key(level), len(declared)) if ranks else 0
-            return rank, math.inf if number is None else number, fold(level), level
+            return rank, math.inf if number is None else number, folded, level
 
         return self._only(sorted(range(len(self.levels)), key=order))
 
