@@ -5,8 +5,14 @@ from functools import partial
 
 from leastwise.core.batches import Batches
 from leastwise.features.infer.date_formats import are_plain_dates
-from leastwise.features.infer.identifiers import is_named_like_an_id, is_suspect
-from leastwise.features.infer.kinds import are_codes, are_few, notation_for, usual_kind
+from leastwise.features.infer.kinds import (
+    are_codes,
+    are_few,
+    is_named_like_an_id,
+    is_suspect,
+    notation_for,
+    usual_kind,
+)
 from leastwise.features.infer.profile import (
     MAX_LEVELS,
     MAX_SHRUNK_LEVELS,

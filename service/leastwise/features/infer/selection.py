@@ -7,7 +7,7 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.features.infer.columns import EMPTY, MOSTLY_EMPTY, ONE_VALUE, ProfiledTable
 from leastwise.features.infer.date_formats import find_format
-from leastwise.features.infer.identifiers import what_is_named
+from leastwise.features.infer.kinds import what_is_named
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.request import Request
 from leastwise.features.terms.base import Reads

@@ -62,22 +62,14 @@ def check_totals(
         return []
     notes = _check_sums(table, target, reading, read)
     last = Batches(table.blocks.loaders[-1:], table.blocks.runner)
-    look = partial(_summaries, reading=reading, is_whole=len(table.sizes) == 1)
-    found, may_be_one = next(last.map(look))
-    if found:
+    if len(table.sizes) == 1 and (found := next(last.map(partial(summary_rows, reading=reading)))):
         rows, kind = found
         rows = rows[_Suspects.of(read(), rows).used]
         if len(rows):
             raise _refusal(int(rows[0]), kind, len(rows) - 1)
-    elif may_be_one and not notes:
+    elif not notes and next(last.map(ends_with_a_statistic)):
         return [_note(sum(table.sizes) - 1)]
     return notes
-
-
-def _summaries(
-    block: Block, *, reading: Reading, is_whole: bool
-) -> tuple[tuple[Indices, str] | None, bool]:
-    return summary_rows(block, reading) if is_whole else None, ends_with_a_statistic(block)
 
 
 def _check_sums(

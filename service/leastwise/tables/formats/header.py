@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
-from leastwise.tables.cells.unit_names import is_unit
 from leastwise.tables.formats.lines import (
     COLUMNS_SEEN,
     Row,
@@ -16,6 +15,7 @@ from leastwise.tables.formats.lines import (
     is_comment,
     is_data,
     is_prose,
+    is_unit,
     is_units,
     is_value,
     is_word,
