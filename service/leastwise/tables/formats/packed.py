@@ -143,9 +143,9 @@ class _ShortReads:
 
 
 def _archive(file: IO[bytes]) -> zipfile.ZipFile:
-    archive = zipfile.ZipFile(_ShortReads(file))  # type: ignore[call-overload]
+    archive = zipfile.ZipFile(_ShortReads(file))
     archive.fp = file  # its members may be read in any amounts
-    return archive  # type: ignore[no-any-return]
+    return archive
 
 
 @contextmanager

@@ -190,7 +190,7 @@ def as_numbers(cells: Sequence[Any]) -> Floats | None:
     if _NUMERIC.issuperset(map(type, cells)):
         numbers = np.empty(len(cells))
         with suppress(struct.error):  # three times as quick as numpy, but it takes no null
-            struct.pack_into(f"{len(cells)}d", numbers, 0, *cells)
+            struct.pack_into(f"{len(cells)}d", numbers.data, 0, *cells)
             return numbers
         with suppress(OverflowError):
             return np.fromiter(cells, float, len(cells))

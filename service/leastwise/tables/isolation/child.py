@@ -58,7 +58,7 @@ def serve(parent: int) -> NoReturn:
     file = None
     with suppress(EOFError):
         while True:
-            if (call := receive(sys.stdin.buffer)) is None:  # type: ignore[arg-type]
+            if (call := receive(sys.stdin.buffer)) is None:
                 file = None
                 gc.collect()  # at once, or a cycle would keep the file's memory from the next
                 gc.freeze()  # what is left is modules, which no later collection need walk

@@ -4,7 +4,6 @@ import ctypes
 import pickle
 import struct
 import sys
-from io import BufferedIOBase
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 PIPE_BYTES = 1 << 20
 
 
-def send(pipe: BufferedIOBase, value: object) -> None:
+def send(pipe: Any, value: object) -> None:
     buffers: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
     parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
@@ -22,7 +21,7 @@ def send(pipe: BufferedIOBase, value: object) -> None:
     pipe.flush()
 
 
-def _lend(pipe: BufferedIOBase, part: memoryview) -> int:
+def _lend(pipe: Any, part: memoryview) -> int:
     """Let the reader copy straight from our memory, in a third of the time; see vmsplice(2).
 
     The answer is how many bytes were lent. A pipeful is always left to be written: once that is in
@@ -41,7 +40,7 @@ def _lend(pipe: BufferedIOBase, part: memoryview) -> int:
     return lent
 
 
-def receive(pipe: BufferedIOBase) -> Any:
+def receive(pipe: Any) -> Any:
     """The next value, or EOFError. Only `send`, in our own process or its child, writes here."""
     (count,) = struct.unpack("q", _read(pipe, 8))
     sizes = struct.unpack(f"{count}q", _read(pipe, 8 * count))
@@ -49,7 +48,7 @@ def receive(pipe: BufferedIOBase) -> Any:
     return pickle.loads(pickled, buffers=buffers)
 
 
-def _read(pipe: BufferedIOBase, size: int) -> memoryview:
+def _read(pipe: Any, size: int) -> memoryview:
     buffer = np.empty(size, np.uint8).data  # numpy asks for huge pages, which fill far quicker
     if pipe.readinto(buffer) < size:
         raise EOFError

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import psutil
@@ -120,11 +119,11 @@ class _Watch:
     def __init__(self, most_bytes: int, seconds: float) -> None:
         self._most_bytes, self._seconds = most_bytes, seconds
         self._first_seen: float | None = None
-        self.check = partial(copy_context().run, self._check)
+        self.context = copy_context()  # the request's
         self.claimed = 0
         self.breach: Exception | None = None
 
-    def _check(self, grown: int, processor_seconds: float) -> None:
+    def check(self, grown: int, processor_seconds: float) -> None:
         self._first_seen = self._first_seen or processor_seconds
         checkpoint()
         if processor_seconds - self._first_seen > self._seconds:
@@ -138,6 +137,8 @@ class _Watch:
 
 class _Child:
     """A process that reads, and a thread that starts it, watches it and ends it."""
+
+    _popen: Any
 
     def __init__(self) -> None:
         self._lock, self._called = threading.Lock(), threading.Event()
@@ -208,7 +209,7 @@ class _Child:
 
     def _start(self) -> None:
         paths = [os.path.abspath(path) for path in sys.path]
-        self._popen: Any = subprocess.Popen(
+        self._popen = subprocess.Popen(
             [sys.executable, "-c", _START, str(os.getpid()), *paths],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -230,7 +231,8 @@ class _Child:
                 self._called.clear()
                 return
             try:
-                self._watch.check(self._grown(), sum(self._process.cpu_times()[:2]))
+                seconds = sum(self._process.cpu_times()[:2])
+                self._watch.context.run(self._watch.check, self._grown(), seconds)
             except (LeastwiseError, MemoryError, TimeoutError) as breach:
                 self._watch.breach = breach
                 self._kill()

@@ -281,7 +281,7 @@ def spelled_out(array: pa.Array) -> pa.Array:
     """A checked copy in a type that polars takes as it is, for an answer that copies columns."""
     array.validate(full=True)
     if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+        array = spelled_out(array.dictionary).take(array.indices)
     if array.type == pa.uuid():
         return pa.array([cell and str(cell) for cell in array.to_pylist()], pa.large_string())
     return _standalone(array.cast(pa.large_string()) if is_string(array.type) else array)

@@ -37,6 +37,7 @@ _BATCH_ROWS = 1 << 16
 _READ_BYTES = 1 << 14  # the least that is read from disk at once; a larger page is read whole
 _PARALLEL_ROWS = 1_000  # with fewer, starting each core's reader outweighs its share
 _PARALLEL_BYTES = MIB
+_SHARES_A_CORE = 4
 _SMALL_BYTES = MIB
 _ADVICE = "Otherwise write it with smaller pages and row groups."
 
@@ -126,10 +127,12 @@ class _Reader:
             for batch in cursor.until(start + count):
                 for name, array in zip(batch.schema.names, batch.columns, strict=True):
                     builder.add(columns[name], array)
+            if cursor.row == self.footer.rows:
+                cursor.close()  # the next columns then reuse its memory
 
         if not self._cursors or self._cursors[0].row != start:
             large = 8 * count * len(names) > _PARALLEL_BYTES and count > _PARALLEL_ROWS
-            shares = self._shares(cores() if large else 1) if count else []
+            shares = self._shares(_SHARES_A_CORE * cores() if large else 1) if count else []
             self._cursors = [_Cursor(self, share, start, count) for share in shares]
         parallel(fill, self._cursors)
         for column, value in enumerate(constants, len(names)):
@@ -169,6 +172,9 @@ class _Cursor:
         self._rest: pa.RecordBatch | None = None
         for _ in self.until(start):
             pass
+
+    def close(self) -> None:
+        self._batches.close()
 
     def until(self, stop: int) -> Iterator[pa.RecordBatch]:
         while self.row < stop:

@@ -104,7 +104,9 @@ def _parse(text: bytes, arrays: dict[str, "_Array"]) -> dict[str, Any]:
         if isinstance(holder, Repeating):
             twice = quoted(holder.repeated)
             raise InvalidRequest(f"The JSON body gives {twice} twice. Give it once.")
-        for key, value in holder.items() if isinstance(holder, dict) else ():
+        if not isinstance(holder, dict):
+            continue
+        for key, value in holder.items():
             place = "data" if holder is columns else key
             if arrays and isinstance(value, str) and (array := arrays.pop(value, None)):
                 are_records = holder is body and array.opening == b"{"
@@ -173,7 +175,8 @@ class _Array:
         values: list[Any] = []
         for piece in self._pieces():
             reserve(len(piece) + _OBJECT_BYTES * count_byte(piece, ","), "The JSON body")
-            if not (part := self._parser.parse(piece, recursive=True)):
+            part: Any = self._parser.parse(piece, recursive=True)
+            if not part:
                 raise ValueError("a comma may be followed by nothing")
             values += part
         return values
