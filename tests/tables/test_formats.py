@@ -73,6 +73,13 @@ def test_orders_and_durations_are_kept(kind):
     assert (table.durations, table.level_orders) == ({0}, {1: ["small", "medium", "large"]})
 
 
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_columns_can_be_had_as_they_were_written(kind):
+    frame = FRAME.with_columns(pl.col("city").cast(pl.Categorical))
+    (found,) = read_file(WRITERS[kind](frame), ReadOptions()).originals([1, 3, 0])
+    assert found.rows() == frame["city", "sold", "area"].rows()
+
+
 def test_the_index_that_pandas_stores_is_not_the_target():
     result = fit(pd.DataFrame({"a": [1, 2, 4], "y": [3, 4, 4]}, index=[7, 2, 3]).to_parquet())
     assert (result.terms, result.blueprint.target) == (["a"], "y")

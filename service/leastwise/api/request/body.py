@@ -91,7 +91,7 @@ class Body:
 
 
 def _buffer(size: int) -> io.BytesIO:
-    """A large one gets huge pages, as numpy's arrays do: small ones cost a sixth of a CSV fit."""
+    """A buffer for `size` bytes, in huge pages if large: small ones cost a sixth of a CSV fit."""
     if size <= 2 * _UNANNOUNCED_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
         return io.BytesIO()
     buffer = io.BytesIO(bytes(size))  # untouched, so it takes memory only as it is written
@@ -132,7 +132,7 @@ class _Spool:
 
 
 async def read_body(request: Request, kind: str | None = None) -> Body:
-    """Without `kind`, the Content-Type says whether the body is JSON, a file or a form."""
+    """Receive the body. Without `kind`, its Content-Type says if it is JSON, a file or a form."""
     headers = request.scope["header_values"]
     content_type = headers.get(b"content-type", b"")
     announced = int(headers.get(b"content-length", 0))

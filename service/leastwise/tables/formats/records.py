@@ -122,7 +122,7 @@ def frame_of(columns: Sequence[Any]) -> Any:
 
 
 def _as_sent(number: float) -> float | None:
-    """On the way here, null may have become NaN and a whole number a float."""
+    """The cell as JSON had it, before null became NaN and a whole number a float."""
     if number != number:
         return None
     return int(number) if number.is_integer() and abs(number) < LAST_EXACT else number

@@ -1,7 +1,4 @@
-"""From pyarrow's arrays to blocks and tables.
-
-Values are taken from the arrays' buffers, since pyarrow's own conversions import pandas.
-"""
+"""From pyarrow's arrays to blocks and tables."""
 
 import json
 import os
@@ -18,7 +15,7 @@ import pyarrow as pa
 from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, quoted
 from leastwise.core.work import checkpoint, limits
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import SECONDS_A_DAY
@@ -80,66 +77,44 @@ def portable(source: Source) -> pa.Buffer | str:
     return pa.py_buffer(source) if isinstance(source, bytes) else str(source.absolute())
 
 
-def _bits(array: pa.Array, buffer: int) -> Mask:
-    bytes_ = np.frombuffer(array.buffers()[buffer], np.uint8)
-    bits = np.unpackbits(bytes_, count=array.offset + len(array), bitorder="little")
-    return bits[array.offset :].view(bool)
-
-
-def _stored(array: pa.Array) -> Any:
-    """The numbers of a fixed-width array as they are stored, whatever stands at a null."""
-    dtype = array.type
-    sort = (
-        "f" if pa.types.is_floating(dtype) else "u" if pa.types.is_unsigned_integer(dtype) else "i"
-    )
-    count = array.offset + len(array)
-    return np.frombuffer(array.buffers()[1], f"{sort}{dtype.byte_width}", count)[array.offset :]
-
-
 def _to_numbers(array: pa.Array, numbers: Floats) -> None:
-    if pa.types.is_decimal(array.type):  # parsing rounds correctly, and dividing does not
-        array = array.cast(pa.string()).cast(pa.float64())
+    """Dates, times and durations become days."""
     dtype = array.type
-    numbers[:] = _stored(array)
+    if pa.types.is_decimal(dtype):  # parsing rounds correctly, and dividing does not
+        array = array.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_temporal(dtype):
+        array = array.view(pa.int32() if pa.types.is_date32(dtype) else pa.int64())
+    numbers[:] = array.to_numpy(zero_copy_only=False)
     if pa.types.is_temporal(dtype) and not pa.types.is_date32(dtype):
         numbers /= _TICKS_A_SECOND[getattr(dtype, "unit", "ms")]
         numbers /= SECONDS_A_DAY
-    if array.null_count:
-        numbers[~_bits(array, 0)] = np.nan
 
 
 def _to_text(array: pa.Array) -> Text:
     dtype = array.type
     if pa.types.is_boolean(dtype):
-        text = Text(["false", "true"], _bits(array, 1).astype(np.int32))
-        return _without_nulls(text, array)
-    if dtype == pa.uuid():
-        return Text.of(cell and str(cell) for cell in array.to_pylist())
+        return Text(["false", "true"], _codes(array))
     if pa.types.is_time(dtype):
         times = _to_text(array.cast(pa.string()))
         return Text([re.sub(r"\.0+$", "", time) for time in times.values], times.codes)
     if not pa.types.is_dictionary(dtype):
-        array = array.cast(pa.large_string()).dictionary_encode()
+        array = spelled_out(array).dictionary_encode()
     elif not is_string(dtype.value_type):
         return _to_text(array.dictionary_decode())
-    codes = _without_nulls(
-        Text([], _stored(array.indices).astype(np.int32, copy=False)), array
-    ).codes
-    dictionary = array.dictionary
+    dictionary, codes = array.dictionary, _codes(array.indices)
     if len(dictionary) < len(array) // 16 and not dictionary.null_count:
         return Text(dictionary.to_pylist(), codes)
     # A dictionary may serve a whole file, and hold far more than these rows use.
     used = array.indices.unique().drop_null()
-    values = array.dictionary.cast(pa.large_string()).take(used).to_pylist()
-    places = np.full(len(array.dictionary) + 1, -1, np.int32)
-    places[_stored(used)] = [-1 if value is None else at for at, value in enumerate(values)]
+    values = dictionary.cast(pa.large_string()).take(used).to_pylist()
+    places = np.full(len(dictionary) + 1, -1, np.int32)
+    places[_codes(used)] = [-1 if value is None else at for at, value in enumerate(values)]
     return Text([value or "" for value in values], places[codes])
 
 
-def _without_nulls(text: Text, array: pa.Array) -> Text:
-    return (
-        Text(text.values, np.where(_bits(array, 0), text.codes, -1)) if array.null_count else text
-    )
+def _codes(array: pa.Array) -> Any:
+    codes = array if array.type == pa.int32() else array.cast(pa.int32())
+    return (codes.fill_null(-1) if codes.null_count else codes).to_numpy()
 
 
 def _standalone(array: pa.Array) -> pa.Array:
@@ -148,7 +123,7 @@ def _standalone(array: pa.Array) -> pa.Array:
 
 
 class BlockBuilder:
-    """Takes the arrays of a block one by one. Threads may fill different columns at once."""
+    """A block that is filled an array at a time. Threads may fill different columns at once."""
 
     def __init__(self, rows: int, width: int) -> None:
         self._numbers = np.empty((rows, width), order="F")
@@ -164,8 +139,8 @@ class BlockBuilder:
         if len(numbers) < len(array):
             raise ValueError("the file miscounts its rows")
         array.validate(full=True)
-        if array.type.id == _FLOAT64 and len(array) and not array.null_count:  # as most are
-            numbers[:] = np.frombuffer(array.buffers()[1], float, len(array), 8 * array.offset)
+        if array.type.id == _FLOAT64:  # as most are
+            numbers[:] = array.to_numpy(zero_copy_only=False)
             return
         if kind_of(array.type) == "text":
             numbers.fill(np.nan)
@@ -182,7 +157,7 @@ class BlockBuilder:
             self._exact[column].append((start, _standalone(array)))
 
     def add_constant(self, column: int, value: str | None) -> None:
-        """In place of `add`. An empty text is a missing value."""
+        """Fill a column with one text. An empty text is a missing value."""
         rows = len(self._numbers)
         self._texts[column].append(Text([value or ""], np.zeros(rows, np.int32)))
 
@@ -213,18 +188,19 @@ def _float_misspells(dtype: pa.DataType, numbers: Floats) -> bool:
 
 
 def _digits(exact: Mapping[int, list[tuple[int, pa.Array]]], rows: int, column: int) -> Text | None:
+    """The numbers of a column that float64 misspells, as they were stored."""
     if column not in exact:
         return None
     parts, done = [], 0
     for start, array in exact[column]:
-        parts += [Text.absent(start - done), _to_text(array.cast(pa.string()))]
+        parts += [Text.absent(start - done), Text.of(array.cast(pa.string()).to_pylist())]
         done = start + len(array)
     text = Text.joined([*parts, Text.absent(rows - done)])
     return Text([without_point_zero(value) for value in text.values], text.codes)
 
 
 def _index_columns(schema: pa.Schema) -> int:
-    """pandas stores its index last, where it would be taken for the target."""
+    """How many last columns are the index of a pandas frame, and so not the target."""
     metadata = (schema.metadata or {}).get(b"pandas", b"")
     index = found[1] if (found := _PANDAS_INDEX.search(metadata)) else b""
 

@@ -9,13 +9,12 @@ import numpy as np
 import polars as pl
 import simdjson
 
-from leastwise.core.work import MIB, borrowed, checkpoint, parallel
-from leastwise.engine.arrays import count_byte, spans
-from leastwise.tables.block import Block
+from leastwise.core.work import MIB, borrowed, checkpoint
+from leastwise.engine.arrays import count_byte
+from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.formats.delimited.dialect import Dialect
 from leastwise.tables.formats.delimited.repair import Repair, rewrite, squeeze
-from leastwise.tables.formats.frames import to_text
 from leastwise.tables.formats.json.pieces import parse_numbers
 from leastwise.tables.formats.text import not_text
 
@@ -56,12 +55,7 @@ def parse_piece(
 
 
 def _count_lines(data: bytes) -> int:
-    unended = not data.endswith(b"\n")
-    if len(data) < _LARGE_BYTES:
-        return unended + count_byte(data, "\n")
-    view = memoryview(data)
-    parts = spans(len(data), _LARGE_BYTES // 2)
-    return unended + sum(parallel(lambda part: count_byte(view[part], "\n"), parts))
+    return count_byte(data, "\n") + (not data.endswith(b"\n"))
 
 
 def _may_be_regular(data: bytes, delimiter: str, quoted: bool) -> bool:
@@ -180,3 +174,15 @@ def _to_numbers(cells: pl.Series, mark: Mark) -> pl.Series:
     elif mark == "either":
         cell = pl.when(~cell.str.contains(".", literal=True)).then(cell)
     return cells.to_frame().select(cell.cast(pl.Float64, strict=False)).to_series()
+
+
+def to_text(series: pl.Series) -> Text:
+    checkpoint()
+    if len(series) < 1000:  # polars takes longer than this to get going
+        return Text.of(series.to_list())
+    categories = pl.Categories.random()  # of its own, and freed with the series
+    coded = series.cast(pl.Categorical(categories))
+    codes = coded.to_physical().to_numpy()
+    if series.has_nulls():
+        codes = np.where(np.isnan(codes), -1, codes)
+    return Text(categories.to_series().to_list(), codes.astype(np.int32))

@@ -14,9 +14,8 @@ from leastwise.core.errors import Note, counted
 from leastwise.core.work import reserve, scratch_file
 from leastwise.tables.block import Block, Text
 from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
-from leastwise.tables.formats.delimited.parsing import parse_piece, reading_bytes
+from leastwise.tables.formats.delimited.parsing import parse_piece, reading_bytes, to_text
 from leastwise.tables.formats.delimited.repair import Repair
-from leastwise.tables.formats.frames import to_text
 from leastwise.tables.formats.text import (
     Decoder,
     Piece,
@@ -63,7 +62,7 @@ def _is_too_large_to_hold(data: bytes) -> bool:
 
 
 def _originals(parts: list["_Written | int"], columns: list[int]) -> Iterator[pl.DataFrame]:
-    """A part that is a number stands for so many empty rows."""
+    """These columns as they were written. A part that is a number is so many empty rows."""
     names = [str(column) for column in columns]
     for part in parts:
         if isinstance(part, int):
@@ -79,7 +78,7 @@ def _blocks(
     parts: list["_Written | int"],
     streamed: bool,
 ) -> Iterator[Block]:
-    """Empty rows keep their place among the others, but those after the last are not rows."""
+    """Each piece as a block. Empty rows keep their place, but those after the last are dropped."""
     skip, rows, width = dialect.skip, 0, dialect.layout.width
     waiting = 0  # empty rows since the last that was not
     for piece, data in texts:
@@ -119,7 +118,7 @@ def _end_of_content(data: bytes, delimiter: str) -> int:
 
 @dataclass(frozen=True)
 class _Written:
-    """Reads one column of a piece again, as text. Few numbers are codes, so none keeps its own."""
+    """A piece's columns as they were written, read again for the few whose numbers are codes."""
 
     piece: Piece
     end: int

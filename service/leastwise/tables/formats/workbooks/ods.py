@@ -65,7 +65,7 @@ def _count(attributes: Attributes, name: str) -> int:
 
 
 class _Grid:
-    """Empty rows and cells are only counted until something follows them."""
+    """A sheet as it is read. Empty rows and cells are only counted until something follows."""
 
     def __init__(self) -> None:
         self._rows: list[list[Any]] = []
@@ -106,7 +106,7 @@ def _has_result(attributes: Attributes) -> bool:
 
 
 class _Content:
-    """Follows content.xml. A cell's comment, and a table inside a cell, are not its value."""
+    """The handlers for content.xml. A comment or a table inside a cell is not its value."""
 
     def __init__(self) -> None:
         self.grids: dict[str, _Grid] = {}

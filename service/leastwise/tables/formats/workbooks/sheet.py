@@ -47,7 +47,7 @@ class Merge(NamedTuple):
 
 @dataclass
 class Sheet:
-    """`cells` starts at the sheet's first row, and at its first column that is not empty."""
+    """A sheet's cells, from its first row and from its first column that is not empty."""
 
     cells: Block
     merges: Sequence[Merge] = ()
@@ -220,7 +220,7 @@ class _Rows(Sequence[list[str]]):
 
 
 def _fill_down(cells: Block, merges: Sequence[Merge]) -> Block:
-    """A merged cell holds for all of its rows."""
+    """The cells, with each merged one repeated in all of its rows."""
     origins: dict[int, Any] = {}  # column: for each row, the row whose cell it shows
     for merge in merges:
         checkpoint()

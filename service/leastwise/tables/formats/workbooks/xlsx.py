@@ -1,23 +1,45 @@
-"""xlsx workbooks, whose cells calamine reads."""
+"""xlsx workbooks (ECMA-376, part 1, section 18), whose cells calamine reads.
 
+It does not tell of merged cells or formulas, so a sheet's XML is also searched for those.
+"""
+
+import re
+import zipfile
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from pathlib import PurePosixPath
+from typing import IO, Any
+from xml.etree import ElementTree
 
 import numpy as np
 
+from leastwise.core.work import MIB
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.tables.block import Block, Text
-from leastwise.tables.formats.packed import zip_size
+from leastwise.tables.formats.packed import open_zip, zip_size
 from leastwise.tables.formats.workbooks.sheet import (
+    Formulas,
+    Merge,
     Sheet,
     check_extent,
     open_workbook,
     read_workbook,
 )
-from leastwise.tables.formats.workbooks.xlsx_markup import read_markup
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source
 from leastwise.tables.table import Table
+
+_TAG = rb"<(?:\w+:)?"
+_CELL_NAME = rb"\$?([A-Za-z]+)\$?(\d+)"
+_MERGE = re.compile(
+    _TAG + rb"""mergeCell\s[^<>]*?\bref\s*=\s*["']%s:%s""" % (_CELL_NAME, _CELL_NAME)
+)
+_FORMULA = re.compile(
+    _TAG + rb"c\b([^<>]*)>\s*" + _TAG + rb"f\b[^<>]*?(?:/>|>[^<]*</[\w:]+>)\s*"
+    rb"(?:" + _TAG + rb"v\b[^<>]*>([^<]*))?"
+)
+_PLACE = re.compile(rb"""\br\s*=\s*["']""" + _CELL_NAME)
+_HOLDS_TEXT = re.compile(rb"""\bt\s*=\s*["'](?:str|inlineStr)""")
 
 
 def read(source: Source, options: ReadOptions) -> Table:
@@ -45,7 +67,7 @@ class _Workbook:
         check_extent(strings.num_rows, strings.num_columns, filled)
         block = _block(strings, self._numbers(name, strings))
         sheet = Sheet(block, with_text_as_text=partial(_Workbook.with_text_as_text, name=name))
-        return sheet.placed(left, *read_markup(self._source, name))
+        return sheet.placed(left, *_markup(self._source, name))
 
     def with_text_as_text(self, name: str) -> Block:
         """Only true numbers can be read as booleans, which tells them from text such as 1.234."""
@@ -74,7 +96,7 @@ def _mask(booleans: Any) -> Mask:
 
 
 def _block(strings: Any, numbers: Floats) -> Block:
-    """Each cell that is filled and is no number is text."""
+    """A block in which each cell that is filled, and is no number, is text."""
     texts = {}
     for column, cells in enumerate(strings.columns):
         is_text = np.isnan(numbers[:, column]) & _mask(cells.is_valid())
@@ -83,3 +105,68 @@ def _block(strings: Any, numbers: Floats) -> Block:
             texts[column] = Text(coded.dictionary.to_pylist(), np.full(len(cells), -1, np.int32))
             texts[column].codes[is_text] = coded.indices.to_numpy()
     return Block(numbers, texts)
+
+
+def _markup(source: Source, name: str) -> tuple[list[Merge], dict[int, list[int]]]:
+    """A sheet's merged cells, and by column the rows of formulas that were never calculated."""
+    merges, formulas = [], Formulas()
+    with open_zip(source) as archive:
+        members = {_file_name(path): path for path in archive.namelist()}
+        workbook = _elements(archive, "workbook.xml")
+        link = next(own["id"] for own in workbook if own.get("name") == name and "id" in own)
+        links = _elements(archive, "workbook.xml.rels")
+        target = next(own["Target"] for own in links if own.get("Id") == link)
+        with archive.open(members[_file_name(target)]) as file:
+            for xml in _whole_rows(file):
+                merges += _merges(xml)
+                _add_formulas(xml, formulas)
+    awaits_calculation = any(own.get("fullCalcOnLoad") in ("1", "true") for own in workbook)
+    return merges, formulas.uncalculated(awaits_calculation=awaits_calculation)
+
+
+def _merges(xml: bytes) -> list[Merge]:
+    return [
+        Merge(int(top) - 1, int(bottom), _column_number(left) - 1, _column_number(right))
+        for left, top, right, bottom in (_MERGE.findall(xml) if b"mergeCell" in xml else ())
+    ]
+
+
+def _add_formulas(xml: bytes, formulas: Formulas) -> None:
+    for attributes, result in _FORMULA.findall(xml) if b"<f" in xml or b":f" in xml else ():
+        place = _PLACE.search(attributes)
+        # A cell that does not say where it is counts as one beside the table.
+        column, row = (_column_number(place[1]) - 1, int(place[2]) - 1) if place else (-1, 1)
+        if result == b"0":
+            formulas.stand_ins[column].append(row)
+        elif result or _HOLDS_TEXT.search(attributes):
+            formulas.calculated.add(column)
+        else:
+            formulas.valueless[column].append(row)
+
+
+def _elements(archive: zipfile.ZipFile, ending: str) -> list[dict[str, str]]:
+    """The attributes, without their namespaces, of each element of the part whose name ends so."""
+    path = next(path for path in archive.namelist() if path.lower().endswith(ending))
+    return [
+        {key.rpartition("}")[2]: value for key, value in element.items()}
+        for element in ElementTree.fromstring(archive.read(path)).iter()
+    ]
+
+
+def _file_name(path: str) -> str:
+    return PurePosixPath(path.replace("\\", "/")).name.lower()
+
+
+def _whole_rows(file: IO[bytes]) -> Iterator[bytes]:
+    rest = b""
+    while chunk := file.read(4 * MIB):
+        rows, end, rest = (rest + chunk).rpartition(b"row>")
+        yield rows + end
+    yield rest
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters.upper()[:8]:
+        number = 26 * number + letter - ord("A") + 1
+    return number
