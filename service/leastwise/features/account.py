@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.core.errors import Fix, InvalidData, Note, counted, listed
 from leastwise.engine.arrays import Mask
-from leastwise.features.clocks import Clocks, Sighting, merged_clocks
+from leastwise.features.clocks import Sighting
 from leastwise.features.values import Values, any_of
 from leastwise.tables.cells.units import check_units
 
@@ -97,9 +97,6 @@ class Account:
             self.imputable or other.imputable,
             self.fallen_back.merge(other.fallen_back),
         )
-
-    def clocks(self, known: Clocks) -> dict[str, list[float]]:
-        return merged_clocks(known, self.sightings)
 
     def notes(self, *, needs_rows: bool) -> list[Note]:
         """Word the account. With `needs_rows`, refuse a table in which no row can be used."""

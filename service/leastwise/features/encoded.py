@@ -83,7 +83,7 @@ class Scrutiny:
 def encode_training(frame: Frame, view: View, account: Account, notes: list[Note]) -> Encoded:
     """Encode the rows that the view's terms have learned from, and that `account` is of."""
     cut = frame.cut_for(len(view.names))
-    counts = account.counts if cut is frame else list(cut.batches.map(_count_usable))
+    counts = account.counts if cut is frame else cut.survey()[1].counts
     _reserve_terms(cut, view)
     batches = cut.table.derive(cut.batches, partial(_encode, view=view))
     return Encoded(batches, cut.sizes, counts, account.dropped.count, notes, cut.table)
@@ -101,10 +101,6 @@ def encode_new(frame: Frame, view: View, scrutiny: Scrutiny, notes: list[Note]) 
     if account.fallen_back.count:
         notes.append(_fallback_note(view, account.fallen_back))
     return Encoded(batches, frame.sizes, account.counts, account.dropped.count, notes, table)
-
-
-def _count_usable(rows: Values) -> int:
-    return Account.of(rows, {}).counts[0]
 
 
 def _reserve_terms(frame: Frame, view: View) -> None:

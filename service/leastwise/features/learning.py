@@ -13,6 +13,7 @@ from leastwise.engine.arrays import Indices, codes_of
 from leastwise.engine.data.grouping import Grouping
 from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
+from leastwise.features.clocks import merged_clocks
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame import Frame, role_values
 from leastwise.features.infer import letter_case
@@ -74,7 +75,8 @@ class Learned:
         if kept := tuple(key for key in self.keys if key.role != "cluster"):
             view = replace(view, keys=kept)
         encoded = encode_training(self.frame, view, self.account, self.notes + pooled_notes(view))
-        clocks = {name: own for name, own in self.account.clocks({}).items() if name in blank.dates}
+        clocks = merged_clocks({}, self.account.sightings)
+        clocks = {name: own for name, own in clocks.items() if name in blank.dates}
         params = options.model_dump(exclude_defaults=True, exclude=None if expanded else EXPANDING)
         cased = options.letter_case == "keep"
         dormant = tuple(

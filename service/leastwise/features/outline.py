@@ -1,8 +1,8 @@
 """The outline of a fit: all that follows from the options and the kinds of the columns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidRequest, Note
 from leastwise.core.work import limits
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.formula.binding import bind
-from leastwise.features.formula.expansion import formula_recipe
-from leastwise.features.infer.selection import select
+from leastwise.features.formula.expansion import bind, formula_recipe
+from leastwise.features.infer.selection import Selection, select
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.plan import Plan
 from leastwise.features.recipe import Recipe, recipe
@@ -23,8 +22,7 @@ from leastwise.features.view import View
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table, from_matrix
 
-# Requests choose what is cached, so it is bounded: in outlines, and in the columns and the text
-# of each.
+# Requests choose what is cached, so its size is bounded.
 _CACHED_OUTLINES, _MOST_CACHED_COLUMNS, _MOST_CACHED_TEXT = 16, 10_000, 200_000
 
 
@@ -43,18 +41,7 @@ class Outline:
     notes: Sequence[Note]
 
 
-@dataclass(frozen=True)
-class _MatrixRequest:
-    """All that a matrix's outline depends on, since each of its columns is a feature."""
-
-    width: int
-    header: tuple[str, ...]
-    has_y: bool
-    roles: tuple[tuple[str, str], ...]
-    purpose: Purpose
-    max_terms: int
-    spelled_options: str  # which stands for `options`, whose lists cannot be hashed
-    options: TableOptions = field(compare=False)
+_cache: dict[Hashable, Outline] = {}
 
 
 def outline_of(
@@ -63,23 +50,19 @@ def outline_of(
     """Return the outline, and the table's settled blocks. `roles` names their columns."""
     if table.form != "matrix" or table.namesakes or table.width > _MOST_CACHED_COLUMNS:
         return _outline(table, options, roles, purpose)
-    header, spelled = tuple(table.header or ()), repr(vars(options))
-    if len(spelled) + sum(map(len, header)) > _MOST_CACHED_TEXT:
-        return _outline(table, options, roles, purpose)
-    has_y, named, most = table.y is not None, tuple(roles.items()), limits().max_terms
-    found = _matrix_outline(
-        _MatrixRequest(table.width, header, has_y, named, purpose, most, spelled, options)
-    )
+    text = repr((table.width, table.header, table.y is None, vars(options), roles))
+    if (found := _cache.get(key := (text, purpose, limits().max_terms))) is None:
+        # Each column of a matrix is a feature, whatever it holds. Planning on a row of zeros
+        # keeps one request's cells out of another's fit.
+        y = None if table.y is None else np.zeros(1)
+        zeros = from_matrix(np.zeros((1, table.width)), y, table.header)
+        found = _outline(zeros, options, roles, purpose)[0]
+        if len(_cache) >= _CACHED_OUTLINES:
+            _cache.clear()
+        if len(text) <= _MOST_CACHED_TEXT:
+            _cache[key] = found
     settled = partial(settle, columns=found.plan.used, reading=found.reading)
     return found, table.derive(table.blocks, settled)
-
-
-@lru_cache(_CACHED_OUTLINES)
-def _matrix_outline(asked: _MatrixRequest) -> Outline:
-    """It is made from a row of zeros, so that no request's cells can reach another's fit."""
-    y = np.zeros(1) if asked.has_y else None
-    table = from_matrix(np.zeros((1, asked.width)), y, list(asked.header) or None)
-    return _outline(table, asked.options, dict(asked.roles), asked.purpose)[0]
 
 
 def _outline(
@@ -114,9 +97,7 @@ def _outline(
         required=frozenset(clustering),
     )
     needed = list(dict.fromkeys([*features, *(k.column for k in keys if k.role != "cluster")]))
-    blueprint = _blueprint(table, options, plan, request.target, needed)
-    if notations := {names[column]: own for column, own in selection.notations.items()}:
-        blueprint = replace(blueprint, notations=notations)
+    blueprint = _blueprint(table, options, plan, selection, request.target, needed)
     notes = [*role_notes(table, request), *selection.notes, *key_notes(keys, features)]
     asked = replace(asked, terms=compacted(asked.terms))
     dormant = {names[column]: cells for column, cells in selection.dormant.items()}
@@ -137,7 +118,12 @@ def _require_use(options: TableOptions, purpose: Purpose) -> None:
 
 
 def _blueprint(
-    table: Table, options: TableOptions, plan: Plan, target: str, features: list[str]
+    table: Table,
+    options: TableOptions,
+    plan: Plan,
+    selection: Selection,
+    target: str,
+    features: list[str],
 ) -> Blueprint:
     used, last = set(features), max([*plan.numeric.values(), *plan.categories.values()])
     layout = list(plan.names[: max(table.width - table.padding, last + 1)])
@@ -148,6 +134,7 @@ def _blueprint(
         view=View(()),
         impute=plan.missing == "impute",
         dates={name: plan.dates[c] for name, c in plan.numeric.items() if c in plan.dates},
+        notations={plan.names[column]: own for column, own in selection.notations.items()},
         weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
         layout=None if table.form == "json" or layout == features else layout,
         headers={name: text for name, text in table.written_names.items() if name in used},

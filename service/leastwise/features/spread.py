@@ -12,8 +12,6 @@ _MARGIN = 0.25
 _ROUNDING = 1e-12
 # numpy reduces long rows far faster than short ones, so this many are read as one.
 _ROWS_JOINED = 64
-# Up to here, a copy by columns is quicker still.
-_FEW_CELLS = 5_000
 
 
 class Spread(NamedTuple):
@@ -59,8 +57,6 @@ def spreads(x: Floats, weights: Floats | None, skipped: Mask | None) -> list[Spr
             present = ~np.isnan(block[:, gaps])
             total[gaps] = shares @ np.where(present, block[:, gaps], 0)
             weight[gaps] = shares @ present
-        if block.size < _FEW_CELLS:
-            block = np.asfortranarray(block)
         found[2], found[3] = _reduce(np.fmin, block), _reduce(np.fmax, block)
         return found
 

@@ -49,11 +49,9 @@ class Scores:
 
 
 def _predict_rows(fit: Fit, x: Floats, *, local: bool) -> Columns:
-    return (
-        facet_of(fit, LocalLines).local_coefficients(x)
-        if local
-        else {"predictions": fit.predict(x)}
-    )
+    if local:
+        return facet_of(fit, LocalLines).local_coefficients(x)
+    return {"predictions": fit.predict(x)}
 
 
 def score(

@@ -25,13 +25,9 @@ def update(
     notes: list[Note] = []
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
+    asked, intercept = _term_options(model), model.method.intercept
     blueprint, encoded, design = grow(
-        model.blueprint,
-        table,
-        reading,
-        roles,
-        _term_options(model),
-        intercept=model.method.intercept,
+        model.blueprint, table, reading, roles, asked, intercept=intercept
     )
     notes += [n for n in model.report.notes if n.code == DIFFERS and n not in encoded.notes]
     data = encoded.dataset(design)

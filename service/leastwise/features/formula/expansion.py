@@ -1,26 +1,97 @@
-"""From a formula's tree to its terms and their products (Wilkinson and Rogers 1973)."""
+"""From a formula to a table's columns, terms and products (Wilkinson and Rogers 1973)."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
-from leastwise.core.errors import LimitExceeded, quoted
+from leastwise.core.errors import Fix, InvalidRequest, LimitExceeded, quoted
 from leastwise.core.work import checkpoint, limits
 from leastwise.features.effects import MAX_FACTORS, Effect
-from leastwise.features.formula.binding import Bound
-from leastwise.features.formula.syntax import AS_IS, SMOOTH, Factor, Node, Operation, leaves
+from leastwise.features.formula.syntax import (
+    AS_IS,
+    SMOOTH,
+    Factor,
+    Formula,
+    Node,
+    Operation,
+    Symbol,
+    leaves,
+    parse,
+)
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.recipe import Recipe, extra_terms, plain_term
+from leastwise.features.request import Request, resolve
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Reads, Scalar, Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.power import Power
+from leastwise.tables.names import Finder
+from leastwise.tables.table import Table
 
 # Products in order of appearance, each once whatever the order of its factors.
 _Effects = dict[frozenset[int], Effect]
 
+# A formula says what these would.
+_REPLACED = ("features", "degree", "interactions")
 _HOLDS = {"number": "numbers", "category": "text or categories", "date": "dates"}
 # Products that may be formed on the way, for each term that a model may have.
 _STEPS_A_TERM = 20
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A formula whose names have been found in a table."""
+
+    formula: Formula
+    request: Request
+    columns: Mapping[str, str]  # each name in the formula, and the table's own for that column
+
+
+def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any]) -> Bound:
+    formula, names = parse(text), table.names
+    finder = Finder(names)
+    for name in options.model_dump(include={*_REPLACED}, exclude_defaults=True):
+        message = f"A formula chooses the terms, so it cannot go with `{name}`. Leave one out."
+        raise InvalidRequest(
+            message, errors=[([name], "cannot go with a formula")], fixes=[Fix(name)]
+        )
+
+    def find(factor: Factor) -> int:
+        if (column := finder.find(factor.name)) is None:
+            message = f"{quoted(factor.name)} is not a column. {finder.hint(factor.name)}"
+            raise formula.mistake(factor.at, message, factor.name)
+        return column
+
+    if (target := formula.target) is not None:
+        name = target.name if table.y is not None else names[find(target)]
+        if options.target is not None and Finder([name]).find(options.target) is None:
+            message = f"The target is {quoted(name)}, and `target` names another. Leave it out."
+            error = formula.mistake(target.at, message)
+            error.fixes = [Fix("target")]
+            raise error
+        options = options.model_copy(update={"target": name})
+    request = resolve(table, options, given)
+    parts = {column: f"the `{role}` column" for role, column in request.roles.items()}
+    usable = {*request.candidates, *(request.key_columns - parts.keys())}
+    asked, columns = dict[int, None](), {}
+    for leaf, kept in leaves(formula.terms):
+        if isinstance(leaf, Factor):
+            column = find(leaf)
+            columns[leaf.name] = names[column]
+            if kept and column not in usable:
+                part = parts.get(column, "in `exclude`")
+                message = f"{quoted(leaf.name)} is {part}, so it cannot be a feature too."
+                raise formula.mistake(leaf.at, message, names[column])
+            if kept:
+                asked[column] = None
+    has_dot = any(
+        isinstance(leaf, Symbol) and leaf.text == "." for leaf, _ in leaves(formula.terms)
+    )
+    candidates = list(dict.fromkeys([*request.candidates, *asked]) if has_dot else asked)
+    if not candidates:
+        raise formula.mistake(len(text), "There is no column to predict from. Add one.")
+    request = replace(request, candidates=candidates, asked=request.asked.union(asked))
+    return Bound(formula, request, columns)
 
 
 def formula_recipe(

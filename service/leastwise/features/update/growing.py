@@ -9,6 +9,7 @@ from typing import Any
 from leastwise.core.errors import Note, listed, quoted
 from leastwise.engine.data.design import Design
 from leastwise.features.blueprint import Blueprint
+from leastwise.features.clocks import merged_clocks
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame import Frame
 from leastwise.features.infer.letter_case import later_notes
@@ -78,7 +79,8 @@ def grow(
         replace(term, weights=tuple(weight + account.weight for weight in term.weights))
         for term in blueprint.dormant
     )
-    grown = replace(blueprint, view=view, clocks=account.clocks(blueprint.clocks), dormant=dormant)
+    clocks = merged_clocks(blueprint.clocks, account.sightings)
+    grown = replace(blueprint, view=view, clocks=clocks, dormant=dormant)
     return grown, encode_training(frame, view, account, notes), design
 
 

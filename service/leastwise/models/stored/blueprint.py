@@ -43,7 +43,8 @@ class _Written(Document):
     not_na: list[str] = Field([], max_length=100)
 
 
-_WRITTEN = list(_Written.model_fields)
+# The fields that a blueprint and its record hold alike.
+_COPIED = [*_Written.model_fields, "impute", "clocks", "notations", "headers"]
 
 
 class BlueprintRecord(_Written):
@@ -83,17 +84,8 @@ class BlueprintRecord(_Written):
         view = View(
             terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded, keys
         )
-        written = {name: getattr(self, name) for name in _WRITTEN}
         dormant = tuple(_restored(Category, record) for record in self.dormant)
-        return Blueprint(
-            view=view,
-            impute=self.impute,
-            clocks=self.clocks,
-            notations=self.notations,
-            headers=self.headers,
-            dormant=dormant,
-            **written,
-        )
+        return Blueprint(view=view, dormant=dormant, **{n: getattr(self, n) for n in _COPIED})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -126,25 +118,17 @@ class BlueprintRecord(_Written):
 
 def blueprint_record(blueprint: Blueprint) -> Record:
     """Write what `BlueprintRecord` reads."""
-    view, written = blueprint.view, vars(blueprint)
-    record = {name: written[name] for name in _WRITTEN} | {
+    view = blueprint.view
+    return {name: getattr(blueprint, name) for name in _COPIED} | {
         "terms": _term_records(view.terms),
         "effects": view.effects or None,
         "crossed": view.crossed,
         "gaps": view.gaps,
         "intercept": view.intercept,
         "expanded": view.expanded,
-        "impute": blueprint.impute,
-        "clocks": blueprint.clocks,
-    }
-    # These are absent unless they are needed, so that earlier versions can read the rest.
-    later = {
         "keys": [_fields(key) for key in view.keys],
         "dormant": [_fields(term) for term in blueprint.dormant],
-        "notations": blueprint.notations,
-        "headers": blueprint.headers,
     }
-    return record | {key: value for key, value in later.items() if value}
 
 
 def _term_records(terms: Sequence[Term]) -> list[Record]:
@@ -195,7 +179,7 @@ class BlueprintV1(_Written):
             if name not in self.levels
         ]
         return BlueprintRecord(
-            **{name: getattr(self, name) for name in _WRITTEN},
+            **{name: getattr(self, name) for name in _Written.model_fields},
             terms=terms,
             crossed=len(self.features) if self.interactions else 0,
         )
