@@ -104,7 +104,7 @@ def test_t_intervals_are_those_of_dummies(api, table, absorb, weighted):
 def test_with_many_levels_a_balanced_panel_still_has_exact_intervals(api, monkeypatch):
     file, options = csv(panel(balanced=True)), USUAL | {"absorb": ["firm", "year"]}
     exact = api.fit(file, **options)
-    monkeypatch.setattr("leastwise.engine.grouped.absorbed.leverage._MOST_CELLS", 0)
+    monkeypatch.setattr("leastwise.engine.grouped.absorbed.fit._MOST_CELLS", 0)
     found, wanted = (
         api.use("predict", model, file, interval=0.9, interval_method="t")["upper"]
         for model in (api.fit(file, **options), exact)

@@ -3,7 +3,7 @@
 import numpy as np
 from mpmath import mp, mpf
 
-from leastwise.engine.local import LocalRegression
+from leastwise.engine.local.regression import LocalRegression
 
 
 def exact_fit(x, y, weights, query, k, *, metric, terms, intercept):

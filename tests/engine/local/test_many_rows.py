@@ -8,7 +8,7 @@ import pytest
 from leastwise.core import work
 from leastwise.core.errors import LimitExceeded
 from leastwise.engine.local import regression
-from leastwise.engine.local.inverses import inverses
+from leastwise.engine.local.elimination import inverses
 from tests.engine.local.exact import assert_exact, plain_model
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from leastwise.engine.local import LocalRegression
+from leastwise.engine.local.regression import LocalRegression
 
 
 def regression(x, y, weights, intercept):

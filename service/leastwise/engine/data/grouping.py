@@ -25,22 +25,18 @@ class Grouping:
 
     def weights(self, weights: Floats | None) -> Floats:
         """Each level's total weight, where None gives every row weight 1."""
-        return np.asarray(self.counts if weights is None else self.sums(weights), float)
+        totals = self.counts if weights is None else np.bincount(self.codes, weights, self.size)
+        return totals.astype(float)
 
-    def sums(self, values: Floats) -> Floats:
-        """Each level's sum. Unlike `bincount`, a sparse product lets other threads run."""
-        return np.atleast_1d(self._indicators @ values)
+    def summing(self, weights: Floats) -> Any:
+        """The sparse matrix that takes a column to each level's weighted sum of it.
 
-    @cached_property
-    def _indicators(self) -> Any:
+        Unlike `bincount`, its products let other threads run.
+        """
         count = len(self.codes)
-        places = self.codes, np.arange(count)
-        return scipy.sparse.coo_array((np.ones(count), places), (self.size, count))
-
-    def means(self, values: Floats, weights: Floats | None) -> Floats:
-        """Each level's weighted mean, or 0 if it has no rows."""
-        sums = self.sums(values if weights is None else weights * values)
-        return sums / np.where(self.counts, self.weights(weights), 1)
+        kind = np.int32 if count < 2**31 else np.int64
+        parts = weights, self.codes.astype(kind), np.arange(count + 1, dtype=kind)
+        return scipy.sparse.csc_array(parts, shape=(self.size, count))
 
     def take(self, rows: Mask | Indices) -> Self:
         return type(self)(self.name, self.codes[rows], self.size)

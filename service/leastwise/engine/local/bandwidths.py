@@ -13,7 +13,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, Scale
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
 from leastwise.engine.linalg.singular import dependent_terms
-from leastwise.engine.local import LocalFits, LocalRegression
+from leastwise.engine.local.regression import LocalFits, LocalRegression
 from leastwise.engine.results import HeldOut
 from leastwise.engine.trial import Trial
 

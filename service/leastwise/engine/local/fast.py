@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
-from leastwise.engine.local.inverses import inverses
+from leastwise.engine.local.elimination import inverses
 from leastwise.engine.local.layout import Queries, SortedRows, tiles
 from leastwise.engine.local.moments import FLOOR, KernelMoments, Neighbours
 

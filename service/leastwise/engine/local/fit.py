@@ -15,8 +15,8 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary
 from leastwise.engine.facets import Columns, LocalLines
-from leastwise.engine.local import LocalFits
 from leastwise.engine.local.bandwidths import Kernels
+from leastwise.engine.local.regression import LocalFits
 from leastwise.engine.method import Fit, Tuned
 from leastwise.engine.metrics import has_constant
 from leastwise.engine.predictor.explanation import Explanation, by_name

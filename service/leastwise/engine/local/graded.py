@@ -9,8 +9,7 @@ import numpy as np
 
 from leastwise.engine.arrays import EPSILON, Floats, Indices
 from leastwise.engine.linalg import doubledouble as dd
-from leastwise.engine.local.elimination import RookFactors
-from leastwise.engine.local.inverses import inverses
+from leastwise.engine.local.elimination import RookFactors, inverses
 from leastwise.engine.local.layout import Queries
 
 _REFINEMENTS = 3

@@ -10,9 +10,8 @@ from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.local.curve import MANY_QUERIES, curve_values
 from leastwise.engine.local.fast import REACH, fast_fits
-from leastwise.engine.local.kernel import LIVE_REACH
 from leastwise.engine.local.layout import Queries, SortedRows
-from leastwise.engine.local.stable import stable_fits
+from leastwise.engine.local.stable import LIVE_REACH, stable_fits
 from leastwise.engine.local.variance import local_variances
 
 # What the error bounds may reach, relative to the value. Actual errors are well below them.

@@ -4,10 +4,10 @@ import numpy as np
 
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
+from leastwise.engine.local.elimination import inverses
 from leastwise.engine.local.fast import gather, tile_bytes
-from leastwise.engine.local.inverses import inverses
-from leastwise.engine.local.kernel import Kernel
 from leastwise.engine.local.layout import Queries, SortedRows, tiles
+from leastwise.engine.local.stable import Kernel
 
 _REACH = 6.0  # in units of k
 _NUDGE = 1e-10

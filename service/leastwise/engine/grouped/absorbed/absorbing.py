@@ -13,9 +13,8 @@ from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, summarise
 from leastwise.engine.grouped.absorbed.clusters import clustered_inference
-from leastwise.engine.grouped.absorbed.fit import AbsorbedFactor, AbsorbedFit
+from leastwise.engine.grouped.absorbed.fit import AbsorbedFactor, AbsorbedFit, level_roots
 from leastwise.engine.grouped.absorbed.identification import NullSpace
-from leastwise.engine.grouped.absorbed.leverage import level_roots
 from leastwise.engine.grouped.absorbed.singletons import Singletons
 from leastwise.engine.grouped.absorbed.within import Within
 from leastwise.engine.inference import Whitening, infer
@@ -113,11 +112,13 @@ def _finished(
     ]
     if null_space is None:
         return finished
-    pairs = list(zip(finished, factors, strict=True))
+    pairs = zip(finished, factors, strict=True)
     total = np.sum([own.effects[factor.codes] for own, factor in pairs], axis=0)
+    total *= 1 if weights is None else weights
+    sums = [np.append(factor.weights(total), 0) for factor in factors]
     return [
-        replace(own, null_vector=vector, level_means=np.append(factor.means(total, weights), 0))
-        for (own, factor), vector in zip(pairs, null_space.random_vector(), strict=True)
+        replace(own, null_vector=vector, level_means=summed / np.where(own.weights, own.weights, 1))
+        for own, summed, vector in zip(finished, sums, null_space.random_vector(), strict=True)
     ]
 
 

@@ -113,15 +113,15 @@ def _batch_scores(
 ) -> list[tuple[Indices, Floats]]:
     """For each way, the clusters that these rows are in, and their Σ w·residual·[1, x − mean]."""
     ways = [Grouping("", own, size) for own, size in zip(codes, sizes, strict=True)]
-    compact = [way.compacted() for way in ways]
-    residuals = rows.y - line.predict(rows.x)[:, 0]
-    weighted = residuals if rows.weights is None else rows.weights * residuals
+    weighted = rows.y - line.predict(rows.x)[:, 0]
+    weighted *= 1 if rows.weights is None else rows.weights
+    summing = [way.compacted().summing(weighted) for way in ways]
 
-    def sums(term: int | None) -> list[Floats]:
-        scores = weighted if term is None else (rows.x[:, term] - mean[term]) * weighted
-        return [way.sums(scores) for way in compact]
+    def sums(term: int) -> list[Floats]:
+        centred = rows.x[:, term] - mean[term] if mean[term] else rows.x[:, term]
+        return [matrix @ centred for matrix in summing]
 
-    by_way = zip(*parallel(sums, [None, *terms.tolist()]), strict=True)
+    by_way = zip([matrix.sum(axis=1) for matrix in summing], *parallel(sums, terms), strict=True)
     return [
         (np.flatnonzero(way.counts), np.transpose(own))
         for way, own in zip(ways, by_way, strict=True)

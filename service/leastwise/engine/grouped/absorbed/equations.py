@@ -41,7 +41,7 @@ Preconditioner = Callable[[Floats], Floats]
 class Equations:
     """The normal equations of `factors`, the largest first, in which every level has rows."""
 
-    def __init__(self, factors: Sequence[Grouping], weights: Floats | None) -> None:
+    def __init__(self, factors: Sequence[Grouping], weights: Floats) -> None:
         self.totals = [factor.weights(weights)[:, None] for factor in factors]
         first, *others = factors
         self._starts = np.cumsum([0, *(factor.size for factor in others)])
@@ -49,20 +49,22 @@ class Equations:
         self.is_weak = False
         if not others:
             return
-        w = np.ones(len(first.codes)) if weights is None else weights
         places = [f.codes + start for f, start in zip(others, self._starts, strict=False)]
-        self._links = _coupling([(first.codes, own) for own in places], w, (first.size, size))
+        self._links = _coupling([(first.codes, own) for own in places], weights, (first.size, size))
         pairs = list(combinations(places, 2))
-        self._among = _coupling(pairs, w, (size, size)) if pairs else None
+        self._among = _coupling(pairs, weights, (size, size)) if pairs else None
         self._diagonal = np.concatenate(self.totals[1:])
         self._precondition: Preconditioner = lambda residuals: residuals / self._diagonal
         self._most_steps = _QUICK_STEPS
 
-    def solve(self, sums: Sequence[Floats], lengths: Floats) -> list[Floats]:
-        """Each factor's effects on the columns, from its levels' weighted sums of them."""
+    def solve(self, sums: Sequence[Floats], lengths: Floats) -> tuple[list[Floats], Floats]:
+        """Each factor's effects on the columns, from its levels' weighted sums of them.
+
+        With them comes a bound on each column's residual, which is infinite if links are weak.
+        """
         means = sums[0] / self.totals[0]
         if not self._size:
-            return [means]
+            return [means], _TOLERANCE * lengths
         width, others = len(lengths), np.concatenate(sums[1:])
 
         def solved(columns: slice) -> tuple[Floats, Floats, bool]:
@@ -74,7 +76,8 @@ class Equations:
         firsts, rests, converged = zip(*parallel(solved, pieces), strict=True)
         if not (all(converged) or self.is_weak):
             self._prepare_for_weak_links(width)
-        return [np.hstack(firsts), *np.split(np.hstack(rests), self._starts[1:-1])]
+        effects = [np.hstack(firsts), *np.split(np.hstack(rests), self._starts[1:-1])]
+        return effects, np.full(width, np.inf) if self.is_weak else _TOLERANCE * lengths
 
     def _times(self, effects: Floats, links: Sparse, transposed: Sparse) -> Floats:
         """The Schur complement times `effects`."""
@@ -100,7 +103,7 @@ class Equations:
             idle = (idle + 1) * (~(squares < least) & (least < _NEAR**2 * enough))
             least = np.fmin(least, squares)
             if not (unfinished := (least > enough) & (idle < _PATIENCE)).any():
-                return best, True
+                return best, not (least > enough).any()
             preconditioned = self._precondition(residuals)
             energy = np.einsum("ij,ij->j", residuals, preconditioned)
             direction = preconditioned + direction * _ratio(energy, earlier * unfinished)
@@ -171,7 +174,8 @@ def _without_hubs(matrix: Sparse) -> Sparse:
 def _coupling(pairs: Sequence[tuple[Any, Any]], weights: Floats, shape: tuple[int, int]) -> Sparse:
     """The weight that each pair of levels shares. Repeats stay apart, as sorting them is dear."""
     places = tuple(np.concatenate(side, dtype=np.int32) for side in zip(*pairs, strict=True))
-    return scipy.sparse.coo_array((np.tile(weights, len(pairs)), places), shape=shape)
+    entries = np.tile(weights, len(pairs)) if len(pairs) > 1 else weights
+    return scipy.sparse.coo_array((entries, places), shape=shape)
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

@@ -14,6 +14,7 @@ from leastwise.core.errors import InvalidRequest
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
+from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Coefficients, Columns, ExactInference, Keyed
 from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
@@ -24,6 +25,9 @@ from leastwise.engine.predictor.nodes import Dot, LevelEffect, Predictor, Sum
 from leastwise.engine.record import Record, Recorded, RecordReader
 from leastwise.engine.results import Description
 
+_MOST_OTHER_LEVELS, _MOST_CELLS = 400, 500_000
+# An eigenvalue of S, scaled to the levels' weights, below which a direction is not determined.
+_UNDETERMINED = 1e-11
 # Variances are in units of the noise's, so even an exact fit needs some.
 _LEAST_NOISE = 1e-150
 
@@ -192,3 +196,38 @@ class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
             stored.count("df_residual"),
             stored.count("estimated"),
         )
+
+
+def level_roots(factors: Sequence[Grouping], weights: Floats | None) -> list[Floats] | None:
+    """The vectors that give the exact variance of a sum of effects, if the levels are few enough.
+
+    With the earliest of the largest factors eliminated, that variance is σ²·(1/weight + dᵀS⁺d) for
+    a row in a level of that weight. S is the Schur complement, and d is the row's other dummies
+    less their means in that level. dᵀS⁺d is the squared norm of the sum of its levels' vectors.
+    """
+    first = max(factors, key=lambda factor: factor.size)
+    others = [factor for factor in factors if factor is not first]
+    size = sum(factor.size for factor in others)
+    if size > _MOST_OTHER_LEVELS or first.size * size > _MOST_CELLS:
+        return None
+    if not others:
+        return [np.zeros((first.size + 1, 0))]
+
+    def shared(one: Grouping, other: Grouping) -> Floats:
+        cells = Grouping("", one.codes * other.size + other.codes, one.size * other.size)
+        return cells.weights(weights).reshape(one.size, other.size)
+
+    links = np.hstack([shared(first, other) for other in others])
+    among = np.block([[shared(one, other) for other in others] for one in others])
+    means = links / _nonzero(first.weights(weights))[:, None]
+    lengths = np.sqrt(_nonzero(among.diagonal()))
+    values, vectors = np.linalg.eigh((among - links.T @ means) / np.outer(lengths, lengths))
+    is_real = values > _UNDETERMINED
+    root = vectors[:, is_real] / np.sqrt(values[is_real]) / lengths[:, None]
+    tables = iter(np.split(root, np.cumsum([other.size for other in others])))
+    roots = [-means @ root if factor is first else next(tables) for factor in factors]
+    return [np.pad(own, ((0, 1), (0, 0))) for own in roots]
+
+
+def _nonzero(weights: Floats) -> Floats:
+    return np.where(weights > 0, weights, 1.0)

@@ -1,7 +1,8 @@
 """The within transformation: each column less the effects that are fitted to it.
 
 By the theorem of Frisch, Waugh and Lovell, least squares on the demeaned columns has the slopes and
-residuals of the fit with dummies. Convergence is judged on the rows themselves, afresh each round.
+residuals of the fit with dummies. Where the effects take nearly all of a column, the solver's
+tolerance is too coarse for what is left, so convergence is judged on the rows, afresh each round.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from leastwise.core.errors import SingularMatrix, listed
 from leastwise.core.work import cores, parallel, reserve
-from leastwise.engine.arrays import Floats, column_norms
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, spans
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.grouped.absorbed.equations import Equations
 from leastwise.engine.linalg.problem import INPUT_ROUNDING
@@ -43,20 +44,34 @@ class Within:
         reserve(8.0 * (cells + count * (2 * len(factors) ** 2 + cores())), "Absorbing effects")
         order = np.argsort([-factor.size for factor in factors], kind="stable").tolist()
         factors = [factors[place] for place in order]
-        equations, demeaned = Equations(factors, weights), np.empty((width, count))
+        w = np.ones(count) if weights is None else weights
+        equations, demeaned = Equations(factors, w), np.empty((width, count))
         totals, weight = equations.totals, float(equations.totals[0].sum())
         # Medians that occur in the data, so that columns far from zero keep their digits.
         probes = np.sort([column[:: 1 + count // 9] for column in columns])
         origin = probes[:, probes.shape[1] // 2]
 
-        def load(column: int) -> list[Floats]:
-            np.subtract(columns[column], origin[column], out=demeaned[column])
-            return _sums(demeaned[column], weights, factors)
+        summing = [factor.summing(w) for factor in factors]
 
-        def subtract(steps: Sequence[Floats], column: int) -> list[Floats]:
-            for factor, step in zip(factors, steps, strict=True):
-                demeaned[column] -= step[:, column].take(factor.codes)
-            return _sums(demeaned[column], weights, factors)
+        def measure(column: Floats, error: float = np.inf) -> list[Floats]:
+            """For each factor, its levels' sums of the column; and last, the sum of squares.
+
+            The sums count as 0 if `error`, a bound on the levels' means, shows convergence.
+            """
+            squares = np.vecdot(column if weights is None else weights * column, column)
+            if error < _CONVERGED * np.sqrt(squares):
+                return [*(np.zeros(factor.size) for factor in factors), squares]
+            return [*(matrix @ column for matrix in summing), squares]
+
+        def load(column: int) -> list[Floats]:
+            return measure(np.subtract(columns[column], origin[column], out=demeaned[column]))
+
+        def subtract(steps: Sequence[Floats], errors: Floats, column: int) -> list[Floats]:
+            tables = [step[:, column].copy() for step in steps]
+            for block in spans(count, BLOCK_CELLS // 2):
+                for factor, table in zip(factors, tables, strict=True):
+                    demeaned[column, block] -= table.take(factor.codes[block])
+            return measure(demeaned[column], errors[column])
 
         sums, norms = _by_factor(parallel(load, range(width)))
         offset = sums[0].sum(axis=0) / weight
@@ -64,9 +79,9 @@ class Within:
         raw_norms = np.hypot(centred_norms, (origin + offset) * np.sqrt(weight))
         effects = [np.zeros_like(own) for own in sums]
         for _ in range(_MOST_ROUNDS):
-            steps = equations.solve(sums, norms)
+            steps, errors = equations.solve(sums, norms)
             effects = [effect + step for effect, step in zip(effects, steps, strict=True)]
-            sums, norms = _by_factor(parallel(partial(subtract, steps), range(width)))
+            sums, norms = _by_factor(parallel(partial(subtract, steps, errors), range(width)))
             means = np.concatenate(sums) / np.sqrt(np.concatenate(totals))
             tolerance = _CONVERGED_IF_WEAK if equations.is_weak else _CONVERGED
             is_rounding = norms <= INPUT_ROUNDING / 2 * raw_norms
@@ -79,14 +94,8 @@ class Within:
         return cls(demeaned.T, origin + offset, in_order, raw_norms, centred_norms)
 
 
-def _sums(column: Floats, weights: Floats | None, factors: Sequence[Grouping]) -> list[Floats]:
-    """For each factor, its levels' weighted sums of the column; and last, the sum of squares."""
-    weighted = column if weights is None else weights * column
-    return [*(factor.sums(weighted) for factor in factors), np.vecdot(weighted, column)]
-
-
 def _by_factor(by_column: list[list[Floats]]) -> tuple[list[Floats], Floats]:
-    """The columns' `_sums` as levels × columns for each factor, and the columns' norms."""
+    """The columns' level sums as levels × columns for each factor, and the columns' norms."""
     *sums, squares = (np.stack(own, axis=-1) for own in zip(*by_column, strict=True))
     return sums, np.sqrt(squares)
 

@@ -12,11 +12,10 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.grouped.members.batch.fitting import FittedStack, batchable, fit_batches
 from leastwise.engine.grouped.members.batch.paths import paths_for
 from leastwise.engine.grouped.members.fit import BATCHED, POOLED, SEPARATE, Member, MembersFit
-from leastwise.engine.grouped.members.groups import HELD_OUT_ROWS, MemberRows
 from leastwise.engine.grouped.members.lines import Lines, MemberLines
 from leastwise.engine.grouped.members.noise import NoisePrior
 from leastwise.engine.grouped.members.separate import fit_alone, with_variance
-from leastwise.engine.grouped.members.task import MemberErrors, Task
+from leastwise.engine.grouped.members.task import HELD_OUT_ROWS, MemberErrors, MemberRows, Task
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import USUAL_FOLDS, FoldPlan
 from leastwise.engine.response.response import transform_notes

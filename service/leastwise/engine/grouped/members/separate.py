@@ -9,8 +9,7 @@ from leastwise.core.work import passing_memory
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.imputation import refilled_fold
 from leastwise.engine.grouped.members.fit import Member
-from leastwise.engine.grouped.members.groups import HELD_OUT_ROWS
-from leastwise.engine.grouped.members.task import MemberErrors, Task
+from leastwise.engine.grouped.members.task import HELD_OUT_ROWS, MemberErrors, Task
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import Problem, is_constant
 from leastwise.engine.linalg.rank import least_squares

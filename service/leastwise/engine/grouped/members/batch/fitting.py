@@ -12,8 +12,12 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, Mask
 from leastwise.engine.data.summary import summarise
 from leastwise.engine.grouped.members.batch.folds import StackFolds
 from leastwise.engine.grouped.members.batch.paths import Paths, paths_for
-from leastwise.engine.grouped.members.batch.problems import InverseCholesky, Problems
-from leastwise.engine.grouped.members.batch.stack import Stack, in_stacks
+from leastwise.engine.grouped.members.batch.problems import (
+    InverseCholesky,
+    Problems,
+    Stack,
+    in_stacks,
+)
 from leastwise.engine.grouped.members.lines import Lines
 from leastwise.engine.grouped.members.task import MemberErrors, Task
 from leastwise.engine.linalg.leverage import mean_variance, prior_penalty

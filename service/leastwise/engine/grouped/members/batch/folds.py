@@ -7,8 +7,8 @@ import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.engine.grouped.members.batch.stack import CrossProducts, Stack
-from leastwise.engine.grouped.members.groups import MemberRows
+from leastwise.engine.grouped.members.batch.problems import CrossProducts, Stack
+from leastwise.engine.grouped.members.task import MemberRows
 from leastwise.engine.resampling.assignment import assign, random_pattern
 from leastwise.engine.resampling.errors import pooled_errors
 from leastwise.engine.resampling.plan import FoldPlan
