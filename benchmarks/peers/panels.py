@@ -25,7 +25,7 @@ if peer == "pyfixest":
 
     def run():
         formula = f"y ~ {' + '.join(features)} | {' + '.join(keys)}"
-        return pyfixest.feols(formula, rows, vcov={"CRV1": keys[0]}).tstat()
+        return pyfixest.feols(formula, rows, vcov={"CRV1": keys[0]}, lean=True).tstat()
 
 elif peer == "polars-ds":
     import polars_ds

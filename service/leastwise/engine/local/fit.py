@@ -28,7 +28,8 @@ from leastwise.engine.record import Record, RecordReader
 class LocalMethod(Protocol):
     """What the fit needs of its method."""
 
-    intercept: bool
+    @property
+    def intercept(self) -> bool: ...
 
     def tune(self, data: Dataset) -> Tuned: ...
 

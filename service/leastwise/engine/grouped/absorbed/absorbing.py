@@ -76,8 +76,8 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
     singletons.fit_exactly(effects, every.x, every.y, within.mean)
     if null_space := NullSpace.of(factors):
         effects = null_space.least_norm(effects)
-        for effect, factor, own in zip(effects, factors, used, strict=True):
-            mean = np.average(effect[:-1], axis=0, weights=own.weights(rows.weights))
+        for effect, factor, kept in zip(effects, factors, used, strict=True):
+            mean = np.average(effect[:-1], axis=0, weights=kept.weights(rows.weights))
             effect[np.flatnonzero(factor.counts)] -= mean
     root = np.zeros((terms, len(found.columns)))
     root[found.problem.terms[found.columns]] = whitening.to_estimates

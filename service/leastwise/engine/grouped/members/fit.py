@@ -55,7 +55,7 @@ class Member:
     @property
     def line(self) -> LinearFits | None:
         """Its line in the terms as every member gets them, with the pooled means in the gaps."""
-        line = (found := self.fit.facet(Coefficients)) and found.line
+        line = found.line if (found := self.fit.facet(Coefficients)) else None
         if line is None or self.refill is None:
             return line
         terms = np.arange(len(self.refill.copies))
