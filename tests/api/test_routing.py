@@ -4,14 +4,12 @@ import re
 
 import pytest
 
-from leastwise.api.app import ROUTES
-from leastwise.api.middleware.routing import Routes
-
 
 @pytest.mark.parametrize("path", ["/v1/models", "/v1/models/a/predict", "/v2/models/a/infer"])
-def test_fits_and_predictions_skip_dependency_injection(path):
-    route, parameters = Routes(ROUTES).direct("POST", path)
-    assert route.path.format(**parameters) == path
+def test_fits_and_predictions_skip_the_framework(api, monkeypatch, path):
+    monkeypatch.delattr("fastapi.FastAPI.__call__")
+    monkeypatch.delattr("starlette.applications.Starlette.__call__")
+    assert api.post(path, json={}).status_code in (404, 422)
 
 
 def test_a_405_names_every_method_of_its_path(api):

@@ -67,13 +67,6 @@ def test_items_that_are_put_together_are_judged_one_after_another(store):
     assert (store.aliases(), store.usage(), store.revision()) == ({"live": "e"}, (2, 100), 2)
 
 
-def test_a_large_group_is_stored_in_order(store):
-    names = [str(number) for number in range(70)]
-    assert not any(store.put_all([Item(name, b"x", name.encode()) for name in names]))
-    assert [listing.decode() for _, listing in store.page(None, 100)] == names[::-1]
-    assert store.aliases() == {}
-
-
 def test_an_alias_holds_its_model(store):
     put(store, "a", b"a", b"a")
     with pytest.raises(ModelNotFound):
@@ -83,6 +76,7 @@ def test_an_alias_holds_its_model(store):
         store.delete("a")
     assert store.aliases() == {"live": "a"}
     assert [store.delete_alias("live"), store.delete_alias("live")] == [True, False]
+    assert store.aliases() == {}
 
 
 def test_the_first_value_is_kept(store):

@@ -2,19 +2,23 @@
 
 import re
 import threading
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
 
-from leastwise.answers.schemas import ModelPage
+import orjson
+
+from leastwise.answers.schemas import ListedModel, ModelPage
 from leastwise.core.errors import InvalidRequest, ModelNotFound, RegistryFull, StoreUnavailable
 from leastwise.models.model import ID_PATTERN, Model
 from leastwise.models.stored.document import dump, load
-from leastwise.registry.listing import listing_of, page_of
 from leastwise.registry.store import AliasMove, Item, Receipt, Store, alias_moved, not_found
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+_SCAN_ROWS = 1_000  # at a time, while a filter looks for its matches
 _SYNC_SECONDS = 0.25
 _SETTLING_SECONDS = 0.05  # for a change of this process's own to be noted
 
@@ -22,6 +26,11 @@ _SETTLING_SECONDS = 0.05  # for a change of this process's own to be noted
 def _footprint(document: bytes) -> int:
     """Estimate a model's memory. Its objects and its lazy indexes outweigh its document."""
     return 2 * len(document) + 16_384
+
+
+def _listing_of(model: Model) -> bytes:
+    errors = {"cv_mse": model.report.cv_mse, "held_out_rmse": model.held_out_rmse}
+    return orjson.dumps(model.report.listing().model_dump(mode="json") | errors)
 
 
 def require_alias_name(name: str) -> None:
@@ -42,7 +51,7 @@ class Entry(Item):
     def of(
         cls, model: Model, alias: AliasMove | None = None, receipt: Receipt | None = None
     ) -> "Entry":
-        return cls(model.id, dump(model), listing_of(model), alias, receipt, model=model)
+        return cls(model.id, dump(model), _listing_of(model), alias, receipt, model=model)
 
 
 class Registry:
@@ -100,7 +109,31 @@ class Registry:
     def page(
         self, cursor: str | None, limit: int, method: str | None = None, target: str | None = None
     ) -> ModelPage:
-        return page_of(self.store, self.get, cursor, limit, method, target)
+        """List the newest models before `cursor`, without loading them."""
+
+        def matches(listing: dict[str, Any]) -> bool:
+            same_target = target is None or listing["target"].casefold() == target.casefold()
+            return same_target and method in (None, listing["method"])
+
+        def completed(listing: dict[str, Any]) -> ListedModel:
+            if "held_out_rmse" not in listing:  # 0.1.0 kept it in the model alone
+                with suppress(ModelNotFound, StoreUnavailable):
+                    listing = orjson.loads(_listing_of(self.get(listing["id"])))
+            return ListedModel.model_validate(listing | {"aliases": aliases[listing["id"]]})
+
+        step = limit + 1 if method is None and target is None else _SCAN_ROWS
+        stored = self._newest_first(int(cursor) if cursor else None, step)
+        found = list(islice((entry for entry in stored if matches(entry[1])), limit + 1))
+        aliases = defaultdict[str, list[str]](list)
+        for name, model_id in sorted(self.store.aliases().items()):
+            aliases[model_id].append(name)
+        later = str(found[-2][0]) if len(found) > limit else None
+        return ModelPage(models=[completed(listing) for _, listing in found[:limit]], next=later)
+
+    def _newest_first(self, before: int | None, step: int) -> Iterator[tuple[int, Any]]:
+        while page := self.store.page(before, step):
+            yield from ((serial, orjson.loads(listing)) for serial, listing in page)
+            before = page[-1][0]
 
     def start_update(self, name: str, alias: str | None) -> tuple[Model, AliasMove | None]:
         """The model to update, and a move of `alias` that fails if it would drop another update."""

@@ -28,7 +28,6 @@ CREATE TABLE IF NOT EXISTS receipts (
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value NOT NULL);
 INSERT OR IGNORE INTO facts VALUES ('revision', 0), ('bytes', 0);
 """
-_ROWS_A_STATEMENT = 32
 _ALIAS = "SELECT id FROM aliases WHERE name = ?"
 _RECEIPT = "SELECT content FROM receipts WHERE key = ?"
 _FACT = "SELECT value FROM facts WHERE name = ?"
@@ -59,15 +58,6 @@ def _conflict(connection: sqlite3.Connection, item: Item) -> Exception | None:
     return None if named == move.only_from else alias_moved(move.name)
 
 
-def _insert_models(connection: sqlite3.Connection, rows: Sequence[tuple[object, ...]]) -> None:
-    """Insert many rows to a statement, since each statement waits its turn for the GIL."""
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        some = rows[start : start + _ROWS_A_STATEMENT]
-        places = ", ".join(["(?, ?, ?)"] * len(some))
-        query = f"INSERT INTO models (id, listing, document) VALUES {places}"
-        connection.execute(query, [value for row in some for value in row])
-
-
 class SqliteStore:
     """A `Store` in SQLite. Without a path it lives in memory, and keeps no model's document."""
 
@@ -92,7 +82,7 @@ class SqliteStore:
     def put_all(self, items: Sequence[Item]) -> list[Exception | None]:
         def change(connection: sqlite3.Connection) -> list[Exception | None]:
             room, added = self._max_bytes - _value(connection, _FACT, "bytes"), 0
-            refusals, rows = [], []
+            refusals = []
             for item in items:
                 document, receipt = item.document if self.durable else b"", item.receipt
                 size = len(document) + (len(receipt.content) if receipt else 0)
@@ -101,13 +91,13 @@ class SqliteStore:
                 if refusals[-1]:
                     continue
                 added += size
-                rows.append((item.model_id, item.listing, document))
+                query = "INSERT INTO models (id, listing, document) VALUES (?, ?, ?)"
+                connection.execute(query, (item.model_id, item.listing, document))
                 if receipt:
                     query = "INSERT INTO receipts VALUES (?, ?, ?)"
                     connection.execute(query, (receipt.key, item.model_id, receipt.content))
                 if item.alias:
                     _point_alias(connection, item.alias.name, item.model_id)
-            _insert_models(connection, rows)
             _add_to(connection, "bytes", added)
             return refusals
 

@@ -52,8 +52,6 @@ class _OneWrite:
     Apart they take two system calls and two packets, and wake the client twice.
     """
 
-    __slots__ = ("_head", "_is_started", "_transport")
-
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._head, self._is_started = transport, b"", False
 
@@ -65,11 +63,6 @@ class _OneWrite:
             self._transport.write(data)
         else:
             self._head, self._is_started = data, True
-
-    def close(self) -> None:
-        if self._head:
-            self.write(b"")
-        self._transport.close()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)

@@ -1,24 +1,55 @@
 """What every request passes: its id, access, the error mapping, and the record of its outcome."""
 
+import inspect
 import random
 import re
 import time
 from collections.abc import Sequence
 
+from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from leastwise.api.middleware.access import Access
-from leastwise.api.middleware.proxy import apply_prefix
-from leastwise.api.middleware.routing import Routes
 from leastwise.api.problems import explain, problem
 from leastwise.api.service import Service
 from leastwise.core.errors import quoted
+from leastwise.core.settings import ROOT_PATH_PATTERN
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
+_PREFIX = re.compile(ROOT_PATH_PATTERN.encode())
+_OWN_ROOTS = ("/v1", "/v2", "/docs", "/static", "/ui")
 _CLIENT_LEFT = 499
+
+
+def _apply_prefix(scope: Scope, headers: dict[bytes, bytes], root_path: str) -> str:
+    """Set ASGI's `root_path`, and return the path without it. A proxy may have stripped it.
+
+    The header only shapes links in the answer to the request that carries it, so it needs no trust.
+    """
+    path: str = scope["path"]
+    if headers.get(b"x-forwarded-proto") == b"https":
+        scope["scheme"] = "https"
+    if (announced := headers.get(b"x-forwarded-prefix")) and _PREFIX.fullmatch(announced):
+        root_path = announced.decode()
+    scope["root_path"] = root_path = root_path.rstrip("/")
+    if root_path:
+        if path.startswith(f"{root_path}/") and root_path not in _OWN_ROOTS:
+            path = path.removeprefix(root_path)
+        scope["path"] = root_path + path
+    return path
+
+
+def _is_plain_post(route: APIRoute) -> bool:
+    """Whether a route is a POST that takes just the request and its path, and makes its answer.
+
+    It is called directly, since dependency injection costs twice as much as a small prediction.
+    """
+    plain = dict.fromkeys(route.param_convertors, str) | {"request": Request, "return": Response}
+    is_plain = inspect.get_annotations(route.endpoint) == plain and not route.dependencies
+    return route.methods == {"POST"} and is_plain and inspect.iscoroutinefunction(route.endpoint)
 
 
 class Envelope:
@@ -26,17 +57,21 @@ class Envelope:
 
     def __init__(self, app: ASGIApp, service: Service, routes: Sequence[BaseRoute]) -> None:
         self._app, self.service, self._access = app, service, Access(service.settings)
-        self._root_path, self._routes = service.settings.root_path, Routes(routes)
+        self._root_path = service.settings.root_path
+        self._routes = [route for route in routes if isinstance(route, APIRoute)]
+        self._direct = [route for route in self._routes if _is_plain_post(route)]
+        self._direct.sort(key=lambda route: route.name != "predict")  # where microseconds count
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 0
         headers = dict(scope["headers"])
-        path = scope["route_path"] = apply_prefix(scope, headers, self._root_path)
+        path = scope["route_path"] = _apply_prefix(scope, headers, self._root_path)
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%016x" % random.getrandbits(64)
+        logged_id = request_id.decode()
         scope["service"], scope["header_values"] = self.service, headers
 
         async def send_marked(message: Message) -> None:
@@ -52,9 +87,11 @@ class Envelope:
 
         try:
             self._access.check(path, headers)
-            if direct := self._routes.direct(scope["method"], path):
-                scope["route"], parameters = direct
-                answer = await scope["route"].endpoint(Request(scope, receive), **parameters)
+            for route in self._direct if scope["method"] == "POST" else ():
+                if match := route.path_regex.match(path):
+                    scope["route"] = route
+                    answer = await route.endpoint(Request(scope, receive), **match.groupdict())
+                    break
             else:
                 answer = self._wrong_method(scope, path) or self._app
             await answer(scope, receive, send_marked)
@@ -62,19 +99,21 @@ class Envelope:
             status = _CLIENT_LEFT
         except Exception as error:
             if (answer := explain(path, error)) is None:
-                self.service.telemetry.crashed(request_id.decode(), error)
-                detail = f"The service failed. Its log has more under {request_id.decode()}."
+                self.service.telemetry.crashed(logged_id, error)
+                detail = f"The service failed. Its log has more under {logged_id}."
                 answer = problem(path, 500, "internal_error", detail)
             if not status:
                 await answer(scope, receive, send_marked)
         finally:
             template = getattr(scope.get("route"), "path", "other")
             seconds = time.perf_counter() - started
-            self.service.telemetry.answered(request_id, scope["method"], template, status, seconds)
+            self.service.telemetry.answered(logged_id, scope["method"], template, status, seconds)
 
     def _wrong_method(self, scope: Scope, path: str) -> Response | None:
         """A 405 where one is due. The framework's would name the methods of one route alone."""
-        routes = self._routes.matching(path)
+        routes = [route for route in self._routes if route.path_regex.match(path)]
+        # As in OpenAPI, a path that is spelt out hides the templates that also match it.
+        routes = [route for route in routes if not route.param_convertors] or routes
         methods = sorted({method for route in routes for method in route.methods or ()})
         if not routes or scope["method"] in methods:
             return None
