@@ -24,7 +24,7 @@ def assert_whole(api, model, name):
     if known["updated"]:
         updated = api.use("update", model, data=ROWS["more"])
         # The release only approximated how an update moves the correction under a transform.
-        is_corrected = "target_transformed" in codes(model) or "transformed" in codes(model)
+        is_corrected = any("transformed" in code for code in codes(EXPORTS[name]["report"]))
         rel = 3e-4 if is_corrected else 1e-7
         assert api.predict(updated, data=ROWS["new"]) == pytest.approx(known["updated"], rel=rel)
 

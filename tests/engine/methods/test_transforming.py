@@ -74,7 +74,7 @@ def test_params_export_and_update(api, method, transform):
 def test_targets_outside_the_domain_are_refused(api):
     assert "above 0" in api.refusal(x=X, y=np.append(0, Y[1:]), transform="log")["detail"]
     assert (
-        "Row 1 of 'y' is negative"
+        "Row 1 of 'y' is not 0 or more"
         in api.refusal(x=X, y=np.append(-1, Y[1:]), transform="sqrt")["detail"]
     )
     path = f"/v1/models/{api.fit(x=X, y=Y, transform='log')['id']}"
