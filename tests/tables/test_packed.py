@@ -45,11 +45,12 @@ def test_what_unpacks_to_much_is_streamed_or_refused(pack):
 JUNK = {
     "zeros": (b"", b"\0"),
     "one line": (b"", b"a"),
+    "words": (b"", b"some,junk\n"),
     "blank lines": (b"", b"\n"),
     "ragged rows": (b"a,y\n" + b"1,2\n" * 50, b"1,2,3,4\n"),
     "broken records": (b'{"a": 1}\n', b"{{{\n"),
     "zeros after rows": (b"a,y\n" + b"1,2\n" * 99_999, b"\0" * 99 + b"\n"),
-    "Parquet": (b"PAR1", b"\0"),
+    "Parquet": (b"PAR1", b"\x001"),
     "gzip again": (b"\x1f\x8b", b"\0"),
 }
 

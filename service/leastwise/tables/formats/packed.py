@@ -29,6 +29,7 @@ _MOST_LAYERS = 2
 _UNCHECKED_BYTES, _UNCHECKED_RATIO = 32 * MIB, 100
 _BZ2 = re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)")
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # the second is a frame to skip
+_DIGIT = re.compile(rb"\d")
 _ZIP = b"PK\3\4"
 _LITTER = re.compile(r"(?:^|/)(?:\.[^/]*$|__MACOSX/|Thumbs\.db$|desktop\.ini$)|/$")
 _LARGEST_DIRECTORY = 4 * MIB
@@ -69,10 +70,16 @@ def _packing(start: bytes) -> str | None:
 
 
 def _unpack(source: Source, packing: str) -> Iterator[bytes]:
-    size = 0
+    size, most_held = 0, max(limits().most_held_bytes, _UNCHECKED_BYTES)
     with reading(packing), opened(source) as file, _OPENERS[packing](file) as content:
         for chunk in chunks_of(content):
             check_unpacked(size := size + len(chunk))
+            # Lines of words are a table to a reader, which would store them all.
+            if size > max(most_held, _UNCHECKED_RATIO * file.tell()) and not _DIGIT.search(chunk):
+                raise LimitExceeded(
+                    f"The file unpacks to more than {_UNCHECKED_RATIO} times its size, and long "
+                    "stretches of it hold no number. If it is a table, send it uncompressed."
+                )
             yield chunk
 
 

@@ -4,11 +4,22 @@ import ctypes
 import pickle
 import struct
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-PIPE_BYTES = 1 << 20
+_PIPE_BYTES = 1 << 20
+
+
+def widen(*pipes: Any) -> None:
+    """Give each pipe more room than the usual 64 KiB, where the system allows it."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in pipes:
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def send(pipe: Any, value: object) -> None:
@@ -17,7 +28,7 @@ def send(pipe: Any, value: object) -> None:
     parts = [memoryview(pickled), *(buffer.raw() for buffer in buffers)]
     pipe.write(struct.pack(f"{1 + len(parts)}q", len(parts), *map(len, parts)))
     for part in parts:
-        pipe.write(part[_lend(pipe, part) :] if len(part) > 2 * PIPE_BYTES else part)
+        pipe.write(part[_lend(pipe, part) :] if len(part) > 2 * _PIPE_BYTES else part)
     pipe.flush()
 
 
@@ -31,7 +42,7 @@ def _lend(pipe: Any, part: memoryview) -> int:
         return 0
     pipe.flush()
     vmsplice, size_t = ctypes.CDLL(None).vmsplice, ctypes.c_size_t
-    address, lent, size = np.frombuffer(part, np.uint8).ctypes.data, 0, len(part) - PIPE_BYTES
+    address, lent, size = np.frombuffer(part, np.uint8).ctypes.data, 0, len(part) - _PIPE_BYTES
     while lent < size:
         span = (size_t * 2)(address + lent, min(size - lent, 1 << 30))
         if (count := vmsplice(pipe.fileno(), span, size_t(1), 0)) <= 0:

@@ -16,7 +16,7 @@ import psutil
 from leastwise.core.errors import Busy, InvalidData, LeastwiseError, LimitExceeded
 from leastwise.core.work import MIB, Limits, checkpoint, limits, release, reserve
 from leastwise.tables.isolation.child import OVERHEAD_BYTES, Call
-from leastwise.tables.isolation.messages import PIPE_BYTES, receive, send
+from leastwise.tables.isolation.messages import receive, send, widen
 
 F = TypeVar("F")
 P = ParamSpec("P")
@@ -214,10 +214,10 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            pipesize=PIPE_BYTES,
             env=os.environ | _ENVIRONMENT,
             start_new_session=True,  # a signal to stop the service lets its requests finish
         )
+        widen(self._popen.stdin, self._popen.stdout)
         # The child names itself, since on Windows what was started may only be its launcher.
         self._process = psutil.Process(receive(self._popen.stdout))
         self._resting_bytes = self._process.memory_info().rss
