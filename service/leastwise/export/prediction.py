@@ -6,7 +6,8 @@ from operator import mul
 
 import numpy as np
 
-from leastwise.core.work import checkpoint
+from leastwise.core.errors import LimitExceeded
+from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.predictor.expression import (
     Expression,
@@ -21,6 +22,16 @@ from leastwise.engine.predictor.expression import (
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.terms.base import Scalar
 from leastwise.models.model import Model
+
+_MOST_NUMBERS = 500_000
+
+
+def require_size(numbers: int) -> None:
+    if numbers > _MOST_NUMBERS:
+        raise LimitExceeded(
+            f"In this format the model would hold more than {_MOST_NUMBERS:,} numbers. Fit one "
+            "with fewer terms, pairs or members."
+        )
 
 
 def prediction_of(model: Model) -> Expression:
@@ -40,6 +51,7 @@ class DesignColumns:
 
     def __init__(self, blueprint: Blueprint) -> None:
         self._view = view = blueprint.view
+        self._numbers = 0
         self._raw = [term.expression() for term in view.all_terms]
         self._keys = [key.expression() for key in view.keys]
         self._filled = [
@@ -65,6 +77,8 @@ class DesignColumns:
     def dot(self, columns: Indices, coefficients: Floats, origin: Floats, start: float) -> Operand:
         """The dummies of one category, or of one product of categories, become a single lookup."""
         checkpoint()
+        self._numbers += 1 + int(np.count_nonzero(coefficients))
+        require_size(self._numbers)
         view = self._view
         tables: dict[tuple[int, ...], dict[tuple[int, ...], float]] = defaultdict(dict)
         origins: dict[tuple[int, ...], float] = {}
@@ -93,6 +107,7 @@ class DesignColumns:
             return cells[()]
         terms = [self._view.categorical[place] for place in places]
         values = np.zeros([len(term.levels) for term in terms])
+        reserve(values.nbytes, "The export")
         values[*np.array(list(cells)).T] = list(cells.values())
         scales = []
         for axis, (place, term) in enumerate(zip(places, terms, strict=True)):

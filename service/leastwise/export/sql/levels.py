@@ -32,7 +32,9 @@ def read_level(column: Column, term: Category) -> str:
     """Write the level's code: `gap_code` for a missing cell, and NULL for an unseen level."""
     dialect, values = column.dialect, _codes_by_value(term)
     # Most cells are written just as their level is, and are spared the rest.
-    words = {} if values or len(term.levels) > _MOST_WORDS else dict(enumerate(term.levels))
+    # A column's own collation might ignore the case, and a typed number may fit two levels.
+    is_safe = not (term.cased or values) and len(term.levels) <= _MOST_WORDS
+    words = dict(enumerate(term.levels)) if is_safe else {}
     exact = {word: code for code, word in words.items() if word is not None}
     found = _by_text(dialect, f"CAST({column.cell} AS TEXT)", exact)
     return f"COALESCE({found},\n{_searched(column, term, values, found)})"

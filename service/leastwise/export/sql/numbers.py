@@ -78,7 +78,7 @@ def _duration(column: Column, scope: Steps, text: str, notation: Notation) -> st
         if found := read_quantity(example, notation, "."):
             last = dialect.parsed(f"SUBSTR({rest}, {len(before) + 1})")
             test = f"({rest} LIKE '{before}__' OR {rest} LIKE '{before}__._%')"
-            test += f" AND NOT ({dialect.has_other_than(rest, '0-9:.')})"
+            test += f" AND NOT ({dialect.has_other_than(rest, '0-9:.')}) AND {last} < 60"
             if notation == "m:ss":  # a database takes 4:30 for hours and minutes
                 test += f" AND NOT ({dialect.is_truth_or_time(column.cell)})"
             unit = dialect.number(found.value / count)

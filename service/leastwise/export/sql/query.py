@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from leastwise.core.errors import InvalidRequest, LimitExceeded
+from leastwise.core.errors import InvalidRequest
 from leastwise.core.work import checkpoint
 from leastwise.engine.predictor.expression import (
     Call,
@@ -14,7 +14,7 @@ from leastwise.engine.predictor.expression import (
     Refusal,
     Total,
 )
-from leastwise.export.prediction import prediction_of
+from leastwise.export.prediction import prediction_of, require_size
 from leastwise.export.sql.cells import Column
 from leastwise.export.sql.dates import read_date
 from leastwise.export.sql.dialects import (
@@ -34,7 +34,6 @@ from leastwise.features.terms.base import NumberCell
 from leastwise.features.terms.category import LevelCell
 from leastwise.models.model import Model
 
-_MOST_NUMBERS = 500_000
 _SHORT = 40  # characters, below which a value is written again rather than named
 
 # Each is by the name of its ufunc.
@@ -108,11 +107,7 @@ class _Writer:
 
     def _number(self, number: float) -> str:
         self._numbers += 1
-        if self._numbers > _MOST_NUMBERS:
-            raise LimitExceeded(
-                f"As SQL the model would hold more than {_MOST_NUMBERS:,} numbers. Fit one with "
-                "fewer terms, pairs or members."
-            )
+        require_size(self._numbers)
         return "NULL" if math.isnan(number) else self._dialect.number(number)
 
     def value(self, node: Operand) -> str:
