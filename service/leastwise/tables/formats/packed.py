@@ -74,11 +74,12 @@ def _unpack(source: Source, packing: str) -> Iterator[bytes]:
     with reading(packing), opened(source) as file, _OPENERS[packing](file) as content:
         for chunk in chunks_of(content):
             check_unpacked(size := size + len(chunk))
+            used = file.tell() - MIB  # zipfile reads this far ahead
             # Lines of words are a table to a reader, which would store them all.
-            if size > max(most_held, _UNCHECKED_RATIO * file.tell()) and not _DIGIT.search(chunk):
+            if size > max(most_held, _UNCHECKED_RATIO * used) and not _DIGIT.search(chunk):
                 raise LimitExceeded(
-                    f"The file unpacks to more than {_UNCHECKED_RATIO} times its size, and long "
-                    "stretches of it hold no number. If it is a table, send it uncompressed."
+                    "The file unpacks to many times its size, and long stretches of it hold no "
+                    "number. If it is a table, send it uncompressed."
                 )
             yield chunk
 
