@@ -19,6 +19,7 @@ from leastwise.engine.grouped.members.lines import MemberLines
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import (
     F,
+    Facet,
     Fit,
     Method,
     Tuned,
@@ -124,7 +125,7 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
         ]
         return Switch(len(self.design.names) - 1, self.design.names[-1], self.routes, branches)
 
-    def facet(self, kind: type[F]) -> F | None:
+    def facet(self, kind: Facet[F]) -> F | None:
         """It gathers its members' intervals and local lines, where their method has those."""
         is_lacking = kind in (ExactInference, LocalLines) and not self.pooled.fit.facet(kind)
         return None if is_lacking else super().facet(kind)
@@ -133,7 +134,7 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
         return self.pooled if route == POOLED else self.separate[route - SEPARATE]
 
     def _gathered(
-        self, x: Floats, kind: type[F], answer: Callable[[F, Floats, Positions], Columns]
+        self, x: Floats, kind: Facet[F], answer: Callable[[F, Floats, Positions], Columns]
     ) -> Columns:
         """Ask each fit that has rows here, giving it those rows as it takes them."""
         columns = Columns()

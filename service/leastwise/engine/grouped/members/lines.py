@@ -14,7 +14,6 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Columns, ExactInference
 from leastwise.engine.inference import cooks_distance
-from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.predictor.switch import DotByLevel
 from leastwise.engine.record import Record, Recorded, RecordReader
@@ -41,12 +40,6 @@ class Lines(Recorded):
     def joined(cls, parts: Sequence[Self]) -> Self:
         names = [field.name for field in fields(cls)]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
-
-    def line(self, slot: int) -> LinearFits:
-        origin, own = self.origins[slot], self.coefficients[[slot]]
-        terms = np.arange(own.shape[1])
-        at_zero = origin[-1] - own @ origin[:-1]
-        return LinearFits(terms, np.ones(len(terms)), origin[:-1], own, origin[-1:], at_zero)
 
 
 @dataclass(frozen=True)
