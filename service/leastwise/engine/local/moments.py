@@ -19,8 +19,8 @@ _LOG_2 = math.log(2)
 _MANY_TERMS = 32  # past this, the products of all pairs of terms no longer fit in the cache
 # OpenBLAS multiplies small row-major matrices without repacking them, which saves a quarter of the
 # time. So queries go in stacks of small groups: one call, with the GIL released, does a stack.
-_GROUP = 32
-_SMALL_PRODUCT = 1_000_000
+_GROUP = 48
+_SMALL_PRODUCT, _LEAST_ROWS = 1_000_000, 368
 _MOST_NODES = 128
 
 
@@ -61,10 +61,10 @@ class Neighbours:
             return np.vecdot(influence, np.matvec(squared.sums[0, :, :-1, :-1], influence))
         left, right, safe = _exponent_factors(queries, self.points, np.full(1, 2.0))
         terms = self.table[:-1] if self.weights is None else self.table[:-1] * self.weights**0.5
-        variances, size = np.zeros(len(queries)), BLOCK_CELLS // min(len(queries), 2 * _GROUP) // 2
+        variances, size = np.zeros(len(queries)), BLOCK_CELLS // min(len(queries), _GROUP) // 2
         for block in spans(right.shape[1], size):
             work.checkpoint()
-            for some in spans(len(queries), 2 * _GROUP):
+            for some in spans(len(queries), _GROUP):
                 shares = left[some] / 2 @ right[:, block]
                 if not safe[some].all():
                     shares.clip(FLOOR / _LOG_2 / 2, 1.0, out=shares)
@@ -111,12 +111,15 @@ class Neighbours:
         fits = len(left)
         # Multiplying out the pairs of variables pays when enough queries share the products.
         paired = width <= _MANY_TERMS and 2 * fits >= width
-        pairs = width * (width + 1) // 2
+        pairs = _padded(width * (width + 1) // 2)
         groups = -(-fits // _GROUP) if paired else fits
-        group = -(-fits // groups)
+        group = _padded(-(-fits // groups)) if paired else 1
         padded = np.arange(groups * group).reshape(groups, group)
         left, safe = left.take(padded, 0, mode="wrap"), safe.take(padded, mode="wrap")
-        columns = min(count, max(512, min(_SMALL_PRODUCT // group, BLOCK_CELLS) // pairs))
+        columns = min(
+            count,
+            max(_LEAST_ROWS, min(_SMALL_PRODUCT // group, BLOCK_CELLS) // pairs),
+        )
         stack = max(1, BLOCK_CELLS // (columns * (group if paired else width)))
 
         sums = np.zeros((groups, group, pairs) if paired else (groups, width, width))
@@ -156,9 +159,16 @@ def _exponent_factors(
     return left, right, np.outer(sharpness, lowest).ravel() > FLOOR
 
 
+def _padded(count: int) -> int:
+    """The next multiple of 4. BLAS takes longer over a ragged edge than over the padding."""
+    return -(-count // 4) * 4
+
+
 def _pair_products(left: Floats, right: Floats) -> Floats:
-    """left[i]·right[j] for each j ≤ i."""
-    products = np.empty((len(left) * (len(left) + 1) // 2, left.shape[1]))
+    """left[i]·right[j] for each j ≤ i, and then padding."""
+    pairs = len(left) * (len(left) + 1) // 2
+    products = np.empty((_padded(pairs), left.shape[1]))
+    products[pairs:] = 0
     for i, line in enumerate(left):
         np.multiply(line, right[: i + 1], out=products[i * (i + 1) // 2 :][: i + 1])
     return products
