@@ -5,8 +5,11 @@ from typer.testing import CliRunner
 
 from leastwise.api import examples
 from leastwise.api.app import ROUTES, openapi_document
+from leastwise.api.page import fields
 from leastwise.cli import app
+from leastwise.models.assemble import FitOutput
 from leastwise.models.options.sent import SentOptions, fields_of
+from leastwise.models.spec import FitSpec
 
 COMMANDS = {
     "fit_model": "fit",
@@ -44,6 +47,14 @@ def test_the_schema_and_the_command_offer_just_what_the_route_takes(api, monkeyp
 
     shown = CliRunner().invoke(app, [COMMANDS[name], "--help"]).stdout.replace("[no-]", "").split()
     assert {f"--{option.replace('_', '-')}" for option in offered} <= set(shown)
+
+
+def test_the_page_has_a_field_for_each_option_that_shapes_a_model():
+    models = [*FitSpec.GROUPS, *(model for own in FitSpec.VARIANTS.values() for model in own)]
+    elsewhere = {"method", "candidates", "target", "features", "exclude"}
+    elsewhere |= {"categorical", "numeric", "dates", *fields_of(FitOutput)}
+    wanted = {name for model in models for name in fields_of(model)} - elsewhere
+    assert wanted <= fields.by_name().keys()
 
 
 @pytest.mark.parametrize("path", ["/v1/compare", "/v1/bias-variance"])

@@ -23,10 +23,12 @@ Made = tuple[Model, dict[str, Any]]
 
 @np.errstate(all="ignore")
 def fit(table: Table, spec: FitSpec) -> Made:
+    """Fit the model that the spec describes. Every front comes through here."""
     views, method, plan, keys = spec.views(table), spec.method, spec.plan, spec.table
     has_members, tuned, notes, comparison = keys.by is not None, None, [], None
     if method is None:
-        plan = plan if has_members else plan or FoldPlan()
+        if not has_members:  # testing every member is dear, so that waits to be asked for
+            plan = plan or FoldPlan()
         choose = choose_for_members if has_members else choose_method
         choice = choose(spec.candidates, views.data, plan or FoldPlan())
         method, tuned = choice.standings[0].method, choice.standings[0].tuned
