@@ -38,7 +38,6 @@ def test_the_schema_and_the_command_offer_just_what_the_route_takes(api, monkeyp
         return take(sent, model)
 
     monkeypatch.setattr(SentOptions, "take", noting)
-    monkeypatch.setattr(SentOptions, "cache_key", lambda _: None)
     # A request without options is answered before any is looked for.
     monkeypatch.setattr("leastwise.api.routes.predictions._bare_answer", lambda *_: None)
     for method in route.endpoint.operation.variants:

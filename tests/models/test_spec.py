@@ -1,10 +1,8 @@
 """A fit's options are one value, which survives being sent again."""
 
-import numpy as np
 import orjson
 import pytest
 
-from leastwise.core.errors import InvalidRequest
 from leastwise.core.work import Budget, Limits, Work
 from leastwise.models.fit import fit
 from leastwise.models.options.sent import SentOptions
@@ -52,13 +50,3 @@ def test_text_and_json_give_one_spec():
     texts = [("method", "ridge"), ("lambda", "1"), ("lambda", "2.5"), ("exclude", "a")]
     values = {"method": "ridge", "lambda": [1, 2.5], "exclude": "a"}
     assert FitSpec.of(SentOptions({}, texts)) == spec_of(values)
-
-
-def test_only_the_same_options_share_a_parsed_spec():
-    assert spec_of({"degree": 1}) is spec_of({"degree": 1})
-    with pytest.raises(InvalidRequest):
-        spec_of({"degree": True})  # which Python takes as equal to 1
-    even, uneven = np.ones(2_000), np.ones(2_000)
-    uneven[1_000] = 2  # where numpy prints an ellipsis
-    for weights in (even, uneven):
-        assert FitSpec.of(SentOptions({"weights": weights})).roles.weights is weights

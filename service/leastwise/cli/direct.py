@@ -11,12 +11,9 @@ if TYPE_CHECKING:
     from leastwise.answers.schemas import Fit
 
 
+@explained()
+@status_line("Working")
 def fit_here(rows: str | bytes, options: dict[str, Any]) -> "Fit":
-    with explained(), status_line("Working"):
-        return _fit(rows, options)
-
-
-def _fit(rows: str | bytes, options: dict[str, Any]) -> "Fit":
     with loading():
         import polars  # noqa: F401  (every fit of a file loads these two)
         import scipy.linalg  # noqa: F401

@@ -1,9 +1,15 @@
 """Commands that learn from a file."""
 
-from leastwise.cli.arguments import split_with_rows
-from leastwise.cli.parameters import File, IdempotencyKey, Json, Key, ModelAndFile, Url
-from leastwise.cli.session import session
-from leastwise.core.startup import loading
+from leastwise.cli.arguments import (
+    File,
+    IdempotencyKey,
+    Json,
+    Key,
+    ModelAndFile,
+    Url,
+    split_with_rows,
+)
+from leastwise.cli.session import printing, session
 
 
 def fit(
@@ -24,9 +30,6 @@ def fit(
     else:
         with session(url, key) as client:
             model = client.fit(rows, idempotency_key=idempotency_key, **options)
-    with loading():
-        from leastwise.cli import printing
-
     printing.json(model) if as_json else printing.report(model, options.get("alias"))
 
 
@@ -38,9 +41,6 @@ def update(
     as_json: Json = False,
 ) -> None:
     """Make a new model from an old one and more rows."""
-    with loading():
-        from leastwise.cli import printing
-
     (parent,), rows, options = split_with_rows(arguments, "MODEL")
     options = {"predictions": as_json} | options
     with session(url, key) as client:
@@ -50,9 +50,6 @@ def update(
 
 def compare(arguments: File, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Rank the methods by their error on held-out rows."""
-    with loading():
-        from leastwise.cli import printing
-
     _, rows, options = split_with_rows(arguments)
     with session(url, key) as client:
         answer = client.compare(rows, **options)
@@ -61,9 +58,6 @@ def compare(arguments: File, url: Url = None, key: Key = None, as_json: Json = F
 
 def bias_variance(arguments: File, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Resample to measure a method's bias and variance."""
-    with loading():
-        from leastwise.cli import printing
-
     _, rows, options = split_with_rows(arguments)
     with session(url, key) as client:
         answer = client.bias_variance(rows, **options)

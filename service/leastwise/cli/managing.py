@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from leastwise.cli.arguments import rows_in
-from leastwise.cli.parameters import Json, Key, Url
-from leastwise.cli.session import session
-from leastwise.core.startup import loading
+from leastwise.cli.arguments import Json, Key, Url, rows_in
+from leastwise.cli.session import printing, session
 
 
 def import_model(
@@ -19,9 +17,6 @@ def import_model(
     as_json: Json = False,
 ) -> None:
     """Store an exported model, under a new id."""
-    with loading():
-        from leastwise.cli import printing
-
     content = rows_in(file)
     with session(url, key) as client:
         document = content if isinstance(content, bytes) else Path(content).read_bytes()
@@ -38,8 +33,6 @@ def models(
     as_json: Json = False,
 ) -> None:
     """List the stored models, newest first."""
-    with loading():
-        from leastwise.cli import printing
     from leastwise.answers.schemas import ModelPage
 
     with session(url, key) as client:
@@ -81,9 +74,6 @@ def alias(
 
 def aliases(url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """List the aliases."""
-    with loading():
-        from leastwise.cli import printing
-
     with session(url, key) as client:
         found = [{"name": name, "id": model_id} for name, model_id in client.aliases().items()]
     printing.json({"aliases": found}) if as_json else printing.aliases(found)

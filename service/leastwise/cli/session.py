@@ -3,13 +3,19 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import util
 from typing import TYPE_CHECKING
 
 from leastwise.cli.wording import refusal
 from leastwise.core.startup import loading
 
 if TYPE_CHECKING:
+    from leastwise.cli import printing as printing
     from leastwise.client import Client
+else:  # it needs numpy, so it is loaded when an answer is first printed
+    _found = util.find_spec("leastwise.cli.printing")
+    printing = util.module_from_spec(_found)
+    util.LazyLoader(_found.loader).exec_module(printing)
 
 _CLEAR_LINE = "\r\x1b[K"
 

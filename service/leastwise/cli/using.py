@@ -6,10 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from leastwise.cli.arguments import split_arguments, split_with_rows
-from leastwise.cli.parameters import Json, Key, Model, ModelAndFile, Output, Url
-from leastwise.cli.session import explained, session, show_status
-from leastwise.core.startup import loading
+from leastwise.cli.arguments import (
+    Json,
+    Key,
+    Model,
+    ModelAndFile,
+    Output,
+    Url,
+    split_arguments,
+    split_with_rows,
+)
+from leastwise.cli.session import explained, printing, session, show_status
 
 
 def predict(
@@ -22,8 +29,6 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict the rows of a file."""
-    with loading():
-        from leastwise.cli import printing
 
     def on_written(size: int) -> None:
         show_status(f"Writing: {size / 1e6:,.0f} MB")
@@ -42,9 +47,6 @@ def evaluate(
     arguments: ModelAndFile, url: Url = None, key: Key = None, as_json: Json = False
 ) -> None:
     """Measure a model's error on rows with known targets."""
-    with loading():
-        from leastwise.cli import printing
-
     (model,), rows, options = split_with_rows(arguments, "MODEL")
     with session(url, key) as client:
         answer = client.evaluate(model, rows, **({"predictions": as_json} | options))
@@ -53,9 +55,6 @@ def evaluate(
 
 def show(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Print a stored model's report."""
-    with loading():
-        from leastwise.cli import printing
-
     with session(url, key) as client:
         report = client.get(model)
     printing.json(report) if as_json else printing.report(report, None)
@@ -63,9 +62,6 @@ def show(model: Model, url: Url = None, key: Key = None, as_json: Json = False) 
 
 def path(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """Print the error at each value that tuning tried."""
-    with loading():
-        from leastwise.cli import printing
-
     with session(url, key) as client:
         answer = client.path(model)
     printing.json(answer) if as_json else printing.path(answer)
@@ -79,9 +75,6 @@ def effects(
     as_json: Json = False,
 ) -> None:
     """Print each curve or table of levels of an additive model."""
-    with loading():
-        from leastwise.cli import printing
-
     with session(url, key) as client:
         answer = client.effects(model, member)
     printing.json(answer) if as_json else printing.effects(answer)
@@ -89,9 +82,6 @@ def effects(
 
 def members(model: Model, url: Url = None, key: Key = None, as_json: Json = False) -> None:
     """List the model of each value, after a fit with --by."""
-    with loading():
-        from leastwise.cli import printing
-
     with session(url, key) as client:
         found, terms = list(client.members(model)), client.get(model).terms
     printing.json({"members": found}) if as_json else printing.members(found, terms)

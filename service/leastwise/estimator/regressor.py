@@ -208,7 +208,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _answer(self, rows: InputRows, options: dict[str, Any]) -> dict[str, Any]:
         with _as_one_request():
-            if not options and (found := predict.bare_matrix(self._model, rows)) is not None:
+            if not options and (found := predict.bare_answer(self._model, rows)) is not None:
                 return found
             sent = SentOptions({name: inputs.as_json(value) for name, value in options.items()})
             reading, output = sent.take(RowOptions), sent.take(predict.PredictOptions)

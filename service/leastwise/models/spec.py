@@ -29,16 +29,17 @@ from leastwise.tables.table import Table
 Models = Sequence[type[BaseModel]]
 
 _EACH_METHOD: Mapping[str, Models] = {name: [method] for name, method in METHODS.items()}
-_MOST_CACHED, _LONGEST_CACHED = 256, 2_000
-_cache: dict[tuple[type, str], Any] = {}
 
 
 @dataclass(frozen=True)
 class Spec(ABC):
-    """What fits and studies share: which columns to use, and for what."""
+    """What fits and studies share: the columns, the methods, and the rows to hold out."""
 
     table: TableOptions
     roles: Roles
+    method: Method | None  # None where the candidates are compared
+    candidates: list[Method]
+    plan: FoldPlan | None  # None holds out only the rows that the method needs
 
     # The options that it always takes, and those that it takes with each value of `method`.
     GROUPS: ClassVar[Models]
@@ -46,18 +47,10 @@ class Spec(ABC):
 
     @classmethod
     def of(cls, sent: SentOptions) -> Self:
-        """Validate the options, which stay in `sent`. Recent sets of options are remembered."""
-        text = sent.cache_key()
-        if text and (spec := _cache.get((cls, text))):
-            return spec  # type: ignore[no-any-return]
+        """Validate the options, which stay in `sent`."""
         sent = sent.copy()
         _imply_from_formula(sent)
-        spec = cls._taken_from(sent)
-        if text and len(text) <= _LONGEST_CACHED:
-            if len(_cache) >= _MOST_CACHED:
-                _cache.clear()
-            _cache[cls, text] = spec
-        return spec
+        return cls._taken_from(sent)
 
     @classmethod
     @contextmanager
@@ -70,15 +63,19 @@ class Spec(ABC):
     @abstractmethod
     def _taken_from(cls, sent: SentOptions) -> Self: ...
 
+    def views(self, table: Table) -> Views:
+        methods = [self.method] if self.method else self.candidates
+        in_time = self.plan is not None and self.plan.looks_forward
+        return Views(
+            table, self.table, self.roles, methods, comparing=not self.method, in_time=in_time
+        )
+
 
 @dataclass(frozen=True)
 class FitSpec(Spec):
     """The options of a fit. Without a `method`, the best of the `candidates` is chosen."""
 
     table: KeyedOptions
-    method: Method | None
-    candidates: list[Method]
-    plan: FoldPlan | None  # None holds out only the rows that the method needs
     output: FitOutput
 
     GROUPS = (TableOptions, Keys, Weights, Groups, Time, FoldPlan, FitOutput)
@@ -102,13 +99,6 @@ class FitSpec(Spec):
         asked = plan if is_tested or roles.time is not None else None
         return cls(table, roles, method, candidates, asked, output)
 
-    def views(self, table: Table) -> Views:
-        methods = [self.method] if self.method else self.candidates
-        in_time = self.plan is not None and self.plan.looks_forward
-        return Views(
-            table, self.table, self.roles, methods, comparing=not self.method, in_time=in_time
-        )
-
     def as_json(self) -> dict[str, Any]:
         """The options of a request that gives this spec."""
 
@@ -130,7 +120,6 @@ class FitSpec(Spec):
 class ComparisonSpec(Spec):
     """The options of a ranking of methods."""
 
-    candidates: list[Method]
     plan: FoldPlan
 
     GROUPS = (Candidates, TableOptions, Weights, Groups, Time, FoldPlan)
@@ -139,15 +128,9 @@ class ComparisonSpec(Spec):
     @classmethod
     def _taken_from(cls, sent: SentOptions) -> Self:
         candidates, roles = sent.take(Candidates).methods(), take_roles(sent, Weights, Groups, Time)
-        spec = cls(sent.take(TableOptions), roles, candidates, _take_plan(sent, roles))
+        spec = cls(sent.take(TableOptions), roles, None, candidates, _take_plan(sent, roles))
         finish(sent, None)
         return spec
-
-    def views(self, table: Table) -> Views:
-        in_time = self.plan.looks_forward
-        return Views(
-            table, self.table, self.roles, self.candidates, comparing=True, in_time=in_time
-        )
 
 
 @dataclass(frozen=True)
@@ -163,12 +146,9 @@ class BiasVarianceSpec(Spec):
     @classmethod
     def _taken_from(cls, sent: SentOptions) -> Self:
         method, roles = take_method(sent), take_roles(sent, Weights, Truth)
-        spec = cls(sent.take(TableOptions), roles, method, sent.take(Resampling))
+        spec = cls(sent.take(TableOptions), roles, method, [], None, sent.take(Resampling))
         finish(sent, method)
         return spec
-
-    def views(self, table: Table) -> Views:
-        return Views(table, self.table, self.roles, [self.method])
 
 
 def _imply_from_formula(sent: SentOptions) -> None:

@@ -31,6 +31,12 @@ router = APIRouter(prefix="/ui", include_in_schema=False)
 _USE_RIDGE = Button("Draw it for ridge", "method", "ridge")
 
 
+def _submission(request: Request, body: Body) -> Submission:
+    submission = Submission.of(service_of(request), typed.as_api_options(body), targets=True)
+    submission.sent.defaults["predictions"] = False
+    return submission
+
+
 def _purpose(name: str) -> Purpose:
     if name == "auto":
         return Purpose(unexpanded=True, impute=True, comparing=True)
@@ -58,9 +64,7 @@ async def columns(request: Request) -> Response:
 @advised
 async def fit_model(request: Request) -> Response:
     def make(body: Body) -> Made:
-        submission = Submission.of(service_of(request), typed.as_api_options(body), targets=True)
-        submission.sent.defaults["predictions"] = False
-        return submission.run(FitSpec, fit)
+        return _submission(request, body).run(FitSpec, fit)
 
     return await keep_new(request, make)
 
@@ -68,23 +72,18 @@ async def fit_model(request: Request) -> Response:
 @router.post("/compare")
 @advised
 async def compare(request: Request) -> Response:
-    service = service_of(request)
-
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.as_api_options(body), targets=True)
-        found = submission.run(ComparisonSpec, study.comparison)
+        found = _submission(request, body).run(ComparisonSpec, study.comparison)
         return html("compare", ranking=summary.ranking(found["results"]), **found)
 
-    return await service.process(request, job)
+    return await service_of(request).process(request, job)
 
 
 @router.post("/bias-variance")
 @advised
 async def bias_variance(request: Request) -> Response:
-    service = service_of(request)
-
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.as_api_options(body), targets=True)
+        submission = _submission(request, body)
         sent = submission.sent.copy()
         name = sent.take(NamedOrAuto).method
         if name == "auto" or not (tunable := METHODS[name].tunable):
@@ -109,22 +108,18 @@ async def bias_variance(request: Request) -> Response:
             _USE_RIDGE,
         )
 
-    return await service.process(request, job)
+    return await service_of(request).process(request, job)
 
 
 @router.post("/local")
 @advised
 async def three_widths(request: Request) -> Response:
-    service = service_of(request)
-
     def job(body: Body) -> Response:
-        submission = Submission.of(service, typed.as_api_options(body), targets=True)
-        submission.sent.defaults["predictions"] = False
-        models = submission.run(FitSpec, _at_three_widths)
+        models = _submission(request, body).run(FitSpec, _at_three_widths)
         fits = [(model.report, plots.of_model(model, "fit", "svg", small=True)) for model in models]
         return html("local", fits=fits)
 
-    return await service.process(request, job)
+    return await service_of(request).process(request, job)
 
 
 def _at_three_widths(table: Table, spec: FitSpec) -> list[Model]:

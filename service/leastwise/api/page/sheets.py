@@ -13,7 +13,7 @@ import polars as pl
 import xlsxwriter
 
 from leastwise.api.scored.as_table import CsvWriter, TableWriter, as_texts
-from leastwise.api.scored.spool import Span
+from leastwise.api.scored.writer import Span
 from leastwise.core.errors import LimitExceeded
 from leastwise.core.work import checkpoint, scratch_file
 from leastwise.engine.facets import Columns

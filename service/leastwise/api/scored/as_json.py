@@ -8,8 +8,7 @@ from typing import Any
 import orjson
 
 from leastwise.api.answers import to_json
-from leastwise.api.scored.spool import Span
-from leastwise.api.scored.writer import JSON, Writer
+from leastwise.api.scored.writer import JSON, Span, Writer
 from leastwise.engine.facets import Columns
 from leastwise.features.flags import Flags, positions
 from leastwise.models.predict import CONTRIBUTION

@@ -10,8 +10,7 @@ import polars as pl
 
 from leastwise.api.answers import to_json
 from leastwise.api.scored.as_json import as_text, cells_json
-from leastwise.api.scored.spool import Span
-from leastwise.api.scored.writer import CSV, PARQUET, Writer
+from leastwise.api.scored.writer import CSV, PARQUET, Span, Writer
 from leastwise.core.errors import Note, listed
 from leastwise.engine.facets import Columns
 from leastwise.features.flags import FLAGS, Flags

@@ -1,17 +1,17 @@
-"""What the three formats share: the options, the kept columns, and the headers."""
+"""What the three formats share: the options, the kept columns, the spool and the headers."""
 
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import Field
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
-from leastwise.api.scored.spool import Span, Spool
 from leastwise.core.errors import InvalidData, Note
-from leastwise.core.work import checkpoint
+from leastwise.core.work import MIB, checkpoint
 from leastwise.engine.facets import Columns
 from leastwise.engine.options import Options
 from leastwise.features.flags import Flags
@@ -22,6 +22,47 @@ from leastwise.tables.table import Table
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 _TYPES = {JSON: JSON, CSV: CSV, PARQUET: PARQUET, "application/x-parquet": PARQUET}
 _CELLS_AT_ONCE = 1 << 20
+
+
+_HELD_BYTES = 4 * MIB
+_CHUNK_BYTES = MIB
+
+
+class Span(NamedTuple):
+    start: int
+    length: int
+
+
+class Spool:
+    def __init__(self) -> None:
+        # It has no name, so it outlives the request's scratch folder and never the process.
+        self.file = tempfile.SpooledTemporaryFile(_HELD_BYTES)  # noqa: SIM115
+
+    def add(self, content: bytes | memoryview) -> Span:
+        return Span(self.file.tell(), self.file.write(content))
+
+    def everything(self) -> list[Span]:
+        return [Span(0, self.file.tell())]
+
+    def response(
+        self, parts: Sequence[Span | bytes], media_type: str, headers: Mapping[str, str]
+    ) -> Response:
+        """The parts in this order. The file is closed once they are sent."""
+        length = sum(part.length if isinstance(part, Span) else len(part) for part in parts)
+        if length <= _HELD_BYTES:
+            return Response(b"".join(self._chunks(parts)), 200, headers, media_type)
+        headers = {**headers, "Content-Length": str(length)}
+        return StreamingResponse(self._chunks(parts), 200, headers, media_type)
+
+    def _chunks(self, parts: Sequence[Span | bytes]) -> Iterator[bytes]:
+        with self.file:
+            for part in parts:
+                if isinstance(part, bytes):
+                    yield part
+                    continue
+                self.file.seek(part.start)
+                for done in range(0, part.length, _CHUNK_BYTES):
+                    yield self.file.read(min(_CHUNK_BYTES, part.length - done))
 
 
 class Keep(Options):

@@ -72,12 +72,6 @@ class SentOptions:
         other._texts, other._known = dict(self._texts), list(self._known)
         return other
 
-    def cache_key(self) -> str | None:
-        """A text that only equal options share. None if an array, which prints short, is here."""
-        if any(hasattr(value, "shape") for value in self._values.values()):
-            return None
-        return repr((self._values, self._texts, self.defaults))
-
     def mentions(self, model: type[BaseModel]) -> bool:
         names = fields_of(model).keys()
         return not (names.isdisjoint(self._values) and names.isdisjoint(self._texts))
