@@ -10,6 +10,8 @@ from starlette.responses import Response
 
 from leastwise.models.model import Model
 
+_JSON_TYPE = (b"content-type", b"application/json")
+
 
 def _plain(value: object) -> Any:
     if isinstance(value, BaseModel):
@@ -30,7 +32,20 @@ def fit_json(model: Model, rows: dict[str, Any]) -> bytes:
     return b",".join([report[:-1], memoryview(to_json(rows))[1:]]) if rows else report
 
 
+class _JsonAnswer(Response):
+    """An answer in JSON, without the work of finding out which headers any other body needs."""
+
+    background = None
+
+    def __init__(self, body: bytes, status: int) -> None:
+        self.body, self.status_code = body, status
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), _JSON_TYPE]
+
+
 def json_answer(
     content: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    return Response(to_json(content), status, headers, "application/json")
+    answer = _JsonAnswer(to_json(content), status)
+    if headers:
+        answer.headers.update(headers)
+    return answer

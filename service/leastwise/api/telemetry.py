@@ -58,18 +58,24 @@ class Telemetry:
         count.inc()
         duration.observe(seconds)
         if self._access_log:
-            ms = int(seconds * 1e5) / 100
-            self._log("info", request_id, method=method, route=route, status=status, ms=ms)
+            self._lines.append(
+                {
+                    "time": datetime.now(UTC),
+                    "level": "info",
+                    "request_id": request_id,
+                    "method": method,
+                    "route": route,
+                    "status": status,
+                    "ms": int(seconds * 1e5) / 100,
+                }
+            )
 
     def crashed(self, request_id: str, error: Exception) -> None:
         """Log an exception's type and frames. Its message may quote data, and is left out."""
         stack = traceback.extract_tb(error.__traceback__)
         frames = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in stack]
-        self._log("error", request_id, error=type(error).__name__, frames=frames)
-
-    def _log(self, level: str, request_id: str, **facts: object) -> None:
-        line = {"time": datetime.now(UTC), "level": level, "request_id": request_id, **facts}
-        self._lines.append(line)
+        line = {"time": datetime.now(UTC), "level": "error", "request_id": request_id}
+        self._lines.append(line | {"error": type(error).__name__, "frames": frames})
 
     def exposition(self, usage: tuple[int, int] | None) -> bytes:
         """The metrics of all workers as text. `usage` is the store's models and bytes."""

@@ -19,6 +19,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 MAX_HEAD_BYTES = 64 * 1024
 _HEAD_STEP_BYTES = 4096  # parsed at a time outside a body, which bounds the pipelined requests
 _MAX_DISCARDED_BYTES = 4 * 1024 * 1024
+_MAX_COPIED_BYTES = 16 * 1024
 _CHECK_SECONDS = 1
 _STALL_SECONDS_WHEN_STOPPING = 5  # within the 10 s that `docker stop` allows
 _INTERIM = b"HTTP/1.1 1"  # such as 100 Continue, which the client is waiting for
@@ -27,13 +28,12 @@ _INTERIM = b"HTTP/1.1 1"  # such as 100 Continue, which the client is waiting fo
 class _Reading(Enum):
     """The part of a request that the client sends next."""
 
-    NOTHING = auto()
     HEAD = auto()
     BODY = auto()
     REFUSED = auto()
 
 
-_NOTHING, _HEAD, _BODY, _REFUSED = _Reading
+_HEAD, _BODY, _REFUSED = _Reading
 
 
 class _Flow(FlowControl):
@@ -42,7 +42,7 @@ class _Flow(FlowControl):
     unparsed: bytes | memoryview = b""
 
     def resume_reading(self) -> None:
-        if self.read_paused and not self.unparsed:
+        if not self.unparsed:
             super().resume_reading()
 
 
@@ -58,7 +58,10 @@ class _OneWrite:
     def write(self, data: bytes) -> None:
         if self._head:
             head, self._head = self._head, b""
-            self._transport.writelines((head, data) if data else (head,))
+            if len(data) < _MAX_COPIED_BYTES:
+                self._transport.write(head + data)
+            else:
+                self._transport.writelines((head, data))
         elif self._is_started or data.startswith(_INTERIM):
             self._transport.write(data)
         else:
@@ -85,7 +88,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow, self._reading = _Flow(transport), _HEAD
-        self._is_stopping, self._unsent = False, 0
+        self._is_stopping, self._unsent, self._allowed = False, 0, self.stall_seconds
         self._bytes_without_progress = self._seconds_without_progress = 0
         self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)
 
@@ -174,10 +177,6 @@ class Connection(HttpToolsProtocol):
         self.transport.write_eof()
         self.flow.resume_reading()
 
-    def on_message_begin(self) -> None:
-        self._reading, self._seconds_without_progress = _HEAD, 0
-        super().on_message_begin()
-
     def on_headers_complete(self) -> None:
         if self.parser.should_upgrade():
             return
@@ -193,8 +192,9 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if self._reading is _BODY:
-            self._reading, self._bytes_without_progress = _NOTHING, 0
-            super().on_message_complete()
+            self._reading, self._bytes_without_progress = _HEAD, 0
+            self.cycle.more_body = False
+            self.cycle.message_event.set()
 
     def on_response_complete(self) -> None:
         """Go on to the next request. `_check_progress` stands in for uvicorn's keep-alive timer."""
@@ -208,7 +208,8 @@ class Connection(HttpToolsProtocol):
         if unparsed := self.flow.unparsed:
             self.flow.unparsed = b""
             self._parse(unparsed)
-        self.flow.resume_reading()
+        if self.flow.read_paused:
+            self.flow.resume_reading()
 
     def resume_writing(self) -> None:
         self._seconds_without_progress = 0
@@ -223,7 +224,7 @@ class Connection(HttpToolsProtocol):
             return stall
         if self.pipeline or (self._reading is not _BODY and self._owes_an_earlier_answer()):
             return math.inf
-        if self._reading is _NOTHING:
+        if self._reading is _HEAD and cycle and self.scope is cycle.scope:  # no byte of it yet
             return self.timeout_keep_alive
         if self._reading is not _BODY or cycle.response_complete:
             return stall
@@ -234,8 +235,8 @@ class Connection(HttpToolsProtocol):
     def _check_progress(self) -> None:
         self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)
         unsent, self._unsent = self._unsent, self.transport.get_write_buffer_size()
-        allowed = self._allowed_seconds()
-        if unsent != self._unsent or allowed == math.inf:
+        allowed, self._allowed = self._allowed, self._allowed_seconds()
+        if unsent != self._unsent or allowed != self._allowed:
             self._seconds_without_progress = 0
         elif self._seconds_without_progress < allowed:
             self._seconds_without_progress += _CHECK_SECONDS
