@@ -45,8 +45,8 @@ READ = {
     "missing numbers": (["1", "2", "5", "#DIV/0!", "n/a", "-", "None", "NaN", None], {}),
     "the model's na": (["1", "2", "5", "unknown", "-999", "-999.0"], {"na": ["Unknown", "-999"]}),
     "thousands and millions": (["52K", "1.2M", "950", "7 k", "3bn"], {}),
-    "minutes and seconds": (["4:00", "4:07", "12:59", "0:30", "5:15"], {}),
-    "hours": (["0:04:00", "1:04:07", "26:12:59.5", "0:00:30"], {}),
+    "minutes and seconds": ([f"{at * 7 // 3}:{at * 17 % 60:02}" for at in range(15)], {}),
+    "hours": ([*(f"{2 * at}:04:{at * 17 % 60:02}" for at in range(15)), "0:12:59.5"], {}),
     "day first": ([*dated("%d/%m/%Y"), "#N/A", "-"], PARTS),
     "month first, with a time": (dated("%-m/%-d/%Y %-I:%M:%S %p"), PARTS),
     "named months": (dated("%B %-d, %Y"), PARTS),
@@ -70,6 +70,7 @@ READ = {
 def test_the_training_table_as_text(api, database, kind):
     cells, options = READ[kind]
     model, frame, expected = fitted(api, cells, **options)
+    assert ("the cells" in model["terms"]) == (list(READ).index(kind) < list(READ).index("accents"))
     assert_allclose(database.predict(model, frame), expected, rtol=1e-9, atol=1e-9)
 
 
@@ -171,3 +172,40 @@ def test_the_stable_characters_are_left_alone_by_unicode():
     stable = re.findall(f"[{STABLE}]", "".join(map(chr, range(0x10000))))
     assert [own for own in stable if unicodedata.normalize("NFKC", own) != own] == []
     assert not any(map(unicodedata.combining, stable))
+
+
+PIECES = {
+    "money": [*"0123456789" * 2, *",.-+ ()%$€eE'", "000", ",000", "kr", "NA"],
+    "decimal commas": [*"0123456789" * 2, *",.-+ %€", ".000", "\u00a0000"],
+    "thousands and millions": [*"0123456789", *".-$ kKmMB", "bn"],
+    "hours": [*"0123456789", *":.-", ":05", ":30", ":75"],
+    "day first": [*"0123/-. :TZ", "12", "29", "2020", " 10:30", " pm", "Q1"],
+    "offsets": [*"0123-+:. Z", "+01", ":00", " UTC", "pm"],
+    "other scripts": [*"сССßsSςσΣİıｓ \u00a0\u0301\u200b", "ſ", ".0"],
+}
+
+
+@pytest.mark.parametrize("kind", PIECES)
+def test_no_changed_cell_gets_another_number_than_the_services(api, database, kind):
+    cells, options = READ[kind]
+    model, frame, _ = fitted(api, cells, **options)
+    query, rng, compared = database.query(model), np.random.default_rng(0), 0
+    for _ in range(40):
+        cell = str(rng.choice([own for own in cells if own]))
+        at = int(rng.integers(len(cell) + 1))
+        cell = cell[:at] + str(rng.choice(PIECES[kind])) + cell[at + int(rng.integers(3)) :]
+        row = pd.DataFrame({"the cells": [cell], "z": 0})
+        database.load(row, "rows", {})
+        try:
+            (*_, found), fault = database.connection.execute(query).fetchall()[0], ""
+        except Exception as error:
+            found, fault = None, str(error)
+        if found is None:
+            assert "the cells" in fault
+            continue
+        file = pd.concat([row, frame]).to_csv(index=False).encode()
+        answer = api.send_rows(f"/v1/models/{model['id']}/predict", file)
+        if answer.is_success:
+            assert_allclose(found, answer.json()["predictions"][0], rtol=1e-9, err_msg=cell)
+            compared += 1
+    assert compared

@@ -118,7 +118,8 @@ def _seconds(scope: Steps, hour: str, clock: str, zone: str) -> str:
     """Write the time of day, from its hour, what follows the hour's colon, and am or pm."""
     minute = scope.let("minute", whole(f"SUBSTR({clock}, 1, 2)", 2, 2))
     written = scope.dialect.parsed(f"SUBSTR({clock}, 4)")
-    second = case([(f"LENGTH({clock}) = 2", "0"), (f"{clock} LIKE '__:__%'", written)])
+    has_seconds = f"{clock} LIKE '__:__' OR {clock} LIKE '__:__._%'"
+    second = case([(f"LENGTH({clock}) = 2", "0"), (has_seconds, written)])
     second = scope.let("second", second)
     hours = case([("'am'", f"{hour} % 12"), ("'pm'", f"{hour} % 12 + 12")], hour, of=zone)
     is_real = f"{hour} < 24 AND {minute} < 60 AND {second} < 60"
