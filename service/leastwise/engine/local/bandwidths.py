@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import listed
+from leastwise.core.work import afford
 from leastwise.engine.arrays import Floats, Indices, Mask, column_norms
 from leastwise.engine.data.dataset import Part, sample_positions
 from leastwise.engine.data.rows import Rows
@@ -149,8 +150,10 @@ class Kernels:
     @cached_property
     def _sampled(self) -> tuple[Indices, Floats, Floats, Floats]:
         """The positions of a sample of the rows, and `leave_one_out` at them."""
-        positions = sample_positions(self.part.summary.count, HELD_OUT_ROWS)
-        return positions, *self.regression.leave_one_out(positions, float(self.ks[0]))
+        positions, k = sample_positions(self.part.summary.count, HELD_OUT_ROWS), float(self.ks[0])
+        operations = self.regression.operations(len(positions), k)
+        afford(operations, "Holding rows out", "Use fewer rows or terms.")
+        return positions, *self.regression.leave_one_out(positions, k)
 
     def left_out(self) -> HeldOut | None:
         """A sample of the rows, each left out in turn. None where the kernel is too narrow."""
