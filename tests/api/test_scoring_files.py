@@ -53,7 +53,7 @@ def service(request, api, make_api, monkeypatch):
     if request.param == "held":
         return api
     monkeypatch.setattr("leastwise.tables.table.PIECE_BYTES", 2000)
-    monkeypatch.setattr("leastwise.api.scored.spool._HELD_BYTES", 1000)
+    monkeypatch.setattr("leastwise.api.scored.writer._HELD_BYTES", 1000)
     monkeypatch.setattr("leastwise.api.scored.writer._CELLS_AT_ONCE", 500)
     return make_api(stream_above_bytes=1000)
 
