@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.interpolate import RegularGridInterpolator
 
-from leastwise.engine.additive.axes import Axis, Locator
+from leastwise.engine.additive.axes import Axis, Locator, Lookup, SlotValues
 from leastwise.engine.additive.bases import Resolution, feature_bases
 from leastwise.engine.additive.blocks import (
     level_block,
@@ -18,7 +18,6 @@ from leastwise.engine.additive.blocks import (
 from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.products import cross_products
-from leastwise.engine.additive.tables import Lookup, SlotValues
 from leastwise.engine.data.design import Design
 
 DESIGN = Design(

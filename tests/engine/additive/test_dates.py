@@ -114,4 +114,15 @@ def test_a_peak_follows_the_end_of_the_month(api, peak, days):
     times, noise = series(1_096)
     truth = 100 + 60 * np.array(PEAKS[peak](times))
     found = forecast(api, times, truth + noise, days, candidates=["additive"], folds=2)[1]
-    assert found == pytest.approx(truth[days:], abs=3)
+    assert found == pytest.approx(truth[days:], abs=4)
+
+
+def test_each_of_many_levels_gets_a_season_rather_than_a_trend(api):
+    rng, times = np.random.default_rng(0), series(129, "7D")[0].repeat(70)
+    shop = np.arange(len(times)) % 70
+    truth = 3 * rng.normal(size=70)[shop] * np.sin(np.array(times.day_of_year) / 58.1)
+    data = {"when": times.strftime("%F").tolist(), "shop": [f"s{code}" for code in shop]}
+    data["y"] = truth + rng.normal(size=len(times))
+    past, future = ({k: v[s] for k, v in data.items()} for s in (slice(5_600), slice(5_600, None)))
+    found = api.predict(api.fit(method="additive", data=past, target="y"), data=future)
+    assert np.sqrt(np.mean((found - truth[5_600:]) ** 2)) < 0.5

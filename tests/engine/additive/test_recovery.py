@@ -192,3 +192,24 @@ def test_smoothing_has_a_path_and_a_bias_variance_curve(api):
     curve = api.call("/v1/bias-variance", **options, smoothing=[1e3, 1, 1e-3], resamples=20)
     assert curve["variance"][2] > curve["variance"][1]
     assert curve["bias2_plus_noise"][0] > 2 * curve["bias2_plus_noise"][1]
+
+
+def test_a_pair_that_only_stands_for_another_is_dropped(api):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1_500, 5))
+    x[:, 2:] += 1.5 * x[:, :1]
+    y = x[:, 0] * x[:, 1] + rng.normal(size=1_500) / 2
+    pairs = [
+        name for name in effects(api, api.fit(method="additive", x=x, y=y, folds=2)) if ":" in name
+    ]
+    assert "x0:x1" in pairs
+    assert len(pairs) < 3
+
+
+def test_a_curve_is_continued_by_a_steady_slope(api):
+    errors = []
+    for rng in map(np.random.default_rng, range(10)):
+        x = rng.uniform(size=400)
+        y = 3 * x + np.sin(9 * x) * (x < 0.35) + 0.3 * rng.normal(size=400)
+        errors.append(api.predict(api.fit(method="additive", x=x, y=y, folds=2), x=[1.2])[0])
+    assert rmse(errors, 3.6) < 0.3

@@ -155,3 +155,15 @@ def test_under_a_transform_an_update_is_close_to_a_refit(api, transform, noise, 
     ratios = np.divide(api.predict(updated, x=x), refitted["predictions"])
     assert ratios.mean() == pytest.approx(1, abs=0.01)
     assert ratios.std() < 0.03
+
+
+def test_a_row_a_day_keeps_the_trend_on_the_rows(api):
+    days = np.arange(324)
+    truth = 30 + days / 40 + 3 * np.sin(days / 23)
+    y = truth + np.random.default_rng(0).normal(size=324) / 2
+    model = api.fit(method="additive", data={"day": dates(days[:300]), "y": y[:300]}, target="y")
+    for day in days[300:, None]:
+        model = api.use("update", model, data={"day": dates(day), "y": y[day]})
+    assert_allclose(
+        api.predict(model, data={"day": dates(days[280:320])}), truth[280:320], atol=0.7
+    )

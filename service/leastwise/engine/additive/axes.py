@@ -1,4 +1,4 @@
-"""Axes: the knots or levels along which a part of the model varies, and where rows lie on them.
+"""The axes along which parts of the model vary, where rows lie on them, and tables over them.
 
 An axis has a slot for each knot or level, and a last one for a missing number or an unseen
 level. A function on it is one value for each slot, joined by straight lines between knots.
@@ -121,7 +121,7 @@ class Locator:
         return Places(np.where(known, slots, self._last), fractions * known)
 
 
-def rises_of(table: Floats) -> Floats:
+def _rises(table: Floats) -> Floats:
     """Return the rise from each slot to the next, along the last axis."""
     rises = np.zeros_like(table)
     np.subtract(table[..., 1:], table[..., :-1], out=rises[..., :-1])
@@ -132,7 +132,53 @@ def interpolate(table: Floats, slots: Indices, fractions: Floats) -> Floats:
     """Return functions × rows, from their values at each slot."""
     values = table.take(slots, axis=-1)
     if fractions.any():
-        rises = rises_of(table).take(slots, axis=-1)
+        rises = _rises(table).take(slots, axis=-1)
         rises *= fractions
         values += rises
     return values
+
+
+@dataclass(frozen=True)
+class SlotValues:
+    """One table, with the positions of its axes."""
+
+    axes: tuple[int, ...]
+    values: Floats
+
+
+class Lookup:
+    """A function that interpolates many tables at once."""
+
+    def __init__(self, tables: Sequence[SlotValues]) -> None:
+        singles = [table for table in tables if len(table.axes) == 1]
+        pairs = [table for table in tables if len(table.axes) == 2]
+        self._axis = np.array([table.axes[0] for table in singles], np.intp)
+        self._first, self._second = np.array([p.axes for p in pairs], np.intp).reshape(-1, 2).T
+        self._stride = np.array([table.values.shape[1] for table in pairs], np.intp)[:, None]
+        self._starts, self._lines = _packed([[s.values, _rises(s.values)] for s in singles], 2)
+        self._pair_starts, self._planes = _packed([_corners(pair.values) for pair in pairs], 4)
+
+    def __call__(self, places: Places) -> Floats:
+        """Return tables × rows, with the tables of one axis first."""
+        # For one row, `take` is several times as fast as an index.
+        slots, fractions = places.slots.take, places.fractions.take
+        line = self._lines.take(slots(self._axis, 0) + self._starts, 1)
+        singles = line[0] + line[1] * fractions(self._axis, 0)
+        if not len(self._first):
+            return singles
+        cell = slots(self._first, 0) * self._stride + slots(self._second, 0) + self._pair_starts
+        value, down, right, twist = self._planes.take(cell, 1)
+        first, second = fractions(self._first, 0), fractions(self._second, 0)
+        return np.concatenate([singles, value + down * first + (right + twist * first) * second])
+
+
+def _corners(values: Floats) -> list[Floats]:
+    """Return the terms of bilinear interpolation in each cell."""
+    down = _rises(values.T).T
+    return [values, down, _rises(values), _rises(down)]
+
+
+def _packed(tables: Sequence[Sequence[Floats]], layers: int) -> tuple[Indices, Floats]:
+    flat = [np.reshape(table, (layers, -1)) for table in tables]
+    sizes = np.array([table.shape[1] for table in flat], np.intp)
+    return (np.cumsum(sizes) - sizes)[:, None], np.hstack([np.zeros((layers, 0)), *flat])

@@ -21,8 +21,6 @@ VarianceComponents = dict[Component, float]
 
 # The one component of a block whose prior variances are no longer estimated. It is 1.
 FIXED: Component = ((), "fixed")
-# The components that bend a curve or a surface.
-BENDS = ("smooth", "waves", "rough", "jagged", "product", "surface")
 _KNEE = 4.0  # the frequency up to which a curve of a few even waves has its variance
 
 

@@ -34,10 +34,9 @@ SPAN_NEEDED = {
 SPECIAL_DAYS = ("weekday of month", "days to month end", "workday of month")
 UNPAIRED_CYCLES = ("weekday of month", "workday of month")
 
-# Categories. One with more than a few levels has a prior of its own, and joins only if the log
-# Bayes factor for it reaches a constant plus so much for each row.
+# Categories. One with more than a few levels has a prior of its own, and joins only on evidence.
 FEW_LEVELS = 30
-LEVELS_EVIDENCE, LEVELS_EVIDENCE_A_ROW = 3.0, 5e-4
+LEVELS_EVIDENCE = 3.0  # a log Bayes factor, as is all evidence here
 BY_LEVEL_FROM = 60  # levels, from which the largest category is solved by level
 MOST_LEVELS, MOST_SHARED_LEVELS, MOST_PAIR_LEVELS = 100_000, 400, 60
 
@@ -46,10 +45,6 @@ MOST_LEVELS, MOST_SHARED_LEVELS, MOST_PAIR_LEVELS = 100_000, 400, 60
 INERTIA, POOLED_INERTIA = 4.0, 0.5
 UPDATES_A_SOLUTION, MOST_SOLUTIONS = 8, 10
 CONVERGED = 0.95  # estimation goes on while a solution leaves less than this share of the noise
-CHEAP_SOLUTIONS, CHEAP_OPERATIONS = 5, 3e8
-# The most prior variance of a bend, over the target's. Related features could otherwise take huge
-# curves that cancel on the training rows, and on no others.
-WIDEST_BEND = 10.0
 
 # Columns. The information is about the degrees of freedom that a column could use.
 MOST_COLUMNS = 2_400
@@ -62,15 +57,14 @@ LEVERAGE_OPERATIONS, SLIGHT_LEVERAGE = 2.5e9, 0.005
 PAIRS_A_ROUND, MOST_PAIRS = 8, 24
 PAIRED_FEATURES = 80  # of a wide table, those that matter most alone
 USES_A_ROUND = 4  # of one feature, whose pairs all claim the same gain
-PAIR_EVIDENCE, FEW_PAIRS = 1.5, 15  # the log Bayes factor needed, beyond the log of their number
-IDLE_EVIDENCE = 0.25
+PAIR_EVIDENCE = 1.5  # the log Bayes factor needed, beyond the log of their number
+IDLE_EVIDENCE = 0.25  # a pair with less, given the others, is dropped
 LEAST_PAIR_COLUMNS, USUAL_PAIR_COLUMNS, MOST_PAIR_COLUMNS, NAMED_PAIR_COLUMNS = 12, 40, 160, 120
 COLUMNS_FOR_EVIDENCE = 2.0
 # A round's pairs get columns while a pass stays within this many operations, and at least these.
 PASS_OPERATIONS, LEAST_ROUND_COLUMNS = 3e10, 150
 SEASON_SHARE = 0.3  # of a trend's evidence in a pair, at which the season goes first
-SEASON_FAVOUR = 1.5
-CURVE_SHARE = 0.3
+SEASON_FAVOUR = 1.5  # multiplies the evidence for a season of each level, which repeats
 # Curves by level: the most coefficients in all, for one level, and for one level's one curve.
 LEVEL_COEFFICIENTS, LEVEL_WIDTH, LEVEL_CURVE_WIDTH = 12_000, 30, 12
 LEVEL_OPERATIONS = 1.2e9  # of eliminating them, in each solution

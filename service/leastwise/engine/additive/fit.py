@@ -67,27 +67,25 @@ class AdditiveFit(Curves, Fit):
     def variance(self, x: Floats) -> Floats:
         return self.model.variance(x)
 
-    def _effects(self) -> list[tuple[int, Effect]]:
-        """Each part's position and summary, most important first."""
+    def _effects(self) -> dict[int, Effect]:
+        """Summarise each part under its position, most important first."""
         assert self.importances is not None
         parts, importances = self.model.parts, self.importances.tolist()
-        return [
-            (
-                index,
-                Effect(name=self.names[index], importance=importances[index], df=parts[index].df),
-            )
-            for index in np.argsort(-self.importances, kind="stable").tolist()
-        ]
+        order = np.argsort(-self.importances, kind="stable").tolist()
+        return {
+            i: Effect(name=self.names[i], importance=importances[i], df=parts[i].df) for i in order
+        }
 
     def shown(self) -> Shown:
         model = self.model
         parts = [
-            shown_part(model, self.design, model.parts[i], effect) for i, effect in self._effects()
+            shown_part(model, self.design, model.parts[i], effect)
+            for i, effect in self._effects().items()
         ]
         return Shown(float(model.response(np.array([model.constant]))[0]), parts)
 
     def describe(self, data: Dataset | None) -> Description:
-        return Description(effects=[effect for _, effect in self._effects()])
+        return Description(effects=list(self._effects().values()))
 
     def update(self, data: Dataset) -> Tuned:
         assert self.statistics is not None

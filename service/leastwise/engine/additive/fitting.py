@@ -73,14 +73,6 @@ def searched(data: Dataset, options: SearchOptions) -> SearchResult:
     return SearchResult(search, search.mixed, search.rows)
 
 
-@dataclass(frozen=True)
-class FoldPredictions:
-    """Held-out predictions, as tested rows × values of smoothing, and their fits' variances."""
-
-    predictions: Floats
-    variance: Floats
-
-
 class TableFits:
     """The fits to one table with one set of options. Work that they share is done once."""
 
@@ -88,7 +80,7 @@ class TableFits:
         # A copy, since `data` keeps this, and a cycle would hold the rows until a collection.
         self._data, self._options, self._sample = replace(data), options, RowSample.of(data).data
         self._is_sampled = self._sample.count < data.count
-        self._trials: dict[tuple[Splits, bytes], FoldPredictions] = {}
+        self._trials: dict[tuple[Splits, bytes], Floats] = {}
         self._own_splits: Splits | None = None
         # A forecast needs the latest rows in its search, and a group's other rows are no test.
         if self._sample.count >= ONE_FOLD_FROM and not (in_time or data.is_fold or data.grouped):
@@ -116,15 +108,15 @@ class TableFits:
         mixed = self._mixed_of_all.estimated(1) if self._is_sampled else held.search.with_rows(test)
         return SearchResult(held.search, mixed, self._sample.rows)
 
-    def trial(self, splits: Splits, values: Floats) -> FoldPredictions:
+    def trial(self, splits: Splits, values: Floats) -> Floats:
+        """Return held-out predictions and their variances, as 2 × tested rows × smoothings."""
         key = (splits, values.tobytes())
         if key not in self._trials:
             found = [self._predict(splits, fold, values) for fold in splits.tests]
-            self._trials[key] = FoldPredictions(*np.concatenate(found, axis=1))
+            self._trials[key] = np.concatenate(found, axis=1)
         return self._trials[key]
 
     def _predict(self, splits: Splits, fold: int, values: Floats) -> Floats:
-        """Return predictions and variances × tested rows × values."""
         if splits is self._own_splits and fold == next(iter(splits.tests)):
             result, test = self._own_fold
             if self._is_sampled and originals(self._sample) is None:

@@ -76,6 +76,10 @@ class Growth:
         self._mains: dict[AxisName, Basis] = {
             b[0].axis.name: b[0] for b in self.tables if len(b) == 1
         }
+        trends = [basis for basis in self._mains.values() if basis.kind == "trend"]
+        for trend in trends:  # a forecast is no part of the fit, whose trend is level past its ends
+            within = np.append(trend.axis.knots.clip(*trend.inner_knots[[0, -1]]), np.nan)
+            self.tables[trend,] = _values_at(self.tables[trend,], trend.axis, within)
         self._by_level = next((b.bases[0] for b in statistics.blocks if b.by_level), None)
         self._used = _used_functions(statistics.blocks)
         room, new = constants.MOST_UPDATED_COLUMNS - len(statistics.gram), dict[Basis, _Functions]()
@@ -87,9 +91,8 @@ class Growth:
             if own[0] is not self._by_level and not new.keys().isdisjoint(own):
                 self.added += self._new_blocks(own, new)
         self._move({old: functions.basis for old, functions in new.items()})
-        for old in self._mains.values():
-            if old.kind == "trend":
-                self._add_cycles(new[old].basis if old in new else old, old.inner_knots)
+        for old in trends:
+            self._add_cycles(new[old].basis if old in new else old, old.inner_knots)
 
     def _add_main(self, basis: Basis, weights: Floats) -> None:
         self.tables[basis,], self.weights[basis] = np.zeros(basis.axis.slots), weights
@@ -145,6 +148,8 @@ class Growth:
             outer, frequencies = curve.outer_knots, curve.frequencies
         if (indicator := self._gap_indicator(basis, values, axis.slots)) is not None:
             table, frequencies = np.vstack([table, indicator]), np.append(frequencies, MISSING)
+        if not len(table):
+            return None
         return replace(_appended(basis, axis, outer, table, frequencies), prior_scale=prior_scale)
 
     def _far_curve(self, basis: Basis, values: Floats, most: int) -> tuple[Basis, float] | None:

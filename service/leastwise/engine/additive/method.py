@@ -78,13 +78,14 @@ class Additive(Method):
             splits = Splits.of(sample.data, plan or FoldPlan())
             cost = self.operations_with_folds(data.count, len(data.names), len(splits.tests))
             afford(cost, "Cross-validation", "Use fewer folds.")
-            trial, tested = fitting.trial(splits, values), rows.take(splits.tested)
-            cv_mse, cv_se = splits.errors(tested, trial.predictions)
+            (predictions, variance), tested = (
+                fitting.trial(splits, values),
+                rows.take(splits.tested),
+            )
+            cv_mse, cv_se = splits.errors(tested, predictions)
             slack = cv_se * bool(plan and plan.rule == "1se")
             chosen = choose(values, cv_mse, slack, np.ones(len(values), bool), self)
-            held_out = HeldOut(
-                tested, trial.predictions[:, chosen], trial.variance[:, chosen], splits.ahead
-            )
+            held_out = HeldOut(tested, predictions[:, chosen], variance[:, chosen], splits.ahead)
             plan, notes = plan and plan.as_made(splits.assignment.folds), list(sample.notes)
         result, method = fitting.whole(), self.with_value(values[chosen])
         weight = result.mixed.posterior.weight * result.search.targets.weight_unit
@@ -105,7 +106,7 @@ class Additive(Method):
     def predict_splits(self, data: Dataset, splits: Splits, plan: FoldPlan) -> Floats | None:
         if self.needs_cross_validation or len(splits.segments) != RowSample.of(data).data.count:
             return None
-        return self._fitting(data, plan).trial(splits, self._values()).predictions[:, 0]
+        return self._fitting(data, plan).trial(splits, self._values())[0, :, 0]
 
     def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
         is_default = "smoothing" not in self.model_fields_set

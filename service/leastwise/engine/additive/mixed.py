@@ -14,11 +14,11 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.blocks import BENDS, FIXED, Block, VarianceComponents
+from leastwise.engine.additive.axes import Lookup, SlotValues
+from leastwise.engine.additive.blocks import FIXED, Block, VarianceComponents
 from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import CrossProducts
-from leastwise.engine.additive.tables import Lookup, SlotValues
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
 
 _LONGEST_STEP, _LARGEST_COMPONENT = 30.0, 1e14
@@ -53,20 +53,10 @@ class MixedModel:
 
     def estimated(self, solutions: int) -> "MixedModel":
         """Return the model with better variance components, from at least this many solutions."""
-        matrix, names = self.matrix, self.matrix.components
-        is_free = np.array([name != FIXED for name in names], bool)
-        bends = np.array([kind in BENDS for _, kind in names], bool)
-        squares = self.products.shared.diagonal()[matrix.width + self.target]
-        widest = constants.WIDEST_BEND * squares / self.posterior.weight
-        cost = matrix.width**2 * (matrix.width + 1.5 * matrix.levels * matrix.level_width)
-        solutions = max(
-            solutions, min(int(constants.CHEAP_OPERATIONS / cost), constants.CHEAP_SOLUTIONS)
-        )
         model = self
         for done in range(1, constants.MOST_SOLUTIONS + 1):
-            before, values = model.noise, np.where(is_free, model._updated_components(), 1.0)
-            np.minimum(values, widest / before, out=values, where=bends)
-            changed = dict(zip(names, values.tolist(), strict=True))
+            before, values = model.noise, model._updated_components()
+            changed = dict(zip(self.matrix.components, values.tolist(), strict=True))
             model = replace(model, components=self.components | changed)
             if done >= solutions and model.noise >= before * constants.CONVERGED:
                 break
@@ -95,15 +85,17 @@ class MixedModel:
         column, _, estimates, errors = self._unshrunken()
         values, shapes = self._component_values, self.matrix.shapes[:, column]
         transposed, inertia, pooled = shapes.T, constants.INERTIA, constants.POOLED_INERTIA
+        is_free = np.array([name != FIXED for name in self.matrix.components], float)
+        least_ratio = np.where(is_free, 1 / _LONGEST_STEP, 1.0)
         for _ in range(constants.UPDATES_A_SOLUTION):
             precision = 1 / (transposed @ values + errors)
             size, edf = (
                 values * (shapes @ (estimates * precision**2)),
                 values * (shapes @ precision),
             )
-            doubt = 1 / (edf + inertia)
+            doubt = is_free / (edf + inertia)
             usual_ratio = min((doubt.dot(size) + pooled) / (doubt.dot(edf) + pooled), 1.0)
-            ratio = np.maximum((size + inertia * usual_ratio) * doubt, 1 / _LONGEST_STEP)
+            ratio = np.maximum((size + inertia * usual_ratio) * doubt, least_ratio)
             values = np.minimum(values * np.minimum(ratio, _LONGEST_STEP), _LARGEST_COMPONENT)
         return values
 

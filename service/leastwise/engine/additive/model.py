@@ -8,8 +8,7 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint, parallel
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.axes import Axis, Locator
-from leastwise.engine.additive.tables import Lookup, SlotValues
+from leastwise.engine.additive.axes import Axis, Locator, Lookup, SlotValues
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
 from leastwise.engine.data.design import Design
 from leastwise.engine.predictor.calendar import CYCLES, Cycle

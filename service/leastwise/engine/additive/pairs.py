@@ -1,45 +1,46 @@
-"""Which pairs join a model, a round at a time, and how many columns each gets."""
+"""Forward selection of pairs, by score tests on the residuals.
+
+A pair's score statistic has a sandwich variance (White 1980), so that a few wild rows cannot vouch
+for it. The evidence is the log Bayes factor for independent columns, at the best of a range of
+prior variances. The `residuals` here are weighted and standardised: w·r/σ.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.axes import Locator
-from leastwise.engine.additive.bases import Basis
-from leastwise.engine.additive.blocks import Block, level_curves_block, name_of, pair_block
+from leastwise.engine.additive.axes import Locator, interpolate
+from leastwise.engine.additive.bases import Basis, located
+from leastwise.engine.additive.blocks import (
+    Block,
+    level_curves_block,
+    name_of,
+    pair_block,
+    pair_shapes,
+)
 from leastwise.engine.additive.matrix import ModelMatrix
-from leastwise.engine.additive.screening import ScoreTests
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Indices, spans
 
 _WITHIN_MONTH = ("day of month", "days to month end")
+_ROWS_AT_ONCE = 4_096
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """A block that the residuals ask for, and a first value for its variance components."""
-
-    block: Block
-    variance: float
+# A block that the residuals ask for, and a first value for its variance components.
+Candidate = tuple[Block, float]
 
 
 class PairSelection:
-    """Forward selection of pairs. None is offered twice."""
+    """A source of pairs, a round at a time. None is offered twice."""
 
     def __init__(self, bases: Sequence[Basis], x: Floats) -> None:
         self._bases, self._x = bases, x
         self._tests = ScoreTests(bases, x)
         self._taken: set[frozenset[object]] = set()
-        self._favour = np.array(
-            [constants.SEASON_FAVOUR if b.axis.cycle == "season" else 1 for b in bases]
-        )
         # The more pairs there are, the better the best looks by chance.
-        self._needed = (
-            np.log(max(len(bases) * (len(bases) - 1) / 2, constants.FEW_PAIRS))
-            + constants.PAIR_EVIDENCE
-        )
+        self._needed = np.log(len(bases) * (len(bases) - 1) / 2) + constants.PAIR_EVIDENCE
 
     def offer(
         self, matrix: ModelMatrix, residuals: Floats, most: int, room: int
@@ -48,27 +49,25 @@ class PairSelection:
         evidence, variances = self._tests.pairs(residuals)
         evidence = np.triu(self._cycles_first(evidence), 1)
         offers, (curves_evidence, curves) = [], self._curves(matrix, residuals)
-        if curves and curves_evidence > max(self._needed, constants.CURVE_SHARE * evidence.max()):
-            self._taken.add(frozenset(curves.block.name))
+        if curves and curves_evidence > self._needed:
+            self._taken.add(frozenset(curves[0].name))
             offers.append(curves)
-            if curves_evidence > evidence.max():  # the pairs' evidence may be its shadow
+            if curves_evidence > evidence.max():  # the pairs' evidence may only be a proxy of it
                 return offers
         chosen = self._best(evidence, most - len(offers))
         # Evidence grows with the rows, and so does what a column costs.
         worth = constants.COLUMNS_FOR_EVIDENCE / (1 + len(residuals) / 3_000)
-        sizes = [
-            len(self._bases[i].frequencies) * len(self._bases[j].frequencies) for i, j in chosen
-        ]
-        wanted = np.minimum(
-            [constants.USUAL_PAIR_COLUMNS + worth * evidence[pair] for pair in chosen], sizes
-        ).clip(max=constants.MOST_PAIR_COLUMNS)
-        widths = np.maximum(
-            wanted * min(1, room / max(wanted.sum(), 1)), constants.LEAST_PAIR_COLUMNS
-        )
+        sizes = np.array([len(basis.frequencies) for basis in self._bases])
+        wanted = np.minimum(constants.USUAL_PAIR_COLUMNS + worth * evidence, np.outer(sizes, sizes))
+        wanted = np.minimum([wanted[pair] for pair in chosen], constants.MOST_PAIR_COLUMNS)
+        widths = (wanted * min(1, room / max(wanted.sum(), 1))).clip(constants.LEAST_PAIR_COLUMNS)
         return offers + [
-            Candidate(pair_block(self._bases[i], self._bases[j], int(width)), variances[i, j] / 2)
+            (pair_block(self._bases[i], self._bases[j], int(width)), variances[i, j] / 2)
             for (i, j), width in zip(chosen, widths, strict=True)
         ]
+
+    def _is_new(self, first: Basis, second: Basis) -> bool:
+        return frozenset(name_of(first, second)) not in self._taken
 
     def _cycles_first(self, evidence: Floats) -> Floats:
         """Clear the evidence of pairs that would fit the past and not repeat.
@@ -83,14 +82,9 @@ class PairSelection:
                 slow = [other for other in (trend, season) if other is not None]
                 evidence[index, slow] = evidence[slow, index] = 0
             elif cycle == "season" and trend is not None:
-                is_new = [
-                    frozenset(name_of(self._bases[index], b)) not in self._taken
-                    for b in self._bases
-                ]
-                waits = (
-                    evidence[index]
-                    > np.maximum(constants.SEASON_SHARE * evidence[trend], self._needed)
-                ) & is_new
+                is_new = [self._is_new(self._bases[index], other) for other in self._bases]
+                enough = np.maximum(constants.SEASON_SHARE * evidence[trend], self._needed)
+                waits = (evidence[index] > enough) & is_new
                 evidence[trend, waits] = evidence[waits, trend] = 0
         return evidence
 
@@ -99,13 +93,10 @@ class PairSelection:
         order = np.argsort(-evidence[first, second], kind="stable")
         chosen, uses = list[tuple[int, int]](), Counter[int]()
         for i, j in zip(first[order].tolist(), second[order].tolist(), strict=True):
-            name = frozenset(name_of(self._bases[i], self._bases[j]))
-            if (
-                len(chosen) < most
-                and name not in self._taken
-                and max(uses[i], uses[j]) < constants.USES_A_ROUND
-            ):
-                self._taken.add(name)
+            pair = self._bases[i], self._bases[j]
+            is_used_up = max(uses[i], uses[j]) >= constants.USES_A_ROUND
+            if len(chosen) < most and self._is_new(*pair) and not is_used_up:
+                self._taken.add(frozenset(name_of(*pair)))
                 uses.update([i, j])
                 chosen.append((i, j))
         return chosen
@@ -114,9 +105,8 @@ class PairSelection:
         """Find the best feature in which each of the many levels could have a curve of its own."""
         if (levels := matrix.level_basis) is None:
             return 0.0, None
-        coefficients = min(
-            constants.LEVEL_COEFFICIENTS, int(constants.LEVEL_OPERATIONS / matrix.width**2)
-        )
+        affordable = int(constants.LEVEL_OPERATIONS / matrix.width**2)
+        coefficients = min(constants.LEVEL_COEFFICIENTS, affordable)
         room = min(coefficients // matrix.levels, constants.LEVEL_WIDTH) - matrix.level_width
         if room < 1:
             return 0.0, None
@@ -124,11 +114,77 @@ class PairSelection:
         evidence, variances = self._tests.level_curves(
             level, residuals, min(room, constants.TESTED_CURVES)
         )
-        for index in np.argsort(-evidence * self._favour, kind="stable"):
+        favour = [constants.SEASON_FAVOUR if b.axis.cycle == "season" else 1 for b in self._bases]
+        for index in np.argsort(-evidence * favour, kind="stable"):
             other = self._bases[index]
-            is_new = frozenset(name_of(levels, other)) not in self._taken
+            is_new = self._is_new(levels, other)
             is_own = other.axis.feature == levels.axis.feature
             if is_new and not (is_own and other.axis.cycle in (levels.axis.cycle, *_WITHIN_MONTH)):
                 block = level_curves_block(levels, other, min(room, constants.LEVEL_CURVE_WIDTH))
-                return evidence[index], Candidate(block, variances[index])
+                return evidence[index], (block, variances[index])
         return 0.0, None
+
+
+def _log_bayes_factor(scores: Any, variances: Any, prior: Any) -> Floats:
+    """Return it for each column, given its score, the score's variance and the prior's."""
+    information = prior * variances
+    return (scores**2 * prior / (1 + information) - np.log1p(information)) / 2
+
+
+class ScoreTests:
+    """Tests of products of each basis's gentlest functions, at the rows of the search."""
+
+    def __init__(self, bases: Sequence[Basis], x: Floats) -> None:
+        self.bases = bases
+        most = [
+            constants.TESTED_LEVELS if b.kind == "levels" else constants.TESTED_CURVES
+            for b in bases
+        ]
+        frequencies = [b.frequencies[:count] for b, count in zip(bases, most, strict=True)]
+        self._frequencies = np.concatenate(frequencies)
+        ends = np.cumsum([len(own) for own in frequencies])
+        self._starts = np.append(0, ends[:-1])
+        self._values = np.empty((ends[-1], len(x)), np.float32)
+        self._own = np.split(self._values, ends[:-1])
+        for basis, values, places in zip(bases, self._own, located(bases, x), strict=True):
+            assert basis.table is not None
+            values[:] = interpolate(basis.table[: len(values)], *places)
+
+    def pairs(self, residuals: Floats) -> tuple[Floats, Floats]:
+        """Return bases × bases of evidence, and of the best prior variance."""
+        scores, variances = np.zeros((2, len(self._values), len(self._values)), np.float32)
+        own = constants.OWN_RESIDUAL_SHARE
+        spread = own * residuals**2 + (1 - own) * np.mean(residuals**2)
+        roots = np.sqrt(spread).astype(np.float32)
+        for rows in spans(len(residuals), _ROWS_AT_ONCE):
+            checkpoint()
+            values = self._values[:, rows]
+            scores += (values * residuals[rows].astype(np.float32)) @ values.T
+            squares = values**2 * roots[rows]
+            variances += squares @ squares.T
+        shapes = pair_shapes(self._frequencies[:, None], self._frequencies)
+        shape = np.mean(list(shapes.values()), axis=0).astype(np.float32)
+        priors = constants.PAIR_VARIANCES / len(residuals)
+        by_column = np.array(
+            [_log_bayes_factor(scores, variances, s * shape) for s in priors.tolist()]
+        )
+        evidence = np.add.reduceat(np.add.reduceat(by_column, self._starts, 1), self._starts, 2)
+        return evidence.max(axis=0), priors[evidence.argmax(axis=0)]
+
+    def level_curves(self, level: Indices, residuals: Floats, width: int) -> tuple[Floats, Floats]:
+        """Return for each basis the evidence that each of many levels has a curve of its own."""
+        found = []
+        for basis, values in zip(self.bases, self._own, strict=True):
+            frequencies = np.maximum(basis.frequencies[:width], 1)[: len(values)]
+            found.append(level_evidence(level, residuals, values[:width] / frequencies[:, None]))
+        evidence, priors = np.array(found).T
+        return evidence, priors
+
+
+def level_evidence(level: Indices, residuals: Floats, functions: Floats) -> tuple[float, float]:
+    """Return the evidence for a random effect of the level on the functions, and its variance."""
+    scores = np.array([np.bincount(level, residuals * function) for function in functions])
+    squares = np.array([np.bincount(level, function**2) for function in functions])
+    variances, priors = np.mean(residuals**2) * squares, constants.LEVEL_VARIANCES
+    evidence = _log_bayes_factor(scores, variances, priors[:, None, None]).sum(axis=(1, 2))
+    return float(evidence.max()), float(priors[evidence.argmax()])

@@ -41,9 +41,8 @@ class Posterior:
         self.weight = float(squares[0])
         information = np.concatenate([[_CONSTANT_INFORMATION], variances * squares[1:]])
         self.active = (information > constants.INFORMATION_TO_SOLVE).nonzero()[0]
-        self.variances = (
-            np.minimum(information, products.most_information) / np.maximum(squares, 1e-300)
-        )[self.active]
+        capped = np.minimum(information[self.active], products.most_information)
+        self.variances = capped / squares[self.active]
         used = np.concatenate([self.active, np.arange(self.width, len(products.shared))])
         gram = products.shared.take(used, 0).take(used, 1)
         size = len(self.active)

@@ -15,6 +15,8 @@ from leastwise.engine.additive.axes import Places
 from leastwise.engine.additive.blocks import Block
 from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.arrays import Floats, Indices, spans
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.response.links import Link
 
 _STRETCH_CELLS, _LEAST_STRETCH = 1 << 20, 2_048
 _THREADED_FROM = 300_000  # cells
@@ -45,6 +47,38 @@ class CrossProducts:
         return self + CrossProducts(
             -other.shared, -other.across, -other.within, other.most_information
         )
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The target under each link that may be chosen, standardised; and the unit of the weights."""
+
+    links: list[Link]
+    centres: Floats
+    scales: Floats
+    weight_unit: float
+
+    @classmethod
+    def learn(cls, links: list[Link], rows: Rows) -> "Targets":
+        z = np.array([link.forward(rows.y) for link in links])
+        # About the first value, a constant target is centred exactly.
+        centres = z[:, 0] + np.average(z - z[:, :1], axis=1, weights=rows.w)
+        scales = np.abs(z - centres[:, None]).max(axis=1)
+        return cls(links, centres, np.where(scales > 0, scales, 1.0), float(rows.w.mean()))
+
+    def of(self, rows: Rows) -> Floats:
+        """Return targets × rows."""
+        z = np.array([link.forward(rows.y) for link in self.links])
+        return (z - self.centres[:, None]) / self.scales[:, None]
+
+    def weights(self, rows: Rows) -> Floats:
+        return rows.w / self.weight_unit
+
+    def unscaled(self, values: Floats) -> Floats:
+        return values * self.scales[:, None] + self.centres[:, None]
+
+    def products(self, matrix: ModelMatrix, precision: Precision, rows: Rows) -> CrossProducts:
+        return cross_products(matrix, rows.x, self.of(rows), self.weights(rows), precision)
 
 
 class _Sums(dict[str, Floats]):

@@ -1,6 +1,6 @@
-"""Choose a model's blocks and the target's transform, and learn its priors, on rows in memory.
+"""Choose a model's blocks and its response, and estimate its priors, on rows in memory.
 
-Features come first; then those categories with many levels for which the residuals hold evidence;
+Main effects come first; then the large categories for which the residuals hold evidence;
 then pairs, in rounds. Each step recomputes the cross-products of the columns that still matter.
 """
 
@@ -24,53 +24,18 @@ from leastwise.engine.additive.blocks import (
 )
 from leastwise.engine.additive.matrix import BYTES_A_PRODUCT, ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
-from leastwise.engine.additive.pairs import PairSelection
-from leastwise.engine.additive.products import (
-    MOST_INFORMATION,
-    CrossProducts,
-    Precision,
-    cross_products,
-)
-from leastwise.engine.additive.screening import level_evidence
+from leastwise.engine.additive.pairs import PairSelection, level_evidence
+from leastwise.engine.additive.products import MOST_INFORMATION, Precision, Targets, cross_products
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.copies import without_copies
 from leastwise.engine.response.limits import limited_response
 from leastwise.engine.response.links import Link
-from leastwise.engine.response.response import Response, choose_response
+from leastwise.engine.response.response import choose_response
 
 _BUDGET_SHARE = 0.4  # of the memory, past which the model is made smaller
 _SINGLE_PRECISION_FROM = 1e9  # operations in a pass
-
-
-@dataclass(frozen=True)
-class Targets:
-    """The target under each link that may be chosen, standardised; and the unit of the weights."""
-
-    links: list[Link]
-    centres: Floats
-    scales: Floats
-    weight_unit: float
-
-    @classmethod
-    def learn(cls, links: list[Link], rows: Rows) -> "Targets":
-        z = np.array([link.forward(rows.y) for link in links])
-        # About the first value, a constant target is centred exactly.
-        centres = z[:, 0] + np.average(z - z[:, :1], axis=1, weights=rows.w)
-        scales = np.abs(z - centres[:, None]).max(axis=1)
-        return cls(links, centres, np.where(scales > 0, scales, 1.0), float(rows.w.mean()))
-
-    def of(self, rows: Rows) -> Floats:
-        """Return targets × rows."""
-        z = np.array([link.forward(rows.y) for link in self.links])
-        return (z - self.centres[:, None]) / self.scales[:, None]
-
-    def weights(self, rows: Rows) -> Floats:
-        return rows.w / self.weight_unit
-
-    def unscaled(self, values: Floats) -> Floats:
-        return values * self.scales[:, None] + self.centres[:, None]
 
 
 @dataclass(frozen=True)
@@ -104,13 +69,15 @@ class Search:
         self._fit(solutions=3)
         if self._refine(fine) | (bool(many) and self._admit(many)):
             self._fit(solutions=2)
+        main_effects = self.mixed
         if len(options.links) > 1:
-            self._choose_transform()
+            self._choose_response()
         if options.named_pairs:
             self._add_named_pairs(options.named_pairs, self._bases(coarse))
         elif options.most_pairs:
             self._add_pairs(options.most_pairs, self._bases(coarse))
-        self.response = self._choose_transform()
+        if len(options.links) == 1 or self.mixed is not main_effects:
+            self._choose_response()
 
     def _bases(self, resolution: Resolution) -> list[Basis]:
         features = range(len(self.design.names))
@@ -119,6 +86,11 @@ class Search:
     def _add(self, block: Block, variance: float) -> None:
         self._unique_shares[block] = np.ones(block.width)
         self._components = dict.fromkeys(block.shapes, variance) | self._components
+        # A pair is centred, so a cycle that had too little evidence alone must join with it.
+        for name in block.name if len(block.bases) == 2 else ():
+            has_main = any(other.name == (name,) for other in self._unique_shares)
+            if name[1] in constants.SPECIAL_DAYS and not has_main:
+                self._add(main_block(next(b for b in self.bases if b.axis.name == name)), variance)
 
     def _kept(self, weight: float) -> tuple[dict[Block, Mask], float]:
         """Mark the columns worth their cost at this weight, and give the most information."""
@@ -126,14 +98,11 @@ class Search:
             b: b.prior_variances(self._components) * b.mean_squares() * weight
             for b in self._unique_shares
         }
-        worth = {
-            b: information[b] * unique_share for b, unique_share in self._unique_shares.items()
-        }
+        worth = {b: information[b] * share for b, share in self._unique_shares.items()}
         ranked = -np.sort(-np.concatenate([np.zeros(1), *worth.values()]))
         affordable = int(np.sqrt(_BUDGET_SHARE * limits().work_memory_bytes / BYTES_A_PRODUCT))
-        most = min(
-            constants.MOST_COLUMNS, affordable, max(4 * round(weight), len(self.bases) + 400)
-        )
+        plausible = max(4 * round(weight), len(self.bases) + 400)
+        most = min(constants.MOST_COLUMNS, affordable, plausible)
         least = max(constants.INFORMATION_TO_FORM, ranked[min(most, len(ranked) - 1)])
         kept = {block: (own > least) | block.by_level for block, own in worth.items()}
         return kept, max((own.max() for own in information.values()), default=0.0)
@@ -153,9 +122,8 @@ class Search:
         matrix, self._precision = self._matrix()
         with borrowed(matrix.working_bytes, "The additive model"):
             products = cross_products(matrix, self.rows.x, self._z, self._w, self._precision)
-            self._adopt(
-                MixedModel(matrix, products, self._components, self._target).estimated(solutions)
-            )
+            mixed = MixedModel(matrix, products, self._components, self._target)
+            self._adopt(mixed.estimated(solutions))
         posterior = self.mixed.posterior
         edf, unique_share = posterior.edf.clip(0, 1 - 1e-9), np.ones(matrix.width)
         size = posterior.active_coefficients[:, self._target] ** 2 / posterior.variances
@@ -169,19 +137,19 @@ class Search:
     def with_rows(self, rows: Rows) -> MixedModel:
         """Return the model after a few more rows have joined those of the search."""
         mixed = self.mixed
-        more = products_of(mixed.matrix, self.targets, self._precision, rows)
+        more = self.targets.products(mixed.matrix, self._precision, rows)
         return replace(mixed, products=mixed.products + more).estimated(1)
 
     def on_all(self, data: Dataset) -> MixedModel:
         """Return the model from one pass over the larger table that these rows sample."""
         matrix, self._precision = self._matrix(self._count / data.count)
         reserve(matrix.working_bytes, "The additive model")
-        batches = data.map(partial(products_of, matrix, self.targets, self._precision))
+        batches = data.map(partial(self.targets.products, matrix, self._precision))
         return MixedModel(matrix, reduce(add, batches), self._components, self._target)
 
     def without(self, mixed: MixedModel, rows: Rows) -> MixedModel:
         """Return that model as if it had never seen these rows."""
-        theirs = products_of(mixed.matrix, self.targets, self._precision, rows)
+        theirs = self.targets.products(mixed.matrix, self._precision, rows)
         return replace(mixed, products=mixed.products - theirs).estimated(1)
 
     def _adopt(self, mixed: MixedModel) -> None:
@@ -193,10 +161,8 @@ class Search:
 
     def _refine(self, resolution: Resolution) -> bool:
         """Give more knots to the curves that use most of theirs, as Wood (2017, 5.9) advises."""
-        knots = min(
-            constants.REFINEMENT * resolution.knots,
-            round(self._w.sum()) // constants.ROWS_A_REFINED_KNOT,
-        )
+        most = round(self._w.sum()) // constants.ROWS_A_REFINED_KNOT
+        knots = min(constants.REFINEMENT * resolution.knots, most)
         room, refined = constants.MOST_REFINED_COLUMNS, False
         shares = {
             self._origins[block][0]: self.mixed.edf(block) / resolution.knots
@@ -218,13 +184,10 @@ class Search:
     def _admit(self, categories: list[Basis]) -> bool:
         """Add those of the categories for which the residuals hold evidence."""
         residuals, admitted = self._residuals(), 0
-        needed = constants.LEVELS_EVIDENCE + constants.LEVELS_EVIDENCE_A_ROW * len(residuals)
         for basis in sorted(categories, key=lambda basis: -basis.axis.slots):
             level = Locator([basis.axis])(self.rows.x).slots[0]
-            evidence, variance = level_evidence(
-                level, residuals, [np.ones(len(residuals))], np.ones(1)
-            )
-            if evidence < needed:
+            evidence, variance = level_evidence(level, residuals, np.ones((1, len(level))))
+            if evidence < constants.LEVELS_EVIDENCE:
                 continue
             if not admitted and basis.axis.slots > constants.BY_LEVEL_FROM:
                 self._add(level_block(basis), variance)
@@ -238,7 +201,7 @@ class Search:
             admitted += 1
         return admitted > 0
 
-    def _choose_transform(self) -> Response:
+    def _choose_response(self) -> None:
         """Choose by the leave-one-out error in the target's own units."""
         sums = self.targets.unscaled(self.mixed.left_out(self.rows.x, self._z, self._w))
         y, trend = self.rows.y, self.mixed.matrix.has_trend
@@ -247,7 +210,7 @@ class Search:
         best = choose_response([response(z) for response, z in found], y, self._w)
         if best != self._target:
             self._adopt(replace(self.mixed, target=best).estimated(1))
-        return found[best][0]
+        self.response = found[best][0]
 
     def _add_named_pairs(
         self, pairs: Sequence[tuple[AxisName, AxisName]], bases: list[Basis]
@@ -265,14 +228,13 @@ class Search:
             return
         selection = PairSelection(bases, self.rows.x)
         widest = np.sqrt(constants.PASS_OPERATIONS / (len(self._w) + constants.MOST_COLUMNS))
-        for _ in range(-(-most // constants.PAIRS_A_ROUND) + (most < constants.PAIRS_A_ROUND)):
+        per_round = constants.PAIRS_A_ROUND
+        for _ in range(-(-most // per_round) + (most < per_round)):
             matrix = self.mixed.matrix
             room = int(max(0.6 * (widest - matrix.formed_width), constants.LEAST_ROUND_COLUMNS))
-            offers = selection.offer(
-                matrix, self._residuals(), min(most, constants.PAIRS_A_ROUND), room
-            )
-            for offer in offers:
-                self._add(offer.block, offer.variance)
+            offers = selection.offer(matrix, self._residuals(), min(most, per_round), room)
+            for block, variance in offers:
+                self._add(block, variance)
             most -= len(offers)
             if not offers:
                 break
@@ -285,11 +247,7 @@ class Search:
         """Drop and count the pairs that looked good only as proxies of others that joined."""
         evidence, matrix = self.mixed.log_bayes_factors(), self.mixed.matrix
         pairs = [block for block in matrix.shared if len(block.bases) == 2]
-        idle = [
-            block
-            for block in pairs
-            if evidence[matrix.spans[block]].sum() < constants.IDLE_EVIDENCE
-        ]
+        idle = [b for b in pairs if evidence[matrix.spans[b]].sum() < constants.IDLE_EVIDENCE]
         for block in idle:
             del self._unique_shares[self._origins[block][0]]
         if idle:
@@ -309,10 +267,3 @@ class Search:
 def _needs_evidence(basis: Basis) -> bool:
     is_large = basis.kind == "levels" and len(basis.frequencies) > constants.FEW_LEVELS
     return is_large or basis.axis.cycle in constants.SPECIAL_DAYS
-
-
-def products_of(
-    matrix: ModelMatrix, targets: Targets, precision: Precision, rows: Rows
-) -> CrossProducts:
-    """Compute the cross-products of any batch of rows, here or on a cluster's worker."""
-    return cross_products(matrix, rows.x, targets.of(rows), targets.weights(rows), precision)
