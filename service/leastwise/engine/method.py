@@ -26,10 +26,7 @@ from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
-from leastwise.engine.response.links import (
-    IDENTITY,
-    Link,
-)
+from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.results import Description, HeldOut, Path
 
 # Nearer to 1 than this, rounding blurs what a fit would do without the row.

@@ -90,9 +90,6 @@ def bare_answer(model: Model, rows: object, level: Any = None) -> dict[str, Any]
     return {"predictions": found, **bounds, "model": model.id, "notes": notes}
 
 
-bare_matrix = bare_answer
-
-
 @np.errstate(all="ignore")
 def predict(
     model: Model,

@@ -137,6 +137,7 @@ def test_other_cells_stop_the_query(api, database, kind):
     [
         (["3.1", "3.10", "4"], [3.1], LEVELS),
         (["on", "off"], [True], {}),
+        (["2024-01-01", "2024-02-01"], pd.to_datetime(["2024-01-01"]), LEVELS),
         (["1", "2", "5"], [0.0], {"formula": "y ~ log(`the cells`) + z"}),
     ],
 )

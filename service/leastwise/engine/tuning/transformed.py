@@ -34,10 +34,7 @@ from leastwise.engine.method import (
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.links import (
-    IDENTITY,
-    Link,
-)
+from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import Response, transform_notes
 from leastwise.engine.response.smearing import Moments
 from leastwise.engine.results import Description, HeldOut

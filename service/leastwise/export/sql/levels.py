@@ -14,6 +14,7 @@ from leastwise.export.sql.cells import Column
 from leastwise.export.sql.dialects import Dialect, case
 from leastwise.export.sql.steps import Steps
 from leastwise.features.terms.category import SAME_TRUTH, Category
+from leastwise.features.terms.key import Key
 from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.cells.spelling import fold, number_label, read_amount, tidy
 
@@ -54,14 +55,9 @@ def _searched(column: Column, term: Category, values: dict[float, set[int]], exa
 
     refusal = column.refusal("a level")
     is_missing = f"{dialect.lower(text)} IN {dialect.texts(_missing_texts(column))}"
-    own = "".join(sorted(set(re.sub(f"[{STABLE}]", "", "".join(term.codes)))))
-    doubts = [dialect.has_other_than(key, STABLE + own)]
-    # A typed cell is only new among levels of its type, and while it has all its digits.
+    doubts = _doubts(column, term, key)
+    # A typed number is only new among numbers, and while it has all its digits.
     doubts.append(f"ABS({number}) >= {LAST_EXACT:.0f}" if values else f"{number} IS NOT NULL")
-    if any(map(_ISO_DAY.match, term.codes)):
-        doubts.append(f"{key} LIKE '____-__-__%' AND LENGTH({key}) NOT IN (10, 19)")
-    else:
-        doubts.append(dialect.is_truth_or_time(cell))
     # A database may have loaded a column of yes and no as booleans.
     truths = [
         (f"{dialect.is_truth_or_time(cell)} AND {key} = '{_TRUTHS[word.lower()]}'", str(code))
@@ -82,6 +78,21 @@ def _searched(column: Column, term: Category, values: dict[float, set[int]], exa
     else:
         found = [case(by_value, of=number), by_text]
     return scope.result("COALESCE(" + ",\n".join([*found, rest]) + ")")
+
+
+def _doubts(column: Column, term: Category, key: str) -> list[str]:
+    """List the signs that a cell which found no level may still be one, in another spelling."""
+    own = "".join(sorted(set(re.sub(f"[{STABLE}]", "", "".join(term.codes)))))
+    doubts = [column.dialect.has_other_than(key, STABLE + own)]
+    lengths = {len(level) for level in term.codes if _ISO_DAY.match(level)}
+    if lengths and isinstance(term, Key):  # which takes a day and its midnight for one level
+        lengths = {len("2024-01-31"), len("2024-01-31 12:00:00")}
+    else:
+        doubts.append(column.dialect.is_truth_or_time(column.cell))
+    if lengths:
+        listed = ", ".join(map(str, sorted(lengths)))
+        doubts.append(f"{key} LIKE '____-__-__%' AND LENGTH({key}) NOT IN ({listed})")
+    return doubts
 
 
 def _tidied(scope: Steps, text: str, term: Category) -> str:
