@@ -35,7 +35,10 @@ class LocalOutput(Options):
 
     def require_local(self, is_local: bool) -> None:
         if self.local_coefficients and not is_local:
-            raise InvalidRequest("Only lwlr has local_coefficients. Leave the option out.")
+            raise InvalidRequest(
+                "Only lwlr has local_coefficients. Leave the option out.",
+                fixes=[Fix("local_coefficients")],
+            )
 
 
 class PredictOptions(LocalOutput):
