@@ -9,12 +9,12 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
-from leastwise.features.clocks import Clocks
 from leastwise.features.flags import Bounds
+from leastwise.features.frame.clocks import Clocks
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Reads, Scalar
 from leastwise.features.terms.category import Category
-from leastwise.features.values import Values
-from leastwise.features.view import View
+from leastwise.features.views.view import View
 from leastwise.tables.cells.quantities import Notation
 
 

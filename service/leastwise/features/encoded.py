@@ -14,11 +14,11 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.features.account import Account, Affected
 from leastwise.features.flags import Bounds, Flags, packed, refuse_first, unlinked
-from leastwise.features.frame import Frame
-from leastwise.features.values import Values, any_of
-from leastwise.features.view import View
+from leastwise.features.frame.account import Account, Affected
+from leastwise.features.frame.reading import Frame
+from leastwise.features.frame.values import Values, any_of
+from leastwise.features.views.view import View
 from leastwise.tables.table import Table
 
 

@@ -11,10 +11,10 @@ from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.key import Key
-from leastwise.features.values import Values
 
 # A row's flags are one byte, with a bit for each of these.
 FLAGS = {"missing": 1, "unseen": 2, "outside": 4, "pooled": 8, "unlinked": 16}

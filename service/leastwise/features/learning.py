@@ -11,28 +11,28 @@ from leastwise.core.errors import Note
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Indices, codes_of
 from leastwise.engine.data.grouping import Grouping
-from leastwise.features.account import Account
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.clocks import merged_clocks
 from leastwise.features.encoded import Encoded, encode_training
-from leastwise.features.frame import Frame, role_values
+from leastwise.features.frame.account import Account
+from leastwise.features.frame.clocks import merged_clocks
+from leastwise.features.frame.reading import Frame, role_values
+from leastwise.features.frame.values import Values
 from leastwise.features.infer import letter_case
 from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import EXPANDING, Purpose, Roles, TableOptions
 from leastwise.features.outline import Outline, outline_of
-from leastwise.features.recipe import (
+from leastwise.features.terms.base import Term
+from leastwise.features.terms.category import Category
+from leastwise.features.terms.key import Key
+from leastwise.features.terms.levels import Levels
+from leastwise.features.terms.plain_numbers import PlainNumbers, observe
+from leastwise.features.views.recipe import (
     Recipe,
     affordable_levels,
     expanded_view,
     pooled_notes,
     unexpanded_view,
 )
-from leastwise.features.terms.base import Term
-from leastwise.features.terms.category import Category
-from leastwise.features.terms.key import Key
-from leastwise.features.terms.levels import Levels
-from leastwise.features.terms.plain_numbers import PlainNumbers, observe
-from leastwise.features.values import Values
 from leastwise.tables.table import Table
 
 

@@ -11,14 +11,14 @@ from leastwise.core.errors import Fix, InvalidRequest, Note
 from leastwise.core.work import limits
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.formula.expansion import bind, formula_recipe
+from leastwise.features.frame.plan import Plan
 from leastwise.features.infer.selection import Selection, select
 from leastwise.features.options import Purpose, TableOptions
-from leastwise.features.plan import Plan
-from leastwise.features.recipe import Recipe, recipe
 from leastwise.features.request import key_notes, resolve, role_notes, unlearned_keys
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.plain_numbers import compacted
-from leastwise.features.view import View
+from leastwise.features.views.recipe import Recipe, recipe
+from leastwise.features.views.view import View
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table, from_matrix
 

@@ -8,10 +8,10 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, InvalidRequest, Note, counted, listed, quoted
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded, Scrutiny, encode_new
-from leastwise.features.frame import Frame, role_values
+from leastwise.features.frame.plan import Plan
+from leastwise.features.frame.reading import Frame, role_values
 from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import Roles, RowOptions
-from leastwise.features.plan import Plan
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.cells.dates import replayed_format
 from leastwise.tables.cells.spelling import MISSING, Mark, fold, is_number, tidy

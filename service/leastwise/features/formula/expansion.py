@@ -6,7 +6,6 @@ from typing import Any
 
 from leastwise.core.errors import Fix, InvalidRequest, LimitExceeded, quoted
 from leastwise.core.work import checkpoint, limits
-from leastwise.features.effects import MAX_FACTORS, Effect
 from leastwise.features.formula.syntax import (
     AS_IS,
     SMOOTH,
@@ -19,12 +18,13 @@ from leastwise.features.formula.syntax import (
     parse,
 )
 from leastwise.features.options import Purpose, TableOptions
-from leastwise.features.recipe import Recipe, extra_terms, plain_term
 from leastwise.features.request import Request, resolve
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Reads, Scalar, Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.power import Power
+from leastwise.features.views.effects import MAX_FACTORS, Effect
+from leastwise.features.views.recipe import Recipe, extra_terms, plain_term
 from leastwise.tables.names import Finder
 from leastwise.tables.table import Table
 

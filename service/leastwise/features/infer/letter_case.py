@@ -9,9 +9,9 @@ import scipy
 
 from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.levels import Spellings
-from leastwise.features.values import Values
 from leastwise.tables.names import repeated
 
 # The chance that a table is refused though its spellings are only slips.

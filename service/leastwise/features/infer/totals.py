@@ -15,8 +15,8 @@ import numpy as np
 from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, Note
 from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.features.frame.values import Values
 from leastwise.features.infer.summaries import MEAN, TOTAL, ends_with_a_statistic, summary_rows
-from leastwise.features.values import Values
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table
 

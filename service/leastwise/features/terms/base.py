@@ -11,8 +11,8 @@ from leastwise.core.errors import quoted
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.engine.predictor.expression import Expression, Refusal, trace, where
-from leastwise.features.spread import Spread, spreads
-from leastwise.features.values import Values
+from leastwise.features.frame.spread import Spread, spreads
+from leastwise.features.frame.values import Values
 
 Reads = Literal["number", "category", "date"]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.predictor.expression import Expression, trace
+from leastwise.features.frame.values import NumberLabel, Values
 from leastwise.features.terms.levels import Levels
-from leastwise.features.values import NumberLabel, Values
 from leastwise.tables.block import Text
 from leastwise.tables.cells.codes import NumberCodes, without_point_zero
 from leastwise.tables.cells.spelling import fold

@@ -10,9 +10,9 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.engine.predictor import calendar
 from leastwise.engine.predictor.expression import Expression, trace
-from leastwise.features.spread import Spread
+from leastwise.features.frame.spread import Spread
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import NumberCell, Scalar
-from leastwise.features.values import Values
 
 # Each part of a date: its function, its places in `Date.counts`, and the cycle that follows it.
 _PARTS = [

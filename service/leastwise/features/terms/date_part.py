@@ -9,9 +9,9 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.predictor import calendar
 from leastwise.engine.predictor.expression import Expression, lookup, trace
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import NumberCell
 from leastwise.features.terms.levels import Levels
-from leastwise.features.values import Values
 from leastwise.tables.block import Text
 
 # Beyond any calendar, and within what float64 counts exactly in minutes.

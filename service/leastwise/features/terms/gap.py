@@ -9,9 +9,9 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.engine.predictor.expression import Expression, where
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.levels import MISSING_LABEL
-from leastwise.features.values import Values
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask, codes_of
+from leastwise.features.frame.values import DayLabel
 from leastwise.features.options import KeyRole
 from leastwise.features.terms.category import Category
-from leastwise.features.values import DayLabel
 from leastwise.tables.cells.dates import SECONDS_A_DAY
 
 _ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:")

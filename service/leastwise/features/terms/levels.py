@@ -14,8 +14,8 @@ from leastwise.core.errors import Fix, InvalidRequest, LimitExceeded, listed, qu
 from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Term
-from leastwise.features.values import Values
 from leastwise.tables.block import Text
 from leastwise.tables.cells.spelling import fold, parse_number
 

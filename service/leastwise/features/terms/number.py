@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.features.spread import Spread
+from leastwise.features.frame.spread import Spread
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Scalar
-from leastwise.features.values import Values
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.core.caching import cached_property
-from leastwise.features.spread import Spread
+from leastwise.features.frame.spread import Spread
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.number import Number
-from leastwise.features.values import Values
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.engine.arrays import Floats
+from leastwise.features.frame.values import Values
 from leastwise.features.options import MAX_DEGREE
 from leastwise.features.terms.base import Scalar
-from leastwise.features.values import Values
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from typing import Any
 from leastwise.core.errors import Note, listed, quoted
 from leastwise.engine.data.design import Design
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.clocks import merged_clocks
 from leastwise.features.encoded import Encoded, encode_training
-from leastwise.features.frame import Frame
+from leastwise.features.frame.clocks import merged_clocks
+from leastwise.features.frame.reading import Frame
 from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions, TableOptions
-from leastwise.features.recipe import checked, date_span, has_column_of_ones
 from leastwise.features.replay import match
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.category import Category
@@ -24,7 +23,8 @@ from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.plain_numbers import PlainNumbers, observe
 from leastwise.features.update.dormant import wake
 from leastwise.features.update.recoding import recoding
-from leastwise.features.view import View
+from leastwise.features.views.recipe import checked, date_span, has_column_of_ones
+from leastwise.features.views.view import View
 from leastwise.tables.table import Table
 
 # The code of the notes on what an update cannot do as a refit would.

@@ -9,10 +9,10 @@ import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.engine.data.recoding import CONSTANT, Addition, Recoding
-from leastwise.features.effects import Atom
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.levels import Levels
-from leastwise.features.view import View
+from leastwise.features.views.effects import Atom
+from leastwise.features.views.view import View
 
 # A sum of multiples of old atoms, where None is the constant 1.
 _Sum = list[tuple[Atom | None, float]]

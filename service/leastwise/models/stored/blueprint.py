@@ -9,7 +9,6 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
 
 from leastwise.engine.record import Record
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.effects import MAX_FACTORS
 from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Scalar, Term
@@ -17,7 +16,8 @@ from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers, compacted
-from leastwise.features.view import View
+from leastwise.features.views.effects import MAX_FACTORS
+from leastwise.features.views.view import View
 from leastwise.models.report import Document
 from leastwise.tables.cells.quantities import Notation
 from leastwise.tables.names import repeated

@@ -8,9 +8,9 @@ import numpy as np
 
 from leastwise.core.errors import Fix, InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.features.clocks import Sighting
-from leastwise.features.plan import Plan
-from leastwise.features.values import DayLabel, NumberLabel
+from leastwise.features.frame.clocks import Sighting
+from leastwise.features.frame.plan import Plan
+from leastwise.features.frame.values import DayLabel, NumberLabel
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import readings, rival_formats, split_century, utc_offset, zone_of

@@ -8,8 +8,8 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.features.clocks import Sighting
-from leastwise.features.spread import Spread, spreads
+from leastwise.features.frame.clocks import Sighting
+from leastwise.features.frame.spread import Spread, spreads
 from leastwise.tables.block import Text
 
 

@@ -11,11 +11,11 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidData, counted
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.response.links import IDENTITY, LINKS
-from leastwise.features.account import Account
-from leastwise.features.cells import OTHER_USES, Cells
-from leastwise.features.clocks import local_offsets, merged_clocks
-from leastwise.features.plan import Plan
-from leastwise.features.values import Values
+from leastwise.features.frame.account import Account
+from leastwise.features.frame.cells import OTHER_USES, Cells
+from leastwise.features.frame.clocks import local_offsets, merged_clocks
+from leastwise.features.frame.plan import Plan
+from leastwise.features.frame.values import Values
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.formats.records import UnreadableCell, to_block

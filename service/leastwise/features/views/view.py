@@ -11,7 +11,7 @@ from leastwise.core.errors import Fix, LimitExceeded, quoted
 from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design, Fill, Shift
-from leastwise.features.effects import Atom, Effect, Monomial, count_columns, monomials
+from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.gap import Gap
@@ -19,7 +19,7 @@ from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers
-from leastwise.features.values import Values
+from leastwise.features.views.effects import Atom, Effect, Monomial, count_columns, monomials
 
 
 @dataclass(frozen=True)

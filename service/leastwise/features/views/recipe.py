@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.core.work import limits
-from leastwise.features.effects import Effect
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.terms.base import Reads, Scalar, Term
 from leastwise.features.terms.category import Category
@@ -16,7 +15,8 @@ from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.terms.power import Power
-from leastwise.features.view import View
+from leastwise.features.views.effects import Effect
+from leastwise.features.views.view import View
 from leastwise.tables.names import Finder, repeated
 
 # Beside a method that shrinks levels by itself, linear candidates get no more dummies than this,

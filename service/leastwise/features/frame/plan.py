@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from leastwise.core.caching import cached_property
-from leastwise.features.clocks import Clocks
+from leastwise.features.frame.clocks import Clocks
 from leastwise.features.options import Missing
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from leastwise.core.errors import Fix, InvalidData, Note, counted, listed
 from leastwise.engine.arrays import Mask
-from leastwise.features.clocks import Sighting
-from leastwise.features.values import Values, any_of
+from leastwise.features.frame.clocks import Sighting
+from leastwise.features.frame.values import Values, any_of
 from leastwise.tables.cells.units import check_units
 
 _ROWS_SHOWN = 5

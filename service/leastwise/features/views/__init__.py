@@ -1,0 +1,1 @@
+"""Views: which columns of a design matrix the terms make."""
