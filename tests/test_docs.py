@@ -88,3 +88,44 @@ def test_every_setting_is_documented_and_every_link_leads_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+NEW_LINK = """
+class CubeRoot(Link):
+    name, title, domain = "cbrt", "cube root", "that are numbers"
+    admits, forward = staticmethod(np.isfinite), staticmethod(np.cbrt)
+
+    def inverse(self, z):
+        return z * z * z
+
+    def slope(self, mean):
+        return 3 * np.cbrt(mean) ** 2
+
+
+IDENTITY = """
+USES_THE_LINK = """
+import sqlite3
+import numpy as np
+from tests.driver import Api, as_csv, linear_data
+
+x, y = linear_data(noise=0)
+database = sqlite3.connect(":memory:")
+database.execute("CREATE TABLE data (x0, x1, x2, x3)")
+database.executemany("INSERT INTO data VALUES (?, ?, ?, ?)", x.tolist())
+with Api.embedded() as api:
+    for method in ("ols", "additive"):
+        model = api.fit(as_csv(x, y**3), method=method, transform="cbrt")
+        assert model["metrics"]["r2"] > 0.99
+        query = api.get(f"/v1/models/{model['id']}/export?format=sql").text
+        found = [row[-1] for row in database.execute(query)]
+        np.testing.assert_allclose(found, model["predictions"], rtol=1e-9)
+"""
+
+
+def test_a_new_link_is_one_class_and_one_entry(tmp_path):
+    package = shutil.copytree(ROOT / "service", tmp_path, dirs_exist_ok=True) / "leastwise"
+    links = package / "engine/response/links.py"
+    source = links.read_text().replace("\nIDENTITY = ", NEW_LINK)
+    links.write_text(source.replace("SquareRoot(), ", "SquareRoot(), CubeRoot(), "))
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", USES_THE_LINK], cwd=ROOT, env=environment, check=True)

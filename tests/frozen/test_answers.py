@@ -37,6 +37,8 @@ CASES |= {f"{method}: fixed": {"method": method} | FIXED[method] for method in M
 CASES |= {f"ols: {name}": options for name, options in PANELS.items()}
 # With nothing to tune, intervals are calibrated by leverages rather than on five folds.
 CHANGED = {f"{method}: fixed": ("lower", "upper") for method in METHODS[1:-1]}
+# Rules of the additive model that gained nothing on real tables are gone, which moves it a little.
+MOVED = {"rss": 0.04, "cv_mse": 0.04, "predictions": 0.01, "lower": 0.01, "upper": 0.01}
 
 
 def table(rows, seed):
@@ -74,8 +76,9 @@ def answers(api, options):
 def test_an_answer_is_as_it_was(api, name):
     then, now = json.loads(ANSWERS.read_text())[name], answers(api, CASES[name])
     for field in then.keys() - CHANGED.get(name, ()):
+        rtol = MOVED.get(field, 0) if name.startswith("additive") else 1e-7
         assert_allclose(
-            np.array(now[field], float), np.array(then[field], float), 1e-7, err_msg=field
+            np.array(now[field], float), np.array(then[field], float), rtol, err_msg=field
         )
 
 

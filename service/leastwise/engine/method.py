@@ -12,10 +12,10 @@ from keyword import iskeyword
 from typing import Any, ClassVar, Self, TypeVar, cast, final
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import Note
+from leastwise.core.errors import InvalidRequest, Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
@@ -253,6 +253,13 @@ class Method(Options):
 
     def with_options(self, **options: Any) -> Self:
         return self.model_validate(self.model_dump() | options)
+
+    def with_asked(self, asked: Any) -> Self:
+        """Set the tunable, if there is one, to a number, a list or "auto"."""
+        try:
+            return self.with_options(**{self.parameter: asked}) if self.parameter else self
+        except ValidationError:
+            raise InvalidRequest(f"{asked} is no value of `{self.parameter}`.") from None
 
     def with_value(self, value: float) -> Self:
         number = int(value) if self.whole_numbers else float(value)

@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.core.errors import Note
 from leastwise.engine.comparison.choice import Choice, choose_method
+from leastwise.engine.comparison.compare import with_nested_error
 from leastwise.engine.grouped.members.choice import choose_for_members
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.resampling.plan import FoldPlan
@@ -33,7 +34,7 @@ def fit(table: Table, spec: FitSpec) -> Made:
         choice = choose(spec.candidates, views.data, plan or FoldPlan())
         method, tuned = choice.standings[0].method, choice.standings[0].tuned
         notes = [*_choice_notes(choice, views), *choice.notes]
-        comparison = [result(standing, views, plan) for standing in choice.standings]
+        comparison = [result(standing, views) for standing in choice.standings]
 
     training, clusters = views.of(method), views.clusters() if keys.cluster else []
     if has_members:
@@ -42,7 +43,10 @@ def fit(table: Table, spec: FitSpec) -> Made:
         training, tuned = panel.tune_absorbed(
             training, cast(Ols, method), plan, spec.output, clusters
         )
-    tuned = tuned or method.fit(training.data, plan)
+    elif tuned is None:
+        tuned = method.fit(training.data, plan)
+        if plan and plan.tuned_from is not None:
+            tuned = with_nested_error(tuned, views.data, plan)
 
     # Each member tunes its own options, so their model records the ones that were asked for.
     used, folds = (method, plan) if has_members else (tuned.method, tuned.plan)

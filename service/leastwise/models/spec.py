@@ -95,6 +95,9 @@ class FitSpec(Spec):
             _check_members(table, [method] if method else candidates)
         elif table.key_names:
             _check_panel(table, method)
+        if plan.tuned_from is not None and (table.by or table.absorb):
+            reason = "repeats a comparison of single models, so it cannot go with `by` or `absorb`"
+            raise _clash("tuned_from", reason, "Leave it out", Fix("tuned_from"))
         output.require_method(method)
         asked = plan if is_tested or roles.time is not None else None
         return cls(table, roles, method, candidates, asked, output)

@@ -8,21 +8,20 @@ from leastwise.engine.arrays import defined
 from leastwise.engine.comparison.bias_variance import decompose
 from leastwise.engine.comparison.compare import Standing, compare, first_with_a_view
 from leastwise.engine.methods import Method
-from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.models.report import Failure, Result
 from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec
 from leastwise.models.training import Views
 from leastwise.tables.table import Table
 
 
-def result(standing: Standing, views: Views, plan: FoldPlan | None) -> Result:
+def result(standing: Standing, views: Views) -> Result:
     """A candidate's line in a ranking, with the options that would fit it again."""
     error, tuned = standing.error, standing.tuned
     return Result(
         method=standing.method.method,
         params=(tuned.method if tuned else standing.method).params
         | views.params(standing.method)
-        | (plan.model_dump() if plan else {}),
+        | (standing.plan.model_dump() if standing.plan else {}),
         cv_mse=defined(standing.cv_mse),
         cv_se=defined(standing.cv_se),
         correlation=standing.correlation,
@@ -34,10 +33,10 @@ def result(standing: Standing, views: Views, plan: FoldPlan | None) -> Result:
 def comparison(table: Table, spec: ComparisonSpec) -> dict[str, Any]:
     """The candidates ranked on the same folds, in the shape of `schemas.Comparison`."""
     views = spec.views(table)
-    standings, plan, notes = compare(spec.candidates, views.data, spec.plan)
+    standings, notes = compare(spec.candidates, views.data, spec.plan)
     training = views.of(first_with_a_view([Standing(s.method) for s in standings], views.data))
     return {
-        "results": [result(standing, views, plan) for standing in standings],
+        "results": [result(standing, views) for standing in standings],
         "n_rows": training.data.count,
         "notes": training.encoded.notes + notes,
     }

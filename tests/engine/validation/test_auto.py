@@ -35,6 +35,7 @@ def test_tiny_and_wide_tables_get_a_line(api, rows, width):
     model = api.fit(method="auto", x=x, y=y)
     assert model["method"] in LINEAR
     assert scores(model)["additive"] is None
+    assert model["cv_mse"] == scores(model)[model["method"]]
     again = api.fit(method=model["method"], x=x, y=y, **model["params"])
     assert again["cv_mse"] == pytest.approx(model["cv_mse"], rel=1e-9)
 

@@ -1,5 +1,6 @@
 """The `params` of a model, or of a comparison's entry, give the same test again."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +31,11 @@ def test_the_error_and_the_intervals_repeat(api, options):
     np.testing.assert_allclose(*bounds, rtol=1e-8)
 
 
-def test_a_comparisons_winner_keeps_its_error(api):
-    options = {"target": "price", "time": "sold", "candidates": ["ridge", "additive"], "folds": 3}
+@pytest.mark.parametrize(
+    "other", ["additive", "ols", "stagewise", {"method": "lasso", "lambda": [1, 9]}]
+)
+def test_a_comparisons_winner_keeps_its_error(api, other):
+    options = {"target": "price", "time": "sold", "candidates": [json.dumps(other)], "folds": 3}
     best = api.call("/v1/compare", SALES, **options)["results"][0]
     kept = api.fit(SALES, method=best["method"], **best["params"])
     assert kept["cv_mse"] == pytest.approx(best["cv_mse"], rel=1e-9)

@@ -124,7 +124,11 @@ def groups() -> dict[str, list[Field]]:
         "Testing": [
             *_fields(Time, tasks=_VALIDATED),
             *_fields(Groups, tasks=_VALIDATED),
-            *(field for field in _fields(FoldPlan, tasks=_VALIDATED) if field.name != "seed"),
+            *(
+                field
+                for field in _fields(FoldPlan, tasks=_VALIDATED)
+                if field.name not in ("seed", "tuned_from")
+            ),
             *_fields(Resampling, "resamples", tasks=["bias-variance"]),
             *_fields(Resampling, "seed", tasks=[*_VALIDATED, "bias-variance"]),
         ],

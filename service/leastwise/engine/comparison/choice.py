@@ -45,7 +45,7 @@ def choose_method(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choi
     if others:
         _skip_curves_on_few_rows(curved, view)
     first = first_with_a_view([s for s in curved + others if not s.error] or others, view)
-    contest = Contest(view, first, plan, None)
+    contest = Contest(view, first, plan)
 
     scouts = [s for s in others if s.method.method == "ridge" and s.method.asked == "auto"][:1]
     for group in (curved, scouts):
@@ -62,6 +62,7 @@ def choose_method(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choi
     while not (winner := _winner(contest, standings)).error:
         contest.tune(winner, to_keep=True)
         if winner.tuned:
+            contest.reproduce(winner)
             ranked = [winner, *(s for s in contest.ranked(standings) if s is not winner)]
             return Choice(ranked, contest.mse_of_mean(), contest.notes)
     failures = (s.error for s in standings if s.error and not isinstance(s.error, Skipped))

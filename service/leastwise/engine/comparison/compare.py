@@ -16,7 +16,7 @@ from leastwise.engine.arrays import EPSILON, Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.data.sample import RowSample, most_refitted
+from leastwise.engine.data.sample import RowSample
 from leastwise.engine.method import Method, Tuned, predict_held_out
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.resampling.assignment import assign, leaves_one_row_out
@@ -41,6 +41,7 @@ class Standing:
     cv_se: float = np.nan
     correlation: float | None = None
     error: LeastwiseError | None = None
+    plan: FoldPlan | None = None  # with which the tuned method gives the same error again
 
     @contextmanager
     def failing_alone(self) -> Iterator[None]:
@@ -58,9 +59,9 @@ class Contest:
     The rows are sampled and split in the view of `first`, and that serves every view.
     """
 
-    def __init__(self, view: View, first: Method, plan: FoldPlan, most: int | None) -> None:
+    def __init__(self, view: View, first: Method, plan: FoldPlan) -> None:
         self._view, self.plan, self._spent = view, plan, 0.0
-        sample = RowSample.of(view(first), most)
+        sample = RowSample.of(view(first))
         self.notes, self._size = sample.notes, sample.data.count
         self._by_row = leaves_one_row_out(plan, sample.data)
         self.splits = (
@@ -124,12 +125,32 @@ class Contest:
             if not standing.error:
                 standing.tuned = method.fit(self._view(method), plan, intervals=to_keep)
 
+    def reproduce(self, standing: Standing) -> None:
+        """Give a tuned candidate the very error that its params will give when they are sent back.
+
+        Those hold the defaults that were drawn from all the rows, such as a step or a transform.
+        """
+        assert standing.tuned is not None
+        again = Standing(standing.tuned.method.with_asked(standing.method.asked))
+        if again.method.params != standing.method.params:
+            self.score([again])
+        if again.held_out is not None and not again.error:
+            standing.cv_mse, standing.cv_se = again.cv_mse, again.cv_se
+            standing.correlation = again.correlation
+        error = standing.cv_mse, standing.cv_se
+        standing.tuned = replace(standing.tuned, plan=standing.plan, own_error=error)
+
     def score(self, standings: Sequence[Standing]) -> None:
         for standing in standings:
+            method = standing.method
+            asked = method.asked if method.parameter else "auto"
+            standing.plan = self.plan.model_copy(update={"tuned_from": asked})
             with standing.failing_alone():
                 if not standing.error and standing.held_out is None and not self._by_row:
                     data = self._view(standing.method)
                     standing.held_out = standing.method.predict_splits(data, self.splits, self.plan)
+                    if standing.held_out is not None:  # its own fit measures the same error
+                        standing.plan = self.plan.model_copy(update={"tuned_from": None})
         for expanded in (True, False):
             waiting = [s for s in standings if not s.error and s.held_out is None]
             if waiting := [s for s in waiting if s.method.expands_terms == expanded]:
@@ -191,24 +212,39 @@ class Contest:
 
 def compare(
     methods: Sequence[Method], view: View, plan: FoldPlan
-) -> tuple[list[Standing], FoldPlan, list[Note]]:
-    """Score every candidate, and tune each on all the rows. Also give the plan that was used.
+) -> tuple[list[Standing], list[Note]]:
+    """Score every candidate, and tune each on all the rows.
 
     With `folds=auto`, fewer rows are tested rather than any candidate skipped.
     """
     standings = [Standing(method) for method in methods]
     first = first_with_a_view(standings, view)
-    contest = Contest(view, first, plan.in_full(), most_refitted(view(first)))
+    contest = Contest(view, first, plan.in_full())
     if (
         plan.folds == "auto"
         and sum(contest.costs(standings).values()) > limits().max_compare_operations
     ):
-        contest = Contest(view, first, plan, None)
+        contest = Contest(view, first, plan)
     contest.admit(standings)
     for standing in standings:
         contest.tune(standing, to_keep=False)
     contest.score(standings)
-    return contest.ranked(standings), contest.plan, contest.notes
+    reproduced = set[Standing]()
+    while not (best := contest.ranked(standings)[0]).error and best not in reproduced:
+        contest.reproduce(best)
+        reproduced.add(best)
+    return contest.ranked(standings), contest.notes
+
+
+def with_nested_error(tuned: Tuned, view: View, plan: FoldPlan) -> Tuned:
+    """Replace a fit's held-out error by that of choosing its value from `plan.tuned_from`."""
+    standing = Standing(tuned.method.with_asked(plan.tuned_from))
+    contest = Contest(view, standing.method, plan)
+    contest.admit([standing])
+    contest.score([standing])
+    if standing.error:
+        raise standing.error
+    return replace(tuned, plan=plan, own_error=(standing.cv_mse, standing.cv_se))
 
 
 def first_with_a_view(standings: Sequence[Standing], view: View) -> Method:

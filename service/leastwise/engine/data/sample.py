@@ -25,7 +25,8 @@ class RowSample:
     @classmethod
     def of(cls, data: Dataset, most: int | None = None) -> "RowSample":
         """Draw it once for all that ask. By default it has as many rows as a search can afford."""
-        most = most or int(np.clip(_MOST_CELLS // len(data.names), _LEAST_ROWS, MOST_ROWS))
+        features = len(set(data.design.owners or data.names))
+        most = most or int(np.clip(_MOST_CELLS // features, _LEAST_ROWS, MOST_ROWS))
         most = min(most, data.count)
         if ("sample", most) not in data.derived:
             reserve(32.0 * most * (len(data.names) + 2), "Resampling the rows")

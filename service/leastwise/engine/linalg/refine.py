@@ -48,7 +48,7 @@ def _keeps_its_digits(fit: LeastSquares, line: LinearFits) -> bool:
     problem, summary = fit.problem, fit.problem.summary
     sizes = summary.raw_norms[problem.terms[fit.columns]] / problem.scales[fit.columns]
     rounding = (column_norms(fit.inverse.T) * sizes).max() * summary.raw_norms[-1]
-    residual = max(problem.y @ problem.y - fit.rotated_y @ fit.rotated_y, 0) ** 0.5
+    residual = norm(problem.y - problem.x @ fit.coefficients)
     least = np.abs(line.coefficients[0] * summary.raw_norms[line.terms]).min(initial=np.inf)
     if problem.intercept:
         least = min(least, abs(line.intercepts[0]) * summary.weight**0.5)

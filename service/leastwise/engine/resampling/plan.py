@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from leastwise.engine.options import Options, Seed
+from leastwise.engine.options import Options, Penalty, Seed, Tunable
 
 MOST_FOLDS, USUAL_FOLDS = 10_000, 10
 
@@ -28,6 +28,12 @@ class FoldPlan(Options):
     )
     rule: Literal["min", "1se"] = Field(
         "min", description="`1se` takes the simplest model within a standard error of the best."
+    )
+    tuned_from: Tunable[Penalty] | None = Field(
+        None,
+        description="What the method's value was chosen from, as a comparison records it. The "
+        "held-out error then chooses afresh in each fold, and so is not optimistic.",
+        exclude_if=lambda value: value is None,
     )
 
     @property

@@ -46,6 +46,9 @@ class _MembersMethod(Method):
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         return fit_members(self.inner, replace(data, is_fold=True), plan)
 
+    def with_asked(self, asked: object) -> Self:
+        return self
+
     def operations(self, rows: int, terms: int) -> float:
         return self.members * self.inner.operations(rows // self.members + 1, terms)
 
@@ -79,7 +82,7 @@ def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) ->
     ]
     choice = choose_method(proxies, sample, plan)
     standings = [
-        replace(standing, method=standing.method.inner, tuned=None)
+        replace(standing, method=standing.method.inner, tuned=None, plan=None)
         for standing in choice.standings
         if isinstance(standing.method, _MembersMethod)
     ]
