@@ -23,6 +23,7 @@ import psutil
 from pydantic import BaseModel, ByteSize, Field
 
 from leastwise.core.errors import Busy, LimitExceeded
+from leastwise.core.progress import parts
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -241,13 +242,16 @@ def _helpers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(1, cores() - 1), thread_name_prefix="leastwise-helper")
 
 
-def parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel(function: Callable[[T], R], items: Iterable[T], share: float = 0.0) -> list[R]:
     """Map over the cores, in order. It pays where `function` spends its time outside the GIL.
 
     BLAS runs on one thread, so this is the only source of parallelism. The caller works too, and
-    so never waits behind another request's items.
+    so never waits behind another request's items. In a job, the items count as `share` of what is
+    left of the work around them.
     """
     jobs = list(items)
+    if share:
+        function = parts(function, len(jobs), share)
     if len(jobs) == 1:
         checkpoint()
         return [function(jobs[0])]
