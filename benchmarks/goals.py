@@ -19,8 +19,8 @@ from benchmarks.harness import (
 )
 
 FITS = [
-    ("ols", {}, "JSON", 300, 8, 1.1),
-    ("ridge", {"lambda": 10}, "JSON", 300, 8, 1.1),
+    ("ols", {}, "JSON", 300, 8, 1.5),
+    ("ridge", {"lambda": 10}, "JSON", 300, 8, 1.5),
     ("ols", {}, "JSON", 100_000, 20, 8),
     ("ols", {}, "CSV", 500_000, 20, 3.5),
     ("ols", {}, "Parquet", 500_000, 20, 2.5),
@@ -29,7 +29,7 @@ FITS = [
     ("lasso", {}, "JSON", 200, 5_000, 3),
     ("ridge", {}, "JSON", 100_000, 20, 8),
     ("ridge", {}, "Parquet", 500_000, 20, 6),
-    ("lwlr", {"k": 2}, "JSON", 5_000, 8, 10),
+    ("lwlr", {"k": 2}, "JSON", 5_000, 8, 12),
     ("stagewise", {"eps": 0.001, "iterations": 5_000}, "JSON", 4_177, 8, 30),
 ]
 

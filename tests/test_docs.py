@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from leastwise.core.settings import Settings
+from tests.shared import DATA
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +27,9 @@ def blocks(text, language):
 def test_the_commands_of_a_page(page, serve, tmp_path):
     text = page.read_text().replace("localhost:8000", f"127.0.0.1:{serve().port}")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "book").symlink_to(DATA / "book")
+    if " book/" in text and not DATA.is_dir():
+        pytest.skip("needs the book's files")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "LEASTWISE_STORE": str(tmp_path / "models.db")}
     script = 'set -eo pipefail; curl() { command curl --fail "$@"; }\n' + "".join(
