@@ -77,6 +77,7 @@ class Prediction(PerRow):
     kept: dict[str, list[Any]] | None = optional("With `keep`: those columns, as they were sent.")
     lower: Numbers | None = optional("With `interval`.")
     upper: Numbers | None = optional("With `interval`.")
+    quantiles: dict[str, Numbers] | None = optional("With `quantiles`: a list for each.")
     baseline: float | None = optional("With `explain`: the prediction for an average row.")
     contributions: dict[str, Numbers] | None = optional(
         "With `explain`: how far each feature or pair moves each row from the baseline."

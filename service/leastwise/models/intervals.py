@@ -1,6 +1,7 @@
 """Prediction intervals for a new observation: which kind a model gives, and at which levels."""
 
 import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -18,13 +19,34 @@ IntervalMethod = Literal["t", "calibrated"]
 _GUESSED = FLAGS["missing"] | FLAGS["unseen"]
 
 
+def widest(level: float | None, quantiles: Sequence[float]) -> tuple[float, str]:
+    """Give the highest level that these options need, and the option that needs it."""
+    needs = [(_level_ending_at(share), f"quantiles={share}") for share in quantiles]
+    return max([*needs, (level, f"interval={level}")] if level else needs)
+
+
+def _level_ending_at(share: float) -> float:
+    return round(abs(2 * share - 1), 15)
+
+
+def quantile(bounds: Callable[[float], Columns], share: float) -> Floats:
+    """Read a quantile off the central interval that ends there."""
+    ends = bounds(_level_ending_at(share))
+    if share == 0.5:
+        return (ends["lower"] + ends["upper"]) / 2
+    return ends["upper" if share > 0.5 else "lower"]
+
+
 def choose_method(
-    model: Model, level: float, asked: IntervalMethod | None = None
+    model: Model, level: float, asked: IntervalMethod | None = None, option: str | None = None
 ) -> tuple[IntervalMethod, list[Note]]:
-    """Choose the kind of interval, and refuse a level that the model's rows cannot support."""
-    calibration = model.calibration
+    """Choose the kind of interval, and refuse a level that the model's rows cannot support.
+
+    `option` is how the user asked for the level.
+    """
+    calibration, option = model.calibration, option or f"interval={level}"
     if asked == "calibrated" or not (asked or model.fit.facet(ExactInference)):
-        _require_calibration(model, level)
+        _require_calibration(model, level, option)
         return "calibrated", []
     doubted = calibration and (calibration.rejects_equal_variance or calibration.looks_forward)
     if asked or calibration is None or not doubted:
@@ -41,7 +63,7 @@ def choose_method(
         return "calibrated", [Note(code="interval_calibrated", message=message)]
     _exact(model).require_exact_interval()
     message = (
-        f"{cause}, but too few rows were held out to calibrate interval={level}. This t interval "
+        f"{cause}, but too few rows were held out to calibrate {option}. This t interval "
         "may be too narrow. Ask for a lower level."
     )
     return "t", [Note(code="interval_uncalibrated", message=message)]
@@ -56,7 +78,7 @@ def _exact(model: Model) -> ExactInference:
     return exact
 
 
-def _require_calibration(model: Model, level: float) -> None:
+def _require_calibration(model: Model, level: float, option: str) -> None:
     if model.calibration is None:
         raise InvalidRequest(
             "This model was stored without held-out errors to calibrate intervals on. "
@@ -65,7 +87,7 @@ def _require_calibration(model: Model, level: float) -> None:
     if not model.calibration.supports(level):
         needed, most = math.ceil(level / (1 - level) - 1e-9), model.method.held_out_rows
         raise InvalidRequest(
-            f"interval={level} needs {counted(needed, 'held-out row')}, and this model has "
+            f"{option} needs {counted(needed, 'held-out row')}, and this model has "
             f"{len(model.calibration.scores):,}. Ask for a lower level"
             + (", or fit on more rows." if needed <= most else ".")
         )

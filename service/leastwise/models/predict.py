@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.core.work import reserve
@@ -22,10 +22,22 @@ from leastwise.models.model import Model
 from leastwise.models.scoring import Sink, scattered, score
 from leastwise.tables.table import Table
 
-# Starts the name of a column that holds one feature's contributions.
-CONTRIBUTION = "contribution:"
+# The objects of lists in a JSON answer, and how the names of their columns start in a table.
+GROUPS = {"contributions": "contribution:", "quantiles": "q"}
+_MOST_QUANTILES = 99
 # What a number takes on its way into a JSON answer.
 _BYTES_A_NUMBER = 48
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, float | int | str) else value
+
+
+Quantiles = Annotated[
+    list[Annotated[float, Field(gt=0, lt=1)]],
+    Field(max_length=_MOST_QUANTILES),
+    BeforeValidator(_as_list),
+]
 
 
 class LocalOutput(Options):
@@ -44,6 +56,9 @@ class LocalOutput(Options):
 class PredictOptions(LocalOutput):
     interval: float | None = Field(
         None, gt=0, lt=1, description="Add `lower` and `upper` for a new observation at this level."
+    )
+    quantiles: Quantiles | None = Field(
+        None, description="Add these quantiles of a new observation, such as 0.9 for P90."
     )
     interval_method: intervals.IntervalMethod | None = Field(
         None,
@@ -109,11 +124,13 @@ def predict(
     local_lines = model.fit.facet(LocalLines)
     options.require_local(local_lines is not None)
     level, notes = options.interval, list[Note]()
-    if model.weighted and roles.weights is None and (evaluate or level):
+    is_bounded = bool(level or options.quantiles)
+    if model.weighted and roles.weights is None and (evaluate or is_bounded):
         roles, notes = training_weights(model, table, roles)
     method: intervals.IntervalMethod | None = None
-    if level:
-        method, reasons = intervals.choose_method(model, level, options.interval_method)
+    if is_bounded:
+        widest, asked = intervals.widest(level, options.quantiles or ())
+        method, reasons = intervals.choose_method(model, widest, options.interval_method, asked)
         notes += reasons
     elif options.interval_method:
         raise InvalidRequest(
@@ -131,12 +148,14 @@ def predict(
         strict=options.strict,
     )
     local = options.local_coefficients
-    extra = partial(_more_columns, model, options, method) if level or options.explain else None
+    extra = partial(_more_columns, model, options, method) if method or options.explain else None
     if sink:
         sink.begin(encoded.table or table)
     if options.explain:
         held = 16 * max(encoded.sizes) if sink else _BYTES_A_NUMBER * sum(encoded.sizes)
         reserve(held * len(model.report.terms), "The explanation")
+    if options.quantiles and not sink:
+        reserve(_BYTES_A_NUMBER * sum(encoded.sizes) * len(options.quantiles), "The quantiles")
     checked = evaluation.checked_level(model, level) if evaluate else None
     check = partial(evaluation.check, model, checked) if evaluate else None
     scores = score(
@@ -150,8 +169,8 @@ def predict(
                 raise local_lines.failure(notes[-1].message)
             raise InvalidData(f"{notes[-1].message} Its values are too large for float64.")
     answer: dict[str, Any] = scores.columns
-    if options.explain and per_row and not sink:
-        _gather_explanation(answer)
+    if per_row and not sink:
+        _gather_groups(answer)
     if evaluate:
         if scores.residuals is None or scores.checkup is None:
             raise InvalidData("No row has both a prediction and a target to compare it with.")
@@ -175,28 +194,46 @@ def _more_columns(
     batch: Batch,
     predictions: Floats,
 ) -> Columns:
-    """Compute the interval and the explanation of each row that has a prediction."""
+    """Compute the interval, quantiles and explanation of each row that has a prediction."""
     rows, count = np.flatnonzero(np.isfinite(predictions)), len(predictions)
     answered = slice(None) if len(rows) == count else rows
     x, columns, baseline = batch.x[answered], Columns(), Columns()
-    if options.interval and method:
+    if method:
         weights = None if batch.weights is None else batch.weights[answered]
         flags = None if batch.flags is None else batch.flags[answered]
-        level = options.interval
-        columns |= intervals.bounds(model, level, method, x, weights, predictions[answered], flags)
+
+        def bounds(level: float) -> Columns:
+            return intervals.bounds(model, level, method, x, weights, predictions[answered], flags)
+
+        columns |= bounds(options.interval) if options.interval else {}
+        for share in options.quantiles or ():
+            columns[f"{GROUPS['quantiles']}{share}"] = intervals.quantile(bounds, share)
     if options.explain:
         explanation = model.fit.predictor.explain(x)
         baseline = {"baseline": np.full(count, explanation.baseline)}
-        columns |= {CONTRIBUTION + name: own for name, own in explanation.contributions.items()}
+        for name, own in explanation.contributions.items():
+            columns[GROUPS["contributions"] + name] = own
     if len(rows) < count:
         columns = {name: scattered(values, rows, count) for name, values in columns.items()}
     return columns | baseline
 
 
-def _gather_explanation(answer: dict[str, Any]) -> None:
-    names = [name for name in answer if name.startswith(CONTRIBUTION)]
-    answer["baseline"] = float(answer["baseline"][0])
-    answer["contributions"] = {name.removeprefix(CONTRIBUTION): answer.pop(name) for name in names}
+def place_in_json(column: str) -> tuple[str, str]:
+    """Give the object that a column is listed in, or "" for the answer, and its name there."""
+    for group, start in GROUPS.items():
+        if column.startswith(start):
+            return group, column.removeprefix(start)
+    return "", column
+
+
+def _gather_groups(answer: dict[str, Any]) -> None:
+    for column in list(answer):
+        group, name = place_in_json(column)
+        if group:
+            answer.setdefault(group, {})[name] = answer.pop(column)
+    if "baseline" in answer:
+        answer["baseline"] = float(answer["baseline"][0])
+        answer.setdefault("contributions", {})
 
 
 def training_weights(model: Model, table: Table, roles: Roles) -> tuple[Roles, list[Note]]:

@@ -11,7 +11,7 @@ from leastwise.api.answers import to_json
 from leastwise.api.scored.writer import JSON, Span, Writer
 from leastwise.engine.facets import Columns
 from leastwise.features.flags import Flags, positions
-from leastwise.models.predict import CONTRIBUTION
+from leastwise.models.predict import place_in_json
 
 
 class JsonWriter(Writer):
@@ -27,10 +27,8 @@ class JsonWriter(Writer):
         for name, values in columns.items():
             if name == "baseline":
                 self._baseline[name] = float(values[0])
-            elif name.startswith(CONTRIBUTION):
-                self._extend("contributions", name.removeprefix(CONTRIBUTION), to_json(values))
             else:
-                self._extend("", name, to_json(values))
+                self._extend(*place_in_json(name), to_json(values))
         for frame in kept:
             for name, series in zip(self.kept_names, frame.get_columns(), strict=True):
                 self._extend("kept", name, cells_json(series.to_list()))
