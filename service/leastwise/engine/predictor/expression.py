@@ -102,6 +102,24 @@ class Choice(Expression):
 
 
 @dataclass(frozen=True, eq=False)
+class KernelSum(Expression):
+    """The sum over i of weights[i] · profile(‖point @ projection − centres[i]‖).
+
+    The profile is a function of the Euclidean distance, in operators and ufuncs.
+    """
+
+    point: Sequence[Expression]
+    projection: Floats  # a row for each entry of the point
+    centres: Floats  # a row for each weight, already projected
+    weights: Floats
+    profile: Callable[[Floats], Floats]
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return self.point
+
+
+@dataclass(frozen=True, eq=False)
 class Refusal(Expression):
     """An error, for the rows that reach it. Its message ends with the value at fault."""
 
