@@ -102,21 +102,35 @@ class Choice(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class KernelSum(Expression):
-    """The sum over i of weights[i] · profile(‖point @ projection − centres[i]‖).
+class Distances(Expression):
+    """A summary of the Euclidean distances r from a point to each row of `centres`."""
 
-    The profile is a function of the Euclidean distance, in operators and ufuncs.
-    """
-
-    point: Sequence[Expression]
-    projection: Floats  # a row for each entry of the point
-    centres: Floats  # a row for each weight, already projected
-    weights: Floats
-    profile: Callable[[Floats], Floats]
+    point: Sequence[Operand]
+    centres: Floats
 
     @property
     def operands(self) -> Sequence[Operand]:
         return self.point
+
+
+@dataclass(frozen=True, eq=False)
+class NearestDistance(Distances):
+    """The least of the distances."""
+
+
+@dataclass(frozen=True, eq=False)
+class RadialSum(Distances):
+    """The sum of weight · polynomial(r) · exp(−r) over the centres, as a Matérn kernel has it."""
+
+    weights: Floats
+    polynomial: Sequence[float]  # from the constant up
+
+    def profile(self, r: Floats) -> Floats:
+        *lower, highest = self.polynomial
+        factor: Floats | float = highest
+        for coefficient in reversed(lower):
+            factor = factor * r + coefficient
+        return factor * np.exp(-r)
 
 
 @dataclass(frozen=True, eq=False)
