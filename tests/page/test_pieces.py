@@ -38,7 +38,13 @@ def typical_row(api, model):
 
 def test_every_option_and_method_has_plain_words():
     assert fields.by_name().keys() <= labels.LABELS.keys()
-    assert labels.CHOICES["method"].keys() == labels.ABOUT_METHODS.keys() == {"auto", *METHODS}
+    assert labels.CHOICES["method"].keys() == labels.ABOUT_METHODS.keys() >= {"auto", *METHODS}
+
+
+def test_a_method_without_words_is_still_offered(api, monkeypatch):
+    monkeypatch.delitem(labels.ABOUT_METHODS, "ridge")
+    monkeypatch.delitem(labels.CHOICES["method"], "ridge")
+    assert re.search('<option value="ridge" data-about="[^"]+">ridge<', api.get("/").text)
 
 
 @pytest.mark.parametrize("by", [{}, {"by": "city"}, {"transform": "log"}], ids=str)

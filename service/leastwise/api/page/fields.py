@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from leastwise.api.page.labels import CHOICES, LABELS
+from leastwise.api.page.labels import ABOUT_METHODS, CHOICES, LABELS
 from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS
 from leastwise.engine.resampling.plan import FoldPlan
@@ -25,7 +25,7 @@ _SHARED = [n for n in fields_of(Candidates) if all(n in fields_of(m) for m in ME
 _BY_COLUMN = ("target", "features", "exclude", "categorical", "numeric", "dates")
 _OF_EXPANDED_TERMS = ("degree", "interactions", "baseline")
 _OF_SHAPE = ("formula", "degree", "interactions")
-_COLUMN_OPTIONS = ("weights", "groups", "time", "by", "absorb", "cluster")
+_COLUMN_OPTIONS = ("weights", "groups", "time", "by", "absorb", "cluster", "exposure")
 _VALIDATED = ("fit", "compare")
 
 
@@ -68,8 +68,23 @@ def _field(name: str, schema: dict[str, Any]) -> Field:
     values = [True, False] if forms[0].get("type") == "boolean" else forms[0].get("enum", [])
     choices = {text: choice_label(name, text) for text in map(as_text, values)}
     default = "" if schema.get("default") in (None, "auto") else as_text(schema["default"])
-    label, about = LABELS.get(name, (name, schema.get("description", "")))
+    label, about = LABELS.get(
+        name, (label_of(name), schema.get("description", "").replace("`", ""))
+    )
     return Field(name, label, about, "choice" if choices else _holds(name, forms), default, choices)
+
+
+def label_of(name: str) -> str:
+    """Give an option's label, or its own name in words where the page has none for it."""
+    return LABELS[name][0] if name in LABELS else name.replace("_", " ").capitalize()
+
+
+def methods() -> dict[str, str]:
+    """Describe each method in a sentence, which is its own where the page has none for it."""
+    own = {name: (method.__doc__ or "").partition("\n")[0] for name, method in METHODS.items()}
+    return {name: about for name, about in ABOUT_METHODS.items() if name in {"auto", *own}} | {
+        name: about for name, about in own.items() if name not in ABOUT_METHODS
+    }
 
 
 def choice_label(name: str, value: str) -> str:
