@@ -26,6 +26,7 @@ from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.results import Description, HeldOut, Path
 
@@ -107,6 +108,11 @@ class Fit(ABC):
     def link(self) -> Link:
         """The scale on which the target was fitted, and on which `variance` holds."""
         return IDENTITY
+
+    @property
+    def family(self) -> Family:
+        """The loss that it minimised. Its link is the scale of the sum, and `link` is not that."""
+        return GAUSSIAN
 
     @property
     def has_constant(self) -> bool:
@@ -226,6 +232,16 @@ class Method(Options):
     def predict_splits(self, data: Dataset, splits: Splits, options: FoldPlan) -> Floats | None:
         """Predict the tested rows, where the method's own fit has a use for the same work."""
         return None
+
+    @property
+    def objective(self) -> Family:
+        """The loss that it minimises. `FamilyOptions`, as an earlier base class, gives others."""
+        return GAUSSIAN
+
+    @property
+    def takes_offset(self) -> bool:
+        """Whether it can fit a design that has an offset; see `engine.offset`."""
+        return False
 
     @property
     def parameter(self) -> str | None:

@@ -61,7 +61,7 @@ def importances(model: Model) -> dict[str, float]:
     if not (parts := display.importances(model)):
         raise AttributeError(f"This {model.report.method} model has no one size for each effect.")
     owners = {term.name: term.column for term in model.blueprint.view.terms}
-    owners |= {name: name for name in model.report.features}
+    owners |= {name: name for name in model.blueprint.features}
     sizes: dict[str, float] = defaultdict(float)
     for part, size in parts.items():
         for name in (names := _columns_of(part, owners)):

@@ -155,7 +155,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return inputs.array_rows(X, self._columns, as_matrix=True)
 
     def _new_rows(self, X: Any) -> InputRows:
-        features, has_names = self._model.report.features, hasattr(self, "feature_names_in_")
+        features, has_names = self._model.blueprint.features, hasattr(self, "feature_names_in_")
         if hasattr(X, "columns"):
             if has_names or self._came_as_frame:
                 return frames.to_arrow(X, features)

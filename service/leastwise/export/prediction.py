@@ -41,9 +41,11 @@ def prediction_of(model: Model) -> Expression:
     fault = Refusal("The values of a row are too large for float64, and give", value)
     checked = where(trace(np.isfinite, value), value, fault)
     if model.blueprint.impute:
-        return checked
-    flaws = Total([where(flaw, 1.0, 0.0) for flaw in columns.flaws()])
-    return where(flaws > 0, np.nan, checked)
+        flaws = [term.is_missing() for term in model.blueprint.view.offsets]
+    else:
+        flaws = columns.flaws()
+    count = Total([where(flaw, 1.0, 0.0) for flaw in flaws])
+    return where(count > 0, np.nan, checked) if flaws else checked
 
 
 class DesignColumns:
@@ -53,7 +55,8 @@ class DesignColumns:
         self._view = view = blueprint.view
         self._numbers = 0
         self._raw = [term.expression() for term in view.all_terms]
-        self._keys = [key.expression() for key in view.keys]
+        offsets = [Total([term.expression() for term in view.offsets])] if view.offsets else []
+        self._after_terms = [*offsets, *(key.expression() for key in view.keys)]
         self._filled = [
             where(term.is_missing(), term.seen.mean, raw)
             if isinstance(term, Scalar) and blueprint.impute
@@ -64,12 +67,12 @@ class DesignColumns:
     def flaws(self) -> list[Expression]:
         """List the conditions that a cell is missing, or that a term's level was never seen."""
         view = self._view
-        gaps = {term.column: term.is_missing() for term in (*view.terms, *view.keys)}
+        gaps = {term.column: term.is_missing() for term in (*view.terms, *view.keys, *view.offsets)}
         return [*gaps.values(), *(trace(np.isnan, self._raw[at]) for at in view.categorical)]
 
     def column(self, index: int) -> Expression:
         if index >= (width := len(self._view.names)):
-            return self._keys[index - width]
+            return self._after_terms[index - width]
         if not self._view.expanded:
             return self._raw[index]
         return Total([self.dot(np.array([index]), np.ones(1), np.zeros(1), 0.0)])

@@ -12,6 +12,7 @@ from leastwise.engine.data.design import Design
 from leastwise.features.flags import Bounds
 from leastwise.features.frame.clocks import Clocks
 from leastwise.features.frame.values import Values
+from leastwise.features.offsets import Exposure
 from leastwise.features.terms.base import Reads, Scalar
 from leastwise.features.terms.category import Category
 from leastwise.features.views.view import View
@@ -54,6 +55,19 @@ class Blueprint:
         return self.view.names
 
     @cached_property
+    def exposure(self) -> str | None:
+        return next((t.column for t in self.view.offsets if isinstance(t, Exposure)), None)
+
+    @cached_property
+    def reported_features(self) -> list[str]:
+        """The columns that rows need, less those that only give an offset."""
+        view = self.view
+        if not view.offsets:
+            return self.features
+        own = {term.column for term in (*view.terms, *view.keys)}
+        return [name for name in self.features if name in own]
+
+    @cached_property
     def design(self) -> Design:
         design, keys = self.view.design, self.view.keys
         if not keys:
@@ -64,6 +78,10 @@ class Blueprint:
             names=[*design.names, *names],
             owners=[*(design.owners or design.names), *names],
             penalties=design.penalties and [*design.penalties, *(key.penalty for key in keys)],
+            slopes=[
+                *(design.slopes or ({name: 1.0} for name in design.names)),
+                *({} for _ in keys),
+            ],
             keys=[key.labels for key in keys],
             indicators=[
                 column

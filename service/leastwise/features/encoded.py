@@ -122,7 +122,10 @@ def _encode(
     x = view.matrix(rows, codes) if with_terms else rows.numbers
     if keys and with_terms:
         x = np.concatenate([x.T, *(key[None] for key in keys)]).T
-    unpredictable = None if rows.impute else any_of([*rows.gaps.values(), *unseen.values()])
+    if rows.impute:
+        unpredictable = any_of(rows.gaps.get(term.column) for term in view.offsets)
+    else:
+        unpredictable = any_of([*rows.gaps.values(), *unseen.values()])
     unusable = any_of([unpredictable, rows.skipped])
     predictable, usable = (None if mask is None else ~mask for mask in (unpredictable, unusable))
     return Batch(x, rows.roles, predictable, usable, flags, account)

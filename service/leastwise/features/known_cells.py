@@ -37,7 +37,9 @@ class KnownCells:
         self._numbers: list[tuple[str, int, float, float]] = []  # with a column and bounds
         self._labels: dict[str, list[int]] = {}  # categories and dates, with their columns
         # Whether absorbed levels are linked depends on a row's keys together.
-        self._applies = not (blueprint.na or any(key.null_vector for key in view.keys))
+        self._applies = not (
+            blueprint.na or view.offsets or any(key.null_vector for key in view.keys)
+        )
         for column, ((place, _), *factors) in enumerate(view.monomials):
             term = view.all_terms[place]
             if term.column in view.numeric and term.column not in blueprint.dates:

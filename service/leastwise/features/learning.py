@@ -74,6 +74,8 @@ class Learned:
             view = unexpanded_view(self.recipe, options)
         if kept := tuple(key for key in self.keys if key.role != "cluster"):
             view = replace(view, keys=kept)
+        if self.outline.offsets:
+            view = replace(view, offsets=self.outline.offsets)
         encoded = encode_training(self.frame, view, self.account, self.notes + pooled_notes(view))
         clocks = merged_clocks({}, self.account.sightings)
         clocks = {name: own for name, own in clocks.items() if name in blank.dates}

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 from leastwise.engine.options import Options
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.tables.options import ReadOptions
 
 MAX_DEGREE = 20
@@ -40,6 +41,11 @@ class TableOptions(RowOptions):
         None,
         max_length=MAX_FORMULA_LENGTH,
         description="The target and the terms, as in `log(price) ~ log(carat) + cut + carat:cut`.",
+    )
+    exposure: str | None = Field(
+        None,
+        description="A column that multiplies the mean under a log link, such as years insured. "
+        "It is not a feature, and rows to predict need it.",
     )
     features: list[str] | None = Field(
         None, description="The columns to predict from. By default, every other usable column."
@@ -153,6 +159,7 @@ class Purpose:
     impute: bool = False
     intercept: bool = True
     transform: str | None = None  # of the target, if every method has the same
+    family: Family = GAUSSIAN  # if every method has the same
     comparing: bool = False  # several methods will be tried on the same rows
     in_time: bool = False  # folds will follow the time, so a lone date column orders the rows
 

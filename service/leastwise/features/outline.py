@@ -13,8 +13,10 @@ from leastwise.features.blueprint import Blueprint
 from leastwise.features.formula.expansion import bind, formula_recipe
 from leastwise.features.frame.plan import Plan
 from leastwise.features.infer.selection import Selection, select
+from leastwise.features.offsets import Exposure
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.request import key_notes, resolve, role_notes, unlearned_keys
+from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.plain_numbers import compacted
 from leastwise.features.views.recipe import Recipe, recipe
@@ -39,6 +41,7 @@ class Outline:
     clustering: Sequence[str]  # the columns of the keys that give clusters
     dormant: Mapping[str, tuple[str | None, ...]]  # as `Selection` has them, by name
     notes: Sequence[Note]
+    offsets: tuple[Scalar, ...]
 
 
 _cache: dict[Hashable, Outline] = {}
@@ -76,12 +79,16 @@ def _outline(
     asked = (
         formula_recipe(bound, kinds, options, purpose) if bound else recipe(kinds, options, purpose)
     )
-    view = View((*asked.terms, *asked.extras), expanded=False)
+    columns = dict(zip(kinds, selection.kinds, strict=True))
+    exposure, offsets = None, tuple[Scalar, ...]()
+    if (column := selection.roles.pop("exposure", None)) is not None:  # it rides with the terms
+        exposure = names[column]
+        columns[exposure], offsets = column, (Exposure(exposure),)
+    view = View((*asked.terms, *asked.extras), expanded=False, offsets=offsets)
     view.check_count()
     features = list(dict.fromkeys(term.column for term in asked.terms))
     keys = unlearned_keys(request.keys, names, options)
     clustering = [names[column] for column in request.keys.get("cluster", ())]
-    columns = dict(zip(kinds, selection.kinds, strict=True))
     labelled = {t.column: columns[t.column] for t in asked.terms if t.reads == "category"}
     plan = Plan(
         names,
@@ -94,15 +101,19 @@ def _outline(
         cased=options.letter_case == "keep",
         missing=purpose.missing(options),
         transform=purpose.transform,
-        required=frozenset(clustering),
+        family=purpose.family,
+        exposure=exposure,
+        required=frozenset([*clustering, *(term.column for term in offsets)]),
     )
-    needed = list(dict.fromkeys([*features, *(k.column for k in keys if k.role != "cluster")]))
+    others = [*(key for key in keys if key.role != "cluster"), *offsets]
+    needed = list(dict.fromkeys([*features, *(term.column for term in others)]))
     blueprint = _blueprint(table, options, plan, selection, request.target, needed)
     notes = [*role_notes(table, request), *selection.notes, *key_notes(keys, features)]
     asked = replace(asked, terms=compacted(asked.terms))
     dormant = {names[column]: cells for column, cells in selection.dormant.items()}
+    reading = selection.reading
     outline = Outline(
-        blueprint, features, plan, selection.reading, asked, keys, clustering, dormant, notes
+        blueprint, features, plan, reading, asked, keys, clustering, dormant, notes, offsets
     )
     return outline, selection.blocks
 

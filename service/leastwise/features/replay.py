@@ -82,6 +82,8 @@ def match(
         local_clocks=blueprint.local_clocks,
         flags=frozenset(places[name] for name in blueprint.flag_columns),
         missing=missing,
+        exposure=blueprint.exposure,
+        required=frozenset(term.column for term in blueprint.view.offsets),
     )
     table.require_own_names(plan.used)
     table.require_readable(plan.used)

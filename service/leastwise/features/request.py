@@ -46,6 +46,8 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         return Fix(option, [names[other] for other in columns(option) if other != column] or None)
 
     roles = {r: finder.require(name, r) for r, name in given.items() if isinstance(name, str)}
+    if options.exposure is not None:
+        roles["exposure"] = finder.require(options.exposure, "exposure")
     if table.y is not None:
         if options.target in finder.exact:
             raise InvalidRequest(
@@ -55,10 +57,10 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         target = options.target or unused("y", set(names))
     else:
         column = _target_column(table, options, finder)
-        if column in (roles.get("weights"), roles.get("groups")):
+        if column in (roles.get("weights"), roles.get("groups"), roles.get("exposure")):
             raise InvalidRequest(
-                f"{quoted(names[column])} is the target, so it cannot give the weights or groups "
-                "too. Name another column as `target`."
+                f"{quoted(names[column])} is the target, so it cannot give the weights, groups "
+                "or exposure too. Name another column as `target`."
             )
         roles["target"], target = column, names[column]
     by_default = options.target is None and table.y is None

@@ -135,7 +135,7 @@ def assemble(
         method=method.method,
         params=params,
         target=blueprint.target,
-        features=blueprint.features,
+        features=blueprint.reported_features,
         terms=blueprint.terms,
         **coefficients,
         effects=description.effects,

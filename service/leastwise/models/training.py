@@ -7,6 +7,7 @@ from typing import Any
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.method import Method
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
 from leastwise.features.learning import learn
@@ -40,7 +41,9 @@ class Views:
     ) -> None:
         expanding = [method for method in methods if method.expands_terms]
         transforms = {method.params.get("transform") for method in methods}
+        families = {method.objective for method in methods}
         purpose = Purpose(
+            family=families.pop() if len(families) == 1 else GAUSSIAN,
             transform=transforms.pop() if len(transforms) == 1 else None,
             expanded=bool(expanding),
             unexpanded=len(expanding) < len(methods),

@@ -149,10 +149,10 @@ def _table(tensors: list[InputTensor], arrays: dict[str, Any], model: Model) -> 
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise _bad(tensor, "holds NaN or infinity")
     first = arrays[tensors[0].name]
-    is_one_feature = first.size == len(first) and tensors[0].name in model.report.features
+    is_one_feature = first.size == len(first) and tensors[0].name in model.blueprint.features
     if len(tensors) == 1 and first.dtype.kind == "f" and not is_one_feature:
         if first.ndim == 1:
-            first = first[:, None] if len(model.report.features) == 1 else first[None]
+            first = first[:, None] if len(model.blueprint.features) == 1 else first[None]
         return from_matrix(first, None, None)
     for tensor in tensors:
         if arrays[tensor.name].size != tensor.shape[0]:

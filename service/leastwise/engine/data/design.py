@@ -61,10 +61,22 @@ class Design:
     keys: Sequence[Sequence[str]] = ()
     # Expanded, with keys: the columns that are 0 outside some level, or outside the missing cells.
     indicators: Sequence[int] = ()
+    # The column that is added to the sum as it stands. It follows the terms, before any keys.
+    offset: int | None = None
+    # For each column, the numeric features in it: 1 if it rises with one, and NaN if it need not.
+    # Empty if each column is a feature as it stands.
+    slopes: Sequence[Mapping[str, float]] = ()
 
     @property
     def unkeyed(self) -> "Design":
-        count = len(self.names) - len(self.keys)
-        own = {name: getattr(self, name)[:count] for name in ("names", "owners", "penalties")}
+        return replace(self._first(len(self.names) - len(self.keys)), keys=())
+
+    @property
+    def without_offset(self) -> "Design":
+        return self if self.offset is None else replace(self._first(self.offset), offset=None)
+
+    def _first(self, count: int) -> "Design":
+        lists = ("names", "owners", "penalties", "slopes")
+        own = {name: getattr(self, name)[:count] for name in lists}
         levels = {column: labels for column, labels in self.levels.items() if column < count}
-        return replace(self, **own, levels=levels, keys=())
+        return replace(self, **own, levels=levels)

@@ -18,6 +18,7 @@ class Rows:
     groups: Floats | None = None
     truth: Floats | None = None
     time: Floats | None = None  # orders the rows for folds that look forward
+    offset: Floats | None = None  # added to the sum, once `engine.offset` has taken it out of `x`
 
     def __len__(self) -> int:
         return len(self.y)

@@ -47,6 +47,10 @@ class Link(ABC):
         """Compute the target's mean, given a prediction z and the correction there."""
         return self.inverse(z) + correction
 
+    def plain_mean(self, z: Floats) -> Floats:
+        """Compute the mean where it needs no correction, as in a family's fit."""
+        return self.inverse(z)
+
     def excess(self, z: Floats, residuals: Floats) -> Floats:
         """Compute the correction that would make each row's prediction exact."""
         return self.inverse(z + residuals) - self.inverse(z)
@@ -145,6 +149,10 @@ class Log(Link):
     def mean(self, z: Floats, correction: Floats) -> Floats:
         return self.inverse(z) * correction
 
+    def plain_mean(self, z: Floats) -> Floats:
+        """It is exactly 0 where the exponential would underflow, as with no exposure."""
+        return np.where(z < -LARGEST_LOG, 0.0, self.inverse(z))
+
     def excess(self, z: Floats, residuals: Floats) -> Floats:
         return self.inverse(residuals)
 
@@ -154,9 +162,27 @@ class Log(Link):
         return excess * self.inverse(shift + variance / 2)
 
 
-IDENTITY = Identity()
+class Logit(Link):
+    """The log odds, which the binomial family fits. It is no transform, since 0 and 1 have none."""
+
+    name, title, domain = "logit", "log odds", "between 0 and 1"
+
+    def admits(self, y: Floats) -> Mask:
+        return ~(np.less_equal(y, 0) | np.greater_equal(y, 1))
+
+    def forward(self, y: Floats) -> Floats:
+        return np.log(y) - np.log1p(-y)
+
+    def inverse(self, z: Floats) -> Floats:
+        return 1 / (1 + LOG.inverse(-z))
+
+    def slope(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+
+IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()
 # From the mildest to the strongest, which is the order in which `transform=auto` prefers them.
-LINKS: dict[str, Link] = {link.name: link for link in (IDENTITY, SquareRoot(), Log())}
+LINKS: dict[str, Link] = {link.name: link for link in (IDENTITY, SquareRoot(), LOG)}
 Transform = Literal[*LINKS]  # type: ignore[valid-type]
 
 
@@ -166,5 +192,6 @@ def possible_links(extremes: Floats) -> list[Link]:
 
 
 def restore_link(stored: RecordReader) -> Link:
-    stored.require(stored.text("transform") in LINKS, "transform")
-    return LINKS[stored.text("transform")]
+    links = LINKS | {LOGIT.name: LOGIT}
+    stored.require(stored.text("transform") in links, "transform")
+    return links[stored.text("transform")]

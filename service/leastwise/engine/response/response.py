@@ -34,10 +34,15 @@ class Response:
     smearing: Smearing | None = None  # what the correction was learned from, for updates
 
     @classmethod
+    def plain(cls, link: Link) -> Self:
+        """Give the inverse of the link with no correction, which is the mean in a family's fit."""
+        return cls(link, corrections=np.array([link.no_correction]))
+
+    @classmethod
     def learn(cls, link: Link, z: Floats, y: Floats, w: Floats) -> Self:
         """Learn the correction from predictions z of rows that the fit had not seen."""
         if link == IDENTITY or not len(z):
-            return cls(link, corrections=np.array([link.no_correction]))
+            return cls.plain(link)
         residuals = link.forward(y) - z
         return cls(link).smeared(Smearing.of(z, residuals, link.excess(z, residuals), w))
 
@@ -62,6 +67,8 @@ class Response:
         """Compute the mean with no regard to the limits."""
         if self.link == IDENTITY:
             return z
+        if len(self.knots) == 1 and self.corrections[0] == self.link.no_correction:
+            return self.link.plain_mean(z)
         return self.link.mean(z, np.interp(z, self.knots, self.corrections))
 
     def __call__(self, z: Floats) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from leastwise.core.caching import cached_property
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.features.frame.clocks import Clocks
 from leastwise.features.options import Missing
 
@@ -26,6 +27,8 @@ class Plan:
     cased: bool = False  # groups whose names differ only in letter case are different
     missing: Missing = "drop"
     transform: str | None = None  # that the targets must allow
+    family: Family = GAUSSIAN  # whose domain the targets must be in
+    exposure: str | None = None  # the one of `numeric` that multiplies the mean
     required: frozenset[str] = frozenset()  # columns that are never imputed
 
     @cached_property

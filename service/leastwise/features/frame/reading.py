@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import Fix, InvalidData, counted
+from leastwise.core.errors import Fix, InvalidData, counted, quoted
 from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import IDENTITY, LINKS
 from leastwise.features.frame.account import Account
 from leastwise.features.frame.cells import OTHER_USES, Cells
@@ -150,16 +151,8 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
     gaps |= {name: text.codes < 0 for name, text in labels.items()}
     gaps = {name: mask for name, mask in gaps.items() if np.count_nonzero(mask)}
     roles = {role: cells.role(role, column) for role, column in plan.roles.items()} | dict(given)
-    if plan.transform != IDENTITY.name and (link := LINKS.get(plan.transform or "")):
-        name = plan.names[plan.roles["target"]] if "target" in plan.roles else "y"
-        fault = f"is not {link.domain.removeprefix('of ')}, as the target's {link.name} needs"
-        outside = ~(link.admits(roles["target"]) | np.isnan(roles["target"]))
-        cells.flag(
-            outside,
-            name,
-            f"{fault}. Correct it, or use transform=none.",
-            [Fix("transform", "none")],
-        )
+    if "target" in roles:
+        _check_targets(cells, plan, roles["target"], numbers)
     impute = plan.missing == "impute"
     lacking = {name: mask for name, mask in gaps.items() if not impute or name in plan.required}
     for role, array in roles.items():
@@ -169,6 +162,9 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         for name, mask in lacking.items():
             fixes = [Fix("missing", "drop"), *[Fix("missing", "impute")] * (name in gaps)]
             cells.flag(mask, name, "has no value. Fill it in, or set missing=drop.", fixes)
+    if plan.exposure and "target" in roles:  # a row with no exposure tells nothing
+        idle = numbers[:, plan.places[plan.exposure]] == 0
+        lacking |= {plan.exposure: idle | lacking.get(plan.exposure, False)} if idle.any() else {}
     if (time := plan.roles.get("time", -1)) in plan.dates and time not in plan.numeric.values():
         cells.offsets(plan.names[time], time)
     cells.raise_first(start)
@@ -189,6 +185,25 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         currencies,
         cells.sightings,
     )
+
+
+def _check_targets(cells: Cells, plan: Plan, y: Floats, numbers: Floats) -> None:
+    """Flag the targets that the transform, the family or their own exposure rules out."""
+    name = plan.names[plan.roles["target"]] if "target" in plan.roles else "y"
+    if plan.transform != IDENTITY.name and (link := LINKS.get(plan.transform or "")):
+        fault = f"is not {link.domain.removeprefix('of ')}, as the target's {link.name} needs"
+        fault += ". Correct it, or use transform=none."
+        cells.flag(~(link.admits(y) | np.isnan(y)), name, fault, [Fix("transform", "none")])
+    if (family := plan.family) != GAUSSIAN and not (admitted := family.admits(y)).all():
+        other = "gaussian" if y[~admitted].any() else "tweedie"
+        fault = f"is not {family.domain}, as family={family.name} needs"
+        fault += f". Correct it, or use family={other}."
+        cells.flag(~admitted, name, fault, [Fix("family", other)])
+    if plan.exposure:
+        exposure = numbers[:, plan.places[plan.exposure]]
+        cells.flag(exposure < 0, plan.exposure, "is an exposure below 0. Correct it.")
+        fault = f"is an exposure of 0, so {quoted(name)} must be 0 there too. Correct the row."
+        cells.flag((exposure == 0) & (np.abs(y) > 0), plan.exposure, fault)
 
 
 def _take(numbers: Floats, columns: list[int]) -> Floats:

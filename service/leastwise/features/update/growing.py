@@ -89,7 +89,9 @@ def _grown_view(
 ) -> View:
     old = blueprint.view
     gapped = gapped.union(old.gaps) if old.expanded else set()
-    view = replace(old, terms=terms, gaps=tuple(n for n in blueprint.features if n in gapped))
+    view = replace(
+        old, terms=terms, gaps=tuple(n for n in blueprint.reported_features if n in gapped)
+    )
     # A column of ones stands in for the intercept only as long as it is constant.
     if not intercept and has_column_of_ones(old.terms) and not has_column_of_ones(terms):
         view = replace(view, intercept=False)

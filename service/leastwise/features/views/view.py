@@ -1,7 +1,7 @@
 """A model's terms, and the matrix that they make of the rows in one of the two views."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, product
 
 import numpy as np
@@ -21,6 +21,9 @@ from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.views.effects import Atom, Effect, Monomial, count_columns, monomials
 
+# The kinds of term that rise with their column.
+_RISING = {"number", "date", "log", "sqrt"}
+
 
 @dataclass(frozen=True)
 class View:
@@ -36,6 +39,7 @@ class View:
     intercept: bool = True
     expanded: bool = True
     keys: tuple[Key, ...] = ()  # whose codes follow its columns, and are not among its `names`
+    offsets: tuple[Scalar, ...] = ()  # whose sum is one more column, before those of the keys
 
     @cached_property
     def all_terms(self) -> Sequence[Term]:
@@ -54,7 +58,14 @@ class View:
         names = self._plain_names or dict.fromkeys(
             term.column for term in self.terms if term.reads != "category"
         )
+        if self.offsets:
+            names = dict.fromkeys([*names, *(term.column for term in self.offsets)])
         return {name: place for place, name in enumerate(names)}
+
+    @property
+    def width(self) -> int:
+        """The number of columns of `matrix`."""
+        return len(self.names) + bool(self.offsets)
 
     @cached_property
     def categorical(self) -> dict[int, Levels]:
@@ -70,6 +81,7 @@ class View:
     def is_plain(self) -> bool:
         """Whether the columns are just the numbers that were read."""
         simple = not (self.effects or self.crossed > 1 or (self.gaps and self.expanded))
+        simple &= not self.offsets
         return simple and bool(self._plain_names or all(map(_is_as_read, self.terms)))
 
     @property
@@ -122,6 +134,29 @@ class View:
 
     @cached_property
     def design(self) -> Design:
+        design = self._design_of_terms()
+        if not self.offsets:
+            return design
+        name = " + ".join(term.name for term in self.offsets)
+        return replace(
+            design,
+            names=[*design.names, name],
+            owners=[*design.owners, name],
+            penalties=design.penalties and [*design.penalties, "line"],
+            slopes=[*design.slopes, {}],
+            offset=len(design.names),
+        )
+
+    def _slopes(self) -> list[dict[str, float]]:
+        slopes = []
+        for own in self.monomials:
+            terms = [self.all_terms[place] for place, _ in own if place < len(self.terms)]
+            numbers = [term for term in terms if term.reads != "category"]
+            rises = len(own) == 1 and all(term.kind in _RISING for term in numbers)
+            slopes.append({term.column: 1.0 if rises else np.nan for term in numbers})
+        return slopes
+
+    def _design_of_terms(self) -> Design:
         if not self.expanded:
             pairs = [(effect[0], effect[1]) for effect in self.effects or () if len(effect) == 2]
             return Design(
@@ -130,13 +165,13 @@ class View:
                 penalties=[term.penalty for term in self.terms],
                 levels={place: term.labels for place, term in self.categorical.items()},
                 pairs=None if self.effects is None else pairs,
+                slopes=self._slopes(),
             )
         if self.is_plain:
             return Design(self.names)
         fills, shifts = self._fills()
-        return Design(
-            self.names, self._products(), self._derived(), self._spare(), fills, shifts, self.owners
-        )
+        kinds = self._products(), self._derived(), self._spare()
+        return Design(self.names, *kinds, fills, shifts, self.owners, slopes=self._slopes())
 
     def _products(self) -> dict[int, tuple[int, int]]:
         products = {}
@@ -201,7 +236,9 @@ class View:
         def raw(place: int) -> Floats:
             return codes[place] if place in codes else self.all_terms[place].raw(rows)
 
-        x = np.zeros((len(rows), len(self.names)), order="F")
+        x = np.zeros((len(rows), self.width), order="F")
+        for offset in self.offsets:
+            x[:, -1] += offset.raw(rows)
         for place, start, source, count in self._runs:
             x[:, start : start + count] = rows.numbers[:, source : source + count]
             for at, term in enumerate(self.terms[place : place + count] if rows.gaps else ()):

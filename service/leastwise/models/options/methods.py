@@ -10,6 +10,7 @@ from leastwise.engine.additive.method import Additive, Pairs, Smoothing
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
 from leastwise.engine.response.links import Transform
+from leastwise.engine.response.options import FamilyOptions
 from leastwise.features.options import Keys
 from leastwise.models.options.sent import SentOptions, fields_of
 
@@ -39,7 +40,7 @@ def _from_json_text(value: Any) -> Any:
     return [parsed(item) for item in value] if isinstance(value, list) else [value]
 
 
-class Candidates(Options):
+class Candidates(FamilyOptions):
     candidates: Annotated[
         list[str | dict[str, Any]],
         Field(min_length=1, max_length=_MOST_CANDIDATES),
@@ -57,7 +58,11 @@ class Candidates(Options):
     smoothing: Smoothing = Field(1.0, description="As for `additive`, where it is a candidate.")
 
     def methods(self) -> list[Method]:
-        found = [self._method(item, ["candidates", i]) for i, item in enumerate(self.candidates)]
+        """Make each candidate. By default, those that cannot take the family are left out."""
+        items = self.candidates
+        if "candidates" not in self.model_fields_set and self._family_options:
+            items = [name for name, kind in METHODS.items() if issubclass(kind, FamilyOptions)]
+        found = [self._method(item, ["candidates", i]) for i, item in enumerate(items)]
         for name in sorted(self.model_fields_set & _OF_ADDITIVE):
             if not any(isinstance(method, Additive) for method in found):
                 reason = "is an option of additive, which is not among the `candidates`"
@@ -72,9 +77,18 @@ class Candidates(Options):
         is_default = "candidates" not in self.model_fields_set
         return [method for method in self.methods() if not (is_default and method.is_local)]
 
+    @property
+    def _family_options(self) -> dict[str, Any]:
+        """The options of `FamilyOptions` that only some methods can follow."""
+        sent = self.model_dump(include=set(FamilyOptions.model_fields))
+        return {k: v for k, v in sent.items() if k != "family" or v not in ("auto", "gaussian")}
+
     def _method(self, item: str | dict[str, Any], where: Location) -> Method:
         options = {"method": item} if isinstance(item, str) else item
         shared = self.model_dump(exclude={"candidates", *_OF_ADDITIVE}, exclude_none=True)
+        if not issubclass(METHODS.get(str(options.get("method", "ols")), Method), FamilyOptions):
+            shared.pop("family", None)
+            shared |= self._family_options
         if options.get("method") == "additive":
             shared |= self.model_dump(include=_OF_ADDITIVE, exclude_unset=True)
         sent = SentOptions(shared | options, where=where)

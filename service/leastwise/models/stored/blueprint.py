@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
 
 from leastwise.engine.record import Record
 from leastwise.features.blueprint import Blueprint
+from leastwise.features.offsets import Exposure
 from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Scalar, Term
@@ -66,6 +67,9 @@ class BlueprintRecord(_Written):
         max_length=MAX_ABSORBED,
         description="The columns of `absorb` or `by`, with their levels.",
     )
+    offsets: list[dict[str, Any]] = Field(
+        [], description="The terms that are added to the sum as they stand, such as an exposure."
+    )
     notations: dict[str, Notation] = Field(
         {},
         description="How columns of quantities such as 52K and 1:23:45 are read.",
@@ -81,9 +85,8 @@ class BlueprintRecord(_Written):
         effects = self.effects and tuple(map(tuple, self.effects))
         terms = compacted([_term(record) for record in self.terms])
         keys = tuple(_restored(Key, record) for record in self.keys)
-        view = View(
-            terms, effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded, keys
-        )
+        shape = effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded
+        view = View(terms, *shape, keys, tuple(map(_offset, self.offsets)))
         dormant = tuple(_restored(Category, record) for record in self.dormant)
         return Blueprint(view=view, dormant=dormant, **{n: getattr(self, n) for n in _COPIED})
 
@@ -93,7 +96,8 @@ class BlueprintRecord(_Written):
         if len(features) < len(self.features) or self.target in features:
             raise ValueError("the target and the features must all have different names")
         read, keyed = {term.column for term in view.terms}, [key.column for key in view.keys]
-        if read.union(keyed) != features or repeated(keyed) or not read >= {*self.gaps}:
+        used = read.union(keyed, (term.column for term in view.offsets))
+        if used != features or repeated(keyed) or not read >= {*self.gaps}:
             raise ValueError("each term must be of a feature, and each feature have a term")
         dated = {term.column for term in view.terms if term.reads == "date"}
         if not dated <= self.dates.keys() <= view.numeric.keys():
@@ -127,6 +131,7 @@ def blueprint_record(blueprint: Blueprint) -> Record:
         "intercept": view.intercept,
         "expanded": view.expanded,
         "keys": [_fields(key) for key in view.keys],
+        "offsets": _term_records(view.offsets),
         "dormant": [_fields(term) for term in blueprint.dormant],
     }
 
@@ -153,6 +158,13 @@ def _term(record: dict[str, Any]) -> Term:
     term: Term = _restored(kind, record)
     if isinstance(term, Scalar) and not term.seen.low <= term.seen.mean <= term.seen.high:
         raise ValueError("a term's mean must be within its range")
+    return term
+
+
+def _offset(record: dict[str, Any]) -> Scalar:
+    term = _restored(Exposure, record) if record.get("kind") == Exposure.kind else _term(record)
+    if not isinstance(term, Scalar):
+        raise ValueError("an offset must be a number")
     return term
 
 

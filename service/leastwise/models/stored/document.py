@@ -133,7 +133,7 @@ def _agreements(model: Model) -> Iterator[tuple[str, bool]]:
     report, method, blueprint, path = model.report, model.method, model.blueprint, model.path
     linear, terms = model.fit.facet(Coefficients), len(blueprint.terms)
     named = (report.target, report.features, report.terms)
-    yield "blueprint", named == (blueprint.target, blueprint.features, blueprint.terms)
+    yield "blueprint", named == (blueprint.target, blueprint.reported_features, blueprint.terms)
     if linear is not None:
         line = linear.line
         yield "fit", report.intercept == line.intercepts[0]
