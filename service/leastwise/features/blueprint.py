@@ -78,10 +78,7 @@ class Blueprint:
             names=[*design.names, *names],
             owners=[*(design.owners or design.names), *names],
             penalties=design.penalties and [*design.penalties, *(key.penalty for key in keys)],
-            slopes=[
-                *(design.slopes or ({name: 1.0} for name in design.names)),
-                *({} for _ in keys),
-            ],
+            slopes=design.slopes and [*design.slopes, *({} for _ in keys)],
             keys=[key.labels for key in keys],
             indicators=[
                 column

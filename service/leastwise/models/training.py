@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.method import Method
 from leastwise.engine.response.family import GAUSSIAN
+from leastwise.engine.response.links import LOG
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
 from leastwise.features.learning import learn
@@ -82,4 +84,26 @@ class Views:
             data = encoded.dataset(blueprint.design, grouped=roles.groups is not None)
             weighted = roles.weights is not None
             self._made[expanded] = Training(blueprint, encoded, data, weighted, params)
+        _require_offset_taken(method, self._made[expanded].blueprint)
         return self._made[expanded]
+
+
+def _require_offset_taken(method: Method, blueprint: Blueprint) -> None:
+    if not blueprint.view.offsets:
+        return
+    option = "exposure" if blueprint.exposure else "formula"
+    if not method.takes_offset:
+        what = "`exposure`" if blueprint.exposure else "offset"
+        raise InvalidRequest(
+            f"{method.method} takes no {what}. Use ols, ridge, lasso or additive.",
+            errors=[([option], f"has an offset, which {method.method} does not take")],
+            fixes=[Fix("method", "ridge")],
+        )
+    is_open = method.params.get("family") == "auto"
+    if blueprint.exposure and method.objective.link != LOG and not is_open:
+        reason = "multiplies the mean under a log link"
+        raise InvalidRequest(
+            f"`exposure` {reason}. Send family=poisson for counts, or tweedie for amounts.",
+            errors=[([option], reason)],
+            fixes=[Fix("family", "poisson"), Fix("family", "tweedie"), Fix("exposure")],
+        )

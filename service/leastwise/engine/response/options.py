@@ -101,7 +101,7 @@ class FamilyOptions(Options):
         signs = np.zeros(len(design.names))
         asked = [(name, "increasing", 1) for name in self.increasing or ()]
         asked += [(name, "decreasing", -1) for name in self.decreasing or ()]
-        slopes = design.slopes or [{name: 1.0} for name in design.names]
+        slopes = design.slopes or [{name: 1.0} for name in design.unkeyed.names]
         ordered = list(dict.fromkeys(name for own in slopes for name in own))
         for name, option, sign in sorted(asked, key=lambda item: item[0] != EVERY_COLUMN):
             if name != EVERY_COLUMN and name not in ordered:
