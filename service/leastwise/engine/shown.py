@@ -32,6 +32,17 @@ class ShownPart:
 
 
 @dataclass(frozen=True)
+class ShownTogether:
+    """What a blend adds to its curves and pairs, which has too many dimensions to draw."""
+
+    summary: Effect
+    share: float  # of the sum of every effect's squared importance
+    features: list[str]  # most relevant first
+    relevance: Floats  # each one's share of how much the part changes; they sum to 1
+
+
+@dataclass(frozen=True)
 class Shown:
     baseline: float  # the prediction when every part is at its average
     parts: list[ShownPart]  # most important first
+    together: ShownTogether | None = None  # in the report's effects, it is ranked among the parts
