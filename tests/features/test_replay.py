@@ -47,7 +47,10 @@ def test_rows_that_do_not_match_are_refused(houses, data, message, columns):
 def test_rows_that_cannot_be_predicted_keep_their_place(houses):
     result = houses.replay("area,city\n1,Paris\n,Oslo\n3,Oslo\n", unseen="null")
     assert result.rows == [None, None, [3, 0]]
-    assert (result.codes, result.encoded.rows_dropped) == (["rows_dropped", "unseen_category"], 1)
+    assert (result.codes, result.encoded.rows_dropped) == (
+        ["rows_dropped", "unseen_category", "outside"],
+        1,
+    )
 
 
 def test_targets_and_weights_are_found_when_needed(houses):

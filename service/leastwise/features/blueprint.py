@@ -11,6 +11,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.features.flags import Bounds
 from leastwise.features.frame.clocks import Clocks
+from leastwise.features.frame.spread import Spread
 from leastwise.features.frame.values import Values
 from leastwise.features.offsets import Exposure
 from leastwise.features.terms.base import Reads, Scalar
@@ -39,6 +40,9 @@ class Blueprint:
     dates: dict[str, str | None] = field(default_factory=dict)  # each one's format, if needed
     clocks: dict[str, list[float]] = field(default_factory=dict)  # see `Clocks`
     notations: dict[str, Notation] = field(default_factory=dict)  # of the target and roles too
+    percents: list[str] = field(default_factory=list)  # the columns that were written as 15%
+    # Of the columns that enter only through a function, whose terms know that function's range.
+    raw_ranges: dict[str, Spread] = field(default_factory=dict)
     weights: str | None = None
     # How the training file was written; its columns only where they are not just the features.
     layout: list[str] | None = None
@@ -100,6 +104,13 @@ class Blueprint:
             else Feature(name, "date" if name in self.dates else "number")
             for name in self.features
         ]
+
+    @cached_property
+    def ranges(self) -> dict[str, Spread]:
+        """Where each column of numbers or dates lay in the training rows, if that is known."""
+        scalars = (term for term in self.view.terms if isinstance(term, Scalar))
+        found = self.raw_ranges | {term.column: term.seen for term in scalars if term.plain}
+        return {name: seen for name, seen in found.items() if seen.weight}
 
     @cached_property
     def bounds(self) -> Bounds:

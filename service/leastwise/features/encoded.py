@@ -14,12 +14,15 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
+from leastwise.features.blueprint import Blueprint
 from leastwise.features.flags import Bounds, Flags, packed, refuse_first, unlinked
 from leastwise.features.frame.account import Account, Affected
 from leastwise.features.frame.reading import Frame
 from leastwise.features.frame.values import Values, any_of
 from leastwise.features.views.view import View
 from leastwise.tables.table import Table
+
+_RANGES_SHOWN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +92,11 @@ def encode_training(frame: Frame, view: View, account: Account, notes: list[Note
     return Encoded(batches, cut.sizes, counts, account.dropped.count, notes, cut.table)
 
 
-def encode_new(frame: Frame, view: View, scrutiny: Scrutiny, notes: list[Note]) -> Encoded:
+def encode_new(
+    frame: Frame, blueprint: Blueprint, scrutiny: Scrutiny, notes: list[Note]
+) -> Encoded:
     """Encode rows for a fitted model, and flag or refuse those unlike its training rows."""
+    view = blueprint.view
     _reserve_terms(frame, view)
     step, table = partial(_encode, view=view, scrutiny=scrutiny), frame.table
     batches = table.derive(frame.batches, step)
@@ -100,6 +106,8 @@ def encode_new(frame: Frame, view: View, scrutiny: Scrutiny, notes: list[Note]) 
     notes = notes + account.notes(needs_rows="target" in {*frame.plan.roles, *frame.given})
     if account.fallen_back.count:
         notes.append(_fallback_note(view, account.fallen_back))
+    if account.outside.count:
+        notes.append(_outside_note(blueprint, account.outside))
     return Encoded(batches, frame.sizes, account.counts, account.dropped.count, notes, table)
 
 
@@ -148,6 +156,8 @@ def _scrutinise(
 ) -> tuple[Flags | None, Account]:
     account, unseen = Account.of(rows, unseen), scrutiny.bounds.unseen(rows) | unseen
     causes = {"missing": rows.gaps, "unseen": unseen, "outside": scrutiny.bounds.outside(rows)}
+    if causes["outside"]:
+        account = replace(account, outside=Affected.of(causes["outside"], rows.start))
     if keys:
         strangers, pooled = _fallbacks(rows, view, keys)
         causes |= {
@@ -174,6 +184,16 @@ def _fallbacks(
         if key.unfitted and (unfitted := key.is_unfitted(raw)).any():
             pooled[key.column] = unfitted
     return unseen, pooled
+
+
+def _outside_note(blueprint: Blueprint, rows: Affected) -> Note:
+    ranges = [
+        f"; {quoted(name)} went from {seen.low:.6g} to {seen.high:.6g}"
+        for name in rows.names[:_RANGES_SHOWN]
+        if (seen := blueprint.ranges.get(name)) and name not in blueprint.dates
+    ]
+    message = rows.describe("a value well outside the training rows' range in") + "".join(ranges)
+    return Note(code="outside", message=message)
 
 
 def _fallback_note(view: View, rows: Affected) -> Note:

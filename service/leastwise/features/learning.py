@@ -16,6 +16,7 @@ from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame.account import Account
 from leastwise.features.frame.clocks import merged_clocks
 from leastwise.features.frame.reading import Frame, role_values
+from leastwise.features.frame.spread import Spread
 from leastwise.features.frame.values import Values
 from leastwise.features.infer import letter_case
 from leastwise.features.infer.totals import check_totals
@@ -25,6 +26,7 @@ from leastwise.features.terms.base import Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
+from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers, observe
 from leastwise.features.views.recipe import (
     Recipe,
@@ -33,6 +35,7 @@ from leastwise.features.views.recipe import (
     pooled_notes,
     unexpanded_view,
 )
+from leastwise.tables.cells.spelling import PERCENT
 from leastwise.tables.table import Table
 
 
@@ -47,6 +50,7 @@ class Learned:
     account: Account
     recipe: Recipe
     keys: Sequence[Key]
+    raw_ranges: dict[str, Spread]
     notes: list[Note]
 
     def clusters(self) -> list[Grouping]:
@@ -86,7 +90,16 @@ class Learned:
             for name, cells in self.outline.dormant.items()
             if not self.keys  # a model with keys is never updated
         )
-        return replace(blank, view=view, clocks=clocks, dormant=dormant), encoded, params
+        percents = sorted(name for name, sign in self.account.currencies if sign == PERCENT)
+        blueprint = replace(
+            blank,
+            view=view,
+            clocks=clocks,
+            dormant=dormant,
+            percents=percents,
+            raw_ranges=self.raw_ranges,
+        )
+        return blueprint, encoded, params
 
     def _settled_options(self) -> TableOptions:
         """A comparison gives linear methods more than their own defaults would."""
@@ -109,12 +122,17 @@ def _usable_codes(key: Key, rows: Values) -> Indices:
 def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -> Learned:
     """Choose the features, read them, and let each term learn from one pass over the rows."""
     table.require_rows()
+    table = table.without_rows(options.skip_rows)
     outline, blocks = outline_of(table, options, roles.named(), purpose)
     plan, asked = outline.plan, outline.recipe
     table.require_own_names(plan.used)
     frame = Frame.read(table, blocks, plan, role_values(table, roles.given() | {"target": None}))
     groups = asked.terms, asked.extras, outline.keys
-    observed, account = frame.survey(*[partial(observe, terms) for terms in groups])
+    wrapped = _wrapped_columns(asked.terms, outline)
+    (*observed, spreads), account = frame.survey(
+        *[partial(observe, terms) for terms in (*groups, wrapped)]
+    )
+    raw_ranges = {term.column: seen for term, seen in zip(wrapped, spreads, strict=True)}
     notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
     terms, extras, keys = learned = list(map(partial(_learned, frame), groups, observed))
     if plan.categories:
@@ -130,7 +148,15 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     if table.form != "matrix":
         notes += check_totals(table, plan.roles["target"], outline.reading, lambda: frame.batches)
     recipe = replace(asked, terms=terms, extras=extras)
-    return Learned(options, purpose, outline, frame, account, recipe, keys, notes)
+    return Learned(options, purpose, outline, frame, account, recipe, keys, raw_ranges, notes)
+
+
+def _wrapped_columns(terms: Sequence[Term], outline: Outline) -> list[Number]:
+    """Make a plain term for each column of numbers that has none, to learn its range by."""
+    if isinstance(terms, PlainNumbers) and not outline.offsets:
+        return []
+    plain = {term.column for term in terms if term.plain}
+    return [Number(name) for name in outline.plan.numeric if name not in plain]
 
 
 def _learned(frame: Frame, terms: Sequence[Term], observed: list[Any]) -> Sequence[Any]:

@@ -98,6 +98,7 @@ def _outline(
         selection.dates,
         table.dates,
         table.zones,
+        skipped_rows=table.skipped_rows,
         cased=options.letter_case == "keep",
         missing=purpose.missing(options),
         transform=purpose.transform,

@@ -45,7 +45,7 @@ def replay(
         return Encoded(held, table.sizes, table.sizes, 0, [], table)
     frame, notes = match(blueprint, table, options, roles, target=target)
     scrutiny = Scrutiny(blueprint.bounds, unseen == "error", strict)
-    return encode_new(frame, blueprint.view, scrutiny, notes)
+    return encode_new(frame, blueprint, scrutiny, notes)
 
 
 def match(
@@ -62,6 +62,7 @@ def match(
         table = table.reread(options) if table.reread else table
     table, decimal = _as_trained(table, options, blueprint, with_target=target)
     table.require_rows()
+    table = table.without_rows(options.skip_rows)
     given = roles.given() | ({"target": blueprint.target} if target else {})
     features, role_columns, notes = _match_columns(table, blueprint, given)
     places = dict(zip(blueprint.features, features, strict=True))
@@ -82,6 +83,7 @@ def match(
         local_clocks=blueprint.local_clocks,
         flags=frozenset(places[name] for name in blueprint.flag_columns),
         missing=missing,
+        skipped_rows=table.skipped_rows,
         exposure=blueprint.exposure,
         required=frozenset(term.column for term in blueprint.view.offsets),
     )

@@ -119,6 +119,14 @@ class Block:
             unsettled={column: text.cut(start, stop) for column, text in self.unsettled.items()},
         )
 
+    def emptied(self, rows: Sequence[int]) -> "Block":
+        """Make a copy in which those of these rows that it has hold nothing."""
+        gone = np.isin(np.arange(len(self)), rows)
+        numbers = self.numbers.copy(order="F")
+        numbers[gone] = np.nan
+        texts = {c: Text(t.values, np.where(gone, -1, t.codes)) for c, t in self.texts.items()}
+        return replace(self, numbers=numbers, texts=texts, finite=False)
+
     def labels(self, column: int) -> Labels:
         """Read a settled column as codes, each in its own text: 0117 is not 117, nor 3.10 3.1."""
         numbers, words = self.numbers[:, column], self.texts.get(column)

@@ -1,12 +1,12 @@
 """Column names: making them, and finding the one that a caller means."""
 
-import difflib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import InvalidRequest, LimitExceeded, listed, quoted
+from leastwise.core.suggestions import near_miss
 from leastwise.core.work import limits
 from leastwise.tables.cells.spelling import fold, tidy
 
@@ -105,7 +105,6 @@ class Finder:
     def _nearest(self, name: str) -> str:
         if "," in name and all(self.find(part) is not None for part in name.split(",")):
             return "Repeat the option for each name."
-        short = {other[:60].lower(): other for other in self.names[:2000]}
-        if close := difflib.get_close_matches(name[:60].lower(), short, n=1):
-            return f"Did you mean {quoted(short[close[0]])}?"
+        if close := near_miss(name, self.names):
+            return f"Did you mean {quoted(close)}?"
         return f"The columns are {listed(self.names)}."

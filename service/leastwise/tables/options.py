@@ -28,6 +28,11 @@ class ReadOptions(BaseModel):
         le=1_000_000,
         description="How many lines, or rows of a sheet, lie above the table.",
     )
+    skip_rows: list[Annotated[int, Field(ge=1)]] | None = Field(
+        None,
+        max_length=1_000,
+        description="Rows to leave out, such as totals or a footer, numbered as in errors.",
+    )
     delimiter: str | None = Field(
         None,
         description="The character between fields, or `comma`, `semicolon`, `tab` or `space` "

@@ -1,14 +1,23 @@
 """A table as it was sent: names, and blocks of rows that are held in memory or streamed."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import partial
 from itertools import accumulate
 from typing import Any, Literal, TypeVar
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import Fix, InvalidData, LimitExceeded, Note, counted, listed, quoted
+from leastwise.core.errors import (
+    Fix,
+    InvalidData,
+    InvalidRequest,
+    LimitExceeded,
+    Note,
+    counted,
+    listed,
+    quoted,
+)
 from leastwise.core.work import MIB, limits, room
 from leastwise.engine.arrays import Floats
 from leastwise.tables.block import Block
@@ -40,6 +49,7 @@ class Table:
     # Those that hold times of day, each with its zone if it has one.
     zones: dict[int, tzinfo | None] = field(default_factory=dict)
     factors: frozenset[int] = frozenset()  # columns that the file itself calls categories
+    codes: frozenset[int] = frozenset()  # columns of zero-padded numbers, such as 01067
     level_orders: dict[int, list[str]] = field(default_factory=dict)  # of ordered categories
     durations: frozenset[int] = frozenset()  # columns whose numbers are lengths of time, in days
     unreadable: dict[int, str] = field(default_factory=dict)  # column: why it cannot be used
@@ -51,6 +61,8 @@ class Table:
     # A matrix keeps its arrays as they came.
     x: Floats | None = None
     y: Floats | None = None
+    skipped_rows: Sequence[int] = ()  # emptied as `skip_rows` asked, and counted from 1
+    number_formats: dict[int, str | int] = field(default_factory=dict)  # of a workbook's columns
     # What a model needs to read an ambiguous file again, in the way that it was trained.
     delimiter: str | None = None
     padding: int = 0  # columns at the end that hold no data, as from trailing separators
@@ -95,6 +107,18 @@ class Table:
                 + (" If its only row is data, set header=false." if self.first_row else ""),
                 fixes=[Fix("header", False)] if self.first_row else [],
             )
+
+    def without_rows(self, rows: Sequence[int] | None) -> "Table":
+        """Empty these rows, counted from 1. They keep their places, and so do all the others."""
+        if not rows:
+            return self
+        if self.form == "matrix" or max(rows) > sum(self.sizes):
+            fault = "is for tables" if self.form == "matrix" else "names a row past the last"
+            raise InvalidRequest(f"`skip_rows` {fault}.", fixes=[Fix("skip_rows")])
+        places = [[row - 1 - start for row in rows] for start in self.starts]
+        note = Note(code="rows_skipped", message=f"Left out, as asked: row {listed(rows)}")
+        blocks = self.derive(self.blocks, Block.emptied, places)
+        return replace(self, blocks=blocks, skipped_rows=rows, notes=[*self.notes, note])
 
     def with_namesakes(self, columns: Iterable[int]) -> set[int]:
         """Return these columns, and all that were given the same names."""

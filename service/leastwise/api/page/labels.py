@@ -6,6 +6,7 @@ LABELS = {
     "method": ("Method", ""),
     "header": ("First row holds names", "Say no if the first row is already data."),
     "skip": ("Lines above the table", "Titles and remarks to pass over."),
+    "skip_rows": ("Rows to leave out", "Such as totals or a footer, by their numbers."),
     "delimiter": ("Separator", "One character, or comma, semicolon, tab or space."),
     "decimal": ("Decimal mark", "The other mark then separates thousands."),
     "encoding": ("Text encoding", "Such as cp1251 or shift_jis, if letters look wrong."),

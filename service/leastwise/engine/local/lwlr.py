@@ -7,7 +7,7 @@ from typing import Literal, Self, cast
 import numpy as np
 from pydantic import Field, PrivateAttr
 
-from leastwise.core.errors import Note
+from leastwise.core.errors import Fix, Note
 from leastwise.core.work import MICROSECOND
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
@@ -74,7 +74,12 @@ class Lwlr(TunedMethod):
         notes += dropped_notes(kernels.overall, whole.names)
         if self.needs_cross_validation:
             if len(kernels.overall.columns) == kernels.overall.problem.most_rank:
-                require_full_rank(kernels.overall, whole.names, "use ridge or lasso")
+                require_full_rank(
+                    kernels.overall,
+                    whole.names,
+                    "use ridge or lasso",
+                    fixes=[Fix("method", "ridge")],
+                )
             message = f"k was chosen by cross-validation, in the units of scale={method.scale}."
             notes.append(Note(code="k_tuned", message=message))
             if whole.summary.count > self.held_out_rows:

@@ -66,6 +66,7 @@ class Account:
     impute: bool
     imputable: bool  # in a batch with no usable row, imputing would keep some
     fallen_back: Affected = _NONE  # the rows whose key has no effect or member of its own
+    outside: Affected = _NONE  # the rows that are well beyond the training rows
 
     @staticmethod
     def of(rows: Values, unseen: Mapping[str, Mask]) -> "Account":
@@ -96,6 +97,7 @@ class Account:
             self.impute,
             self.imputable or other.imputable,
             self.fallen_back.merge(other.fallen_back),
+            self.outside.merge(other.outside),
         )
 
     def notes(self, *, needs_rows: bool) -> list[Note]:

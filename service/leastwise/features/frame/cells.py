@@ -14,7 +14,7 @@ from leastwise.features.frame.values import DayLabel, NumberLabel
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import readings, rival_formats, split_century, utc_offset, zone_of
-from leastwise.tables.cells.iso import IsoTimes, iso_times
+from leastwise.tables.cells.iso import IsoTimes, iso_times, packed_days
 from leastwise.tables.cells.quantities import form_of
 from leastwise.tables.cells.spelling import (
     PLACEHOLDERS,
@@ -28,7 +28,7 @@ from leastwise.tables.cells.zones import offsets_in
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _INFINITE = "is infinite. Correct the cell, or list inf in `na` to read it as missing."
-_LONGEST_NA = 40
+_LONGEST_NA, _LONGEST_FOOTER = 40, 30
 OTHER_USES = ", or name the column in `categorical` or `exclude`"
 
 
@@ -51,7 +51,19 @@ class Cells:
             detail = f"Row {start + row + 1:,} of {quoted(name)} {fault}"
             if not start + row and len(self.block) > 2 and "is not a number" in fault:
                 detail += " If the row is a second header, remove it."
+            if row in (footer := self._footer()):
+                rows = sorted({*self.plan.skipped_rows, *(start + at + 1 for at in footer)})
+                detail += " If the row is a footer, remove it."
+                fixes = [Fix("skip_rows", rows), *(f for f in fixes if f.option == "na")]
             raise InvalidData(detail, columns=[name], fixes=fixes)
+
+    def _footer(self) -> list[int]:
+        """List the rows that hold a word, among the last ones that have no number."""
+        first = max(0, len(self.block) - _LONGEST_FOOTER)
+        last = self.block.cut(first, len(self.block))
+        numbered = np.flatnonzero(~np.isnan(last.numbers).all(axis=1))
+        rows = range(numbered[-1] + 1, len(last)) if len(numbered) else ()
+        return [first + row for row in rows if any(text.at(row) for text in last.texts.values())]
 
     def _first_word(self, column: int, wrong: Sequence[bool]) -> tuple[Mask, str]:
         text = self.block.texts[column]
@@ -79,7 +91,10 @@ class Cells:
 
     def days(self, column: int) -> Floats:
         name, numbers = self.plan.names[column], self.block.numbers[:, column]
-        wrong = np.isinf(numbers) if column in self.plan.days else ~np.isnan(numbers)
+        wrong = np.isinf(numbers)
+        if column not in self.plan.days:
+            days = packed_days(numbers)
+            wrong, numbers = np.isnan(days) & ~np.isnan(numbers), days
         self.flag(wrong, name, "is a number where a date is needed. Write it as 2024-01-31.")
         if not (text := self.block.texts.get(column)):
             return numbers

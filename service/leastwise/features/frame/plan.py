@@ -29,6 +29,7 @@ class Plan:
     transform: str | None = None  # that the targets must allow
     family: Family = GAUSSIAN  # whose domain the targets must be in
     exposure: str | None = None  # the one of `numeric` that multiplies the mean
+    skipped_rows: Sequence[int] = ()  # as the table has them, for a fix that adds to them
     required: frozenset[str] = frozenset()  # columns that are never imputed
 
     @cached_property

@@ -31,11 +31,12 @@ class Spread(NamedTuple):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """Beyond these a value is flagged as outside."""
+        """Beyond these a value is flagged as outside. So is a sign that no training row had."""
         if not self.weight:
             return -np.inf, np.inf
         margin = _MARGIN * (self.high - self.low) + _ROUNDING * abs(self.high)
-        return self.low - margin, self.high + margin
+        low, high = self.low - margin, self.high + margin
+        return max(low, 0.0) if self.low >= 0 else low, min(high, 0.0) if self.high <= 0 else high
 
 
 _UNSEEN = Spread()

@@ -3,11 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from leastwise.core.batches import Batches
 from leastwise.features.infer.date_formats import are_plain_dates
 from leastwise.features.infer.kinds import (
     are_codes,
     are_few,
+    is_named_like_a_postcode,
     is_named_like_an_id,
     is_suspect,
     notation_for,
@@ -25,6 +28,7 @@ from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.request import Request
 from leastwise.features.terms.base import Reads
 from leastwise.tables.block import Block, Reading, Text, settle
+from leastwise.tables.cells.codes import are_padded
 from leastwise.tables.cells.dates import FORMATS
 from leastwise.tables.cells.quantities import Notation
 from leastwise.tables.notations import are_readable
@@ -66,6 +70,7 @@ class ProfiledTable:
         step = partial(settle, columns=used | self.spare, reading=self.reading)
         self.blocks = table.derive(table.blocks, step)
         self.unnamed = table.blank if table.header else frozenset()
+        self.codes = self._code_columns()
         self.profile = self._profile(all_dates=self.uses_dates or purpose.in_time)
         self.counts: list[int] = self.profile.numbers.tolist()
 
@@ -93,10 +98,28 @@ class ProfiledTable:
         candidates = [column for column in request.candidates if column not in left_out]
         return replace(request, candidates=candidates, left_out=left_out)
 
+    def _code_columns(self) -> set[int]:
+        """Find the columns whose numbers may be codes, by their names or their leading zeros."""
+        table = self.table
+        found = {c for c, name in enumerate(table.header or ()) if is_named_like_a_postcode(name)}
+        if not table.streamed:  # where cells came as text, as in JSON and workbooks
+            texts = next(iter(self.blocks)).unsettled
+            found |= {c for c, text in texts.items() if are_padded(text.values[:_ROWS_SCREENED])}
+        return (found | table.codes) & set(self.request.candidates) - self.request.kinds.keys()
+
+    def code_levels(self, column: int) -> int:
+        """Count the different codes in a column of whole numbers that are codes; 0 for others."""
+        if column not in self.codes or self.words(column).filled:
+            return 0
+        values = self.profile.smallest[column]
+        values = np.unique(values[~np.isnan(values)])
+        return len(values) if (values % 1 == 0).all() and (values >= 0).all() else 0
+
     def _profile(self, *, all_dates: bool) -> Profile:
         request, date_format = self.request, self.options.date_format
         optional = [column for column in request.candidates if column not in request.asked]
         suspects = {c for c in optional if c in self.unnamed or is_suspect(self.names[c])}
+        suspects |= self.codes
         dated = {c for c in request.asked if request.kinds.get(c, "date") == "date"}
         dated |= {request.roles.get("time", -1), *([*optional, *self.spare] if all_dates else ())}
         look = partial(profile_block, suspects=suspects, dated=dated, date_format=date_format)
@@ -114,6 +137,8 @@ class ProfiledTable:
 
     def feature_kind(self, column: int) -> Reads:
         """A feature's kind. Where dates are left out, quarters that recur serve as levels."""
+        if self.code_levels(column) > 1:
+            return "category"
         if not (words := self.words(column)).count and column not in self.table.dates:
             return "category" if column in self.table.factors else "number"
         all_dates = words.dates + words.periods == words.filled and not self.counts[column]
@@ -136,6 +161,12 @@ class ProfiledTable:
         numbers, words = self.counts[column], self.words(column)
         if reason := self._objection_to_cells(name, kind, numbers, words):
             return reason
+        if (levels := self.code_levels(column)) > self.most_levels:
+            return self.too_many
+        if levels > 5 and (
+            levels == numbers or (levels > 20 and self.least_repeats * levels > numbers)
+        ):
+            return "holds codes that seldom repeat"
         if kind == "date":
             return self._objection_to_dates(column)
         if kind == "number" and words.quantities > numbers + words.amounts:

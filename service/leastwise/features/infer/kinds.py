@@ -44,6 +44,11 @@ _COUNTER_LIKE = re.compile(
     r"|.*[a-z](?:No|Nr|Num|Number)"
 )
 _GROUP_LIKE = re.compile(r"(?i:(?:.*[\W_])?id|id[\W_].*)|.*[a-z](?:Id|ID)")
+_POSTCODE_LIKE = re.compile(
+    r"(?i:(?:.*[\W_])?(?:zip(?:[\W_]?code|5)?|post(?:al)?[\W_]?(?:code|nummer|nr)|plz|postleitzahl"
+    r"|fips|code[\W_]postal|c[oó]digo[\W_]postal|pin[\W_]?code|邮编|邮政编码|郵便番号|우편번호))"
+    r"|.*[a-z](?:Zip(?:[Cc]ode)?|Post(?:al)?[Cc]ode)"
+)
 _LONGEST_NAME = 100
 # An identifier may have a few repeats, as where a row was entered twice.
 _LEAST_DISTINCT_SHARE = 2 / 3
@@ -141,6 +146,10 @@ def _cells(block: Block, *, column: int) -> tuple[set[float], int, set[str]]:
 
 def is_named_like_an_id(name: str) -> bool:
     return bool(_ID_LIKE.fullmatch(name[:_LONGEST_NAME]))
+
+
+def is_named_like_a_postcode(name: str) -> bool:
+    return bool(_POSTCODE_LIKE.fullmatch(name[:_LONGEST_NAME]))
 
 
 def is_suspect(name: str) -> bool:

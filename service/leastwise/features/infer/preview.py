@@ -29,6 +29,7 @@ def preview(
     table: Table, options: TableOptions, purpose: Purpose
 ) -> tuple[list[Column], list[Note]]:
     table.require_rows()
+    table = table.without_rows(options.skip_rows)
     shown = range(table.width - table.padding)
     unusable = dict.fromkeys(table.namesakes, "Another column has its name.") | table.unreadable
     request = Request("", {}, [c for c in shown if c not in unusable], {}, frozenset())

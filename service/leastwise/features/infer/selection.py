@@ -7,7 +7,7 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed, quoted
 from leastwise.features.infer.columns import EMPTY, MOSTLY_EMPTY, ONE_VALUE, ProfiledTable
 from leastwise.features.infer.date_formats import find_format
-from leastwise.features.infer.kinds import what_is_named
+from leastwise.features.infer.kinds import is_named_like_an_id, what_is_named
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.request import Request
 from leastwise.features.terms.base import Reads
@@ -74,7 +74,8 @@ def _consider(found: ProfiledTable, column: int, kind: Reads, selection: Selecti
     if not numbers + words.count and (column in table.blank or not table.header):
         return  # a stray separator, not a column
     name, named = "" if column in found.unnamed else found.names[column], None
-    if column in found.profile.smallest and (kind == "number" or not words.count):
+    is_suspect = not name or column not in found.codes or is_named_like_an_id(name)
+    if is_suspect and column in found.profile.smallest and (kind == "number" or not words.count):
         named = what_is_named(name, found.profile.smallest[column], found.most_levels)
     if named == "groups" and found.many_levels:
         kind = "category"
@@ -131,7 +132,7 @@ def _choose_readings(found: ProfiledTable, selection: Selection) -> None:
 
 
 def _code_notes(found: ProfiledTable, kinds: dict[int, Reads]) -> list[Note]:
-    """On the columns of numbers that a rare word has made categories."""
+    """Note the columns of numbers that were read as categories."""
     coded = [
         found.names[column]
         for column, words in sorted(found.profile.words.items())
@@ -143,7 +144,14 @@ def _code_notes(found: ProfiledTable, kinds: dict[int, Reads]) -> list[Note]:
         f"The numbers in {listed(coded)} were read as levels, as a few cells hold words; "
         "list those in `na` if they are missing numbers"
     )
-    return [Note(code="numbers_as_levels", message=message)] if coded else []
+    notes = [Note(code="numbers_as_levels", message=message)] if coded else []
+    if codes := [found.names[c] for c in kinds if found.code_levels(c) > 1]:
+        message = (
+            f"The numbers in {listed(codes)} look like codes, and were read as categories; "
+            "list any that are amounts in `numeric`"
+        )
+        notes.append(Note(code="numbers_as_levels", message=message))
+    return notes
 
 
 def _left_out_notes(left_out: list[tuple[str, str]]) -> list[Note]:

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import InvalidData, Note
+from leastwise.core.errors import Fix, InvalidData, Note
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.features.frame.values import Values
 from leastwise.features.infer.summaries import MEAN, TOTAL, ends_with_a_statistic, summary_rows
@@ -60,13 +60,30 @@ def check_totals(
     """Refuse or note a row that sums up others. The values are `read` only if there is cause."""
     if sum(table.sizes) < 3:
         return []
+    try:
+        return _check(table, target, reading, read)
+    except _Found as found:
+        raise _refusal(table, found.rows.tolist(), found.kind) from None
+
+
+@dataclass
+class _Found(Exception):
+    """Rows that sum up others, which end the search."""
+
+    rows: Indices
+    kind: str
+
+
+def _check(
+    table: Table, target: int, reading: Reading, read: Callable[[], Batches[Values]]
+) -> list[Note]:
     notes = _check_sums(table, target, reading, read)
     last = Batches(table.blocks.loaders[-1:], table.blocks.runner)
     if len(table.sizes) == 1 and (found := next(last.map(partial(summary_rows, reading=reading)))):
         rows, kind = found
         rows = rows[_Suspects.of(read(), rows).used]
         if len(rows):
-            raise _refusal(int(rows[0]), kind, len(rows) - 1)
+            raise _Found(rows, kind)
     elif not notes and next(last.map(ends_with_a_statistic)):
         return [_note(sum(table.sizes) - 1)]
     return notes
@@ -227,7 +244,7 @@ def _check_named(suspects: _Suspects, named: _Named) -> list[Note]:
     if is_grand.any() or 2 * found.sum() >= used.sum():
         first = int(found.argmax())
         kind = "totals" if are_totals[first] else "averages"
-        raise _refusal(int(named.rows[first]), kind, int(found.sum()) - 1)
+        raise _Found(named.rows[found | is_grand], kind)
     if len(at) == 1 and named.alone[0]:
         return [_note(int(named.rows[0]))]
     return []
@@ -244,13 +261,17 @@ def _check_unnamed(suspects: _Suspects, row: int) -> list[Note]:
     if not (suspects.used[at] and ((sums[0] and signs > 1) or sums[1:].sum() > 1)):
         return []
     if others[0, 1] >= _FEWEST_FOR_A_REFUSAL:
-        raise _refusal(row, "totals", 0)
+        raise _Found(np.array([row]), "totals")
     return [_note(row)]
 
 
-def _refusal(row: int, kind: str, more: int) -> InvalidData:
-    which = f"that row and the {more:,} more like it" if more else "that row"
-    return InvalidData(f"Row {row + 1:,} holds the {kind} of other rows. Remove {which}.")
+def _refusal(table: Table, rows: list[int], kind: str) -> InvalidData:
+    which = f"that row and the {len(rows) - 1:,} more like it" if rows[1:] else "that row"
+    skipped = sorted([*table.skipped_rows, *(row + 1 for row in rows)])
+    return InvalidData(
+        f"Row {rows[0] + 1:,} holds the {kind} of other rows. Remove {which}.",
+        fixes=[Fix("skip_rows", skipped)],
+    )
 
 
 def _note(row: int) -> Note:

@@ -20,6 +20,7 @@ from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
 from leastwise.features.terms.levels import Levels
+from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers, observe
 from leastwise.features.update.dormant import wake
 from leastwise.features.update.recoding import recoding
@@ -57,8 +58,9 @@ def grow(
         message = f"The model now also uses {names}, which did not vary before"
         notes.append(Note(code="new_features", message=message))
     parts = _date_parts_absent(old, asked)
-    observers = [partial(observe, terms) for terms in (old.terms, parts)]
-    (observed, of_parts), account = frame.survey(*observers)
+    wrapped = [Number(name, seen=seen) for name, seen in blueprint.raw_ranges.items()]
+    observers = [partial(observe, terms) for terms in (old.terms, parts, wrapped)]
+    (observed, of_parts, spreads), account = frame.survey(*observers)
     notes += account.notes(needs_rows=True)
 
     empty = [t.column for t in woken.values() if not isinstance(t, Levels) or None in t.levels]
@@ -80,7 +82,8 @@ def grow(
         for term in blueprint.dormant
     )
     clocks = merged_clocks(blueprint.clocks, account.sightings)
-    grown = replace(blueprint, view=view, clocks=clocks, dormant=dormant)
+    ranges = {t.column: t.seen.merge(seen) for t, seen in zip(wrapped, spreads, strict=True)}
+    grown = replace(blueprint, view=view, clocks=clocks, dormant=dormant, raw_ranges=ranges)
     return grown, encode_training(frame, view, account, notes), design
 
 

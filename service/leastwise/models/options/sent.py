@@ -1,6 +1,5 @@
 """Options as they were sent, as values or as text, and their validation by pydantic."""
 
-import difflib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,6 +16,7 @@ from leastwise.core.errors import (
     Location,
     quoted,
 )
+from leastwise.core.suggestions import near_miss
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -174,8 +174,8 @@ class SentOptions:
 
 
 def unknown_option(name: str, known: Iterable[str], where: Location = ()) -> InvalidRequest:
-    close = difflib.get_close_matches(name[:60], known, n=1)
-    hint = f"Did you mean `{close[0]}`?" if close else "/docs lists the options."
+    close = near_miss(name, known)
+    hint = f"Did you mean `{close}`?" if close else "/docs lists the options."
     return InvalidRequest(
         f"{quoted(name)} is not an option here. {hint}",
         errors=[([*where, name[:60]], "not an option here")],

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
 
 from leastwise.engine.record import Record
 from leastwise.features.blueprint import Blueprint
+from leastwise.features.frame.spread import Spread
 from leastwise.features.offsets import Exposure
 from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
@@ -45,7 +46,7 @@ class _Written(Document):
 
 
 # The fields that a blueprint and its record hold alike.
-_COPIED = [*_Written.model_fields, "impute", "clocks", "notations", "headers"]
+_COPIED = [*_Written.model_fields, "impute", "clocks", "notations", "headers", "percents"]
 
 
 class BlueprintRecord(_Written):
@@ -74,6 +75,10 @@ class BlueprintRecord(_Written):
         {},
         description="How columns of quantities such as 52K and 1:23:45 are read.",
     )
+    percents: list[str] = Field([], description="The columns that were written as percentages.")
+    raw_ranges: dict[str, Annotated[list[float], Field(min_length=4, max_length=4)]] = Field(
+        {}, description="The weight, mean, least and greatest of columns inside functions."
+    )
     clocks: dict[str, list[Annotated[float, Field(gt=-1, lt=1)]]] = Field({})
     headers: dict[str, str] = Field({}, description="Features' names as the file had them.")
     dormant: list[dict[str, Any]] = Field(
@@ -88,7 +93,10 @@ class BlueprintRecord(_Written):
         shape = effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded
         view = View(terms, *shape, keys, tuple(map(_offset, self.offsets)))
         dormant = tuple(_restored(Category, record) for record in self.dormant)
-        return Blueprint(view=view, dormant=dormant, **{n: getattr(self, n) for n in _COPIED})
+        ranges = {name: Spread(*seen) for name, seen in self.raw_ranges.items()}
+        return Blueprint(
+            view=view, dormant=dormant, raw_ranges=ranges, **{n: getattr(self, n) for n in _COPIED}
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -102,6 +110,8 @@ class BlueprintRecord(_Written):
         dated = {term.column for term in view.terms if term.reads == "date"}
         if not dated <= self.dates.keys() <= view.numeric.keys():
             raise ValueError("each date must be a feature that is not a category")
+        if not self.raw_ranges.keys() <= view.numeric.keys():
+            raise ValueError("each range must be of a column of numbers")
         if self.layout is not None and (repeated(self.layout) or not features <= {*self.layout}):
             raise ValueError("the layout must name each feature once")
         dormant = self.blueprint.dormant
@@ -132,6 +142,7 @@ def blueprint_record(blueprint: Blueprint) -> Record:
         "expanded": view.expanded,
         "keys": [_fields(key) for key in view.keys],
         "offsets": _term_records(view.offsets),
+        "raw_ranges": {name: list(seen) for name, seen in blueprint.raw_ranges.items()},
         "dormant": [_fields(term) for term in blueprint.dormant],
     }
 

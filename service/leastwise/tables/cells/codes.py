@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from leastwise.core.caching import cached_property
 from leastwise.tables.cells.spelling import number_label, read_amount
@@ -10,11 +11,26 @@ from leastwise.tables.cells.spelling import number_label, read_amount
 LAST_EXACT = 2.0**53
 # How a program prints a whole number that it holds as a float.
 _WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)[.,]0")
+# Shorter ones are often months, hours or times of day, which are in order.
+_SHORTEST_PADDED = 5
 _WHOLE = re.compile(r"[-+]?[0-9]{1,300}")
 
 
 def without_point_zero(label: str) -> str:
     return label[:-2] if _WHOLE_FLOAT.fullmatch(label) else label
+
+
+def are_padded(cells: Sequence[str]) -> bool:
+    """Tell whether the whole numbers here are as long as a postcode, and padded with zeros."""
+    digits = [cell for cell in cells if cell.isascii() and cell.isdigit()]
+    lengths = set(map(len, digits))
+    is_even = len(lengths) == 1 and min(lengths) >= _SHORTEST_PADDED
+    return is_even and any(cell.startswith("0") for cell in digits)
+
+
+def padded_columns(rows: Sequence[Sequence[str]]) -> frozenset[int]:
+    columns = zip_longest(*rows, fillvalue="")
+    return frozenset(at for at, cells in enumerate(columns) if are_padded(cells))
 
 
 def _value(label: str) -> str | None:

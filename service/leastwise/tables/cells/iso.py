@@ -53,3 +53,16 @@ def iso_times(texts: Sequence[str]) -> IsoTimes | None:
         np.where(zoned, seconds / SECONDS_A_DAY, np.nan) if zoned.any() else None,
         bool((~zoned & (lengths > _DAY_LENGTH)).any()),
     )
+
+
+def packed_days(numbers: Floats) -> Floats:
+    """Read numbers such as 20230131 as days since 1970. Any other number gives NaN."""
+    days = np.full(len(numbers), np.nan)
+    rows = np.flatnonzero((numbers >= 1e7) & (numbers < 3e7) & (numbers == np.floor(numbers)))
+    packed = numbers[rows].astype(np.int64)
+    year, month, day = packed // 10_000, packed // 100 % 100, packed % 100
+    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
+    dates = months.astype("datetime64[D]") + (day - 1)
+    is_real = (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
+    days[rows[is_real]] = dates[is_real].astype(float)
+    return days

@@ -37,6 +37,7 @@ class Layout:
     header: Header | None
     first_row: Row
     notes: list[Note]
+    codes: frozenset[int] = frozenset()  # columns of zero-padded numbers
 
     @property
     def fewest_fields(self) -> int:
@@ -55,7 +56,7 @@ class Layout:
             table = Table.headed(self.header, blocks, sizes, streamed)
         else:
             table = Table("file", blocks, sizes, self.width, None, streamed=streamed)
-        table.notes, table.decimal = notes, mark
+        table.notes, table.decimal, table.codes = notes, mark, self.codes
         table.padding, table.first_row = self.padding, self.first_row
         return table
 

@@ -3,11 +3,12 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
 from leastwise.core.errors import InvalidData, Note
+from leastwise.tables.cells.codes import padded_columns
 from leastwise.tables.cells.dates import is_period, looks_like_date
 from leastwise.tables.cells.quantities import form_of
 from leastwise.tables.cells.spelling import (
@@ -35,6 +36,7 @@ _COMMON_NA = ["NA", "N/A", "n/a", "?", "null", "NULL", "#N/A"]
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 # Comments with another mark than #. One line that starts with % may be names, as in "% fat".
 _REMARKS = re.compile(rb"(?:(?://|! |-- ).*\n)+|(?:%(?: .*)?\r?\n){2,}")
+_PADDED = re.compile(r"(?<![0-9.:])0[0-9]{4}")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -50,6 +52,7 @@ class Dialect:
     na: list[str]  # the spellings of missing that were seen
     common_na: list[str]  # those that may well come later
     notes: list[Note]
+    skip_rows: Sequence[int] = ()  # which may have any width
 
 
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -84,6 +87,8 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     layout = find_layout(rows, options.header, row_names=row_names, skipped=above)
     skip = above + ends[layout.start]
     body = [row for row in rows[layout.start :] if not is_comment(row)]
+    if any(_PADDED.search(line) for line in lines):
+        layout = replace(layout, codes=padded_columns(body))
     decimal, notes = options.decimal, list(layout.notes)
     mark = decimal or _find_mark(data, skip, body, delimiter, notes)
     missing = missing_spellings(options.not_na or ())
@@ -97,7 +102,17 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
             elif column not in words and (not is_number(cell) or split_currency(cell)[1]):
                 words.add(column)
     common = [spelling for spelling in _COMMON_NA if spelling.lower() in missing]
-    return Dialect(delimiter, mark, layout, skip, frozenset(words), sorted(na), common, notes)
+    return Dialect(
+        delimiter,
+        mark,
+        layout,
+        skip,
+        frozenset(words),
+        sorted(na),
+        common,
+        notes,
+        options.skip_rows or (),
+    )
 
 
 class _Split(Sequence[Row]):

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -51,7 +52,7 @@ def parse_piece(
         )
     if block is None:
         raise not_text()
-    return block, rewrite
+    return block, partial(rewrite, rows_before=rows_before)
 
 
 def _count_lines(data: bytes) -> int:

@@ -54,6 +54,9 @@ class Sheet:
     uncalculated: dict[int, list[int]] = field(default_factory=dict)  # column: rows of formulas
     # Reads the cells again from the workbook, if its reader takes text such as 1.234 for a number.
     with_text_as_text: Callable[[Any], Block] | None = None
+    # How each column's numbers are shown: a format's code, or the number of a built-in one.
+    number_formats: dict[int, str | int] = field(default_factory=dict)
+    codes: frozenset[int] = frozenset()  # columns of zero-padded numbers
 
     @staticmethod
     def of_columns(
@@ -181,7 +184,8 @@ def read_workbook(book: Isolated[W], options: ReadOptions) -> Table:
     texts = {column: text for column, text in block.texts.items() if (text.codes >= 0).any()}
     block = replace(block, numbers=np.asfortranarray(block.numbers), texts=texts)
     table = layout.table(Batches.held([block]), [len(block)], False, notes + layout.notes, decimal)
-    table.originals = partial(_originals, block)
+    table.originals, table.number_formats = partial(_originals, block), sheet.number_formats
+    table.codes = sheet.codes
     _mark_uncalculated(table, sheet.uncalculated, start - (table.header is not None))
     return table
 

@@ -5,6 +5,7 @@ It does not tell of merged cells or formulas, so a sheet's XML is also searched 
 
 import re
 import zipfile
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import PurePosixPath
@@ -16,6 +17,7 @@ import numpy as np
 from leastwise.core.work import MIB
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.tables.block import Block, Text
+from leastwise.tables.cells.codes import are_padded
 from leastwise.tables.formats.packed import open_zip, zip_size
 from leastwise.tables.formats.workbooks.sheet import (
     Formulas,
@@ -39,6 +41,10 @@ _FORMULA = re.compile(
     rb"(?:" + _TAG + rb"v\b[^<>]*>([^<]*))?"
 )
 _PLACE = re.compile(rb"""\br\s*=\s*["']""" + _CELL_NAME)
+_FILLED_CELL = re.compile(_TAG + rb"c\s([^<>]*[^<>/])>")
+_STYLE = re.compile(rb"""\bs\s*=\s*["'](\d{1,9})""")
+_HOLDS_NO_NUMBER = re.compile(rb"""\bt\s*=\s*["'][sibe]""")
+_BYTES_FOR_FORMATS, _ROWS_FOR_CODES = 1 << 16, 200
 _HOLDS_TEXT = re.compile(rb"""\bt\s*=\s*["'](?:str|inlineStr)""")
 
 
@@ -67,7 +73,15 @@ class _Workbook:
         check_extent(strings.num_rows, strings.num_columns, filled)
         block = _block(strings, self._numbers(name, strings))
         sheet = Sheet(block, with_text_as_text=partial(_Workbook.with_text_as_text, name=name))
-        return sheet.placed(left, *_markup(self._source, name))
+        merges, uncalculated, formats = _markup(self._source, name)
+        sheet.number_formats = {column - left: own for column, own in formats.items()}
+        sheet.codes = frozenset(
+            column
+            for column, cells in enumerate(strings.slice(0, _ROWS_FOR_CODES).columns)
+            if are_padded(cells.drop_null().to_pylist())
+            or are_padded([str(sheet.number_formats.get(column))])
+        )
+        return sheet.placed(left, merges, uncalculated)
 
     def with_text_as_text(self, name: str) -> Block:
         """Only true numbers can be read as booleans, which tells them from text such as 1.234."""
@@ -107,9 +121,11 @@ def _block(strings: Any, numbers: Floats) -> Block:
     return Block(numbers, texts)
 
 
-def _markup(source: Source, name: str) -> tuple[list[Merge], dict[int, list[int]]]:
-    """A sheet's merged cells, and by column the rows of formulas that were never calculated."""
-    merges, formulas = [], Formulas()
+def _markup(
+    source: Source, name: str
+) -> tuple[list[Merge], dict[int, list[int]], dict[int, str | int]]:
+    """Find a sheet's merged cells, and by column its uncalculated rows and its number format."""
+    merges, formulas, start = [], Formulas(), b""
     with open_zip(source) as archive:
         members = {_file_name(path): path for path in archive.namelist()}
         workbook = _elements(archive, "workbook.xml")
@@ -120,8 +136,25 @@ def _markup(source: Source, name: str) -> tuple[list[Merge], dict[int, list[int]
             for xml in _whole_rows(file):
                 merges += _merges(xml)
                 _add_formulas(xml, formulas)
+                start = start or xml[:_BYTES_FOR_FORMATS]
+        formats = _number_formats(archive, start) if "styles.xml" in members else {}
     awaits_calculation = any(own.get("fullCalcOnLoad") in ("1", "true") for own in workbook)
-    return merges, formulas.uncalculated(awaits_calculation=awaits_calculation)
+    return merges, formulas.uncalculated(awaits_calculation=awaits_calculation), formats
+
+
+def _number_formats(archive: zipfile.ZipFile, xml: bytes) -> dict[int, str | int]:
+    """Find the format of most of each column's numbers in these rows, unless it is General."""
+    styles = defaultdict[int, Counter[int]](Counter)
+    for attributes in _FILLED_CELL.findall(xml):
+        if (place := _PLACE.search(attributes)) and not _HOLDS_NO_NUMBER.search(attributes):
+            style = _STYLE.search(attributes)
+            styles[_column_number(place[1]) - 1][int(style[1]) if style else 0] += 1
+    path = next(path for path in archive.namelist() if _file_name(path) == "styles.xml")
+    root = ElementTree.fromstring(archive.read(path))
+    codes = {own.get("numFmtId"): own.get("formatCode") for own in root.iterfind("*/{*}numFmt")}
+    ids = dict(enumerate(own.get("numFmtId", "0") for own in root.iterfind("{*}cellXfs/{*}xf")))
+    used = {column: ids.get(own.most_common(1)[0][0], "0") for column, own in styles.items()}
+    return {column: codes.get(id) or int(id) for column, id in used.items() if id != "0"}
 
 
 def _merges(xml: bytes) -> list[Merge]:
