@@ -16,7 +16,7 @@ from pydantic import Field, ValidationError
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import InvalidRequest, Note
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
@@ -27,6 +27,7 @@ from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.response.family import GAUSSIAN, Family
+from leastwise.engine.response.limits import Domain, Limits
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.results import Description, HeldOut, Path
 
@@ -114,6 +115,15 @@ class Fit(ABC):
         """The loss that it minimised. Its link is the scale of the sum, and `link` is not that."""
         return GAUSSIAN
 
+    @cached_property
+    def domain(self) -> Domain:
+        """The values outside which it gives no prediction and no bound."""
+        return Domain()
+
+    def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
+        """Mark the rows whose predictions stop at a floor or a ceiling, if it has either."""
+        return None
+
     @property
     def has_constant(self) -> bool:
         """Whether the model has a level of its own, so that R² is measured from the mean."""
@@ -178,6 +188,12 @@ class Method(Options):
 
     method: str
     intercept: bool = Field(True, description="Fit a constant, which is never penalised.")
+    limits: Limits = Field(
+        "none",
+        description="`natural` keeps predictions and intervals at 0 or more, or from 0 to 1, if "
+        "every target is. `learned` also lets `additive` learn a floor and a ceiling.",
+        exclude_if=lambda value: value == "none",
+    )
 
     # The option that is tuned, as users spell it.
     tunable: ClassVar[str | None] = None

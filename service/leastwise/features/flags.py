@@ -17,9 +17,9 @@ from leastwise.features.terms.date import Date
 from leastwise.features.terms.key import Key
 
 # A row's flags are one byte, with a bit for each of these.
-FLAGS = {"missing": 1, "unseen": 2, "outside": 4, "pooled": 8, "unlinked": 16}
+FLAGS = {"missing": 1, "unseen": 2, "outside": 4, "pooled": 8, "unlinked": 16, "limited": 32}
 # Few models can give these, so an answer lists them only where a row has one.
-_RARE = ("pooled", "unlinked")
+_RARE = ("pooled", "unlinked", "limited")
 Flags = NDArray[np.uint8]
 
 _FAULTS = {
@@ -103,6 +103,13 @@ def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None
         for mask in masks.values():
             flags[mask] |= FLAGS[flag]
     return flags
+
+
+def with_limited(flags: Flags | None, held: Mask | None) -> Flags | None:
+    """Add the flag of the rows whose predictions stop at a floor or a ceiling."""
+    if held is None or not np.count_nonzero(held):
+        return flags
+    return (held * np.uint8(FLAGS["limited"]) | (0 if flags is None else flags)).astype(np.uint8)
 
 
 def positions(flags: Flags) -> dict[str, NDArray[np.intp]]:

@@ -10,6 +10,7 @@ from leastwise.engine.comparison.compare import with_nested_error
 from leastwise.engine.grouped.members.choice import choose_for_members
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.tuning.limited import limited
 from leastwise.models import members, panel
 from leastwise.models.assemble import assemble
 from leastwise.models.model import Model
@@ -47,6 +48,9 @@ def fit(table: Table, spec: FitSpec) -> Made:
         tuned = method.fit(training.data, plan)
         if plan and plan.tuned_from is not None:
             tuned = with_nested_error(tuned, views.data, plan)
+
+    if method.limits != "none":
+        tuned = limited(tuned, training.data)
 
     # Each member tunes its own options, so their model records the ones that were asked for.
     used, folds = (method, plan) if has_members else (tuned.method, tuned.plan)

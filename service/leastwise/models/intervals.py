@@ -119,4 +119,4 @@ def bounds(
         found = model.calibration.bounds(model.fit, x, precision, predictions, level)
     if flags is not None and len(rows := np.flatnonzero(flags & _GUESSED)):
         guessed.widen(model, found, x, rows, level)
-    return found
+    return {end: model.fit.domain(values) for end, values in found.items()}

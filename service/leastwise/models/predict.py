@@ -73,7 +73,9 @@ class PredictOptions(LocalOutput):
     explain: bool = Field(
         False, description="Add `baseline` and `contributions`, which sum to each prediction."
     )
-    strict: bool = Field(False, description="Refuse a row that would be listed in `flags`.")
+    strict: bool = Field(
+        False, description="Refuse a row that would be listed in `flags`, but for `limited`."
+    )
 
 
 def failure_note(failed: list[int]) -> Note:
@@ -100,6 +102,8 @@ def bare_answer(model: Model, rows: object, level: Any = None) -> dict[str, Any]
         return None
     found = predictor.predict(x)
     if not math.isfinite(found.dot(found)):
+        return None
+    if (held := model.fit.is_held(x, found)) is not None and np.count_nonzero(held):
         return None
     if level is None:
         return {"predictions": found, "model": model.id, "notes": ()}

@@ -14,7 +14,7 @@ from leastwise.engine.facets import Columns, LocalLines
 from leastwise.engine.method import Fit, facet_of
 from leastwise.engine.metrics import Residuals
 from leastwise.features.encoded import Batch, Encoded
-from leastwise.features.flags import Flags
+from leastwise.features.flags import Flags, with_limited
 from leastwise.models.evaluation import Checkup
 from leastwise.tables.table import Table
 
@@ -50,7 +50,8 @@ class Scores:
 
 def _predict_rows(fit: Fit, x: Floats, *, local: bool) -> Columns:
     if local:
-        return facet_of(fit, LocalLines).local_coefficients(x)
+        columns = facet_of(fit, LocalLines).local_coefficients(x)
+        return columns | {"predictions": fit.domain(columns["predictions"])}
     return {"predictions": fit.predict(x)}
 
 
@@ -121,7 +122,7 @@ def _score_batch(
         scores.failed = np.flatnonzero(~answered if known is None else known & ~answered).tolist()
         predictions[~answered] = np.nan
     if per_row:
-        scores.flags = batch.flags
+        scores.flags = with_limited(batch.flags, fit.is_held(batch.x, predictions))
         scores.columns = columns = columns | extra(batch, predictions) if extra else columns
     if batch.y is not None:
         counted = answered if batch.usable is None else answered & batch.usable

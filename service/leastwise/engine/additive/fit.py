@@ -12,7 +12,7 @@ from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.additive.predictor import SumOfGrids
 from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.additive.update import updated
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
@@ -63,6 +63,10 @@ class AdditiveFit(Curves, Fit):
     @cached_property
     def predictor(self) -> Predictor:
         return Linked(SumOfGrids(self.model, self.names), self.model.response)
+
+    def is_held(self, x: Floats, predictions: Floats) -> Mask:
+        response = self.model.response
+        return (predictions <= response.floor) | (predictions >= response.ceiling)
 
     def variance(self, x: Floats) -> Floats:
         return self.model.variance(x)

@@ -22,6 +22,7 @@ from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.options import Tunable
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.limits import Limits
 from leastwise.engine.response.links import IDENTITY, LINKS, Transform, possible_links
 from leastwise.engine.response.response import transform_notes
 from leastwise.engine.results import HeldOut, Path
@@ -61,6 +62,11 @@ class Additive(Method):
     )
     transform: Transform | Literal["auto"] = Field(
         "auto", description="Of the target. Predictions stay means in its own units."
+    )
+    limits: Limits = Field(
+        "learned",
+        description=Method.model_fields["limits"].description,
+        exclude_if=lambda value: value == "learned",
     )
 
     tunable = "smoothing"
@@ -167,7 +173,7 @@ class Additive(Method):
         # A formula says which pairs it wants.
         usual = MOST_PAIRS if self.pairs == "auto" and data.design.pairs is None else 0
         most = self.pairs if isinstance(self.pairs, int) else usual
-        return SearchOptions(links, most, list(dict.fromkeys(named)))
+        return SearchOptions(links, most, list(dict.fromkeys(named)), self.limits == "learned")
 
 
 def _require_moderate(data: Dataset) -> None:
@@ -209,6 +215,9 @@ def _notes(fit: AdditiveFit, x: Floats, *, is_sampled: bool) -> list[Note]:
     limits = [f"below {response.floor:.6g}"] * bool(sums.min() < response.floor)
     limits += [f"above {response.ceiling:.6g}"] * bool(sums.max() > response.ceiling)
     if limits:
-        message = f"Predictions never go {' or '.join(limits)}, which lowered the held-out error."
+        message = (
+            f"Predictions never go {' or '.join(limits)}, which lowered the held-out error. A row "
+            "that is held there is flagged `limited`. To lift this, send limits=natural."
+        )
         notes.append(Note(code="limited", message=message))
     return notes

@@ -32,7 +32,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.copies import without_copies
 from leastwise.engine.response.limits import limited_response
 from leastwise.engine.response.links import Link
-from leastwise.engine.response.response import choose_response
+from leastwise.engine.response.response import NO_LIMIT, choose_response
 
 _BUDGET_SHARE = 0.4  # of the memory, past which the model is made smaller
 _SINGLE_PRECISION_FROM = 1e9  # operations in a pass
@@ -45,6 +45,7 @@ class SearchOptions:
     links: list[Link]
     most_pairs: int  # to search for
     named_pairs: Sequence[tuple[AxisName, AxisName]] = ()
+    learns_limits: bool = True
 
 
 class Search:
@@ -55,7 +56,7 @@ class Search:
         self.rows, self.design = rows, design = without_copies(data), data.design
         self.targets = Targets.learn(options.links, rows)
         self._z, self._w = self.targets.of(rows), self.targets.weights(rows)
-        self._count = data.count
+        self._count, self._options = data.count, options
         self._components: VarianceComponents = {}
         # For each block: the share of each column that the other columns do not already hold.
         self._unique_shares: dict[Block, Floats] = {}
@@ -207,6 +208,8 @@ class Search:
         y, trend = self.rows.y, self.mixed.matrix.has_trend
         scaled = zip(self.targets.links, sums, strict=True)
         found = [(limited_response(link, z, y, self._w, trend=trend), z) for link, z in scaled]
+        if not self._options.learns_limits:
+            found = [(replace(own, floor=-NO_LIMIT, ceiling=NO_LIMIT), z) for own, z in found]
         best = choose_response([response(z) for response, z in found], y, self._w)
         if best != self._target:
             self._adopt(replace(self.mixed, target=best).estimated(1))

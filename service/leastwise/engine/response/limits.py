@@ -1,11 +1,12 @@
 """A floor and a ceiling for predictions.
 
 A sum can run past what the target allows: below zero, above a scale's top, or far above any
-price when a row is extreme in several features at once. Rows left out one at a time show where a
-floor or a ceiling would have helped.
+price when a row is extreme in several features at once. Natural limits follow from the kind of
+target. Learned ones lie where they would have helped rows that were left out one at a time.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -13,12 +14,38 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import NO_LIMIT, Response
 
+Limits = Literal["learned", "natural", "none"]
+
 # A limit must save this many rows' average squared error, and this share of the total.
 _ROWS_SAVED, _SHARE_SAVED = 10.0, 0.003
 _PILED_SHARE = 0.02
 # Undoing a transform magnifies a large sum, so predictions then stop this many times the target's
 # range above its largest value. A trend may take them further.
 _HEADROOM, _HEADROOM_WITH_TREND = 0.3, 3.0
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a target can take."""
+
+    least: float = -NO_LIMIT
+    most: float = NO_LIMIT
+
+    @classmethod
+    def natural(cls, y: Floats) -> Self:
+        """Take targets from 0 to 1 for shares, and others of 0 or more for counts or amounts."""
+        if y.min() < 0:
+            return cls()
+        return cls(0.0, 1.0 if y.max() <= 1 else NO_LIMIT)
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(min(self.least, other.least), max(self.most, other.most))
+
+    def __call__(self, values: Floats) -> Floats:
+        """Move the values that lie outside to the nearest end. An export traces this."""
+        if self.least > -NO_LIMIT:
+            values = np.maximum(values, self.least)
+        return np.minimum(values, self.most) if self.most < NO_LIMIT else values
 
 
 def limited_response(link: Link, sums: Floats, y: Floats, w: Floats, *, trend: bool) -> Response:

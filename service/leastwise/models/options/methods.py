@@ -9,6 +9,7 @@ from leastwise.core.errors import Fix, InvalidRequest, Location
 from leastwise.engine.additive.method import Additive, Pairs, Smoothing
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
+from leastwise.engine.response.limits import Limits
 from leastwise.engine.response.links import Transform
 from leastwise.engine.response.options import FamilyOptions
 from leastwise.features.options import Keys
@@ -54,6 +55,9 @@ class Candidates(FamilyOptions):
     transform: Transform | Literal["auto"] | None = Field(
         None, description="Of the target, for every candidate. By default, each method's own."
     )
+    limits: Limits | None = Field(
+        None, description="For every candidate. By default `learned`, but in a study its own."
+    )
     pairs: Pairs = Field("auto", description="As for `additive`, where it is a candidate.")
     smoothing: Smoothing = Field(1.0, description="As for `additive`, where it is a candidate.")
 
@@ -75,7 +79,8 @@ class Candidates(FamilyOptions):
 
     def for_auto(self) -> list[Method]:
         is_default = "candidates" not in self.model_fields_set
-        return [method for method in self.methods() if not (is_default and method.is_local)]
+        settled = self.model_copy(update={"limits": self.limits or "learned"})
+        return [method for method in settled.methods() if not (is_default and method.is_local)]
 
     @property
     def _family_options(self) -> dict[str, Any]:
