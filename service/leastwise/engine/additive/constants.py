@@ -76,9 +76,20 @@ LEVEL_VARIANCES = np.geomspace(1e-3, 3, 8)
 # A row's noise is judged this much by its own residual. The rest keeps it from counting as exact.
 OWN_RESIDUAL_SHARE = 0.8
 
+# Reweighting, for a family. A search's steps go on while one moves the fit by more than this share
+# of its degrees of freedom. Passes over more rows go on while one moves some part by this much.
+MOST_REWEIGHTINGS, SETTLED_SHARE = 25, 0.05
+MOST_PASSES, SETTLED_MOVE = 8, 0.2
+LONGEST_STEP = 2.0  # on the scale of a link
+CORNER = 15.0  # multiplies the width over which a quantile's loss is rounded
+GROSS_ERROR = 6.0  # robust standard deviations
+
 # Updates.
 NEW_VARIANCE = 0.3  # of each new component, before it is estimated
 NEW_WEIGHT_RATIO = 4.0  # a level or a gap is new once the new rows outweigh the old so much there
 GAPS_OF_A_CURVE = 8  # between old knots: a shorter new stretch has a narrower prior
 ROWS_TO_LIFT_A_LIMIT = 10.0  # whose average squared error a floor or a ceiling must cost
+# Under a family, the earlier rows are known only near their fit. This is how far it may move, as a
+# root mean square on the link's scale, or in robust standard deviations.
+MOST_MOVE = 0.5
 MOST_NEW_COLUMNS, MOST_UPDATED_COLUMNS = 400, 4_000

@@ -9,6 +9,7 @@ from leastwise.core.caching import cached_property
 from leastwise.core.errors import Note, counted
 from leastwise.engine.additive.effects import axis_label, shown_part
 from leastwise.engine.additive.model import AdditiveModel
+from leastwise.engine.additive.monotone import signs_of
 from leastwise.engine.additive.predictor import SumOfGrids
 from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.additive.update import updated
@@ -19,8 +20,10 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.facets import Curves
 from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.offset import with_offset
 from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.family import Family
 from leastwise.engine.response.links import Link
 from leastwise.engine.results import Description, Effect, Path
 from leastwise.engine.shown import Shown
@@ -58,11 +61,16 @@ class AdditiveFit(Curves, Fit):
 
     @property
     def link(self) -> Link:
-        return self.model.response.link
+        return self.model.transform
+
+    @property
+    def family(self) -> Family:
+        return self.model.family
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Linked(SumOfGrids(self.model, self.names), self.model.response)
+        sums = with_offset(SumOfGrids(self.model, self.names), self.design)
+        return Linked(sums, self.model.response)
 
     def is_held(self, x: Floats, predictions: Floats) -> Mask:
         response = self.model.response
@@ -95,7 +103,8 @@ class AdditiveFit(Curves, Fit):
         assert self.statistics is not None
         assert self.importances is not None
         rows = RowSample.of(data).data.rows
-        model, statistics = updated(self.model, self.statistics, rows, data)
+        signs = signs_of(self.method, data.design)
+        model, statistics = updated(self.model, self.statistics, rows, data, signs)
         fit = AdditiveFit(self.method, data.design, model, statistics).measured(rows)
         assert fit.importances is not None
         old = self.model.weight / model.weight
@@ -122,7 +131,7 @@ class AdditiveFit(Curves, Fit):
     @classmethod
     def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
         stored.require(not method.expands_terms, "kind")
-        model = AdditiveModel.restore(stored.part("model"), design)
+        model = AdditiveModel.restore(stored.part("model"), design, method.objective)
         statistics = SufficientStatistics.restore(stored.part("memory"), model)
         return cls(
             method, design, model, statistics, stored.floats("importances", len(model.parts))

@@ -12,7 +12,9 @@ from leastwise.core.caching import cached_property
 from leastwise.engine.additive.bases import Basis, weights_at_slots
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel
+from leastwise.engine.additive.monotone import made_monotone
 from leastwise.engine.additive.parts import Tables, centred_parts, tables_of
+from leastwise.engine.additive.reweighting import search
 from leastwise.engine.additive.search import Search, SearchOptions
 from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.arrays import Floats
@@ -63,14 +65,17 @@ class SearchResult:
             noise=max(float(np.sqrt(mixed.noise)) * scale, 1e-300),
             weight=weight,
             weight_unit=targets.weight_unit,
+            family=self.search.family,
+            information=self.search.information,
+            offset=self.search.offset,
         )
-        return model, bases
+        return made_monotone(model, mixed.signs), bases
 
 
 def searched(data: Dataset, options: SearchOptions) -> SearchResult:
     """Search rows that are in memory."""
-    search = Search(data, options)
-    return SearchResult(search, search.mixed, search.rows)
+    found = search(data, options)
+    return SearchResult(found, found.mixed, found.rows)
 
 
 class TableFits:
@@ -81,6 +86,7 @@ class TableFits:
         self._data, self._options, self._sample = replace(data), options, RowSample.of(data).data
         self._is_sampled = self._sample.count < data.count
         self._trials: dict[tuple[Splits, bytes], Floats] = {}
+        self._models: dict[tuple[Splits, bytes], list[list[AdditiveModel]]] = {}
         self._own_splits: Splits | None = None
         # A forecast needs the latest rows in its search, and a group's other rows are no test.
         if self._sample.count >= ONE_FOLD_FROM and not (in_time or data.is_fold or data.grouped):
@@ -112,17 +118,27 @@ class TableFits:
         """Return held-out predictions and their variances, as 2 × tested rows × smoothings."""
         key = (splits, values.tobytes())
         if key not in self._trials:
-            found = [self._predict(splits, fold, values) for fold in splits.tests]
-            self._trials[key] = np.concatenate(found, axis=1)
+            found = []
+            for models, test in zip(
+                self.models(splits, values), splits.tests.values(), strict=True
+            ):
+                x = self._sample.rows.x[test]
+                found.append([(model.predict(x), model.variance(x)) for model in models])
+            self._trials[key] = np.concatenate(found, axis=2).transpose(1, 2, 0)
         return self._trials[key]
 
-    def _predict(self, splits: Splits, fold: int, values: Floats) -> Floats:
+    def models(self, splits: Splits, values: Floats) -> list[list[AdditiveModel]]:
+        """Return the models that never saw each tested fold, as folds × smoothings."""
+        key = (splits, values.tobytes())
+        if key not in self._models:
+            results = (self._without(splits, fold) for fold in splits.tests)
+            self._models[key] = [list(map(result.model, values)) for result in results]
+        return self._models[key]
+
+    def _without(self, splits: Splits, fold: int) -> SearchResult:
         if splits is self._own_splits and fold == next(iter(splits.tests)):
             result, test = self._own_fold
             if self._is_sampled and originals(self._sample) is None:
                 result = replace(result, mixed=result.search.without(self._mixed_of_all, test))
-        else:
-            result = searched(splits.training(self._sample, fold), self._options)
-        x = self._sample.rows.x[splits.tests[fold]]
-        found = [(model.predict(x), model.variance(x)) for model in map(result.model, values)]
-        return np.transpose(found, (1, 2, 0))
+            return result
+        return searched(splits.training(self._sample, fold), self._options)

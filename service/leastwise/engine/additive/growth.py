@@ -6,6 +6,7 @@ cross-products over them are known without them. Its prior is estimated from the
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -62,6 +63,7 @@ class Growth:
         x: Floats,
         w: Floats,
         design: Design,
+        monotone: Collection[int],
     ) -> None:
         self.statistics, bases = statistics, statistics.bases
         self.tables: Tables = {
@@ -92,7 +94,8 @@ class Growth:
                 self.added += self._new_blocks(own, new)
         self._move({old: functions.basis for old, functions in new.items()})
         for old in trends:
-            self._add_cycles(new[old].basis if old in new else old, old.inner_knots)
+            if old.axis.feature not in monotone:
+                self._add_cycles(new[old].basis if old in new else old, old.inner_knots)
 
     def _add_main(self, basis: Basis, weights: Floats) -> None:
         self.tables[basis,], self.weights[basis] = np.zeros(basis.axis.slots), weights

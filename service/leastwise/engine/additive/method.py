@@ -14,6 +14,8 @@ from leastwise.engine.additive.constants import MOST_PAIRS
 from leastwise.engine.additive.effects import named_pair
 from leastwise.engine.additive.fit import AdditiveFit
 from leastwise.engine.additive.fitting import SearchResult, TableFits, searched
+from leastwise.engine.additive.model import AdditiveModel
+from leastwise.engine.additive.monotone import signs_of
 from leastwise.engine.additive.search import SearchOptions
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
@@ -22,8 +24,10 @@ from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.options import Tunable
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.family import GAUSSIAN, Huber
 from leastwise.engine.response.limits import Limits
-from leastwise.engine.response.links import IDENTITY, LINKS, Transform, possible_links
+from leastwise.engine.response.links import IDENTITY, LINKS, Link, Transform, possible_links
+from leastwise.engine.response.options import FamilyOptions
 from leastwise.engine.response.response import transform_notes
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.tuning.tune import choose
@@ -50,7 +54,7 @@ Pairs = Annotated[
 ]
 
 
-class Additive(Method):
+class Additive(FamilyOptions, Method):
     """A learned curve for each feature, and a few pairs. Takes a raw table, and can be drawn."""
 
     method: Literal["additive"] = "additive"
@@ -73,6 +77,10 @@ class Additive(Method):
     larger_is_simpler = True
     expands_terms = False
     held_out_rows = 4_000
+
+    @property
+    def takes_offset(self) -> bool:
+        return True
 
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         values, sample = self._values(), RowSample.of(data)
@@ -114,6 +122,10 @@ class Additive(Method):
             return None
         return self._fitting(data, plan).trial(splits, self._values())[0, :, 0]
 
+    def fold_models(self, data: Dataset, splits: Splits, plan: FoldPlan) -> list[AdditiveModel]:
+        """Give the model that predicts each tested fold, at the first smoothing."""
+        return [own[0] for own in self._fitting(data, plan).models(splits, self._values())]
+
     def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
         is_default = "smoothing" not in self.model_fields_set
         return self, _GRID if is_default else self._values(), []
@@ -131,7 +143,7 @@ class Additive(Method):
         )
         solutions = 10 + 2 * len(self._values())
         search = 3.0 * searched_rows * columns**2 + solutions * columns**3
-        return 10_000 * MICROSECOND + search
+        return (10_000 * MICROSECOND + search) * (1 if self.objective == GAUSSIAN else 3)
 
     def query_operations(self, rows: int, terms: int) -> float:
         return 600.0 * (terms + MOST_PAIRS)
@@ -163,17 +175,21 @@ class Additive(Method):
             )
         sample = RowSample.of(data)
         _require_moderate(sample.data)
-        links = possible_links(sample.extremes)
+        family, links = self.objective, list[Link]([IDENTITY])
+        family.require(sample.extremes)
+        if (family == GAUSSIAN or isinstance(family, Huber)) and data.design.offset is None:
+            links = possible_links(sample.extremes)
         if self.transform != "auto":
             links = [LINKS[self.transform]]
             links[0].require(sample.extremes)
         named = [((i, ""), (j, "")) for i, j in data.design.pairs or ()]
         if isinstance(self.pairs, list):
-            named += [named_pair(text, data.design) for text in self.pairs]
+            named += [named_pair(text, data.design.without_offset) for text in self.pairs]
         # A formula says which pairs it wants.
         usual = MOST_PAIRS if self.pairs == "auto" and data.design.pairs is None else 0
         most = self.pairs if isinstance(self.pairs, int) else usual
-        return SearchOptions(links, most, list(dict.fromkeys(named)), self.limits == "learned")
+        named, signs = list(dict.fromkeys(named)), signs_of(self, data.design)
+        return SearchOptions(links, most, named, self.limits == "learned", family, signs)
 
 
 def _require_moderate(data: Dataset) -> None:
@@ -203,7 +219,7 @@ def _notes(fit: AdditiveFit, x: Floats, *, is_sampled: bool) -> list[Note]:
     has_part = {axis.feature for axis in fit.model.axes}
     constant = [
         name
-        for j, name in enumerate(fit.design.names)
+        for j, name in enumerate(fit.design.without_offset.names)
         if j not in has_part and is_constant(np.fmin.reduce(x[:, j]), np.fmax.reduce(x[:, j]))
     ]
     if constant:
@@ -211,7 +227,7 @@ def _notes(fit: AdditiveFit, x: Floats, *, is_sampled: bool) -> list[Note]:
         message = f"These never vary{where}, so they have no effect: {listed(constant)}."
         notes.append(Note(code="constant_column", message=message))
     notes += transform_notes(fit.link, "The effects, which add up,")
-    sums = response.mean(fit.model.sums(x[: Additive.held_out_rows]))
+    sums = response.mean(fit.model.sums_with_offset(x[: Additive.held_out_rows]))
     limits = [f"below {response.floor:.6g}"] * bool(sums.min() < response.floor)
     limits += [f"above {response.ceiling:.6g}"] * bool(sums.max() > response.ceiling)
     if limits:

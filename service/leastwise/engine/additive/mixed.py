@@ -6,17 +6,19 @@ Solving is the costly step, so each solution serves several updates, in which ev
 treated as if the others stood still (Tipping and Faul 2003).
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.axes import Lookup, SlotValues
+from leastwise.engine.additive.axes import Locator, Lookup, SlotValues
 from leastwise.engine.additive.blocks import FIXED, Block, VarianceComponents
 from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.monotone import Signs, constrained
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import CrossProducts
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
@@ -34,6 +36,8 @@ class MixedModel:
     components: VarianceComponents
     target: int = 0  # the one that the components are estimated for
     smoothing: float = 1.0
+    known_noise: float | None = None  # where the residuals' squares do not measure it
+    signs: Signs = field(default_factory=dict)
 
     @cached_property
     def _component_values(self) -> Floats:
@@ -46,10 +50,17 @@ class MixedModel:
         width = self.matrix.width
         return Posterior(self.products, variances[1:width], variances[width:])
 
+    @cached_property
+    def solution(self) -> Posterior:
+        """The posterior about the coefficients that predict, which keep the signs."""
+        return (
+            constrained(self.posterior, self.matrix, self.signs) if self.signs else self.posterior
+        )
+
     @property
     def noise(self) -> float:
         """The noise's variance at a weight of 1. It is never 0, so that it can divide."""
-        return float(self.posterior.noise[self.target]) or 1e-300
+        return self.known_noise or float(self.posterior.noise[self.target]) or 1e-300
 
     def estimated(self, solutions: int) -> "MixedModel":
         """Return the model with better variance components, from at least this many solutions."""
@@ -132,8 +143,8 @@ class MixedModel:
 
     def tables(self, target: int) -> tuple[float, dict[Block, Floats]]:
         """Return the constant, and each block's value at each slot or cell."""
-        shared = self.posterior.coefficients[:, target]
-        by_level = self.posterior.level_coefficients[..., target]
+        shared = self.solution.coefficients[:, target]
+        by_level = self.solution.level_coefficients[..., target]
         return float(shared[0]), {
             block: block.tabulated(by_level[:, span] if block.by_level else shared[span])
             for block, span in self.matrix.spans.items()
@@ -147,16 +158,19 @@ class MixedModel:
     def fitted(self, x: Floats, targets: Sequence[int]) -> Floats:
         """Return the fitted values as targets × rows."""
         if len(x) * self.matrix.width <= BLOCK_CELLS:  # too few cells to pay for making tables
-            return self.posterior.fitted(*self.matrix.at(x))[list(targets)]
-        lookups, fitted = list(map(self._lookup, targets)), np.empty((len(targets), len(x)))
-        for rows in spans(len(x), BLOCK_CELLS // (1 + len(self.matrix.blocks))):
-            places = self.matrix.locate(x[rows])
-            fitted[:, rows] = [constant + read(places).sum(axis=0) for constant, read in lookups]
-        return fitted
+            return self.solution.fitted(*self.matrix.at(x))[list(targets)]
+        return _read(
+            self.matrix.locate, list(map(self._lookup, targets)), len(self.matrix.blocks), x
+        )
+
+    def function(self) -> Callable[[Floats], Floats]:
+        """Return the fitted function alone, which is small enough to send to each batch."""
+        lookup, parts = self._lookup(self.target), len(self.matrix.blocks)
+        return partial(_read_one, self.matrix.locate, lookup, parts)
 
     def left_out(self, x: Floats, z: Floats, w: Floats) -> Floats:
         """Return leave-one-out predictions of training rows, whose targets × rows are `z`."""
-        posterior = self.posterior
+        posterior = self.solution
         average = (posterior.edf.sum() + posterior.level_edf.sum()) / posterior.weight
         is_costly = len(w) * len(posterior.active) ** 2 > constants.LEVERAGE_OPERATIONS
         if is_costly or average < constants.SLIGHT_LEVERAGE:
@@ -167,3 +181,17 @@ class MixedModel:
             fitted[:, rows] = posterior.fitted(*columns)
             leverages[rows] = posterior.leverages(*columns) * w[rows]
         return z - (z - fitted) / np.maximum(1 - leverages, 1e-6)
+
+
+def _read(
+    locate: Locator, lookups: Sequence[tuple[float, Lookup]], parts: int, x: Floats
+) -> Floats:
+    fitted = np.empty((len(lookups), len(x)))
+    for rows in spans(len(x), BLOCK_CELLS // (1 + parts)):
+        places = locate(x[rows])
+        fitted[:, rows] = [constant + read(places).sum(axis=0) for constant, read in lookups]
+    return fitted
+
+
+def _read_one(locate: Locator, lookup: tuple[float, Lookup], parts: int, x: Floats) -> Floats:
+    return _read(locate, [lookup], parts, x).ravel()

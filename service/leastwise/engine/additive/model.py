@@ -13,6 +13,8 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
 from leastwise.engine.data.design import Design
 from leastwise.engine.predictor.calendar import CYCLES, Cycle
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.family import GAUSSIAN, Family, Robust
+from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import Response
 
 _LARGEST_VARIANCE = 1e100
@@ -43,6 +45,9 @@ class AdditiveModel:
     noise: float  # its standard deviation in an average row, on the scale of the parts
     weight: float  # of the training rows, in units of an average row
     weight_unit: float  # an average row's weight, as the user gave it
+    family: Family = GAUSSIAN
+    information: float = 1.0  # an average row's working weight under that family
+    offset: int | None = None  # the column that is added to the sum
 
     @cached_property
     def locate(self) -> Locator:
@@ -69,8 +74,16 @@ class AdditiveModel:
     def sums(self, x: Floats) -> Floats:
         return self.constant + self._in_stretches(self._values, x)
 
+    def sums_with_offset(self, x: Floats) -> Floats:
+        return self.sums(x) if self.offset is None else self.sums(x) + x[:, self.offset]
+
     def predict(self, x: Floats) -> Floats:
-        return self.response(self.sums(x))
+        return self.response(self.sums_with_offset(x))
+
+    @property
+    def transform(self) -> Link:
+        """The scale on which the loss takes the target."""
+        return self.response.link if self.family.link == IDENTITY else IDENTITY
 
     def variance(self, x: Floats) -> Floats:
         """Estimate the variance of the sum, in units of the noise's variance at weight 1.
@@ -84,7 +97,8 @@ class AdditiveModel:
         features, least, most, slopes = self._ends
         values = x.T[features]
         beyond = np.fmax(np.fmax(least - values, values - most), 0) * slopes
-        return np.minimum(within + (beyond**2).sum(axis=0), _LARGEST_VARIANCE) / self.weight_unit
+        variance = np.minimum(within + (beyond**2).sum(axis=0), _LARGEST_VARIANCE)
+        return variance / (self.weight_unit * self.information)
 
     @cached_property
     def _leverages(self) -> Lookup:
@@ -137,25 +151,33 @@ class AdditiveModel:
             "noise": self.noise,
             "weight": self.weight,
             "weight_unit": self.weight_unit,
+            "information": self.information,
+            "scale": self.family.scale if isinstance(self.family, Robust) else None,
         }
 
     @classmethod
-    def restore(cls, stored: RecordReader, design: Design) -> Self:
-        axes = [_restore_axis(axis, design) for axis in stored.parts("axes")]
+    def restore(cls, stored: RecordReader, design: Design, family: Family) -> Self:
+        axes = [restore_axis(axis, design.without_offset) for axis in stored.parts("axes")]
         parts = [_restore_part(part, axes) for part in stored.parts("parts")]
         sizes = [len(part.axes) for part in parts]
         stored.require(sizes == sorted(sizes), "parts")
         response = Response.restore(stored.part("back"))
+        stored.require(family.link in (IDENTITY, response.link), "back")
+        if isinstance(family, Robust):
+            family = replace(family, scale=stored.number("scale", _LEAST))
         return cls(
             stored.number("constant"),
             axes,
             parts,
             replace(response, floor=stored.number("floor"), ceiling=stored.number("ceiling")),
             *(stored.number(key, _LEAST) for key in ("noise", "weight", "weight_unit")),
+            family,
+            stored.number("information", _LEAST) if stored.has("information") else 1.0,
+            design.offset,
         )
 
 
-def _restore_axis(stored: RecordReader, design: Design) -> Axis:
+def restore_axis(stored: RecordReader, design: Design) -> Axis:
     feature, knots = stored.count("feature", len(design.names)), stored.floats("knots", None)
     stored.require(len(knots) and (np.diff(knots) > 0).all(), "knots")
     cycle = stored.text("cycle") if stored.has("cycle") else None

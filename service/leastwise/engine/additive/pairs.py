@@ -6,7 +6,7 @@ prior variances. The `residuals` here are weighted and standardised: w·r/σ.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,9 @@ Candidate = tuple[Block, float]
 class PairSelection:
     """A source of pairs, a round at a time. None is offered twice."""
 
-    def __init__(self, bases: Sequence[Basis], x: Floats) -> None:
-        self._bases, self._x = bases, x
+    def __init__(self, bases: Sequence[Basis], x: Floats, monotone: Collection[int]) -> None:
+        """No level gets a curve of its own in a `monotone` feature, as none could keep a sign."""
+        self._bases, self._x, self._monotone = bases, x, monotone
         self._tests = ScoreTests(bases, x)
         self._taken: set[frozenset[object]] = set()
         # The more pairs there are, the better the best looks by chance.
@@ -117,7 +118,7 @@ class PairSelection:
         favour = [constants.SEASON_FAVOUR if b.axis.cycle == "season" else 1 for b in self._bases]
         for index in np.argsort(-evidence * favour, kind="stable"):
             other = self._bases[index]
-            is_new = self._is_new(levels, other)
+            is_new = self._is_new(levels, other) and other.axis.feature not in self._monotone
             is_own = other.axis.feature == levels.axis.feature
             if is_new and not (is_own and other.axis.cycle in (levels.axis.cycle, *_WITHIN_MONTH)):
                 block = level_curves_block(levels, other, min(room, constants.LEVEL_CURVE_WIDTH))

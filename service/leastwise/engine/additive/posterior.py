@@ -5,6 +5,7 @@ V½·A⁻¹·V½·Zᵀy for A = I + V½·G·V½. A is positive definite whatever
 units. Columns by level are eliminated first, a level at a time (Henderson 1975).
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from leastwise.core.caching import cached_property
 from leastwise.core.errors import SingularMatrix
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.products import CrossProducts
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.arrays import Floats, Indices, Mask
 
 # A column's information is its prior's variance over the variance that the data alone would leave.
 _CONSTANT_INFORMATION = 1e8
@@ -97,6 +98,26 @@ class Posterior:
         """Return the covariance of these active columns' coefficients, over the noise's."""
         root = self._inverse_factor[columns.start :, columns] * self._scales[columns]
         return root.T @ root
+
+    def nearest(self, target: int, constraints: Floats) -> tuple[Floats, Mask]:
+        """Return the likeliest active coefficients b with constraints·b ≥ 0, and which rows bind.
+
+        Where the posterior is a standard normal, that is a projection on a cone, whose dual is
+        non-negative least squares (Lawson and Hanson 1974, chapter 23).
+        """
+        mean, root = self.active_coefficients[:, target], self._inverse_factor * self._scales
+        normals = root @ constraints.T
+        normals /= np.linalg.norm(normals, axis=0)
+        centre = np.tril(self._factor).T @ (mean / self._scales)
+        multipliers = scipy.optimize.nnls(normals, -centre, maxiter=30 * len(constraints))[0]
+        return mean + normals @ multipliers @ root, multipliers > 0
+
+    def moved(self, active_coefficients: Floats) -> "Posterior":
+        """Return it about other shared coefficients, which those by level then follow."""
+        other = copy(self)
+        other.active_coefficients = active_coefficients
+        vars(other).pop("level_coefficients", None)
+        return other
 
     def fitted(self, shared: Floats, own: Floats, level: Indices | None) -> Floats:
         """Return the fitted values as targets × rows, from `ModelMatrix.at` those rows."""

@@ -5,7 +5,7 @@ then pairs, in rounds. Each step recomputes the cross-products of the columns th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
 
@@ -24,12 +24,20 @@ from leastwise.engine.additive.blocks import (
 )
 from leastwise.engine.additive.matrix import BYTES_A_PRODUCT, ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
+from leastwise.engine.additive.monotone import Signs
 from leastwise.engine.additive.pairs import PairSelection, level_evidence
-from leastwise.engine.additive.products import MOST_INFORMATION, Precision, Targets, cross_products
+from leastwise.engine.additive.products import (
+    MOST_INFORMATION,
+    CrossProducts,
+    Precision,
+    Targets,
+    cross_products,
+)
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.copies import without_copies
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.limits import limited_response
 from leastwise.engine.response.links import Link
 from leastwise.engine.response.response import NO_LIMIT, choose_response
@@ -46,22 +54,27 @@ class SearchOptions:
     most_pairs: int  # to search for
     named_pairs: Sequence[tuple[AxisName, AxisName]] = ()
     learns_limits: bool = True
+    family: Family = GAUSSIAN
+    signs: Signs = field(default_factory=dict)
 
 
 class Search:
     """A forward selection of blocks, which runs when it is made. `mixed` is its result."""
 
+    family: Family = GAUSSIAN  # with a robust loss's scale
+    information = 1.0  # an average row's working weight
+    _known_noise: float | None = None
+
     def __init__(self, data: Dataset, options: SearchOptions) -> None:
         # Copies of a row would pass its noise off as signal.
-        self.rows, self.design = rows, design = without_copies(data), data.design
-        self.targets = Targets.learn(options.links, rows)
-        self._z, self._w = self.targets.of(rows), self.targets.weights(rows)
-        self._count, self._options = data.count, options
+        self.rows, self.design = without_copies(data), data.design.without_offset
+        self._count, self._options, self.offset = data.count, options, data.design.offset
+        self._set_targets()
         self._components: VarianceComponents = {}
         # For each block: the share of each column that the other columns do not already hold.
         self._unique_shares: dict[Block, Floats] = {}
         self._target = min(1, len(options.links) - 1)  # the middle one suits either neighbour
-        fine, coarse = resolutions(round(self._w.sum()), len(design.names))
+        fine, coarse = resolutions(round(self._w.sum()), len(self.design.names))
         self.bases = self._bases(fine)
         many = list(filter(_needs_evidence, self.bases))
         for basis in self.bases:
@@ -80,9 +93,24 @@ class Search:
         if len(options.links) == 1 or self.mixed is not main_effects:
             self._choose_response()
 
+    def _set_targets(self) -> None:
+        self.targets = Targets.learn(self._options.links, self.rows)
+        self._z, self._w = self.targets.of(self.rows), self.targets.weights(self.rows)
+
     def _bases(self, resolution: Resolution) -> list[Basis]:
-        features = range(len(self.design.names))
-        return [b for j in features for b in feature_bases(self.rows.x, j, self.design, resolution)]
+        """Make each feature's bases. A cycle would break the sign that its date must keep."""
+        features, signs = range(len(self.design.names)), self._options.signs
+        found = (
+            b for j in features for b in feature_bases(self.rows.x, j, self.design, resolution)
+        )
+        return [b for b in found if not (b.axis.cycle and b.axis.feature in signs)]
+
+    def _mixed(self, matrix: ModelMatrix, products: CrossProducts) -> MixedModel:
+        mixed = MixedModel(matrix, products, self._components, self._target)
+        return replace(mixed, known_noise=self._known_noise, signs=self._options.signs)
+
+    def _products(self, matrix: ModelMatrix, rows: Rows) -> CrossProducts:
+        return self.targets.products(matrix, self._precision, rows)
 
     def _add(self, block: Block, variance: float) -> None:
         self._unique_shares[block] = np.ones(block.width)
@@ -123,8 +151,7 @@ class Search:
         matrix, self._precision = self._matrix()
         with borrowed(matrix.working_bytes, "The additive model"):
             products = cross_products(matrix, self.rows.x, self._z, self._w, self._precision)
-            mixed = MixedModel(matrix, products, self._components, self._target)
-            self._adopt(mixed.estimated(solutions))
+            self._adopt(self._mixed(matrix, products).estimated(solutions))
         posterior = self.mixed.posterior
         edf, unique_share = posterior.edf.clip(0, 1 - 1e-9), np.ones(matrix.width)
         size = posterior.active_coefficients[:, self._target] ** 2 / posterior.variances
@@ -137,20 +164,22 @@ class Search:
 
     def with_rows(self, rows: Rows) -> MixedModel:
         """Return the model after a few more rows have joined those of the search."""
-        mixed = self.mixed
-        more = self.targets.products(mixed.matrix, self._precision, rows)
-        return replace(mixed, products=mixed.products + more).estimated(1)
+        more = self._products(self.mixed.matrix, rows)
+        return replace(self.mixed, products=self.mixed.products + more).estimated(1)
 
     def on_all(self, data: Dataset) -> MixedModel:
         """Return the model from one pass over the larger table that these rows sample."""
         matrix, self._precision = self._matrix(self._count / data.count)
         reserve(matrix.working_bytes, "The additive model")
+        return self._on_all(data, matrix)
+
+    def _on_all(self, data: Dataset, matrix: ModelMatrix) -> MixedModel:
         batches = data.map(partial(self.targets.products, matrix, self._precision))
-        return MixedModel(matrix, reduce(add, batches), self._components, self._target)
+        return self._mixed(matrix, reduce(add, batches))
 
     def without(self, mixed: MixedModel, rows: Rows) -> MixedModel:
         """Return that model as if it had never seen these rows."""
-        theirs = self.targets.products(mixed.matrix, self._precision, rows)
+        theirs = self._products(mixed.matrix, rows)
         return replace(mixed, products=mixed.products - theirs).estimated(1)
 
     def _adopt(self, mixed: MixedModel) -> None:
@@ -229,7 +258,7 @@ class Search:
         bases = self._most_promising(bases)
         if len(bases) < 2:
             return
-        selection = PairSelection(bases, self.rows.x)
+        selection = PairSelection(bases, self.rows.x, self._options.signs)
         widest = np.sqrt(constants.PASS_OPERATIONS / (len(self._w) + constants.MOST_COLUMNS))
         per_round = constants.PAIRS_A_ROUND
         for _ in range(-(-most // per_round) + (most < per_round)):

@@ -3,9 +3,11 @@
 An update is Bayes' rule with the old columns' priors as they are. The old coefficients are the
 prior's mean, so only their change is solved for, from the new rows' residuals. That is exact, but
 for one thing: cross-products between a category solved by level and the other columns are too many
-to keep. `growth` adds columns for what the earlier rows lacked.
+to keep. Under a family they are a quadratic approximation, too, which holds only near the old fit.
+`growth` adds columns for what the earlier rows lacked.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
@@ -21,13 +23,17 @@ from leastwise.engine.additive.growth import Growth
 from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel, AdditivePart
+from leastwise.engine.additive.monotone import Signs, made_monotone
 from leastwise.engine.additive.parts import centred_parts, tables_of
 from leastwise.engine.additive.products import CrossProducts, cross_products
+from leastwise.engine.additive.reweighting import Linearisation, is_gross, smoothed
 from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.response.limits import limited_response
+from leastwise.engine.data.sample import RowSample
+from leastwise.engine.response.family import GAUSSIAN, Robust
+from leastwise.engine.response.limits import limited_response, with_limits
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import NO_LIMIT, Response
 from leastwise.engine.response.smearing import Moments
@@ -37,45 +43,80 @@ _NEARLY_ZERO = 1e-3  # such a target counts in the mean as this share of its pre
 
 
 def updated(
-    model: AdditiveModel, statistics: SufficientStatistics, sample: Rows, data: Dataset
+    model: AdditiveModel,
+    statistics: SufficientStatistics,
+    sample: Rows,
+    data: Dataset,
+    signs: Signs,
 ) -> tuple[AdditiveModel, SufficientStatistics]:
     """Return the model and its statistics with the rows of `data`, of which `sample` has some."""
-    _require_domain(model.response.link, sample.y)
+    _require_domain(model.transform, sample.y)
+    model.family.require(RowSample.of(data).extremes)
     x, w = sample.x, sample.w / model.weight_unit
     standing_for_all = w * data.count / len(sample)
-    growth = Growth(model, statistics, x, standing_for_all, data.design)
+    growth = Growth(model, statistics, x, standing_for_all, data.design.without_offset, signs)
     model = _on_grown_axes(model, growth)
-    sums = model.sums(x)
-    residuals = _working_residuals(model.response, sums, sample.y)
-    unit = max(model.noise, float(np.abs(residuals).max()))  # after an exact fit, the noise is 0
+    sums, unit, is_gaussian = model.sums_with_offset(x), model.noise, model.family == GAUSSIAN
+    if is_gaussian:
+        residuals = _working_residuals(model.response, sums, sample.y)
+        unit = max(unit, float(np.abs(residuals).max()))  # after an exact fit, the noise is 0
 
     matrix = ModelMatrix([*growth.statistics.blocks, *growth.added])
     reserve(matrix.working_bytes, "The update")
     squares = max(model.weight - 1, 0.5) * (model.noise / unit) ** 2
     earlier = growth.statistics.cross_products(matrix, squares)
-    products = reduce(add, data.map(partial(_residual_products, model, matrix, unit)), earlier)
     components = dict.fromkeys(matrix.components, constants.NEW_VARIANCE) | {FIXED: 1.0}
-    mixed = MixedModel(matrix, products, components)
-    mixed = mixed.estimated(2) if growth.added else mixed
+
+    def solve(of_rows: Callable[[Rows], CrossProducts]) -> MixedModel:
+        products = reduce(add, data.map(of_rows), earlier)
+        mixed = MixedModel(matrix, products, components, known_noise=None if is_gaussian else 1.0)
+        return mixed.estimated(2) if growth.added else mixed
+
+    if is_gaussian:
+        mixed = solve(partial(_residual_products, model, matrix, unit))
+    else:
+        family, weight_unit = smoothed(model.family), model.weight_unit * model.information
+        start = Linearisation(family, model.transform, model.sums_with_offset, unit, weight_unit)
+        mixed = start.solved(lambda at: solve(partial(at.products, matrix, np.float64)))[0]
+        _require_near(model, _moments_of_change(mixed, earlier, model, unit))
 
     constant, changes = tables_of(mixed, unit)
     weights = weights_at_slots(list(growth.weights), x, standing_for_all)
     weights = {basis: own + weights[basis] for basis, own in growth.weights.items()}
     shift, parts = centred_parts(mixed, unit, growth.changed(changes), weights, x)
     response = model.response
-    if response.link != IDENTITY or min(-response.floor, response.ceiling) < NO_LIMIT:
+    if not is_gaussian:
+        sums += unit * mixed.fitted(x, [0])[0]
+        sound = np.flatnonzero(~is_gross(model.family, model.transform.forward(sample.y) - sums))
+        if len(sound) and min(-response.floor, response.ceiling) < NO_LIMIT:
+            rows = sums[sound], sample.y[sound], w[sound]
+            response = _lifted(
+                response, with_limits(response, *rows, trend=matrix.has_trend), *rows
+            )
+    elif response.link != IDENTITY or min(-response.floor, response.ceiling) < NO_LIMIT:
         left_out = sums + unit * mixed.left_out(x, residuals[None] / unit, w)[0]
         moments = _moments_of_change(mixed, earlier, model, unit)
         weight, trend = standing_for_all.sum(), matrix.has_trend
         response = _updated_response(model, moments, left_out, sample, weight, trend=trend)
-    return replace(
+    model = replace(
         model,
         constant=model.constant + constant + shift,
         parts=parts,
         response=response,
         noise=max(unit * float(np.sqrt(mixed.noise)), 1e-300),
         weight=mixed.posterior.weight,
-    ), SufficientStatistics.of(mixed, list(weights))
+    )
+    return made_monotone(model, signs), SufficientStatistics.of(mixed, list(weights))
+
+
+def _require_near(model: AdditiveModel, change: Moments) -> None:
+    unit = model.family.scale if isinstance(model.family, Robust) else 1.0
+    if change.z_mean**2 + change.noise > (constants.MOST_MOVE * unit) ** 2:
+        raise InvalidData(
+            f"The new rows move the fit too far for an update to match a refit. Under "
+            f"family={model.family.name} the earlier rows are known only near the old fit, as "
+            "they are not kept. Fit on all the rows instead."
+        )
 
 
 def _require_domain(link: Link, y: Floats) -> None:
@@ -106,7 +147,7 @@ def _working_residuals(response: Response, sums: Floats, y: Floats) -> Floats:
 def _residual_products(
     model: AdditiveModel, matrix: ModelMatrix, unit: float, rows: Rows
 ) -> CrossProducts:
-    residuals = _working_residuals(model.response, model.sums(rows.x), rows.y)
+    residuals = _working_residuals(model.response, model.sums_with_offset(rows.x), rows.y)
     return cross_products(matrix, rows.x, residuals[None] / unit, rows.w / model.weight_unit)
 
 
@@ -129,7 +170,7 @@ def _moments_of_change(
 def _updated_response(
     model: AdditiveModel, change: Moments, sums: Floats, sample: Rows, weight: float, *, trend: bool
 ) -> Response:
-    """Pool the old and the new rows' smearing, and lift a limit that the new rows clearly pass."""
+    """Pool the old and the new rows' smearing, and lift the limits."""
     response, link, w = model.response, model.response.link, sample.w / model.weight_unit
     y = np.where(link.admits(sample.y), sample.y, _NEARLY_ZERO * link.inverse(sums))
     new = limited_response(link, sums, y, w, trend=trend)
@@ -137,6 +178,11 @@ def _updated_response(
         earlier = response.sums_of(model.weight, model.weight)
         earlier = earlier.moved(link, Moments(0, 1, 0, 0, 0), change)
         response = response.smeared(earlier + new.sums_of(len(y), weight))
+    return _lifted(response, new, sums, y, w)
+
+
+def _lifted(response: Response, new: Response, sums: Floats, y: Floats, w: Floats) -> Response:
+    """Lift each limit that these rows clearly pass to the one that they give."""
     unit, margin = np.abs(y).max() or 1.0, 1 + constants.ROWS_TO_LIFT_A_LIMIT / len(y)
 
     def better(held: Response, lifted: Response) -> Response:

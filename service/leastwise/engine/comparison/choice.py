@@ -38,7 +38,9 @@ class Choice:
     notes: list[Note]
 
 
-def choose_method(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choice:
+def choose_method(
+    methods: Sequence[Method], view: View, plan: FoldPlan, *, tunes: bool = True
+) -> Choice:
     standings = [Standing(method) for method in methods]
     curved = [standing for standing in standings if not standing.method.expands_terms]
     others = [standing for standing in standings if standing.method.expands_terms]
@@ -60,9 +62,11 @@ def choose_method(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choi
 
     # The best may yet fail on all the rows, as ols does when terms are dependent.
     while not (winner := _winner(contest, standings)).error:
-        contest.tune(winner, to_keep=True)
+        if tunes:
+            contest.tune(winner, to_keep=True)
         if winner.tuned:
             contest.reproduce(winner)
+        if not winner.error:
             ranked = [winner, *(s for s in contest.ranked(standings) if s is not winner)]
             return Choice(ranked, contest.mse_of_mean(), contest.notes)
     failures = (s.error for s in standings if s.error and not isinstance(s.error, Skipped))

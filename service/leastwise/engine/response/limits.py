@@ -11,7 +11,7 @@ from typing import Literal, Self
 import numpy as np
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.response.links import IDENTITY, Link
+from leastwise.engine.response.links import IDENTITY, LOGIT, Link
 from leastwise.engine.response.response import NO_LIMIT, Response
 
 Limits = Literal["learned", "natural", "none"]
@@ -50,11 +50,18 @@ class Domain:
 
 def limited_response(link: Link, sums: Floats, y: Floats, w: Floats, *, trend: bool) -> Response:
     """Learn a response and its limits, from the sums of fits that left each row out."""
-    floor, ceiling = -NO_LIMIT, NO_LIMIT
     if link != IDENTITY:
-        ceiling = y.max() + np.ptp(y) * (_HEADROOM_WITH_TREND if trend else _HEADROOM)
         sums = sums.clip(*link.forward(np.array([y.min(), y.max()])))
-    response = Response.learn(link, sums, y, w)
+    return with_limits(Response.learn(link, sums, y, w), sums, y, w, trend=trend)
+
+
+def with_limits(response: Response, sums: Floats, y: Floats, w: Floats, *, trend: bool) -> Response:
+    """Learn only the limits. The log odds keep within their own."""
+    floor, ceiling = -NO_LIMIT, NO_LIMIT
+    if response.link == LOGIT:
+        return response
+    if response.link != IDENTITY:
+        ceiling = y.max() + np.ptp(y) * (_HEADROOM_WITH_TREND if trend else _HEADROOM)
     means, unit = response.mean(sums), np.abs(y).max() or 1.0
     # A trend may well pass the old extremes, unless rows pile up there as at a scale's end.
     if not trend or _is_piled(y, y.min()):

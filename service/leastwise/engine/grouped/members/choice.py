@@ -80,7 +80,7 @@ def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) ->
     proxies = [
         _MembersMethod(method=own.method, inner=own, members=len(drawn)) for own in affordable
     ]
-    choice = choose_method(proxies, sample, plan)
+    choice = choose_method(proxies, sample, plan, tunes=False)
     standings = [
         replace(standing, method=standing.method.inner, tuned=None, plan=None)
         for standing in choice.standings

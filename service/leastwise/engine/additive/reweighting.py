@@ -1,0 +1,177 @@
+"""Fit any family, and any offset, by reweighting the cross-products.
+
+Each pass makes the loss a weighted sum of squares about the latest fit, and estimates the priors on
+that working model: penalised quasi-likelihood (Breslow and Clayton 1993).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from leastwise.engine.additive import constants
+from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.mixed import MixedModel
+from leastwise.engine.additive.products import CrossProducts, Precision, Targets, cross_products
+from leastwise.engine.additive.search import Search, SearchOptions
+from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows, concatenate
+from leastwise.engine.response.family import GAUSSIAN, Binomial, Family, Huber, Quantile, Robust
+from leastwise.engine.response.limits import with_limits
+from leastwise.engine.response.links import IDENTITY, Link
+from leastwise.engine.response.response import Response
+
+Function = Callable[[Floats], Floats]  # of rows x
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    """A loss as a weighted sum of squares about a sum: `base` plus `scale` times the steps' end."""
+
+    family: Family
+    transform: Link
+    base: Function  # with the offset
+    scale: float
+    weight_unit: float  # an average row's weight, times its working weight
+    steps: Sequence[Function] = ()  # each goes as far toward its function as is safe
+
+    def moved(self, at: Floats, toward: Floats) -> Floats:
+        """Take a step. Under a link, a long one could overshoot by orders of magnitude."""
+        longest = np.inf if self.family.link == IDENTITY else constants.LONGEST_STEP / self.scale
+        return at + (toward - at).clip(-longest, longest)
+
+    def working(self, rows: Rows, at: Floats) -> tuple[Floats, Floats]:
+        """Return the working targets and weights, where the steps end `at` these values."""
+        y, sums = self.transform.forward(rows.y), self.base(rows.x) + self.scale * at
+        weights, residuals = self.family.working(np.where(np.isfinite(y), y, sums), sums)
+        return at + residuals / self.scale, rows.w * weights / self.weight_unit
+
+    def products(self, matrix: ModelMatrix, precision: Precision, rows: Rows) -> CrossProducts:
+        ends = [step(rows.x) for step in self.steps] or [np.zeros(len(rows))]
+        z, w = self.working(rows, reduce(self.moved, ends))
+        return cross_products(matrix, rows.x, z[None], w, precision)
+
+    def solved(
+        self, solve: Callable[["Linearisation"], MixedModel]
+    ) -> tuple[MixedModel, "Linearisation"]:
+        """Solve and reweight until no part moves. Return that model, and what gave it."""
+        point, mixed = self, solve(self)
+        unit = self.family.scale if isinstance(self.family, Robust) else 1.0
+        for _ in range(constants.MOST_PASSES * (self.family != GAUSSIAN)):
+            point = replace(point, steps=[*point.steps, mixed.function()])
+            before, mixed = mixed.tables(0)[1], solve(point)
+            moves = [np.abs(v - before[block]).max() for block, v in mixed.tables(0)[1].items()]
+            if max(moves, default=0) * self.scale < constants.SETTLED_MOVE * unit:
+                break
+        return mixed, point
+
+
+def is_gross(family: Family, residuals: Floats) -> Mask:
+    """Mark the rows that a Huber fit takes for errors, so that they count in no mean."""
+    scale = family.scale if isinstance(family, Huber) else np.inf
+    return ~(np.abs(residuals) <= constants.GROSS_ERROR * scale)
+
+
+def _base(centre: float, offset: int | None, x: Floats) -> Floats:
+    return np.full(len(x), centre) if offset is None else centre + x[:, offset]
+
+
+class ReweightedSearch(Search):
+    """A search under any loss, whose working targets and weights follow the fit."""
+
+    def _set_targets(self) -> None:
+        rows, (transform,), family = self.rows, self._options.links, self._options.family
+        y, offset = transform.forward(rows.y), _base(0.0, self.offset, rows.x)
+        centre = family.start(y, rows.w, offset)
+        scale, at = float(np.abs(y - offset - centre).max()) or 1.0, np.zeros(len(y))
+        if (link := family.link) != IDENTITY:  # halfway to each target, as is usual for a GLM
+            scale, at = 1.0, link.forward((y + link.inverse(centre + offset)) / 2) - centre - offset
+        unit = float(rows.w.sum()) / self._count
+        self.targets = Targets([transform], np.array([centre]), np.array([scale]), unit)
+        self._y, self._base, self._row_weights = y, centre + offset, rows.w / unit
+        base = partial(_base, centre, self.offset)
+        self._point = Linearisation(family, transform, base, scale, unit)
+        self._reweight(at)
+
+    def _reweight(self, at: Floats) -> None:
+        rows, point = self.rows, self._point
+        self.family = point.family.scaled_to(self._y - self._base - point.scale * at, rows.w)
+        point = replace(point, family=smoothed(self.family), weight_unit=self.targets.weight_unit)
+        z, w = point.working(rows, at)
+        self.information = float(w.sum()) / self._count
+        self._point = point = replace(point, weight_unit=point.weight_unit * self.information)
+        self._at, self._z, self._w = at, z[None], w / self.information
+        if isinstance(self.family, Robust):
+            self._known_noise = self._robust_noise(self.family.scale / point.scale / 2)
+        elif isinstance(self.family, Binomial) and np.isin(rows.y, (0, 1)).all():
+            self._known_noise = 1 / self.information
+
+    def _robust_noise(self, step: float) -> float:
+        """Return the scores' variance over their slope, for which the posterior is the sandwich."""
+        at = self._at
+        below, above = (self._point.working(self.rows, at + move) for move in (-step, step))
+        fall = below[1] @ (below[0] - at + step) - above[1] @ (above[0] - at - step)
+        squares = ((self._w * (self._z[0] - at)) ** 2 / self._row_weights).sum()
+        return max(float(squares / max(fall / (2 * step), 1e-3 * self._count)), 1e-14)
+
+    def _fit(self, solutions: int) -> None:
+        stride, earlier = 1.0, np.inf
+        for done in range(1, constants.MOST_REWEIGHTINGS + 1):
+            super()._fit(1)
+            move = self._point.moved(self._at, self.mixed.fitted(self.rows.x, [0])[0]) - self._at
+            size = float(self._w @ move**2) / self.mixed.noise  # in degrees of freedom
+            stride, earlier = (stride / 2 if size > earlier else min(1.5 * stride, 1.0)), size
+            self._reweight(self._at + stride * move)
+            settled = max(constants.SETTLED_SHARE * self.mixed.posterior.edf.sum(), 1)
+            if done >= solutions and size < settled / (1 + 9 * isinstance(self.family, Quantile)):
+                break
+
+    def with_rows(self, rows: Rows) -> MixedModel:
+        return self.on_all(Dataset.of(concatenate([self.rows, rows]), self.design))
+
+    def _on_all(self, data: Dataset, matrix: ModelMatrix) -> MixedModel:
+        def solve(point: Linearisation) -> MixedModel:
+            batches = data.map(partial(point.products, matrix, self._precision))
+            return self._mixed(matrix, reduce(add, batches)).estimated(1)
+
+        mixed, self._point = replace(self._point, steps=[self.mixed.function()]).solved(solve)
+        return mixed
+
+    def _products(self, matrix: ModelMatrix, rows: Rows) -> CrossProducts:
+        return self._point.products(matrix, self._precision, rows)
+
+    def _choose_response(self) -> None:
+        rows, family, transform = self.rows, self.family, self._point.transform
+        left_out = self.mixed.left_out(rows.x, self._z, self._w)[0]
+        sums = self._base + self._point.scale * self._point.moved(self._at, left_out)
+        self.clean = clean = np.flatnonzero(~is_gross(family, self._y - sums))
+        sums, y, w = sums[clean], rows.y[clean], self._row_weights[clean]
+        self.response = Response.plain(family.link)
+        if transform != IDENTITY:
+            self.response = Response.learn(transform, sums, y, w)
+        if self._options.learns_limits and self.offset is None and family.name != Quantile.name:
+            self.response = with_limits(
+                self.response, sums, y, w, trend=self.mixed.matrix.has_trend
+            )
+
+
+def smoothed(family: Family) -> Family:
+    """Round a quantile's corner off further, or a few rows would take all the weight."""
+    is_quantile = isinstance(family, Quantile)
+    return replace(family, scale=family.scale * constants.CORNER) if is_quantile else family
+
+
+def search(data: Dataset, options: SearchOptions) -> Search:
+    """Run the search that the loss needs."""
+    if options.family == GAUSSIAN and data.design.offset is None:
+        return Search(data, options)
+    if len(options.links) > 1:  # Huber's, whose scale is chosen by least squares on the sound rows
+        quick = replace(options, most_pairs=0, named_pairs=())
+        pilot = ReweightedSearch(data, replace(quick, links=options.links[1:2]))
+        sound = data.like(pilot.rows.take(pilot.clean), is_fold=True)
+        link = Search(sound, replace(quick, family=GAUSSIAN)).response.link
+        options = replace(options, links=[link])
+    return ReweightedSearch(data, options)
