@@ -1,11 +1,11 @@
 """The parts of an additive model as users meet them: their names, and what is drawn."""
 
 import calendar
-from difflib import get_close_matches
 
 import numpy as np
 
 from leastwise.core.errors import InvalidRequest
+from leastwise.core.suggestions import near_miss
 from leastwise.engine.additive.axes import Axis, AxisName
 from leastwise.engine.additive.constants import UNPAIRED_CYCLES
 from leastwise.engine.additive.model import AdditiveModel, AdditivePart
@@ -44,9 +44,9 @@ def named_pair(text: str, design: Design) -> tuple[AxisName, AxisName]:
             return min(axes[first], axes[second]), max(axes[first], axes[second])
     message = f"{text!r} is not two different features joined by a colon."
     if unknown := [name for cut in cuts[:1] for name in cut if name not in axes]:
-        nearest = get_close_matches(unknown[0], axes, 1)
+        nearest = near_miss(unknown[0], axes)
         message = f"{text!r} names {unknown[0]!r}, which is not a feature."
-        message += f" Did you mean {nearest[0]!r}?" if nearest else ""
+        message += f" Did you mean {nearest!r}?" if nearest else ""
     raise InvalidRequest(f"pairs: {message}", errors=[(["pairs"], message)])
 
 
