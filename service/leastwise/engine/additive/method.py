@@ -155,10 +155,10 @@ class Additive(FamilyOptions, Method):
 
     def _fitting(self, data: Dataset, plan: FoldPlan) -> TableFits:
         in_time = plan.split == "time"
-        key = ("additive", self.model_dump_json(exclude={"smoothing"}), in_time)
+        options = self.model_dump_json(exclude={"smoothing", "family"})
+        key = ("additive", options, self.objective, in_time)
         if key not in data.derived:
-            options = self._search_options(data)
-            data.derived[key] = TableFits(data, options, in_time=in_time)
+            data.derived[key] = TableFits(data, self._search_options(data), in_time=in_time)
         return data.derived[key]
 
     def _search_options(self, data: Dataset) -> SearchOptions:
