@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import LeastwiseError
-from leastwise.engine.arrays import Floats, Indices, Mask, codes_of
+from leastwise.engine.arrays import Floats, Indices, codes_of
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import Addition, Recoding
@@ -154,15 +154,6 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
 
     def variance(self, x: Floats) -> Floats:
         return self._gathered(x, Fit, lambda fit, own, _: {"": fit.variance(own)})[""]
-
-    def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
-        def of_member(fit: Fit, own: Floats, at: Positions) -> Columns:
-            held = fit.is_held(own, predictions[at])
-            return {"": np.zeros(len(own)) if held is None else 1.0 * held}
-
-        if self.pooled.method.limits != "learned" or self.batched:
-            return None
-        return self._gathered(x, Fit, of_member)[""] > 0
 
     def noise_scale(self, x: Floats) -> Floats:
         return self.noise[codes_of(x[:, -1])]
