@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,8 +21,9 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.grouped.absorbed.absorbing import absorb, describe
+from leastwise.engine.grouped.absorbed.absorbing import absorb, with_inference
 from leastwise.engine.grouped.members.fitting import fit_members
+from leastwise.engine.linear.ols import Ols
 from leastwise.engine.methods import METHODS
 
 # An R that has the package fixest, if the usual one has not.
@@ -64,9 +66,9 @@ def _dataset(rows: Rows, sizes: tuple[int, ...]) -> Dataset:
 
 
 def absorbed(rows: Rows) -> list[float | None]:
-    found = absorb(_dataset(rows, LEVELS), drops_terms=False)
     cluster = Grouping("", codes_of(rows.x[:, -2]), LEVELS[0])
-    inference = describe(found, [cluster]).inference
+    found = absorb(replace(_dataset(rows, LEVELS), clusters=[cluster]), drops_terms=False)
+    inference = with_inference(found, Ols()).description.inference
     assert inference is not None
     return inference.t_values
 

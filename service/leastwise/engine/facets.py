@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from leastwise.core.errors import LeastwiseError
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.inference.covariance import Covariance
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.shown import Shown
@@ -23,6 +24,18 @@ class Coefficients(ABC):
     def feature_spreads(self) -> dict[str, float]:
         """Compute the standard deviation of each feature's part in the line, if it is known."""
         return {}
+
+
+class Estimates(Coefficients):
+    """A fit whose coefficients have a covariance, and so tests and confidence intervals."""
+
+    @property
+    @abstractmethod
+    def covariance(self) -> Covariance: ...
+
+    def variance_of_mean(self, x: Floats) -> Floats:
+        """Compute the variance of each row's sum, on the scale of the coefficients."""
+        return self.covariance.of_means(x[:, : len(self.covariance.origin)])
 
 
 class ExactInference(ABC):

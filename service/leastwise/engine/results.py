@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from leastwise.core.errors import Note
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.inference import Inference
+from leastwise.engine.inference.table import Inference
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.errors import pooled_errors
@@ -119,3 +120,4 @@ class Description:
     effects: list[Effect] | None = None  # most important first
     exact_rss: float | None = None  # where it is known better than a pass in float64 would find it
     notes: list[Note] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)  # of the method, that the rows settled

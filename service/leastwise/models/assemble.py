@@ -109,6 +109,8 @@ def assemble(
         notes.append(Note(code="baseline_at_zero", message=message))
     coefficients = _coefficients(fit, len(blueprint.terms))
     description = fit.describe(None if parent else training.data)
+    if description.options:
+        method, params = method.with_options(**description.options), params | description.options
     metrics = residuals.metrics(
         centred=fit.has_constant, exact_rss=description.exact_rss, share=share
     )

@@ -7,7 +7,7 @@ from leastwise.engine.arrays import Floats, Indices, column_norms
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.inference import Inference
+from leastwise.engine.inference.table import Inference
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.response.links import Link
 

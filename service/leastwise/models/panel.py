@@ -1,6 +1,5 @@
-"""The steps of a least-squares fit that has absorbed effects or clustered errors."""
+"""The steps of a least-squares fit that has absorbed effects."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +8,7 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.arrays import Mask
 from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.data.grouping import Grouping
-from leastwise.engine.grouped.absorbed.absorbing import absorb, describe
-from leastwise.engine.grouped.absorbed.clusters import clustered_errors
+from leastwise.engine.grouped.absorbed.absorbing import absorb, with_inference
 from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
 from leastwise.engine.grouped.absorbed.folds import with_held_out
 from leastwise.engine.linear.ols import Ols
@@ -23,25 +20,13 @@ from leastwise.engine.tuning.transformed import transformed
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch
 from leastwise.models.assemble import FitOutput
-from leastwise.models.model import Model
 from leastwise.models.training import Training
 
 
-def with_clustered_errors(model: Model, training: Training, clusters: Sequence[Grouping]) -> Model:
-    """The model with standard errors that allow for the clusters. Nothing else changes."""
-    inference, notes = clustered_errors(model.fit, training.data, clusters)
-    changes = {"inference": inference, "notes": model.report.notes + notes}
-    return replace(model, report=model.report.model_copy(update=changes))
-
-
 def tune_absorbed(
-    training: Training,
-    method: Ols,
-    plan: FoldPlan | None,
-    output: FitOutput,
-    clusters: Sequence[Grouping],
+    training: Training, method: Ols, plan: FoldPlan | None, output: FitOutput
 ) -> tuple[Training, Tuned]:
-    """The fit with fixed effects, and the rows that it used, which leave out singletons."""
+    """Fit with fixed effects, and give the rows that were used, which leave out singletons."""
     link, training = LINKS[method.transform], replace(training, data=training.data.in_memory())
 
     def on_scale() -> Dataset:
@@ -49,20 +34,19 @@ def tune_absorbed(
 
     found, leverages = absorb(on_scale(), drops_terms=method.singular == "drop"), None
     if found.kept is not None:
-        clusters = [cluster.take(found.kept).compacted() for cluster in clusters]
         training = _only(training, found.kept)
     if output.diagnostics or method.covariance == "hc3":
         _require_leverages(found.fit, "diagnostics" if output.diagnostics else "covariance")
     if method.covariance == "hc3":
-        leverages = training.data.rows.w * found.fit.variance(training.data.rows.x)
-    absorbed = replace(found.fit, description=describe(found, clusters, leverages))
+        leverages = found.fit.effect_leverages(training.data.rows)
+    absorbed = with_inference(found, method, leverages)
     tuned = Tuned(method, absorbed, Path.unscored(0, absorbed.weight))
     tuned = with_held_out(tuned, on_scale(), link, plan)
     return replace(training, blueprint=_with_null_vectors(training.blueprint, absorbed)), tuned
 
 
 def _with_null_vectors(blueprint: Blueprint, fit: AbsorbedFit) -> Blueprint:
-    """The blueprint with keys that can tell, and so flag, a row whose levels are not linked."""
+    """Give the blueprint keys that can tell, and so flag, a row whose levels are not linked."""
     view = blueprint.view
     keys = tuple(
         key
@@ -84,7 +68,7 @@ def _require_leverages(fit: AbsorbedFit, option: str) -> None:
 
 
 def _only(training: Training, kept: Mask) -> Training:
-    """The training set with only the `kept` of its usable rows. The rest are still predicted."""
+    """Leave only the `kept` of the usable rows in the fit. The rest are still predicted."""
     encoded, data = training.encoded, training.data
     shares = np.split(kept, np.cumsum(encoded.counts)[:-1])
     batches: Batches[Batch] = encoded.batches.then(_using, shares)

@@ -1,12 +1,11 @@
 """The rows of a training table, in the view that each method takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.method import Method
 from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import LOG
@@ -65,9 +64,6 @@ class Views:
     def data(self, method: Method) -> Dataset:
         return self.of(method).data
 
-    def clusters(self) -> list[Grouping]:
-        return self._learned.clusters()
-
     def unused_options(self, method: Method) -> list[str]:
         return [] if method.expands_terms else self._learned.options.expanding
 
@@ -82,6 +78,9 @@ class Views:
             blueprint, encoded, params = self._learned.view(expanded=expanded)
             params |= roles.named()
             data = encoded.dataset(blueprint.design, grouped=roles.groups is not None)
+            if self._learned.outline.clustering or roles.time is not None:
+                clusters = self._learned.clusters()
+                data = replace(data, is_timed=roles.time is not None, clusters=clusters)
             weighted = roles.weights is not None
             self._made[expanded] = Training(blueprint, encoded, data, weighted, params)
         _require_offset_taken(method, self._made[expanded].blueprint)

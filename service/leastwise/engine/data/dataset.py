@@ -14,6 +14,7 @@ from leastwise.core.errors import InvalidData, listed
 from leastwise.core.work import afford, reserve
 from leastwise.engine.arrays import Indices
 from leastwise.engine.data.design import Design
+from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge, summarise
 
@@ -56,6 +57,8 @@ class Dataset:
     grouped: bool = False
     # One of many short-lived subsets of other data, whose memory that data has claimed.
     is_fold: bool = False
+    is_timed: bool = False  # whether the rows have a `time`
+    clusters: Sequence[Grouping] = ()  # within which the rows' errors may be correlated
     # What has been derived from the rows, such as folds, for several methods to share.
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
@@ -77,10 +80,13 @@ class Dataset:
 
     def like(self, rows: Rows, *, is_fold: bool = False) -> "Dataset":
         """Make a dataset of other rows with the same design."""
-        return Dataset(Batches.held([rows]), [len(rows)], self.design, self.grouped, is_fold)
+        held = Batches.held([rows]), [len(rows)]
+        return Dataset(*held, self.design, self.grouped, is_fold, self.is_timed)
 
     def in_memory(self) -> "Dataset":
-        return self if len(self.batches) == 1 else self.like(self.rows)
+        if len(self.batches) == 1:
+            return self
+        return replace(self.like(self.rows), clusters=self.clusters)
 
     def map(self, function: Callable[..., R], *extras: Sequence[Any]) -> Iterator[R]:
         """Apply `function` to each batch that has rows."""

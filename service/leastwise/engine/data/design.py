@@ -66,6 +66,12 @@ class Design:
     # For each column, the numeric features in it: 1 if it rises with one, and NaN if it need not.
     # Empty if each column is a feature as it stands.
     slopes: Sequence[Mapping[str, float]] = ()
+    # Expanded: for each term's column, the factors of the formula's term that it belongs to.
+    # Empty if each column is a term of its own.
+    effects: Sequence[tuple[str, ...]] = ()
+    # The columns that may be correlated with the errors, and the names of `Rows.instruments`.
+    endogenous: Sequence[int] = ()
+    instruments: Sequence[str] = ()
 
     @property
     def unkeyed(self) -> "Design":

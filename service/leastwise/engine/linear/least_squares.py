@@ -2,29 +2,49 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import InvalidRequest, Note, listed
+from leastwise.core.errors import InvalidRequest, Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.facets import Columns, ExactInference
-from leastwise.engine.inference import RobustCovariance, Whitening, infer
+from leastwise.engine.facets import Columns, Estimates, ExactInference
+from leastwise.engine.inference.analysis import Analysis, analyse
+from leastwise.engine.inference.covariance import Covariance, CovarianceOption
+from leastwise.engine.inference.regression import Regression
+from leastwise.engine.inference.whitening import Whitening
 from leastwise.engine.linalg.problem import rounding_rss
 from leastwise.engine.linalg.refine import refine
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.method import Fit
+from leastwise.engine.options import Count
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description
 from leastwise.engine.tuning.grid import GridMethod
 
+EXACT_FIT = Note(
+    code="exact_fit",
+    message="The fit is exact to rounding, so standard errors and p-values say nothing.",
+)
+
 
 class LeastSquaresMethod(GridMethod):
-    """What the fit needs of its method."""
+    """A method whose fit has standard errors, with the options that choose them."""
+
+    covariance: CovarianceOption | None = Field(
+        None,
+        description="`hc1` and `hc3` give standard errors that allow for unequal variances, and "
+        "`hac` for correlation in `time` too. The default is `classic`, or `hac` where there is "
+        "`time` and the residuals are clearly autocorrelated.",
+    )
+    lags: Count | None = Field(
+        None, description="For `hac`: how many earlier times count. By default, from the data."
+    )
 
     has_diagnostics = True
     has_exact_intervals = True
@@ -32,12 +52,24 @@ class LeastSquaresMethod(GridMethod):
     @abstractmethod
     def whitening(self, whole: Part) -> Whitening: ...
 
-    @abstractmethod
-    def covariance_kind(self) -> Literal["classic", "hc3"]: ...
+    @model_validator(mode="before")
+    @classmethod
+    def _lags_imply_hac(cls, options: Any) -> Any:
+        if not isinstance(options, dict) or options.get("lags") is None:
+            return options
+        if options.get("covariance") not in (None, "hac"):
+            raise ValueError("`lags` goes with covariance=hac only")
+        return options | {"covariance": "hac"}
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return super().params | {"covariance": self.covariance or "classic"}
 
 
 @dataclass(frozen=True)
-class LeastSquaresFit(ExactInference, LinearFit):
+class LeastSquaresFit(Estimates, ExactInference, LinearFit):
+    """A line with its covariance, which is stored unless it follows from the summary."""
+
     kind = "least_squares"
 
     method: LeastSquaresMethod
@@ -45,11 +77,21 @@ class LeastSquaresFit(ExactInference, LinearFit):
     is_refined: bool = False
     # The factorisation that gave the coefficients. A restored fit makes it again on first use.
     factorised: Whitening | None = None
+    analysis: Analysis | None = None  # of the training rows, until it is stored
+    robust: Covariance | None = None
 
     @cached_property
     def whitening(self) -> Whitening:
         whole = Part.without_rows(self.summary, self.design)
         return self.factorised or self.method.whitening(whole)
+
+    @property
+    def regression(self) -> Regression:
+        return Regression(self.whitening, self.line, self.rss, self.design)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return self.robust or analyse(self.regression, None, self.method).covariance
 
     def variance(self, x: Floats) -> Floats:
         return self.whitening.variance(x)
@@ -59,31 +101,18 @@ class LeastSquaresFit(ExactInference, LinearFit):
 
     def finish(self, data: Dataset) -> Self:
         line, rss = refine(self.whitening.fit, self.line, data)
-        return self if rss is None else replace(self, coefficients=line, rss=rss, is_refined=True)
+        fit = self if rss is None else replace(self, coefficients=line, rss=rss, is_refined=True)
+        found = analyse(fit.regression, data, self.method)
+        method = self.method.with_options(**found.options) if found.options else self.method
+        robust = None if found.covariance.kind == "classic" else found.covariance
+        return replace(fit, method=method, analysis=found, robust=robust)
 
     def describe(self, data: Dataset | None) -> Description:
-        notes, robust = super().describe(data).notes, None
-        if self.method.covariance_kind() == "hc3":
-            robust = RobustCovariance.unknown(len(self.whitening.to_estimates))
-            if data is not None:
-                robust = self.whitening.hc3(self.line, data)
-                notes += self._undefined_notes(robust)
-        if self.rss <= rounding_rss(self.summary):
-            message = "The fit is exact to rounding, so standard errors and p-values say nothing."
-            notes.append(Note(code="exact_fit", message=message))
-        inference = infer(self.whitening, self.line, list(self.design.names), self.rss, robust)
-        return Description(inference, exact_rss=self.rss if self.is_refined else None, notes=notes)
-
-    def _undefined_notes(self, robust: RobustCovariance) -> list[Note]:
-        fit = self.whitening.fit
-        names = ["(intercept)"] * self.method.intercept
-        names += [self.design.names[term] for term in fit.problem.terms[fit.columns]]
-        undefined = [names[place] for place in np.flatnonzero(robust.undefined)]
-        message = (
-            f"HC3 errors are undefined for {listed(undefined)}: they rest on a row of leverage 1, "
-            "such as one that is alone in its level."
-        )
-        return [Note(code="hc3_undefined", message=message)] if undefined else []
+        found = self.analysis or analyse(self.regression, None, self.method)
+        notes = [*super().describe(data).notes, *found.notes]
+        notes += [EXACT_FIT] * (self.rss <= rounding_rss(self.summary))
+        exact_rss = self.rss if self.is_refined else None
+        return Description(found.inference, exact_rss=exact_rss, notes=notes, options=found.options)
 
     def diagnostics(self, rows: Rows) -> Columns:
         residuals, leverage = rows.y - self.predict(rows.x), rows.w * self.variance(rows.x)
@@ -99,9 +128,15 @@ class LeastSquaresFit(ExactInference, LinearFit):
         return {"lower": centre - half, "upper": centre + half}
 
     def record(self) -> Record:
-        return super().record() | {"rss": self.rss}
+        return super().record() | {
+            "rss": self.rss,
+            "covariance": self.robust and self.robust.record(),
+        }
 
     @classmethod
     def restore(cls, stored: RecordReader, method: GridMethod, design: Design) -> Self:
         stored.require(isinstance(method, LeastSquaresMethod), "kind")
-        return replace(super().restore(stored, method, design), rss=stored.number("rss", 0))
+        fit = replace(super().restore(stored, method, design), rss=stored.number("rss", 0))
+        if not stored.has("covariance"):
+            return fit
+        return replace(fit, robust=Covariance.restore(stored.part("covariance"), len(design.names)))

@@ -9,7 +9,7 @@ from leastwise.core.errors import Fix, Note
 from leastwise.core.work import MICROSECOND
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
-from leastwise.engine.inference import Whitening, without_each_row
+from leastwise.engine.inference.whitening import Whitening, without_each_row
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
@@ -34,9 +34,6 @@ class Ols(LinearMethod, LeastSquaresMethod):
     method: Literal["ols"] = "ols"
     singular: Literal["error", "drop"] = Field(
         "error", description="`drop` gives coefficient 0 to terms that depend on earlier ones."
-    )
-    covariance: Literal["classic", "hc3"] = Field(
-        "classic", description="`hc3` gives standard errors that allow for unequal variances."
     )
 
     # With no shrinkage, even float32's rounding would be fitted as if it were data.
@@ -66,9 +63,6 @@ class Ols(LinearMethod, LeastSquaresMethod):
 
     def whitening(self, whole: Part) -> Whitening:
         return Whitening(least_squares(self.problem(whole)))
-
-    def covariance_kind(self) -> Literal["classic", "hc3"]:
-        return self.covariance
 
     def chosen_fit(self, whole: Part, fits: LinearFits, index: int) -> LeastSquaresFit:
         rss = float(fits.rss(whole)[0])

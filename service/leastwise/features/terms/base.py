@@ -34,6 +34,7 @@ class Term(ABC):
 
     column: str
     spelling: str | None = field(default=None, kw_only=True)  # a formula's, if not the usual
+    part_of: str | None = field(default=None, kw_only=True)  # as x^2 may be of poly(x, 3)
 
     kind: ClassVar[str]
     reads: ClassVar[Reads] = "number"

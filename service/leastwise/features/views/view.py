@@ -171,7 +171,12 @@ class View:
             return Design(self.names)
         fills, shifts = self._fills()
         kinds = self._products(), self._derived(), self._spare()
-        return Design(self.names, *kinds, fills, shifts, self.owners, slopes=self._slopes())
+        design = Design(self.names, *kinds, fills, shifts, self.owners, slopes=self._slopes())
+        return replace(design, effects=self._written_effects())
+
+    def _written_effects(self) -> list[tuple[str, ...]]:
+        names = [term.part_of or term.name for term in self.all_terms]
+        return [tuple(dict.fromkeys(names[place] for place, _ in own)) for own in self.monomials]
 
     def _products(self) -> dict[int, tuple[int, int]]:
         products = {}

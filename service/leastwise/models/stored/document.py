@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from leastwise.core.errors import InvalidData, LimitExceeded
 from leastwise.core.work import limits, reserve
 from leastwise.engine.facets import Coefficients, Keyed
+from leastwise.engine.inference.table import BY_TERM
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Method, record_fit, restore_fit
 from leastwise.engine.methods import METHODS
@@ -146,5 +147,5 @@ def _agreements(model: Model) -> Iterator[tuple[str, bool]]:
     yield "report", report.members == (len(keys[0].levels) if role == "by" else None)
     yield "path", path is None or not method.whole_numbers or path.values.max() < 2**53
     if (inference := report.inference) is not None:
-        lists = [value for _, value in inference if isinstance(value, list)]
+        lists = [getattr(inference, name) for name in BY_TERM]
         yield "report", len({len(value) for value in lists}) == 1 and len(lists[0]) >= terms

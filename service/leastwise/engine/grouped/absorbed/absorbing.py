@@ -10,18 +10,19 @@ from leastwise.engine.arrays import Floats, Mask, codes_of, defined
 from leastwise.engine.data.dataset import Dataset, check_magnitudes
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
-from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, summarise
-from leastwise.engine.grouped.absorbed.clusters import clustered_inference
 from leastwise.engine.grouped.absorbed.fit import AbsorbedFactor, AbsorbedFit, level_roots
 from leastwise.engine.grouped.absorbed.identification import NullSpace
 from leastwise.engine.grouped.absorbed.singletons import Singletons
 from leastwise.engine.grouped.absorbed.within import Within
-from leastwise.engine.inference import Whitening, infer
+from leastwise.engine.inference.analysis import ErrorOptions, analyse
+from leastwise.engine.inference.regression import Regression
+from leastwise.engine.inference.whitening import Whitening
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, input_rounding
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
 from leastwise.engine.linalg.singular import dependent_terms, idle_products
+from leastwise.engine.linear.least_squares import EXACT_FIT
 from leastwise.engine.results import Description
 
 # The share of a demeaned column that may be the iteration's error, as far as rank is concerned.
@@ -35,10 +36,8 @@ class Absorption:
 
     fit: AbsorbedFit
     kept: Mask | None  # the rows that are not singletons; None for all
-    factors: list[Grouping]  # of those rows
-    demeaned: Dataset
-    whitening: Whitening
-    slopes: LinearFits
+    demeaned: Dataset  # those rows
+    regression: Regression
     within: Within
 
 
@@ -48,20 +47,21 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
     terms = len(design.names)
     columns = enumerate(data.design.keys, terms)
     factors = [Grouping(data.names[c], codes_of(keyed.x[:, c]), len(own)) for c, own in columns]
-    every = rows = Rows(keyed.x[:, :terms], keyed.y, keyed.weights)
-    singletons, used = Singletons.of(factors), factors
+    every = rows = replace(keyed, x=keyed.x[:, :terms])
+    singletons, used, clusters = Singletons.of(factors), factors, data.clusters
     if singletons.kept is not None:
         if not singletons.kept.any():
             raise _all_singletons(factors)
         rows = every.take(np.flatnonzero(singletons.kept))
         used = [factor.take(singletons.kept) for factor in factors]
+        clusters = [cluster.take(singletons.kept).compacted() for cluster in clusters]
     compact = [factor.compacted() for factor in used]
 
     probe = summarise(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS)))
     check_magnitudes(probe, design.names)
     within = Within.of([*rows.x.T, rows.y], rows.weights, compact)
-    left = Rows(within.demeaned[:, :-1], within.demeaned[:, -1], rows.weights)
-    demeaned = replace(data, design=design).like(left)
+    left = replace(rows, x=within.demeaned[:, :-1], y=within.demeaned[:, -1])
+    demeaned = replace(data.like(left), design=design, clusters=clusters)
     summary = demeaned.summary
     check_magnitudes(summary, design.names)
     found = _least_squares(summary, within.raw_norms * input_rounding(probe), len(factors))
@@ -80,7 +80,7 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
             mean = np.average(effect[:-1], axis=0, weights=kept.weights(rows.weights))
             effect[np.flatnonzero(factor.counts)] -= mean
     root = np.zeros((terms, len(found.columns)))
-    root[found.problem.terms[found.columns]] = whitening.to_estimates
+    root[found.problem.terms[found.columns]] = whitening.slopes
     fit = AbsorbedFit(
         data.design,
         _through(slopes, within.mean),
@@ -92,7 +92,8 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
         whitening.df_residual,
         len(found.columns) + whitening.absorbed,
     )
-    return Absorption(fit, singletons.kept, compact, demeaned, whitening, slopes, within)
+    regression = Regression(whitening, slopes, fit.rss, design, absorbed=compact)
+    return Absorption(fit, singletons.kept, demeaned, regression, within)
 
 
 def _finished(
@@ -102,7 +103,7 @@ def _finished(
     weights: Floats | None,
     null_space: NullSpace | None,
 ) -> list[AbsorbedFactor]:
-    """The factors as a fit keeps them, from their `effects` on the terms and the target."""
+    """Make the factors as a fit keeps them, from their `effects` on the terms and the target."""
     roots: Sequence[Floats | None] = level_roots(factors, weights) or [None] * len(factors)
     finished = [
         AbsorbedFactor(
@@ -123,7 +124,7 @@ def _finished(
 
 
 def _through(slopes: LinearFits, mean: Floats) -> LinearFits:
-    """The line with these slopes that passes through the `mean` of the terms and the target."""
+    """Make the line with these slopes through the `mean` of the terms and the target."""
     origin = mean[slopes.terms]
     at_zero = mean[-1] - slopes.coefficients @ origin
     return replace(slopes, origin=origin, at_origin=mean[-1:], intercepts=at_zero)
@@ -167,34 +168,30 @@ def _all_singletons(factors: Sequence[Grouping]) -> InvalidData:
     )
 
 
-def describe(
-    found: Absorption, clusters: Sequence[Grouping], leverages: Floats | None = None
-) -> Description:
-    """The tests and notes. `clusters`, or `leverages` for HC3 errors, are of the kept rows."""
-    whitening, data, rss = found.whitening, found.demeaned, found.fit.rss
-    if clusters:
-        inference, notes = clustered_inference(
-            whitening, found.slopes, data, rss, clusters, found.factors
-        )
-    else:
-        robust = None if leverages is None else whitening.hc3(found.slopes, data, leverages)
-        inference, notes = infer(whitening, found.slopes, list(data.names), rss, robust), []
+def with_inference(
+    found: Absorption, asked: ErrorOptions, leverages: Floats | None = None
+) -> AbsorbedFit:
+    """Add the covariance, tests and notes. HC3 needs the effects' `leverages` of the kept rows."""
+    regression, data = replace(found.regression, absorbed_leverages=leverages), found.demeaned
+    analysis, whitening, rss = analyse(regression, data, asked), regression.whitening, found.fit.rss
     noise = np.divide(rss, whitening.df_residual or np.nan)
-    total = found.within.centred_norms[-1] ** 2
     more = {
-        "absorbed": {factor.name: factor.size for factor in found.factors},
+        "absorbed": {factor.name: factor.size for factor in regression.absorbed},
         "within_r2": defined(1 - rss / whitening.fit.problem.summary.raw_norms[-1] ** 2),
-        "adjusted_r2": defined(1 - noise * (data.count - 1) / total),
+        "adjusted_r2": defined(1 - noise * (data.count - 1) / found.within.centred_norms[-1] ** 2),
     }
-    if rss <= (INPUT_ROUNDING * found.within.raw_norms[-1]) ** 2:
-        message = "The fit is exact to rounding, so standard errors and p-values say nothing."
-        notes.append(Note(code="exact_fit", message=message))
-    notes = [*_notes(found), *notes]
-    return Description(inference.model_copy(update=more), exact_rss=rss, notes=notes)
+    notes = [*_notes(found), *analysis.notes]
+    notes += [EXACT_FIT] * bool(rss <= (INPUT_ROUNDING * found.within.raw_norms[-1]) ** 2)
+    inference = analysis.inference.model_copy(update=more)
+    return replace(
+        found.fit,
+        robust=None if analysis.covariance.kind == "classic" else analysis.covariance,
+        description=Description(inference, exact_rss=rss, notes=notes, options=analysis.options),
+    )
 
 
 def _notes(found: Absorption) -> list[Note]:
-    notes, fit, names = [], found.whitening.fit, found.demeaned.names
+    notes, fit, names = [], found.regression.whitening.fit, found.demeaned.names
     if found.kept is not None:
         message = (
             f"Left out as singletons: {counted(int((~found.kept).sum()), 'row')} that an absorbed "
@@ -209,8 +206,9 @@ def _notes(found: Absorption) -> list[Note]:
         )
         notes.append(Note(code="dependent_terms_dropped", message=message))
     if found.fit.factors[0].null_vector is not None:
+        absorbed = listed([factor.name for factor in found.regression.absorbed])
         message = (
-            f"The levels of {listed([factor.name for factor in found.factors])} form sets that no "
+            f"The levels of {absorbed} form sets that no "
             "row links. The slopes are sound, but the data do not determine a prediction that "
             "mixes sets: it gets the flag `unlinked` and a wide interval. Degrees of freedom count "
             "every level, as in fixest."

@@ -16,9 +16,10 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.facets import Coefficients, Columns, ExactInference, Keyed
+from leastwise.engine.facets import Columns, Estimates, ExactInference, Keyed
 from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
-from leastwise.engine.inference import cooks_distance, t_quantile
+from leastwise.engine.inference.covariance import Covariance, t_quantile
+from leastwise.engine.inference.whitening import cooks_distance
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.predictor.nodes import Dot, LevelEffect, Predictor, Sum
@@ -63,7 +64,7 @@ class AbsorbedFactor(Recorded):
 
 
 @dataclass(frozen=True)
-class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
+class AbsorbedFit(Estimates, ExactInference, Keyed, Fit):
     """A line and the effects of its factors, with what their intervals need."""
 
     kind = "absorbed"
@@ -77,6 +78,7 @@ class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
     rss: float
     df_residual: int
     estimated: int  # how many slopes and effects
+    robust: Covariance | None = None  # of the slopes, where it is not the classic one
     description: Description = field(default_factory=Description)  # not stored
 
     @property
@@ -102,19 +104,39 @@ class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
     def has_exact_leverages(self) -> bool:
         return self.factors[0].roots is not None
 
+    @cached_property
+    def _classic(self) -> Covariance:
+        root, df = np.pad(self.root, ((1, 0), (0, 0))), self.df_residual
+        return Covariance("classic", 0 * self.mean, root, self.rss / df if df else np.nan, df)
+
+    @property
+    def covariance(self) -> Covariance:
+        return self.robust or self._classic
+
     def variance(self, x: Floats) -> Floats:
+        return self._variance(x, replace(self._classic, meat=1.0), 1.0)
+
+    def variance_of_mean(self, x: Floats) -> Floats:
+        """Take the effects' share classically, as residuals that sum to 0 in a level hide it."""
+        return self._variance(x, self.covariance, self._noise)
+
+    def effect_leverages(self, rows: Rows) -> Floats:
+        """Compute the part of each row's leverage that comes from the effects."""
+        return rows.w * self._variance(rows.x, replace(self._classic, meat=0.0), 1.0)
+
+    def _variance(self, x: Floats, of_slopes: Covariance, noise: float) -> Floats:
         terms, variance = len(self.mean), np.zeros(len(x))
         width = x.shape[1] + (0 if (roots := self.factors[0].roots) is None else roots.shape[1])
         for span in spans(len(x), max(256, BLOCK_CELLS // width)):
             codes, within = codes_of(x[span, terms:].T), x[span, :terms] - self.mean
             for factor, own in zip(self.factors, codes, strict=True):
                 within -= factor.term_effects[own]
-            white = within @ self.root
-            variance[span] = np.vecdot(white, white) + self._variance_of_effects(codes)
+            variance[span] = of_slopes.variances(within @ of_slopes.root[1:])
+            variance[span] += noise * self._variance_of_effects(codes)
         return variance
 
     def _variance_of_effects(self, codes: Indices) -> Floats:
-        """The variance of each row's sum of effects, from factors × rows of codes.
+        """Compute the variance of each row's sum of effects, from factors × rows of codes.
 
         Without `roots`, each factor's share is what it would be in a balanced panel, which is right
         on average over the training rows. An unseen level could have any of its factor's effects.
@@ -171,6 +193,7 @@ class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
             "rss": self.rss,
             "df_residual": self.df_residual,
             "estimated": self.estimated,
+            "covariance": self.robust and self.robust.record(),
         }
 
     @classmethod
@@ -195,11 +218,14 @@ class AbsorbedFit(Coefficients, ExactInference, Keyed, Fit):
             stored.number("rss", 0),
             stored.count("df_residual"),
             stored.count("estimated"),
+            Covariance.restore(stored.part("covariance"), terms)
+            if stored.has("covariance")
+            else None,
         )
 
 
 def level_roots(factors: Sequence[Grouping], weights: Floats | None) -> list[Floats] | None:
-    """The vectors that give the exact variance of a sum of effects, if the levels are few enough.
+    """Find vectors that give the exact variance of a sum of effects, if the levels are few enough.
 
     With the earliest of the largest factors eliminated, that variance is σ²·(1/weight + dᵀS⁺d) for
     a row in a level of that weight. S is the Schur complement, and d is the row's other dummies

@@ -6,6 +6,7 @@ Tests have G − 1 degrees of freedom.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,11 +18,8 @@ from leastwise.engine.arrays import Floats, Indices, column_norms
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.inference import Inference, RobustCovariance, Whitening, infer
-from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.linear.least_squares import LeastSquaresFit
-from leastwise.engine.method import Fit
-from leastwise.engine.tuning.transformed import TransformedFit, transformed
+from leastwise.engine.inference.covariance import Covariance
+from leastwise.engine.inference.regression import Regression
 
 # With fewer clusters than this, tests reject too often (Cameron and Miller 2015, section 6).
 _FEW_CLUSTERS = 20
@@ -29,25 +27,13 @@ _FEW_CLUSTERS = 20
 _NEGATIVE = 1e-10
 
 
-def clustered_errors(
-    fit: Fit, data: Dataset, clusters: Sequence[Grouping]
-) -> tuple[Inference, list[Note]]:
-    """Clustered errors for a finished least-squares fit, on the scale of its link."""
-    if isinstance(fit, TransformedFit):
-        fit, data = fit.inner, transformed(data, fit.link)
-    assert isinstance(fit, LeastSquaresFit)
-    return clustered_inference(fit.whitening, fit.line, data, fit.rss, clusters)
-
-
-def clustered_inference(
-    whitening: Whitening,
-    line: LinearFits,
-    data: Dataset,
-    rss: float,
-    clusters: Sequence[Grouping],
-    absorbed: Sequence[Grouping] = (),
-) -> tuple[Inference, list[Note]]:
-    """Clustered errors and tests. With `absorbed` factors, `data` holds the demeaned rows."""
+def clustered(regression: Regression, data: Dataset) -> tuple[Covariance, list[Note]]:
+    """Compute the covariance that allows for any correlation within the clusters of `data`."""
+    clusters, absorbed, classic = (
+        data.clusters,
+        regression.absorbed,
+        regression.classic_covariance(),
+    )
     fewest = min(clusters, key=lambda cluster: cluster.size)
     if fewest.size < 2:
         raise InvalidData(
@@ -56,10 +42,10 @@ def clustered_inference(
             columns=[fewest.name],
         )
     ways = [*clusters, *([clusters[0].crossed(clusters[1])] if len(clusters) > 1 else [])]
-    meats = [scores.T @ scores for scores in _whitened_scores(whitening, line, data, ways)]
+    meats = [scores.T @ scores for scores in group_scores(regression, data, ways)]
     meat, notes = meats[0] if len(ways) == 1 else meats[0] + meats[1] - meats[2], []
     if len(ways) > 1 and _is_indefinite(meat):
-        meat = _made_definite(meat, whitening.to_estimates)
+        meat = _made_definite(meat, classic.directions())
         message = (
             "The two-way covariance had negative eigenvalues, which were set to 0. That happens "
             "with few clusters, and makes the errors rough."
@@ -75,46 +61,42 @@ def clustered_inference(
     free = [f for f in absorbed if not any(map(f.is_nested_in, clusters))]
     estimated = len(meat) + bool(absorbed) + sum(factor.size - 1 for factor in free)
     spare = data.count - estimated
-    factor = (data.count - 1) / max(spare, 1) * fewest.size / (fewest.size - 1)
-    robust = RobustCovariance(factor * meat, np.full(len(meat), spare < 1), fewest.size - 1)
-    inference = infer(whitening, line, list(data.names), rss, robust)
-    counts = {cluster.name: cluster.size for cluster in clusters}
+    factor = (data.count - 1) / (spare if spare > 0 else np.nan) * fewest.size / (fewest.size - 1)
     if spare < 1:
-        message = f"No degrees of freedom are left to cluster by {listed(list(counts))}."
+        message = (
+            f"No degrees of freedom are left to cluster by {listed([c.name for c in clusters])}."
+        )
         notes.append(Note(code="exact_fit", message=message))
-    return inference.model_copy(update={"clusters": counts, "df_tests": robust.df}), notes
+    return replace(classic, kind="cluster", meat=factor * meat, df=fewest.size - 1), notes
 
 
-def _whitened_scores(
-    whitening: Whitening, line: LinearFits, data: Dataset, ways: Sequence[Grouping]
-) -> list[Floats]:
-    """For each way of clustering, the clusters' scores in whitened terms: clusters × estimates."""
+def group_scores(regression: Regression, data: Dataset, ways: Sequence[Grouping]) -> list[Floats]:
+    """Sum the whitened scores of each group, as groups × estimates for each way of grouping."""
+    whitening = regression.whitening
     problem, columns = whitening.fit.problem, whitening.fit.columns
     terms, sizes = problem.terms[columns], [way.size for way in ways]
     reserve(32.0 * (1 + len(terms)) * sum(sizes), "Summing by cluster")
     mean = problem.summary.mean[:-1] * problem.intercept
     codes = list(zip(*(np.split(way.codes, data.starts[1:]) for way in ways), strict=True))
     totals = [np.zeros((size, 1 + len(terms))) for size in sizes]
-    for batch in data.map(partial(_batch_scores, line, terms, mean, sizes), codes):
+    for batch in data.map(partial(_batch_scores, regression, terms, mean, sizes), codes):
         for total, (present, sums) in zip(totals, batch, strict=True):
             total[present] += sums
-    slopes = whitening.fit.inverse / problem.scales[columns, None]
-    root = scipy.linalg.block_diag(problem.summary.weight**-0.5, slopes)
+    root = scipy.linalg.block_diag(problem.summary.weight**-0.5, whitening.slopes)
     return [total @ root[:, int(not problem.intercept) :] for total in totals]
 
 
 def _batch_scores(
-    line: LinearFits,
+    regression: Regression,
     terms: Indices,
     mean: Floats,
     sizes: Sequence[int],
     rows: Rows,
     codes: Sequence[Indices],
 ) -> list[tuple[Indices, Floats]]:
-    """For each way, the clusters that these rows are in, and their Σ w·residual·[1, x − mean]."""
+    """List, for each way, the groups of these rows and their Σ w·residual·[1, x − mean]."""
     ways = [Grouping("", own, size) for own, size in zip(codes, sizes, strict=True)]
-    weighted = rows.y - line.predict(rows.x)[:, 0]
-    weighted *= 1 if rows.weights is None else rows.weights
+    weighted = regression.weighted_residuals(rows)
     summing = [way.compacted().summing(weighted) for way in ways]
 
     def sums(term: int) -> list[Floats]:
@@ -134,7 +116,8 @@ def _is_indefinite(matrix: Floats) -> bool:
 
 
 def _made_definite(meat: Floats, root: Floats) -> Floats:
-    """The meat with which the covariance root·meat·rootᵀ has 0 for each negative eigenvalue."""
+    """Find the meat with which root·meat·rootᵀ has 0 for each of its negative eigenvalues."""
+    root = root[root.any(axis=1)]
     values, vectors = np.linalg.eigh(root @ meat @ root.T)
     lengths = column_norms(root.T)[:, None]
     lift = np.linalg.solve(root / lengths, vectors * np.sqrt(np.maximum(-values, 0)) / lengths)
