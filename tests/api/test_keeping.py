@@ -145,6 +145,7 @@ def test_fits_that_wait_together_are_committed_together(make_api, tmp_path):
         return put_all(items)
 
     store.put_all = put_once_all_wait
+    api.service.has_one_job = lambda: False  # or the first would write alone, and hold up none
     models = at_once([api, api], lambda api: api.fit(**ROWS))
     assert (sum(groups), store.missing([model["id"] for model in models])) == (8, set())
     assert len(groups) < 8

@@ -70,8 +70,8 @@ def test_items_that_are_put_together_are_judged_one_after_another(store):
 def test_an_alias_holds_its_model(store):
     put(store, "a", b"a", b"a")
     with pytest.raises(ModelNotFound):
-        store.set_alias("live", "b")
-    store.set_alias("live", "a")
+        store.set_alias(AliasMove("live"), "b")
+    store.set_alias(AliasMove("live"), "a")
     with pytest.raises(ModelInUse):
         store.delete("a")
     assert store.aliases() == {"live": "a"}

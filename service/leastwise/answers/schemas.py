@@ -1,5 +1,6 @@
 """The shapes of answers, for the OpenAPI document and the client. Routes build them from arrays."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
@@ -203,13 +204,39 @@ class BiasVariance(Document):
     notes: list[Note]
 
 
-class Alias(Document):
+class Job(Document):
+    """Work that was sent with `Prefer: respond-async`."""
+
+    id: str
+    created_at: datetime
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    progress: float = Field(ge=0, le=1, description="The share that is done. It never goes back.")
+    stage: str = Field(description="What it is doing, for people.")
+    result: Fit | Comparison | BiasVariance | None = optional("The request's usual answer.")
+    error: ProblemDetails | None = optional("Why it failed.")
+
+
+class AliasEntry(Document):
+    """A model that an alias has named."""
+
+    id: str
+    time: datetime | None = Field(description="Of the move. Null if 0.2.0 or earlier made it.")
+    back: bool = Field(description="The move was a step back.")
+    deleted: bool = Field(description="The model has since been deleted.")
+
+
+class ListedAlias(Document):
     name: str
     id: str
 
 
+class Alias(ListedAlias):
+    history: list[AliasEntry] = Field([], description="Newest first, from the present model on.")
+    notes: list[Note] = Field([], description="After a move: what it changes for callers.")
+
+
 class AliasList(Document):
-    aliases: list[Alias]
+    aliases: list[ListedAlias]
 
 
 class Health(Document):

@@ -1,6 +1,6 @@
 """Answers as bytes. Arrays go out without a Python object for each number."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import orjson
 from pydantic import BaseModel
 from starlette.responses import Response
 
+from leastwise.core.errors import Note
 from leastwise.models.model import Model
 
 _JSON_TYPE = (b"content-type", b"application/json")
@@ -26,9 +27,10 @@ def to_json(content: object) -> bytes:
     return orjson.dumps(content, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def fit_json(model: Model, rows: dict[str, Any]) -> bytes:
-    """A new model's report, with the output for each row sent."""
-    report = to_json(model.report)
+def fit_json(model: Model, rows: dict[str, Any], notes: Sequence[Note] = ()) -> bytes:
+    """A new model's report, with the output for each row sent, and any notes on the request."""
+    own = model.report
+    report = to_json(own.model_copy(update={"notes": [*own.notes, *notes]}) if notes else own)
     return b",".join([report[:-1], memoryview(to_json(rows))[1:]]) if rows else report
 
 

@@ -2,9 +2,10 @@
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -21,7 +22,16 @@ from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
 from leastwise.api.request.query import require_known_options
-from leastwise.api.routes import aliases, effects, members, models, predictions, probes, studies
+from leastwise.api.routes import (
+    aliases,
+    effects,
+    jobs,
+    members,
+    models,
+    predictions,
+    probes,
+    studies,
+)
 from leastwise.api.service import Service
 from leastwise.api.v2 import routes as inference_protocol
 from leastwise.core.settings import Settings
@@ -32,6 +42,7 @@ ROUTERS = [
     members.router,
     predictions.router,
     studies.router,
+    jobs.router,
     aliases.router,
     inference_protocol.router,
     probes.router,
@@ -75,6 +86,16 @@ def openapi_document() -> dict[str, Any]:
     return _routed_app().openapi()
 
 
+async def _finish_jobs(service: Service) -> None:
+    """Let the running jobs end, as requests do. Ctrl-C stops them."""
+    if service.running:
+        print("Waiting for the running jobs. Ctrl-C stops them.", file=sys.stderr, flush=True)
+        own = list(service.running.values())
+        with suppress(ValueError):  # only the main thread may
+            signal.signal(signal.SIGINT, lambda *_: [job.stop() for job in own])
+        await service.end_jobs(at_once=False)
+
+
 def create_app(settings: Settings | None = None) -> Envelope:
     """The service as an ASGI application, with these settings or those of the environment."""
     _tune_the_process()
@@ -84,6 +105,7 @@ def create_app(settings: Settings | None = None) -> Envelope:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         gc.freeze()  # or each full collection walks every imported module, pausing all requests
         yield
+        await _finish_jobs(service)
         service.close()
 
     return Envelope(_routed_app(lifespan), service, ROUTES)

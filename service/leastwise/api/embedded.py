@@ -91,6 +91,8 @@ class EmbeddedTransport(httpx.BaseTransport):
         return httpx.Response(start["status"], headers=start["headers"], stream=exchange)
 
     def close(self) -> None:
+        ending = self.app.service.end_jobs(at_once=True)
+        asyncio.run_coroutine_threadsafe(ending, self._loop).result()
         self.app.service.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()

@@ -6,7 +6,8 @@ import orjson
 
 # Each fit points this alias at its model, and the routes that take an id offer it.
 ALIAS = "example"
-NEED_OTHER_METHODS = ("/path", "/effects", "/members")  # than the first example's
+# Routes that need more than the first example's model.
+NEED_MORE = ("/path", "/effects", "/members", "/back", "/jobs/{id}")
 
 _AREAS = [50, 65, 80, 95, 120, 58, 72, 88, 104, 135, 46, 112]
 _AGES = [30, 12, 25, 5, 18, 8, 40, 15, 33, 3, 21, 27]

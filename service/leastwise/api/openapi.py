@@ -42,8 +42,20 @@ _BINARY = {"type": "string", "format": "binary"}
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
-    "description": "A request sent again with the same key gets the first answer, and one model.",
+    "description": "A request sent again with the same key gets the first answer or job.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+}
+_PREFER = {
+    "name": "Prefer",
+    "in": "header",
+    "description": "`respond-async` makes the work a job. With `respond-async, wait=5`, work that "
+    "ends within 5 s is answered as usual.",
+    "schema": {"type": "string"},
+}
+# Without a schema, or generated clients would take every answer for one that may be a job.
+_ACCEPTED = {
+    "description": "With `Prefer: respond-async`: the job, as `GET /v1/jobs/{id}` gives it.",
+    "headers": {"Location": {"description": "The job.", "schema": {"type": "string"}}},
 }
 _EXAMPLE_FILE = "area,age,price\n50,30,152\n65,12,221\n80,25,243\n95,5,318\n120,18,367\n"
 
@@ -60,6 +72,7 @@ class Operation:
     # A body of rows has these options, and those of one of the `variants`.
     options: Models = ()
     variants: Mapping[str, Models] = field(default_factory=lambda: {"": ()})
+    may_be_job: bool = False  # as any request that makes a model may
     examples: dict[str, Any] = field(default_factory=dict)
 
 
@@ -138,7 +151,7 @@ def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
         entry = schema["paths"][route.path_format][min(route.methods).lower()]
         entry["operationId"] = route.name
         entry["responses"] = _responses(operation, refs, route.path.startswith("/v1"))
-        if "DELETE" not in route.methods and not route.path.endswith(examples.NEED_OTHER_METHODS):
+        if "DELETE" not in route.methods and not route.path.endswith(examples.NEED_MORE):
             for parameter in (p for p in entry.get("parameters", []) if p["in"] == "path"):
                 parameter["example"] = parameter["schema"].get("enum", [examples.ALIAS])[0]
         if shapes := [refs[model] for model in bodies[route.name]]:
@@ -149,8 +162,9 @@ def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
         for model in operation.query:
             own = [model.model_json_schema(schema_generator=_Generator)["properties"]]
             entry["parameters"] = entry.get("parameters", []) + _query_parameters(operation, own)
-        if operation.status == 201:
-            entry["parameters"] = [*entry.get("parameters", []), _IDEMPOTENCY_KEY]
+        if operation.status == 201 or operation.may_be_job:
+            entry["parameters"] = [*entry.get("parameters", []), _IDEMPOTENCY_KEY, _PREFER]
+            entry["responses"]["202"] = _ACCEPTED
     key = {"type": "http", "scheme": "bearer", "description": "Where the service has an API key."}
     schema["components"] = {"schemas": components, "securitySchemes": {"key": key}}
     schema["security"] = [{}, {"key": []}]

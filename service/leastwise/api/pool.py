@@ -10,16 +10,22 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from prometheus_client import Gauge
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from leastwise.core.errors import Busy
-from leastwise.core.work import Work, checkpoint
+from leastwise.core.work import Stopped, Work, checkpoint
 
 R = TypeVar("R")
 _Queue = SimpleQueue[Callable[[], None] | None]
 
 _SHORT_SECONDS = 0.004
 _UNWATCHED_SECONDS = 0.02  # a shorter job is not worth a task to see whether its client has left
+
+
+async def client_left(request: Request) -> None:
+    """Return when the client has gone. Call it once the body is read."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 class _Worker(threading.Thread):
@@ -103,8 +109,7 @@ class Pool:
             return job()
 
         async def watch() -> None:
-            while (await request.receive())["type"] != "http.disconnect":
-                pass
+            await client_left(request)
             work.abandon()
 
         with self:
@@ -114,6 +119,10 @@ class Pool:
             )
             try:
                 return await self.call(start, work.abandon)
+            except Stopped:
+                if work.abandoned:
+                    raise ClientDisconnect from None
+                raise
             finally:
                 timer.cancel()
                 for watcher in watchers:

@@ -17,6 +17,8 @@ STATUSES: dict[type[errors.LeastwiseError], int] = {
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.ModelNotFound: 404,
+    errors.JobNotFound: 404,
+    errors.NoEarlierModel: 409,
     errors.ModelInUse: 409,
     errors.AliasMoved: 409,
     errors.BodyTooLarge: 413,
@@ -42,6 +44,11 @@ def problem(
     content = {"status": status, "title": HTTPStatus(status).phrase, "code": code, "detail": detail}
     content |= {name: value for name, value in more.items() if value}
     return Response(to_json(content), status, headers, "application/problem+json")
+
+
+def crash_report(path: str, logged_id: str) -> Response:
+    detail = f"The service failed. Its log has more under {logged_id}."
+    return problem(path, 500, "internal_error", detail)
 
 
 def status_of(error: errors.LeastwiseError) -> int:

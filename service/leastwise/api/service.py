@@ -1,9 +1,10 @@
 """What the routes share, and how a request's work is run."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -12,9 +13,11 @@ from leastwise.api.pool import Pool
 from leastwise.api.request.body import Body, read_body
 from leastwise.api.telemetry import Telemetry
 from leastwise.core.cluster import Cluster
+from leastwise.core.errors import Busy
 from leastwise.core.settings import Settings
 from leastwise.core.work import Budget, Work
 from leastwise.models.model import Model
+from leastwise.registry.jobs import JobBoard, OwnJob
 from leastwise.registry.location import open_store
 from leastwise.registry.registry import Entry, Registry
 
@@ -64,6 +67,9 @@ class Service:
         # Writes wait for the store in threads of their own, so that they hold up no other work.
         self._writes = Pool(settings.threads, settings.queue, self.telemetry.jobs)
         self.commits = GroupCommit(self.registry, self._writes)
+        self.jobs = JobBoard(store, settings.job_seconds, settings.store_bytes)
+        self.running: dict[asyncio.Task[Any], OwnJob] = {}  # this worker's jobs, also the queued
+        self._turns = asyncio.Semaphore(max(1, settings.threads - 1))
         self.cluster = Cluster(settings.dask_url) if settings.dask_url else None
 
     async def model(self, name: str) -> Model:
@@ -101,9 +107,33 @@ class Service:
         with Work(self.budget) as work:
             return await self._writes.run(work, request, change)
 
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """A turn for a job that nobody waits for. Those leave a thread to other requests."""
+        try:
+            await asyncio.wait_for(self._turns.acquire(), self.settings.job_seconds)
+        except TimeoutError:
+            raise Busy(
+                f"The job did not get its turn in {self.settings.job_seconds:g} s "
+                "(LEASTWISE_JOB_SECONDS). Send the request again."
+            ) from None
+        try:
+            yield
+        finally:
+            self._turns.release()
+
+    async def end_jobs(self, *, at_once: bool) -> None:
+        """Fail the queued jobs and wait for the running ones, or fail those too."""
+        for job in self.running.values():
+            if at_once or job.progress is None:
+                job.stop()
+        if self.running:
+            await asyncio.wait(self.running)
+
     def close(self) -> None:
         self.pool.close()
         self._writes.close()
+        self.jobs.close()
         self.registry.close()
         self.telemetry.close()
         if self.cluster:

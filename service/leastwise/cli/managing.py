@@ -12,6 +12,7 @@ from leastwise.cli.session import printing, session
 def import_model(
     file: Annotated[str, typer.Argument(help="What `leastwise export` wrote; - for stdin.")],
     alias: Annotated[str | None, typer.Option(help="Point this name at the new model.")] = None,
+    description: Annotated[str | None, typer.Option(help="In place of the export's own.")] = None,
     url: Url = None,
     key: Key = None,
     as_json: Json = False,
@@ -20,8 +21,8 @@ def import_model(
     content = rows_in(file)
     with session(url, key) as client:
         document = content if isinstance(content, bytes) else Path(content).read_bytes()
-        report = client.import_model(document, alias)
-    printing.json(report) if as_json else printing.identity(report, alias)
+        report = client.import_model(document, alias, description)
+    printing.json(report) if as_json else printing.imported(report, alias)
 
 
 def models(
@@ -59,17 +60,25 @@ def alias(
     delete: Annotated[
         bool, typer.Option("--delete", help="Remove it, and keep its model.")
     ] = False,
+    back: Annotated[
+        bool, typer.Option("--back", help="Return to the model before. Repeat to go further.")
+    ] = False,
+    history: Annotated[bool, typer.Option("--history", help="List what it has named.")] = False,
     url: Url = None,
     key: Key = None,
+    as_json: Json = False,
 ) -> None:
-    """Point a name at a model, read it, or remove it."""
-    if delete and model:
-        raise typer.BadParameter("Give a model or --delete, and not both.")
+    """Point a name at a model, read it, move it back, or remove it."""
+    if delete + back + bool(model) > 1:
+        raise typer.BadParameter("Give a model, --back or --delete, and only one of them.")
     with session(url, key) as client:
         if delete:
             return client.delete_alias(name)
-        model_id = (client.set_alias(name, model) if model else client.get(name)).id
-    return print(model_id)
+        if back:
+            found = client.move_alias_back(name)
+        else:
+            found = client.set_alias(name, model) if model else client.alias(name)
+    return printing.json(found) if as_json else printing.alias(found, with_history=history)
 
 
 def aliases(url: Url = None, key: Key = None, as_json: Json = False) -> None:

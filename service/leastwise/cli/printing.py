@@ -13,7 +13,7 @@ from leastwise.answers import display, frames, schemas
 from leastwise.answers.display import Grid, number, printable
 from leastwise.cli.wording import respelled
 from leastwise.core.errors import Note
-from leastwise.models.report import Report
+from leastwise.models.report import LONGEST_DESCRIPTION, Report
 
 _MOST_POINTS, _MOST_PAIR_COLUMNS = 24, 7
 _ROUNDING = 1e-14
@@ -72,11 +72,18 @@ def report(model: Report, alias: str | None) -> None:
     if model.members:
         _print(f"{model.members:,} models: `leastwise members {model.id}` lists them.\n")
     _print("   ".join(f"{name} {value}" for name, value in display.metrics(model).items()))
-    identity(model, alias)
+    _identity(model, alias)
     _notes(model.notes)
 
 
-def identity(model: Report, alias: str | None) -> None:
+def imported(model: Report, alias: str | None) -> None:
+    _identity(model, alias)
+    _notes([note for note in model.notes if note.code.startswith("alias_")])
+
+
+def _identity(model: Report, alias: str | None) -> None:
+    if model.description:
+        _print(printable(model.description, LONGEST_DESCRIPTION))
     _print(f"Model {model.id}" + (f", also called {alias}" if alias else ""))
 
 
@@ -191,6 +198,22 @@ def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> None:
         for place, term in enumerate(terms):
             columns[f" {term}"] = [member["coefficients"][place] for member in found]
     _columns(columns)
+
+
+def alias(found: schemas.Alias, *, with_history: bool) -> None:
+    if with_history:
+        rows = [
+            [
+                entry.id,
+                f"{entry.time:%Y-%m-%d %H:%M:%S}" if entry.time else "",
+                ", ".join(["moved back"] * entry.back + ["deleted"] * entry.deleted),
+            ]
+            for entry in found.history
+        ]
+        _table(Grid(["Id", "Since (UTC)", ""], rows, (0, 1, 2)))
+    else:
+        _print(found.id)
+    _notes(found.notes)
 
 
 def aliases(found: Sequence[Mapping[str, str]]) -> None:

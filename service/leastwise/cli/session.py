@@ -1,6 +1,5 @@
 """A client for one command, with progress while it works and errors in words."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import util
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.cli.wording import refusal
 from leastwise.core.startup import loading
+from leastwise.core.terminal import show_status, status_line
 
 if TYPE_CHECKING:
     from leastwise.cli import printing as printing
@@ -16,8 +16,6 @@ else:  # it needs numpy, so it is loaded when an answer is first printed
     _found = util.find_spec("leastwise.cli.printing")
     printing = util.module_from_spec(_found)
     util.LazyLoader(_found.loader).exec_module(printing)
-
-_CLEAR_LINE = "\r\x1b[K"
 
 
 @contextmanager
@@ -41,20 +39,6 @@ def explained() -> Iterator[None]:
         raise SystemExit(
             f"{error.filename or 'A file'} cannot be used: {error.strerror}."
         ) from None
-
-
-def show_status(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"{_CLEAR_LINE}{text}", end="", file=sys.stderr, flush=True)
-
-
-@contextmanager
-def status_line(text: str) -> Iterator[None]:
-    show_status(text)
-    try:
-        yield
-    finally:
-        show_status("")
 
 
 def _on_sent(sent: int, size: int) -> None:

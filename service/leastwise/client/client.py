@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, overload
@@ -12,8 +13,10 @@ import orjson
 from pydantic import BaseModel
 
 from leastwise.answers import frames, schemas
+from leastwise.client import jobs
 from leastwise.client.payload import Payload, payload
 from leastwise.client.transfer import ServiceError, exchange, whole_file
+from leastwise.core.terminal import progress_bar
 from leastwise.models.report import Listing, Report
 
 A = TypeVar("A", bound=BaseModel)
@@ -35,6 +38,8 @@ class Client:
     """A connection to the service.
 
     `api_key` defaults to LEASTWISE_API_KEY. `progress` gets the bytes sent and the total.
+    Long work runs as a job, whose stage and share done go to `on_stage`, or else to a bar if
+    standard error is a terminal. `timeout` limits each request, and not a job.
     """
 
     def __init__(
@@ -44,6 +49,7 @@ class Client:
         api_key: str | None = None,
         timeout: float | None = 660,
         progress: Callable[[int, int], None] | None = None,
+        on_stage: Callable[[str, float], None] | None = None,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         key = (api_key or os.environ.get("LEASTWISE_API_KEY", "")).strip()
@@ -53,7 +59,7 @@ class Client:
             base_url = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
             raise ValueError(f"{url!r} is not a URL such as http://localhost:8000.") from error
-        self._progress = progress
+        self._progress, self._on_stage = progress, on_stage
         self.http = httpx.Client(
             base_url=base_url,
             headers={"Authorization": f"Bearer {key}"} if key else None,
@@ -71,16 +77,16 @@ class Client:
     ) -> schemas.Fit:
         """Fit and store a model. Calls with the same `idempotency_key` store only one."""
         body = _training(data, y, options)
-        return self._ask(schemas.Fit, "POST", "/v1/models", body, idempotency_key)
+        return self._work(schemas.Fit, "/v1/models", body, idempotency_key)
 
     def compare(self, data: Data = None, y: Any = None, **options: Any) -> schemas.Comparison:
-        return self._ask(schemas.Comparison, "POST", "/v1/compare", _training(data, y, options))
+        return self._work(schemas.Comparison, "/v1/compare", _training(data, y, options))
 
     def bias_variance(
         self, data: Data = None, y: Any = None, **options: Any
     ) -> schemas.BiasVariance:
         body = _training(data, y, options)
-        return self._ask(schemas.BiasVariance, "POST", "/v1/bias-variance", body)
+        return self._work(schemas.BiasVariance, "/v1/bias-variance", body)
 
     @overload
     def predict(
@@ -149,7 +155,7 @@ class Client:
         body, tries = self._labelled(model, data, y, options), count(1)
         while True:
             try:
-                return self._ask(schemas.Fit, "POST", _url(model, "/update"), body, idempotency_key)
+                return self._work(schemas.Fit, _url(model, "/update"), body, idempotency_key)
             except ServiceError as error:
                 lost_race = error.code == "alias_moved" and options.get("alias") == model
                 if not lost_race or next(tries) == _UPDATE_TRIES:
@@ -197,8 +203,11 @@ class Client:
         """One SELECT that adds a column `prediction`. The options are `table` and `dialect`."""
         return self.export_model(model, format="sql", **options).decode()
 
-    def import_model(self, document: bytes, alias: str | None = None) -> Report:
-        body = Payload(document, "application/json", {"alias": alias} if alias else {})
+    def import_model(
+        self, document: bytes, alias: str | None = None, description: str | None = None
+    ) -> Report:
+        naming = {"alias": alias, "description": description}
+        body = Payload(document, "application/json", {k: v for k, v in naming.items() if v})
         return self._ask(Report, "POST", "/v1/models/import", body)
 
     def aliases(self) -> dict[str, str]:
@@ -207,10 +216,18 @@ class Client:
 
     def set_alias(self, name: str, model: Named) -> schemas.Alias:
         body = payload(None, {"id": _name(model)})
-        return self._ask(schemas.Alias, "PUT", f"/v1/aliases/{quote(name, safe='')}", body)
+        return self._ask(schemas.Alias, "PUT", _alias_url(name), body)
+
+    def alias(self, name: str) -> schemas.Alias:
+        """The model that an alias names, and its history."""
+        return self._ask(schemas.Alias, "GET", _alias_url(name))
+
+    def move_alias_back(self, name: str) -> schemas.Alias:
+        """Point an alias at the model that it named before. Another call goes further back."""
+        return self._ask(schemas.Alias, "POST", f"{_alias_url(name)}/back")
 
     def delete_alias(self, name: str) -> None:
-        self._send("DELETE", f"/v1/aliases/{quote(name, safe='')}")
+        self._send("DELETE", _alias_url(name))
 
     def close(self) -> None:
         self.http.close()
@@ -235,23 +252,22 @@ class Client:
             if (cursor := page["next"]) is None:
                 return
 
-    def _ask(
-        self,
-        answer: type[A],
-        method: str,
-        url: str,
-        body: Payload | None = None,
-        idempotency_key: str | None = None,
-    ) -> A:
+    def _ask(self, answer: type[A], method: str, url: str, body: Payload | None = None) -> A:
         # A newer service may answer with more than this version knows.
-        content = self._send(method, url, body, idempotency_key)
+        return answer.model_validate_json(self._send(method, url, body), extra="ignore")
+
+    def _work(self, answer: type[A], url: str, body: Payload, key: str | None = None) -> A:
+        """Post work that may be long, and wait for its job if it becomes one."""
+        headers = jobs.PREFER | ({"Idempotency-Key": key} if key else {})
+        with exchange(self.http, "POST", url, body, self._progress, headers) as first:
+            content = first.read()
+        if first.status_code == httpx.codes.ACCEPTED:
+            with nullcontext(self._on_stage) if self._on_stage else progress_bar() as on_stage:
+                content = jobs.result_of(self.http, orjson.loads(content), on_stage)
         return answer.model_validate_json(content, extra="ignore")
 
-    def _send(
-        self, method: str, url: str, body: Payload | None = None, idempotency_key: str | None = None
-    ) -> bytes:
-        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        with exchange(self.http, method, url, body, self._progress, headers) as answer:
+    def _send(self, method: str, url: str, body: Payload | None = None) -> bytes:
+        with exchange(self.http, method, url, body, self._progress, {}) as answer:
             return answer.read()
 
 
@@ -266,6 +282,10 @@ def _query(options: dict[str, Any]) -> str:
 
 def _name(model: Named) -> str:
     return model if isinstance(model, str) else model.id
+
+
+def _alias_url(name: str) -> str:
+    return f"/v1/aliases/{quote(name, safe='')}"
 
 
 def _url(model: Named, part: str = "") -> str:

@@ -11,13 +11,14 @@ from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import numpy as np
 import orjson
 
 from leastwise.answers.frames import named_in, to_arrow
 from leastwise.answers.schemas import NPZ_TYPE
+from leastwise.models.report import base_name
 
 _BINARY_FROM_CELLS = 2_000
 _CHUNK_BYTES = 1 << 20
@@ -30,6 +31,7 @@ class Payload:
     content: bytes | Path
     media_type: str
     query: dict[str, Any] = field(default_factory=dict)
+    file_name: str | None = None
 
     @contextmanager
     def as_request(self, progress: Callable[[int, int], None] | None) -> Iterator[dict[str, Any]]:
@@ -48,9 +50,12 @@ class Payload:
                 self.media_type not in (NPZ_TYPE, "application/json")
                 and len(urlencode(self.query, doseq=True)) > _LONGEST_QUERY
             ):
-                yield {"files": {"file": file}, "data": self.query}
+                yield {"files": {"file": (self.file_name, file)}, "data": self.query}
             else:
                 headers = {"Content-Type": self.media_type, "Content-Length": str(size)}
+                if self.file_name:
+                    name = quote(self.file_name, safe="")
+                    headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
                 yield {"content": chunks(), "params": self.query, "headers": headers}
 
 
@@ -58,15 +63,17 @@ def payload(data: Any, given: Mapping[str, Any], *, needs_target: bool = False) 
     options = {name.removesuffix("_"): value for name, value in given.items() if value is not None}
     for name in _PER_ROW:
         _require_same_index(data, options.get(name), name)
+    file_name = None
     if isinstance(data, str | os.PathLike):
         path = Path(data)
+        file_name = base_name(path.name) if path.is_file() else None
         data = path if path.is_file() else path.read_bytes()  # a pipe has no size to announce
         if path.suffix.lower() == ".npz":
-            return Payload(data, NPZ_TYPE, _query(options))
+            return Payload(data, NPZ_TYPE, _query(options), file_name)
         if path.suffix.lower() == ".json" and path.is_file() and (body := _json_body(path)):
-            return Payload(body, "application/json", _query(options))
+            return Payload(body, "application/json", _query(options), file_name)
     if isinstance(data, bytes | Path):
-        return Payload(data, "application/octet-stream", _query(options))
+        return Payload(data, "application/octet-stream", _query(options), file_name)
     if data is None:
         return _json(options)
     if hasattr(data, "columns"):

@@ -27,7 +27,7 @@ class ServiceError(Exception):
         return f"{self.detail} [{self.code}]"
 
 
-def _failure(status: int, code: str, detail: str) -> ServiceError:
+def failure(status: int, code: str, detail: str) -> ServiceError:
     return ServiceError(schemas.ProblemDetails(status=status, title=code, code=code, detail=detail))
 
 
@@ -38,7 +38,7 @@ def _refusal(answer: httpx.Response, base_url: httpx.URL) -> ServiceError:
         )
     except ValidationError:
         detail = f"{base_url} answered {answer.status_code} {answer.reason_phrase}."
-        return _failure(answer.status_code, "unexpected_answer", detail)
+        return failure(answer.status_code, "unexpected_answer", detail)
 
 
 @contextmanager
@@ -63,9 +63,9 @@ def exchange(
     except httpx.TransportError as error:
         if answer is not None:
             detail = f"The answer broke off before its end ({error}). Send the request again."
-            raise _failure(answer.status_code, "incomplete_answer", detail) from error
+            raise failure(answer.status_code, "incomplete_answer", detail) from error
         detail = f"No answer from {http.base_url} ({error}). Is the service running?"
-        raise _failure(0, "unreachable", detail) from error
+        raise failure(0, "unreachable", detail) from error
 
 
 @contextmanager

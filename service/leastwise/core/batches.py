@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
+from leastwise.core.progress import ticks
 from leastwise.core.work import checkpoint
 
 T_co = TypeVar("T_co", covariant=True)
 T = TypeVar("T")
 R = TypeVar("R")
 
+_PASS_SHARE = 0.3  # of what is left of a stage, since it is not known how many passes follow
 # Runs jobs and yields their results in order.
 Runner = Callable[[Sequence[Callable[[], Any]]], Iterator[Any]]
 
 
 def run_here(jobs: Sequence[Callable[[], R]]) -> Iterator[R]:
     """The default `Runner`, which runs each job in the calling thread when its result is due."""
-    for job in jobs:
+    for job in ticks(jobs, _PASS_SHARE) if len(jobs) > 1 else jobs:
         checkpoint()
         yield job()
 

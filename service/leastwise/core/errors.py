@@ -94,6 +94,14 @@ class ModelNotFound(LeastwiseError):
     code = "model_not_found"
 
 
+class JobNotFound(LeastwiseError):
+    code = "job_not_found"
+
+
+class NoEarlierModel(LeastwiseError):
+    code = "no_earlier_model"
+
+
 class ModelInUse(LeastwiseError):
     code = "model_in_use"
 

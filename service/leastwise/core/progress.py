@@ -41,6 +41,11 @@ class _Span:
             self.left -= taken
         return _Span(self.progress, taken)
 
+    def finish(self) -> None:
+        with self.progress.lock:
+            self.progress.done = min(self.progress.done + self.left, 1.0)
+            self.left = 0.0
+
 
 _span: ContextVar[_Span | None] = ContextVar("span", default=None)
 _UNTRACKED = nullcontext()
@@ -58,9 +63,7 @@ def _inside(span: _Span, name: str | None = None) -> Iterator[None]:
         _span.set(outer)
         if name and progress.stage == name:
             progress.stage = before
-    with progress.lock:
-        progress.done = min(progress.done + span.left, 1.0)
-        span.left = 0.0
+    span.finish()
 
 
 def stage(name: str | None, share: float = 1.0) -> AbstractContextManager[None]:
@@ -80,6 +83,15 @@ def _stepped(items: Collection[T], span: _Span) -> Iterator[T]:
     for index, item in enumerate(items):
         with _inside(span.take(1 / max(count - index, 1))):
             yield item
+
+
+def ticks(items: Collection[T], share: float) -> Iterator[T]:
+    """As `steps`, for a loop in a generator, whose consumer's stages are no part of its items."""
+    whole = span.take(share) if (span := _span.get()) else None
+    for index, item in enumerate(items):
+        yield item
+        if whole:
+            whole.take(1 / (len(items) - index)).finish()
 
 
 def parts(function: Callable[[T], R], count: int, share: float = 1.0) -> Callable[[T], R]:

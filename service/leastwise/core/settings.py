@@ -37,6 +37,7 @@ class Settings(BaseSettings, Limits):
 
     threads: int = Field(default_factory=lambda: max(4, 2 * cores()), gt=0)
     queue: int = Field(64, ge=0)
+    job_seconds: float = Field(86_400, gt=0)  # that a job may wait, and is kept once it has ended
     access_log: bool = True
 
     data_root: DirectoryPath | None = None

@@ -129,6 +129,13 @@ class Work:
             self._scratch = Path(tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-"))
         return self._scratch
 
+    def handed_over(self) -> "Work":
+        """Move the memory and the scratch folder to new work, which may outlive the request."""
+        heir = Work(self.budget)
+        heir.reserved, heir._scratch = self.reserved, self._scratch
+        self.reserved, self._scratch = 0, None
+        return heir
+
     def close(self) -> None:
         if self.reserved:
             self.release(self.reserved)

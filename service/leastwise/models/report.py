@@ -10,10 +10,19 @@ from leastwise.engine.inference import Inference
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.results import Effect
 
+LONGEST_DESCRIPTION = 2_000
+_LONGEST_FILE_NAME = 255
 
-def optional(description: str) -> Any:
+
+def base_name(path: str) -> str | None:
+    """A file's name as a model keeps it: printable, and without the folders of any system."""
+    name = path.replace("\\", "/").rpartition("/")[2][:_LONGEST_FILE_NAME]
+    return "".join(c if c.isprintable() else " " for c in name).strip() or None
+
+
+def optional(description: str, **limits: Any) -> Any:
     """Make a field that is left out of the document when it does not apply."""
-    return Field(None, description=description, exclude_if=lambda value: value is None)
+    return Field(None, description=description, exclude_if=lambda value: value is None, **limits)
 
 
 class Document(BaseModel):
@@ -47,6 +56,8 @@ class Listing(Document):
     target: str
     n_rows: int = Field(ge=1, description="Rows that counted in the fit.")
     metrics: Metrics = Field(description="On the training rows.")
+    description: str | None = optional("As it was sent.", max_length=LONGEST_DESCRIPTION)
+    file_name: str | None = optional("Of the file with its rows.", max_length=_LONGEST_FILE_NAME)
 
 
 class Report(Listing):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.core.progress import stage
 from leastwise.engine.arrays import defined
 from leastwise.engine.comparison.bias_variance import decompose
 from leastwise.engine.comparison.compare import Standing, compare, first_with_a_view
@@ -32,8 +33,10 @@ def result(standing: Standing, views: Views) -> Result:
 @np.errstate(all="ignore")
 def comparison(table: Table, spec: ComparisonSpec) -> dict[str, Any]:
     """The candidates ranked on the same folds, in the shape of `schemas.Comparison`."""
-    views = spec.views(table)
-    standings, notes = compare(spec.candidates, views.data, spec.plan)
+    with stage("Reading the columns", 0.05):
+        views = spec.views(table)
+    with stage("Comparing methods"):
+        standings, notes = compare(spec.candidates, views.data, spec.plan)
     training = views.of(first_with_a_view([Standing(s.method) for s in standings], views.data))
     return {
         "results": [result(standing, views) for standing in standings],
@@ -46,8 +49,10 @@ def comparison(table: Table, spec: ComparisonSpec) -> dict[str, Any]:
 def bias_variance(table: Table, spec: BiasVarianceSpec) -> dict[str, Any]:
     """The method's errors along its tuning parameter, in the shape of `schemas.BiasVariance`."""
     method, resampling = spec.method, spec.resampling
-    training = spec.views(table).of(method)
-    found = decompose(method, training.data, resampling)
+    with stage("Reading the columns", 0.05):
+        training = spec.views(table).of(method)
+    with stage("Fitting resamples"):
+        found = decompose(method, training.data, resampling)
     curves = {name: value for name, value in vars(found).items() if isinstance(value, np.ndarray)}
     return curves | {
         "method": method.method,

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from leastwise.core.errors import InvalidData, InvalidRequest, Note
+from leastwise.core.progress import stage
 from leastwise.engine.facets import LocalLines
 from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.features.update.growing import DIFFERS, grow
@@ -26,12 +27,14 @@ def update(
     if model.weighted and roles.weights is None:
         roles, notes = training_weights(model, table, roles)
     asked, intercept = _term_options(model), model.method.intercept
-    blueprint, encoded, design = grow(
-        model.blueprint, table, reading, roles, asked, intercept=intercept
-    )
+    with stage("Reading the columns", 0.2):
+        blueprint, encoded, design = grow(
+            model.blueprint, table, reading, roles, asked, intercept=intercept
+        )
     notes += [n for n in model.report.notes if n.code == DIFFERS and n not in encoded.notes]
     data = encoded.dataset(design)
-    tuned = model.fit.update(data)
+    with stage("Updating the model", 0.7):
+        tuned = model.fit.update(data)
     training = Training(blueprint, encoded, data, model.weighted or roles.weights is not None, {})
     params = model.report.params | tuned.method.params
     return assemble(

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import sqlite3
 import struct
@@ -159,9 +160,14 @@ class Database:
         return connection
 
     def _set_up(self, schema: str) -> None:
-        """Create the schema. A ready store is only read, so it opens while another one writes."""
+        """Create what is missing. A ready store is only read, so it opens while another writes."""
         writer = self._writer
-        if not _pragma(writer, "application_id") or _pragma(writer, "auto_vacuum") != _INCREMENTAL:
+        tables = {name for (name,) in writer.execute("SELECT name FROM sqlite_master")}
+        if (
+            not tables.issuperset(re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", schema))
+            or not _pragma(writer, "application_id")
+            or _pragma(writer, "auto_vacuum") != _INCREMENTAL
+        ):
             writer.executescript(
                 f"PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
                 f"BEGIN IMMEDIATE; {schema}"

@@ -6,19 +6,31 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
 import orjson
 
-from leastwise.answers.schemas import ListedModel, ModelPage
-from leastwise.core.errors import InvalidRequest, ModelNotFound, RegistryFull, StoreUnavailable
+from leastwise.answers.schemas import Alias, AliasEntry, ListedModel, ModelPage
+from leastwise.core.errors import (
+    AliasMoved,
+    InvalidRequest,
+    ModelNotFound,
+    NoEarlierModel,
+    Note,
+    RegistryFull,
+    StoreUnavailable,
+    quoted,
+)
 from leastwise.models.model import ID_PATTERN, Model
 from leastwise.models.stored.document import dump, load
+from leastwise.registry.history import notes_on_move, previous
 from leastwise.registry.store import AliasMove, Item, Receipt, Store, alias_moved, not_found
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _SCAN_ROWS = 1_000  # at a time, while a filter looks for its matches
+_SEARCHED = ("id", "method", "target", "description", "file_name")
 _SYNC_SECONDS = 0.25
 _SETTLING_SECONDS = 0.05  # for a change of this process's own to be noted
 
@@ -107,13 +119,26 @@ class Registry:
         return model_id
 
     def page(
-        self, cursor: str | None, limit: int, method: str | None = None, target: str | None = None
+        self,
+        cursor: str | None,
+        limit: int,
+        method: str | None = None,
+        target: str | None = None,
+        search: str | None = None,
     ) -> ModelPage:
-        """List the newest models before `cursor`, without loading them."""
+        """List the newest models before `cursor`, without loading them.
+
+        `search` is any part of a model's id, method, target, description, file name or aliases.
+        """
+        aliases = defaultdict[str, list[str]](list)
+        for name, model_id in sorted(self.store.aliases().items()):
+            aliases[model_id].append(name)
 
         def matches(listing: dict[str, Any]) -> bool:
             same_target = target is None or listing["target"].casefold() == target.casefold()
-            return same_target and method in (None, listing["method"])
+            texts = [*(listing.get(name) or "" for name in _SEARCHED), *aliases[listing["id"]]]
+            is_found = not search or any(search.casefold() in text.casefold() for text in texts)
+            return same_target and is_found and method in (None, listing["method"])
 
         def completed(listing: dict[str, Any]) -> ListedModel:
             if "held_out_rmse" not in listing:  # 0.1.0 kept it in the model alone
@@ -121,12 +146,9 @@ class Registry:
                     listing = orjson.loads(_listing_of(self.get(listing["id"])))
             return ListedModel.model_validate(listing | {"aliases": aliases[listing["id"]]})
 
-        step = limit + 1 if method is None and target is None else _SCAN_ROWS
+        step = limit + 1 if method is None and target is None and not search else _SCAN_ROWS
         stored = self._newest_first(int(cursor) if cursor else None, step)
         found = list(islice((entry for entry in stored if matches(entry[1])), limit + 1))
-        aliases = defaultdict[str, list[str]](list)
-        for name, model_id in sorted(self.store.aliases().items()):
-            aliases[model_id].append(name)
         later = str(found[-2][0]) if len(found) > limit else None
         return ModelPage(models=[completed(listing) for _, listing in found[:limit]], next=later)
 
@@ -196,12 +218,56 @@ class Registry:
             self._aliases = aliases.copy()
         return aliases
 
-    def set_alias(self, name: str, target: str) -> str:
+    def describe_alias(self, name: str, notes: Sequence[Note] = ()) -> Alias:
+        if not (moves := self.store.history(name)):
+            raise not_found(name)
+        deleted = self.store.missing({move.id for move in moves})
+        history = [
+            AliasEntry(
+                id=move.id,
+                time=None if move.time is None else datetime.fromtimestamp(move.time, UTC),
+                back=move.back,
+                deleted=move.id in deleted,
+            )
+            for move in moves
+        ]
+        return Alias(name=name, id=moves[0].id, history=history, notes=list(notes))
+
+    def set_alias(self, name: str, target: str) -> Alias:
         require_alias_name(name)
-        before, model_id = self._revision, self.resolve(target)
-        self.store.set_alias(name, model_id)
-        self._note_own(before, [(name, model_id)])
-        return model_id
+        return self._move(AliasMove(name), self.resolve(target))
+
+    def move_back(self, name: str) -> Alias:
+        """Point an alias at the model that it named before. Another step goes further back."""
+        if not (history := self.store.history(name)):
+            raise not_found(name)
+        if not (model_id := previous(history, self.store.missing({move.id for move in history}))):
+            raise NoEarlierModel(
+                f"The alias {quoted(name)} has no earlier model that is still stored. "
+                "Point it at a model by id."
+            )
+        try:
+            return self._move(AliasMove(name, only_from=history[0].id, back=True), model_id)
+        except AliasMoved:
+            raise AliasMoved(
+                f"Another request has just moved the alias {quoted(name)}, so it was not moved "
+                "back. Read its history before you try again."
+            ) from None
+
+    def _move(self, move: AliasMove, model_id: str) -> Alias:
+        notes = []
+        with suppress(StoreUnavailable):  # a damaged model may be named all the same
+            notes = self.notes_on_move(move.name, self.get(model_id))
+        before = self._revision
+        self.store.set_alias(move, model_id)
+        self._note_own(before, [(move.name, model_id)])
+        return self.describe_alias(move.name, notes)
+
+    def notes_on_move(self, name: str, model: Model) -> list[Note]:
+        """What an alias's callers should know if it now moved to this model."""
+        with suppress(ModelNotFound, StoreUnavailable):
+            return notes_on_move(name, self.get(self.alias(name)), model)
+        return []
 
     def delete_alias(self, name: str) -> None:
         before = self._revision

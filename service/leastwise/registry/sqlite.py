@@ -1,7 +1,8 @@
 """The default store: one SQLite file, which several workers may share."""
 
 import sqlite3
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,21 @@ import orjson
 
 from leastwise.core.errors import StoreUnavailable
 from leastwise.registry.database import Database
-from leastwise.registry.store import Item, KeyUsed, alias_moved, in_use, not_found, over_cap
+from leastwise.registry.store import (
+    MOST_MOVES,
+    AliasMove,
+    Item,
+    JobEnded,
+    JobRecord,
+    JobStore,
+    KeyUsed,
+    Move,
+    alias_moved,
+    history_of,
+    in_use,
+    not_found,
+    over_cap,
+)
 
 # Large values come last, so that reading the other columns never walks through them.
 _SCHEMA = """
@@ -25,10 +40,21 @@ CREATE TABLE IF NOT EXISTS receipts (
     id TEXT NOT NULL UNIQUE,
     content BLOB NOT NULL
 );
+CREATE TABLE IF NOT EXISTS histories (name TEXT PRIMARY KEY, moves BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS jobs (
+    id TEXT PRIMARY KEY,
+    key TEXT UNIQUE,
+    touched REAL NOT NULL,
+    state BLOB NOT NULL,
+    outcome BLOB
+);
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value NOT NULL);
 INSERT OR IGNORE INTO facts VALUES ('revision', 0), ('bytes', 0);
 """
 _ALIAS = "SELECT id FROM aliases WHERE name = ?"
+_HISTORY = "SELECT id, moves FROM aliases LEFT JOIN histories USING (name) WHERE name = ?"
+_LIVE_JOB = "SELECT id FROM jobs WHERE id = ? AND outcome IS NULL"
+_END_JOB = "UPDATE jobs SET outcome = ?2, touched = ?3 WHERE id = ?1 AND outcome IS NULL"
 _RECEIPT = "SELECT content FROM receipts WHERE key = ?"
 _FACT = "SELECT value FROM facts WHERE name = ?"
 
@@ -43,19 +69,76 @@ def _add_to(connection: sqlite3.Connection, fact: str, amount: int) -> None:
     connection.execute("UPDATE facts SET value = value + ? WHERE name = ?", (amount, fact))
 
 
-def _point_alias(connection: sqlite3.Connection, name: str, model_id: str) -> None:
-    connection.execute("REPLACE INTO aliases VALUES (?, ?)", (name, model_id))
+def _history(rows: list[Any]) -> list[Move]:
+    named, moves = rows[0] if rows else (None, None)
+    return history_of(named, [Move(*move) for move in orjson.loads(moves or b"[]")])
+
+
+def _point_alias(connection: sqlite3.Connection, move: AliasMove, model_id: str) -> None:
+    history = _history(connection.execute(_HISTORY, (move.name,)).fetchall())
+    if not history or history[0].id != model_id:
+        moves = [Move(model_id, time.time(), move.back), *history][:MOST_MOVES]
+        packed = orjson.dumps(moves, default=tuple)
+        connection.execute("REPLACE INTO histories VALUES (?, ?)", (move.name, packed))
+    connection.execute("REPLACE INTO aliases VALUES (?, ?)", (move.name, model_id))
     _add_to(connection, "revision", 1)
 
 
 def _conflict(connection: sqlite3.Connection, item: Item) -> Exception | None:
     """Why the item cannot be stored after what another request has stored, if it cannot."""
+    if item.job and not _value(connection, _LIVE_JOB, item.job.job_id):
+        return JobEnded()
     if item.receipt and (earlier := _value(connection, _RECEIPT, item.receipt.key)):
         return KeyUsed(earlier)
-    if (move := item.alias) is None or move.only_from is None:
+    return _lost_race(connection, item.alias)
+
+
+def _lost_race(connection: sqlite3.Connection, move: AliasMove | None) -> Exception | None:
+    if move is None or move.only_from is None:
         return None
     named = _value(connection, _ALIAS, move.name) or ""
     return None if named == move.only_from else alias_moved(move.name)
+
+
+class _SqliteJobs:
+    """A `JobStore` in SQLite."""
+
+    def __init__(self, database: Database) -> None:
+        self._read, self._write = database.read, database.write
+
+    def add(self, job_id: str, state: bytes, key: str | None, former: str) -> str:
+        def change(connection: sqlite3.Connection) -> str:
+            connection.execute("UPDATE jobs SET key = NULL WHERE id = ?", (former,))
+            query = "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, NULL)"
+            connection.execute(query, (job_id, key, time.time(), state))
+            return _value(connection, "SELECT id FROM jobs WHERE key = ?", key) if key else job_id
+
+        return self._write(change)
+
+    def get(self, job_id: str) -> JobRecord | None:
+        query = "SELECT state, outcome, ? - touched FROM jobs WHERE id = ?"
+        return next(map(JobRecord._make, self._read(query, time.time(), job_id)), None)
+
+    def renew(self, states: Mapping[str, bytes]) -> list[str]:
+        query = "UPDATE jobs SET state = ?2, touched = ?3 WHERE id = ?1 AND outcome IS NULL"
+        return self._write(
+            lambda connection: [
+                job_id
+                for job_id, state in states.items()
+                if not connection.execute(query, (job_id, state, time.time())).rowcount
+            ]
+        )
+
+    def end(self, job_id: str, outcome: bytes) -> None:
+        self._write(lambda db: db.execute(_END_JOB, (job_id, outcome, time.time())).close())
+
+    def newest_first(self) -> list[tuple[str, float, int]]:
+        query = "SELECT id, ? - touched, ifnull(length(outcome), 0) FROM jobs ORDER BY 2"
+        return self._read(query, time.time())
+
+    def remove(self, job_ids: Sequence[str]) -> None:
+        query, rows = "DELETE FROM jobs WHERE id = ?", [(job_id,) for job_id in job_ids]
+        self._write(lambda connection: connection.executemany(query, rows).close(), frees_room=True)
 
 
 class SqliteStore:
@@ -74,6 +157,7 @@ class SqliteStore:
                 "can be written, or to `memory`."
             ) from error
         self._read, self._write = self._database.read, self._database.write
+        self.jobs: JobStore = _SqliteJobs(self._database)
 
     def _read_value(self, query: str, key: str) -> Any:
         rows = self._read(query, key)
@@ -97,7 +181,9 @@ class SqliteStore:
                     query = "INSERT INTO receipts VALUES (?, ?, ?)"
                     connection.execute(query, (receipt.key, item.model_id, receipt.content))
                 if item.alias:
-                    _point_alias(connection, item.alias.name, item.model_id)
+                    _point_alias(connection, item.alias, item.model_id)
+                if item.job:
+                    connection.execute(_END_JOB, (*item.job, time.time()))
             _add_to(connection, "bytes", added)
             return refusals
 
@@ -143,17 +229,23 @@ class SqliteStore:
             orjson.loads(self._read("SELECT json_group_object(name, id) FROM aliases")[0][0])
         )
 
-    def set_alias(self, name: str, model_id: str) -> None:
+    def history(self, name: str) -> list[Move]:
+        return _history(self._read(_HISTORY, name))
+
+    def set_alias(self, move: AliasMove, model_id: str) -> None:
         def change(connection: sqlite3.Connection) -> None:
             if not _value(connection, "SELECT id FROM models WHERE id = ?", model_id):
                 raise not_found(model_id)
-            _point_alias(connection, name, model_id)
+            if refusal := _lost_race(connection, move):
+                raise refusal
+            _point_alias(connection, move, model_id)
 
         self._write(change)
 
     def delete_alias(self, name: str) -> bool:
         def change(connection: sqlite3.Connection) -> bool:
             deleted = connection.execute("DELETE FROM aliases WHERE name = ?", (name,)).rowcount
+            connection.execute("DELETE FROM histories WHERE name = ?", (name,))
             _add_to(connection, "revision", deleted)
             return bool(deleted)
 

@@ -1,8 +1,8 @@
 """What a store does. Each operation is atomic, also across processes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from leastwise.core.errors import (
     AliasMoved,
@@ -13,6 +13,8 @@ from leastwise.core.errors import (
     quoted,
 )
 
+MOST_MOVES = 100  # that an alias's history keeps
+
 
 @dataclass(frozen=True)
 class AliasMove:
@@ -20,6 +22,30 @@ class AliasMove:
 
     name: str
     only_from: str | None = None  # the id that it must still name; "" if it must not exist yet
+    back: bool = False  # it returns to an earlier model
+
+
+class Move(NamedTuple):
+    """One entry of an alias's history."""
+
+    id: str
+    time: float | None = None  # in seconds since 1970; None before histories were kept
+    back: bool = False
+
+
+class JobEnd(NamedTuple):
+    """The outcome of the job that made a model, which is stored with the model or not at all."""
+
+    job_id: str
+    outcome: bytes
+
+
+class JobRecord(NamedTuple):
+    """A stored job."""
+
+    state: bytes
+    outcome: bytes | None  # None until it ends
+    age: float  # the seconds since it was renewed or ended, by the store's clock
 
 
 @dataclass(frozen=True)
@@ -39,6 +65,7 @@ class Item:
     listing: bytes
     alias: AliasMove | None = None
     receipt: Receipt | None = None
+    job: JobEnd | None = None
 
 
 class KeyUsed(Exception):
@@ -48,16 +75,41 @@ class KeyUsed(Exception):
         self.receipt = receipt
 
 
+class JobEnded(Exception):
+    """The job that made a model was cancelled or given up, so the model is not wanted."""
+
+
+class JobStore(Protocol):
+    """The jobs in a store."""
+
+    def add(self, job_id: str, state: bytes, key: str | None, former: str) -> str:
+        """Store a job, unless one other than `former` has its key. Return the id that has it."""
+
+    def get(self, job_id: str) -> JobRecord | None: ...
+
+    def renew(self, states: Mapping[str, bytes]) -> list[str]:
+        """Write the states of jobs by id, but return the ids of those that have ended."""
+
+    def end(self, job_id: str, outcome: bytes) -> None:
+        """Write a job's outcome, unless it has one."""
+
+    def newest_first(self) -> list[tuple[str, float, int]]:
+        """Each job's id and age, and the size of its outcome."""
+
+    def remove(self, job_ids: Sequence[str]) -> None: ...
+
+
 class Store(Protocol):
     """Where models last. Any operation raises StoreUnavailable while it cannot be reached."""
 
     description: str  # for people; it holds no password
     durable: bool
+    jobs: JobStore
 
     def put_all(self, items: Sequence[Item]) -> list[Exception | None]:
         """Store the items in order, each whole or not at all, and wait for the disk once.
 
-        Return for each None, or why it was refused: KeyUsed, AliasMoved or RegistryFull.
+        Return for each None, or why it was refused: JobEnded, KeyUsed, AliasMoved or RegistryFull.
         """
 
     def receipt(self, key: str) -> bytes | None: ...
@@ -76,8 +128,11 @@ class Store(Protocol):
 
     def aliases(self) -> dict[str, str]: ...
 
-    def set_alias(self, name: str, model_id: str) -> None:
-        """Raise ModelNotFound if the model is not there."""
+    def history(self, name: str) -> list[Move]:
+        """What an alias has named, newest first and the present model included."""
+
+    def set_alias(self, move: AliasMove, model_id: str) -> None:
+        """Raise ModelNotFound if the model is not there, or AliasMoved."""
 
     def delete_alias(self, name: str) -> bool: ...
 
@@ -91,6 +146,13 @@ class Store(Protocol):
         """The value kept under `name`, which is `value` if there was none."""
 
     def close(self) -> None: ...
+
+
+def history_of(named: str | None, moves: list[Move]) -> list[Move]:
+    """An alias's recorded moves, led by the model that it names if 0.2.0 pointed it there."""
+    if named is None:
+        return []
+    return moves if moves and moves[0].id == named else [Move(named), *moves]
 
 
 def not_found(name: str) -> ModelNotFound:

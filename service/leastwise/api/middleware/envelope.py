@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from leastwise.api.middleware.access import Access
-from leastwise.api.problems import explain, problem
+from leastwise.api.problems import crash_report, explain, problem
 from leastwise.api.service import Service
 from leastwise.core.errors import quoted
 from leastwise.core.settings import ROOT_PATH_PATTERN
@@ -100,8 +100,7 @@ class Envelope:
         except Exception as error:
             if (answer := explain(path, error)) is None:
                 self.service.telemetry.crashed(logged_id, error)
-                detail = f"The service failed. Its log has more under {logged_id}."
-                answer = problem(path, 500, "internal_error", detail)
+                answer = crash_report(path, logged_id)
             if not status:
                 await answer(scope, receive, send_marked)
         finally:

@@ -11,7 +11,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 
 from leastwise.answers.schemas import NPZ_TYPE
-from leastwise.api.request.form import Form, charset_of
+from leastwise.api.request.form import Form, charset_of, file_name_in
 from leastwise.core.errors import (
     BodyTooLarge,
     UnsupportedMediaType,
@@ -63,6 +63,8 @@ class Body:
     # Options that came as text: the query string's, and a form's other fields.
     fields: list[tuple[str, str]] = field(default_factory=list)
     charset: str | None = None  # as the file's content type names it
+    file_name: str | None = None
+    size: int = 0  # in bytes, as it was sent
 
     _values: dict[str, Any] | None = None
 
@@ -152,11 +154,13 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
     body = Body("file" if kind == "form" else kind)
     if kind == "file":
         body.charset = charset_of(content_type)
+    if b"content-disposition" in headers:
+        body.file_name = file_name_in(headers[b"content-disposition"])
     if request.scope["query_string"]:
         body.fields = request.query_params.multi_items()
     message, size = await request.receive(), 0
     if kind != "form" and 0 < len(content := message.get("body", b"")) == announced < MIB // 8:
-        body.content = content  # it came whole, as a small one does
+        body.content, body.size = content, announced  # it came whole, as a small one does
         return body
     held = allowed.most_held_bytes
     spool = _Spool(announced if 0 < announced <= held else min(held, _UNANNOUNCED_BYTES))
@@ -173,8 +177,8 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
         message = await request.receive()
     if form:
         form.require_whole()
-        body.charset = form.charset
-    body.content = spool.finish()
+        body.charset, body.file_name = form.charset, form.file_name
+    body.content, body.size = spool.finish(), size
     return body
 
 

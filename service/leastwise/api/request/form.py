@@ -1,18 +1,27 @@
 """Read a multipart form as it arrives."""
 
 from collections.abc import Callable
+from email.message import Message
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from leastwise.core.errors import InvalidRequest, quoted
 from leastwise.core.work import MIB
+from leastwise.models.report import base_name
 
 _FIELD_BYTES = MIB
 
 
 def charset_of(content_type: bytes) -> str | None:
     return parse_options_header(content_type)[1].get(b"charset", b"").decode("latin-1") or None
+
+
+def file_name_in(disposition: bytes) -> str | None:
+    """The name in a Content-Disposition (RFC 6266), without any folders."""
+    header = Message()
+    header.set_raw("Content-Disposition", disposition[:4096].decode(errors="replace"))
+    return base_name(header.get_filename() or "")
 
 
 class Form:
@@ -29,6 +38,7 @@ class Form:
         self._files, self._room, self._ended = 0, _FIELD_BYTES, False
         self._part_charset: str | None = None
         self.charset: str | None = None  # of the file
+        self.file_name: str | None = None
         boundary = parse_options_header(content_type)[1].get(b"boundary", b"")
         if not 0 < len(boundary) <= 200:
             raise InvalidRequest("The form has no boundary. Let your client set the Content-Type.")
@@ -67,7 +77,9 @@ class Form:
         value, parameters = parse_options_header(self._value)
         if value.lower() == b"form-data":
             self._name = parameters.get(b"name", b"").decode(errors="replace")
-            if self._name != "file" and parameters.get(b"filename"):
+            if self._name == "file":
+                self.file_name = file_name_in(self._value)
+            elif parameters.get(b"filename"):
                 raise InvalidRequest(
                     f"The file goes in the form field `file`, not {quoted(self._name)}."
                 )

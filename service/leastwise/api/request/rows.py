@@ -18,6 +18,7 @@ from leastwise.api.request.body import Body
 from leastwise.api.request.sources import SourceHost, files_under
 from leastwise.core.batches import run_here
 from leastwise.core.errors import Fix, InvalidData, InvalidRequest, quoted
+from leastwise.core.progress import stage
 from leastwise.engine.arrays import Floats
 from leastwise.engine.options import Options
 from leastwise.models.model import Model
@@ -155,6 +156,10 @@ class Submission:
             return work(self.table(spec.table), spec)
 
     def table(self, options: ReadOptions) -> Table:
+        with stage("Reading the rows", 0.05):
+            return self._table(options)
+
+    def _table(self, options: ReadOptions) -> Table:
         inline = self.inline
         x: Any = inline.x
         y: Any = getattr(inline, "y", None)

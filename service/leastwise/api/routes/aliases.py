@@ -38,14 +38,22 @@ async def set_alias(request: Request, name: str) -> Response:
         return target.id
 
     target = await service.process(request, target_in, kind="json")
-    model_id = await service.write(request, lambda: service.registry.set_alias(name, target))
-    return json_answer({"name": name, "id": model_id})
+    alias = await service.write(request, lambda: service.registry.set_alias(name, target))
+    return json_answer(alias)
 
 
-@router.get("/{name}", summary="Read an alias")
+@router.post("/{name}/back", summary="Point an alias at the model that it named before")
+@described(schemas.Alias, errors=[404, 409])
+async def move_alias_back(request: Request, name: str) -> Response:
+    service = service_of(request)
+    SentOptions({}, request.query_params.multi_items()).finish()
+    return json_answer(await service.write(request, lambda: service.registry.move_back(name)))
+
+
+@router.get("/{name}", summary="Read an alias and its history")
 @described(schemas.Alias, errors=[404])
 def read_alias(request: Request, name: str) -> Response:
-    return json_answer({"name": name, "id": service_of(request).registry.alias(name)})
+    return json_answer(service_of(request).registry.describe_alias(name))
 
 
 @router.delete("/{name}", summary="Delete an alias, and keep its model")

@@ -6,10 +6,8 @@ from typing import TypeVar
 from fastapi import APIRouter, Request, Response
 
 from leastwise.answers import schemas
-from leastwise.api import examples
-from leastwise.api.answers import json_answer
+from leastwise.api import examples, jobs
 from leastwise.api.openapi import described
-from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Labelled, Source, Submission
 from leastwise.api.service import service_of
 from leastwise.models import study
@@ -25,6 +23,7 @@ router = APIRouter(prefix="/v1", tags=["choosing a method"])
 @described(
     schemas.Comparison,
     options=[Labelled, Source, *ComparisonSpec.GROUPS],
+    may_be_job=True,
     examples=examples.COMPARISONS,
 )
 async def compare(request: Request) -> Response:
@@ -36,6 +35,7 @@ async def compare(request: Request) -> Response:
     schemas.BiasVariance,
     options=[Labelled, Source, *BiasVarianceSpec.GROUPS],
     variants=BiasVarianceSpec.VARIANTS,
+    may_be_job=True,
     examples=examples.RESAMPLINGS,
 )
 async def bias_variance(request: Request) -> Response:
@@ -45,7 +45,6 @@ async def bias_variance(request: Request) -> Response:
 async def _answer(request: Request, kind: type[S], work: Callable[[Table, S], object]) -> Response:
     service = service_of(request)
 
-    def job(body: Body) -> Response:
-        return json_answer(Submission.of(service, body, targets=True).run(kind, work))
-
-    return await service.process(request, job)
+    return await jobs.study(
+        request, lambda body: Submission.of(service, body, targets=True).run(kind, work)
+    )

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.caching import cached_property
+from leastwise.core.progress import steps
 from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
@@ -77,7 +78,7 @@ class Splits:
         That axis has an entry for each test row. Gaps are filled from the training rows alone.
         """
         found = []
-        for fold, positions in self.tests.items():
+        for fold, positions in steps(self.tests.items(), 0.8):
             checkpoint()
             training, refill = refilled_fold(self.training(sample, fold))
             test = sample.rows.take(positions)
