@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 from typer.testing import CliRunner
 
@@ -61,6 +62,8 @@ def test_a_model_from_its_fit_to_its_deletion(tmp_path):
     run("plot", "h", "residuals", "-o", tmp_path / "a.png")
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
     assert '"my table"' in run("export", "h", "--table", "my table")
+    run("export", "h", "-o", tmp_path / "h.onnx")
+    onnx.checker.check_model(tmp_path / "h.onnx")
 
     run("export", first["id"], "-o", tmp_path / "model.json")
     copy = json.loads(run("import", tmp_path / "model.json", "--alias", "copy", "--json"))

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from leastwise.engine.methods import METHODS
+from tests import graphs
 from tests.driver import Api
 
 FEATURES = ["area", "age", "city", "sold"]
@@ -116,6 +117,7 @@ def test_all_paths_agree(service, name, data, seed, gaps):
 
     if not METHODS[name].is_local:
         assert_same(from_sql(service, model, rows), predictions, "SQL")
+        assert_same(graphs.predict(graphs.exported(service, model), rows), predictions, "ONNX")
 
     imported = service.post("/v1/models/import", json=service.read(model, "export")).json()
     named = {

@@ -119,13 +119,16 @@ def export(
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Write a model as JSON, or as SQL with --format sql."""
+    """Write a model as JSON, or with --format as sql or onnx."""
     (model,), options = split_arguments(arguments, "MODEL")
-    if "dialect" in options or "table" in options or (output and output.suffix.lower() == ".sql"):
+    if "dialect" in options or "table" in options:
         options.setdefault("format", "sql")
+    if output and output.suffix.lower() in (".sql", ".onnx"):
+        options.setdefault("format", output.suffix[1:].lower())
     with session(url, key) as client:
         content = client.export_model(model, **options)
-    _deliver(content.removesuffix(b"\n") + b"\n", output)
+    is_text = options.get("format") != "onnx"
+    _deliver(content.removesuffix(b"\n") + b"\n" if is_text else content, output)
 
 
 def _deliver(content: bytes, output: Path | None) -> None:

@@ -12,11 +12,12 @@ from pydantic import Field
 
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.options import Options
+from leastwise.export.prediction import prediction_of
 from leastwise.export.sql.query import query
 from leastwise.models.model import Model
 from leastwise.models.stored import document
 
-SQL_TYPE = "application/sql"
+SQL_TYPE, ONNX_TYPE = "application/sql", "application/octet-stream"
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,23 @@ class Format:
     options: Collection[str] = ()
 
 
+def _onnx(model: Model) -> bytes:
+    from leastwise.export.onnx.model import serialised  # the onnx package is slow to import
+
+    return serialised(prediction_of(model), model.blueprint)
+
+
 FORMATS = {
     "json": Format(document.dump, "application/json"),
     "sql": Format(query, f"{SQL_TYPE}; charset=utf-8", ("dialect", "table")),
+    "onnx": Format(_onnx, ONNX_TYPE),
 }
 
 
 class ExportOptions(Options):
     format: Literal[*FORMATS] = Field(  # type: ignore[valid-type]
-        "json", description="The whole model, to import; or one SELECT that predicts."
+        "json",
+        description="The whole model, to import; or SQL or ONNX that predicts.",
     )
     dialect: Literal["sqlite", "duckdb", "postgres"] = Field(
         "sqlite", description="For `sql`: the database that will run it."

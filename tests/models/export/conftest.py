@@ -1,4 +1,4 @@
-"""Real databases, each of which runs an exported query on a frame."""
+"""Real databases and onnxruntime, each of which runs an export on a frame."""
 
 import sqlite3
 from contextlib import closing
@@ -10,6 +10,7 @@ import psycopg
 import pytest
 from numpy.testing import assert_allclose
 
+from tests import graphs
 from tests.servers import PostgresServer
 
 TYPES = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN", "M": "TIMESTAMP"}
@@ -19,7 +20,25 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-class Database:
+class Runtime:
+    def assert_agrees(self, model, frame, table="rows"):
+        file = frame.to_csv(index=False).encode()
+        expected = np.array(self.api.predict(model, file, unpredictable="null"), float)
+        assert np.isfinite(expected).any()
+        assert_allclose(self.predict(model, frame, table), expected, rtol=1e-9, atol=1e-9)
+
+
+class OnnxRuntime(Runtime):
+    dialect = None
+
+    def __init__(self, api):
+        self.api = api
+
+    def predict(self, model, frame, table=None):
+        return graphs.predict(graphs.exported(self.api, model), frame)
+
+
+class Database(Runtime):
     def __init__(self, api, dialect, connection):
         self.api, self.dialect, self.connection = api, dialect, connection
 
@@ -55,16 +74,22 @@ class Database:
         assert types or [column[0] for column in cursor.description] == [*frame, "prediction"]
         return np.array([row[-1] for row in cursor.fetchall()], float)
 
-    def assert_agrees(self, model, frame, table="rows"):
-        file = frame.to_csv(index=False).encode()
-        expected = np.array(self.api.predict(model, file, unpredictable="null"), float)
-        assert np.isfinite(expected).any()
-        assert_allclose(self.predict(model, frame, table), expected, rtol=1e-9, atol=1e-9)
-
 
 @pytest.fixture(scope="session", params=["sqlite", "duckdb", "postgres"])
 def database(request, api):
-    if request.param == "postgres":
+    yield from _connected(request, api)
+
+
+@pytest.fixture(scope="session", params=["sqlite", "duckdb", "postgres", "onnx"])
+def runtime(request, api):
+    """Whatever runs an export: a database, or onnxruntime."""
+    yield from _connected(request, api)
+
+
+def _connected(request, api):
+    if request.param == "onnx":
+        yield OnnxRuntime(api)
+    elif request.param == "postgres":
         with PostgresServer() as server, psycopg.connect(server.url, autocommit=True) as connection:
             connection.execute("SET TIME ZONE 'America/New_York'; SET DateStyle = 'SQL, MDY'")
             yield Database(api, "postgres", connection)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from leastwise.export.sql.levels import STABLE
+from leastwise.export.spellings import STABLE
 
 DAYS = pd.to_datetime("2019-12-28 07:05") + pd.to_timedelta(np.arange(12) * 71_873, "min")
 AMOUNTS = [0.5, 12.25, 980, 1_234.5, 56_789.75, 1_234_567.5, 3, 7]

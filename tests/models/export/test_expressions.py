@@ -1,4 +1,4 @@
-"""Whatever is traced from numpy gives numpy's numbers in each database, and NULL for NaN."""
+"""Whatever is traced from numpy gives numpy's numbers in each database and in onnxruntime."""
 
 import numpy as np
 import pandas as pd
@@ -7,10 +7,13 @@ import scipy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from leastwise.engine.predictor import calendar
+from leastwise.engine.predictor.expression import NearestDistance, RadialSum
 from leastwise.engine.response.links import LINKS
 from leastwise.engine.response.response import Response
+from leastwise.export.onnx.model import serialised
 from leastwise.export.sql.query import select
 from leastwise.features.terms.base import NumberCell
+from tests import graphs
 
 SECONDS = np.random.default_rng(0).integers(-3 * 10**9, 5 * 10**9, 400)
 DAYS = np.append(SECONDS / 86_400, np.nan)
@@ -23,6 +26,7 @@ FUNCTIONS = {
     },
     "a logistic link": lambda x: scipy.special.expit(x / 30),
     "a cloglog link": lambda x: -np.expm1(-np.exp(x / 1e4)),
+    "the rarer functions": lambda x: np.sign(x) * np.log10(x**2) + np.log1p(abs(x)) + 1 / -x,
     "comparisons": lambda x: (x > 10) * 2.0 + ((x != 3) & ~(x < 0)) - (1 - (x - abs(x))),
 }
 
@@ -34,11 +38,33 @@ def blueprint(api):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_traced_function(database, blueprint, name):
-    database.load(pd.DataFrame({"x": DAYS}), "days", {})
-    query = select(FUNCTIONS[name](NumberCell("x")), blueprint, database.dialect, "days")
-    found = [row[-1] for row in database.connection.execute(query).fetchall()]
-    assert_allclose(np.array(found, float), FUNCTIONS[name](DAYS), rtol=1e-11, atol=1e-15)
+def test_a_traced_function(runtime, blueprint, name):
+    found = computed(runtime, blueprint, FUNCTIONS[name](NumberCell("x")), DAYS)
+    assert_allclose(found, FUNCTIONS[name](DAYS), rtol=1e-11, atol=1e-15)
+
+
+def computed(runtime, blueprint, expression, x):
+    frame = pd.DataFrame({"x": x})
+    if not runtime.dialect:
+        return graphs.predict(serialised(expression, blueprint), frame)
+    runtime.load(frame, "days", {})
+    query = select(expression, blueprint, runtime.dialect, "days")
+    return np.array([row[-1] for row in runtime.connection.execute(query).fetchall()], float)
+
+
+@pytest.mark.parametrize("polynomial", [[1.0], [1.0, 1.0, 1 / 3]])
+def test_a_kernel(runtime, blueprint, polynomial):
+    def point(x):
+        return [x, np.tanh(x) * 3, 0.5]
+
+    rng, x = np.random.default_rng(0), np.array([*np.linspace(-3, 3, 300), 5_000])
+    points = np.column_stack(np.broadcast_arrays(*point(x)))
+    centres, weights = np.vstack([points[:150], rng.normal(size=(150, 3))]), rng.normal(size=300)
+    at = point(NumberCell("x"))
+    both = RadialSum(at, centres, weights, polynomial) + 7 * NearestDistance(at, centres)
+    r = scipy.spatial.distance.cdist(points, centres)
+    expected = (np.polyval(polynomial[::-1], r) * np.exp(-r)) @ weights + 7 * r.min(axis=1)
+    assert_allclose(computed(runtime, blueprint, both, x), expected, rtol=1e-10, atol=1e-10)
 
 
 def test_the_calendar_against_pandas_over_four_centuries():
@@ -52,3 +78,12 @@ def test_the_calendar_against_pandas_over_four_centuries():
     )
     times = pd.to_datetime(SECONDS, unit="s")
     assert_allclose(calendar.hour(DAYS[:-1]), times.hour + times.minute / 60)
+
+
+def test_the_days_at_the_ends_of_a_month_against_pandas():
+    days = np.arange(-2_000.0, 30_000)
+    dates = pd.to_datetime(days, unit="D")
+    left = np.minimum(dates.days_in_month - dates.day, 7)
+    assert_array_equal(calendar.days_to_month_end(days), left)
+    first, last = (dates.isin(pd.date_range("1960", "2060", freq=own)) for own in ("BMS", "BME"))
+    assert_array_equal(calendar.workday_of_month(days), first + 2 * last)

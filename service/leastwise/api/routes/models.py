@@ -15,7 +15,7 @@ from leastwise.api.request.naming import Naming
 from leastwise.api.request.query import query_options
 from leastwise.api.request.rows import Labelled, SameTarget, Source, Submission
 from leastwise.api.service import service_of
-from leastwise.export import SQL_TYPE, ExportOptions, export
+from leastwise.export import ONNX_TYPE, SQL_TYPE, ExportOptions, export
 from leastwise.features.options import RowOptions
 from leastwise.models import path, update
 from leastwise.models.assemble import RowOutput
@@ -131,8 +131,8 @@ async def read_plot(
     return Response(image, media_type=plots.MEDIA_TYPES[format])
 
 
-@router.get("/{id}/export", summary="The model as one versioned JSON document, or as SQL")
-@described(StoredModel, errors=[404, 422], other_types=[SQL_TYPE], query=[ExportOptions])
+@router.get("/{id}/export", summary="The model as one versioned JSON document, as SQL or as ONNX")
+@described(StoredModel, errors=[404, 422], other_types=[SQL_TYPE, ONNX_TYPE], query=[ExportOptions])
 async def export_model(request: Request, id: str) -> Response:
     service = service_of(request)
     model = await service.model(id)

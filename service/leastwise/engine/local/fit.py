@@ -69,8 +69,8 @@ class LocalLine(Predictor):
 
     def expression(self, inputs: Inputs) -> NoReturn:
         raise InvalidRequest(
-            "lwlr fits a line for each row from all its training rows, so it has no SQL. Fit "
-            "method=additive, which also bends."
+            "lwlr fits a line for each row from all its training rows, so it has no SQL and "
+            "no ONNX graph. Fit method=additive, which also bends."
         )
 
     @property

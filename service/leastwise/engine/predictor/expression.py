@@ -5,6 +5,7 @@ the lines that compute a link, a term or a cycle of the calendar also describe i
 NaN stands for no value, as it does in arrays.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
@@ -158,6 +159,22 @@ def trace(function: Callable[..., Any], *operands: Operand) -> Expression:
     """Describe what a function of arrays does to these operands."""
     expression: Expression = function(*operands)
     return expression
+
+
+def function_name(node: Operand) -> str:
+    """Give the name of the function that a node calls, if it is a `Call`."""
+    return node.function.__name__ if isinstance(node, Call) else ""
+
+
+def uses(root: Expression) -> Counter[Expression]:
+    """Count how often each node of an expression is an operand. The root counts once."""
+    counts, waiting = Counter([root]), [root]
+    while waiting:
+        for operand in waiting.pop().operands:
+            if isinstance(operand, Expression):
+                counts[operand] += 1
+                waiting += [operand] * (counts[operand] == 1)
+    return counts
 
 
 def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Expression:

@@ -7,18 +7,12 @@ with an error that names its column, so that no row gets another number than the
 import math
 from dataclasses import dataclass
 
-from leastwise.core.caching import cached_property
 from leastwise.core.errors import quoted
+from leastwise.export import spellings
 from leastwise.export.sql.dialects import Dialect, case, quoted_name
 from leastwise.export.sql.steps import TABLE_ALIAS, Steps
 from leastwise.features.blueprint import Blueprint
-from leastwise.tables.cells.spelling import (
-    PLACEHOLDERS,
-    fold,
-    missing_spellings,
-    parse_number,
-    tidy,
-)
+from leastwise.tables.cells.spelling import PLACEHOLDERS
 
 DIGITS = "'0123456789'"
 # Those that numbers and dates are commonly written with.
@@ -47,19 +41,6 @@ class Column:
     def cell(self) -> str:
         return f"{TABLE_ALIAS}.{quoted_name(self.blueprint.headers.get(self.name, self.name))}"
 
-    @cached_property
-    def missing(self) -> list[str]:
-        """The folded texts that stand for no value."""
-        own = {fold(tidy(text)) for text in self.blueprint.na}
-        return sorted(missing_spellings(self.blueprint.not_na) | own)
-
-    @cached_property
-    def sentinels(self) -> list[float]:
-        """The numbers that stand for no value."""
-        mark, texts = self.blueprint.decimal or ".", map(tidy, self.blueprint.na)
-        found = {parse_number(text, mark) or parse_number(text, ".") for text in texts}
-        return sorted(number for number in found if number is not None)
-
     def trimmed(self, text: str) -> str:
         """Give a number's or a date's text with plain spaces, and none around it."""
         changes = [*((space, " ") for space in _OTHER_SPACES), ("−", "-")]
@@ -67,10 +48,10 @@ class Column:
 
     def is_blank(self, text: str) -> str:
         """Test whether the trimmed text of a number or a date stands for no value."""
-        spellings = {*self.missing, *PLACEHOLDERS}
-        if math.inf in self.sentinels:
-            spellings |= {"inf", "-inf", "infinity", "-infinity"}
-        return f"{self.dialect.lower(text)} IN {self.dialect.texts(sorted(spellings))}"
+        blanks = {*spellings.missing(self.blueprint), *PLACEHOLDERS}
+        if math.inf in spellings.sentinels(self.blueprint):
+            blanks |= {"inf", "-inf", "infinity", "-infinity"}
+        return f"{self.dialect.lower(text)} IN {self.dialect.texts(sorted(blanks))}"
 
     def refusal(self, meant: str) -> str:
         fault = f"A cell of {quoted(self.name)} cannot be read here as {meant}:"

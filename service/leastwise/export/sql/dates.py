@@ -71,11 +71,14 @@ def _day(column: Column, scope: Steps, date: str) -> str:
         is_iso += f" AND {dialect.is_truth_or_time(column.cell)}"
     # Each form has a test, and gives the year, the month and the day.
     forms = [(is_iso, _fields(words, "Ymd", first_year))]
+    basic = [whole(f"SUBSTR({date}, {at}, {n})", n, n) for at, n in ((1, 4), (5, 2), (7, 2))]
     packed = scope.let("period", dialect.replaced(date, [(mark, "") for mark in "-/ "]))
     for pattern, year_at, quarter_at in (("____q_", 1, 6), ("q_____", 3, 2)):
         year = whole(f"SUBSTR({packed}, {year_at}, 4)", 4, 4)
         quarter = whole(f"SUBSTR({packed}, {quarter_at}, 1)", 1, 1)
         forms.append((f"{packed} LIKE '{pattern}'", [year, f"3 * {quarter} - 2", "1"]))
+    if known in ("", "%Y%m%d"):
+        forms.append((f"{whole(date, 8, 8)} IS NOT NULL", basic))
     if order := _FORMAT.fullmatch(known):
         forms.append(("TRUE", _fields(words, "".join(order.groups("")), first_year)))
     year, month, day = (

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from functools import cache
 
+from leastwise.export import spellings
 from leastwise.export.sql.cells import Column, whole
 from leastwise.export.sql.dialects import LARGEST, case
 from leastwise.export.sql.steps import Steps
@@ -45,11 +46,12 @@ def read_number(column: Column) -> str:
     written = scope.result(case(branches, f"COALESCE({amount}, {column.refusal('a number')})"))
     if decimal != ",":  # most text is plain, and is spared the rest
         written = f"COALESCE({dialect.parsed(cell)}, {written})"
+    sentinels = spellings.sentinels(column.blueprint)
     value, is_infinite = dialect.as_number(column.cell), f"LOWER({cell}) LIKE '%inf%'"
-    infinite = "NULL" if math.inf in column.sentinels else column.refusal("a number")
+    infinite = "NULL" if math.inf in sentinels else column.refusal("a number")
     typed = case([(f"ABS({value}) <= {LARGEST}", value), (is_infinite, infinite)])
     number = case([(dialect.is_number(column.cell), typed)], written)
-    for sentinel in filter(math.isfinite, column.sentinels):
+    for sentinel in filter(math.isfinite, sentinels):
         number = f"NULLIF({number}, {dialect.number(sentinel)})"
     return number
 

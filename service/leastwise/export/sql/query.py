@@ -1,21 +1,26 @@
 """The SELECT that adds a model's prediction to a table."""
 
 import math
-from collections import Counter
 
 from leastwise.core.errors import InvalidRequest
 from leastwise.core.work import checkpoint
 from leastwise.engine.predictor.expression import (
     Call,
     Choice,
+    Distances,
     Expression,
     Grid,
     Operand,
+    RadialSum,
     Refusal,
     Total,
+    function_name,
+    trace,
+    uses,
 )
 from leastwise.export.prediction import prediction_of, require_size
 from leastwise.export.sql.cells import Column
+from leastwise.export.sql.centres import DISTANCE, CentreLists, CentreTable
 from leastwise.export.sql.dates import read_date
 from leastwise.export.sql.dialects import (
     DIALECTS,
@@ -53,6 +58,8 @@ _FUNCTIONS = {
     "exp": "EXP({greatest}({0}, -700))",
     "expm1": "(EXP({greatest}({0}, -700)) - 1)",
     "expit": "(1 / (1 + EXP({greatest}({least}(0 - {0}, 700), -700))))",
+    "tanh": "TANH({0})",
+    "sign": "SIGN({0})",
     "minimum": "{least}({0}, {1})",
     "maximum": "{greatest}({0}, {1})",
 }
@@ -95,15 +102,10 @@ class _Writer:
         self._grids, self._numbers = GridWriter(steps.dialect, self._number), 0
         self._written: dict[Expression, str] = {}
         self._cells: dict[tuple[object, ...], str] = {}
-        self._uses: Counter[Expression] = Counter()
-        self._count(root)
-
-    def _count(self, node: Operand) -> None:
-        if isinstance(node, Expression):
-            self._uses[node] += 1
-            operands = [*node.operands] * (2 if _function(node) in _SKIPPING_NULL else 1)
-            for operand in operands if self._uses[node] == 1 else ():
-                self._count(operand)
+        self._centres: dict[int, CentreTable | CentreLists] = {}
+        self._uses = uses(root)
+        tested = [node for node in self._uses if function_name(node) in _SKIPPING_NULL]
+        self._uses.update(o for node in tested for o in node.operands if isinstance(o, Expression))
 
     def _number(self, number: float) -> str:
         self._numbers += 1
@@ -124,14 +126,14 @@ class _Writer:
 
     def _operand(self, node: Operand) -> str:
         sql = self.value(node)
-        is_loose = isinstance(node, Total) or _function(node) in _OPERATORS
+        is_loose = isinstance(node, Total) or function_name(node) in _OPERATORS
         return bracketed(sql) if is_loose and " " in sql else sql
 
     def _named(self, node: Expression) -> str:
         return self._steps.let("position", self.value(node))
 
     def _condition(self, node: Operand) -> str:
-        if (name := _function(node)) in _CONDITIONS:
+        if (name := function_name(node)) in _CONDITIONS:
             return _CONDITIONS[name].format(*map(self._operand, _operands(node)))
         if name in _CONNECTIVES:
             return _CONNECTIVES[name].format(*map(self._condition, _operands(node)))
@@ -149,16 +151,18 @@ class _Writer:
             case Choice(code, cases, otherwise):
                 entries = {float(key): self.value(own) for key, own in cases.items()}
                 return self._grids.choice(self._named(code), entries, self.value(otherwise))
+            case Distances():
+                return self._distances(node)
             case Refusal(message, value):
                 return self._dialect.refusal(message, self.value(value))
         assert isinstance(node, NumberCell | LevelCell)
         return self._cell(node)
 
     def _addend(self, node: Operand) -> str:
-        return self.value(node) if _function(node) == "multiply" else self._operand(node)
+        return self.value(node) if function_name(node) == "multiply" else self._operand(node)
 
     def _call(self, node: Call) -> str:
-        name, dialect = _function(node), self._dialect
+        name, dialect = function_name(node), self._dialect
         if name == "where":
             condition, chosen, otherwise = node.arguments
             return case([(self._condition(condition), self.value(chosen))], self.value(otherwise))
@@ -176,6 +180,23 @@ class _Writer:
         tests = [f"{sql} IS NOT NULL" for sql, own in pairs if isinstance(own, Expression)]
         return case([(" AND ".join(tests), call)])
 
+    def _distances(self, node: Distances) -> str:
+        """The sums over one set of centres share its table, which has a column for each."""
+        sums = [own for own in self._uses if isinstance(own, RadialSum)]
+        weights = {own: own.weights for own in sums if own.centres is node.centres}
+        if (key := id(node.centres)) not in self._centres:
+            self._numbers += node.centres.size
+            require_size(self._numbers)
+            kind = CentreTable if self._dialect.has_row_subqueries else CentreLists
+            self._centres[key] = kind(self._steps, node.centres, [*weights.values()])
+        point = [self._steps.let("coordinate", self.value(own)) for own in node.point]
+        if not isinstance(node, RadialSum):
+            return self._centres[key].nearest(point)
+        self._written[distance := Expression()] = DISTANCE
+        profile = self._operand(trace(node.profile, distance))
+        column = next(at for at, own in enumerate(weights) if own is node)
+        return self._centres[key].total(point, column, profile)
+
     def _cell(self, node: NumberCell | LevelCell) -> str:
         """Read each column once for each way in which it is used."""
         if isinstance(node, LevelCell):
@@ -192,10 +213,6 @@ class _Writer:
                 sql = read_number(column)
             self._cells[name, way] = self._steps.let(name, sql)
         return self._cells[name, way]
-
-
-def _function(node: Operand) -> str:
-    return node.function.__name__ if isinstance(node, Call) else ""
 
 
 def _operands(node: Operand) -> list[Operand]:

@@ -1,7 +1,7 @@
 """Named values, which a query works out once for each row in a chain of common tables."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
 from leastwise.export.sql.dialects import Dialect, bracketed, indented
@@ -20,6 +20,7 @@ class Steps:
         self._names: dict[str, str] = {}  # by their SQL
         self._step_of: dict[str, int] = {}
         self._steps: list[list[str]] = []
+        self._tables: list[str] = []
 
     def let(self, description: str, sql: str) -> str:
         """Name a value, in the first step after those of the names that it uses."""
@@ -36,6 +37,13 @@ class Steps:
             self._step_of[name] = step
         return self._names[sql]
 
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+        """Name a table of constants, which the database builds once."""
+        name = f"lw_table{next(self._numbers)}"
+        values = bracketed("VALUES\n" + ",\n".join(f"({', '.join(row)})" for row in rows))
+        self._tables.append(f"{name}({', '.join(columns)}) AS MATERIALIZED {values}")
+        return name
+
     def scope(self) -> "Steps":
         """Give steps for one value's own use, which run only for the rows that need that value."""
         return Steps(self.dialect, self._numbers) if self.dialect.has_row_subqueries else self
@@ -50,7 +58,8 @@ class Steps:
     def query(self, table: str, sql: str, name: str) -> str:
         """Select all of a table's columns and one more, while these names stay out of sight."""
         if self.dialect.has_row_subqueries or not self._steps:
-            return _select([f"{TABLE_ALIAS}.*", f"{self.result(sql)} AS {name}"], table)
+            start = "WITH " + ",\n".join(self._tables) + "\n" if self._tables else ""
+            return start + _select([f"{TABLE_ALIAS}.*", f"{self.result(sql)} AS {name}"], table)
         own = f"{TABLE_ALIAS}.* EXCLUDE ({', '.join(self._step_of)})"
         chain = self._chain([own, f"{sql} AS {name}"], table, "")
         return _select([f"{TABLE_ALIAS}.*"], bracketed(chain))

@@ -1,4 +1,4 @@
-"""The SQL of a model with members gives the service's predictions on real databases."""
+"""An export of a model with members gives the service's predictions."""
 
 import numpy as np
 import pandas as pd
@@ -27,20 +27,20 @@ def named_shops(seed, sizes):
     ],
     ids=str,
 )
-def test_members(api, database, options):
+def test_members(api, runtime, options):
     file = csv(named_shops(0, (60, 50, 40, 2, 250)))
     model = api.fit(file, by="shop", target="y", features=["a", "b", "size"], **options)
-    database.assert_agrees(model, named_shops(1, (10,) * 6))
+    runtime.assert_agrees(model, named_shops(1, (10,) * 6))
 
 
-def test_thousands_of_members_with_numbers_for_keys(api, database):
+def test_thousands_of_members_with_numbers_for_keys(api, runtime):
     old, new = shops(0, (8,) * 2_000), shops(1, (1,) * 2_010).head(300)
     for frame in (old, new):
         frame["shop"] = frame["shop"].str[1:].astype(int)
-    database.assert_agrees(api.fit(csv(old), by="shop", formula="y ~ a + b"), new)
+    runtime.assert_agrees(api.fit(csv(old), by="shop", formula="y ~ a + b"), new)
 
 
-def test_times_as_keys(api, database):
+def test_times_as_keys(api, runtime):
     frame = shops(0, (20,) * 4)
     frame["shop"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(frame["till"] % 4 * 12, "h")
-    database.assert_agrees(api.fit(frame.to_parquet(), by="shop", formula="y ~ a"), frame)
+    runtime.assert_agrees(api.fit(frame.to_parquet(), by="shop", formula="y ~ a"), frame)

@@ -1,4 +1,4 @@
-"""Exported SQL gives the service's predictions on real databases."""
+"""Exports give the service's predictions, on real databases and in onnxruntime."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from leastwise.engine.methods import METHODS
 from tests.driver import FIXED
 
-WITH_SQL = [name for name, method in METHODS.items() if not method.is_local]
+EXPORTED = [name for name, method in METHODS.items() if not method.is_local]
 
 
 def sales(rows, seed, *, later=False):
@@ -45,10 +45,10 @@ def csv(frame):
 OLD, NEW = csv(sales(700, 0)), sales(150, 1, later=True)
 
 
-@pytest.mark.parametrize("name", WITH_SQL)
-def test_every_method(api, database, name):
+@pytest.mark.parametrize("name", EXPORTED)
+def test_every_method(api, runtime, name):
     model = api.fit(OLD, method=name, target="price", categorical="doors", **FIXED.get(name, {}))
-    database.assert_agrees(model, NEW)
+    runtime.assert_agrees(model, NEW)
 
 
 @pytest.mark.parametrize(
@@ -77,30 +77,35 @@ def test_every_method(api, database, name):
     ],
     ids=str,
 )
-def test_every_kind_of_term(api, database, options):
+def test_every_kind_of_term(api, runtime, options):
     model = api.fit(OLD, **{"target": "price"} | options)
-    database.assert_agrees(model, NEW)
-    database.assert_agrees(model, NEW.assign(sold=NEW["sold"].astype("str"), flag=NEW["flag"] == 1))
+    runtime.assert_agrees(model, NEW)
+    runtime.assert_agrees(model, NEW.assign(sold=NEW["sold"].astype("str"), flag=NEW["flag"] == 1))
 
 
 @pytest.mark.parametrize("zone", ["Z", "+05:30"])
-def test_times_with_a_zone(api, database, zone):
+def test_times_with_a_zone(api, runtime, zone):
     def zoned(frame):
         return frame.assign(sold=frame["sold"].dt.strftime(f"%Y-%m-%dT%H:%M:%S{zone}"))
 
     model = api.fit(csv(zoned(sales(900, 0))), formula="price ~ sold + hour(sold) + weekday(sold)")
-    database.assert_agrees(model, zoned(NEW))
+    runtime.assert_agrees(model, zoned(NEW))
 
 
-def test_the_cycles_of_a_month(api, database):
+@pytest.mark.parametrize(
+    ("cycle", "frequency"), [("days to month end", "ME"), ("workday of month", "BME")]
+)
+def test_the_cycles_of_a_month(api, runtime, cycle, frequency):
     days = pd.date_range("2021-01-01", periods=1_200)
     noise = np.random.default_rng(0).normal(size=len(days))
-    frame = pd.DataFrame({"day": days, "y": 9 * days.is_month_end + days.day_of_week + noise})
+    is_special = days.isin(pd.date_range(days[0], days[-1], freq=frequency))
+    frame = pd.DataFrame({"day": days, "y": 9 * is_special + days.day_of_week + noise})
     model = api.fit(csv(frame), target="y", method="additive")
-    database.assert_agrees(model, frame[-70:].assign(day=[*days[-69:], None]))
+    assert cycle in [axis.cycle for axis in api.service.registry.get(model["id"]).fit.model.axes]
+    runtime.assert_agrees(model, pd.DataFrame({"day": [*(days[-500:] + 400 * days.freq), None]}))
 
 
-def test_names_and_levels_stay_text(api, database):
+def test_names_and_levels_stay_text(api, runtime):
     levels = [
         "O'Hara",
         'a"b',
@@ -113,24 +118,24 @@ def test_names_and_levels_stay_text(api, database):
     ]
     frame = pd.DataFrame({'a"; --': levels * 2, "it's": np.arange(16.0) ** 2, "t": range(16)})
     model = api.fit(csv(frame.assign(y=np.sin(range(16)))), target="y", transform="none")
-    database.assert_agrees(model, frame, table='my "table"; --')
+    runtime.assert_agrees(model, frame, table='my "table"; --')
 
 
-def test_a_large_model_stays_within_the_limits_on_depth(api, database):
+def test_a_large_model_stays_within_the_limits_on_depth(api, runtime):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(40, 60))).add_prefix("x")
     options = {"method": "ridge", "lambda": 1, "interactions": True}
     model = api.fit(csv(frame.assign(y=rng.normal(size=40))), **options)
     assert len(model["terms"]) == 1_830
-    database.assert_agrees(model, frame[:5])
+    runtime.assert_agrees(model, frame[:5])
 
 
-def test_a_model_of_format_1(api, database):
+def test_a_model_of_format_1(api, runtime):
     document = (Path(__file__).parents[1] / "format-1" / "ridge.json").read_bytes()
     model = api.post("/v1/models/import", content=document).json()
     levels = json.loads(document)["encoding"]["levels"]
     frame = pd.DataFrame({name: levels.get(name, [1.5, None])[:2] for name in model["features"]})
-    database.assert_agrees(model, frame)
+    runtime.assert_agrees(model, frame)
 
 
 def test_text_that_is_no_number_is_never_read_as_one(api, database):
@@ -145,6 +150,8 @@ def test_text_that_is_no_number_is_never_read_as_one(api, database):
     ("method", "options", "says"),
     [
         ("lwlr", {"format": "sql"}, "no SQL"),
+        ("lwlr", {"format": "onnx"}, "no ONNX"),
+        ("ols", {"format": "onnx", "table": "sales"}, "format=sql"),
         ("ols", {"format": "sql", "dialect": "excel"}, "'duckdb'"),
         ("ols", {"format": "sql", "table": "a..b"}, "`table`"),
         ("ols", {"dialect": "duckdb"}, "format=sql"),
