@@ -70,6 +70,11 @@ class Flags(Document):
         "not determine their prediction.",
         exclude_if=lambda rows: not rows,
     )
+    limited: list[int] = Field(
+        [],
+        description="Rows whose prediction is held at a floor or a ceiling; see `limits`.",
+        exclude_if=lambda rows: not rows,
+    )
 
 
 class Prediction(PerRow):
