@@ -21,6 +21,7 @@ SUITES = (
     "scoring",
     "scale",
 )
+NEEDS = {"accuracy": "Rscript", "engine": "Rscript", "service": "wrk"}
 
 if __name__ == "__main__":  # Dask's workers import this file too
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -31,7 +32,8 @@ if __name__ == "__main__":  # Dask's workers import this file too
 
     print(f"Seed {arguments.seed}")
     run = importlib.import_module("benchmarks.harness").Run(arguments.seed, arguments.only)
-    if missing := [program for program in ("Rscript", "wrk") if not shutil.which(program)]:
+    needed = {NEEDS[suite] for suite in arguments.suites or SUITES if suite in NEEDS}
+    if missing := sorted(program for program in needed if not shutil.which(program)):
         parser.exit(1, f"Install {' and '.join(missing)} first; see docs/performance.md.\n")
     for suite in arguments.suites or SUITES:
         print(f"\n## {suite}\n")
