@@ -37,13 +37,11 @@ def fit(table: Table, spec: FitSpec) -> Made:
         notes = [*_choice_notes(choice, views), *choice.notes]
         comparison = [result(standing, views) for standing in choice.standings]
 
-    training, clusters = views.of(method), views.clusters() if keys.cluster else []
+    training = views.of(method)
     if has_members:
         training, tuned = members.tune(training, method, plan)
     elif keys.absorb:
-        training, tuned = panel.tune_absorbed(
-            training, cast(Ols, method), plan, spec.output, clusters
-        )
+        training, tuned = panel.tune_absorbed(training, cast(Ols, method), plan, spec.output)
     elif tuned is None:
         tuned = method.fit(training.data, plan)
         if plan and plan.tuned_from is not None:
@@ -61,8 +59,6 @@ def fit(table: Table, spec: FitSpec) -> Made:
     )
     if has_members:
         model = members.with_members(model)
-    elif clusters and not keys.absorb:
-        model = panel.with_clustered_errors(model, training, clusters)
     return model, per_row
 
 
