@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from leastwise.core.errors import LeastwiseError
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.forecast.history import History
+from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.inference.covariance import Covariance
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.metrics import Residuals
@@ -87,6 +89,23 @@ class Curves(ABC):
 
     @abstractmethod
     def shown(self) -> Shown: ...
+
+
+class Forecasts(ABC):
+    """A fit that continues each of its series past the last date, and has tested that."""
+
+    @property
+    @abstractmethod
+    def history(self) -> History:
+        """Its series; with members, those of the first."""
+
+    @property
+    @abstractmethod
+    def backtest(self) -> Backtest: ...
+
+    @abstractmethod
+    def forecast_bounds(self, x: Floats, predictions: Floats, level: float) -> Columns:
+        """Compute `lower` and `upper`, which are NaN for a row that is no forecast."""
 
 
 class Keyed(ABC):

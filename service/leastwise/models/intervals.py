@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.core.errors import Fix, InvalidRequest, Note, counted
 from leastwise.engine.arrays import Floats
-from leastwise.engine.facets import Columns, ExactInference
+from leastwise.engine.facets import Columns, ExactInference, Forecasts
 from leastwise.features.flags import FLAGS, Flags
 from leastwise.models import guessed
 from leastwise.models.model import Model
@@ -117,6 +117,9 @@ def bounds(
     else:
         assert model.calibration is not None
         found = model.calibration.bounds(model.fit, x, precision, predictions, level)
+    if (forecasts := model.fit.facet(Forecasts)) and not model.weighted:
+        for name, own in forecasts.forecast_bounds(x, predictions, level).items():
+            found[name] = np.where(np.isnan(own), found[name], own)
     if flags is not None and len(rows := np.flatnonzero(flags & _GUESSED)):
         guessed.widen(model, found, x, rows, level)
     return {end: model.fit.domain(values) for end, values in found.items()}

@@ -16,6 +16,7 @@ from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import Axis, Locator
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
 from leastwise.engine.data.design import Design
+from leastwise.engine.forecast.layout import SHORTEST_MONTH
 from leastwise.engine.predictor.calendar import CYCLES
 
 Kind = Literal["curve", "trend", "line", "levels"]
@@ -82,15 +83,23 @@ def feature_bases(x: Floats, feature: int, design: Design, resolution: Resolutio
         basis = _levels_basis(axis, values, resolution, len(design.levels[feature]))
     else:
         basis = curve_basis(axis, values, kind, resolution)
-    cycles = cycle_bases(x, feature, resolution) if kind == "trend" else []
+    cycles = (
+        cycle_bases(x, feature, resolution)
+        if kind == "trend" and feature not in design.acyclic
+        else []
+    )
     return [basis, *cycles] if basis else cycles
 
 
 def cycle_bases(x: Floats, feature: int, resolution: Resolution) -> list[Basis]:
     """Return a basis for each cycle of a date that these rows can tell from its trend."""
-    span, found = np.fmax.reduce(x[:, feature]) - np.fmin.reduce(x[:, feature]), []
+    dates, found = np.unique(x[~np.isnan(x[:, feature]), feature]), []
+    if len(dates) < 2:
+        return []
+    # Monthly rows fall on weekdays by chance.
+    is_monthly = np.diff(dates).min() >= SHORTEST_MONTH
     for cycle in CYCLES:
-        if not span >= constants.SPAN_NEEDED[cycle]:
+        if np.ptp(dates) < constants.SPAN_NEEDED[cycle] or (is_monthly and cycle != "season"):
             continue
         axis = Axis(feature, np.zeros(0), True, cycle)
         values = axis.values(x)
@@ -227,7 +236,7 @@ def _extrapolated(
     """Add knots past both ends, along which each function's slope fades."""
     tail, span = len(ordered) // 20, knots[-1] - knots[0]
     widths = constants.FADING_WIDTHS * max(ordered[-1 - tail] - ordered[tail], span / 20)
-    if kind == "trend":  # it stays level until `forecast` gives these knots their values
+    if kind == "trend":  # it stays level, and `forecast` takes over
         reach, travel = constants.TREND_REACH * span, np.zeros(_OUTER_KNOTS)
     elif kind == "line":
         reach = travel = (widths * _NEVER_FADES).cumsum()

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Note, counted
 from leastwise.engine.additive.effects import axis_label, shown_part
+from leastwise.engine.additive.forecast import Forecast, Forecaster
 from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.additive.monotone import signs_of
 from leastwise.engine.additive.predictor import SumOfGrids
@@ -18,8 +19,10 @@ from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
-from leastwise.engine.facets import Curves
-from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.facets import Columns, Curves, Forecasts
+from leastwise.engine.forecast.history import History
+from leastwise.engine.forecast.tables import Backtest
+from leastwise.engine.method import F, Facet, Fit, Method, Tuned
 from leastwise.engine.offset import with_offset
 from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
@@ -32,7 +35,7 @@ _IMPORTANCE_ROWS = 5_000
 
 
 @dataclass(frozen=True)
-class AdditiveFit(Curves, Fit):
+class AdditiveFit(Curves, Forecasts, Fit):
     """An additive model with its parts' names and importances, and what an update needs."""
 
     kind = "additive"
@@ -43,6 +46,7 @@ class AdditiveFit(Curves, Fit):
     # A fold's fit, which only predicts, has neither of these.
     statistics: SufficientStatistics | None = None
     importances: Floats | None = None  # of each part
+    forecast: Forecast | None = None
 
     def measured(self, rows: Rows) -> Self:
         """Return the fit with the importances that its parts have on these rows."""
@@ -69,8 +73,27 @@ class AdditiveFit(Curves, Fit):
 
     @cached_property
     def predictor(self) -> Predictor:
-        sums = with_offset(SumOfGrids(self.model, self.names), self.design)
-        return Linked(sums, self.model.response)
+        past = SumOfGrids(self.model, self.names)
+        sums = self.forecast.predictor(past, self.design.names) if self.forecast else past
+        return Linked(with_offset(sums, self.design), self.model.response)
+
+    def facet(self, kind: Facet[F]) -> F | None:
+        has_series = self.forecast and self.forecast.history.layout.is_series
+        return None if kind is Forecasts and not has_series else super().facet(kind)
+
+    @property
+    def history(self) -> History:
+        assert self.forecast is not None
+        return self.forecast.history
+
+    @property
+    def backtest(self) -> Backtest:
+        assert self.forecast is not None
+        return self.forecast.tables.backtest
+
+    def forecast_bounds(self, x: Floats, predictions: Floats, level: float) -> Columns:
+        assert self.forecast is not None
+        return self.forecast.bounds(x, predictions, level)
 
     def is_held(self, x: Floats, predictions: Floats) -> Mask:
         response = self.model.response
@@ -116,6 +139,10 @@ class AdditiveFit(Curves, Fit):
             "keeps its pairs, its transform and how smooth each curve is; a fit on all the rows "
             "would choose them afresh. Metrics and plots are those of the new rows."
         )
+        if self.forecast:
+            fit = replace(fit, forecast=self.forecast.updated(model, rows, data))
+        elif forecaster := Forecaster.of(data, model.family, signs):
+            fit = replace(fit, forecast=forecaster(model, data))
         path = Path.unscored(self.method.asked, model.weight * model.weight_unit)
         notes = [Note(code="updated", message=message)]
         return Tuned(self.method, replace(fit, importances=blend), path, notes=notes)
@@ -126,6 +153,7 @@ class AdditiveFit(Curves, Fit):
             "model": self.model.record(),
             "memory": self.statistics.record(),
             "importances": self.importances,
+            "forecast": self.forecast and self.forecast.record(),
         }
 
     @classmethod
@@ -133,6 +161,8 @@ class AdditiveFit(Curves, Fit):
         stored.require(not method.expands_terms, "kind")
         model = AdditiveModel.restore(stored.part("model"), design, method.objective)
         statistics = SufficientStatistics.restore(stored.part("memory"), model)
-        return cls(
-            method, design, model, statistics, stored.floats("importances", len(model.parts))
-        )
+        importances, forecast = stored.floats("importances", len(model.parts)), None
+        if stored.has("forecast"):
+            width = len(design.without_offset.names)
+            forecast = Forecast.restore(stored.part("forecast"), model, width)
+        return cls(method, design, model, statistics, importances, forecast)

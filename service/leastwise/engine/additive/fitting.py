@@ -5,11 +5,13 @@ less one fold. That fold measures the error, and then joins the cross-products w
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.additive.bases import Basis, weights_at_slots
+from leastwise.engine.additive.forecast import Forecaster
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.additive.monotone import made_monotone
@@ -24,6 +26,9 @@ from leastwise.engine.data.sample import RowSample
 from leastwise.engine.resampling.copies import originals
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import ONE_FOLD_FROM, Splits
+from leastwise.engine.response.response import Response
+
+_NO_PARTS = AdditiveModel(0.0, [], [], Response(), noise=1.0, weight=np.inf, weight_unit=1.0)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class SearchResult:
         tables |= found
         bases = list(dict.fromkeys(basis for own in tables for basis in own))
         weights = weights_at_slots(bases, self.rows.x, self.rows.w * weight / self.rows.w.sum())
-        shift, parts = centred_parts(mixed, scale, tables, weights, self.rows.x)
+        shift, parts = centred_parts(mixed, scale, tables, weights)
         model = AdditiveModel(
             float(targets.centres[mixed.target]) + constant + shift,
             [basis.axis for basis in bases],
@@ -87,6 +92,7 @@ class TableFits:
         self._is_sampled = self._sample.count < data.count
         self._trials: dict[tuple[Splits, bytes], Floats] = {}
         self._models: dict[tuple[Splits, bytes], list[list[AdditiveModel]]] = {}
+        self.forecaster = Forecaster.of(data, options.family, options.signs)
         self._own_splits: Splits | None = None
         # A forecast needs the latest rows in its search, and a group's other rows are no test.
         if self._sample.count >= ONE_FOLD_FROM and not (in_time or data.is_fold or data.grouped):
@@ -118,14 +124,26 @@ class TableFits:
         """Return held-out predictions and their variances, as 2 × tested rows × smoothings."""
         key = (splits, values.tobytes())
         if key not in self._trials:
-            found = []
-            for models, test in zip(
-                self.models(splits, values), splits.tests.values(), strict=True
-            ):
-                x = self._sample.rows.x[test]
-                found.append([(model.predict(x), model.variance(x)) for model in models])
+            found, forecaster = [], self.forecaster if splits.assignment.ends is not None else None
+            # A forecast that takes the place of every part needs no search.
+            models = [[_NO_PARTS] * len(values)] * len(splits.tests)
+            if not (forecaster and forecaster.is_whole and splits.ahead is not None):
+                models = self.models(splits, values)
+            for own, (fold, test) in zip(models, splits.tests.items(), strict=True):
+                x, predictors = self._sample.rows.x[test], [model.predict for model in own]
+                if forecaster:
+                    earlier = self._earlier(splits, fold)
+                    predictors = [forecaster.predictor(model, earlier) for model in own]
+                found.append([(f(x), m.variance(x)) for f, m in zip(predictors, own, strict=True)])
             self._trials[key] = np.concatenate(found, axis=2).transpose(1, 2, 0)
         return self._trials[key]
+
+    def _earlier(self, splits: Splits, fold: int) -> Dataset:
+        """Give all the rows before a fold, since a sample would leave gaps in every series."""
+        if not self._is_sampled or (cutoffs := splits.assignment.cutoffs) is None:
+            return splits.training(self._sample, fold)
+        batches = self._data.batches.then(partial(_before, cutoffs[fold]))
+        return replace(self._data, batches=batches, is_fold=True)
 
     def models(self, splits: Splits, values: Floats) -> list[list[AdditiveModel]]:
         """Return the models that never saw each tested fold, as folds × smoothings."""
@@ -142,3 +160,8 @@ class TableFits:
                 result = replace(result, mixed=result.search.without(self._mixed_of_all, test))
             return result
         return searched(splits.training(self._sample, fold), self._options)
+
+
+def _before(cutoff: float, rows: Rows) -> Rows:
+    assert rows.time is not None
+    return rows.take(np.flatnonzero(rows.time < cutoff))

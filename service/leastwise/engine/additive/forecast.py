@@ -1,108 +1,306 @@
-"""Continue a fitted trend past its last date.
+"""The additive model past the last date of each series.
 
-The trend's last value is noisy, and its last slope more so. Each way of continuing it (an average
-over a recent window, with or without a share of the recent slope) is tried from earlier dates, on
-what the trend then did: rolling-origin evaluation (Tashman 2000) of a damped trend (Gardner and
-McKenzie 1985). A slope is carried only if it clearly beats every level forecast. The windows
-are averaged, by their errors, since choosing one rests on too few origins (Bates and Granger 1969).
+There, the parts that only follow the time give way to a forecast of what they stood for: the
+target, less the effects of the other features. That forecast is again a sum of parts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-from leastwise.engine.additive.bases import Basis
-from leastwise.engine.arrays import Floats
+from leastwise.core.caching import cached_property
+from leastwise.engine.additive.axes import Axis
+from leastwise.engine.additive.model import AdditiveModel, AdditivePart
+from leastwise.engine.additive.predictor import SumOfGrids
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows, concatenate
+from leastwise.engine.data.sample import RowSample
+from leastwise.engine.facets import Columns
+from leastwise.engine.forecast.history import History, looked_up
+from leastwise.engine.forecast.layout import MONTH, Layout, series_codes
+from leastwise.engine.forecast.tables import ForecastTables, moved
+from leastwise.engine.offset import with_offset
+from leastwise.engine.predictor.explanation import Explanation
+from leastwise.engine.predictor.expression import Expression, Inputs, Operand, Total, where
+from leastwise.engine.predictor.nodes import Linked, Predictor
+from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.family import GAUSSIAN, Family, Robust
+from leastwise.engine.response.links import LOGIT
 
-_STEPS = 400  # even steps into which the span is cut
-# Of the level, in steps. Shorter ones would flatter: a fitted trend has seen a little ahead.
-_WINDOWS = np.array([10, 20, 40, 80])
-_SLOPE_WINDOWS = np.array([40, 100, 400])
-_SLOPE_SHARES = np.array([0.0, 0.5, 1.0])
-_ORIGINS = np.arange(160, 381, 10)
-_HORIZON = 100
-_CLEARLY_BETTER = 0.7
 _CLOCK_CORRELATION = 0.98  # of ranks
-_LEAST_ROWS, _ROWS_COMPARED = 5, 1_000
+_ROWS_COMPARED = 2_000
 
 
-def with_forecasts(
-    curves: Mapping[Basis, Floats], weights: Mapping[Basis, Floats], x: Floats
-) -> dict[Basis, Floats]:
-    """Return each main effect's values, with those at the outer knots of trends forecast.
+@dataclass(frozen=True)
+class Forecast:
+    """The forecast of an additive model's series, and the history that an update continues."""
 
-    A number that only ever rises with a date, such as a population, is a second clock. Its curve
-    and the trend can be huge and cancel, so it is their sum that is forecast. The trend carries
-    that, and the clock stays level.
+    model: AdditiveModel
+    followers: Indices  # the features that say no more than the date and the series do
+    bias: float  # of the model below the target's mean, as it is if it fits a quantile
+    history: History
+    tables: ForecastTables
+
+    @classmethod
+    def of(
+        cls,
+        model: AdditiveModel,
+        layout: Layout,
+        followers: Indices,
+        data: Dataset,
+        earlier: History | None = None,
+    ) -> Self | None:
+        """Forecast the rows of `data`, after any `earlier` ones. None if none has a date."""
+        bias = _bias(model, data) if isinstance(model.family, Robust) else 0.0
+        adjust = partial(_adjusted, replace(_lasting(model, layout, followers), constant=bias))
+        history = History.of(layout, data, adjust, earlier)
+        if not len(history.weights):
+            return None
+        tables = ForecastTables.of(history, model.response, is_tested=not data.is_fold)
+        return cls(model, followers, bias, history, tables)
+
+    def updated(self, model: AdditiveModel, sample: Rows, data: Dataset) -> Self | None:
+        """Continue the series through new rows, with the model that has learned from them."""
+        history, link = self.history, model.response.link
+        lasting = _lasting(model, history.layout, self.followers)
+        # The other features' effects have moved, if only by being centred anew.
+        change = float(np.mean(lasting.sums(sample.x) - self.lasting.sums(sample.x)))
+        adjusted = moved(link, history.adjusted, -change) if change else history.adjusted
+        earlier = replace(history, adjusted=adjusted, others=history.others + change)
+        return self.of(model, history.layout, self.followers, data, earlier)
+
+    @cached_property
+    def lasting(self) -> AdditiveModel:
+        return _lasting(self.model, self.history.layout, self.followers)
+
+    @cached_property
+    def parts(self) -> AdditiveModel:
+        """Each series' level, trend and season, as a model of `coordinates`."""
+        tables, (count, period) = self.tables, self.tables.seasons.shape
+        axes = [
+            Axis(0, np.arange(float(count)), False),
+            Axis(1, tables.horizons, True),
+            Axis(2, np.arange(float(period)), False),
+        ]
+        history, link = self.history, self.model.response.link
+        usual = np.vecdot(history.weights, history.adjusted) / history.weights.sum(axis=1)
+        levels = np.nan_to_num(link.forward(usual) - self.model.constant, neginf=0) * (count > 1)
+        trends = tables.trends - self.model.constant - levels[:, None]
+        values = {(0,): levels, (0, 1): trends, (0, 2): tables.seasons}
+        parts = [AdditivePart(own, np.pad(table, (0, 1)), 0) for own, table in values.items()]
+        return replace(self.model, axes=axes, parts=parts[count == 1 : 2 + (period > 1)])
+
+    def coordinates(self, column: Any) -> list[Any]:
+        """Compute each row's series, its steps ahead and its phase, from a reader of columns.
+
+        The series is −1 for a row that is not later than all of its series. An export traces this.
+        """
+        layout, roster = self.history.layout, self.history.roster
+        dates, codes = column(layout.column), np.arange(float(len(roster.lasts)))
+        series = roster.find([column(j) for j in layout.markers.tolist()], dates)
+        last = looked_up(series, codes, np.append(roster.lasts, roster.lasts.max()))
+        position = layout.position(dates)
+        phase = position - layout.period * np.floor(position / layout.period)
+        return [np.where(dates > last, series, -1.0), position - layout.position(last), phase]
+
+    def later(self, x: Floats) -> tuple[Indices, Floats]:
+        """Find the rows that are forecast, and their coordinates."""
+        if not (x[:, self.history.layout.column] > self._earliest_end).any():
+            return np.zeros(0, np.intp), np.zeros((0, 3))
+        found = np.array(self.coordinates(x.T.__getitem__)).T
+        rows = np.flatnonzero(found[:, 0] >= 0)
+        return rows, found[rows]
+
+    @cached_property
+    def _earliest_end(self) -> float:
+        return float(self.history.roster.lasts.min())
+
+    def bounds(self, x: Floats, predictions: Floats, level: float) -> Columns:
+        """Compute the interval of each row that is forecast, and NaN for the others."""
+        ends, (rows, at) = np.full((2, len(x)), np.nan), self.later(x)
+        if len(rows):
+            tables, response = self.tables, self.model.response
+            absolute, relative = (
+                tables.at_horizons(own, at[:, 0].astype(np.intp), at[:, 1])
+                for own in (tables.absolute, tables.relative)
+            )
+            z, means = (
+                tables.quantile(level) * np.array([[-1], [1]]),
+                response.mean(self.parts.sums(at)),
+            )
+            adjusted = means * np.exp(np.arcsinh(z * relative)) + z * absolute
+            link = response.link
+            least = (
+                0.0
+                if (self.history.adjusted >= 0).all() or not link.admits(-np.ones(1))
+                else -np.inf
+            )
+            others = (
+                np.nan_to_num(link.forward(predictions[rows]) - link.forward(means)) + self.bias
+            )
+            ends[:, rows] = moved(
+                link, adjusted.clip(least, link.inverse(np.array(np.inf))), others
+            )
+        return {"lower": ends[0], "upper": ends[1]}
+
+    def predictor(self, past: SumOfGrids, features: Sequence[str]) -> Predictor:
+        """Continue the model's own sum, which is `past`."""
+        layout, kept = self.history.layout, {part.axes for part in self.lasting.parts}
+        names = [
+            n for n, part in zip(past.names, self.model.parts, strict=True) if part.axes in kept
+        ]
+        date, series = features[layout.column], ":".join(features[j] for j in layout.markers)
+        named = {(0,): series, (0, 1): date, (0, 2): f"{layout.cycle}({date})"}
+        future = SumOfGrids(self.parts, [named[part.axes] for part in self.parts.parts])
+        return _Continued(self, past, SumOfGrids(self.lasting, names), future)
+
+    def record(self) -> Record:
+        return {
+            "followers": self.followers,
+            "bias": self.bias,
+            "history": self.history.record(),
+            "tables": self.tables.record(),
+        }
+
+    @classmethod
+    def restore(cls, stored: RecordReader, model: AdditiveModel, n_terms: int) -> Self:
+        history = History.restore(stored.part("history"), n_terms)
+        tables = ForecastTables.restore(stored.part("tables"), history)
+        followers = stored.indices("followers", None, below=n_terms)
+        return cls(model, followers, stored.number("bias"), history, tables)
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """What a table's rows settle about its forecast, before any model is fitted."""
+
+    layout: Layout
+    followers: Indices
+    is_whole: bool  # does the forecast of one series take the place of every part?
+
+    @classmethod
+    def of(cls, data: Dataset, family: Family, signs: Collection[int]) -> Self | None:
+        """Give None without a date, and where a forecast could break a sign or a probability."""
+        if not (layout := Layout.of(data)) or layout.column in signs or family.link == LOGIT:
+            return None
+        x = RowSample.of(data).data.rows.x[:, : data.design.offset]
+        followers = np.setdiff1d(_followers(layout, x), list(signs)).astype(np.intp)
+        is_plain = len(data.names) == 1 and family == GAUSSIAN
+        return cls(layout, followers, is_plain and layout.step >= MONTH and layout.period > 1)
+
+    def __call__(self, model: AdditiveModel, data: Dataset) -> Forecast | None:
+        return Forecast.of(model, self.layout, self.followers, data)
+
+    def predictor(self, model: AdditiveModel, data: Dataset) -> Callable[[Floats], Floats]:
+        """Give the function with which a fold's model predicts."""
+        if not (forecast := self(model, data)):
+            return model.predict
+        sums = forecast.predictor(SumOfGrids(model, [""] * len(model.parts)), data.names)
+        return Linked(with_offset(sums, data.design), model.response).predict
+
+
+def _followers(layout: Layout, x: Floats) -> Indices:
+    """List the date, the features that are constant within each series, and other clocks.
+
+    A clock is a number that only rises or falls with the date, such as a population. Its curve and
+    the trend can be huge and cancel, so it is their sum that is forecast.
     """
-    curves = dict(curves)
-    for trend in [basis for basis in curves if basis.kind == "trend" and basis.outer_knots]:
-        of_clocks = np.zeros(trend.axis.slots)
-        for basis in curves:
-            if direction := _direction_in_time(basis, trend, x):
-                inner = slice(basis.outer_knots, -1 - basis.outer_knots)
-                values = curves[basis][inner]
-                curves[basis] = np.append(
-                    np.pad(values, basis.outer_knots, "edge"), curves[basis][-1]
-                )
-                # The same share of the rows lies before a date as before the clock's value then.
-                shares = _shares_before(weights[basis][inner][::direction])
-                times = _shares_before(weights[trend][:-1])
-                of_clocks[:-1] += np.interp(times, shares, values[::direction])
-        curves[trend] = _continued(trend, curves[trend] + of_clocks) - of_clocks
-    return curves
+    is_follower = np.arange(x.shape[1]) == layout.column
+    if len(layout.markers):
+        series = series_codes(x[:, layout.markers])
+        own = x[np.unique(series, return_index=True)[1][series]]
+        is_follower |= ((x == own) | np.isnan(x + own)).all(axis=0)
+    x = x[:: 1 + len(x) // _ROWS_COMPARED]
+    for feature in np.flatnonzero(~is_follower).tolist():
+        pairs = x.T[[feature, layout.column]]
+        pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+        if pairs.shape[1] > len(x) / 2 and np.ptp(pairs, axis=1).all():
+            ranks = [np.sort(values).searchsorted(values) for values in pairs]
+            is_follower[feature] = abs(np.corrcoef(ranks)[0, 1]) > _CLOCK_CORRELATION
+    return np.flatnonzero(is_follower)
 
 
-def _direction_in_time(basis: Basis, trend: Basis, x: Floats) -> int:
-    """Return 1 for a number that rises with the date, −1 for one that falls, and else 0."""
-    if basis.kind != "curve" or basis.axis.cycle or not basis.outer_knots:
-        return 0
-    rows = slice(None, None, 1 + len(x) // _ROWS_COMPARED)
-    pairs = np.array([basis.axis.values(x[rows]), trend.axis.values(x[rows])])
-    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
-    if pairs.shape[1] < _LEAST_ROWS or not np.ptp(pairs, axis=1).all():
-        return 0
-    correlation = np.corrcoef([np.sort(values).searchsorted(values) for values in pairs])[0, 1]
-    return int(np.sign(correlation)) if abs(correlation) > _CLOCK_CORRELATION else 0
+def _lasting(model: AdditiveModel, layout: Layout, followers: Indices) -> AdditiveModel:
+    """Keep the parts that hold for later rows too, without the constant."""
+    # A season of months is forecast whole. One of days is more than the forecast's cycle can hold.
+    forecast = (layout.column, "season" if layout.step >= MONTH and layout.period > 1 else "")
+    gives_way = [a.name == forecast or (a.feature in followers and not a.cycle) for a in model.axes]
+    parts = [part for part in model.parts if not all(gives_way[axis] for axis in part.axes)]
+    return replace(model, constant=0.0, parts=parts)
 
 
-def _shares_before(weights: Floats) -> Floats:
-    return (np.cumsum(weights) - weights / 2) / (weights.sum() or 1.0)
+def _spread_rows(rows: Rows) -> Rows:
+    return rows.take(slice(None, None, 1 + len(rows) // _ROWS_COMPARED))
 
 
-def _continued(basis: Basis, values: Floats) -> Floats:
-    outer, knots = basis.outer_knots, basis.axis.knots
-    first, last = knots[outer], knots[-1 - outer]
-    even = np.interp(np.linspace(first, last, _STEPS + 1), knots, values[:-1])
-    even /= (unit := np.abs(even).max() or 1.0)
-    step, values = (last - first) / _STEPS, values.copy()
-    values[-1 - outer : -1] = _forecast(even, (knots[-outer:] - last) / step) * unit
-    values[:outer] = _forecast(even[::-1], (first - knots[:outer]) / step) * unit
-    return values
+def _bias(model: AdditiveModel, data: Dataset) -> float:
+    rows = concatenate(data.map(_spread_rows))
+    errors = model.response.link.forward(rows.y) - model.sums_with_offset(rows.x)
+    return float(np.average(np.where(np.isfinite(errors), errors, 0), weights=rows.w))
 
 
-def _forecast(series: Floats, ahead: Floats) -> Floats:
-    errors = np.zeros((len(_WINDOWS), len(_SLOPE_WINDOWS), len(_SLOPE_SHARES)))
-    for origin in _ORIGINS:
-        actual = series[origin + 1 : origin + 1 + _HORIZON]
-        forecasts = _every_way(series[: origin + 1], np.arange(1.0, len(actual) + 1))
-        errors += ((forecasts - actual) ** 2).sum(axis=-1)
-    errors[..., 0] *= _CLEARLY_BETTER
-    _, slope_window, share = np.unravel_index(errors.argmin(), errors.shape)
-    own = errors[:, slope_window, share] + 1e-300
-    weights = own.min() / own
-    return np.average(_every_way(series, ahead)[:, slope_window, share], axis=0, weights=weights)
+def _adjusted(lasting: AdditiveModel, rows: Rows) -> Floats:
+    """Give each row's target without the effects of the lasting parts, and their sum."""
+    others, link = lasting.sums_with_offset(rows.x), lasting.response.link
+    if not others.any():
+        return np.array([rows.y, others])
+    return np.array([moved(link, np.where(link.admits(rows.y), rows.y, 0), -others), others])
 
 
-def _every_way(series: Floats, ahead: Floats) -> Floats:
-    """Return forecasts as windows × slope windows × shares of the slope × steps ahead."""
-    recent = series[::-1]
-    levels = np.cumsum(recent)[_WINDOWS - 1] / _WINDOWS
-    # Least-squares slopes over each window, from running sums.
-    counts = np.minimum(_SLOPE_WINDOWS, len(series))
-    moments = np.cumsum(recent * np.arange(len(recent)))[counts - 1]
-    totals = np.cumsum(recent)[counts - 1]
-    slopes = (totals * (counts - 1) / 2 - moments) / (counts * (counts**2 - 1) / 12)
-    distances = ahead + (_WINDOWS[:, None] - 1) / 2  # from each window's middle
-    drifts = np.outer(slopes, _SLOPE_SHARES)[None, :, :, None] * distances[:, None, None, :]
-    return levels[:, None, None, None] + drifts
+@dataclass(frozen=True)
+class _Continued(Predictor):
+    """The fitted parts up to each series' end, and then the lasting ones and the forecast."""
+
+    forecast: Forecast
+    past: SumOfGrids
+    lasting: SumOfGrids
+    future: SumOfGrids  # of the forecast's coordinates
+
+    def predict(self, x: Floats) -> Floats:
+        rows, at = self.forecast.later(x)
+        sums = self.past.predict(x) if len(rows) < len(x) else np.empty(len(x))
+        if len(rows):
+            others = self.lasting.predict(x[rows]) if self.lasting.names else 0.0
+            sums[rows] = self.future.predict(at) + others
+        return sums
+
+    def explain(self, x: Floats) -> Explanation:
+        (rows, at), past = self.forecast.later(x), self.past.explain(x)
+        parts = {name: past.contributions.get(name, np.zeros(len(x))) for name in self.part_names}
+        if len(rows):
+            for name in parts.keys() - set(self.lasting.names):
+                parts[name][rows] = 0
+            for name, values in self.future.explain(at).contributions.items():
+                parts[name][rows] += values
+        return Explanation(past.baseline, parts)
+
+    def expression(self, inputs: Inputs) -> Operand:
+        at = self.forecast.coordinates(inputs.column)
+        future = self.future.expression(_Coordinates(at))
+        later = Total([future, self.lasting.expression(inputs)])
+        return where(at[0] >= 0, later, self.past.expression(inputs))
+
+    @cached_property
+    def part_names(self) -> Sequence[str]:
+        return list(dict.fromkeys([*self.past.names, *self.future.names]))
+
+    @property
+    def is_quick(self) -> bool:
+        return self.past.is_quick
+
+
+@dataclass(frozen=True)
+class _Coordinates:
+    """A forecast's coordinates, as the inputs of its parts."""
+
+    columns: Sequence[Expression]
+
+    def column(self, index: int) -> Expression:
+        return self.columns[index]
+
+    def dot(self, *_: Any, **__: Any) -> Operand:
+        raise NotImplementedError

@@ -88,7 +88,10 @@ class Additive(FamilyOptions, Method):
         fitting, rows = self._fitting(data, plan or FoldPlan()), sample.data.rows
         cv_mse, cv_se, rss = np.full((3, len(values)), np.nan)
         chosen, held_out, notes = 0, None, []
-        if plan or (intervals and not data.is_fold and data.count > 1):
+        forecaster = fitting.forecaster
+        # A forecast tests itself, and leverages serve for the past of its one series.
+        is_tested = forecaster and forecaster.is_whole
+        if plan or (intervals and not (data.is_fold or is_tested) and data.count > 1):
             splits = Splits.of(sample.data, plan or FoldPlan())
             cost = self.operations_with_folds(data.count, len(data.names), len(splits.tests))
             afford(cost, "Cross-validation", "Use fewer folds.")
@@ -105,10 +108,14 @@ class Additive(FamilyOptions, Method):
         weight = result.mixed.posterior.weight * result.search.targets.weight_unit
         if data.is_fold:
             fit = AdditiveFit(method, data.design, result.model(values[chosen]))
+        else:
+            fit = AdditiveFit(method, data.design, *result.with_statistics(values[chosen]))
+            fit = fit.measured(rows)
+        # Random folds hold out next to no later rows.
+        if forecaster and not (data.is_fold and rows.time is None):
+            fit = replace(fit, forecast=forecaster(fit.model, data))
+        if data.is_fold:
             return Tuned(method, fit, Path.unscored(values[chosen], weight))
-        fit = AdditiveFit(method, data.design, *result.with_statistics(values[chosen])).measured(
-            rows
-        )
         if len(values) > 1:
             rss = _refit(result, values).train_mse * weight
         if held_out and fit.link != IDENTITY:  # a fold that chose none may go below zero

@@ -6,7 +6,6 @@ import numpy as np
 
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import Block
-from leastwise.engine.additive.forecast import with_forecasts
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditivePart
 from leastwise.engine.arrays import Floats
@@ -24,7 +23,7 @@ def tables_of(mixed: MixedModel, scale: float) -> tuple[float, Tables]:
 
 
 def centred_parts(
-    mixed: MixedModel, scale: float, tables: Tables, weights: Mapping[Basis, Floats], x: Floats
+    mixed: MixedModel, scale: float, tables: Tables, weights: Mapping[Basis, Floats]
 ) -> tuple[float, list[AdditivePart]]:
     """Return what centring adds to the constant, and the parts: main effects, then pairs.
 
@@ -35,13 +34,12 @@ def centred_parts(
     for block in mixed.matrix.blocks:
         blocks[block.bases].append(block)
     shift, mains, pairs = 0.0, list[AdditivePart](), list[AdditivePart]()
-    curves = with_forecasts({own[0]: v for own, v in tables.items() if len(own) == 1}, weights, x)
     for own, values in tables.items():
         axes, edf = tuple(index[basis] for basis in own), sum(map(mixed.edf, blocks[own]))
         if len(own) == 2:
             pairs.append(AdditivePart(axes, values, edf))
             continue
-        rows, values = weights[own[0]], curves[own[0]]
+        rows = weights[own[0]]
         shares = rows / rows.sum()
         variances = sum((_variances(mixed, b, shares) for b in blocks[own]), np.zeros(len(rows)))
         mean, errors = float(values @ shares), np.sqrt(variances * mixed.noise) * scale

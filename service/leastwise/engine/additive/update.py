@@ -83,7 +83,7 @@ def updated(
     constant, changes = tables_of(mixed, unit)
     weights = weights_at_slots(list(growth.weights), x, standing_for_all)
     weights = {basis: own + weights[basis] for basis, own in growth.weights.items()}
-    shift, parts = centred_parts(mixed, unit, growth.changed(changes), weights, x)
+    shift, parts = centred_parts(mixed, unit, growth.changed(changes), weights)
     response = model.response
     if not is_gaussian:
         sums += unit * mixed.fitted(x, [0])[0]

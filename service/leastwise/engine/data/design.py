@@ -53,6 +53,8 @@ class Design:
     parent_values: Sequence[float] = ()
     # Unexpanded: one for each column.
     penalties: Sequence[PenaltyKind] = ()
+    # Unexpanded: the dates that are to have a trend and no cycles.
+    acyclic: Sequence[int] = ()
     # Unexpanded: the labels of each column of levels.
     levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
     # Unexpanded: the pairs of columns that a formula names. None without a formula.

@@ -1,0 +1,1 @@
+"""Forecasts of dated rows: their layout in series, and a filter that continues each one."""

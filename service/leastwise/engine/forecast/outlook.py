@@ -1,0 +1,175 @@
+"""Forecasts of each series, and their errors from earlier origins (Tashman 2000).
+
+The settings of the structural model, and the plain and logarithmic scales, are averaged by their
+likelihoods. These are tempered, as no setting is the truth (Grünwald and van Ommen 2017).
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from leastwise.core.work import borrowed, parallel
+from leastwise.engine.arrays import Floats, Indices, spans
+from leastwise.engine.forecast.history import History
+from leastwise.engine.forecast.kalman import Filtered, filtered
+from leastwise.engine.forecast.priors import HORIZONS, SEASON, Settings, T, settings_for
+from leastwise.engine.forecast.seasons import borrowed_seasons
+
+_SETTINGS, _FEW_SETTINGS = 128, 48
+# Fewer settings are tried where the steps of series with gaps of their own are more than this.
+_MOST_UNEVEN_STEPS = 30_000
+_SERIES_AT_ONCE, _BYTES_A_SERIES = 24, 2e6
+_ORIGINS = 8
+_PILED_SHARE = 0.2
+
+
+class Outlook(NamedTuple):
+    """Forecasts as series × origins × horizons. The first origin is each series' end."""
+
+    backs: Indices  # series × origins: the steps from each to that end
+    means: Floats
+    # A quantile z of the standardised errors is at mean·exp(asinh(z·relative)) + z·absolute.
+    absolute: Floats
+    relative: Floats
+    # Series × horizons × phases: the means from the end, had each horizon each phase.
+    by_phase: Floats
+
+
+def outlook(history: History, *, is_tested: bool) -> Outlook:
+    """Forecast every series from its end and, if they are to be tested, from earlier origins."""
+    layout, seen = history.layout, history.is_seen
+    lengths = seen.shape[1] - seen.argmax(axis=1)
+    most = np.maximum(np.minimum(lengths // 2, lengths - min(layout.period, 12) - 2), lengths // 4)
+    backs = np.geomspace(
+        np.clip(most / _ORIGINS, 1, 3), np.maximum(most, 1), _ORIGINS * is_tested
+    ).T
+    backs = np.column_stack([0 * lengths, np.minimum(backs.round(), most[:, None])]).astype(np.intp)
+    uneven = lengths[history.weights.max(axis=1) * lengths > history.weights.sum(axis=1) * 1.001]
+    count = _SETTINGS if uneven.sum() < _MOST_UNEVEN_STEPS else _FEW_SETTINGS
+    settings, scaled = settings_for(layout.step, layout.period, count), _Scaled.of(history)
+    # Series of like length run together.
+    order = np.argsort(lengths, kind="stable")
+    groups = [order[own] for own in spans(len(order), _SERIES_AT_ONCE)]
+    found = parallel(partial(_forecast, history, settings, scaled, lengths, backs), groups)
+    return Outlook(
+        backs, *(np.concatenate(own)[order.argsort()] for own in zip(*found, strict=True))
+    )
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    """The series on both scales, as series × scales × …, less the season that they borrow."""
+
+    values: Floats
+    seasons: Floats  # at each phase
+    units: Floats  # of each series, on the plain scale
+    is_positive: Floats
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        seen, plain = history.is_seen, history.adjusted
+        units = np.abs(plain).sum(axis=1) / seen.sum(axis=1)
+        units[units == 0] = 1
+        plain = plain / units[:, None]
+        is_positive = ((plain > 1e-9) | ~seen).all(axis=1)
+        values = np.stack([plain, np.log(np.where(seen & is_positive[:, None], plain, 1))], axis=1)
+        seasons = np.stack(
+            [
+                borrowed_seasons(values[:, 0], seen, history),
+                borrowed_seasons(values[:, 1], seen & is_positive[:, None], history),
+            ],
+            axis=1,
+        )
+        values -= np.take_along_axis(seasons, history.phases[:, None], 2)
+        return cls(values, seasons, units, is_positive)
+
+
+def _forecast(
+    history: History,
+    settings: Settings,
+    scaled: _Scaled,
+    lengths: Indices,
+    backs: Indices,
+    series: Indices,
+) -> list[Floats]:
+    lengths, backs, period = lengths[series], backs[series], settings.period
+    # Each series is moved to start at step 0.
+    steps = np.arange(history.weights.shape[1]) - lengths[:, None]
+    steps %= steps.shape[1]
+    w, plain = (own[series[:, None], steps] for own in (history.weights, history.adjusted))
+    w = (w / (w.sum(axis=1) / (w > 0).sum(axis=1))[:, None]).round(9)
+    z = np.take_along_axis(scaled.values[series], steps[:, None], 2)
+    origins, starts, units = lengths[:, None] - backs, z[..., :1], scaled.units[series, None]
+    # Rare sales among zeros are no outliers.
+    is_robust = ((np.abs(plain) < 1e-9 * units) & (w > 0)).sum(axis=1) < _PILED_SHARE * lengths
+    with borrowed(_BYTES_A_SERIES * len(series), "The forecast"):
+        found = filtered(settings, z - starts, w, origins, is_robust)
+        logs = np.log(np.where(scaled.is_positive[series, None] & (w > 0), plain / units, 1))
+        weights, shares = _weights(
+            found, _log_jacobians(logs, origins, settings), scaled.is_positive[series]
+        )
+        trends, seasons, variances = _moments(found, weights, settings)
+
+    next_phases = (history.ends[series, None] + 1 - backs).astype(np.intp)
+    phases = (next_phases[..., None] + np.arange(period)) % period
+    seasons += np.take_along_axis(scaled.seasons[series, None], phases[:, :, None], 3)
+    trends += starts[:, None]
+    # Slopes are followed for twice as long as they were seen, and no further.
+    reach = HORIZONS.searchsorted(np.maximum(2 * origins, 24)).clip(max=len(HORIZONS) - 1)
+    held = np.minimum(np.arange(len(HORIZONS)), reach[..., None, None])
+    trends = np.take_along_axis(trends, held, 3)
+    least = np.where(plain.min(axis=1) < 0, -np.inf, 0)[:, None, None]
+
+    def averaged(sums: Floats, shares: Floats) -> Floats:
+        plain, logs = np.maximum(sums[:, :, 0], least), np.minimum(sums[:, :, 1], 50)
+        return units[..., None] * (shares[..., :1] * plain + shares[..., 1:] * np.exp(logs))
+
+    means = averaged(trends + seasons[..., (HORIZONS.astype(np.intp) - 1) % period], shares)
+    by_phase = np.take_along_axis(seasons[:, 0], phases[:, :1].argsort(), 2)
+    grid = trends[:, 0].mT[..., None] + by_phase[:, None]
+    spreads = shares[..., None] * np.sqrt(variances)
+    return [
+        means,
+        spreads[:, :, 0] * units[..., None],
+        spreads[:, :, 1],
+        averaged(grid, shares[:, :1]),
+    ]
+
+
+def _log_jacobians(logs: Floats, origins: Indices, settings: Settings) -> Floats:
+    """Compute what makes the likelihood of the logarithms one of the values, at each origin."""
+    ages = origins[..., None] - 1 - np.arange(1, logs.shape[1])
+    return -np.matvec((ages >= 0) * settings.memory ** np.abs(ages), logs[:, 1:])
+
+
+def _weights(found: Filtered, log_jacobians: Floats, is_positive: Floats) -> tuple[Floats, Floats]:
+    """Weigh the settings on each scale, and the scales."""
+    heat = T["temp"] * (np.maximum(found.counts, 10) / 40) ** -T["tn"]
+    logs = found.log_likelihoods.copy()
+    logs[:, :, 1] += log_jacobians[..., None]
+    logs *= heat
+    if len(logs) > 1:  # what suits the other series is likelier for this one
+        own = scipy.special.softmax(logs, axis=-1)
+        others = (own.sum(axis=0) - own + 4 / own.shape[-1]) / (len(own) + 3)
+        logs += T["pool"] * np.log(others)
+    evidence = T["vt"] * scipy.special.logsumexp(logs, axis=-1)
+    evidence[~is_positive, :, 1] = -np.inf
+    return scipy.special.softmax(logs, axis=-1), scipy.special.softmax(evidence, axis=-1)
+
+
+def _moments(found: Filtered, weights: Floats, settings: Settings) -> list[Floats]:
+    """Average the settings: give the trend, the season and the variance of a forecast."""
+    states, shape = found.states[..., :SEASON, :], (*weights.shape[:-1], -1)
+    weighted, noise = states * weights[..., None, :], weights * found.noise
+    trends = weighted.reshape(shape) @ settings.loadings.reshape(len(HORIZONS), -1).T
+    seasons = np.matvec(found.states[..., SEASON:, :], weights)
+    within = (found.covariances * noise[..., None, None, :]).reshape(shape) @ settings.products.T
+    squares = (weighted[..., None, :] * states[..., None, :, :]).reshape(
+        shape
+    ) @ settings.products.T
+    next_step = np.vecdot(noise, found.variances)
+    later = within - within[..., :1] + noise @ settings.later_shocks.T + squares - trends**2
+    return [trends, seasons, next_step[..., None] + np.maximum(later, 0)]
