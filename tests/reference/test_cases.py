@@ -12,7 +12,6 @@ CASES = [
     for name in ("cases.json", "faults.json", "faults-2.json")
     for case in json.loads((HERE / name).read_bytes())
 ]
-KNOWN_FAULTS = (HERE / "known_faults.txt").read_text().splitlines()
 WRITTEN = json.loads((HERE / "writers" / "expected.json").read_bytes())
 
 
@@ -36,9 +35,7 @@ def answer_to(api, case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_case(api, case, request):
-    if case["name"] in KNOWN_FAULTS:
-        request.applymarker(pytest.mark.xfail(reason="listed in known_faults.txt", strict=True))
+def test_case(api, case):
     answer = answer_to(api, case)
     if is_rightly_refused(answer, case):
         return

@@ -1,14 +1,22 @@
 """Choose one method for `method=auto`, spending little on candidates that cannot win."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from leastwise.core.errors import InvalidData, LeastwiseError, Note
+from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, Note
+from leastwise.core.progress import stage
+from leastwise.engine.arrays import Floats
 from leastwise.engine.comparison.compare import Contest, Standing, View, first_with_a_view
+from leastwise.engine.comparison.family_choice import Evidence, family_notes, natural_family
+from leastwise.engine.data.sample import RowSample
 from leastwise.engine.method import Method
 from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.family import GAUSSIAN, Family, Huber
+from leastwise.engine.response.links import IDENTITY
 
 # With fewer rows than this, or than twice the features, there is too little to learn curves from.
 _LEAST_ROWS, _ROWS_A_FEATURE = 30, 2
@@ -38,39 +46,124 @@ class Choice:
     notes: list[Note]
 
 
+@dataclass(frozen=True)
+class _Round:
+    """The candidates under one family, scored on the same rows as those under any other."""
+
+    contest: Contest
+    standings: list[Standing]
+
+    @property
+    def winner(self) -> Standing:
+        return _winner(self.contest, self.standings)
+
+    @property
+    def predictions(self) -> Floats:
+        held_out = self.winner.held_out
+        assert held_out is not None
+        return held_out
+
+
 def choose_method(
     methods: Sequence[Method], view: View, plan: FoldPlan, *, tunes: bool = True
 ) -> Choice:
+    """Choose a method, and a family for those that leave it open."""
+    is_open = any(map(_is_open, methods))
+    rounds = _rounds(methods, view, plan) if is_open else [_scored(methods, view, plan)]
+    # The best may yet fail on all the rows, as ols does when terms are dependent.
+    for own in rounds:
+        contest = own.contest
+        while not (winner := own.winner).error:
+            if tunes:
+                contest.tune(winner, to_keep=True)
+            if winner.tuned:
+                contest.reproduce(winner)
+            if not winner.error:
+                ranked = [winner, *(s for s in contest.ranked(own.standings) if s is not winner)]
+                notes = contest.notes + (family_notes(contest.family) if is_open else [])
+                return Choice(ranked, contest.error_of_constant(), notes)
+    errors = (standing.error for standing in rounds[-1].standings)
+    failures = (error for error in errors if error and not isinstance(error, Skipped))
+    raise next(failures, InvalidData("No candidate could be fitted."))
+
+
+def _is_open(method: Method) -> bool:
+    return method.params.get("family") == "auto"
+
+
+def _under(family: Family, methods: Sequence[Method]) -> list[Method]:
+    """Settle the open families. Beside any but the Gaussian, the other methods are left out."""
+    settled = []
+    for method in methods:
+        with suppress(InvalidRequest):  # a transform that was asked for rules a family out
+            if _is_open(method):
+                settled.append(method.with_options(family=family.name))
+            elif family == GAUSSIAN:
+                settled.append(method)
+    return settled
+
+
+def _rounds(methods: Sequence[Method], view: View, plan: FoldPlan) -> list[_Round]:
+    """Score the candidates under each family that is worth a trial. The preferred comes first."""
+    data = view(first_with_a_view([Standing(m) for m in methods if _is_open(m)], view))
+    sample, gaussian = RowSample.of(data), _under(GAUSSIAN, methods)
+    if data.design.offset is not None and not _has_view(gaussian, view):
+        family = natural_family(np.append(sample.data.rows.y, sample.extremes), has_exposure=True)
+        return [_scored(_under(family or GAUSSIAN, methods) or gaussian, view, plan)]
+    rounds = [plain := _scored(gaussian, view, plan)]
+    if plain.winner.error:
+        return rounds
+    contest, predictions = plain.contest, plain.predictions
+    evidence = Evidence(contest.tested, sample, data.count)
+
+    def trial(family: Family, is_better: Callable[[Floats, Floats], bool]) -> None:
+        if settled := _under(family, methods):
+            with stage(f"Trying family={family.name}", 0.3):
+                own = _scored(settled, view, plan)
+            if not own.winner.error and is_better(own.predictions, rounds[0].predictions):
+                rounds.insert(0, own)
+
+    def is_transformed() -> bool:
+        if plain.winner.method.expands_terms:
+            return False
+        contest.tune(plain.winner, to_keep=True)
+        return plain.winner.tuned is not None and plain.winner.tuned.fit.link != IDENTITY
+
+    if distribution := evidence.family_to_try(predictions, is_transformed):
+        trial(distribution, partial(evidence.prefers, distribution))
+    if evidence.suspects_errors(predictions):
+        trial(Huber(), evidence.prefers_huber)
+    return rounds
+
+
+def _has_view(methods: Sequence[Method], view: View) -> bool:
+    with suppress(InvalidRequest):
+        view(first_with_a_view([Standing(method) for method in methods], view))
+        return True
+    return False
+
+
+def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
     standings = [Standing(method) for method in methods]
     curved = [standing for standing in standings if not standing.method.expands_terms]
     others = [standing for standing in standings if standing.method.expands_terms]
     if others:
         _skip_curves_on_few_rows(curved, view)
     first = first_with_a_view([s for s in curved + others if not s.error] or others, view)
-    contest = Contest(view, first, plan)
+    contest = Contest(view, first, plan, methods)
 
     scouts = [s for s in others if s.method.method == "ridge" and s.method.asked == "auto"][:1]
     for group in (curved, scouts):
         contest.admit([standing for standing in group if not standing.error])
         contest.score(group)
     rest = [standing for standing in others if standing not in scouts]
-    if scouts and curved and scouts[0].cv_mse > _NEARLY_EXACT * np.var(contest.tested.y):
+    exact = _NEARLY_EXACT * np.var(contest.tested.y) * (contest.family == GAUSSIAN)
+    if scouts and curved and scouts[0].cv_mse > exact:
         _skip_lines_out_of_reach(rest, scouts[0], contest.ranked(curved)[0], view)
     contest.admit([standing for standing in rest if not standing.error])
     contest.score(rest)
     _refuse_mistakes(standings)
-
-    # The best may yet fail on all the rows, as ols does when terms are dependent.
-    while not (winner := _winner(contest, standings)).error:
-        if tunes:
-            contest.tune(winner, to_keep=True)
-        if winner.tuned:
-            contest.reproduce(winner)
-        if not winner.error:
-            ranked = [winner, *(s for s in contest.ranked(standings) if s is not winner)]
-            return Choice(ranked, contest.mse_of_mean(), contest.notes)
-    failures = (s.error for s in standings if s.error and not isinstance(s.error, Skipped))
-    raise next(failures, InvalidData("No candidate could be fitted."))
+    return _Round(contest, standings)
 
 
 def _refuse_mistakes(standings: Sequence[Standing]) -> None:
@@ -115,6 +208,7 @@ def _winner(contest: Contest, standings: Sequence[Standing]) -> Standing:
     if line is None or line is best or line.error or line.held_out is None or best.held_out is None:
         return best
     rows, unit = contest.tested, line.cv_mse or 1.0
-    gains = ((rows.y - line.held_out) ** 2 - (rows.y - best.held_out) ** 2) / unit
+    loss = contest.family.scaled_to(rows.y - best.held_out, rows.w).loss
+    gains = (loss(rows.y, line.held_out) - loss(rows.y, best.held_out)) / unit
     gains *= rows.w / rows.w.mean()
     return best if gains.mean() > min(gains.std() / np.sqrt(len(gains)), _CLEAR_GAIN) else line

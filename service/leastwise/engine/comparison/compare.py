@@ -22,6 +22,7 @@ from leastwise.engine.metrics import Residuals
 from leastwise.engine.resampling.assignment import assign, leaves_one_row_out
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.family import GAUSSIAN
 
 _INNER_FOLDS = 5
 _ROUNDING = (100 * EPSILON) ** 2  # of a squared error, over the target's mean square
@@ -56,12 +57,18 @@ class Standing:
 class Contest:
     """The rows on which candidates are scored, and what is left of the budget.
 
-    The rows are sampled and split in the view of `first`, and that serves every view.
+    The rows are sampled and split in the view of `first`, and that serves every view. Errors are
+    the loss of the family that the candidates share, and otherwise squared.
     """
 
-    def __init__(self, view: View, first: Method, plan: FoldPlan) -> None:
+    def __init__(
+        self, view: View, first: Method, plan: FoldPlan, methods: Sequence[Method]
+    ) -> None:
         self._view, self.plan, self._spent = view, plan, 0.0
-        sample = RowSample.of(view(first))
+        families = {method.objective for method in methods}
+        self.family = families.pop() if len(families) == 1 else GAUSSIAN
+        self.data = view(first)
+        sample = RowSample.of(self.data)
         self.notes, self._size = sample.notes, sample.data.count
         self._by_row = leaves_one_row_out(plan, sample.data)
         self.splits = (
@@ -122,7 +129,7 @@ class Contest:
             else None
         )
         with standing.failing_alone():
-            if not standing.error:
+            if not (standing.error or standing.tuned):
                 standing.tuned = method.fit(self._view(method), plan, intervals=to_keep)
 
     def reproduce(self, standing: Standing) -> None:
@@ -158,7 +165,7 @@ class Contest:
         rows = self.tested
         for standing in standings:
             if standing.held_out is not None and not standing.error:
-                errors = self.splits.errors(rows, standing.held_out[:, None])
+                errors = self.splits.errors(rows, standing.held_out[:, None], self.family)
                 standing.cv_mse, standing.cv_se = (float(error[0]) for error in errors)
                 residuals = Residuals.of(standing.held_out, rows.y, rows.w)
                 standing.correlation = residuals.metrics(centred=True).correlation
@@ -188,16 +195,18 @@ class Contest:
         ):
             standing.held_out = own
 
-    def mse_of_mean(self) -> float:
-        """Compute the held-out error of predicting each fold's training mean."""
+    def error_of_constant(self) -> float:
+        """Compute the held-out error of predicting each fold's best constant, with any offset."""
+        family, x, offset = self.family, self._rows.x, self.data.design.offset
 
-        def mean(training: Dataset, test: Rows) -> Floats:
-            return np.full((len(test), 1), np.average(training.rows.y, weights=training.rows.w))
+        def constant(training: Dataset, test: Rows) -> Floats:
+            rows = training.rows
+            return family.link.inverse(family.start(rows.y, rows.w, rows.x[:, 0]) + test.x)
 
-        targets = Dataset.of(replace(self._rows, x=self._rows.x[:, :0]), Design([]))
-        return float(
-            self.splits.errors(self.tested, self.splits.cross_predict(targets, mean))[0][0]
-        )
+        offsets = np.zeros((len(x), 1)) if offset is None else x[:, [offset]]
+        targets = Dataset.of(replace(self._rows, x=offsets), Design(["offset"]))
+        predictions = self.splits.cross_predict(targets, constant)
+        return float(self.splits.errors(self.tested, predictions, family)[0][0])
 
     def ranked(self, standings: Sequence[Standing]) -> list[Standing]:
         """Sort the best first, and last those that failed or were skipped.
@@ -205,6 +214,7 @@ class Contest:
         Rounding must not put a method ahead of an earlier one that gives the same model.
         """
         exact = _ROUNDING * np.average(self.tested.y**2, weights=self.tested.w)
+        exact *= self.family == GAUSSIAN
         return sorted(
             standings, key=lambda s: np.inf if s.error else float(f"{max(s.cv_mse, exact):.9e}")
         )
@@ -219,12 +229,12 @@ def compare(
     """
     standings = [Standing(method) for method in methods]
     first = first_with_a_view(standings, view)
-    contest = Contest(view, first, plan.in_full())
+    contest = Contest(view, first, plan.in_full(), methods)
     if (
         plan.folds == "auto"
         and sum(contest.costs(standings).values()) > limits().max_compare_operations
     ):
-        contest = Contest(view, first, plan)
+        contest = Contest(view, first, plan, methods)
     contest.admit(standings)
     for standing in standings:
         contest.tune(standing, to_keep=False)
@@ -239,7 +249,7 @@ def compare(
 def with_nested_error(tuned: Tuned, view: View, plan: FoldPlan) -> Tuned:
     """Replace a fit's held-out error by that of choosing its value from `plan.tuned_from`."""
     standing = Standing(tuned.method.with_asked(plan.tuned_from))
-    contest = Contest(view, standing.method, plan)
+    contest = Contest(view, standing.method, plan, [standing.method])
     contest.admit([standing])
     contest.score([standing])
     if standing.error:

@@ -19,6 +19,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.assignment import Assignment, assign
 from leastwise.engine.resampling.errors import pooled_errors
 from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.family import GAUSSIAN, Family
 
 ONE_FOLD_FROM = 4_000  # rows
 _ENOUGH_TESTED, _ONE_FOLD_SHARE = 800, 1 / 8
@@ -85,12 +86,16 @@ class Splits:
             found.append(answer(training, refill.rows(test) if refill else test))
         return np.concatenate(found)
 
-    def errors(self, rows: Rows, predictions: Floats) -> tuple[Floats, Floats]:
-        """Compute each model's mean squared error and its standard error, from rows × models.
+    def errors(
+        self, rows: Rows, predictions: Floats, family: Family = GAUSSIAN
+    ) -> tuple[Floats, Floats]:
+        """Compute each model's mean loss and its standard error, from rows × models.
 
         With too few folds to show the spread, that is taken from the rows instead.
         """
-        losses, weights = (rows.y[:, None] - predictions) ** 2, rows.w
+        y, weights = rows.y[:, None], rows.w
+        family = family.scaled_to(rows.y - predictions[:, predictions.shape[1] // 2], weights)
+        losses = family.loss(y, predictions)
         if len(self.tests) == self.assignment.folds > 1:
             starts = np.cumsum([0, *map(len, self.tests.values())])[:-1]
             shares, weights = weights[:, None], np.add.reduceat(weights, starts)

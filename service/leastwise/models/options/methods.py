@@ -79,7 +79,8 @@ class Candidates(FamilyOptions):
 
     def for_auto(self) -> list[Method]:
         is_default = "candidates" not in self.model_fields_set
-        settled = self.model_copy(update={"limits": self.limits or "learned"})
+        defaults = {"limits": self.limits or "learned", "family": self.family or "auto"}
+        settled = self.model_copy(update=defaults)
         return [method for method in settled.methods() if not (is_default and method.is_local)]
 
     @property

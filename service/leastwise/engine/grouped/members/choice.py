@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.grouped.members.fitting import fit_members, operations
 from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.family import Family
 
 # Whole groups are drawn until there are this many rows, within these counts of groups.
 _ENOUGH_ROWS, _LEAST_GROUPS, _MOST_GROUPS = 3_000, 8, 40
@@ -42,6 +43,17 @@ class _MembersMethod(Method):
     @property
     def needs_cross_validation(self) -> bool:
         return self.inner.needs_cross_validation
+
+    @property
+    def objective(self) -> Family:
+        return self.inner.objective
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.inner.params
+
+    def with_options(self, **options: Any) -> Self:
+        return self.model_copy(update={"inner": self.inner.with_options(**options)})
 
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         return fit_members(self.inner, replace(data, is_fold=True), plan)
@@ -71,8 +83,8 @@ def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) ->
 
     def sample(method: Method) -> Dataset:
         assert isinstance(method, _MembersMethod)
+        data = view(method.inner)
         if method.expands_terms not in samples:
-            data = view(method.inner)
             samples[method.expands_terms] = data.like(data.rows.take(positions))
         return samples[method.expands_terms]
 
@@ -88,6 +100,7 @@ def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) ->
     ]
     message = f"The methods were compared on {len(drawn):,} of the {len(counts):,} members."
     notes = [Note(code="sampled", message=message)] if len(drawn) < len(counts) else []
+    notes += [note for note in choice.notes if note.code != "sampled"]
     return Choice([*standings, *skipped], choice.mse_of_mean, notes)
 
 

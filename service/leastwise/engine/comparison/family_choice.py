@@ -1,0 +1,136 @@
+"""Choose a family from the kind of target, and from held-out predictions.
+
+A trial costs more than the whole Gaussian contest, so a family is tried only where the target or
+the Gaussian winner's errors ask for it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.errors import Note
+from leastwise.engine.arrays import Floats
+from leastwise.engine.comparison.gross_errors import gross_errors, suspects
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.sample import RowSample
+from leastwise.engine.response.family import GAUSSIAN, Binomial, Family, Gamma, Poisson, Tweedie
+from leastwise.engine.response.limits import Domain
+
+_LEAST_COUNT = 2  # whole numbers are counts if one above 0 is this small
+_PILED = 0.05  # the share of zeros from which amounts call for Tweedie's family
+_POISSON_DISPERSIONS = (0.6, 2.0)  # between which larger whole numbers are counts too
+# The errors' size follows the mean if their ranks correlate so much, and by so many errors.
+_FOLLOWS, _CLEARLY = 0.1, 3.0
+# In standard errors: the deviance that a family may lose where the target calls for it, and must
+# gain where it does not; and the squared error that it may lose.
+_MAY_LOSE, _MUST_GAIN, _MAY_LOSE_IN_SQUARES = 1.0, 1.0, 2.0
+
+
+_REASONS = {
+    "poisson": "the target is a count",
+    "tweedie": "the target is an amount that is often 0",
+    "gamma": "the target is an amount whose errors grow with it",
+    "binomial": "the target is a share or an outcome of 0 or 1",
+    "huber": "a few targets are gross errors, which would pull any other fit",
+}
+
+
+def family_notes(family: Family) -> list[Note]:
+    if family.name not in _REASONS:
+        return []
+    message = (
+        f"auto chose family={family.name}, as {_REASONS[family.name]}. So cv_mse is the mean "
+        f"{family.loss_name} of that family. Send `family` to use another."
+    )
+    return [Note(code="family_chosen", message=message)]
+
+
+def natural_family(y: Floats, *, has_exposure: bool = False) -> Family | None:
+    """Name the family that such targets call for. An exposure needs a log link."""
+    if y.min() < 0 or y.min() == y.max():
+        return Poisson() if has_exposure else None
+    is_whole = not (y % 1).any()
+    if y.max() <= 1 and not has_exposure:
+        return Binomial() if is_whole else None
+    if is_whole and y[y > 0].min() <= _LEAST_COUNT and (has_exposure or y.min() == 0):
+        return Poisson()
+    if np.mean(y == 0) > _PILED * (not has_exposure):
+        return Tweedie()
+    return (Poisson() if is_whole else Gamma()) if has_exposure else None
+
+
+def standard_gain(gains: Floats, w: Floats) -> float:
+    """Give the weighted mean of the rows' gains, in standard errors."""
+    gains = gains * w / (np.abs(gains * w).max() or 1.0)
+    return float(gains.mean() / (gains.std() or 1e-150) * np.sqrt(len(gains)))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The held-out rows on which families are judged, and the table that they are from."""
+
+    rows: Rows
+    sample: RowSample
+    count: int  # of the table's rows
+
+    def family_to_try(
+        self, predictions: Floats, is_transformed: Callable[[], bool]
+    ) -> Family | None:
+        """Name a distribution that may beat these Gaussian predictions.
+
+        A transform of the target already allows for errors that grow with the mean.
+        """
+        y, extremes = self.sample.data.rows.y, self.sample.extremes
+        if family := natural_family(np.append(y, extremes)):
+            return family
+        if extremes[0] < 0 or extremes[0] == extremes[1]:
+            return None
+        means, errors = predictions.clip(y.mean() / 100), self.rows.y - predictions
+        dispersion = np.mean(errors**2 / means)
+        is_count = (
+            not (y % 1).any() and _POISSON_DISPERSIONS[0] < dispersion < _POISSON_DISPERSIONS[1]
+        )
+        if extremes[1] <= 1 and _follows(np.abs(errors), means * (1 - means)):
+            return Binomial()
+        if not _follows(np.abs(errors), means) or (not is_count and is_transformed()):
+            return None
+        return Poisson() if is_count else Gamma() if extremes[0] > 0 else Tweedie()
+
+    def prefers(self, family: Family, own: Floats, gaussian: Floats) -> bool:
+        """Tell whether a family's predictions are to replace the Gaussian ones."""
+        y, w, targets = self.rows.y, self.rows.w, self.sample.data.rows.y
+        # One miss where 0 was predicted would make a deviance infinite, and its error too.
+        margin, most = targets.mean() / 100, Domain.natural(targets).most
+        own, gaussian = (np.clip(means, margin, most - margin) for means in (own, gaussian))
+        in_deviance, in_squares = (
+            standard_gain(each.loss(y, gaussian) - each.loss(y, own), w)
+            for each in (family, GAUSSIAN)
+        )
+        is_natural = family in (natural_family(targets), Poisson())
+        needed = -_MAY_LOSE if is_natural else _MUST_GAIN
+        return in_deviance > needed and in_squares > -_MAY_LOSE_IN_SQUARES
+
+    @property
+    def _gross_targets(self) -> bool:
+        """Whether some of all the rows are gross errors, whatever their features say."""
+        y = self.sample.data.rows.y
+        y = np.append(y, np.setdiff1d(self.sample.extremes, y))
+        return len(gross_errors(y, np.full(len(y), np.median(y)), np.ones(len(y)))) > 0
+
+    def suspects_errors(self, predictions: Floats) -> bool:
+        return len(suspects(self.rows.y, predictions, self.rows.w)) > 0 or self._gross_targets
+
+    def prefers_huber(self, own: Floats, other: Floats) -> bool:
+        """Tell whether there are gross errors, and Huber's fit predicts the sound rows better."""
+        y, w, seen = self.rows.y, self.rows.w, self.sample.data.rows.y
+        gross = gross_errors(y, own, w)
+        # An error outside the sample will move the final fit, though it has not moved these.
+        other = other + np.sum(self.sample.extremes - [seen.min(), seen.max()]) / self.count
+        gain = standard_gain(*np.delete([(y - other) ** 2 - (y - own) ** 2, w], gross, axis=1))
+        return gain > 0 if len(gross) else gain > _CLEARLY and self._gross_targets
+
+
+def _follows(sizes: Floats, means: Floats) -> bool:
+    ranks = [np.sort(own).searchsorted(own) for own in (sizes, means)]
+    return bool(np.corrcoef(ranks)[0, 1] > max(_FOLLOWS, _CLEARLY / np.sqrt(len(sizes))))
