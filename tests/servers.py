@@ -47,7 +47,7 @@ class _Process:
 
 
 class Server(_Process):
-    def __init__(self, folder, *arguments, **options):
+    def __init__(self, folder, *arguments, program=("-m", "leastwise"), **options):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._log, self.scratch = folder / f"{self.port}.log", folder / f"{self.port}.tmp"
@@ -57,7 +57,7 @@ class Server(_Process):
         self._environment = os.environ | settings | folders
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "leastwise", "serve", "--port", str(self.port), *arguments],
+                [sys.executable, *program, "serve", "--port", str(self.port), *arguments],
                 env=self._environment,
                 stdout=log,
                 stderr=log,
@@ -124,7 +124,7 @@ http {{
 class Nginx(_Process):
     """Serves `upstream` under /tools/fit/. With `announce`, a header tells the service so."""
 
-    def __init__(self, folder, upstream, *, announce):
+    def __init__(self, folder, upstream, *, announce, timeout=60):
         if not shutil.which("nginx"):
             pytest.skip("needs nginx on the PATH")
         port, kinds = free_port(), ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
@@ -136,7 +136,7 @@ class Nginx(_Process):
             port=port,
             temporary=" ".join(f"{kind}_temp_path {kind};" for kind in kinds),
             upstream=upstream,
-            extra=headers * announce,
+            extra=f"proxy_read_timeout {timeout}s; {headers * announce}",
         )
         (folder / "nginx.conf").write_text(configuration)
         self.process = subprocess.Popen(

@@ -63,7 +63,7 @@ def _inside(span: _Span, name: str | None = None) -> Iterator[None]:
         _span.set(outer)
         if name and progress.stage == name:
             progress.stage = before
-    span.finish()
+        span.finish()
 
 
 def stage(name: str | None, share: float = 1.0) -> AbstractContextManager[None]:
@@ -80,9 +80,12 @@ def steps(items: Collection[T], share: float = 1.0) -> Iterable[T]:
 
 def _stepped(items: Collection[T], span: _Span) -> Iterator[T]:
     count = len(items)
-    for index, item in enumerate(items):
-        with _inside(span.take(1 / max(count - index, 1))):
-            yield item
+    try:
+        for index, item in enumerate(items):
+            with _inside(span.take(1 / max(count - index, 1))):
+                yield item
+    finally:
+        span.finish()  # a loop that is left early is done
 
 
 def ticks(items: Collection[T], share: float) -> Iterator[T]:

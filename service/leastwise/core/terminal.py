@@ -1,4 +1,4 @@
-"""One line of status on standard error, which only a terminal gets."""
+"""One line of status on standard error, which only a terminal or a notebook gets."""
 
 import shutil
 import sys
@@ -18,7 +18,9 @@ def _is_terminal() -> bool:
 
 
 def show_status(text: str) -> None:
-    if _is_terminal():
+    if type(sys.stderr).__module__.startswith("ipykernel"):  # a notebook can only overwrite
+        print(f"\r{text:79.79}", end="", file=sys.stderr, flush=True)
+    elif _is_terminal():
         line = text[: shutil.get_terminal_size().columns - 1]  # a wrapped one cannot be cleared
         print(f"{_CLEAR_LINE}{line}", end="", file=sys.stderr, flush=True)
 
