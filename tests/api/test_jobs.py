@@ -183,7 +183,8 @@ def test_a_key_gives_the_same_job_until_that_fails_or_its_model_goes(make_api, s
     assert start(api, key="k", prefer="respond-async, wait=60") == cancelled
     assert "own key" in send(api, key="k", method="ridge").json()["detail"]
     api.delete(cancelled)
-    assert (url := start(api, key="k")) != cancelled
+    url = start(api, key="k")
+    assert url != cancelled
     gate.set()
     model = ended(api, url)["result"]
     assert start(api, key="k") == url

@@ -16,7 +16,8 @@ from leastwise.cli.arguments import (
     split_arguments,
     split_with_rows,
 )
-from leastwise.cli.session import explained, printing, session, show_status
+from leastwise.cli.session import explained, printing, session
+from leastwise.core.terminal import show_status
 
 
 def predict(
