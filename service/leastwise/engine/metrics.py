@@ -10,6 +10,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, merge, summarise_pair
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, is_constant
+from leastwise.engine.response.family import GAUSSIAN, Family
 
 
 class Metrics(BaseModel):
@@ -22,21 +23,33 @@ class Metrics(BaseModel):
     r2: float | None = Field(description="Centred with an intercept or a constant term.")
     rmse: float | None = Field(description="√(RSS / Σw).")
     mae: float | None = Field(description="Σw·|r| / Σw.")
+    deviance: float | None = Field(
+        None,
+        description="With a `family`: its deviance, or for `huber` and `quantile` the summed loss.",
+        exclude_if=lambda value: value is None,
+    )
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """A mergeable summary of residuals beside their targets, with Σw·|r|."""
+    """A mergeable summary of residuals beside their targets, with Σw·|r| and a family's loss."""
 
     summary: Summary
     absolute: float
+    loss: float = np.nan
 
     @classmethod
-    def of(cls, predictions: Floats, y: Floats, weights: Floats | None) -> "Residuals":
+    def of(
+        cls, predictions: Floats, y: Floats, weights: Floats | None, family: Family = GAUSSIAN
+    ) -> "Residuals":
         residuals = y - predictions
         summary = summarise_pair(residuals, y, weights)
         np.abs(residuals, out=residuals)
-        return cls(summary, float(residuals.sum() if weights is None else residuals @ weights))
+        if family == GAUSSIAN:
+            return cls(summary, _total(residuals, weights))
+        return cls(
+            summary, _total(residuals, weights), _total(_losses(family, y, predictions), weights)
+        )
 
     @classmethod
     def from_summary(cls, line: LinearFits, summary: Summary) -> "Residuals":
@@ -47,7 +60,8 @@ class Residuals:
         return cls(replace(summary, origin=origin, factor=columns, bits=np.zeros(2)), np.nan)
 
     def __add__(self, other: "Residuals") -> "Residuals":
-        return Residuals(merge([self.summary, other.summary]), self.absolute + other.absolute)
+        summary = merge([self.summary, other.summary])
+        return Residuals(summary, self.absolute + other.absolute, self.loss + other.loss)
 
     def metrics(
         self, *, centred: bool, exact_rss: float | None = None, share: float = 1
@@ -69,13 +83,26 @@ class Residuals:
             r2=defined(1 - rss / (spread if centred else summary.raw_norms[1]) ** 2),
             rmse=defined(np.sqrt(rss / summary.weight)),
             mae=defined(self.absolute / summary.weight),
+            deviance=defined(self.loss / share),
         )
 
 
+def _total(values: Floats, weights: Floats | None) -> float:
+    return float(values.sum() if weights is None else values @ weights)
+
+
+def _losses(family: Family, y: Floats, predictions: Floats) -> Floats:
+    """Compute each row's loss, which a target outside the family's domain does not have."""
+    return np.where(family.admits(y), family.loss(y, predictions), np.nan)
+
+
 def metrics_by_level(
-    predictions: Floats, rows: Rows, codes: Indices, levels: int, *, centred: bool
+    predictions: Floats, rows: Rows, codes: Indices, levels: int, family: Family, *, centred: bool
 ) -> Floats:
-    """Compute levels × the fields of `Metrics`, over rows with a prediction. NaN is undefined."""
+    """Compute levels × the fields of `Metrics`, over rows with a prediction. NaN is undefined.
+
+    The Gaussian family has no column for the deviance.
+    """
     if not (known := np.isfinite(predictions)).all():
         predictions, codes = predictions[known], codes[known]
         rows = rows.take(np.flatnonzero(known))
@@ -98,7 +125,8 @@ def metrics_by_level(
     )
     r2 = 1 - rss / (spread if centred else total(rows.y**2))
     mae = total(np.abs(residuals)) / weight
-    return np.column_stack([rss, correlation, r2, np.sqrt(rss / weight), mae])
+    deviance = [] if family == GAUSSIAN else [total(_losses(family, rows.y, predictions))]
+    return np.column_stack([rss, correlation, r2, np.sqrt(rss / weight), mae, *deviance])
 
 
 def has_constant(summary: Summary, *, intercept: bool) -> bool:

@@ -14,6 +14,7 @@ from leastwise.engine.inference.table import Inference
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.errors import pooled_errors
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.links import (
     Link,
 )
@@ -88,9 +89,9 @@ class HeldOut:
         variance, ahead = (None if a is None else a[index] for a in (self.variance, self.ahead))
         return HeldOut(self.rows.take(index), self.predictions[index], variance, ahead)
 
-    def mse(self) -> tuple[float, float]:
-        """Compute the mean squared error of the rows that have one, and its standard error."""
-        losses = (self.rows.y - self.predictions) ** 2
+    def error(self, family: Family = GAUSSIAN) -> tuple[float, float]:
+        """Compute the mean loss of the rows that have one, and its standard error."""
+        losses = family.loss(self.rows.y, self.predictions)
         known = np.isfinite(losses)
         mean, error = pooled_errors(losses[known, None], self.rows.w[known])
         return float(mean[0]), float(error[0])

@@ -23,6 +23,7 @@ from leastwise.engine.facets import (
 from leastwise.engine.method import Fit, Method, Tuned, facet_of
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.options import Options
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.features.encoded import Batch
 from leastwise.models import cautions
 from leastwise.models.drift import Distribution
@@ -81,6 +82,12 @@ def assemble(
     method, blueprint, path = tuned.method, training.blueprint, tuned.path
     notes = [*training.encoded.notes, *tuned.notes, *notes]
     fit = tuned.fit if parent else tuned.fit.finish(training.data)
+    if output.diagnostics and not fit.facet(ExactInference):
+        raise InvalidRequest(
+            "Diagnostics are for plain least squares, with no family, offset or signs. Leave the "
+            "option out.",
+            fixes=[Fix("diagnostics")],
+        )
     n_rows = training.data.count + (parent.report.n_rows if parent else 0)
 
     # Local fits are dear, so they are measured on the sample unless every row is wanted anyway.
@@ -96,7 +103,7 @@ def assemble(
     if residuals is None and (known := fit.facet(KnownResiduals)):
         residuals = known.residuals()
     if residuals is None:
-        residuals = Residuals.of(fitted, rows.y, rows.weights)
+        residuals = Residuals.of(fitted, rows.y, rows.weights, fit.family)
         share = residuals.summary.weight / path.weight
         if len(rows) < n_rows:
             message = f"The metrics are estimates from a seeded sample of {len(rows):,} rows."
@@ -118,12 +125,18 @@ def assemble(
         raise _overflow()
     if path.lines is None and share == 1 and not tuned.own_error:  # its RSS may be from a sample
         is_chosen = np.arange(len(path.rss)) == path.chosen
-        path = replace(path, rss=np.where(is_chosen, metrics.rss, path.rss))
+        loss = metrics.rss if metrics.deviance is None else metrics.deviance
+        path = replace(path, rss=np.where(is_chosen, loss, path.rss))
 
     calibration = calibrate(tuned, fit, training.data, rows, parent)
     cv_mse, cv_se = map(defined, tuned.error)
     held_out_mse = calibration.mse if cv_mse is None else cv_mse
-    if not parent and (flattery := cautions.flattery_note(metrics, held_out_mse, n_rows)):
+    is_squared = fit.family == GAUSSIAN
+    if (
+        is_squared
+        and not parent
+        and (flattery := cautions.flattery_note(metrics, held_out_mse, n_rows))
+    ):
         notes, cv_mse = [*notes, flattery], held_out_mse
 
     if not parent:

@@ -41,6 +41,9 @@ def widen(model: Model, bounds: Columns, x: Floats, rows: Indices, level: float)
         return
     rows, link = rows[changed], model.fit.link
     lower, upper = (link.forward(bounds[end][rows]) for end in ("lower", "upper"))
+    if spreads:  # which are on the scale of the family's link
+        slopes = model.fit.family.link.slope((lower + upper) / 2) ** 2
+        least[changed], added[changed] = least[changed] * slopes, added[changed] * slopes
     half, z = (upper - lower) / 2, NormalDist().inv_cdf((1 + level) / 2)
     margin = np.hypot(np.maximum(half, z * least[changed] ** 0.5), z * added[changed] ** 0.5) - half
     bounds["lower"][rows] = link.inverse(lower - margin)

@@ -81,7 +81,7 @@ def members_page(model: Model, paging: Paging, *, whole: bool = False) -> dict[s
             own = _batched(fit, level, asked)
         elif route != POOLED:
             own = _described(fit.member(route), model)
-        metrics = dict(zip(Metrics.model_fields, defined(fit.metrics[level]), strict=True))
+        metrics = dict(zip(Metrics.model_fields, defined(fit.metrics[level]), strict=False))
         about = {"key": keys[level], "n_rows": int(fit.counts[level]), "pooled": route == POOLED}
         members.append(about | own | {"metrics": metrics})
     return {"members": members, "pooled": pooled, "next": str(stop) if stop < len(keys) else None}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from leastwise.core.caching import cached_property
 from leastwise.engine.intervals.calibration import Calibration
 from leastwise.engine.method import Fit, Method
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.results import Path
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.known_cells import KnownCells
@@ -43,6 +44,6 @@ class Model:
     @property
     def held_out_rmse(self) -> float | None:
         """From cross-validation, or else from the rows that were held out for the intervals."""
-        mse = self.report.cv_mse
+        mse = self.report.cv_mse if self.fit.family == GAUSSIAN else None
         mse = self.calibration.mse if mse is None and self.calibration else mse
         return None if mse is None else float(abs(mse) ** 0.5)

@@ -13,6 +13,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Columns, LocalLines
 from leastwise.engine.method import Fit, facet_of
 from leastwise.engine.metrics import Residuals
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.features.encoded import Batch, Encoded
 from leastwise.features.flags import Flags, with_limited
 from leastwise.models.evaluation import Checkup
@@ -129,13 +130,13 @@ def _score_batch(
         used: Any = slice(None) if complete and batch.usable is None else np.flatnonzero(counted)
         if np.count_nonzero(counted):
             weights = None if batch.weights is None else batch.weights[used]
-            scores.residuals = Residuals.of(predictions[used], batch.y[used], weights)
+            scores.residuals = Residuals.of(predictions[used], batch.y[used], weights, fit.family)
             if check:
                 rows = Rows(batch.x[used], batch.y[used], weights)
                 flags = None if batch.flags is None else batch.flags[used]
                 answers = {name: own[used] for name, own in columns.items()}
                 scores.checkup = check(rows, answers, flags)
-            else:
+            elif fit.family == GAUSSIAN:  # the others expect large errors, or are not moved by them
                 scores.furthest = _furthest(fit, batch, predictions, counted)
     return scores
 

@@ -184,7 +184,9 @@ def _clash(name: str, reason: str, remedy: str, *fixes: Fix) -> InvalidRequest:
 def _check_members(keys: Keys, methods: list[Method]) -> None:
     """Refuse what cannot go with `by`."""
     clashing: list[str] = [name for name in keys.key_names if name != "by"]
-    clashing += ["covariance"] * any(m.params.get("covariance") == "hc3" for m in methods)
+    clashing += ["covariance"] * any(
+        m.params.get("covariance", "classic") != "classic" for m in methods
+    )
     for name in clashing:
         reason = f"cannot go with `{name}`: members have no absorbed effects or standard errors"
         raise _clash("by", reason, "Leave one of them out", Fix(name), Fix("by"))
@@ -204,6 +206,10 @@ def _check_panel(keys: Keys, method: Method | None) -> None:
             errors=[(["covariance"], reason)],
             fixes=[Fix("covariance")],
         )
+    for option in ("family", "increasing", "decreasing") if keys.absorb else ():
+        if params.get(option, "gaussian") != "gaussian":
+            remedy = "Make its columns features, with `categorical` if they hold numbers"
+            raise _clash(name, f"cannot go with `{option}`", remedy, Fix(option), Fix(name))
     if keys.absorb and not method.intercept:
         reason = "always includes a constant, among its effects"
         raise _clash(name, reason, "Leave `intercept` out", Fix("intercept"))

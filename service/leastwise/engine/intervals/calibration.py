@@ -18,8 +18,10 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Columns, Keyed, LocalLines
 from leastwise.engine.intervals.horizon import Horizon
 from leastwise.engine.intervals.noise import PREDICTION, NoiseModel, learn_noise
+from leastwise.engine.intervals.predictive import Predictive, has_distribution
 from leastwise.engine.method import Fit
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.family import Family
 from leastwise.engine.response.links import (
     IDENTITY,
     Link,
@@ -48,6 +50,7 @@ class Calibration:
     mse: float | None = None  # of the held-out rows, in the target's own units
     looks_forward: bool = False  # did its folds follow the rows' times?
     horizon: Horizon | None = None
+    predictive: Predictive | None = None  # with which the errors are normal scores
 
     @classmethod
     def of(cls, held_out: HeldOut, fit: Fit, design: Design) -> Self:
@@ -73,6 +76,7 @@ class Calibration:
             mse=found.mse,
             looks_forward=found.ahead is not None,
             horizon=horizon,
+            predictive=found.predictive,
         )
 
     def moved(self, old: Design, new: Design) -> Self:
@@ -95,7 +99,7 @@ class Calibration:
         """Pool in the errors of new rows, held out from `fit`, that are `share` of all the rows."""
         if not self.heeds_variance:
             held_out = replace(held_out, variance=np.zeros(len(held_out.rows)))
-        found = _Errors.of(held_out, fit)
+        found = _Errors.of(held_out, fit, self.predictive)
         if found.mse is None:
             return self
         new = found.errors / self._scale(found.rows.x, found.centres)
@@ -129,6 +133,13 @@ class Calibration:
         self, fit: Fit, x: Floats, weights: Floats | float, predictions: Floats, level: float
     ) -> Columns:
         centres = self.link.forward(predictions)
+        if self.predictive:
+            spread, of_sums = self._scale(x, centres), fit.variance(x)
+            lower, upper = (
+                self.predictive.quantiles(quantile * spread, predictions, weights, of_sums)
+                for quantile in self._quantiles(level)
+            )
+            return {"lower": lower, "upper": upper}
         variance = fit.variance(x) if self.heeds_variance else 0.0
         scale = self._scale(x, centres) * np.sqrt(1 / weights + variance)
         if keyed := fit.facet(Keyed):
@@ -146,13 +157,17 @@ class Calibration:
             "mse": self.mse,
             "looks_forward": self.looks_forward,
             "horizon": self.horizon and self.horizon.record(),
+            "predictive": self.predictive and self.predictive.record(),
         }
 
     @classmethod
-    def restore(cls, stored: RecordReader, n_terms: int) -> Self:
+    def restore(cls, stored: RecordReader, n_terms: int, family: Family) -> Self:
         scores, is_skewed = stored.floats("scores", None), stored.flag("is_skewed")
         stored.require((np.diff(scores) >= 0).all(), "scores")
         stored.require(len(scores) > 2 if is_skewed else (scores >= 0).all(), "scores")
+        predictive = None
+        if stored.has("predictive"):
+            predictive = Predictive.restore(stored.part("predictive"), family)
         return cls(
             scores,
             is_skewed,
@@ -162,6 +177,7 @@ class Calibration:
             stored.number("mse", 0) if stored.has("mse") else None,
             stored.has("looks_forward") and stored.flag("looks_forward"),
             Horizon.restore(stored.part("horizon"), n_terms) if stored.has("horizon") else None,
+            predictive,
         )
 
 
@@ -174,19 +190,24 @@ class _Errors:
     errors: Floats  # on that scale, as they would be at weight 1 from an exact fit
     ahead: Floats | None
     mse: float | None
+    predictive: Predictive | None
 
     @classmethod
-    def of(cls, held_out: HeldOut, fit: Fit) -> Self:
+    def of(cls, held_out: HeldOut, fit: Fit, predictive: Predictive | None = None) -> Self:
         rows, predictions, ahead = held_out.rows, held_out.predictions, held_out.ahead
         variance = fit.left_out_variance(rows) if held_out.variance is None else held_out.variance
         centres = fit.link.forward(_as_for_new_rows(held_out, fit, variance))
-        errors = replace(held_out, variance=variance).errors(fit.link)
+        if has_distribution(fit.family):
+            predictive = predictive or Predictive.learn(fit.family, rows, predictions, variance)
+            errors = predictive.scores(rows, predictions, variance)
+        else:
+            errors = replace(held_out, variance=variance).errors(fit.link)
         if not (known := np.isfinite(errors)).all():
             rows, predictions = rows.take(np.flatnonzero(known)), predictions[known]
             centres, errors = centres[known], errors[known]
             ahead = None if ahead is None else ahead[known]
         mse = float(rows.w @ (rows.y - predictions) ** 2 / rows.w.sum())
-        return cls(rows, centres, errors, ahead, mse if math.isfinite(mse) else None)
+        return cls(rows, centres, errors, ahead, mse if math.isfinite(mse) else None, predictive)
 
 
 def _as_for_new_rows(held_out: HeldOut, fit: Fit, variance: Floats) -> Floats:

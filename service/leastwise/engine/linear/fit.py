@@ -23,8 +23,9 @@ from leastwise.engine.linalg.refine import error_bound
 from leastwise.engine.method import Fit, Tuned, facet_of
 from leastwise.engine.metrics import Residuals, has_constant
 from leastwise.engine.predictor.explanation import by_name
-from leastwise.engine.predictor.nodes import Dot
+from leastwise.engine.predictor.nodes import Dot, Predictor
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.results import Description, HeldOut
 from leastwise.engine.tuning.grid import GridMethod
 from leastwise.engine.tuning.tune import refit
@@ -54,8 +55,13 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
         return has_constant(self.summary, intercept=self.method.intercept)
 
     @cached_property
-    def predictor(self) -> Dot:
-        return Dot(self.line, self.summary.mean[:-1], self.design.owners or self.design.names)
+    def dot(self) -> Dot:
+        design = self.design.without_offset
+        return Dot(self.line, self.summary.mean[:-1], design.owners or design.names)
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.dot
 
     @cached_property
     def _leverage(self) -> Leverage:
@@ -81,7 +87,7 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
 
     def feature_spreads(self) -> dict[str, float]:
         centred = self.summary.centred[:, :-1]
-        parts = by_name(centred * self.line.dense(centred.shape[1]), self.predictor.names)
+        parts = by_name(centred * self.line.dense(centred.shape[1]), self.dot.names)
         root = self.summary.weight**0.5
         return {name: float(np.linalg.norm(part) / root) for name, part in parts.items()}
 
@@ -120,11 +126,16 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
     def restore(cls, stored: RecordReader, method: GridMethod, design: Design) -> Self:
         stored.require(isinstance(method, GridMethod) and not method.is_local, "kind")
         stored.require(cls is not LinearFit or not method.has_exact_intervals, "kind")
+        stored.require(design.offset is None and method.objective == GAUSSIAN, "kind")
+        return cls(method, design, *cls.restored_line(stored, design))
+
+    @staticmethod
+    def restored_line(stored: RecordReader, design: Design) -> tuple[Summary, LinearFits]:
         summary = Summary.restore(stored.part("summary"), len(design.names))
         check_magnitudes(summary, design.names)
         line = LinearFits.restore(stored.part("line"), 1, len(design.names))
         stored.require(np.isfinite(line.coefficients).all() and np.isfinite(line.at_origin), "line")
-        return cls(method, design, summary, line)
+        return summary, line
 
 
 def _digits_notes(line: LinearFits, summary: Summary, *, intercept: bool) -> list[Note]:

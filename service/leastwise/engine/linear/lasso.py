@@ -14,6 +14,7 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, spans
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.spectrum import spectrum
+from leastwise.engine.linear.generalised.method import GeneralisedMethod
 from leastwise.engine.linear.method import PenalisedMethod
 from leastwise.engine.linear.solvers.activeset import is_optimal, minimise
 from leastwise.engine.linear.solvers.homotopy import (
@@ -32,7 +33,7 @@ _AT_A_KNOT = 1e-13
 _CANCELLING, _CLEARLY_LESS = 1e5, 1 - 1e-6
 
 
-class Lasso(PenalisedMethod):
+class Lasso(GeneralisedMethod, PenalisedMethod):
     """Shrinks coefficients and sets some to exactly zero. Suits a few real effects among many."""
 
     method: Literal["lasso"] = "lasso"
@@ -46,6 +47,8 @@ class Lasso(PenalisedMethod):
     def _one_form(self) -> Self:
         if self.bound is not None and (self.lambda_ != "auto" or self.l1_ratio != 1):
             raise ValueError("bound takes the place of lambda and l1_ratio, so leave those out")
+        if self.bound is not None and (self.is_constrained or self.quantile):
+            raise ValueError("bound cannot go with signs or a quantile, so use lambda")
         return self
 
     @property
@@ -97,6 +100,14 @@ class Lasso(PenalisedMethod):
         with np.errstate(divide="ignore"):
             penalty: Floats = 0.1 * noise / np.linalg.norm(np.vecmat(gradient, root), axis=-1)
         return penalty
+
+    def norm_weights(self, value: float, weight: float) -> tuple[float, float]:
+        total = min(value * weight, 1e300) * self.penalises_per_weight
+        return total * self.l1_ratio, total * (1 - self.l1_ratio)
+
+    @property
+    def penalises_per_weight(self) -> bool:
+        return self.bound is None
 
     def shrink(self, problem: Problem, values: Floats) -> Floats:
         if self.bound is not None:

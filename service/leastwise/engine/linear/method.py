@@ -37,6 +37,15 @@ class LinearMethod(TunedMethod):
     def solve(self, problem: Problem, values: Floats) -> Floats:
         """Compute one row of scaled coefficients for each value."""
 
+    def norm_weights(self, value: float, weight: float) -> tuple[float, float]:
+        """Give l1 and l2 in ½RSS + l1·‖b‖₁ + ½·l2·‖b‖², for rows of this total weight."""
+        return 0.0, 0.0
+
+    @property
+    def penalises_per_weight(self) -> bool:
+        """Whether its value weighs the penalty against the mean loss, rather than the total."""
+        return False
+
     def settled(self, problem: Problem) -> Self:
         """Fill in any defaults that depend on the data."""
         return self

@@ -19,8 +19,8 @@ from leastwise.engine.linalg.singular import (
     require_bias_column_at_most,
     require_full_rank,
 )
+from leastwise.engine.linear.generalised.method import GeneralisedMethod
 from leastwise.engine.linear.least_squares import LeastSquaresFit, LeastSquaresMethod
-from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 
@@ -28,7 +28,7 @@ _REMEDY = "send singular=drop, or use method=ridge"
 _FIXES = (Fix("singular", "drop"), Fix("method", "ridge"))
 
 
-class Ols(LinearMethod, LeastSquaresMethod):
+class Ols(GeneralisedMethod, LeastSquaresMethod):
     """Least squares, with standard errors, tests and exact prediction intervals."""
 
     method: Literal["ols"] = "ols"

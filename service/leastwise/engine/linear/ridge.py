@@ -8,9 +8,10 @@ from pydantic import Field
 from leastwise.core.work import MICROSECOND, reserve
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Part
-from leastwise.engine.inference import without_each_row
+from leastwise.engine.inference.whitening import without_each_row
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.spectrum import spectrum, spectrum_operations
+from leastwise.engine.linear.generalised.method import GeneralisedMethod
 from leastwise.engine.linear.method import PenalisedMethod
 from leastwise.engine.options import Penalty, Tunable
 
@@ -23,7 +24,7 @@ def ridge_grid(largest: Floats, smallest: Floats) -> Floats:
     return np.geomspace(ends[0], ends[1], RIDGE_CANDIDATES, axis=-1)
 
 
-class Ridge(PenalisedMethod):
+class Ridge(GeneralisedMethod, PenalisedMethod):
     """Shrinks every coefficient. Suits correlated terms, and more terms than rows."""
 
     method: Literal["ridge"] = "ridge"
@@ -34,6 +35,9 @@ class Ridge(PenalisedMethod):
     def grid(self, problem: Problem) -> Floats:
         values = spectrum(problem).values
         return ridge_grid(values[0] ** 2, values[-1] ** 2) if len(values) else np.ones(1)
+
+    def norm_weights(self, value: float, weight: float) -> tuple[float, float]:
+        return 0.0, value
 
     def shrink(self, problem: Problem, values: Floats) -> Floats:
         return spectrum(problem).ridge(values)

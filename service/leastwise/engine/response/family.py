@@ -5,6 +5,7 @@ The distributions follow McCullagh and Nelder (1989), *Generalized Linear Models
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from leastwise.engine.response.links import IDENTITY, LOG, LOGIT, Link
 HUBER_THRESHOLD = 1.345
 _NORMAL_MAD = 0.6744897501960817
 # A fit's sum is held within these, so that no working weight overflows or vanishes.
-_LARGEST_SUM = 150.0
+_LARGEST_SUM = 300.0
 
 
 class Working(NamedTuple):
@@ -62,6 +63,18 @@ class Family(ABC):
     def working(self, y: Floats, sums: Floats) -> Working:
         """Linearise the loss at these sums, as Fisher's scoring does."""
 
+    def newton(self, y: Floats, sums: Floats) -> Working:
+        """Linearise it with weights in the loss's own units, as a penalty beside it needs.
+
+        For a distribution they are half the deviance's curvature, and so converge fastest.
+        """
+        return self.working(y, sums)
+
+    @property
+    def unit(self) -> float:
+        """A change of the sum that makes a large difference to the loss."""
+        return 1.0
+
     def variance(self, mean: Floats) -> Floats:
         """Compute the target's variance at this mean, over the dispersion."""
         return np.ones_like(mean)
@@ -104,6 +117,13 @@ class Tweedie(Family):
     def working(self, y: Floats, sums: Floats) -> Working:
         mean = np.exp(sums.clip(-_LARGEST_SUM, _LARGEST_SUM))
         return Working(mean ** (2 - self.power), y / mean - 1)
+
+    def newton(self, y: Floats, sums: Floats) -> Working:
+        weights, residuals = expected = self.working(y, sums)
+        if self.power == 1:
+            return expected
+        ratios = np.maximum(1 + (self.power - 1) * residuals, 1e-8)
+        return Working(weights * ratios, residuals / ratios)
 
     def variance(self, mean: Floats) -> Floats:
         return mean**self.power
@@ -175,14 +195,27 @@ class Robust(Family):
 
     loss_name = "loss"
 
+    @property
+    def unit(self) -> float:
+        return self.scale
+
+    @abstractmethod
+    def slopes(self, residuals: Floats) -> Floats:
+        """Compute the loss's derivative, ψ."""
+
+    @abstractmethod
+    def curvatures(self, residuals: Floats, count: int) -> Floats:
+        """Compute ψ′, or estimate it as well as this many rows allow."""
+
     def start(self, y: Floats, w: Floats, offset: Floats | float = 0.0) -> float:
         return weighted_quantile(y - offset, w, 0.5)
 
     def scaled_to(self, residuals: Floats, w: Floats) -> Self:
         """Take the median absolute residual, as a normal standard deviation."""
         sizes = np.abs(residuals)
-        least = 1e-9 * float(w @ sizes / w.sum()) or 1e-150  # most rows may be fitted exactly
-        return replace(self, scale=max(weighted_quantile(sizes, w, 0.5) / _NORMAL_MAD, least))
+        scale = weighted_quantile(sizes, w, 0.5) / _NORMAL_MAD
+        # Most rows may be fitted exactly.
+        return replace(self, scale=scale or 1e-9 * float(w @ sizes / w.sum()) or 1e-150)
 
 
 @dataclass(frozen=True)
@@ -204,6 +237,12 @@ class Huber(Robust):
         residuals = y - sums
         return Working(self.threshold / np.maximum(np.abs(residuals), self.threshold), residuals)
 
+    def slopes(self, residuals: Floats) -> Floats:
+        return residuals.clip(-self.threshold, self.threshold)
+
+    def curvatures(self, residuals: Floats, count: int) -> Floats:
+        return (np.abs(residuals) <= self.threshold).astype(float)
+
 
 @dataclass(frozen=True)
 class Quantile(Robust):
@@ -223,6 +262,25 @@ class Quantile(Robust):
         sizes = np.maximum(np.abs(residuals) / self.scale, 0.01)
         return Working(1 / sizes, residuals + (2 * self.level - 1) * self.scale * sizes)
 
+    def newton(self, y: Floats, sums: Floats) -> Working:
+        """The corner is rounded widely, for a rough fit in few steps."""
+        sizes = np.maximum(np.abs(y - sums), self.scale / 4)
+        return Working(0.5 / sizes, y - sums + (2 * self.level - 1) * sizes)
+
+    def slopes(self, residuals: Floats) -> Floats:
+        return self.level - (residuals < 0.0)
+
+    def curvatures(self, residuals: Floats, count: int) -> Floats:
+        """Estimate the density at 0 by a normal kernel, with Hall and Sheather's (1988) width."""
+        normal, level = NormalDist(), self.level
+        z = normal.inv_cdf(level)
+        reach = (1.96**2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1) / count) ** (1 / 3)
+        reach = min(reach, 0.9 * level, 0.9 * (1 - level))
+        # The scale is of residuals about the quantile, which are larger than about the median.
+        spread = self.scale / max(1.0, abs(z) / _NORMAL_MAD)
+        width = spread * (normal.inv_cdf(level + reach) - normal.inv_cdf(level - reach)) / 2
+        return np.exp(-((residuals / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+
     def start(self, y: Floats, w: Floats, offset: Floats | float = 0.0) -> float:
         return weighted_quantile(y - offset, w, self.level)
 
@@ -231,6 +289,11 @@ GAUSSIAN = Gaussian()
 FAMILIES: dict[str, type[Family]] = {
     kind.name: kind for kind in (Gaussian, Poisson, Gamma, Tweedie, Binomial, Huber, Quantile)
 }
+
+
+def are_whole(values: Floats) -> bool:
+    """Tell whether all are whole numbers, to the digits that a saved share times its trials has."""
+    return bool((np.abs(values - np.rint(values)) <= 1e-6 * np.minimum(1 + values, 1e3)).all())
 
 
 def weighted_quantile(values: Floats, w: Floats, level: float) -> float:

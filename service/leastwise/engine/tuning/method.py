@@ -13,6 +13,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.method import Refit, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import (
     LINKS,
     Link,
@@ -38,10 +39,16 @@ class TunedMethod(GridMethod):
 
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         if self.transform == "none":
-            return tune(self, data, plan, intervals=intervals)
+            return self.tune_as_is(data, plan, intervals=intervals)
         if self.transform == "auto":
             return _choose_transform(self, data, plan or FoldPlan())
         return _tune_transformed(self, LINKS[self.transform], data, plan)
+
+    def tune_as_is(
+        self, data: Dataset, plan: FoldPlan | None, *, intervals: bool, even_nested: bool = False
+    ) -> Tuned:
+        """Tune on the targets as `data` has them."""
+        return tune(self, data, plan, intervals=intervals, even_nested=even_nested)
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
         return super().predict_left_out(data) if self.transform == "none" else None
@@ -63,19 +70,20 @@ class TunedMethod(GridMethod):
 
 
 def _tune_transformed(
-    method: GridMethod, link: Link, data: Dataset, plan: FoldPlan | None
+    method: TunedMethod, link: Link, data: Dataset, plan: FoldPlan | None
 ) -> Tuned:
     on_scale = transformed(data, link)
     holds_out = plan is not None or not method.has_exact_intervals
-    inner = tune(method, on_scale, plan, intervals=holds_out, even_nested=True)
+    inner = method.tune_as_is(on_scale, plan, intervals=holds_out, even_nested=True)
     return in_own_units(link, inner, on_scale)
 
 
-def _choose_transform(method: GridMethod, data: Dataset, plan: FoldPlan) -> Tuned:
+def _choose_transform(method: TunedMethod, data: Dataset, plan: FoldPlan) -> Tuned:
     """Tune on each scale that the targets allow, with the same folds, and choose among them."""
     extremes = np.concatenate(list(data.map(_extremes)))
-    plain = tune(method.with_options(transform="none"), data, plan, even_nested=True)
-    if plain.held_out is None:
+    as_is = method.with_options(transform="none")
+    plain = as_is.tune_as_is(data, plan, intervals=True, even_nested=True)
+    if plain.held_out is None or method.objective != GAUSSIAN or data.design.offset is not None:
         return plain
     rows, tuned, predictions = plain.held_out.rows, [plain], [plain.held_out.predictions]
     for link in possible_links(extremes)[1:]:

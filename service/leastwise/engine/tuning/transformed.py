@@ -84,7 +84,7 @@ def in_own_units(link: Link, inner: Tuned, data: Dataset) -> Tuned:
     response = Response.learn(link, fitted[known], link.inverse(rows.y[known]), rows.w[known])
     own = replace(held_out.rows, y=link.inverse(held_out.rows.y))
     held_out = HeldOut(own, response.mean(held_out.predictions), variance, held_out.ahead)
-    error = held_out.mse() if inner.plan else (np.nan, np.nan)
+    error = held_out.error() if inner.plan else (np.nan, np.nan)
     return replace(inner, fit=TransformedFit(fit, response), held_out=held_out, own_error=error)
 
 

@@ -52,16 +52,18 @@ def load(document: bytes) -> Model:
     stored = found.upgraded() if found.format == 1 else found
     blueprint, method = stored.blueprint.blueprint, _method(stored)
     design, terms = blueprint.design, len(blueprint.design.names)
+    fit = restore_fit(_reader(stored.fit, "fit"), method, design)
     calibration, distribution = None, None
     if stored.distribution is not None:
         distribution = Distribution.restore(_reader(stored.distribution, "distribution"), terms)
     if stored.calibration is not None:
-        calibration = Calibration.restore(_reader(stored.calibration, "calibration"), terms)
+        record = _reader(stored.calibration, "calibration")
+        calibration = Calibration.restore(record, terms, fit.family)
     model = Model(
         report=stored.report,
         method=method,
         blueprint=blueprint,
-        fit=restore_fit(_reader(stored.fit, "fit"), method, design),
+        fit=fit,
         weighted=stored.weighted,
         path=None if stored.path is None else Path.restore(_reader(stored.path, "path"), terms),
         calibration=calibration,

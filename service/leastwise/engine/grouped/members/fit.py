@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import LeastwiseError
-from leastwise.engine.arrays import Floats, Indices, codes_of
+from leastwise.engine.arrays import Floats, Indices, Mask, codes_of
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import Addition, Recoding
@@ -32,6 +32,8 @@ from leastwise.engine.metrics import Metrics, metrics_by_level
 from leastwise.engine.predictor.nodes import Predictor, Refilled
 from leastwise.engine.predictor.switch import Positions, Switch, routed
 from leastwise.engine.record import DamagedRecord, Record, RecordReader
+from leastwise.engine.response.family import GAUSSIAN, Family
+from leastwise.engine.response.limits import Domain
 from leastwise.engine.response.links import Link, restore_link
 
 # A level's route is one of these, or SEPARATE plus its place among the separate members.
@@ -66,8 +68,10 @@ class Member:
         for column, source, multiplier in self.refill.additions:
             coefficients[0, source] += multiplier * own[0, column]
         at_origin = line.at_origin + (coefficients - own) @ origin
+        used = coefficients[0].nonzero()[0]
+        scales = np.ones(len(used))
         return LinearFits(
-            terms, np.ones(len(terms)), origin, coefficients, at_origin, line.intercepts
+            used, scales, origin[used], coefficients[:, used], at_origin, line.intercepts
         )
 
     def record(self) -> Record:
@@ -118,6 +122,14 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
     def has_constant(self) -> bool:
         return self.pooled.fit.has_constant
 
+    @property
+    def family(self) -> Family:
+        return self.pooled.fit.family
+
+    @cached_property
+    def domain(self) -> Domain:
+        return self.pooled.fit.domain if self.family != GAUSSIAN else Domain()
+
     @cached_property
     def predictor(self) -> Predictor:
         branches = [
@@ -155,6 +167,15 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
     def variance(self, x: Floats) -> Floats:
         return self._gathered(x, Fit, lambda fit, own, _: {"": fit.variance(own)})[""]
 
+    def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
+        def of_member(fit: Fit, own: Floats, at: Positions) -> Columns:
+            held = fit.is_held(own, predictions[at])
+            return {"": np.zeros(len(own)) if held is None else 1.0 * held}
+
+        if self.pooled.method.limits != "learned" or self.batched:
+            return None
+        return self._gathered(x, Fit, of_member)[""] > 0
+
     def noise_scale(self, x: Floats) -> Floats:
         return self.noise[codes_of(x[:, -1])]
 
@@ -186,6 +207,7 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
             rows,
             codes_of(rows.x[:, -1]),
             len(self.counts),
+            self.family,
             centred=self.has_constant,
         )
         return replace(self, metrics=metrics)
@@ -216,14 +238,16 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
             stored.require(method.expands_terms and not method.is_local, "batched")
             batched = MemberLines.restore(stored.part("batched"), method, design)
         stored.require(routes[-1] == POOLED, "routes")
+        pooled = Member.restore(stored.part("pooled"), method, unkeyed)
+        width = len(Metrics.model_fields) - (pooled.fit.family == GAUSSIAN)
         return cls(
             design,
             restore_link(stored),
             routes,
             stored.positive("noise", levels + 1),
             stored.indices("counts", levels, below=2**53),
-            Member.restore(stored.part("pooled"), method, unkeyed),
+            pooled,
             batched,
             separate,
-            stored.floats("metrics", levels, len(Metrics.model_fields), finite=False),
+            stored.floats("metrics", levels, width, finite=False),
         )

@@ -18,6 +18,7 @@ from leastwise.engine.grouped.members.separate import fit_alone, with_variance
 from leastwise.engine.grouped.members.task import HELD_OUT_ROWS, MemberErrors, MemberRows, Task
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import USUAL_FOLDS, FoldPlan
+from leastwise.engine.response.family import Family
 from leastwise.engine.response.response import transform_notes
 from leastwise.engine.results import HeldOut, Path
 
@@ -60,7 +61,7 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
     task = Task(method, plan, groups, pooled_fit, constant)
 
     levels = np.flatnonzero(counts >= least_rows(method, terms))
-    together = levels[batchable(task, levels)]
+    together = levels[batchable(task, levels) & (data.design.offset is None)]
     reserve(16.0 * len(together) * (terms + 2) ** 2, "The members")
     batches = fit_batches(task, together)
     routes, waiting = np.full(len(counts) + 1, POOLED), np.zeros(len(counts), bool)
@@ -133,7 +134,7 @@ def _calibrated(
     levels, alone = codes_of(held_out.rows.x[:, -1]), held_out.errors(task.link) ** 2
     others = prior.scales(squares[levels] - alone, df[levels] - 1)
     held_out = replace(held_out, noise_scale=np.where(is_pooled[levels], overall, others))
-    error = _error(groups, mse[:-1], held_out) if pooled.plan else (np.nan, np.nan)
+    error = _error(groups, mse[:-1], held_out, fit.family) if pooled.plan else (np.nan, np.nan)
     return replace(
         tuned, fit=replace(fit, noise=noise), plan=pooled.plan, held_out=held_out, own_error=error
     )
@@ -146,10 +147,10 @@ def _pooled_noise(task: Task, pooled: Tuned) -> float:
     return float(np.sqrt(errors @ errors / max(len(errors), 1))) or 1e-150
 
 
-def _error(groups: MemberRows, mse: Floats, sample: HeldOut) -> tuple[float, float]:
-    """The held-out MSE of all the members, and its standard error from the sample's rows."""
+def _error(groups: MemberRows, mse: Floats, sample: HeldOut, family: Family) -> tuple[float, float]:
+    """Compute the members' held-out loss, and its standard error from the sample's rows."""
     weights = np.bincount(groups.codes, groups.keyed.weights, len(mse)) * np.isfinite(mse)
-    squares = (sample.rows.y - sample.predictions) ** 2
+    squares = family.loss(sample.rows.y, sample.predictions)
     squares = squares[np.isfinite(squares)]
     spread = np.sqrt(np.sum((squares - squares.sum() / len(squares)) ** 2) / len(squares))
     total = weights @ np.nan_to_num(mse) / np.float64(weights.sum())
@@ -164,6 +165,7 @@ def _notes(task: Task, fit: MembersFit) -> list[Note]:
             f"whose rows are too few or singular: {listed([labels[level] for level in unfitted])}."
         )
         notes.append(Note(code="members_pooled", message=message))
+    constant = constant & (np.arange(len(constant)) != fit.design.offset)
     varying = np.ptp(task.groups.pooled.rows.x[:, constant], axis=0) > 0
     owners = [fit.design.owners[term] for term in np.flatnonzero(constant)[varying]]
     if owners and len(unfitted) < len(labels):

@@ -13,7 +13,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Columns, ExactInference
-from leastwise.engine.inference import cooks_distance
+from leastwise.engine.inference.whitening import cooks_distance
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.predictor.switch import DotByLevel
 from leastwise.engine.record import Record, Recorded, RecordReader

@@ -16,6 +16,7 @@ from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.method import Fit, Tuned
+from leastwise.engine.offset import without_offset
 from leastwise.engine.results import HeldOut
 from leastwise.engine.tuning.transformed import TransformedFit
 
@@ -43,8 +44,8 @@ def fit_alone(task: Task, level: int) -> tuple[Member, MemberErrors | None] | No
 
 
 def _is_singular(task: Task, method: Ols, data: Dataset) -> bool:
-    found = least_squares(method.problem(data.part(data.summary)))
-    is_needed = ~task.dispensable & (method.singular == "error")
+    found = least_squares(method.problem(without_offset(data).whole))
+    is_needed = ~task.dispensable[: found.problem.summary.n_terms] & (method.singular == "error")
     is_needed[found.problem.terms[found.columns]] = False
     return bool(is_needed.any()) or data.count <= len(found.columns) + method.intercept
 
@@ -65,7 +66,7 @@ def _with_borrowed_levels(task: Task, fit: Fit) -> Fit:
     origin, scales = summary.mean[:-1] * intercept, np.ones(summary.n_terms)
     problem = Problem.of(summary, intercept=intercept)
     scales[problem.terms] = problem.scales
-    at_origin = fit.predict(origin[None])
+    at_origin = fit.line.predict(origin[None])[0]
     line = LinearFits(
         np.arange(len(origin)), scales, origin, new, at_origin, at_origin - new @ origin
     )

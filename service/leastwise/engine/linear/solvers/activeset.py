@@ -41,9 +41,15 @@ def is_optimal(problem: Problem, scaled: Floats, l1: Floats) -> Mask:
     return optimal
 
 
-def minimise(problem: Problem, start: Floats, l1: float, l2: float) -> Floats:
-    """Find the minimiser from a warm start. It is all NaN if float64 cannot reach it."""
-    x, b = problem.x, start.copy()
+def minimise(
+    problem: Problem, start: Floats, l1: float, l2: float, allowed: Floats | None = None
+) -> Floats:
+    """Find the minimiser from a warm start. It is all NaN if float64 cannot reach it.
+
+    `allowed` has the sign that each coefficient must have, or 0 for any. With no penalty, this is
+    then Lawson and Hanson's (1974) non-negative least squares.
+    """
+    x, b = problem.x, start.copy() if allowed is None else np.where(start * allowed < 0, 0, start)
     for _ in range(200 + 20 * problem.n_terms):
         checkpoint()
         active = b.nonzero()[0]
@@ -52,6 +58,8 @@ def minimise(problem: Problem, start: Floats, l1: float, l2: float) -> Floats:
         unmet = gradient - l1 * signs
         excess = np.where(b, np.abs(unmet), signs * unmet)
         excess -= _tolerance(problem, np.abs(b) @ problem.norms) * problem.norms
+        if allowed is not None:
+            excess[signs * allowed < 0] = 0
         violated = (excess > 0).nonzero()[0]
         if not len(violated):
             return b

@@ -19,6 +19,7 @@ from leastwise.engine.grouped.members.batch.searches import (
     homotopy,
     stagewise,
 )
+from leastwise.engine.linear.generalised.method import GeneralisedMethod
 from leastwise.engine.linear.lasso import LASSO_CANDIDATES, Lasso
 from leastwise.engine.linear.ridge import RIDGE_CANDIDATES, ridge_grid
 from leastwise.engine.method import Method
@@ -286,5 +287,7 @@ _BY_METHOD: dict[str, list[type[Paths]]] = {
 
 def paths_for(method: Method, terms: int) -> type[Paths] | None:
     """The stacked solver for this method, or None if members must be fitted one by one."""
-    kinds = [] if method.params.get("transform") == "auto" else _BY_METHOD.get(method.method, [])
+    is_generalised = isinstance(method, GeneralisedMethod) and method.is_generalised
+    is_alone = is_generalised or method.params.get("transform") == "auto"
+    kinds = [] if is_alone else _BY_METHOD.get(method.method, [])
     return next((kind for kind in kinds if kind.covers(method, terms)), None)

@@ -1,0 +1,302 @@
+"""Minimise a family's loss by iteratively reweighted least squares (Green 1984).
+
+Each pass summarises the rows with their working weights and responses, and the method solves that
+summary as it would any other. So penalties, signs and streamed files need nothing new.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import Fix, InvalidData, listed
+from leastwise.core.work import checkpoint
+from leastwise.engine.arrays import EPSILON, Floats, column_norms
+from leastwise.engine.data.dataset import Dataset, Part
+from leastwise.engine.data.rows import Rows, concatenate
+from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linear.method import LinearMethod
+from leastwise.engine.linear.solvers.activeset import minimise
+from leastwise.engine.response.family import GAUSSIAN, Family, Robust, Working
+from leastwise.engine.response.links import IDENTITY
+
+# The last step moves no row's sum by more than this. A robust loss converges only linearly.
+_TOLERANCE, _ROBUST_TOLERANCE = 1e-6, 1e-9
+# A step this small that has stopped shrinking is rounding.
+_STALLED = 1e-5
+_MOST_PASSES = 300
+_LONGEST_STEP = 4.0  # on the scale of a logarithm
+# A step is off to infinity when the rows that it moves have this share of the usual weight.
+_VANISHED = 1e-10
+# Along a path, one summary serves the values whose sums lie this near to where it was made.
+_REACH, _VALUES_AHEAD = 0.3, 12
+_PROBED_ROWS, _STARTING_ROWS = 1_000, 30_000
+_MOST_RESIDUALS = 1_000_000  # from which a robust loss takes its scale
+
+# From targets and their sums.
+Linearisation = Callable[[Floats, Floats], Working]
+
+
+def sums_of(line: LinearFits, rows: Rows) -> Floats:
+    """Compute rows × lines of sums, with the offset."""
+    sums = line.predict(rows.x)
+    return sums if rows.offset is None else sums + rows.offset[:, None]
+
+
+def working_rows(line: LinearFits, linearise: Linearisation, rows: Rows) -> Rows:
+    """Give the rows the working weights and responses that hold near this line."""
+    return _reweighted(rows, sums_of(line, rows)[:, 0], linearise)
+
+
+def _reweighted(rows: Rows, sums: Floats, linearise: Linearisation) -> Rows:
+    weights, residuals = linearise(rows.y, sums)
+    responses = sums + residuals if rows.offset is None else sums - rows.offset + residuals
+    weights = weights if rows.weights is None else weights * rows.weights
+    return replace(rows, y=responses, weights=weights, offset=None)
+
+
+def _summarise_batch(
+    line: LinearFits, family: Family, stride: int, rows: Rows, start: int
+) -> tuple[Summary, float, Rows]:
+    sums = sums_of(line, rows)[:, 0]
+    loss = float(rows.w @ family.loss(rows.y, family.link.inverse(sums)))
+    kept = slice(-start % stride, None, stride) if isinstance(family, Robust) else slice(0)
+    residuals = Rows(rows.x[kept, :0].copy(), rows.y[kept] - sums[kept], rows.w[kept])
+    return summarise(_reweighted(rows, sums, family.newton)), loss, residuals
+
+
+@dataclass(frozen=True)
+class Step:
+    """One pass over the rows, and where it leads."""
+
+    point: Floats  # the least of the quadratic approximation
+    working: Summary  # that approximation
+    family: Family  # with the scale of the errors where it was made
+    residuals: Rows  # for a robust loss: there, as `y`
+
+
+@dataclass(frozen=True)
+class Minimiser:
+    """A method's penalised loss on some rows, as a function of a point.
+
+    A point holds the line's value at the terms' means, and then its scaled coefficients. Terms are
+    scaled by the rows' own weights, so that a penalty means the same at every pass.
+    """
+
+    method: LinearMethod
+    family: Family
+    signs: Floats
+    data: Dataset  # without its offset in `x`
+    problem: Problem  # of the rows' own weights, with a target of 0
+    earlier: Summary | None = None  # a quadratic loss that is added, as for rows that are gone
+
+    @classmethod
+    def of(
+        cls, method: LinearMethod, signs: Floats, data: Dataset, summary: Summary | None = None
+    ) -> Self:
+        summary = summary or data.whole.summary
+        origin, factor = summary.origin.copy(), summary.factor.copy()
+        origin[-1] = factor[:, -1] = 0
+        part = Part.without_rows(replace(summary, origin=origin, factor=factor), data.design)
+        return cls(method, method.objective, signs, data, method.problem(part))
+
+    @cached_property
+    def sample(self) -> Rows:
+        return self.data.sample(_STARTING_ROWS)
+
+    @cached_property
+    def _probe(self) -> Floats:
+        x = self.sample.x[:: 1 + len(self.sample) // _PROBED_ROWS]
+        return self.problem.centre(x, np.arange(self.problem.n_terms))
+
+    def lines(self, points: Floats) -> LinearFits:
+        points = np.atleast_2d(points)
+        lines, levels = self.problem.fits(points[:, 1:]), points[:, 0]
+        return replace(
+            lines, at_origin=lines.at_origin + levels, intercepts=lines.intercepts + levels
+        )
+
+    def spreads(self, steps: Floats) -> Floats:
+        """Compute the root mean square of the change that each step makes to the sums."""
+        steps, root = np.atleast_2d(steps), self.problem.summary.weight**0.5
+        return np.hypot(steps[:, 0], column_norms(self.problem.x @ steps[:, 1:].T) / root)
+
+    def _lengths(self, steps: Floats, family: Family) -> Floats:
+        """Estimate the largest change that each step makes to a sum, in the family's own unit."""
+        steps = np.atleast_2d(steps)
+        largest = np.abs(self._probe @ steps[:, 1:].T + steps[:, 0]).max(axis=0)
+        return np.maximum(largest, self.spreads(steps)) / family.unit
+
+    def constant(self) -> tuple[Floats, Family]:
+        """Give the point of the best constant, and the family with the scale of its errors."""
+        rows, point = self.sample, np.zeros(1 + self.problem.n_terms)
+        offset = 0.0 if rows.offset is None else rows.offset
+        if self.problem.intercept:
+            point[0] = self.family.start(rows.y, rows.w, offset)
+        return point, self.family.scaled_to(rows.y - offset - point[0], rows.w)
+
+    def linearised(self, point: Floats, family: Family) -> tuple[Summary, float, Rows]:
+        """Pass over the rows, for their working summary, their loss and some residuals."""
+        line, stride = self.lines(point), 1 + self.data.count // _MOST_RESIDUALS
+        found = self.data.map(partial(_summarise_batch, line, family, stride), self.data.starts)
+        working, loss, residuals = next(found)
+        for summary, more, others in found:
+            working, loss = merge([working, summary]), loss + more
+            residuals = concatenate([residuals, others])
+        if self.earlier:
+            working = merge([self.earlier, working])
+            loss += float(np.sum(line.residual_factor(self.earlier) ** 2))
+        return working, loss, residuals
+
+    def scaled(self, working: Summary) -> Problem:
+        """Make the working summary a problem in the same scaled terms as the points."""
+        own = self.problem
+        problem = self.method.problem(Part.without_rows(working, self.data.design))
+        kept = np.isin(problem.terms, own.terms)
+        terms, scales = problem.terms[kept], own.scales[own.terms.searchsorted(problem.terms[kept])]
+        ratios = problem.scales[kept] / scales
+        x, norms = problem.x[:, kept] * ratios, problem.norms[kept] * ratios
+        rounding = np.broadcast_to(problem.rounding, len(kept))[kept]
+        return replace(problem, terms=terms, scales=scales, x=x, norms=norms, rounding=rounding)
+
+    def solve(self, working: Summary, values: Floats, near: Floats) -> Floats:
+        """Find the least point of a working summary at each value."""
+        own, problem, method = self.problem, self.scaled(working), self.method
+        places, weight = own.terms.searchsorted(problem.terms), own.summary.weight
+        points = np.zeros((len(values), 1 + own.n_terms))
+        if problem.most_rank and self.signs.any():
+            slopes, signs = near[1 + places], self.signs[problem.terms]
+            for point, value in zip(points, values, strict=True):
+                slopes = minimise(problem, slopes, *method.norm_weights(value, weight), signs)
+                point[1 + places], slopes = slopes, np.nan_to_num(slopes)
+        elif problem.most_rank:
+            factor = weight / working.weight if method.penalises_per_weight else 1.0
+            points[:, 1 + places] = method.solve(problem, values * factor)
+        if own.intercept:
+            shift = (own.summary.origin - working.origin) + (own.summary.offset - working.offset)
+            points[:, 0] = working.mean[-1] + points[:, 1:] @ (shift[own.terms] / own.scales)
+        return points
+
+    def _penalty(self, point: Floats, value: float) -> float:
+        l1, l2 = self.method.norm_weights(value, self.problem.summary.weight)
+        return float(2 * l1 * np.abs(point[1:]).sum() + l2 * point[1:] @ point[1:])
+
+    def descend(
+        self,
+        value: float,
+        point: Floats,
+        family: Family,
+        tolerance: float | None = None,
+        *,
+        rescales: bool = True,
+    ) -> Step:
+        """Take Newton's steps until one is short, and halve any that raises the objective.
+
+        Without a `tolerance`, go to the minimum, and refuse a fit that has none or misses it.
+        """
+        is_robust, is_strict = isinstance(family, Robust), not (tolerance or self.data.is_fold)
+        tolerance = tolerance or (_ROBUST_TOLERANCE if is_robust else _TOLERANCE)
+        last, least, lengths, usual_weight = point, np.inf, [np.inf], 0.0
+        found = None
+        for _ in range(_MOST_PASSES):
+            checkpoint()
+            working, loss, residuals = self.linearised(point, family)
+            objective = loss + self._penalty(point, value)
+            # A robust loss is bounded by its parabola, so its steps never overshoot.
+            if family.link != IDENTITY and not objective <= least + 1e-9 * (least + usual_weight):
+                point = (last + point) / 2
+                continue
+            last, least, usual_weight = point, objective, usual_weight or working.weight
+            used, family = (
+                family,
+                family.scaled_to(residuals.y, residuals.w) if rescales else family,
+            )
+            found = Step(self.solve(working, np.array([value]), point)[0], working, used, residuals)
+            step = found.point - point
+            if not np.isfinite(step).all():
+                break
+            length = self._lengths(step, family)[0] + abs(family.unit / used.unit - 1)
+            is_stalled = _STALLED > length >= max(lengths[-3:])
+            spread, size = self.spreads(np.array([step, point]))
+            is_rounding = spread <= 64 * EPSILON * size
+            if family == GAUSSIAN or length <= tolerance or is_stalled or is_rounding:
+                return found
+            if not is_robust and self._diverges(step, working, usual_weight):
+                if not is_strict:
+                    return found
+                if not value:
+                    raise self._separation(step)
+            lengths.append(length)
+            point = point + step / (1 if is_robust else max(1, spread / _LONGEST_STEP))
+        if found and not is_strict and np.isfinite(found.point).all():
+            return found
+        raise InvalidData(
+            f"The fit of family={family.name} did not converge. Check the rows for extreme values, "
+            "or use fewer terms, a larger penalty or another family.",
+            fixes=[Fix("method", "ridge")],
+        )
+
+    def _diverges(self, step: Floats, working: Summary, usual_weight: float) -> bool:
+        """Tell whether a step moves only the rows that the fit has all but matched at a bound."""
+        lines = self.lines(np.array([step, 0 * step]))
+        moved = np.linalg.norm(np.diff(lines.residual_factor(working)))
+        return bool(moved**2 < _VANISHED * usual_weight * self.spreads(step)[0] ** 2)
+
+    def _separation(self, step: Floats) -> InvalidData:
+        problem, names = self.problem, self.data.names
+        sizes = np.abs(step[1:]) * problem.norms
+        terms = [names[term] for term in problem.terms[sizes > 1e-3 * sizes.max(initial=0)]]
+        bound = "0 or 1" if self.family.bounds[1] == 1 else "0"
+        return InvalidData(
+            f"The rows are separated: {listed(terms)} can pick out rows whose targets are all "
+            f"{bound}, so the best coefficients are infinite. Use method=ridge, pool rare levels "
+            "with `max_levels`, or leave the terms out.",
+            columns=terms[:20],
+            fixes=[Fix("method", "ridge")],
+        )
+
+    def minimum(self, value: float) -> Step:
+        """Descend from the best constant or, if the rows are many, from a fit to a sample."""
+        point, family = self.constant()
+        if self.data.count > 2 * len(self.sample):
+            rows = self.sample
+            rows = replace(rows, weights=rows.w * (self.data.summary.weight / rows.w.sum()))
+            earlier = merge([self._pull(point, family), *filter(None, [self.earlier])])
+            on_sample = replace(self, data=self.data.like(rows), earlier=earlier)
+            start = on_sample.descend(value, point, family, 1e-2)
+            point, family = start.point, start.family
+        return self.descend(value, point, family)
+
+    def _pull(self, point: Floats, family: Family) -> Summary:
+        """Summarise a row a term that lie on the constant. They steady a level that is rare."""
+        rows, summary = self.sample, self.problem.summary
+        weights = working_rows(self.lines(point), family.newton, rows).w
+        size = len(point) / len(rows) * weights.sum() / rows.w.sum()
+        origin = np.append(summary.origin[:-1], point[0])
+        factor = summary.factor * size**0.5
+        return replace(summary, weight=summary.weight * size, origin=origin, factor=factor)
+
+    def path(self, values: Floats) -> Floats:
+        """Follow the points roughly, from the simplest value to the last (Park and Hastie 2007)."""
+        order = np.argsort(-values, kind="stable")
+        points, (point, family) = np.zeros((len(values), 1 + self.problem.n_terms)), self.constant()
+        while len(order):
+            found = self.descend(values[order[0]], point, family, _REACH)
+            points[order[0]], order = found.point, order[1:]
+            point, family = found.point, found.family
+            ahead = len(order) if family == GAUSSIAN else _VALUES_AHEAD
+            if ahead := min(ahead, len(order)):
+                guesses = self.solve(found.working, values[order[:ahead]], point)
+                lengths = self._lengths(guesses - point, family) * (family != GAUSSIAN)
+                near = int(np.logical_and.accumulate(lengths <= _REACH).sum())
+                points[order[:near]], order = guesses[:near], order[near:]
+                if near < ahead and np.isfinite(lengths[near]):
+                    point = point + (guesses[near] - point) / max(lengths[near], 1)
+                elif near:
+                    point = guesses[near - 1]
+        return points

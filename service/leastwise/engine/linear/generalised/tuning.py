@@ -1,0 +1,171 @@
+"""Fit a line under a family's loss, and choose its penalty by that loss on held-out rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.core.errors import Fix, InvalidData, Note, listed
+from leastwise.core.work import afford
+from leastwise.engine.arrays import Floats
+from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.data.rows import Rows
+from leastwise.engine.data.sample import RowSample
+from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.linalg.problem import is_constant
+from leastwise.engine.linear.generalised.errors import Information
+from leastwise.engine.linear.generalised.fit import GeneralisedFit, signs_of
+from leastwise.engine.linear.generalised.quantile import exact_quantile
+from leastwise.engine.linear.generalised.reweighting import Minimiser, sums_of
+from leastwise.engine.linear.method import LinearMethod
+from leastwise.engine.method import Tuned
+from leastwise.engine.offset import split_offset, without_offset
+from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.family import GAUSSIAN, Family, Quantile
+from leastwise.engine.results import HeldOut, Path
+from leastwise.engine.tuning.tune import CALIBRATION, ROWS_A_TERM_FOR_LEVERAGES, choose
+
+
+def tune_generalised(
+    method: LinearMethod, data: Dataset, plan: FoldPlan | None, intervals: bool
+) -> Tuned:
+    """Cross-validate when there is a value to choose, or `plan` is given."""
+    rows, is_scored = without_offset(data), plan is not None or method.needs_cross_validation
+    if _is_at_bound(method, rows) and not data.is_fold:
+        raise InvalidData(
+            f"Every target is {rows.summary.mean[-1]:.0f}, so family={method.objective.name} has "
+            "no finite fit. Add other rows, or use family=gaussian.",
+            fixes=[Fix("family", "gaussian")],
+        )
+    method, values, _, notes = method.candidates(rows.whole)
+    notes += [] if data.is_fold else method.require_solvable(rows.whole, values)
+    minimiser = Minimiser.of(method, signs_of(method, data.design), rows)
+    values = _grid(minimiser) if method.asked == "auto" else values
+    is_tall = data.count >= ROWS_A_TERM_FOR_LEVERAGES * len(rows.names)
+    holds_out = is_scored or (intervals and not is_tall and data.count > 1)
+    plan = (plan or FoldPlan()).in_full() if is_scored else CALIBRATION
+    folds = plan.count(data.count) * holds_out
+    cost = method.operations_with_folds(data.count, len(rows.names), folds)
+    afford(cost, "This fit", "Use fewer folds, terms or candidates.")
+
+    chosen, held_out, errors = 0, None, np.full((2, len(values)), np.nan)
+    if holds_out:
+        sample = RowSample.of(data)
+        validation = _Validation(method, sample.data, Splits.of(sample.data, plan), data.count)
+        if len(values) > 1:
+            errors = validation.errors(validation.predictions(values))
+            errors[:, ~method.feasible(rows.whole, values)] = np.nan
+            slack = errors[1] * (plan.rule == "1se")
+            chosen = choose(values, errors[0], slack, np.ones(len(values), bool), method)
+        if len(values) == 1 or not data.is_fold or intervals:
+            # The path was followed roughly. The chosen value gets the very error that it has alone.
+            predictions = validation.predictions(values[[chosen]])
+            exact = validation.errors(predictions)
+            errors = errors - errors[:, [chosen]] + exact if len(values) > 1 else exact
+            held_out = validation.held_out(predictions[:, 0])
+        notes += sample.notes * is_scored
+        plan = plan.as_made(validation.splits.assignment.folds)
+
+    minimiser = replace(minimiser, method=method.with_value(values[chosen]))
+    fit, point = _fitted(minimiser, data, values[chosen])
+    points = point[None]
+    if len(values) > 1 and not data.is_fold:
+        points = _points(minimiser, values)
+        points[chosen] = point
+    lines = minimiser.lines(points) if len(points) == len(values) else None
+    losses = _losses(fit.family, minimiser, lines) if lines else np.full(len(values), np.nan)
+    cv_mse, cv_se = errors if is_scored else errors * np.nan
+    path = Path(values, lines, losses, cv_mse, cv_se, chosen, rows.summary.weight)
+    notes += _sign_notes(minimiser, fit.line)
+    return Tuned(fit.method, fit, path, plan if is_scored else None, held_out, notes)
+
+
+def _is_at_bound(method: LinearMethod, data: Dataset) -> bool:
+    summary = data.summary
+    return bool(is_constant(summary)[-1]) and summary.mean[-1] in method.objective.bounds
+
+
+def _grid(minimiser: Minimiser) -> Floats:
+    """Draw the candidates from the working problem at the best constant."""
+    method, working = minimiser.method, minimiser.linearised(*minimiser.constant())[0]
+    ratio = working.weight / minimiser.problem.summary.weight
+    return method.grid(minimiser.scaled(working)) * (ratio if method.penalises_per_weight else 1)
+
+
+def _point(minimiser: Minimiser, value: float) -> Floats:
+    if _is_at_bound(minimiser.method, minimiser.data):  # only a fold gets here
+        return minimiser.constant()[0]
+    if isinstance(family := minimiser.family, Quantile):
+        return exact_quantile(minimiser, family.level, value)
+    return minimiser.minimum(value).point
+
+
+def _points(minimiser: Minimiser, values: Floats) -> Floats:
+    """Fit each value: exactly if it was asked for, and roughly along an automatic grid."""
+    is_rough = minimiser.method.asked == "auto" or minimiser.family == GAUSSIAN
+    if len(values) > 1 and is_rough and not _is_at_bound(minimiser.method, minimiser.data):
+        return minimiser.path(values)
+    return np.array([_point(minimiser, value) for value in values])
+
+
+def _fitted(minimiser: Minimiser, data: Dataset, value: float) -> tuple[GeneralisedFit, Floats]:
+    family, rows, working = minimiser.family, minimiser.sample, None
+    if isinstance(family, Quantile) or _is_at_bound(minimiser.method, minimiser.data):
+        point = _point(minimiser, value)
+        residuals = replace(rows, y=rows.y - sums_of(minimiser.lines(point), rows)[:, 0])
+        family = family.scaled_to(residuals.y, residuals.w)
+    else:
+        step = minimiser.minimum(value)
+        point, working, family, residuals = step.point, step.working, step.family, step.residuals
+    terms = np.count_nonzero(point[1:]) + minimiser.method.intercept
+    information = Information.of(family, residuals, data.count, int(terms))
+    working = working if information.is_canonical else None
+    fit = GeneralisedFit.of(minimiser, data.design, minimiser.lines(point), information, working)
+    return fit, point
+
+
+def _losses(family: Family, minimiser: Minimiser, lines: LinearFits) -> Floats:
+    """Sum each line's loss on the training rows, or estimate that from a sample of them."""
+    rows = minimiser.sample
+    losses = rows.w @ family.loss(rows.y[:, None], family.link.inverse(sums_of(lines, rows)))
+    return losses * (minimiser.problem.summary.weight / rows.w.sum())
+
+
+def _sign_notes(minimiser: Minimiser, line: LinearFits) -> list[Note]:
+    names = minimiser.data.names
+    is_held = (minimiser.signs != 0) & (line.dense(len(names))[0] == 0)
+    if minimiser.method.norm_weights(1, 1)[0] or not is_held.any():  # the lasso has its own zeros
+        return []
+    held = listed([names[term] for term in np.flatnonzero(is_held)])
+    message = f"Coefficient 0 for {held}: the rows alone would give the sign that was ruled out."
+    return [Note(code="sign_held", message=message)]
+
+
+class _Validation:
+    """A method's folds, on a sample of a table that has `count` rows."""
+
+    def __init__(self, method: LinearMethod, sample: Dataset, splits: Splits, count: int) -> None:
+        self._method, self._sample, self.splits = method, sample, splits
+        self._tested = sample.rows.take(splits.tested)
+        # The lasso's best λ falls as 1/√n (Bickel, Ritov and Tsybakov 2009), and ridge's stays.
+        self._factor = (count / sample.count) ** 0.5 if method.penalises_per_weight else 1.0
+
+    def predictions(self, values: Floats) -> Floats:
+        """Predict the tested rows × values."""
+        return self.splits.cross_predict(self._sample, partial(self._predict, values))
+
+    def _predict(self, values: Floats, training: Dataset, test: Rows) -> Floats:
+        method, design = self._method, training.design
+        minimiser = Minimiser.of(method, signs_of(method, design), without_offset(training))
+        lines = minimiser.lines(_points(minimiser, values * self._factor))
+        test = test if design.offset is None else split_offset(test)
+        return method.objective.link.inverse(sums_of(lines, test))
+
+    def errors(self, predictions: Floats) -> Floats:
+        """Compute each value's mean loss, and below that its standard error."""
+        return np.array(self.splits.errors(self._tested, predictions, self._method.objective))
+
+    def held_out(self, predictions: Floats) -> HeldOut:
+        found = HeldOut(self._tested, predictions, ahead=self.splits.ahead)
+        return found.take(sample_positions(len(predictions), self._method.held_out_rows))

@@ -1,0 +1,178 @@
+"""Lines under each family, against statsmodels, glum, a linear programme and scipy's nnls."""
+
+import numpy as np
+import pytest
+import scipy
+import statsmodels.api as sm
+
+DISTRIBUTIONS = {
+    "poisson": sm.families.Poisson(),
+    "gamma": sm.families.Gamma(sm.families.links.Log()),
+    "tweedie": sm.families.Tweedie(var_power=1.5),
+    "binomial": sm.families.Binomial(),
+}
+FAMILIES = [*DISTRIBUTIONS, "huber", "quantile"]
+
+
+def drawn(family, rows=400, width=3, seed=0, exposure=1.0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, width)) * np.geomspace(1, 3, width) + 1
+    sums = 0.3 + (x - 1) @ (0.6 * (-0.3) ** np.arange(width))
+    mean = np.exp(sums) * exposure
+    y = {
+        "poisson": lambda: rng.poisson(mean),
+        "gamma": lambda: rng.gamma(2, mean / 2),
+        "tweedie": lambda: rng.gamma(rng.poisson(mean**0.5), mean**0.5),
+        "binomial": lambda: rng.random(rows) < scipy.special.expit(sums),
+    }.get(family, lambda: sums + rng.standard_t(2, rows))()
+    return x, y.astype(float)
+
+
+def table(x, y, **more):
+    return {f"x{j}": column for j, column in enumerate(x.T)} | {"y": y} | more
+
+
+def line(model):
+    return np.array([model["intercept"], *model["coefficients"]])
+
+
+def glm(family, x, y, fit=None, **options):
+    model = sm.GLM(y, sm.add_constant(x), DISTRIBUTIONS[family], **options)
+    return model.fit(tol=1e-14, **fit or {})
+
+
+def pinball(residuals, level):
+    return residuals * (level - (residuals < 0))
+
+
+def least_pinball(x, y, level, w=None, l1=0.0, bounds=(None, None)):
+    """Solve the linear programme in the intercept, the slopes and the parts of each residual."""
+    rows, width = x.shape
+    w, eye = np.ones(rows) if w is None else w, scipy.sparse.eye(rows)
+    matrix = scipy.sparse.hstack([np.ones((rows, 1)), x, -x, eye, -eye])
+    costs = np.concatenate([[0], np.full(2 * width, l1), level * w, (1 - level) * w])
+    limits = [(None, None), *[(0, None)] * width, *[(0, 0 if bounds[0] == 0 else None)] * width]
+    limits += [(0, None)] * (2 * rows)
+    return scipy.optimize.linprog(costs, A_eq=matrix, b_eq=y, bounds=limits).fun
+
+
+@pytest.mark.parametrize("family", DISTRIBUTIONS)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ols_matches_statsmodels(api, family, weighted):
+    x, y = drawn(family)
+    w = np.random.default_rng(1).uniform(0.5, 1.5, len(y)) if weighted else None
+    model = api.fit(x=x, y=y, family=family, weights=w)
+    expected = glm(family, x, y, var_weights=w)
+    assert line(model) == pytest.approx(expected.params, rel=1e-8)
+    assert model["inference"]["std_errors"] == pytest.approx(expected.bse, rel=1e-6)
+    assert model["metrics"]["deviance"] == pytest.approx(expected.deviance, rel=1e-9)
+    assert model["predictions"] == pytest.approx(expected.fittedvalues, rel=1e-8)
+    if family in ("poisson", "binomial") and not weighted:
+        assert model["inference"]["aic"] == pytest.approx(expected.aic)
+        assert model["inference"]["p_values"] == pytest.approx(expected.pvalues, rel=1e-4)
+
+
+@pytest.mark.parametrize("family", DISTRIBUTIONS)
+def test_robust_and_clustered_errors_match_statsmodels(api, family):
+    x, y = drawn(family)
+    robust = api.fit(x=x, y=y, family=family, covariance="hc1")["inference"]["std_errors"]
+    white = glm(family, x, y, {"cov_type": "HC0"}).bse
+    assert robust == pytest.approx(white * (400 / 396) ** 0.5, rel=1e-6)
+    firms = np.arange(len(y)) % 23
+    model = api.fit(data=table(x, y, firm=firms), target="y", family=family, cluster="firm")
+    expected = glm(family, x, y, {"cov_type": "cluster", "cov_kwds": {"groups": firms}})
+    assert model["inference"]["std_errors"] == pytest.approx(expected.bse, rel=1e-6)
+
+
+def test_overdispersed_counts_get_wider_errors(api):
+    x, y = drawn("poisson", exposure=np.random.default_rng(1).gamma(1, 3, 400))
+    model = api.fit(x=x, y=y, family="poisson")
+    expected = glm("poisson", x, y, {"scale": "X2"})
+    assert model["inference"]["std_errors"] == pytest.approx(expected.bse, rel=1e-6)
+    assert model["inference"]["dispersion"] == pytest.approx(expected.scale)
+    assert "overdispersed" in [note["code"] for note in model["notes"]]
+
+
+def test_shares_with_their_trials_match_statsmodels(api):
+    x, _ = drawn("binomial")
+    rng = np.random.default_rng(2)
+    trials = rng.integers(1, 30, len(x))
+    hits = rng.binomial(trials, scipy.special.expit(x[:, 0] - 1))
+    model = api.fit(x=x, y=hits / trials, weights=trials, family="binomial")
+    expected = glm("binomial", x, np.column_stack([hits, trials - hits]))
+    assert line(model) == pytest.approx(expected.params, rel=1e-8)
+    assert model["inference"]["std_errors"] == pytest.approx(expected.bse, rel=1e-6)
+    assert model["inference"]["aic"] == pytest.approx(expected.aic)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie"])
+def test_exposure_multiplies_the_mean_and_is_no_feature(api, family):
+    years = np.random.default_rng(1).uniform(0.1, 5, 400)
+    x, y = drawn(family, exposure=years)
+    model = api.fit(data=table(x, y, years=years), target="y", family=family, exposure="years")
+    expected = glm(family, x, y, exposure=years)
+    assert model["features"] == model["terms"] == ["x0", "x1", "x2"]
+    assert line(model) == pytest.approx(expected.params, rel=1e-8)
+    assert model["inference"]["std_errors"] == pytest.approx(expected.bse, rel=1e-6)
+    rows = table(x[[0, 0, 0]], y[:3], years=[1, 7, 0])
+    answer = api.use("predict", model, data=rows, explain=True, interval=0.9)
+    one, seven, nothing = answer["predictions"]
+    assert (seven, nothing, answer["upper"][2]) == (pytest.approx(7 * one), 0, 0)
+    total = answer["baseline"] + np.sum(list(answer["contributions"].values()), axis=0)
+    assert total == pytest.approx(answer["predictions"], abs=1e-9)
+    assert "years" in api.refusal(f"/v1/models/{model['id']}/predict", data=table(x, y))["detail"]
+
+
+def test_huber_matches_statsmodels(api):
+    x, y = drawn("huber")
+    y[7] = 1e9
+    model = api.fit(x=x, y=y, family="huber")
+    expected = sm.RLM(y, sm.add_constant(x)).fit(conv="coefs", tol=1e-13, maxiter=500)
+    assert line(model) == pytest.approx(expected.params, rel=1e-6)
+    assert model["inference"]["std_errors"] == pytest.approx(expected.bse, rel=1e-6)
+    loss = expected.model.M.rho(expected.sresid).sum() * expected.scale**2
+    assert model["metrics"]["deviance"] == pytest.approx(loss, rel=1e-6)
+
+
+@pytest.mark.parametrize("level", [0.02, 0.5, 0.9])
+@pytest.mark.parametrize("rows", [12, 400, 2500])
+def test_a_quantile_has_the_least_loss(api, level, rows):
+    x, y = drawn("quantile", rows, seed=rows)
+    x[:, 2], w = np.arange(rows) < 3, np.random.default_rng(0).uniform(0.2, 3, rows)
+    y = np.rint(y) if level == 0.5 else y  # ties leave many rows on the line
+    model = api.fit(x=x, y=y, weights=w, quantile=level)
+    assert model["params"]["family"] == "quantile"
+    assert model["metrics"]["deviance"] == pytest.approx(least_pinball(x, y, level, w), rel=1e-8)
+
+
+def test_a_quantile_takes_a_penalty_and_signs(api):
+    x, y = drawn("quantile", 200, 6)
+    model = api.fit(x=x, y=y, quantile=0.7, method="lasso", scale="none", **{"lambda": 0.05})
+    objective = model["metrics"]["deviance"] + 10 * np.abs(model["coefficients"]).sum()
+    assert objective == pytest.approx(least_pinball(x, y, 0.7, l1=10), rel=1e-7)
+    assert 0 in model["coefficients"]
+    model = api.fit(x=x, y=y, quantile=0.7, increasing="*")
+    assert min(model["coefficients"]) == 0
+    least = least_pinball(x, y, 0.7, bounds=(0, None))
+    assert model["metrics"]["deviance"] == pytest.approx(least, rel=1e-7)
+
+    def objective(b):
+        return 2 * pinball(y - b[0] - x @ b[1:], 0.7).sum() + 30 * b[1:] @ b[1:]
+
+    best = line(api.fit(x=x, y=y, quantile=0.7, method="ridge", scale="none", **{"lambda": 30}))
+    moves = 1e-4 * np.random.default_rng(0).normal(size=(200, 7))
+    assert all(objective(best + move) > objective(best) for move in moves)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_signs_match_nnls(api, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(40, 8)) + rng.normal(size=(40, 1))
+    y = x @ rng.normal(size=8) + rng.normal(size=40)
+    model = api.fit(x=x, y=y, increasing="*", intercept=False)
+    assert model["coefficients"] == pytest.approx(scipy.optimize.nnls(x, y)[0], abs=1e-10)
+    first = api.fit(x=x[:20], y=-y[:20], decreasing="*", increasing="x0", intercept=False)
+    updated = api.use("update", first, x=x[20:], y=-y[20:])
+    signs = np.array([1] + [-1] * 7)
+    expected = signs * scipy.optimize.nnls(x * signs, -y)[0]
+    assert updated["coefficients"] == pytest.approx(expected, abs=1e-10)
