@@ -10,9 +10,9 @@ from tests.driver import linear_data
 
 X, Y = linear_data()
 LACKS = {
-    "ols": {"path", "cv", "effects"},
+    "ols": {"path", "cv"},
     "lwlr": {"path", "coefficients", "effects"},
-    "additive": {"path", "cv", "coefficients"},
+    **{method: {"path", "cv", "coefficients"} for method in ("additive", "kernel", "blend")},
 }
 
 
@@ -29,7 +29,7 @@ def texts(api, model, kind):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_has_its_plots_and_lists_them(api, method):
     model = api.fit(method=method, x=X, y=Y)
-    own = [kind for kind in KINDS if kind not in LACKS.get(method, {"effects"})]
+    own = [kind for kind in KINDS if kind not in LACKS.get(method, ())]
     for kind in [*KINDS, "pie"]:
         answer = plot(api, model, f"{kind}.png")
         if kind in own:

@@ -105,7 +105,7 @@ def test_typed_cells_keep_their_types_in_a_workbook(api):
     answer = api.send_rows(f"/ui/models/{model['id']}/rows.xlsx", file.getvalue())
     _, row = openpyxl.load_workbook(io.BytesIO(answer.content)).active.values
     assert row[:4] == (1.5, str(2**60), datetime(2024, 2, 29), cells["at"])
-    assert row[4:8] == ("true", '["a"]', cells["code"], None)
+    assert row[4:8] == (True, '["a"]', cells["code"], None)
 
 
 def test_a_model_that_was_named_meanwhile_is_not_deleted(api):

@@ -75,7 +75,7 @@ def test_a_list_may_be_typed_with_commas_unless_it_could_be_one_number(user, ser
     user.start(POWER)
     user.set_options({"Method": "Local lines (lwlr)", "Width (k)": "0,5"})
     user.press("Fit a model")
-    user.sees_problem("Write 0.5 for one, or 0 5 for two", beside="Width (k)")
+    user.sees_problem("Write 0.5 for one, or 0; 5 for two", beside="Width (k)")
     user.enter("Width (k)", "0.2,0.5,3")
     expect(user.page.get_by_role("alert")).to_have_count(0)
     path = server.api.read({"id": user.fit()}, "path")
@@ -97,9 +97,9 @@ def test_a_button_fixes_what_an_error_advises(user, server):
     user.press("Fit a model")
     user.sees_problem("Row 8 of 'depth' is 'unknown'", beside="depth")
     user.press("Treat “unknown” as empty")
-    user.press("Leave out twice")
+    user.press("Leave out the columns that repeat others")
     model = stored(server, user.model_id())
-    assert (model["features"], model["rows_dropped"]) == (["depth", "a"], 1)
+    assert (model["coefficients"][-1], model["rows_dropped"]) == (0, 1)
 
 
 def test_a_formula_names_the_target(user, server):

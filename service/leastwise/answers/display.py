@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from leastwise.answers.schemas import ListedModel
@@ -11,6 +12,7 @@ from leastwise.engine.methods import METHODS
 from leastwise.engine.metrics import Metrics
 from leastwise.models.model import Model
 from leastwise.models.report import Report, Result
+from leastwise.tables.names import repeated
 
 _TERM_DEFAULTS = {"degree": 1, "interactions": False}
 _MOST_DECIMALS, _LARGEST_SPELLED = 8, 1e15
@@ -151,3 +153,21 @@ def printable(text: str, limit: int) -> str:
     """A user's text on one line, without the control characters that terminals and XML act on."""
     shown = text if len(text) <= limit else f"{text[: limit * 2 // 3]}…{text[1 - limit // 3 :]}"
     return "".join(c if c.isprintable() else " " for c in shown)
+
+
+def distinguished(texts: Sequence[str], limit: int) -> list[str]:
+    """Shorten texts as `printable` does. Those that would then be alike show where they differ."""
+    shown = [printable(text, limit) for text in texts]
+    for cut in repeated(shown):
+        places = [place for place, own in enumerate(shown) if own == cut]
+        letters = enumerate(zip_longest(*(texts[place] for place in places)))
+        start = max(0, next((at for at, own in letters if len({*own}) > 1), 0) - limit // 4)
+        for place in places:
+            head = texts[place][: min(start, limit // 4)] + "…" * (start > limit // 4)
+            rest = texts[place][start:]
+            room = limit - len(head)
+            shown[place] = printable(
+                head + (rest if len(rest) <= room else rest[: room - 1] + "…"), limit
+            )
+    alike = repeated(shown)
+    return [f"{own} ({place + 1})" if own in alike else own for place, own in enumerate(shown)]

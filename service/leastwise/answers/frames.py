@@ -120,6 +120,8 @@ def prediction_columns(answer: Mapping[str, Any]) -> Columns:
         for key, name in _PER_ROW.items()
         if answer.get(key) is not None
     }
+    for share, values in (answer.get("quantiles") or {}).items():
+        own[f"q{share}"] = np.asarray(values, float)
     count = len(own["prediction"])
     flags = np.full(count, "", object)
     for flag, rows in dict(answer.get("flags") or {}).items():

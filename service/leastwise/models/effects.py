@@ -1,6 +1,5 @@
-"""The answer of the effects route."""
+"""The effects of any model, and the answer of their route."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ from leastwise.core.errors import NotFound
 from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Curves
 from leastwise.engine.options import Options
-from leastwise.engine.shown import Shown, ShownAxis, ShownPart
-from leastwise.models.members import member_fit
+from leastwise.engine.shown import Shown, ShownAxis, ShownPart, ShownTogether
+from leastwise.models.members import member_code, member_fit
 from leastwise.models.model import Model
+from leastwise.models.profiles import profiles
 
 _MOST_DAYS = 2.9e6  # from 1970, within the years that a date can spell
 
@@ -23,12 +23,27 @@ class WhichMember(Options):
     )
 
 
-def shown_of(model: Model) -> Shown:
-    if curves := model.fit.facet(Curves):
-        return curves.shown()
-    if model.report.members and not model.blueprint.view.expanded:
+def has_effects(model: Model) -> bool:
+    """Tell whether the model has effects, or each of its members has."""
+    return not model.method.is_local
+
+
+def shown_of(model: Model, member: str | None = None) -> Shown:
+    """Give the effects of the model, or of the member with this key."""
+    if not has_effects(model):
+        raise NotFound("Local lines have no single effect for each column.")
+    if member is None and model.report.members:
         raise NotFound("Each member has its own effects. Name one by its key, as `member`.")
-    raise NotFound("Only a model of method=additive has effects.")
+    fit = model.fit if member is None else member_fit(model, member)
+    if curves := fit.facet(Curves):
+        return curves.shown()
+    return profiles(model, None if member is None else member_code(model, member))
+
+
+def ranked(shown: Shown) -> list[ShownPart | ShownTogether]:
+    """List every effect, most important first."""
+    parts: list[ShownPart | ShownTogether] = [*shown.parts, *filter(None, [shown.together])]
+    return sorted(parts, key=lambda part: -part.summary.importance)
 
 
 def as_times(days: Floats) -> Any:
@@ -36,17 +51,18 @@ def as_times(days: Floats) -> Any:
 
 
 def effects_of(model: Model, member: str | None = None) -> dict[str, Any]:
-    if member is not None:
-        model = replace(model, fit=member_fit(model, member))
-    shown = shown_of(model)
+    shown = shown_of(model, member)
     return {
         "baseline": shown.baseline,
         "transform": model.fit.link.name,
-        "effects": [_entry(part) for part in shown.parts],
+        "effects": [_entry(part) for part in ranked(shown)],
     }
 
 
-def _entry(part: ShownPart) -> dict[str, Any]:
+def _entry(part: ShownPart | ShownTogether) -> dict[str, Any]:
+    if isinstance(part, ShownTogether):
+        own = {"share": part.share, "features": part.features, "relevance": part.relevance}
+        return part.summary.model_dump() | {"kind": "together"} | own
     entry = part.summary.model_dump() | {"features": [axis.name for axis in part.axes]}
     points = [_points(axis) for axis in part.axes]
     if part.band is None or part.rows is None:

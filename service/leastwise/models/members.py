@@ -55,13 +55,20 @@ def _members_of(model: Model) -> MembersFit:
     return fit
 
 
-def member_fit(model: Model, label: str) -> Fit:
-    """The fit that predicts for this value of the `by` column."""
-    fit, key = _members_of(model), model.blueprint.view.keys[0]
+def member_code(model: Model, label: str) -> int:
+    """Find the code of this value of the `by` column."""
+    _members_of(model)
+    key = model.blueprint.view.keys[0]
     level = key.missing_code if label == "" else key.code(tidy(label))
     if level is None:
         raise NotFound(f"No member has the key {quoted(label)}. `/members` lists them.")
-    route = int(fit.routes[level])
+    return level
+
+
+def member_fit(model: Model, label: str) -> Fit:
+    """Give the fit that predicts for this value of the `by` column."""
+    fit = _members_of(model)
+    route = int(fit.routes[member_code(model, label)])
     return fit.batched if route == BATCHED and fit.batched else fit.member(route).fit
 
 

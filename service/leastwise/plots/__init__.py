@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.errors import NotFound
+from leastwise.engine.shown import ShownPart, ShownTogether
+from leastwise.models.effects import has_effects
 from leastwise.models.model import Model
 
 KINDS = ("fit", "residuals", "path", "cv", "coefficients", "effects")
@@ -19,7 +21,7 @@ def kinds(model: Model) -> list[str]:
         "path": path is not None and path.lines is not None and len(path.values) > 1,
         "cv": path is not None and np.isfinite(path.cv_mse).sum() > 1,
         "coefficients": model.report.coefficients is not None,
-        "effects": model.report.effects is not None,
+        "effects": has_effects(model) and not model.report.members,
     }
     return [kind for kind in KINDS if has.get(kind, True)]
 
@@ -40,11 +42,11 @@ def of_model(model: Model, kind: str, image_format: str, *, small: bool = False)
     return canvas.render(partial(drawers[kind], model), image_format, small=small)
 
 
-def of_effect(model: Model, rank: int) -> bytes:
-    """One part of an additive model, without a title. The most important has rank 0."""
+def of_effect(part: ShownPart | ShownTogether) -> bytes:
+    """Draw one effect without a title, for a page that lays them out and names them itself."""
     from leastwise.plots import canvas, effects
 
-    return canvas.render(partial(effects.effect, model, rank), "svg")
+    return canvas.render(partial(effects.effect, part), "svg")
 
 
 def of_bias_variance(found: dict[str, Any], *, small: bool = False) -> bytes:

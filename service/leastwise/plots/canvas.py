@@ -4,18 +4,22 @@ import io
 import logging
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
+from os.path import getsize
 from typing import Any
+from unicodedata import east_asian_width
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
+from matplotlib.font_manager import fontManager
+from matplotlib.ft2font import FT2Font
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from leastwise.answers.display import printable
+from leastwise.answers.display import distinguished, printable
 from leastwise.core.work import checkpoint
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
@@ -23,10 +27,8 @@ BLUE, RED, GREEN, ORANGE, PINK, SKY = COLOURS = (
     "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9",
 )  # fmt: skip
 GREY, INK = "#aab1b9", "#20262c"
-_CJK_FONTS = (
-    "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "PingFang SC",
-    "Hiragino Sans GB", "Microsoft YaHei", "Arial Unicode MS",
-)  # fmt: skip
+_CJK_SAMPLES = "价価あ한"  # simplified Chinese, Japanese in both scripts, and Korean
+_LEAST_CJK_BYTES = 1 << 20
 
 _SIZE, _SMALL_SIZE = (7.2, 4.4), (3.6, 3.4)  # in inches
 _SAVING: dict[str, dict[str, Any]] = {
@@ -41,15 +43,23 @@ warnings.filterwarnings("ignore", message=r"Glyph \d+")
 logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 
+def _cjk_fonts() -> list[str]:
+    """Find installed fonts for Chinese, Japanese and Korean, by their glyphs."""
+    found: dict[str, str] = {}
+    for font in sorted(fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)):
+        with suppress(OSError, RuntimeError):  # the list is a cache, and a file may be gone
+            if not font.name.startswith("Last Resort") and getsize(font.fname) > _LEAST_CJK_BYTES:
+                face = FT2Font(font.fname)
+                found = {c: font.name for c in _CJK_SAMPLES if face.get_char_index(ord(c))} | found
+        if len(found) == len(_CJK_SAMPLES):
+            break
+    return list(dict.fromkeys(found[c] for c in _CJK_SAMPLES if c in found))
+
+
 @cache
 def _style() -> Any:
-    installed = set(get_font_names())
     return {
-        "font.family": [
-            "DejaVu Sans",
-            *[f for f in _CJK_FONTS if f in installed][:1],
-            "sans-serif",
-        ],
+        "font.family": ["DejaVu Sans", *_cjk_fonts(), "sans-serif"],
         "font.size": 9.5,
         "text.parse_math": False,  # so that $ in a name stays $
         "text.usetex": False,
@@ -73,7 +83,20 @@ def _style() -> Any:
 
 
 def label(name: str, limit: int = 48) -> str:
-    return printable(name, limit)
+    return printable(name, _fitting([name], limit))
+
+
+def labels(names: Sequence[str], limit: int) -> list[str]:
+    """Shorten the names of one plot, so that they still differ."""
+    return distinguished(names, _fitting(names, limit))
+
+
+def _fitting(names: Sequence[str], limit: int) -> int:
+    """A Chinese, Japanese or Korean character is as wide as two letters."""
+    wide = max(
+        (sum(east_asian_width(c) in "WF" for c in name[:limit]) for name in names), default=0
+    )
+    return max(limit - wide, limit // 2, 8)
 
 
 def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = False) -> bytes:

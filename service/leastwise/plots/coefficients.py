@@ -9,7 +9,7 @@ from leastwise.engine.facets import Coefficients
 from leastwise.engine.method import facet_of
 from leastwise.engine.response.links import IDENTITY
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, INK, RED, is_small, label
+from leastwise.plots.canvas import BLUE, INK, RED, is_small, label, labels
 
 _MOST_TERMS = 30
 _UNITS = {"std": "standard deviation", "variance": "variance", "none": "unit"}
@@ -38,7 +38,7 @@ def coefficients(model: Model, figure: Figure) -> None:
         axes.hlines(places, low[shown], high[shown], color=INK, linewidth=1.3)
         title += ", with 95% intervals" if np.isfinite(low).any() else ""
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.set_yticks(places, [label(report.terms[j], 22 if small else 34) for j in shown])
+    axes.set_yticks(places, labels([report.terms[j] for j in shown], 22 if small else 34))
     axes.set_ylim(count - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
     unit = _UNITS[str(report.params["scale"])]

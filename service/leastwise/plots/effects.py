@@ -1,4 +1,4 @@
-"""The most important parts of an additive model: curves, levels as bars, and pairs as maps."""
+"""The most important effects of a model: curves, levels as bars, and pairs as maps."""
 
 from typing import Any
 
@@ -7,15 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from leastwise.core.errors import NotFound
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.predictor.calendar import MONTH_STARTS
-from leastwise.engine.shown import ShownAxis, ShownPart
-from leastwise.models.effects import as_times, shown_of
+from leastwise.engine.shown import ShownAxis, ShownPart, ShownTogether
+from leastwise.models.effects import as_times, ranked, shown_of
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, GREY, INK, ORANGE, RED, label
+from leastwise.plots.canvas import BLUE, GREY, INK, ORANGE, RED, label, labels
 
 _MOST_PANELS, _MOST_BARS, _MOST_MAP_LEVELS = 9, 12, 10
 _PANEL_WIDTH, _PANEL_HEIGHT = 3.3, 2.5
@@ -27,16 +26,17 @@ _DIVERGING = LinearSegmentedColormap.from_list("effects", [RED, "white", BLUE])
 
 def effects(model: Model, figure: Figure) -> None:
     found = shown_of(model)
-    baseline, parts = found.baseline, found.parts
+    baseline, parts = found.baseline, ranked(found)
     least = _WORTH_DRAWING * max((part.summary.importance for part in parts), default=0)
     shown = [part for part in parts if part.summary.importance >= least][:_MOST_PANELS]
     across = 1 if len(shown) < 2 else 2 if len(shown) in (2, 4) else 3
     down = max(1, -(-len(shown) // across))
     width = max(figure.get_figwidth(), across * _PANEL_WIDTH)
     figure.set_size_inches(width, 0.7 + max(down * _PANEL_HEIGHT, 3.4))
+    names = labels([part.summary.name for part in shown], 36)
     for index, part in enumerate(shown):
         axes = figure.add_subplot(down, across, index + 1)
-        axes.set_title(label(part.summary.name, 36), fontsize=10)
+        axes.set_title(names[index], fontsize=10)
         _draw(part, axes)
     average = f"{baseline:,.{_decimals(baseline)}f}"
     title = f"Effects on {label(model.report.target, 30)}, from a baseline of {average}"
@@ -45,19 +45,28 @@ def effects(model: Model, figure: Figure) -> None:
     figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=11)
 
 
-def effect(model: Model, rank: int, figure: Figure) -> None:
-    """One part, for a page that lays them out and names them itself."""
-    parts = shown_of(model).parts
-    if not 0 <= rank < len(parts):
-        raise NotFound("The model has no such effect.")
+def effect(part: ShownPart | ShownTogether, figure: Figure) -> None:
     figure.set_size_inches(_PANEL_WIDTH, _PANEL_HEIGHT)
-    _draw(parts[rank], figure.subplots())
+    _draw(part, figure.subplots())
 
 
-def _draw(part: ShownPart, axes: Axes) -> None:
+def _draw(part: ShownPart | ShownTogether, axes: Axes) -> None:
     axes.tick_params(labelsize=_SMALL_TEXT)
+    if isinstance(part, ShownTogether):
+        return _relevance(part, axes)
     draw = _map if len(part.axes) == 2 else _bars if part.axes[0].labels else _curve
-    draw(part, axes)
+    return draw(part, axes)
+
+
+def _relevance(part: ShownTogether, axes: Axes) -> None:
+    names = labels(part.features[:_MOST_BARS], 24)
+    axes.barh(range(len(names)), part.relevance[: len(names)], 0.66, color=GREY)
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.xaxis.set_major_locator(MaxNLocator(3))
+    axes.grid(axis="y", visible=False)
+    axes.set_xlabel("each column's share in it", fontsize=_SMALL_TEXT)
 
 
 def _decimals(value: float) -> int:
@@ -104,18 +113,18 @@ def _extremes(values: Floats, most: int) -> Indices:
 
 def _bars(part: ShownPart, axes: Axes) -> None:
     assert part.band is not None
-    labels, (lower, upper) = part.axes[0].labels or [], part.band
+    levels, (lower, upper) = part.axes[0].labels or [], part.band
     shown = _extremes(part.effect[:-1], _MOST_BARS)
     values, places = part.effect[shown], np.arange(len(shown))
     axes.barh(places, values, 0.66, color=[BLUE if value >= 0 else RED for value in values])
     axes.hlines(places, lower[shown], upper[shown], color=INK, linewidth=1)
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.set_yticks(places, [label(labels[level], 24) for level in shown])
+    axes.set_yticks(places, labels([levels[level] for level in shown], 24))
     axes.set_ylim(len(shown) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.grid(axis="y", visible=False)
-    if len(shown) < len(labels):
-        axes.set_xlabel(f"highest and lowest of {len(labels):,}", fontsize=_SMALL_TEXT)
+    if len(shown) < len(levels):
+        axes.set_xlabel(f"highest and lowest of {len(levels):,}", fontsize=_SMALL_TEXT)
 
 
 def _map(part: ShownPart, axes: Axes) -> None:
@@ -135,10 +144,11 @@ def _map(part: ShownPart, axes: Axes) -> None:
         cells = cells.take(kept, dimension)
         places.append(np.arange(len(kept)))
         turned: Any = {"rotation": 40, "horizontalalignment": "right"} if dimension else {}
-        ticks.set_ticks(places[-1], [label(side.labels[level], 14) for level in kept], **turned)
+        ticks.set_ticks(places[-1], labels([side.labels[level] for level in kept], 14), **turned)
     axes.grid(visible=False)
     norm = CenteredNorm(halfrange=np.abs(cells).max() or 1)
     mesh = axes.pcolormesh(*places, cells, cmap=_DIVERGING, norm=norm, shading="nearest")
     scale = axes.inset_axes((1.02, 0, 0.04, 1))
     axes.figure.colorbar(mesh, cax=scale, ticks=MaxNLocator(4))
     scale.tick_params(labelsize=_SMALL_TEXT)
+    scale.set_ylabel("added to their own effects", fontsize=_SMALL_TEXT)

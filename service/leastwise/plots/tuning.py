@@ -22,7 +22,7 @@ from leastwise.plots.canvas import (
     ORANGE,
     RED,
     is_small,
-    label,
+    labels,
     legend,
 )
 
@@ -89,9 +89,12 @@ def path(model: Model, figure: Figure) -> None:
         axes.plot(x, curves[j], color=colour, linewidth=1.5)
     low, high = axes.get_ylim()
     heights = _spread((curves[named, -1] - low) / (high - low))
-    for j, colour, height in zip(named, colours, heights, strict=True):
+    names = labels(
+        [model.report.terms[lines.terms[j]] for j in named], 16 if is_small(figure) else 26
+    )
+    for j, name, colour, height in zip(named, names, colours, heights, strict=True):
         axes.annotate(
-            label(model.report.terms[lines.terms[j]], 16 if is_small(figure) else 26),
+            name,
             (x[-1], curves[j, -1]),
             (1.04, height),
             textcoords="axes fraction",

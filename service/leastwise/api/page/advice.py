@@ -1,13 +1,15 @@
 """The API's errors and notes in the page's words, with the changes to the form that would help."""
 
+import re
 from dataclasses import dataclass
 
 from leastwise.answers.wording import Mention, reworded
 from leastwise.api.page import fields
 from leastwise.api.page.labels import LABELS
-from leastwise.core.errors import Fix, InvalidRequest, LeastwiseError, SingularMatrix
+from leastwise.core.errors import Fix, InvalidRequest, LeastwiseError, listed
+from leastwise.features.infer.preview import Column
+from leastwise.tables.cells.dates import readings, rival_formats
 
-_MOST_COLUMN_BUTTONS = 3
 _PHRASES = {
     "; name it in `features` to use it": "",
     "Name some in `features`": "Choose how to read some of the columns",
@@ -26,6 +28,12 @@ _PHRASES = {
     "Update the model with recent rows, or fit it again": "Fit it again with recent rows",
     "They count in `rows_dropped`, and their levels": "Their values still",
     "Judge it by cv_mse": "Judge it by the held-out error",
+    "list any that are amounts in `numeric`": "if one holds amounts, read it as a number",
+    "holds dates that need a `date_format`": "holds dates that can be read in more than one way",
+    "; or send unpredictable=null": "",
+    "`features` or `formula` can name": "a formula can name",
+    "; `target` names another": "",
+    "Send more rows": "Choose a longer file",
     "An alias is": "A name is",
     " is not valid: input should": " should",
 }
@@ -74,12 +82,21 @@ def _labelled(mention: Mention) -> str:
 def advise(error: LeastwiseError) -> Advice:
     places = [str(where[0]) for where, _ in error.errors if where]
     places += [f"column:{name}" for name in error.columns] + [fix.option for fix in error.fixes]
-    fixes = list(error.fixes)
-    if isinstance(error, SingularMatrix):  # each is a step, though one may not be enough
-        fixes += [Fix("exclude", name, adds=True) for name in error.columns[:_MOST_COLUMN_BUTTONS]]
-    buttons = [*dict.fromkeys(filter(None, map(_button, fixes)))]
+    buttons = [*dict.fromkeys(filter(None, map(_button, error.fixes)))]
     buttons += error.buttons if isinstance(error, FormError) else []
     return Advice(plain(error.detail), places[0] if places else None, buttons)
+
+
+def offers(column: Column) -> list[Button]:
+    """Make buttons for a column that may hold dates, and was not read so."""
+    cells = [cell for cell in column.first if cell]
+    if column.kind == "number" and cells and all(len(c) == 8 and readings(c) for c in cells):
+        return [Button("Read as dates", f"column:{column.name}", "dates")]
+    if not cells or "`date_format`" not in (column.why_left_out or ""):
+        return []
+    in_doubt = re.sub(r"^\d\d?(\D)\d\d?", r"01\g<1>02", cells[0])
+    fixes = (Fix("date_format", codes) for codes in rival_formats(in_doubt))
+    return [*filter(None, map(_button, fixes))]
 
 
 def _button(fix: Fix) -> Button | None:
@@ -89,14 +106,23 @@ def _button(fix: Fix) -> Button | None:
         return Button(f"Leave out {value}", f"column:{value}", option)
     if fix.adds and option == "categorical":
         return Button(f"Read {value} as a category", f"column:{value}", option)
+    if option == "skip_rows" and fix.value:
+        words = "row" if len(fix.value) == 1 else "rows"
+        return Button(
+            f"Leave out {words} {listed(fix.value, 4)}", option, " ".join(map(str, fix.value))
+        )
     if option not in LABELS or isinstance(fix.value, list) or (fix.adds and ";" in value):
         return None
     label = LABELS[option][0]
     if fix.value is None:
         return Button(f"Clear “{label}”", option, "")
+    if (option, value) == ("singular", "drop"):
+        return Button("Leave out the columns that repeat others", option, value)
+    if option == "sheet":
+        return Button(f"Read the sheet “{value}”", option, value)
     if option == "na":
         return Button(f"Treat “{value}” as empty", option, value, adds=fix.adds)
     if option == "date_format" and "%d" in value and "%m" in value:
-        is_day_first = value.index("%d") < value.index("%m")
-        return Button("Day first" if is_day_first else "Month first", option, value)
+        first = {"d": "Day", "m": "Month"}.get(value[1], "Year")
+        return Button(f"{first} first", option, value)
     return Button(f"{label}: {fields.choice_label(option, value)}", option, value, adds=fix.adds)

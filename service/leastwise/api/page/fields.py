@@ -19,8 +19,11 @@ from leastwise.tables.options import ReadOptions
 
 Holds = Literal["choice", "number", "numbers", "text", "texts", "column"]
 
-# Every method has these, so a comparison can pass them on to all.
-_SHARED = [n for n in fields_of(Candidates) if all(n in fields_of(m) for m in METHODS.values())]
+# A comparison passes these on to the methods that have them.
+_SHARED = [n for n in fields_of(Candidates) if any(n in fields_of(m) for m in METHODS.values())]
+_OF_TARGET = ("family", "power", "quantile", "exposure", "increasing", "decreasing")
+# The API reads a given width in other units than a tuned one. On the page it means one thing.
+OWN_DEFAULTS = {"lwlr": {"scale": "std", "extrapolation": "widen"}}
 # The list of columns sets these.
 _BY_COLUMN = ("target", "features", "exclude", "categorical", "numeric", "dates")
 _OF_EXPANDED_TERMS = ("degree", "interactions", "baseline")
@@ -116,16 +119,24 @@ def groups() -> dict[str, list[Field]]:
         if field.name not in (*_BY_COLUMN, *fields_of(ReadOptions))
     ]
     formula, *of_shape = (field for field in of_table if field.name in _OF_SHAPE)
+    shared = [
+        replace(
+            field, methods=["auto", *(n for n, m in METHODS.items() if field.name in fields_of(m))]
+        )
+        for field in _fields(Candidates, *_SHARED)
+    ]
+    of_target = {field.name: field for field in (*shared, *of_table) if field.name in _OF_TARGET}
     return {
         "Settings of the method": [
-            field
+            replace(field, default=OWN_DEFAULTS.get(name, {}).get(field.name, field.default))
             for name, method in METHODS.items()
             for field in _fields(method, methods=[name])
             if field.name not in ("method", *_SHARED)
         ],
-        "Shape of the model": [formula, *_fields(Candidates, *_SHARED), *of_shape],
+        "The target": [of_target[name] for name in _OF_TARGET if name in of_target],
+        "Shape of the model": [formula, *(f for f in shared if f.name not in of_target), *of_shape],
         "Rows and categories": [
-            *(field for field in of_table if field.name not in _OF_SHAPE),
+            *(field for field in of_table if field.name not in (*_OF_SHAPE, *of_target)),
             *_fields(Weights),
         ],
         "Groups of rows": [

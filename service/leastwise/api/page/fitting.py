@@ -16,7 +16,6 @@ from leastwise.api.service import service_of
 from leastwise.engine.local.lwlr import Lwlr
 from leastwise.engine.method import Method
 from leastwise.engine.methods import METHODS
-from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.features.infer.preview import preview
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.models import study
@@ -34,6 +33,7 @@ _USE_RIDGE = Button("Draw it for ridge", "method", "ridge")
 def _submission(request: Request, body: Body) -> Submission:
     submission = Submission.of(service_of(request), typed.as_api_options(body), targets=True)
     submission.sent.defaults["predictions"] = False
+    submission.sent.defaults |= fields.OWN_DEFAULTS.get(submission.sent.peek("method"), {})
     return submission
 
 
@@ -116,17 +116,24 @@ async def bias_variance(request: Request) -> Response:
 async def three_widths(request: Request) -> Response:
     def job(body: Body) -> Response:
         models = _submission(request, body).run(FitSpec, _at_three_widths)
-        fits = [(model.report, plots.of_model(model, "fit", "svg", small=True)) for model in models]
+        fits = [
+            (
+                model,
+                summary.query({"method": "lwlr"} | model.report.params),
+                plots.of_model(model, "fit", "svg", small=True),
+            )
+            for model in models
+        ]
         return html("local", fits=fits)
 
     return await service_of(request).process(request, job)
 
 
 def _at_three_widths(table: Table, spec: FitSpec) -> list[Model]:
-    """Local fits at the three values of k that are listed, or else around the one."""
+    """Fit local lines at the three values of k that are listed, or else around the one."""
 
     def at(local: Method) -> Model:
-        return fit(table, replace(spec, method=local, plan=FoldPlan()))[0]
+        return fit(table, replace(spec, method=local))[0]
 
     if not isinstance(method := spec.method, Lwlr):
         raise FormError("Only local lines have a width.", "method")
@@ -134,6 +141,7 @@ def _at_three_widths(table: Table, spec: FitSpec) -> list[Model]:
         if len(method.k) != 3:
             raise FormError("Give three widths, or only the middle one, or none.", "k")
         return [at(method.with_value(k)) for k in sorted(method.k)]
-    middle = at(method)
-    narrow, wide = (middle.method.with_value(middle.method.asked * f) for f in (1 / 6, 6))
-    return [at(narrow), middle, at(wide)]
+    middle = at(method).method.asked if method.k == "auto" else method.k
+    # Each is fitted at the digits that are shown, so that typing it in gives the same fit.
+    widths = [float(f"{middle * factor:.4g}") for factor in (1 / 6, 1, 6)]
+    return [at(method.with_value(k)) for k in widths]

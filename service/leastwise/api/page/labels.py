@@ -51,7 +51,7 @@ LABELS = {
     "eps": ("Step size", "Left empty, it is sized from the data."),
     "iterations": ("Number of steps", "Fewer give a more cautious model."),
     "directions": ("Steps along", "Orthogonal terms suit ones that nearly repeat each other."),
-    "k": ("Width (k)", "How far away a row still counts."),
+    "k": ("Width (k)", "How far away a row still counts, in the columns' scale."),
     "extrapolation": ("Beyond the data", "A width that grows is steadier there."),
     "smoothing": ("Smoothing", "Above 1 gives straighter curves."),
     "family": ("Kind of target", "Counts, amounts and yes-or-no answers each have their own fit."),

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse
 from leastwise.answers import display
 from leastwise.api.answers import json_answer
 from leastwise.api.page import fields, labels
-from leastwise.api.page.advice import advise, plain
+from leastwise.api.page.advice import advise, offers, plain
 from leastwise.api.problems import status_of
 from leastwise.core.errors import LeastwiseError, counted
 
@@ -41,7 +41,7 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"display": display, "fields": fields, "labels": labels}
+    templates.globals |= {"display": display, "fields": fields, "labels": labels, "offers": offers}
     templates.filters |= {
         "plain": plain,
         "counted": counted,

@@ -13,7 +13,15 @@ from leastwise.api.page.advice import Button, FormError
 from leastwise.api.page.rendering import advised, html
 from leastwise.api.routes import models as api
 from leastwise.api.service import service_of
-from leastwise.core.errors import InvalidData, InvalidRequest, ModelInUse, ModelNotFound, quoted
+from leastwise.core.errors import (
+    InvalidData,
+    InvalidRequest,
+    ModelInUse,
+    ModelNotFound,
+    NotFound,
+    quoted,
+)
+from leastwise.models.effects import ranked, shown_of
 from leastwise.models.model import Model
 from leastwise.models.report import Report
 from leastwise.registry.registry import Registry
@@ -62,7 +70,8 @@ async def report(request: Request, id: str, file: str | None = None) -> Response
     found, needs_key = model.report, bool(service.settings.required_key)
 
     def job() -> Response:
-        importances = summary.importances(model)
+        key = model.blueprint.view.keys[0] if found.members else None
+        effects = summary.effects(model, key and (key.levels[0] or ""))
         return html(
             "report",
             model=model,
@@ -70,15 +79,18 @@ async def report(request: Request, id: str, file: str | None = None) -> Response
             names=_names(service.registry, model),
             file=file,
             accuracy=summary.Accuracy.of(model),
-            importances={summary.part_name(n, found): size for n, size in importances.items()},
+            left_out=summary.left_out(model),
             notes=summary.decisions(model),
             members=summary.members(model),
-            effects=[summary.part_name(e.name, found) for e in summary.drawn_effects(found)],
+            member_keys=key and key.levels,
+            pooled=len(key.unfitted) if key else 0,
+            leads_with_fit=not key and (model.sample.term is not None or not effects["effects"]),
             ranking=summary.ranking(found.comparison or []),
             settings=summary.settings(found.method, found.params),
             plots=plots.kinds(model),
-            inputs=inputs.of(model, list(importances)),
+            inputs=inputs.of(model, list(effects["importances"])),
             curl=_curl(found, file or _FILE_TO_FILL_IN, str(request.base_url), needs_key),
+            **effects,
         )
 
     return await service.compute(request, job)
@@ -103,11 +115,26 @@ async def plot(request: Request, id: str, kind: str, small: bool = False) -> Res
     return Response(image, media_type=plots.MEDIA_TYPES["svg"])
 
 
+@router.get("/{id}/effects")
+@advised
+async def effects_of_member(request: Request, id: str, member: str) -> Response:
+    model = await open_model(request, id)
+    return await service_of(request).compute(
+        request, lambda: html("effects", **summary.effects(model, member))
+    )
+
+
 @router.get("/{id}/effects/{rank}")
 @advised
-async def effect(request: Request, id: str, rank: int) -> Response:
+async def effect(request: Request, id: str, rank: int, member: str | None = None) -> Response:
     model = await open_model(request, id)
-    image = await service_of(request).compute(request, lambda: plots.of_effect(model, rank))
+
+    def draw() -> bytes:
+        if not 0 <= rank < len(parts := ranked(shown_of(model, member))):
+            raise NotFound("The model has no such effect.")
+        return plots.of_effect(parts[rank])
+
+    image = await service_of(request).compute(request, draw)
     return Response(image, media_type=plots.MEDIA_TYPES["svg"])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlencode
 
 import numpy as np
@@ -11,15 +11,18 @@ from leastwise.answers import display
 from leastwise.api.page import fields
 from leastwise.core.errors import Note, quoted
 from leastwise.engine.response.links import IDENTITY
-from leastwise.engine.results import Effect
+from leastwise.engine.shown import ShownPart, ShownTogether
+from leastwise.models.effects import has_effects, ranked, shown_of
 from leastwise.models.members import Paging, members_page
 from leastwise.models.model import Model
 from leastwise.models.report import Report, Result
 
 # A model whose error is not this share below the average's has learned nothing of use.
 _LEAST_GAIN = 0.02
+_ABSURD_SPREADS = 1_000
 _NEGLIGIBLE, _WORTH_DRAWING = 0.005, 0.05  # of the largest importance
 _MOST_PLOTS, _MEMBERS_SHOWN, _TERMS_SHOWN = 9, 20, 12
+_TOGETHER = "The columns together"
 _RETOLD = ("method_chosen", "default_target", "target_transformed")
 
 
@@ -30,6 +33,7 @@ class Accuracy:
     held_out: float | None
     of_average: float
     training: float | None
+    average: float
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -38,7 +42,7 @@ class Accuracy:
             spread = rmse / (1 - r2) ** 0.5
         else:
             spread = float(np.cov(sample.actual, aweights=sample.weights, ddof=0)) ** 0.5
-        return cls(model.held_out_rmse, spread, rmse)
+        return cls(model.held_out_rmse, spread, rmse, float(sample.actual.mean()))
 
     @property
     def gain(self) -> float:
@@ -48,27 +52,65 @@ class Accuracy:
         gain = 1 - self.held_out / self.of_average
         return gain if gain >= _LEAST_GAIN else 0.0
 
+    def is_absurd(self, prediction: float | None) -> bool:
+        """Tell whether a prediction is so far beyond every target that its digits would mislead."""
+        reach = _ABSURD_SPREADS * (self.of_average or abs(self.average) or 1)
+        return prediction is not None and abs(prediction - self.average) > reach
+
     @property
     def scale(self) -> float:
         """Digits far below this mean nothing in a prediction."""
         return max(self.held_out or self.training or 0.0, 1e-6 * self.of_average)
 
 
-def importances(model: Model) -> dict[str, float]:
-    """The importances that are not negligible, largest first."""
-    found = display.importances(model)
-    least = _NEGLIGIBLE * max(found.values(), default=0.0)
-    ranked = sorted(found.items(), key=lambda item: -item[1])
-    return {name: size for name, size in ranked if size > least}
+@dataclass(frozen=True)
+class Drawn:
+    """One effect, as the page names it."""
+
+    name: str
+    kind: Literal["column", "pair", "together"]
+    importance: float
 
 
-def drawn_effects(report: Report) -> list[Effect]:
-    effects = (report.effects or [])[:_MOST_PLOTS]
-    return [one for one in effects if one.importance > _WORTH_DRAWING * effects[0].importance]
+def effects(model: Model, member: str | None) -> dict[str, Any]:
+    """Gather what the plots of effects need, for the model or for one of its members."""
+    about = {"target": model.report.target, "scale": Accuracy.of(model).scale, "member": member}
+    if not has_effects(model):
+        return about | {"effects": None, "importances": {}}
+    shown = shown_of(model, member)
+    every = [_drawn(part) for part in ranked(shown)]
+    largest = every[0].importance if every else 0.0
+    return about | {
+        "baseline": shown.baseline,
+        "effects": [
+            one for one in every[:_MOST_PLOTS] if one.importance > _WORTH_DRAWING * largest
+        ],
+        "importances": {
+            o.name: o.importance for o in every if o.importance > _NEGLIGIBLE * largest
+        },
+    }
+
+
+def _drawn(part: ShownPart | ShownTogether) -> Drawn:
+    if isinstance(part, ShownTogether):
+        return Drawn(_TOGETHER, "together", part.summary.importance)
+    name = " with ".join(axis.name for axis in part.axes)
+    return Drawn(name, "pair" if part.axes[1:] else "column", part.summary.importance)
+
+
+def left_out(model: Model) -> list[str]:
+    """List the file's columns that had no part in the fit, for whatever reason."""
+    params = model.report.params
+    used = {model.report.target, *model.blueprint.features}
+    for role in ("weights", "groups", "time", "cluster"):
+        used.update(map(str, np.atleast_1d(np.array(params.get(role, [])))))
+    return [name for name in model.blueprint.layout or () if name not in used]
 
 
 def part_name(name: str, report: Report) -> str:
-    """A pair in words. A column may have a colon in its own name."""
+    """Name a contribution in words. A column may have a colon in its own name."""
+    if name == "(together)":
+        return _TOGETHER
     first, _, second = name.partition(":")
     is_pair = name not in report.features and {first, second} <= set(report.features)
     return f"{first} with {second}" if is_pair else name

@@ -1,4 +1,4 @@
-"""The parts of an additive model."""
+"""The effects of a model."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -12,7 +12,7 @@ from leastwise.models.effects import WhichMember, effects_of
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 
-@router.get("/{id}/effects", summary="Each curve, table of levels and pair of an additive model")
+@router.get("/{id}/effects", summary="Each curve, table of levels and pair of a model")
 @described(schemas.Effects, errors=[404, 422], query=[WhichMember])
 async def read_effects(request: Request, id: str) -> Response:
     service = service_of(request)

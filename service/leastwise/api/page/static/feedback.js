@@ -17,13 +17,16 @@ export function clearProblems(form) {
   for (const field of all("[aria-invalid]", form)) field.removeAttribute("aria-invalid");
 }
 
+// Only a change that the form can make, and has not made already, or the error would come back.
 function offers(fix, form) {
+  if (!fix.field) return true;
   const field = fieldIn(form, fix.field);
-  if (!field?.options) return Boolean(field) || !fix.field;
-  return [...field.options].some(({ value }) => value === fix.value);
+  if (!field || field.disabled || field.value === fix.value) return false;
+  if (field.options) return [...field.options].some(({ value }) => value === fix.value);
+  return field.dataset.column === undefined && !(fix.adds && field.value.split(/; */).includes(fix.value));
 }
 
-function apply(fix, form) {
+export function apply(fix, form) {
   const field = fieldIn(form, fix.field);
   if (!field) return;
   field.value = fix.adds && field.value ? `${field.value}; ${fix.value}` : fix.value;
@@ -42,7 +45,10 @@ export function showProblem(form, place, problem, retry) {
   const shown = make("div", { className: "problem", role: "alert" }, make("p", {}, problem.message), ...buttons);
   shown.dataset.problem = "";
   const field = fieldIn(form, problem.field);
-  if (!field) return place.append(shown);
+  if (!field) {
+    place.append(shown);
+    return shown.scrollIntoView({ block: "nearest" });
+  }
   for (let fold = field.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
   field.setAttribute("aria-invalid", "true");
   const row = field.closest(".field");
@@ -61,6 +67,7 @@ export async function attempt(kind, doing, work, { retry = () => attempt(kind, d
   if (cancellable) status.append(make("button", { type: "button", onclick: () => stop(kind) }, "Cancel"));
   clearProblems(form);
   place.append(status);
+  if (cancellable) status.scrollIntoView({ block: "nearest" });
   signal.addEventListener("abort", () => status.remove());
   const progress = (share) => (share < 1 ? (bar.value = share) : bar.removeAttribute("value"));
   try {

@@ -23,7 +23,7 @@ async function drawPlots() {
   for (const image of all("img[data-plot]")) {
     if (image.dataset.small === small || image.closest("details:not([open])")) continue;
     try {
-      const drawing = await call("GET", `${path()}/${image.dataset.plot}?small=${small}`, { signal, as: "blob" });
+      const drawing = await call("GET", `${path()}/${image.dataset.plot}${image.dataset.plot.includes("?") ? "&" : "?"}small=${small}`, { signal, as: "blob" });
       URL.revokeObjectURL(image.src);
       image.src = URL.createObjectURL(drawing);
       image.dataset.small = small;
@@ -34,6 +34,14 @@ async function drawPlots() {
   }
 }
 narrow.onchange = drawPlots;
+
+const showMember = () =>
+  attempt("member", "Loading", async (context) => {
+    stop("plots");
+    fill($("#effects"), "");
+    fill($("#effects"), await call("GET", `${path()}/effects?${new URLSearchParams({ member: $("#member-key").value })}`, context));
+    drawPlots();
+  });
 
 const predictRow = () =>
   attempt("row", "Predicting", async (context) => {
@@ -107,9 +115,10 @@ function remove() {
 
 const SUBMITS = {
   row: predictRow,
+  member: showMember,
   rows: predictFile,
   naming: () => addName(),
-  sql: (form) => download("sql", `${fileStem()}.sql`, (c) => call("GET", `${path()}/export?format=sql&${optionsIn(form)}`, c)),
+  sql: (form) => download("sql", `${fileStem()}-${$("#dialect").value}.sql`, (c) => call("GET", `${path()}/export?format=sql&${optionsIn(form)}`, c)),
 };
 
 function onClick({ target }) {
@@ -132,7 +141,7 @@ function onClick({ target }) {
 function onInput({ target: field }) {
   if (field.type === "file") return;
   clearProblems(field.form);
-  if (field.id !== "name") use().values.set(field.id, field.value);
+  if (!["name", "member"].includes(field.name)) use().values.set(field.id, field.value);
   if (field.form.id === "rows") forgetPredictions();
   if (field.form.id === "row") {
     stop("row");
@@ -147,6 +156,7 @@ export function openModel(article) {
   article.onchange = ({ target: field }) => {
     if (field.type === "file") useRows(chosenFile(field));
     else if (field.form.id === "rows") predictFile();
+    else if (field.form.id === "member") showMember();
   };
   article.onsubmit = (event) => {
     event.preventDefault();

@@ -1,7 +1,7 @@
 // The form that takes a table. It shows `state.draft`, and each change goes into that first.
 
 import { $, all, chosenFile, fill, optionsIn, showCount } from "./dom.js";
-import { Problem, attempt, clearProblems } from "./feedback.js";
+import { Problem, apply, attempt, clearProblems } from "./feedback.js";
 import { call } from "./calls.js";
 import { go, isRunning, newDraft, state, stop } from "./state.js";
 
@@ -9,11 +9,13 @@ const form = $("#setup");
 const METHOD_OF_TASK = { compare: "auto", local: "lwlr" };
 // Besides the reading options, these can change which columns are used.
 const SHAPE_COLUMNS = ["missing", "date_parts", "max_levels"];
-const ROLES = { weights: "Weights", groups: "Groups", by: "A model each", cluster: "Clusters", absorb: "Fixed effects" };
+const ROLES = { weights: "Weights", groups: "Groups", by: "A model each", cluster: "Clusters", absorb: "Fixed effects", exposure: "Counted per" };
 let lastRead = null; // the query that the columns on show were read with
 let reading = Promise.resolve();
 
-const method = () => METHOD_OF_TASK[state.draft.task] ?? state.draft.method;
+// Local lines go from far too simple to far too flexible, so their curve shows both bias and variance.
+const chosenMethod = ({ task, method } = state.draft) => (task === "bias-variance" && method === "auto" ? "lwlr" : method);
+const method = () => METHOD_OF_TASK[state.draft.task] ?? chosenMethod();
 const columnFields = () => all("[data-column]", form);
 const hasFormulaTarget = () => /^[^~]*[^~\s][^~]*~/.test($("#option-formula").value);
 
@@ -62,7 +64,8 @@ function drawColumns({ columns, target }) {
 export function draw() {
   const { draft } = state;
   $("#task").value = draft.task;
-  $("#method").value = draft.method;
+  $("#method").value = chosenMethod();
+  $("#method [value=auto]").disabled = draft.task === "bias-variance";
   $("#method-help").textContent = $("#method").selectedOptions[0].dataset.about;
   $("#run").textContent = $("#task").selectedOptions[0].dataset.button;
   $("#with-file").hidden = !draft.file;
@@ -167,6 +170,12 @@ form.oninput = ({ target: field }) => {
 form.onchange = ({ target: field }) => {
   if (field.type === "file") useFile(chosenFile(field));
   else readIfChanged();
+};
+form.onclick = ({ target: button }) => {
+  if (!button.dataset.fix) return;
+  apply({ field: button.dataset.fix, value: button.value }, form);
+  button.parentElement.remove();
+  readIfChanged();
 };
 form.onsubmit = (event) => {
   event.preventDefault();
