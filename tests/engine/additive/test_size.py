@@ -114,4 +114,7 @@ def test_what_cannot_be_done_is_refused(api):
     assert "level of its own" in api.refusal(method="additive", x=x, y=y, intercept=False)["detail"]
     assert "log" in api.refusal(method="additive", x=x, y=y, transform="log")["detail"]
     assert api.refusal(method="additive", x=x * 1e200, y=y)["columns"] == ["x0", "x1", "x2"]
-    assert api.get(f"/v1/models/{api.fit(x=x, y=y, method='lwlr', k=1)['id']}/effects").status_code == 404
+    assert (
+        api.get(f"/v1/models/{api.fit(x=x, y=y, method='lwlr', k=1)['id']}/effects").status_code
+        == 404
+    )
