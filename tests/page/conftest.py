@@ -72,6 +72,7 @@ def _gate(server):
 def gate(_gate):
     _gate.requests.clear()
     _gate.holds.clear()
+    _gate.prefers = None
     return _gate
 
 

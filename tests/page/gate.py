@@ -34,6 +34,7 @@ class Gate(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Passage)
         self.upstream, self.url = port, f"http://127.0.0.1:{self.server_port}/"
         self.requests, self.holds = [], []
+        self.prefers = None  # replaces the Prefer header of the requests that have one
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def __exit__(self, *_):
@@ -59,7 +60,10 @@ class _Passage(BaseHTTPRequestHandler):
             self.server.holds.remove(held)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         upstream = HTTPConnection("127.0.0.1", self.server.upstream, timeout=_PATIENCE)
-        upstream.request(self.command, self.path, body, dict(self.headers))
+        headers = dict(self.headers)
+        if "Prefer" in headers:
+            headers["Prefer"] = self.server.prefers or headers["Prefer"]
+        upstream.request(self.command, self.path, body, headers)
         answer = upstream.getresponse()
         content = answer.read()
         upstream.close()

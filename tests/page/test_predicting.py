@@ -32,7 +32,7 @@ def test_a_typed_row_is_read_as_meant_and_explained(user, server, houses):
     user.press("Predict")
     user.sees_problem("Write 1234 or 1.2340", beside="area")
     user.predict({"area": "5000"})
-    user.sees("far outside what the model learned from")
+    user.sees("area is outside what the model learned from")
 
 
 def test_a_file_is_shown_with_flags_and_downloaded_for_a_spreadsheet(user, server, houses):

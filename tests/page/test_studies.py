@@ -56,7 +56,7 @@ def test_the_curve_says_what_it_draws_or_why_it_cannot(user):
     user.enter("Method", "Principal components (pcr)")
     user.press(CURVE)
     user.sees_problem("“Components” can take only one value", beside="Method")
-    user.press("Draw it for ridge")
+    user.press("Use Ridge")
     user.sees("Bias and variance: Ridge", "h1:visible")
 
     first = user.page.url

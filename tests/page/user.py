@@ -61,9 +61,12 @@ class User:
     def choose(self, file, label="Choose a file"):
         self.page.get_by_label(label).set_input_files(file)
 
-    def start(self, file=HOUSES):
+    def start_reading(self, file):
         self.visit()
         self.choose(file)
+
+    def start(self, file=HOUSES):
+        self.start_reading(file)
         expect(self.field("Column to predict")).to_be_visible()
 
     def fit(self):

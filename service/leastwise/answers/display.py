@@ -101,6 +101,13 @@ def coefficients(report: Report) -> Grid | None:
     )
 
 
+def term_tests(report: Report) -> Grid | None:
+    if not (tests := report.inference and report.inference.anova):
+        return None
+    rows = [[test.term, str(test.df), number(test.f, 4), number(test.p_value, 2)] for test in tests]
+    return Grid(["Term", "Degrees of freedom", "F", "p"], rows)
+
+
 def panel(report: Report) -> str:
     """What `absorb` and `cluster` did. Empty without them."""
     if (found := report.inference) is None:
@@ -142,11 +149,12 @@ def models(listings: Sequence[ListedModel]) -> Grid:
             f"{m.n_rows:,}",
             number(m.metrics.r2, 4),
             number(m.held_out_rmse, 4),
+            printable(m.description or m.file_name or "", 40),
         ]
         for m in listings
     ]
     header = ["Id", "Aliases", "Created (UTC)", "Method", "Target", "Rows", "R²", "Held-out RMSE"]
-    return Grid(header, rows, (0, 1, 2, 3, 4))
+    return Grid([*header, "About"], rows, (0, 1, 2, 3, 4, 8))
 
 
 def printable(text: str, limit: int) -> str:

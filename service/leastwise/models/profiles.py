@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.engine.arrays import Floats
-from leastwise.engine.facets import Coefficients
+from leastwise.engine.facets import Coefficients, Estimates
 from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.results import Effect
@@ -158,8 +158,9 @@ class _Profiler:
         return Effect(name=name, importance=importance, df=int(change.any(axis=0).sum()))
 
     def _main(self, sweep: _Sweep, spread: float | None) -> ShownPart:
-        change, link = self._change(sweep.raw), self.model.fit.link
-        predictions = self.model.fit.predict(self.centre + change)
+        change, fit = self._change(sweep.raw), self.model.fit
+        link = fit.link if fit.family == GAUSSIAN else fit.family.link
+        predictions = fit.predict(self.centre + change)
         sums, margin = link.forward(predictions), _BAND * self._standard_errors(change)
         lower, upper = (link.inverse(sums + side) - self.baseline for side in (-margin, margin))
         effect = predictions - self.baseline
@@ -180,15 +181,17 @@ class _Profiler:
         return [ShownPart(summary, [first.axis, second.axis], effect)]
 
     def _standard_errors(self, change: Floats) -> Floats:
-        """Compute them on the scale of the link. They are NaN unless the noise is taken as even."""
-        fit, report, sample = self.model.fit, self.model.report, self.model.sample
-        is_robust = report.params.get("covariance", "classic") != "classic"
-        if is_robust or report.members or "cluster" in report.params or fit.family != GAUSSIAN:
+        """Compute them on the scale of the link, or give NaN where the fit does not know them."""
+        fit, sample = self.model.fit, self.model.sample
+        if estimates := fit.facet(Estimates):
+            variance, noise = estimates.variance_of_mean, 1.0
+        elif self.model.report.members or fit.family != GAUSSIAN:
             return np.full(len(change), np.nan)
-        residuals = fit.link.forward(sample.actual) - fit.link.forward(sample.fitted)
-        noise = np.nanstd(residuals * np.sqrt(1 if sample.weights is None else sample.weights))
-        noise = (report.inference and report.inference.residual_std) or noise
+        else:
+            residuals = fit.link.forward(sample.actual) - fit.link.forward(sample.fitted)
+            roots = np.sqrt(1 if sample.weights is None else sample.weights)
+            variance, noise = fit.variance, float(np.nanstd(residuals * roots))
         # The variance is quadratic in the row, so this difference leaves that of the change alone.
-        both = fit.variance(self.centre + change) + fit.variance(self.centre - change)
-        errors: Floats = noise * np.sqrt(np.maximum(both / 2 - fit.variance(self.centre[None]), 0))
+        both = variance(self.centre + change) + variance(self.centre - change)
+        errors: Floats = noise * np.sqrt(np.maximum(both / 2 - variance(self.centre[None]), 0))
         return errors

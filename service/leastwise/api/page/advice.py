@@ -1,7 +1,9 @@
 """The API's errors and notes in the page's words, with the changes to the form that would help."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from leastwise.answers.wording import Mention, reworded
 from leastwise.api.page import fields
@@ -10,6 +12,7 @@ from leastwise.core.errors import Fix, InvalidRequest, LeastwiseError, listed
 from leastwise.features.infer.preview import Column
 from leastwise.tables.cells.dates import readings, rival_formats
 
+_GROWING_LISTS = ("exclude", "categorical", "na")  # whose fixes add one item, at the end
 _PHRASES = {
     "; name it in `features` to use it": "",
     "Name some in `features`": "Choose how to read some of the columns",
@@ -52,8 +55,10 @@ class Button:
 class FormError(InvalidRequest):
     """An error of the page's own, which knows its field and its buttons."""
 
-    def __init__(self, detail: str, field: str, *buttons: Button) -> None:
-        super().__init__(detail, errors=[([field], detail)])
+    def __init__(
+        self, detail: str, field: str, *buttons: Button, fixes: Sequence[Fix] = ()
+    ) -> None:
+        super().__init__(detail, errors=[([field], detail)], fixes=fixes)
         self.buttons = list(buttons)
 
 
@@ -87,6 +92,22 @@ def advise(error: LeastwiseError) -> Advice:
     return Advice(plain(error.detail), places[0] if places else None, buttons)
 
 
+def advise_on_document(problem: Mapping[str, Any]) -> Advice:
+    """Advise on a failed job, of which only the problem document is kept."""
+
+    def fix(option: str, value: Any) -> Fix:
+        adds = option in _GROWING_LISTS and bool(value)
+        return Fix(option, value[-1] if adds else value, adds)
+
+    error = LeastwiseError(
+        problem["detail"],
+        columns=problem.get("columns", ()),
+        errors=[(own["loc"], own["msg"]) for own in problem.get("errors", ())],
+        fixes=[fix(**own) for own in problem.get("fixes", ())],
+    )
+    return advise(error)
+
+
 def offers(column: Column) -> list[Button]:
     """Make buttons for a column that may hold dates, and was not read so."""
     cells = [cell for cell in column.first if cell]
@@ -118,6 +139,8 @@ def _button(fix: Fix) -> Button | None:
         return Button(f"Clear “{label}”", option, "")
     if (option, value) == ("singular", "drop"):
         return Button("Leave out the columns that repeat others", option, value)
+    if option == "method":
+        return Button(f"Use {fields.choice_label(option, value)}", option, value)
     if option == "sheet":
         return Button(f"Read the sheet “{value}”", option, value)
     if option == "na":

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from leastwise.api.page.labels import ABOUT_METHODS, CHOICES, LABELS
+from leastwise.api.request.naming import Naming
 from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS
 from leastwise.engine.resampling.plan import FoldPlan
@@ -158,6 +159,7 @@ def groups() -> dict[str, list[Field]]:
             *_fields(Resampling, "resamples", tasks=["bias-variance"]),
             *_fields(Resampling, "seed", tasks=[*_VALIDATED, "bias-variance"]),
         ],
+        "Your notes": _fields(Naming, "description", tasks=["fit"]),
     }
 
 

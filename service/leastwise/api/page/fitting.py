@@ -6,13 +6,15 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from leastwise import plots
+from leastwise.api import jobs
 from leastwise.api.keeping import keep_new
 from leastwise.api.page import fields, summary, typed
-from leastwise.api.page.advice import Button, FormError
-from leastwise.api.page.rendering import advised, html
+from leastwise.api.page.advice import FormError
+from leastwise.api.page.rendering import advised, html, rendered
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Submission
 from leastwise.api.service import service_of
+from leastwise.core.errors import Fix
 from leastwise.engine.local.lwlr import Lwlr
 from leastwise.engine.method import Method
 from leastwise.engine.methods import METHODS
@@ -27,7 +29,7 @@ from leastwise.tables.table import Table
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
 
-_USE_RIDGE = Button("Draw it for ridge", "method", "ridge")
+_USE_RIDGE = [Fix("method", "ridge")]
 
 
 def _submission(request: Request, body: Body) -> Submission:
@@ -72,17 +74,17 @@ async def fit_model(request: Request) -> Response:
 @router.post("/compare")
 @advised
 async def compare(request: Request) -> Response:
-    def job(body: Body) -> Response:
+    def job(body: Body) -> str:
         found = _submission(request, body).run(ComparisonSpec, study.comparison)
-        return html("compare", ranking=summary.ranking(found["results"]), **found)
+        return rendered("compare", ranking=summary.ranking(found["results"]), **found)
 
-    return await service_of(request).process(request, job)
+    return await jobs.study(request, job)
 
 
 @router.post("/bias-variance")
 @advised
 async def bias_variance(request: Request) -> Response:
-    def job(body: Body) -> Response:
+    def job(body: Body) -> str:
         submission = _submission(request, body)
         sent = submission.sent.copy()
         name = sent.take(NamedOrAuto).method
@@ -91,30 +93,30 @@ async def bias_variance(request: Request) -> Response:
                 "The curve follows one setting of a method from simple to flexible, and "
                 f"“{fields.choice_label('method', name)}” has no such setting.",
                 "method",
-                _USE_RIDGE,
+                fixes=_USE_RIDGE,
             )
         is_fixed = sent.peek(tunable) and not sent.take(METHODS[name]).needs_cross_validation
         found = submission.run(BiasVarianceSpec, study.bias_variance)
         if len(found["values"]) > 1:
             draw = partial(plots.of_bias_variance, found)
-            return html("bias_variance", wide=draw(), narrow=draw(small=True), **found)
+            return rendered("bias_variance", wide=draw(), narrow=draw(small=True), **found)
         if is_fixed:
             message = "A curve needs several values. List some, or leave this empty."
-            raise FormError(message, tunable, Button("Leave it empty", tunable, ""))
+            raise FormError(message, tunable, fixes=[Fix(tunable)])
         raise FormError(
             f"With these columns and settings, `{tunable}` can take only one value, so there is "
             "no curve to draw. Use more columns, or another method.",
             "method",
-            _USE_RIDGE,
+            fixes=_USE_RIDGE,
         )
 
-    return await service_of(request).process(request, job)
+    return await jobs.study(request, job)
 
 
 @router.post("/local")
 @advised
 async def three_widths(request: Request) -> Response:
-    def job(body: Body) -> Response:
+    def job(body: Body) -> str:
         models = _submission(request, body).run(FitSpec, _at_three_widths)
         fits = [
             (
@@ -124,9 +126,9 @@ async def three_widths(request: Request) -> Response:
             )
             for model in models
         ]
-        return html("local", fits=fits)
+        return rendered("local", fits=fits)
 
-    return await service_of(request).process(request, job)
+    return await jobs.study(request, job)
 
 
 def _at_three_widths(table: Table, spec: FitSpec) -> list[Model]:

@@ -140,5 +140,6 @@ FLAGS = {
     "unseen": "has a value that the model never saw",
     "outside": "is far outside what the model learned from",
     "pooled": "is in a group with too little data for its own model, and gets the pooled one",
+    "limited": "would be predicted beyond what the target can be, and was held at that limit",
     "unlinked": "combines levels that never meet in your data, so its prediction is a rough guess",
 }

@@ -52,9 +52,12 @@ def _templates() -> "Environment":
     return templates
 
 
+def rendered(template: str, /, **values: Any) -> str:
+    return _templates().get_template(f"{template}.html").render(values)
+
+
 def html(template: str, /, **values: Any) -> Response:
-    content = _templates().get_template(f"{template}.html").render(values)
-    return HTMLResponse(content, headers=_HEADERS)
+    return HTMLResponse(rendered(template, **values), headers=_HEADERS)
 
 
 def advised(route: Callable[P, Awaitable[Response]]) -> Callable[P, Awaitable[Response]]:

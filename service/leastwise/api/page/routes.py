@@ -3,11 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, Response
+import orjson
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.staticfiles import StaticFiles
 
+from leastwise.api.answers import json_answer
 from leastwise.api.page import fitting, predicting, stored
-from leastwise.api.page.rendering import html
+from leastwise.api.page.advice import advise_on_document
+from leastwise.api.page.rendering import advised, html
+from leastwise.api.service import service_of
 
 _own = APIRouter(include_in_schema=False)
 ROUTERS = [_own, fitting.router, stored.router, predicting.router]
@@ -28,3 +33,14 @@ class Static(StaticFiles):
 @_own.get("/")
 def page() -> Response:
     return html("page")
+
+
+@_own.get("/ui/jobs/{id}")
+@advised
+async def job(request: Request, id: str) -> Response:
+    """Answer as /v1/jobs does, but with advice in place of an error."""
+    found = await run_in_threadpool(service_of(request).jobs.read, id)
+    document = found.document()
+    if "error" in document and found.outcome:
+        document["error"] = advise_on_document(orjson.loads(found.outcome.content))
+    return json_answer(document, headers={"Cache-Control": "no-store"})

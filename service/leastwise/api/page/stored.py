@@ -46,10 +46,13 @@ def _names(registry: Registry, model: Model) -> list[str]:
 @router.get("")
 @advised
 async def stored_models(
-    request: Request, cursor: api.Cursor = None, alone: bool = False
+    request: Request, cursor: api.Cursor = None, search: str = "", alone: bool = False
 ) -> Response:
-    page = await run_in_threadpool(service_of(request).registry.page, cursor, _MODELS_LISTED)
-    return html("models", models=page.models, cursor=cursor, later=page.next, alone=alone)
+    registry, search = service_of(request).registry, search.strip()
+    page = await run_in_threadpool(registry.page, cursor, _MODELS_LISTED, search=search)
+    return html(
+        "models", models=page.models, cursor=cursor, later=page.next, search=search, alone=alone
+    )
 
 
 @router.post("/import")
@@ -64,8 +67,8 @@ async def import_export(request: Request) -> Response:
 
 @router.get("/{id}")
 @advised
-async def report(request: Request, id: str, file: str | None = None) -> Response:
-    """The model's report. `file` names the table that the tab fitted it on, if it did."""
+async def report(request: Request, id: str, has_file: bool = False) -> Response:
+    """Show the model's report. With `has_file`, the tab still holds the table it was fitted on."""
     service, model = service_of(request), await open_model(request, id)
     found, needs_key = model.report, bool(service.settings.required_key)
 
@@ -77,8 +80,9 @@ async def report(request: Request, id: str, file: str | None = None) -> Response
             model=model,
             report=found,
             names=_names(service.registry, model),
-            file=file,
+            has_file=has_file,
             accuracy=summary.Accuracy.of(model),
+            promises=summary.promises(found),
             left_out=summary.left_out(model),
             notes=summary.decisions(model),
             members=summary.members(model),
@@ -89,7 +93,12 @@ async def report(request: Request, id: str, file: str | None = None) -> Response
             settings=summary.settings(found.method, found.params),
             plots=plots.kinds(model),
             inputs=inputs.of(model, list(effects["importances"])),
-            curl=_curl(found, file or _FILE_TO_FILL_IN, str(request.base_url), needs_key),
+            curl=_curl(
+                found,
+                (not found.parent and found.file_name) or _FILE_TO_FILL_IN,
+                str(request.base_url),
+                needs_key,
+            ),
             **effects,
         )
 

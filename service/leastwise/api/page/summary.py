@@ -98,6 +98,23 @@ def _drawn(part: ShownPart | ShownTogether) -> Drawn:
     return Drawn(name, "pair" if part.axes[1:] else "column", part.summary.importance)
 
 
+def promises(report: Report) -> list[str]:
+    """Say what kind of number is predicted, and which ways it may go."""
+    params, found = report.params, []
+    if "quantile" in params:
+        share = 100 * float(str(params["quantile"]))
+        found.append(f"It predicts the value that {share:g}% of such rows stay below.")
+    elif (family := str(params.get("family", "gaussian"))) not in ("gaussian", "auto"):
+        found.append(f"Kind of target: {fields.choice_label('family', family)}.")
+    if "exposure" in params:
+        found.append(f"The prediction is in proportion to {params['exposure']}.")
+    for option, verb in (("increasing", "rises"), ("decreasing", "falls")):
+        if columns := params.get(option):
+            names = "every column" if columns in ("*", ["*"]) else _words(option, columns)
+            found.append(f"The prediction only {verb} with {names}.")
+    return found
+
+
 def left_out(model: Model) -> list[str]:
     """List the file's columns that had no part in the fit, for whatever reason."""
     params = model.report.params

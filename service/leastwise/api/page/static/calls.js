@@ -6,14 +6,17 @@ import { Problem, clearProblems, showProblem } from "./feedback.js";
 const keyForm = $("#key");
 const keyField = $("#key-text");
 const waitingForKey = [];
+const POLL_MILLISECONDS = 400;
 
-function send(method, url, { body, signal, progress, as = "text", accept }) {
+function send(method, url, { body, signal, progress, as = "text", accept, prefer }) {
   // Only XMLHttpRequest reports the progress of an upload.
   const request = new XMLHttpRequest();
   request.open(method, url);
   request.responseType = as === "blob" ? "blob" : "text";
   if (sessionStorage.apiKey) request.setRequestHeader("Authorization", `Bearer ${sessionStorage.apiKey}`);
   if (accept) request.setRequestHeader("Accept", accept);
+  if (prefer) request.setRequestHeader("Prefer", prefer);
+  if (body instanceof File) request.setRequestHeader("Content-Disposition", `attachment; filename*=UTF-8''${encodeURIComponent(body.name.toWellFormed())}`);
   if (body) request.setRequestHeader("Content-Type", `application/${body instanceof Blob ? "octet-stream" : "json"}`);
   if (body instanceof Blob) request.upload.onprogress = ({ loaded, total }) => progress(loaded / total);
   signal.addEventListener("abort", () => request.abort());
@@ -75,5 +78,24 @@ export async function call(method, url, options) {
     return call(method, url, options);
   }
   if (request.status >= 400) throw await problemIn(request);
+  if (request.status === 202) return follow(JSON.parse(request.response), options);
   return options.as === "json" ? JSON.parse(request.response) : request.response;
+}
+
+// Work that may be long. Past a second it becomes a job, whose progress is shown.
+export const callLong = (url, options) => call("POST", url, { ...options, as: "json", prefer: "respond-async, wait=1" });
+
+async function follow({ id }, { signal, progress }) {
+  const cancel = () => send("DELETE", `v1/jobs/${id}`, { signal: new AbortController().signal }).catch(() => {});
+  signal.addEventListener("abort", cancel);
+  for (;;) {
+    const job = await call("GET", `ui/jobs/${id}`, { signal, as: "json" });
+    if (!["queued", "running"].includes(job.status)) {
+      signal.removeEventListener("abort", cancel);
+      if (job.status === "succeeded") return job.result;
+      throw new Problem(job.error ?? { message: "The work was cancelled.", fixes: [{ label: "Try again" }] });
+    }
+    progress(job.progress, job.stage);
+    await new Promise((resume) => setTimeout(resume, POLL_MILLISECONDS));
+  }
 }

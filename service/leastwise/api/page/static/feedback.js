@@ -63,13 +63,17 @@ export async function attempt(kind, doing, work, { retry = () => attempt(kind, d
   const place = $(`#${kind}-feedback`);
   const form = place.closest("form") ?? place;
   const bar = make("progress", { ariaLabel: doing });
-  const status = make("p", { className: "working" }, `${doing}…`, bar);
+  const words = make("span", {}, `${doing}…`);
+  const status = make("p", { className: "working" }, bar, words);
   if (cancellable) status.append(make("button", { type: "button", onclick: () => stop(kind) }, "Cancel"));
   clearProblems(form);
   place.append(status);
   if (cancellable) status.scrollIntoView({ block: "nearest" });
   signal.addEventListener("abort", () => status.remove());
-  const progress = (share) => (share < 1 ? (bar.value = share) : bar.removeAttribute("value"));
+  const progress = (share, stage = doing) => {
+    share < 1 ? (bar.value = share) : bar.removeAttribute("value");
+    if (words.textContent !== `${stage}…`) words.textContent = `${stage}…`; // or it is read out again
+  };
   try {
     await work({ signal, progress });
   } catch (problem) {

@@ -130,6 +130,7 @@ function onClick({ target }) {
   if (unname) removeName(unname);
   if (form) download("download", `${use().file.name.replace(/\.\w+$/, "")}-predictions.${form}`, (c) => scored(form, c));
   if (target.id === "export") download("export", `${fileStem()}.json`, (c) => call("GET", `${path()}/export`, c));
+  if (target.id === "onnx") download("export", `${fileStem()}.onnx`, (c) => call("GET", `${path()}/export?format=onnx`, c));
   if (target.id === "members") {
     const url = `v1/models/${$("#model").dataset.id}/members`;
     download("members", `${fileStem()}-members.csv`, (c) => call("GET", url, { ...c, accept: "text/csv" }));

@@ -10,12 +10,12 @@ import { address, go, isRunning, state, stopAllBut } from "./state.js";
 const view = $("#view");
 
 async function load(at, context) {
-  const [, list, cursor] = at.match(/^(\/models)(?:\/(\d+))?$/) ?? [];
-  if (!at || list) return call("GET", `ui/models?alone=${Boolean(list)}${cursor ? `&cursor=${cursor}` : ""}`, context);
+  const [, list, query] = at.match(/^(\/models)(?:\?(.*))?$/) ?? [];
+  if (!at || list) return call("GET", `ui/models?alone=${Boolean(list)}&${new URLSearchParams(query)}`, context);
   const origin = state.origins.get(at);
   if (origin?.html) return origin.html;
   if (/^[a-z0-9][\w.-]*$/i.test(at)) {
-    return call("GET", `ui/models/${at}${origin ? `?${new URLSearchParams({ file: origin.file.name })}` : ""}`, context);
+    return call("GET", `ui/models/${at}?has_file=${Boolean(origin)}`, context);
   }
   throw new Problem({ message: "There is nothing at this address. Only models are stored: a comparison or a study lasts until its tab is reloaded." });
 }
@@ -49,6 +49,11 @@ view.onclick = ({ target: { dataset } }) => {
   if (!dataset.keep || isRunning("keep")) return;
   const { file } = state.origins.get(address());
   attempt("keep", "Fitting", (context) => fit(context, file, dataset.keep), { cancellable: true });
+};
+view.onsubmit = (event) => {
+  if (event.target.id !== "search") return;
+  event.preventDefault();
+  go(`/models?${new URLSearchParams(new FormData(event.target))}`);
 };
 view.onchange = ({ target: field }) => {
   const body = field.id === "import" && chosenFile(field);

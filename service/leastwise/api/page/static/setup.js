@@ -2,7 +2,7 @@
 
 import { $, all, chosenFile, fill, optionsIn, showCount } from "./dom.js";
 import { Problem, apply, attempt, clearProblems } from "./feedback.js";
-import { call } from "./calls.js";
+import { call, callLong } from "./calls.js";
 import { go, isRunning, newDraft, state, stop } from "./state.js";
 
 const form = $("#setup");
@@ -128,7 +128,7 @@ function query() {
 }
 
 export async function fit(context, file, options) {
-  const { id } = await call("POST", `ui/fit?${options}`, { ...context, body: file, as: "json" });
+  const { id } = await callLong(`ui/fit?${options}`, { ...context, body: file });
   state.origins.set(id, { file });
   go(id);
 }
@@ -141,7 +141,7 @@ async function submit(context) {
   const target = hasFormulaTarget() ? $("#option-formula").value.split("~")[0].trim() : $("#target").value;
   if (!target) throw new Problem({ message: "Choose a column to predict. It must be read as a number.", field: "target" });
   if (task === "fit") return fit(context, file, query());
-  const html = await call("POST", `ui/${task}?${query()}`, { ...context, body: file });
+  const html = await callLong(`ui/${task}?${query()}`, { ...context, body: file });
   const to = `/${task}/${Math.random().toString(36).slice(2, 10)}`;
   state.origins.set(to, { file, target, html });
   go(to);
