@@ -104,7 +104,7 @@ def coefficients(report: Report) -> Grid | None:
 def term_tests(report: Report) -> Grid | None:
     if not (tests := report.inference and report.inference.anova):
         return None
-    rows = [[test.term, str(test.df), number(test.f, 4), number(test.p_value, 2)] for test in tests]
+    rows = [[t["term"], str(t["df"]), number(t["f"], 4), number(t["p_value"], 2)] for t in tests]
     return Grid(["Term", "Degrees of freedom", "F", "p"], rows)
 
 

@@ -137,27 +137,25 @@ class CoefficientPath(Document):
 
 class MissingEffect(Document):
     effect: float
-    lower: float | None
-    upper: float | None
+    lower: float
+    upper: float
     rows: float
 
 
 class Curve(Effect):
     """How far one part alone moves the prediction from the baseline, in the target's units."""
 
-    kind: Literal["curve", "levels", "pair", "together"]
+    kind: Literal["curve", "levels", "pair"]
     features: list[str]
     x: list[float | str] | None = optional("Knots, joined by straight lines; or a pair's first.")
     levels: list[str] | None = optional("For `levels`.")
     effect: Numbers | None = optional("At each of `x` or `levels`.")
-    lower: Numbers | None = optional("Of the 95% band; null where a line has none.")
+    lower: Numbers | None = optional("Of the 95% band.")
     upper: Numbers | None = optional("Of the 95% band.")
     rows: Numbers | None = optional("About how many training rows lie there.")
     missing: MissingEffect | None = optional("For a missing number, or a level never seen.")
     y: list[float | str] | None = optional("A pair's second feature.")
     grid: list[Numbers] | None = optional("A pair's effect, as `x` × `y`.")
-    share: float | None = optional("For `together`: its share of the predictions' variance.")
-    relevance: list[float] | None = optional("For `together`: each feature's share in it.")
 
 
 class Effects(Document):
