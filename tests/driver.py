@@ -21,6 +21,8 @@ FIXED = {
     "stagewise": {"eps": 0.01, "iterations": 300},
     "lwlr": {"k": 1.5, "scale": "std"},
     "additive": {},
+    "blend": {},
+    "kernel": {},
 }
 
 

@@ -3,6 +3,7 @@
 from typing import get_args
 
 from leastwise.engine.additive.method import Additive
+from leastwise.engine.kernel.method import Blend, Kernel
 from leastwise.engine.linear.lar import Lar
 from leastwise.engine.linear.lasso import Lasso
 from leastwise.engine.linear.ols import Ols
@@ -16,7 +17,7 @@ from leastwise.engine.method import Method
 __all__ = ["METHODS", "AnyMethod", "Method"]
 
 # Simplest first: when methods predict equally well, the earlier one wins.
-AnyMethod = Ols | Ridge | Lasso | Subset | Lar | Pcr | Stagewise | Lwlr | Additive
+AnyMethod = Ols | Ridge | Lasso | Subset | Lar | Pcr | Stagewise | Lwlr | Additive | Blend | Kernel
 
 METHODS: dict[str, type[Method]] = {
     method.model_fields["method"].default: method for method in get_args(AnyMethod)

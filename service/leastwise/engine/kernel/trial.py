@@ -1,0 +1,159 @@
+"""Fit kernels to a table's folds, beside the additive models of the same folds.
+
+A small kernel on the first folds is the probe. It shows whether the distance is better learned on
+the target or on the residuals, and whether more centres are worth their cost.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.core.caching import cached_property
+from leastwise.core.work import parallel
+from leastwise.engine.additive.model import AdditiveModel
+from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.rows import Rows, concatenate
+from leastwise.engine.data.sample import RowSample
+from leastwise.engine.kernel.embedding import first_inputs
+from leastwise.engine.kernel.matern import KernelFactor
+from leastwise.engine.kernel.metric import Metric, learn_metric
+from leastwise.engine.kernel.mixing import Estimates, Mixing, nearness
+from leastwise.engine.kernel.regression import MOST_CENTRES, Cells, KernelRidge, factorised
+from leastwise.engine.resampling.copies import without_copies
+from leastwise.engine.resampling.splits import Splits
+from leastwise.engine.response.response import Response
+
+_PROBED_ROWS = 250
+_SIZES = (1_500, 3_500, 7_000)  # of a fold's kernel, which leave room for the fold's own rows
+# Each is a share of the squared error: at which the residuals are not tried, a gain that earns more
+# centres, and one that earns the other folds.
+_LARGE_GAIN, _WORTH_GROWING, _PROMISING = 0.15, 0.01, 0.015
+_DIRECTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+
+@dataclass(frozen=True)
+class _Solution:
+    """A kernel with the work behind it, which more rows can build on."""
+
+    kernel: KernelRidge
+    factor: KernelFactor
+    rows: Rows
+    groups: Indices  # each row's cell
+
+
+class Trial:
+    """The kernels of one table. No fold's inputs, distance or centres have seen its test rows."""
+
+    def __init__(
+        self, sample: RowSample, splits: Splits, models: Sequence[AdditiveModel], *, is_blend: bool
+    ) -> None:
+        self._data, self._splits, self._is_blend = sample.data, splits, is_blend
+        self._models = dict(zip(splits.tests, models, strict=True))
+        self._in_time = splits.ahead is not None
+        # A kernel knows no trend, so in a forecast it may only correct the additive model.
+        self._directs = (0.0,) if self._in_time else _DIRECTS if is_blend else (1.0,)
+        self._base = Mixing(Response.plain(models[0].transform), *sample.extremes.tolist())
+        self.weight_unit = float(sample.data.rows.w.mean())
+        self._metrics: dict[tuple[int, bool], Metric] = {}
+        self._found: dict[tuple[int, bool, int], tuple[_Solution, Estimates]] = {}
+
+    def _rows(self, data: Dataset) -> Rows:
+        rows = without_copies(data)
+        return replace(rows, weights=rows.w / self.weight_unit)
+
+    def _metric(self, rows: Rows, model: AdditiveModel, on_residuals: bool) -> Metric:
+        targets = self._base.columns(rows.y, model.predict(rows.x))[:, int(on_residuals)]
+        inputs = first_inputs(rows.x, self._data.design, model, in_time=self._in_time)
+        return learn_metric(inputs, replace(rows, y=targets))
+
+    def _cells(self, rows: Rows, model: AdditiveModel, metric: Metric) -> Cells:
+        targets = self._base.columns(rows.y, model.predict(rows.x))
+        return Cells(metric.embedding.points(rows.x), rows.w, targets)
+
+    def _solution(self, rows: Rows, model: AdditiveModel, metric: Metric, size: int) -> _Solution:
+        cells = self._cells(rows, model, metric)
+        groups = cells.grouping(size)
+        metric, cells, factor = factorised(metric, cells.averaged(groups))
+        return _Solution(KernelRidge.solved(metric, cells, factor), factor, rows, groups)
+
+    def _tested(self, fold: int, on_residuals: bool, size: int) -> Estimates:
+        if (key := (fold, on_residuals, size)) not in self._found:
+            rows, model = self._rows(self._splits.training(self._data, fold)), self._models[fold]
+            if key[:2] not in self._metrics:
+                self._metrics[key[:2]] = self._metric(rows, model, on_residuals)
+            solution = self._solution(rows, model, self._metrics[key[:2]], size)
+            if len(self._models) > 1:  # only a single fold's factor is used again
+                solution = replace(solution, factor=replace(solution.factor, bands=()))
+            test = self._data.rows.take(self._splits.tests[fold])
+            values, distance = solution.kernel.at(test.x)
+            near = nearness(distance, solution.kernel.radius)
+            estimates = Estimates(model.predict(test.x), values, near, test.y, test.w)
+            self._found[key] = solution, estimates
+        return self._found[key][1]
+
+    def _estimates(self, folds: Sequence[int], on_residuals: bool, size: int) -> Estimates:
+        found = parallel(lambda fold: self._tested(fold, on_residuals, size), folds)
+        return Estimates.joined(found)
+
+    def _probed_loss(self, on_residuals: bool, size: int) -> float:
+        counts = np.cumsum([len(test) for test in self._splits.tests.values()])
+        folds = list(self._models)[: counts.searchsorted(_PROBED_ROWS) + 1]
+        rows = self._estimates(folds, on_residuals, size)
+        mixing = self._base.stacked(rows, self._directs, is_weighed=self._is_blend)
+        return rows.loss(rows.additive + mixing.change_of(rows))
+
+    @cached_property
+    def _probe(self) -> tuple[bool, int, float]:
+        """Whether the distance is learned on residuals, the most centres, and the loss so."""
+        sizes = iter(_SIZES[self._data.count <= _SIZES[1] :])
+        on_residuals, size = self._in_time, next(sizes)
+        loss = self._probed_loss(on_residuals, size)
+        may_switch = len(self._directs) > 1 and loss > 1 - _LARGE_GAIN
+        if may_switch and (other := self._probed_loss(True, size)) < loss:
+            on_residuals, loss = True, other
+        before = 1.0 if self._is_blend else np.inf
+        for larger in sizes:
+            if size >= self._data.count or loss > (1 - _WORTH_GROWING) * before:
+                break
+            before, loss, size = loss, self._probed_loss(on_residuals, larger), larger
+        return on_residuals, size, loss
+
+    @property
+    def is_promising(self) -> bool:
+        return self._probe[2] < 1 - _PROMISING
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return self._estimates(list(self._models), *self._probe[:2])
+
+    @cached_property
+    def predictions(self) -> Floats:
+        """The prediction for each tested row."""
+        return self._base.held_out(self.estimates, self._directs, is_weighed=self._is_blend)
+
+    def mixing(self) -> Mixing:
+        return self._base.stacked(self.estimates, self._directs, is_weighed=self._is_blend)
+
+    def whole(self, model: AdditiveModel) -> KernelRidge:
+        """Fit all the rows, beside their additive model.
+
+        Where one fold was tested, its distance is kept and its factor grows by the tested rows.
+        """
+        on_residuals, size, _ = self._probe
+        room = MOST_CENTRES * size // _SIZES[-1]
+        if len(self._models) > 1 or self._in_time:
+            rows = self._rows(self._data)
+            return self._solution(rows, model, self._metric(rows, model, on_residuals), room).kernel
+        ((fold, test),) = self._splits.tests.items()
+        earlier = self._found[fold, on_residuals, size][0]
+        more, metric = (
+            self._rows(self._data.like(self._data.rows.take(test))),
+            earlier.kernel.metric,
+        )
+        count = len(earlier.factor.centres)
+        groups = count + self._cells(more, model, metric).grouping(room - count)
+        cells = self._cells(concatenate([earlier.rows, more]), model, metric)
+        cells = cells.averaged(np.append(earlier.groups, groups))
+        return KernelRidge.solved(*factorised(metric, cells, earlier.factor))
