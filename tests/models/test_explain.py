@@ -33,7 +33,7 @@ def test_contributions_add_up_and_point_the_right_way(api, method, transform):
     model = api.fit(data=houses(300), target="price", **options)
     found = api.use("predict", model, data=NEW, explain=True, unpredictable="null")
     parts = {name: np.array(own, float) for name, own in found["contributions"].items()}
-    assert {name for name in parts if ":" not in name} == {"area", "age", "city"}
+    assert {name for name in parts if ":" not in name} - {"(together)"} == {"area", "age", "city"}
     total = found["baseline"] + sum(parts.values())
     assert_allclose(total, np.array(found["predictions"], float), rtol=1e-10)
     assert found["baseline"] == pytest.approx(357, rel=0.06)

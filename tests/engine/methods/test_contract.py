@@ -12,6 +12,8 @@ NEW = linear_data(10, seed=1)[0]
 # The additive model learns its own terms and penalties. tests/engine/additive has its versions.
 WITH_TERMS = [name for name, method in METHODS.items() if method.expands_terms]
 INTERCEPTS = [(name, True) for name in METHODS] + [(name, False) for name in WITH_TERMS]
+# A blend's weights come from its folds, which follow the rows' positions.
+WITHOUT_FOLDS = pytest.mark.parametrize("method", [name for name in METHODS if name != "blend"])
 
 
 @pytest.fixture(params=METHODS)
@@ -28,11 +30,13 @@ def test_no_options_give_a_good_model_in_any_units(api, method):
     units = np.array([1e-9, 1, 1e7, 1e3])
     plain = api.fit(method=method, x=X, y=Y)
     assert plain["metrics"]["r2"] > 0.9
+    digits = 1e-3 if method in ("blend", "kernel") else 1e-7  # a kernel is solved in float32
     for unit in (1e-12, 1e12):
         scaled = api.fit(method=method, x=X * units, y=Y * unit)
-        assert_allclose(np.divide(scaled["predictions"], unit), plain["predictions"], atol=1e-7)
+        assert_allclose(np.divide(scaled["predictions"], unit), plain["predictions"], atol=digits)
 
 
+@WITHOUT_FOLDS
 def test_the_order_of_rows_does_not_matter(api, fit):
     order = np.random.default_rng(0).permutation(len(Y))
     shuffled = fit(x=X[order], y=Y[order])
@@ -56,6 +60,7 @@ def test_a_zero_weight_is_a_removed_row(api, method):
     assert_allclose(zeroed["predictions"], api.predict(removed, x=X), atol=1e-10)
 
 
+@WITHOUT_FOLDS
 def test_a_whole_weight_is_a_repeated_row(api, fit):
     weights = np.random.default_rng(0).integers(1, 4, len(Y))
     weighted, repeated = fit(weights=weights), fit(x=X.repeat(weights, 0), y=Y.repeat(weights))
@@ -154,7 +159,7 @@ def test_categories_and_missing_cells(api, method):
     assert api.predict(model, **unseen, unpredictable="null") == [None]
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if name != "ols"])
+@pytest.mark.parametrize("name", [name for name, method in METHODS.items() if method.tunable])
 def test_the_path_holds_the_chosen_model(api, name):
     model = api.fit(method=name, x=X, y=Y)
     path = api.read(model, "path")

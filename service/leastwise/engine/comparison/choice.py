@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.core.errors import InvalidData, InvalidRequest, LeastwiseError, Note
+from leastwise.core.errors import InvalidData, InvalidRequest, Note
 from leastwise.core.progress import stage
 from leastwise.engine.arrays import Floats
-from leastwise.engine.comparison.compare import Contest, Standing, View, first_with_a_view
+from leastwise.engine.comparison.blending import is_clear_gain, score_blend
+from leastwise.engine.comparison.compare import Contest, Skipped, Standing, View, first_with_a_view
 from leastwise.engine.comparison.family_choice import Evidence, family_notes, natural_family
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.method import Method
@@ -29,12 +30,6 @@ _CLEAR_GAIN = 0.03
 _NEARLY_EXACT = 1e-8
 # These name parts of the table, for some of the candidates only.
 _NAMING_OPTIONS = ("baseline", "pairs")
-
-
-class Skipped(LeastwiseError):
-    """Why a candidate was not scored. It is shown in the comparison, and never raised."""
-
-    code = "skipped"
 
 
 @dataclass(frozen=True)
@@ -145,7 +140,8 @@ def _has_view(methods: Sequence[Method], view: View) -> bool:
 
 def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
     standings = [Standing(method) for method in methods]
-    curved = [standing for standing in standings if not standing.method.expands_terms]
+    blends = _blends(standings)
+    curved = [s for s in standings if not s.method.expands_terms and s not in blends]
     others = [standing for standing in standings if standing.method.expands_terms]
     if others:
         _skip_curves_on_few_rows(curved, view)
@@ -163,7 +159,20 @@ def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
     contest.admit([standing for standing in rest if not standing.error])
     contest.score(rest)
     _refuse_mistakes(standings)
+    for blend in blends:
+        blend.error = contest.ranked(curved)[0].error
+        if any(standing.cv_mse <= exact for standing in standings):
+            blend.error = Skipped("Skipped: a simpler model is exact.")
+        if not blend.error:
+            with stage("Trying a blend", 0.5):
+                score_blend(blend, contest.ranked(curved)[0], contest)
     return _Round(contest, standings)
+
+
+def _blends(standings: Sequence[Standing]) -> list[Standing]:
+    """List the blends that have an additive model to improve on."""
+    has_curves = any(standing.method.method == "additive" for standing in standings)
+    return [s for s in standings if has_curves and s.method.method == "blend"]
 
 
 def _refuse_mistakes(standings: Sequence[Standing]) -> None:
@@ -203,7 +212,15 @@ def _skip_lines_out_of_reach(
 
 
 def _winner(contest: Contest, standings: Sequence[Standing]) -> Standing:
-    ranked = contest.ranked(standings)
+    """Take the best, unless a simpler kind of model is about as good."""
+    ranked, blends = contest.ranked(standings), _blends(standings)
+    simpler = _curves_or_line(contest, [s for s in ranked if s not in blends])
+    if ranked[0] in blends and not ranked[0].error:
+        return ranked[0] if simpler.error or is_clear_gain(ranked[0], simpler, contest) else simpler
+    return simpler
+
+
+def _curves_or_line(contest: Contest, ranked: Sequence[Standing]) -> Standing:
     best, line = ranked[0], next((s for s in ranked if s.method.expands_terms), None)
     if line is None or line is best or line.error or line.held_out is None or best.held_out is None:
         return best

@@ -31,6 +31,12 @@ _ROUNDING = (100 * EPSILON) ** 2  # of a squared error, over the target's mean s
 View = Callable[[Method], Dataset]
 
 
+class Skipped(LeastwiseError):
+    """Why a candidate was not scored. It is shown in the comparison, and never raised."""
+
+    code = "skipped"
+
+
 @dataclass(eq=False)
 class Standing:
     """A candidate's place in a comparison: its held-out predictions and error, or its failure."""
@@ -64,7 +70,7 @@ class Contest:
     def __init__(
         self, view: View, first: Method, plan: FoldPlan, methods: Sequence[Method]
     ) -> None:
-        self._view, self.plan, self._spent = view, plan, 0.0
+        self.view, self.plan, self._spent = view, plan, 0.0
         families = {method.objective for method in methods}
         self.family = families.pop() if len(families) == 1 else GAUSSIAN
         self.data = view(first)
@@ -78,7 +84,7 @@ class Contest:
         self.tested = self._rows.take(self.splits.tested)
 
     def _sample(self, method: Method) -> Dataset:
-        return RowSample.of(self._view(method), self._size).data
+        return RowSample.of(self.view(method), self._size).data
 
     def costs(self, standings: Sequence[Standing]) -> dict[Standing, float]:
         """Estimate the operations that scoring and tuning each candidate takes."""
@@ -110,7 +116,7 @@ class Contest:
                 )
 
     def _cost(self, standing: Standing) -> float:
-        method, data = standing.method, self._view(standing.method)
+        method, data = standing.method, self.view(standing.method)
         terms, tuned = len(data.names), method.needs_cross_validation
         folds = self.plan.count(data.count)
         final = method.operations_with_folds(data.count, terms, folds * tuned)
@@ -130,7 +136,7 @@ class Contest:
         )
         with standing.failing_alone():
             if not (standing.error or standing.tuned):
-                standing.tuned = method.fit(self._view(method), plan, intervals=to_keep)
+                standing.tuned = method.fit(self.view(method), plan, intervals=to_keep)
 
     def reproduce(self, standing: Standing) -> None:
         """Give a tuned candidate the very error that its params will give when they are sent back.
@@ -154,7 +160,7 @@ class Contest:
             standing.plan = self.plan.model_copy(update={"tuned_from": asked})
             with standing.failing_alone():
                 if not standing.error and standing.held_out is None and not self._by_row:
-                    data = self._view(standing.method)
+                    data = self.view(standing.method)
                     standing.held_out = standing.method.predict_splits(data, self.splits, self.plan)
                     if standing.held_out is not None:  # its own fit measures the same error
                         standing.plan = self.plan.model_copy(update={"tuned_from": None})

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.additive.axes import Axis, Locator, Lookup, SlotValues
+from leastwise.engine.additive.bases import is_constant
 from leastwise.engine.additive.model import AdditiveModel, restore_axis
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import Design
@@ -148,11 +149,12 @@ def _level_marks(feature: int, column: Floats) -> Iterator[Input]:
 def _number_inputs(feature: int, column: Floats) -> Iterator[Input]:
     """Give a number on a scale between its own and its ranks', and a mark for its gaps."""
     known = np.sort(column[~np.isnan(column)])
-    if len(known) and (width := known[-1] - known[0]):
+    if len(known) and not is_constant(known[0], known[-1]):
         knots = np.unique(known[np.linspace(0, len(known) - 1, _KNOTS).round().astype(int)])
         ranks = (known.searchsorted(knots) + known.searchsorted(knots, "right")) / 2 / len(known)
-        spread = width * np.std((known - known[0]) / width)
-        values = 2 * np.arcsinh((knots - known.mean()) / spread / 2)
+        least, width = known[0], known[-1] - known[0]
+        mean, spread = (width * measure((known - least) / width) for measure in (np.mean, np.std))
+        values = 2 * np.arcsinh((knots - least - mean) / spread / 2)
         values += (ndtri(ranks.clip(0.005, 0.995)) + np.sqrt(12) * ranks) / 2
         at_rows = np.interp(known, knots, values)
         values = (values - at_rows.mean()) / at_rows.std()

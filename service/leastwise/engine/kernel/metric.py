@@ -65,7 +65,7 @@ class _Parameters(NamedTuple):
 def learn_metric(inputs: Sequence[Input], rows: Rows) -> Metric:
     """Learn from rows whose `y` is what the kernel is to fit, and whose weights average 1."""
     count, width = len(rows), len(inputs)
-    rows = rows.take(sample_positions(count, _MOST_ROWS))
+    rows = rows.take(rows.y.argsort(kind="stable")[sample_positions(count, _MOST_ROWS)])
     values = Embedding(inputs, np.eye(width)).read(rows.x)
     ranked = [
         replace(own, values=0 * own.values if own.ranks is None else own.ranks) for own in inputs

@@ -55,7 +55,7 @@ class Trial:
         # A kernel knows no trend, so in a forecast it may only correct the additive model.
         self._directs = (0.0,) if self._in_time else _DIRECTS if is_blend else (1.0,)
         self._base = Mixing(Response.plain(models[0].transform), *sample.extremes.tolist())
-        self.weight_unit = float(sample.data.rows.w.mean())
+        self.weight_unit = float(without_copies(sample.data).w.mean())
         self._metrics: dict[tuple[int, bool], Metric] = {}
         self._found: dict[tuple[int, bool, int], tuple[_Solution, Estimates]] = {}
 

@@ -1,5 +1,6 @@
 """The options that name a method, or the candidates to choose one from."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -7,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from leastwise.core.errors import Fix, InvalidRequest, Location
 from leastwise.engine.additive.method import Additive, Pairs, Smoothing
+from leastwise.engine.kernel.method import KernelMethod
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
 from leastwise.engine.response.limits import Limits
@@ -18,6 +20,10 @@ from leastwise.models.options.sent import SentOptions, fields_of
 MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 _MOST_CANDIDATES = 100
 _OF_ADDITIVE = {"pairs", "smoothing"}
+# A kernel takes long to test in full, so a study has to name it.
+_STUDIED = [name for name, kind in METHODS.items() if not issubclass(kind, KernelMethod)]
+# The other lines win only by chance, as lasso or ridge does the same job, and lwlr cannot be read.
+_OF_AUTO = ["ols", "ridge", "lasso", "subset", "additive", "blend"]
 
 
 class Named(Options):
@@ -47,9 +53,9 @@ class Candidates(FamilyOptions):
         Field(min_length=1, max_length=_MOST_CANDIDATES),
         BeforeValidator(_from_json_text),
     ] = Field(
-        list(METHODS),
-        description="Method names, or objects of a method's options. By default all, but that "
-        "`auto` leaves out `lwlr`, whose model cannot be read.",
+        _STUDIED,
+        description="Method names, or objects of a method's options. By default `auto` has "
+        f"{', '.join(_OF_AUTO)}; a study has all but `blend` and `kernel`.",
     )
     intercept: bool = Field(True, description=fields_of(Method)["intercept"].description)
     transform: Transform | Literal["auto"] | None = Field(
@@ -61,11 +67,12 @@ class Candidates(FamilyOptions):
     pairs: Pairs = Field("auto", description="As for `additive`, where it is a candidate.")
     smoothing: Smoothing = Field(1.0, description="As for `additive`, where it is a candidate.")
 
-    def methods(self) -> list[Method]:
+    def methods(self, usual: Sequence[str] = _STUDIED) -> list[Method]:
         """Make each candidate. By default, those that cannot take the family are left out."""
         items = self.candidates
-        if "candidates" not in self.model_fields_set and self._family_options:
-            items = [name for name, kind in METHODS.items() if issubclass(kind, FamilyOptions)]
+        if "candidates" not in self.model_fields_set:
+            takes = {name: issubclass(METHODS[name], FamilyOptions) for name in usual}
+            items = [name for name in usual if takes[name] or not self._family_options]
         found = [self._method(item, ["candidates", i]) for i, item in enumerate(items)]
         for name in sorted(self.model_fields_set & _OF_ADDITIVE):
             if not any(isinstance(method, Additive) for method in found):
@@ -78,10 +85,8 @@ class Candidates(FamilyOptions):
         return found
 
     def for_auto(self) -> list[Method]:
-        is_default = "candidates" not in self.model_fields_set
         defaults = {"limits": self.limits or "learned", "family": self.family or "auto"}
-        settled = self.model_copy(update=defaults)
-        return [method for method in settled.methods() if not (is_default and method.is_local)]
+        return self.model_copy(update=defaults).methods(_OF_AUTO)
 
     @property
     def _family_options(self) -> dict[str, Any]:
