@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from leastwise.core.errors import Note
-from leastwise.engine.inference import Numbers
+from leastwise.engine.inference.table import Numbers
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.response.links import Transform
 from leastwise.engine.results import Effect
@@ -162,6 +162,23 @@ class Effects(Document):
     baseline: float = Field(description="The prediction when every part is at its average.")
     transform: Transform = Field(description="The scale on which the parts add up.")
     effects: list[Curve] = Field(description="Most important first.")
+
+
+class HypothesisTest(Document):
+    """The joint Wald test. Lists follow `hypotheses`, and are of each left side less its right."""
+
+    f: float | None = Field(description="Null where the covariance is too poor in rank for it.")
+    df: int = Field(description="How many of the hypotheses are independent.")
+    p_value: float | None
+    df_tests: int | None = Field(description="Of the denominator. Null for z and χ² tests.")
+    hypotheses: list[str]
+    estimates: Numbers
+    std_errors: Numbers
+    t_values: Numbers
+    p_values: Numbers
+    lower: Numbers = Field(description="Of the 95% confidence interval.")
+    upper: Numbers
+    model: str
 
 
 class MemberModel(Document):

@@ -25,6 +25,7 @@ from leastwise.api.request.query import require_known_options
 from leastwise.api.routes import (
     aliases,
     effects,
+    hypotheses,
     jobs,
     members,
     models,
@@ -40,6 +41,7 @@ ROUTERS = [
     models.router,
     effects.router,
     members.router,
+    hypotheses.router,
     predictions.router,
     studies.router,
     jobs.router,

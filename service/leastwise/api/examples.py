@@ -36,6 +36,7 @@ PREDICTIONS = {
     "a matrix": {"x": [[70, 10], [100, 20]]},
 }
 NEW_ROWS = {"a matrix": {"x": [[70, 10], [100, 20], [60, 35]], "y": [236, 311, 175]}}
+HYPOTHESES = {"two at once": {"hypotheses": ["area = -2 * age", "(intercept) = 0"]}}
 COMPARISONS = {
     "every method": _TABLE,
     "chosen candidates": {"candidates": ["ols", {"method": "ridge", "lambda": [0.1, 1]}], **_TABLE},

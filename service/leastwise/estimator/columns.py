@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.answers import display
 from leastwise.engine.arrays import Floats
+from leastwise.features.terms.base import inputs_of
 from leastwise.features.terms.gap import Gap
 from leastwise.models.model import Model
 
@@ -21,7 +22,7 @@ def sole_terms(model: Model) -> dict[str, int]:
     for position, monomial in enumerate(view.monomials):
         terms = [view.all_terms[place] for place, _ in monomial]
         if len(terms) > 1 or not (terms[0].plain or isinstance(terms[0], Gap)):
-            compound |= {term.column for term in terms}
+            compound.update(inputs_of(terms))
         elif terms[0].plain:
             positions[terms[0].column].append(position)
     return {
@@ -60,8 +61,9 @@ def importances(model: Model) -> dict[str, float]:
     """The standard deviation of each column's effect. A pair's variance is shared equally."""
     if not (parts := display.importances(model)):
         raise AttributeError(f"This {model.report.method} model has no one size for each effect.")
-    owners = {term.name: term.column for term in model.blueprint.view.terms}
-    owners |= {name: name for name in model.blueprint.features}
+    terms = [*model.blueprint.view.terms, *model.blueprint.view.offsets]
+    owners = {name: {*term.inputs} for term in terms for name in (term.name, term.column)}
+    owners |= {name: {name} for name in model.blueprint.features}
     sizes: dict[str, float] = defaultdict(float)
     for part, size in parts.items():
         for name in (names := _columns_of(part, owners)):
@@ -69,14 +71,14 @@ def importances(model: Model) -> dict[str, float]:
     return dict(sizes)
 
 
-def _columns_of(part: str, owners: Mapping[str, str]) -> set[str]:
+def _columns_of(part: str, owners: Mapping[str, set[str]]) -> set[str]:
     """The columns in a name such as `a`, `a:b` or `weekday(t)`. Their own may hold a colon."""
     if part in owners:
-        return {owners[part]}
+        return owners[part]
     for at in (at for at, character in enumerate(part) if character == ":"):
         if (first := _columns_of(part[:at], owners)) and (
             others := _columns_of(part[at + 1 :], owners)
         ):
             return first | others
     inner = part.partition("(")[2].removesuffix(")")
-    return {owners[inner]} if inner in owners else set()
+    return owners.get(inner, set())

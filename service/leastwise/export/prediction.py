@@ -67,7 +67,9 @@ class DesignColumns:
     def flaws(self) -> list[Expression]:
         """List the conditions that a cell is missing, or that a term's level was never seen."""
         view = self._view
-        gaps = {term.column: term.is_missing() for term in (*view.terms, *view.keys, *view.offsets)}
+        gaps = {
+            (*term.inputs,): term.is_missing() for term in (*view.terms, *view.keys, *view.offsets)
+        }
         return [*gaps.values(), *(trace(np.isnan, self._raw[at]) for at in view.categorical)]
 
     def column(self, index: int) -> Expression:

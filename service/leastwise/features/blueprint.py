@@ -14,7 +14,7 @@ from leastwise.features.frame.clocks import Clocks
 from leastwise.features.frame.spread import Spread
 from leastwise.features.frame.values import Values
 from leastwise.features.offsets import Exposure
-from leastwise.features.terms.base import Reads, Scalar
+from leastwise.features.terms.base import Reads, Scalar, inputs_of
 from leastwise.features.terms.category import Category
 from leastwise.features.views.view import View
 from leastwise.tables.cells.quantities import Notation
@@ -68,7 +68,7 @@ class Blueprint:
         view = self.view
         if not view.offsets:
             return self.features
-        own = {term.column for term in (*view.terms, *view.keys)}
+        own = set(inputs_of([*view.terms, *view.keys]))
         return [name for name in self.features if name in own]
 
     @cached_property

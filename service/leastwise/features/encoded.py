@@ -19,6 +19,7 @@ from leastwise.features.flags import Bounds, Flags, packed, refuse_first, unlink
 from leastwise.features.frame.account import Account, Affected
 from leastwise.features.frame.reading import Frame
 from leastwise.features.frame.values import Values, any_of
+from leastwise.features.terms.base import inputs_of
 from leastwise.features.views.view import View
 from leastwise.tables.table import Table
 
@@ -83,12 +84,18 @@ class Scrutiny:
     strict: bool
 
 
-def encode_training(frame: Frame, view: View, account: Account, notes: list[Note]) -> Encoded:
+def encode_training(
+    frame: Frame, view: View, account: Account, notes: list[Note], instruments: View | None = None
+) -> Encoded:
     """Encode the rows that the view's terms have learned from, and that `account` is of."""
     cut = frame.cut_for(len(view.names))
     counts = account.counts if cut is frame else cut.survey()[1].counts
     _reserve_terms(cut, view)
-    batches = cut.table.derive(cut.batches, partial(_encode, view=view))
+    step = partial(_encode, view=view)
+    if instruments:
+        _reserve_terms(cut, instruments)
+        step = partial(_encode_instrumented, view=view, instruments=instruments)
+    batches = cut.table.derive(cut.batches, step)
     return Encoded(batches, cut.sizes, counts, account.dropped.count, notes, cut.table)
 
 
@@ -131,12 +138,19 @@ def _encode(
     if keys and with_terms:
         x = np.concatenate([x.T, *(key[None] for key in keys)]).T
     if rows.impute:
-        unpredictable = any_of(rows.gaps.get(term.column) for term in view.offsets)
+        unpredictable = any_of(map(rows.gaps.get, inputs_of(view.offsets)))
     else:
         unpredictable = any_of([*rows.gaps.values(), *unseen.values()])
     unusable = any_of([unpredictable, rows.skipped])
     predictable, usable = (None if mask is None else ~mask for mask in (unpredictable, unusable))
     return Batch(x, rows.roles, predictable, usable, flags, account)
+
+
+def _encode_instrumented(rows: Values, *, view: View, instruments: View) -> Batch:
+    numbers = rows.numbers[:, [rows.places[name] for name in instruments.numeric]]
+    own = replace(rows, numbers=numbers, places=instruments.numeric)
+    batch = _encode(rows, view=view)
+    return replace(batch, roles={**batch.roles, "instruments": _encode(own, view=instruments).x})
 
 
 def _unseen(rows: Values, view: View, codes: dict[int, Floats]) -> dict[str, Mask]:

@@ -42,6 +42,7 @@ class KnownCells:
         )
         for column, ((place, _), *factors) in enumerate(view.monomials):
             term = view.all_terms[place]
+            self._applies &= len(term.inputs) == 1
             if term.column in view.numeric and term.column not in blueprint.dates:
                 if type(term) is Number:
                     low, high = np.clip(term.seen.bounds, -_LARGEST, _LARGEST).tolist()

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.errors import Note
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import InvalidRequest, Note
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Indices, codes_of
+from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode_training
@@ -22,7 +24,7 @@ from leastwise.features.infer import letter_case
 from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import EXPANDING, Purpose, Roles, TableOptions
 from leastwise.features.outline import Outline, outline_of
-from leastwise.features.terms.base import Term
+from leastwise.features.terms.base import Term, gapped_columns, inputs_of
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
@@ -35,6 +37,7 @@ from leastwise.features.views.recipe import (
     pooled_notes,
     unexpanded_view,
 )
+from leastwise.features.views.view import View
 from leastwise.tables.cells.spelling import PERCENT
 from leastwise.tables.table import Table
 
@@ -67,12 +70,30 @@ class Learned:
             for name in names
         ]
 
+    @cached_property
+    def _instruments(self) -> View | None:
+        if self.recipe.instruments is None:
+            return None
+        options = self.options.model_copy(update={"baseline": None})
+        return expanded_view(self.recipe.instruments, options, (), intercept=self.purpose.intercept)
+
+    def design(self, blueprint: Blueprint) -> Design:
+        """Return the design of the training rows, which alone have instruments."""
+        if self._instruments is None:
+            return blueprint.design
+        view, columns = blueprint.view, self.recipe.endogenous
+        inputs = [inputs_of(view.all_terms[place] for place, _ in own) for own in view.monomials]
+        endogenous = [column for column, own in enumerate(inputs) if columns.intersection(own)]
+        if not endogenous:
+            raise InvalidRequest("No endogenous term is left in `formula`. Take out [d ~ z].")
+        return replace(blueprint.design, endogenous=endogenous, instruments=self._instruments.names)
+
     def view(self, *, expanded: bool) -> tuple[Blueprint, Encoded, dict[str, Any]]:
         """Return one view's blueprint and rows, and the options that give it with any method."""
         blank, imputed = self.outline.blueprint, self.account.imputed.columns
         options = self._settled_options() if expanded else self.options
         if expanded:
-            gaps = [name for name in self.outline.features if name in imputed] if imputed else []
+            gaps = gapped_columns(self.recipe.terms, imputed) if imputed else []
             view = expanded_view(self.recipe, options, gaps, intercept=self.purpose.intercept)
         else:
             view = unexpanded_view(self.recipe, options)
@@ -80,7 +101,8 @@ class Learned:
             view = replace(view, keys=kept)
         if self.outline.offsets:
             view = replace(view, offsets=self.outline.offsets)
-        encoded = encode_training(self.frame, view, self.account, self.notes + pooled_notes(view))
+        notes = self.notes + pooled_notes(view)
+        encoded = encode_training(self.frame, view, self.account, notes, self._instruments)
         clocks = merged_clocks({}, self.account.sightings)
         clocks = {name: own for name, own in clocks.items() if name in blank.dates}
         params = options.model_dump(exclude_defaults=True, exclude=None if expanded else EXPANDING)
@@ -127,14 +149,15 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     plan, asked = outline.plan, outline.recipe
     table.require_own_names(plan.used)
     frame = Frame.read(table, blocks, plan, role_values(table, roles.given() | {"target": None}))
-    groups = asked.terms, asked.extras, outline.keys
+    instruments = asked.instruments
+    groups = asked.terms, asked.extras, outline.keys, instruments.terms if instruments else ()
     wrapped = _wrapped_columns(asked.terms, outline)
     (*observed, spreads), account = frame.survey(
         *[partial(observe, terms) for terms in (*groups, wrapped)]
     )
     raw_ranges = {term.column: seen for term, seen in zip(wrapped, spreads, strict=True)}
     notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
-    terms, extras, keys = learned = list(map(partial(_learned, frame), groups, observed))
+    terms, extras, keys, others = learned = list(map(partial(_learned, frame), groups, observed))
     if plan.categories:
         categories = [
             (term, found)
@@ -147,7 +170,8 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
             letter_case.require_two_levels(categories, options.letter_case)
     if table.form != "matrix":
         notes += check_totals(table, plan.roles["target"], outline.reading, lambda: frame.batches)
-    recipe = replace(asked, terms=terms, extras=extras)
+    instruments = instruments and replace(instruments, terms=others)
+    recipe = replace(asked, terms=terms, extras=extras, instruments=instruments)
     return Learned(options, purpose, outline, frame, account, recipe, keys, raw_ranges, notes)
 
 
@@ -156,7 +180,8 @@ def _wrapped_columns(terms: Sequence[Term], outline: Outline) -> list[Number]:
     if isinstance(terms, PlainNumbers) and not outline.offsets:
         return []
     plain = {term.column for term in terms if term.plain}
-    return [Number(name) for name in outline.plan.numeric if name not in plain]
+    numbers = (term for term in (*terms, *outline.offsets) if term.reads != "category")
+    return [Number(name) for name in inputs_of(numbers) if name not in plain]
 
 
 def _learned(frame: Frame, terms: Sequence[Term], observed: list[Any]) -> Sequence[Any]:

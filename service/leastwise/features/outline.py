@@ -10,13 +10,14 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidRequest, Note
 from leastwise.core.work import limits
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.formula.expansion import bind, formula_recipe
+from leastwise.features.formula.binding import bind
+from leastwise.features.formula.expansion import formula_recipe
 from leastwise.features.frame.plan import Plan
 from leastwise.features.infer.selection import Selection, select
 from leastwise.features.offsets import Exposure
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.request import key_notes, resolve, role_notes, unlearned_keys
-from leastwise.features.terms.base import Scalar
+from leastwise.features.terms.base import Scalar, inputs_of
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.plain_numbers import compacted
 from leastwise.features.views.recipe import Recipe, recipe
@@ -33,7 +34,6 @@ class Outline:
     """Which columns to read, and the terms to make of them. Fits share it, and none changes it."""
 
     blueprint: Blueprint  # with no terms yet
-    features: list[str]  # without the keys
     plan: Plan
     reading: Reading
     recipe: Recipe
@@ -80,19 +80,21 @@ def _outline(
         formula_recipe(bound, kinds, options, purpose) if bound else recipe(kinds, options, purpose)
     )
     columns = dict(zip(kinds, selection.kinds, strict=True))
-    exposure, offsets = None, tuple[Scalar, ...]()
+    exposure, offsets = None, asked.offsets
     if (column := selection.roles.pop("exposure", None)) is not None:  # it rides with the terms
         exposure = names[column]
-        columns[exposure], offsets = column, (Exposure(exposure),)
+        columns[exposure], offsets = column, (Exposure(exposure), *offsets)
     view = View((*asked.terms, *asked.extras), expanded=False, offsets=offsets)
     view.check_count()
-    features = list(dict.fromkeys(term.column for term in asked.terms))
+    features = inputs_of(asked.terms)
+    instruments = View(asked.instruments.terms if asked.instruments else ())
     keys = unlearned_keys(request.keys, names, options)
     clustering = [names[column] for column in request.keys.get("cluster", ())]
-    labelled = {t.column: columns[t.column] for t in asked.terms if t.reads == "category"}
+    read = *asked.terms, *instruments.terms
+    labelled = {t.column: columns[t.column] for t in read if t.reads == "category"}
     plan = Plan(
         names,
-        {name: columns[name] for name in view.numeric},
+        {name: columns[name] for name in view.numeric | instruments.numeric},
         labelled | {names[column]: column for column in request.key_columns},
         selection.roles,
         selection.dates,
@@ -104,18 +106,18 @@ def _outline(
         transform=purpose.transform,
         family=purpose.family,
         exposure=exposure,
-        required=frozenset([*clustering, *(term.column for term in offsets)]),
+        required=frozenset(
+            [*clustering, *inputs_of([*offsets, *instruments.terms]), *asked.endogenous]
+        ),
     )
     others = [*(key for key in keys if key.role != "cluster"), *offsets]
-    needed = list(dict.fromkeys([*features, *(term.column for term in others)]))
+    needed = list(dict.fromkeys([*features, *inputs_of(others)]))
     blueprint = _blueprint(table, options, plan, selection, request.target, needed)
     notes = [*role_notes(table, request), *selection.notes, *key_notes(keys, features)]
     asked = replace(asked, terms=compacted(asked.terms))
     dormant = {names[column]: cells for column, cells in selection.dormant.items()}
     reading = selection.reading
-    outline = Outline(
-        blueprint, features, plan, reading, asked, keys, clustering, dormant, notes, offsets
-    )
+    outline = Outline(blueprint, plan, reading, asked, keys, clustering, dormant, notes, offsets)
     return outline, selection.blocks
 
 
@@ -145,7 +147,7 @@ def _blueprint(
         features=features,
         view=View(()),
         impute=plan.missing == "impute",
-        dates={name: plan.dates[c] for name, c in plan.numeric.items() if c in plan.dates},
+        dates={n: plan.dates[c] for n, c in plan.numeric.items() if c in plan.dates and n in used},
         notations={plan.names[column]: own for column, own in selection.notations.items()},
         weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
         layout=None if table.form == "json" or layout == features else layout,

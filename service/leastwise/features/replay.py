@@ -12,6 +12,7 @@ from leastwise.features.frame.plan import Plan
 from leastwise.features.frame.reading import Frame, role_values
 from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import Roles, RowOptions
+from leastwise.features.terms.base import inputs_of
 from leastwise.tables.block import Reading, settle
 from leastwise.tables.cells.dates import replayed_format
 from leastwise.tables.cells.spelling import MISSING, Mark, fold, is_number, tidy
@@ -85,7 +86,7 @@ def match(
         missing=missing,
         skipped_rows=table.skipped_rows,
         exposure=blueprint.exposure,
-        required=frozenset(term.column for term in blueprint.view.offsets),
+        required=frozenset(inputs_of(blueprint.view.offsets)),
     )
     table.require_own_names(plan.used)
     table.require_readable(plan.used)

@@ -42,6 +42,8 @@ def fit(table: Table, spec: FitSpec) -> Made:
         training, tuned = members.tune(training, method, plan)
     elif keys.absorb:
         training, tuned = panel.tune_absorbed(training, cast(Ols, method), plan, spec.output)
+    elif training.data.design.instruments:
+        tuned = panel.tune_instrumented(training, cast(Ols, method), plan)
     elif tuned is None:
         tuned = method.fit(training.data, plan)
         if plan and plan.tuned_from is not None:

@@ -1,6 +1,7 @@
-"""The steps of a least-squares fit that has absorbed effects."""
+"""The steps of a least-squares fit that has absorbed effects or instruments."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,11 +9,12 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.arrays import Mask
 from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.grouped.absorbed.absorbing import absorb, with_inference
+from leastwise.engine.grouped.absorbed.absorbing import absorb, absorbed_fold, with_inference
 from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
-from leastwise.engine.grouped.absorbed.folds import with_held_out
+from leastwise.engine.instrumented.fit import fit_of_fold, two_stage
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.method import Tuned
+from leastwise.engine.refitting import with_held_out
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.links import LINKS
 from leastwise.engine.results import Path
@@ -23,10 +25,23 @@ from leastwise.models.assemble import FitOutput
 from leastwise.models.training import Training
 
 
+def tune_instrumented(training: Training, method: Ols, plan: FoldPlan | None) -> Tuned:
+    _require_no_offset(training, "instruments")
+    link = LINKS[method.transform]
+    data = transformed(training.data, link)
+    return with_held_out(two_stage(method, data), data, link, plan, partial(fit_of_fold, method))
+
+
+def _require_no_offset(training: Training, what: str) -> None:
+    if training.data.design.offset is not None:
+        raise InvalidRequest(f"An offset cannot go with {what}. Subtract it from the target.")
+
+
 def tune_absorbed(
     training: Training, method: Ols, plan: FoldPlan | None, output: FitOutput
 ) -> tuple[Training, Tuned]:
     """Fit with fixed effects, and give the rows that were used, which leave out singletons."""
+    _require_no_offset(training, "`absorb`")
     link, training = LINKS[method.transform], replace(training, data=training.data.in_memory())
 
     def on_scale() -> Dataset:
@@ -41,7 +56,7 @@ def tune_absorbed(
         leverages = found.fit.effect_leverages(training.data.rows)
     absorbed = with_inference(found, method, leverages)
     tuned = Tuned(method, absorbed, Path.unscored(0, absorbed.weight))
-    tuned = with_held_out(tuned, on_scale(), link, plan)
+    tuned = with_held_out(tuned, on_scale(), link, plan, absorbed_fold)
     return replace(training, blueprint=_with_null_vectors(training.blueprint, absorbed)), tuned
 
 

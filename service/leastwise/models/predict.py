@@ -18,6 +18,7 @@ from leastwise.features.flags import positions
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import replay
 from leastwise.models import evaluation, intervals
+from leastwise.models.estimates import estimates_of, mean_bounds
 from leastwise.models.model import Model
 from leastwise.models.scoring import Sink, scattered, score
 from leastwise.tables.table import Table
@@ -55,7 +56,11 @@ class LocalOutput(Options):
 
 class PredictOptions(LocalOutput):
     interval: float | None = Field(
-        None, gt=0, lt=1, description="Add `lower` and `upper` for a new observation at this level."
+        None, gt=0, lt=1, description="Add `lower` and `upper` at this level."
+    )
+    interval_for: Literal["observation", "mean"] = Field(
+        "observation",
+        description="`mean` gives the confidence interval of the prediction itself, for `ols`.",
     )
     quantiles: Quantiles | None = Field(
         None, description="Add these quantiles of a new observation, such as 0.9 for P90."
@@ -128,7 +133,9 @@ def predict(
     local_lines = model.fit.facet(LocalLines)
     options.require_local(local_lines is not None)
     level, notes = options.interval, list[Note]()
-    is_bounded = bool(level or options.quantiles)
+    if options.interval_for == "mean":
+        _require_mean_interval(model, options, evaluate=evaluate)
+    is_bounded = bool(level or options.quantiles) and options.interval_for == "observation"
     if model.weighted and roles.weights is None and (evaluate or is_bounded):
         roles, notes = training_weights(model, table, roles)
     method: intervals.IntervalMethod | None = None
@@ -152,7 +159,11 @@ def predict(
         strict=options.strict,
     )
     local = options.local_coefficients
-    extra = partial(_more_columns, model, options, method) if method or options.explain else None
+    extra = (
+        partial(_more_columns, model, options, method)
+        if level or method or options.explain
+        else None
+    )
     if sink:
         sink.begin(encoded.table or table)
     if options.explain:
@@ -191,6 +202,21 @@ def predict(
     return answer
 
 
+def _require_mean_interval(model: Model, options: PredictOptions, *, evaluate: bool) -> None:
+    if not options.interval:
+        raise InvalidRequest(
+            "`interval_for` needs a level. Send interval=0.95, for example.",
+            fixes=[Fix("interval", 0.95)],
+        )
+    if evaluate or options.quantiles or options.interval_method == "calibrated":
+        raise InvalidRequest(
+            "interval_for=mean cannot go with an evaluation, `quantiles` or a calibrated interval, "
+            "which are about new observations. Ask for it in a prediction of its own.",
+            fixes=[Fix("interval_for")],
+        )
+    estimates_of(model, "interval_for=mean")
+
+
 def _more_columns(
     model: Model,
     options: PredictOptions,
@@ -202,6 +228,8 @@ def _more_columns(
     rows, count = np.flatnonzero(np.isfinite(predictions)), len(predictions)
     answered = slice(None) if len(rows) == count else rows
     x, columns, baseline = batch.x[answered], Columns(), Columns()
+    if options.interval and options.interval_for == "mean":
+        columns |= mean_bounds(model, options.interval, x, predictions[answered])
     if method:
         weights = None if batch.weights is None else batch.weights[answered]
         flags = None if batch.flags is None else batch.flags[answered]

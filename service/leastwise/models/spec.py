@@ -17,6 +17,7 @@ from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.features.formula.syntax import Formula
 from leastwise.features.formula.syntax import parse as parse_formula
 from leastwise.features.options import MAX_FORMULA_LENGTH, KeyedOptions, Keys, Roles, TableOptions
 from leastwise.models.assemble import FitOutput
@@ -49,8 +50,11 @@ class Spec(ABC):
     def of(cls, sent: SentOptions) -> Self:
         """Validate the options, which stay in `sent`."""
         sent = sent.copy()
-        _imply_from_formula(sent)
-        return cls._taken_from(sent)
+        formula = _imply_from_formula(sent)
+        spec = cls._taken_from(sent)
+        if formula and formula.instruments:
+            _check_instruments(spec)
+        return spec
 
     @classmethod
     @contextmanager
@@ -154,16 +158,17 @@ class BiasVarianceSpec(Spec):
         return spec
 
 
-def _imply_from_formula(sent: SentOptions) -> None:
-    """A formula also sets two options of the method: the intercept and the transform."""
+def _imply_from_formula(sent: SentOptions) -> Formula | None:
+    """Parse any formula, which also sets the method's intercept and transform."""
     text = sent.peek("formula")
     if not isinstance(text, str) or len(text) > MAX_FORMULA_LENGTH:
-        return
+        return None
     formula = parse_formula(text)
     if formula.intercept is not None:
         sent.imply("intercept", formula.intercept, "The formula")
     if formula.target and formula.target.function:
         sent.imply("transform", formula.target.function, "The formula's left side")
+    return formula
 
 
 def _take_plan(sent: SentOptions, roles: Roles) -> FoldPlan:
@@ -190,6 +195,23 @@ def _check_members(keys: Keys, methods: list[Method]) -> None:
     for name in clashing:
         reason = f"cannot go with `{name}`: members have no absorbed effects or standard errors"
         raise _clash("by", reason, "Leave one of them out", Fix(name), Fix("by"))
+
+
+def _check_instruments(spec: Spec) -> None:
+    """Refuse what cannot go with a formula's [d ~ z]."""
+    if not (isinstance(spec, FitSpec) and spec.method and spec.method.fits_panels):
+        fixes = [Fix("method", "ols")] * isinstance(spec, FitSpec)
+        raise _clash("formula", "has instruments, which are for a fit by ols", "Send that", *fixes)
+    params = spec.method.params
+    clashes = {
+        "by": spec.table.by is not None,
+        "diagnostics": spec.output.diagnostics,
+        "tuned_from": spec.plan and spec.plan.tuned_from is not None,
+        "transform": params.get("transform") == "auto",
+        "family": params.get("family", "gaussian") != "gaussian",
+    } | {name: params.get(name) for name in ("increasing", "decreasing")}
+    for name in filter(clashes.get, clashes):
+        raise _clash(name, "cannot go with instruments", "Leave it out", Fix(name))
 
 
 def _check_panel(keys: Keys, method: Method | None) -> None:

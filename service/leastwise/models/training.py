@@ -77,7 +77,9 @@ class Views:
         if expanded not in self._made:
             blueprint, encoded, params = self._learned.view(expanded=expanded)
             params |= roles.named()
-            data = encoded.dataset(blueprint.design, grouped=roles.groups is not None)
+            data = encoded.dataset(
+                self._learned.design(blueprint), grouped=roles.groups is not None
+            )
             if self._learned.outline.clustering or roles.time is not None:
                 clusters = self._learned.clusters()
                 data = replace(data, is_timed=roles.time is not None, clusters=clusters)

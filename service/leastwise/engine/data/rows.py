@@ -19,6 +19,7 @@ class Rows:
     truth: Floats | None = None
     time: Floats | None = None  # orders the rows for folds that look forward
     offset: Floats | None = None  # added to the sum, once `engine.offset` has taken it out of `x`
+    instruments: Floats | None = None  # rows × `Design.instruments`
 
     def __len__(self) -> int:
         return len(self.y)

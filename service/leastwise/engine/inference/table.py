@@ -45,6 +45,7 @@ class Inference(BaseModel):
     bic: float | None
     condition_number: float | None = Field(description="Of the unscaled design, with its ones.")
     anova: list[TermTest] | None = _optional("Type II tests, one for each term as written.")
+    dispersion: float | None = _optional("With a `family`: what multiplies its variance function.")
     durbin_watson: float | None = _optional("With `time` or `hac`: near 2 without autocorrelation.")
     first_stage: list[TermTest] | None = _optional(
         "With instruments: their joint test in the regression of each endogenous term."

@@ -1,127 +1,77 @@
 """From a formula to a table's columns, terms and products (Wilkinson and Rogers 1973)."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from leastwise.core.errors import Fix, InvalidRequest, LimitExceeded, quoted
+from leastwise.core.errors import LimitExceeded, quoted
 from leastwise.core.work import checkpoint, limits
-from leastwise.features.formula.syntax import (
-    AS_IS,
-    SMOOTH,
-    Factor,
-    Formula,
-    Node,
-    Operation,
-    Symbol,
-    leaves,
-    parse,
-)
+from leastwise.features.formula.binding import Bound
+from leastwise.features.formula.factors import AS_IS, OFFSET, POLYNOMIAL, SMOOTH, Factor
+from leastwise.features.formula.syntax import Combination, Node, Symbol, leaves
 from leastwise.features.options import Purpose, TableOptions
-from leastwise.features.request import Request, resolve
 from leastwise.features.terms import TERMS
-from leastwise.features.terms.base import Reads, Scalar, Term
+from leastwise.features.terms.arithmetic import COLUMN, Arithmetic, Step, written
+from leastwise.features.terms.base import Reads, Scalar, Term, inputs_of
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.power import Power
 from leastwise.features.views.effects import MAX_FACTORS, Effect
 from leastwise.features.views.recipe import Recipe, extra_terms, plain_term
-from leastwise.tables.names import Finder
-from leastwise.tables.table import Table
 
 # Products in order of appearance, each once whatever the order of its factors.
 _Effects = dict[frozenset[int], Effect]
 
-# A formula says what these would.
-_REPLACED = ("features", "degree", "interactions")
 _HOLDS = {"number": "numbers", "category": "text or categories", "date": "dates"}
 # Products that may be formed on the way, for each term that a model may have.
 _STEPS_A_TERM = 20
 
 
-@dataclass(frozen=True)
-class Bound:
-    """A formula whose names have been found in a table."""
-
-    formula: Formula
-    request: Request
-    columns: Mapping[str, str]  # each name in the formula, and the table's own for that column
-
-
-def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any]) -> Bound:
-    formula, names = parse(text), table.names
-    finder = Finder(names)
-    for name in options.model_dump(include={*_REPLACED}, exclude_defaults=True):
-        message = f"A formula chooses the terms, so it cannot go with `{name}`. Leave one out."
-        raise InvalidRequest(
-            message, errors=[([name], "cannot go with a formula")], fixes=[Fix(name)]
-        )
-
-    def find(factor: Factor) -> int:
-        if (column := finder.find(factor.name)) is None:
-            message = f"{quoted(factor.name)} is not a column. {finder.hint(factor.name)}"
-            raise formula.mistake(factor.at, message, factor.name)
-        return column
-
-    if (target := formula.target) is not None:
-        name = target.name if table.y is not None else names[find(target)]
-        if options.target is not None and Finder([name]).find(options.target) is None:
-            message = f"The target is {quoted(name)}, and `target` names another. Leave it out."
-            error = formula.mistake(target.at, message)
-            error.fixes = [Fix("target")]
-            raise error
-        options = options.model_copy(update={"target": name})
-    request = resolve(table, options, given)
-    parts = {column: f"the `{role}` column" for role, column in request.roles.items()}
-    usable = {*request.candidates, *(request.key_columns - parts.keys())}
-    asked, columns = dict[int, None](), {}
-    for leaf, kept in leaves(formula.terms):
-        if isinstance(leaf, Factor):
-            column = find(leaf)
-            columns[leaf.name] = names[column]
-            if kept and column not in usable:
-                part = parts.get(column, "in `exclude`")
-                message = f"{quoted(leaf.name)} is {part}, so it cannot be a feature too."
-                raise formula.mistake(leaf.at, message, names[column])
-            if kept:
-                asked[column] = None
-    has_dot = any(
-        isinstance(leaf, Symbol) and leaf.text == "." for leaf, _ in leaves(formula.terms)
-    )
-    candidates = list(dict.fromkeys([*request.candidates, *asked]) if has_dot else asked)
-    if not candidates:
-        raise formula.mistake(len(text), "There is no column to predict from. Add one.")
-    request = replace(request, candidates=candidates, asked=request.asked.union(asked))
-    return Bound(formula, request, columns)
-
-
 def formula_recipe(
     bound: Bound, kinds: Mapping[str, Reads], options: TableOptions, purpose: Purpose
 ) -> Recipe:
-    expansion = _Expansion(bound, kinds, options, purpose)
-    effects = sorted(expansion.of(bound.formula.terms).values(), key=len)
-    if not effects:
-        message = "No term is left to predict from. Add one."
-        raise bound.formula.mistake(len(bound.formula.text), message)
-    used = {old: new for new, old in enumerate(dict.fromkeys(p for own in effects for p in own))}
-    terms = [expansion.terms[place] for place in used]
-    alone = {effect[0] for effect in effects if len(effect) == 1}
-    dotted = [expansion.terms[place].column for place in sorted(alone & expansion.dotted)]
-    names = {term.name for term in terms}
-    extras = extra_terms({name: kinds[name] for name in dotted}, options, purpose)
-    return Recipe(
-        terms,
-        [term for term in extras if term.name not in names],
-        tuple(tuple(used[place] for place in effect) for effect in effects),
-        curves=frozenset(used[p] for p in used.keys() & (expansion.smooth | expansion.dotted)),
-        smooths=[expansion.terms[place].name for place in used if place in expansion.smooth],
-    )
+    formula = bound.formula
+    recipe = _Expansion(bound, kinds, options, purpose).recipe(formula.terms)
+    others = _Expansion(bound, kinds, options, purpose)
+    recipe = replace(recipe, offsets=tuple(map(others.offset, formula.offsets)))
+    if formula.endogenous is None or formula.instruments is None:
+        return recipe
+    instruments = others.recipe(formula.instruments)
+    endogenous = _endogenous_columns(others, formula.endogenous, instruments)
+    return replace(recipe, instruments=instruments, endogenous=endogenous)
+
+
+def _endogenous_columns(expansion: "_Expansion", left: Node, instruments: Recipe) -> frozenset[str]:
+    """Find the columns of [d ~ z] that are neither instruments nor terms outside the brackets.
+
+    Every term that is made of one is endogenous, so that d:w beside [d ~ z] is not taken on trust.
+    """
+    bound, formula = expansion.bound, expansion.formula
+    assert isinstance(formula.terms, Combination)
+    pairs = zip(formula.terms.operands, formula.terms.signs, strict=True)
+    outside = [node for node, sign in pairs if sign == "+" and node is not left]
+    named = [node for node in outside if not isinstance(node, Symbol)]
+    alone = [
+        expansion.terms[own[0]] for n in named for own in expansion.of(n).values() if not own[1:]
+    ]
+    exogenous = {*inputs_of(instruments.terms), *(term.column for term in alone)}
+    endogenous = bound.named_in(left) - exogenous
+    for effect in expansion.of(left).values():
+        terms = [expansion.terms[place] for place in effect]
+        if endogenous.isdisjoint(inputs_of(terms)):
+            message = (
+                f"{quoted(':'.join(term.name for term in terms))} is endogenous here, so its "
+                "column cannot also be an instrument or a term outside the brackets."
+            )
+            raise formula.mistake(left.at, message, *inputs_of(terms))
+    return frozenset(endogenous)
 
 
 class _Expansion:
+    """The terms that a formula's parts stand for, each under one place."""
+
     def __init__(
         self, bound: Bound, kinds: Mapping[str, Reads], options: TableOptions, purpose: Purpose
     ) -> None:
-        self.formula, self.columns = bound.formula, bound.columns
+        self.bound, self.formula, self.columns = bound, bound.formula, bound.columns
         self.kinds, self.options, self.purpose = kinds, options, purpose
         self.terms: list[Term] = []
         self.places: dict[Term, int] = {}
@@ -129,10 +79,29 @@ class _Expansion:
         self.dotted: set[int] = set()
         self.steps = 0
 
+    def recipe(self, node: Node) -> Recipe:
+        if not (effects := sorted(self.of(node).values(), key=len)):
+            message = "No term is left to predict from. Add one."
+            raise self.formula.mistake(len(self.formula.text), message)
+        places = dict.fromkeys(place for effect in effects for place in effect)
+        used = {old: new for new, old in enumerate(places)}
+        terms = [self.terms[place] for place in used]
+        alone = {effect[0] for effect in effects if len(effect) == 1}
+        dotted = [self.terms[place].column for place in sorted(alone & self.dotted)]
+        names = {term.name for term in terms}
+        extras = extra_terms({n: self.kinds[n] for n in dotted}, self.options, self.purpose)
+        return Recipe(
+            terms,
+            [term for term in extras if term.name not in names],
+            tuple(tuple(used[place] for place in effect) for effect in effects),
+            curves=frozenset(used[place] for place in used.keys() & (self.smooth | self.dotted)),
+            smooths=[self.terms[place].name for place in used if place in self.smooth],
+        )
+
     def of(self, node: Node) -> _Effects:
         if isinstance(node, Factor):
             return _alone(self.factor(node))
-        if not isinstance(node, Operation):
+        if not isinstance(node, Combination):
             if node.text != ".":
                 message = (
                     f"{node.text} stands for the intercept, and can only be a term of its own."
@@ -180,49 +149,82 @@ class _Expansion:
                     found[key] = tuple(dict.fromkeys(effect + other))
         return found
 
-    def place(self, term: Term, spelling: str | None = None) -> int:
-        """One term may be written in two ways, as x^2 and I(x^2) are. The first names it."""
+    def place(self, term: Term, spelling: str | None = None, part_of: str | None = None) -> int:
+        """Find or add a term. One written in two ways, as x^2 and I(x^2), takes the first name."""
         if term not in self.places:
             self.places[term] = len(self.terms)
             self.terms.append(term)
-        place = self.places[term]
-        if spelling and self.terms[place].spelling is None:
-            self.terms[place] = replace(term, spelling=spelling)
+        known = self.terms[place := self.places[term]]
+        if spelling or part_of:
+            names = {"spelling": known.spelling or spelling, "part_of": known.part_of or part_of}
+            self.terms[place] = replace(known, **names)  # type: ignore[arg-type]
         return place
 
     def dot(self) -> list[int]:
-        """As in R, it holds x beside log(x). But x beside C(x) would repeat it."""
-        factors = [f for f, kept in leaves(self.formula.terms) if kept and isinstance(f, Factor)]
+        """List every column but offsets and instruments. As in R, x stays beside log(x)."""
+        formula, named_in = self.formula, self.bound.named_in
+        factors = [f for f, kept in leaves(formula.terms) if kept and isinstance(f, Factor)]
         as_levels = {self.columns[f.name] for f in factors if f.function == Category.function}
+        apart = named_in(formula.instruments).union(*map(named_in, formula.offsets))
+        apart -= named_in(formula.terms)
         self.spend(len(self.kinds) + len(factors))
         places = [
             self.place(plain_term(name, "category" if name in as_levels else kind, self.options))
             for name, kind in self.kinds.items()
-            if kind != "date" or self.purpose.uses_dates(self.options)
+            if name not in apart and (kind != "date" or self.purpose.uses_dates(self.options))
         ]
         self.dotted.update(places)
         return places
 
     def factor(self, factor: Factor) -> list[int]:
         name, function = self.columns[factor.name], factor.function
-        if name not in self.kinds:
+        if any(self.columns[column.name] not in self.kinds for column in factor.columns):
             return []  # it is only taken away, and was not usable anyway
-        plain = plain_term(name, self.kinds[name], self.options)
+        if function == OFFSET:
+            raise self.formula.mistake(factor.at, "offset() must be added as a term of its own.")
         if function == Category.function:
             return [self.place(plain_term(name, "category", self.options), f"C({name})")]
-        if factor.exponent > 1:
-            self.require(factor, isinstance(plain, Scalar), "A power", "number")
-            power = Power(name, factor.exponent)
-            return [self.place(power, f"I({power.name})" if function else None)]
-        if function in (None, AS_IS):
-            return [self.place(plain)]
+        if function == POLYNOMIAL:
+            whole = f"poly({written(self.arithmetic(factor, 'poly()'))}, {factor.exponent})"
+            powers = range(1, factor.exponent + 1)
+            return [self.place(self.power(factor, power), part_of=whole) for power in powers]
         if function == SMOOTH:
-            self.require(factor, isinstance(plain, Scalar), "s()", "number")
-            self.smooth.add(place := self.place(plain, f"s({name})"))
+            spelling = f"s({written(self.arithmetic(factor, 's()'))})"
+            self.smooth.add(place := self.place(self.power(factor, 1), spelling))
             return [place]
+        if function in (None, AS_IS):
+            term = self.power(factor, factor.exponent)
+            is_wrapped = function and isinstance(term, Power)
+            return [self.place(term, f"I({term.name})" if is_wrapped else None)]
         kind = next(kind for kind in TERMS.values() if kind.function == function)
-        self.require(factor, plain.reads == kind.reads, f"{function}()", kind.reads)
+        self.require(factor, self.kinds[name] == kind.reads, f"{function}()", kind.reads)
         return [self.place(kind(name))]
+
+    def power(self, factor: Factor, exponent: int) -> Term:
+        """Make the term for a power, perhaps the first, of a factor's column or arithmetic."""
+        name = self.columns[factor.name]
+        if factor.steps:
+            power: list[Step] = [float(exponent), "^"] if exponent > 1 else []
+            return Arithmetic.of(self.arithmetic(factor, "Arithmetic") + power)
+        if exponent == 1:
+            return plain_term(name, self.kinds[name], self.options)
+        self.require(factor, self.kinds[name] != "category", "A power", "number")
+        return Power(name, exponent)
+
+    def arithmetic(self, factor: Factor, what: str) -> list[Step]:
+        """Give a factor's steps with the table's names. A date counts as its days."""
+        for column in factor.columns:
+            self.require(
+                column, self.kinds[self.columns[column.name]] != "category", what, "number"
+            )
+        return [
+            COLUMN + self.columns[step.name] if isinstance(step, Factor) else step
+            for step in factor.steps or [factor]
+        ]
+
+    def offset(self, factor: Factor) -> Scalar:
+        steps = self.arithmetic(factor, "offset()")
+        return replace(Arithmetic.of(steps), spelling=f"offset({written(steps)})")
 
     def require(self, factor: Factor, holds: bool, what: str, needs: Reads) -> None:
         if not holds:

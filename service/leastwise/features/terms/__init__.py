@@ -1,5 +1,6 @@
 """The kinds of term. To add one, write its class and list it here."""
 
+from leastwise.features.terms.arithmetic import Arithmetic
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
@@ -9,5 +10,6 @@ from leastwise.features.terms.power import Power
 
 # By the name under which each is stored.
 TERMS: dict[str, type[Term]] = {
-    term.kind: term for term in (Number, Category, Date, Power, Log, Sqrt, Hour, Weekday, Month)
+    term.kind: term
+    for term in (Number, Category, Date, Power, Log, Sqrt, Arithmetic, Hour, Weekday, Month)
 }

@@ -1,7 +1,7 @@
 """What every term provides, and what the terms that give one number a row share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
@@ -48,6 +48,11 @@ class Term(ABC):
         return self.spelling or (self.column if self.plain else f"{self.function}({self.column})")
 
     @property
+    def inputs(self) -> Sequence[str]:
+        """The columns that it reads."""
+        return (self.column,)
+
+    @property
     @abstractmethod
     def penalty(self) -> PenaltyKind: ...
 
@@ -91,6 +96,17 @@ class Term(ABC):
     def is_spare(self) -> bool:
         """Whether nobody asked for it, so that it may go if it repeats other terms."""
         return False
+
+
+def inputs_of(terms: Iterable[Term]) -> list[str]:
+    """List the columns that the terms read, each once."""
+    return list(dict.fromkeys(name for term in terms for name in term.inputs))
+
+
+def gapped_columns(terms: Iterable[Term], lacking: Container[str]) -> list[str]:
+    """List the terms' own columns that have gaps, given the table's columns that have."""
+    gapped = (t.column for t in terms if any(name in lacking for name in (t.column, *t.inputs)))
+    return list(dict.fromkeys(gapped))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.engine.predictor.expression import Expression, where
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.values import Values, any_of
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.levels import MISSING_LABEL
 
@@ -41,7 +41,7 @@ class Gap(Term):
         return self
 
     def raw(self, rows: Values) -> Floats:
-        gaps = rows.gaps.get(self.column)
+        gaps = any_of(map(rows.gaps.get, self.of.inputs))
         return np.zeros(len(rows)) if gaps is None else gaps.astype(float)
 
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:

@@ -49,4 +49,6 @@ def compacted(terms: Sequence[Term]) -> Sequence[Term]:
 
 def observe(terms: Sequence[Term], rows: Values) -> list[Any]:
     """Return what each term observes in one batch."""
-    return rows.spreads if isinstance(terms, PlainNumbers) else [t.observe(rows) for t in terms]
+    if isinstance(terms, PlainNumbers):
+        return rows.spreads[: len(terms)]  # offsets and instruments follow
+    return [term.observe(rows) for term in terms]

@@ -15,7 +15,7 @@ from leastwise.features.frame.reading import Frame
 from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.features.replay import match
-from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.base import Scalar, Term, gapped_columns
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
@@ -92,9 +92,7 @@ def _grown_view(
 ) -> View:
     old = blueprint.view
     gapped = gapped.union(old.gaps) if old.expanded else set()
-    view = replace(
-        old, terms=terms, gaps=tuple(n for n in blueprint.reported_features if n in gapped)
-    )
+    view = replace(old, terms=terms, gaps=tuple(gapped_columns(terms, gapped)))
     # A column of ones stands in for the intercept only as long as it is constant.
     if not intercept and has_column_of_ones(old.terms) and not has_column_of_ones(terms):
         view = replace(view, intercept=False)

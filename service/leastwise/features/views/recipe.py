@@ -35,6 +35,10 @@ class Recipe:
     # The terms that the unexpanded view bends. None stands for every number and date.
     curves: frozenset[int] | None = None
     smooths: Sequence[str] = ()  # the terms that a formula wrote as s(x)
+    offsets: tuple[Scalar, ...] = ()  # what a formula wrote as offset(x)
+    # Of a formula's [d ~ z]: the terms of the right side, and the columns that they stand in for.
+    instruments: "Recipe | None" = None
+    endogenous: frozenset[str] = frozenset()
 
 
 def plain_term(name: str, kind: Reads, options: TableOptions) -> Term:

@@ -12,7 +12,7 @@ from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design, Fill, Shift
 from leastwise.features.frame.values import Values
-from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.base import Scalar, Term, inputs_of
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.gap import Gap
 from leastwise.features.terms.key import Key
@@ -55,11 +55,9 @@ class View:
     @cached_property
     def numeric(self) -> dict[str, int]:
         """The columns that are read as numbers or dates, with their places in `Values.numbers`."""
-        names = self._plain_names or dict.fromkeys(
-            term.column for term in self.terms if term.reads != "category"
-        )
+        names = self._plain_names or inputs_of(t for t in self.terms if t.reads != "category")
         if self.offsets:
-            names = dict.fromkeys([*names, *(term.column for term in self.offsets)])
+            names = list(dict.fromkeys([*names, *inputs_of(self.offsets)]))
         return {name: place for place, name in enumerate(names)}
 
     @property
@@ -153,7 +151,7 @@ class View:
             terms = [self.all_terms[place] for place, _ in own if place < len(self.terms)]
             numbers = [term for term in terms if term.reads != "category"]
             rises = len(own) == 1 and all(term.kind in _RISING for term in numbers)
-            slopes.append({term.column: 1.0 if rises else np.nan for term in numbers})
+            slopes.append(dict.fromkeys(inputs_of(numbers), 1.0 if rises else np.nan))
         return slopes
 
     def _design_of_terms(self) -> Design:
@@ -203,7 +201,7 @@ class View:
             column
             for column, own in enumerate(self.monomials)
             if (len(own) > 1 or not (terms[own[0][0]].plain or own[0][0] >= len(self.terms)))
-            and all(terms[place].column in plain for place, _ in own)
+            and plain.issuperset(inputs_of(terms[place] for place, _ in own))
         ]
 
     def _spare(self) -> list[int]:

@@ -13,7 +13,7 @@ from leastwise.features.frame.spread import Spread
 from leastwise.features.offsets import Exposure
 from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
-from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.terms.base import Scalar, Term, inputs_of
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.number import Number
@@ -104,7 +104,7 @@ class BlueprintRecord(_Written):
         if len(features) < len(self.features) or self.target in features:
             raise ValueError("the target and the features must all have different names")
         read, keyed = {term.column for term in view.terms}, [key.column for key in view.keys]
-        used = read.union(keyed, (term.column for term in view.offsets))
+        used = {*keyed, *inputs_of([*view.terms, *view.offsets])}
         if used != features or repeated(keyed) or not read >= {*self.gaps}:
             raise ValueError("each term must be of a feature, and each feature have a term")
         dated = {term.column for term in view.terms if term.reads == "date"}

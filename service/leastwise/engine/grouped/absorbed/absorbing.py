@@ -18,6 +18,7 @@ from leastwise.engine.grouped.absorbed.within import Within
 from leastwise.engine.inference.analysis import ErrorOptions, analyse
 from leastwise.engine.inference.regression import Regression
 from leastwise.engine.inference.whitening import Whitening
+from leastwise.engine.instrumented.first_stage import FirstStage, with_instruments
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, input_rounding
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
@@ -39,6 +40,7 @@ class Absorption:
     demeaned: Dataset  # those rows
     regression: Regression
     within: Within
+    first_stage: FirstStage | None
 
 
 def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
@@ -57,14 +59,23 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
         clusters = [cluster.take(singletons.kept).compacted() for cluster in clusters]
     compact = [factor.compacted() for factor in used]
 
-    probe = summarise(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS)))
-    check_magnitudes(probe, design.names)
-    within = Within.of([*rows.x.T, rows.y], rows.weights, compact)
-    left = replace(rows, x=within.demeaned[:, :-1], y=within.demeaned[:, -1])
-    demeaned = replace(data.like(left), design=design, clusters=clusters)
-    summary = demeaned.summary
+    probe = summarise(with_instruments(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS))))
+    check_magnitudes(probe, [*design.names, *design.instruments])
+    instruments = () if rows.instruments is None else rows.instruments.T
+    within = Within.of([*rows.x.T, *instruments, rows.y], rows.weights, compact)
+    roundings, left = within.raw_norms * input_rounding(probe), within.demeaned
+
+    def solve(summary: Summary, target: int) -> LeastSquares:
+        own = np.append(roundings[: summary.n_terms], roundings[target])
+        return _least_squares(summary, own, len(factors))
+
+    rows = replace(rows, x=left[:, :terms], y=left[:, -1], instruments=left[:, terms:-1])
+    demeaned = replace(data.like(rows), design=design, clusters=clusters)
+    first_stage = FirstStage.of(demeaned, solve) if design.instruments else None
+    demeaned = first_stage.projected if first_stage else demeaned
+    within, summary = within.only([*range(terms), -1]), demeaned.summary
     check_magnitudes(summary, design.names)
-    found = _least_squares(summary, within.raw_norms * input_rounding(probe), len(factors))
+    found = solve(summary, -1)
     if not drops_terms:
         _require_full_rank(found, design, compact)
     whitening = Whitening(found, sum(factor.size - 1 for factor in compact) + 1)
@@ -93,7 +104,13 @@ def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
         len(found.columns) + whitening.absorbed,
     )
     regression = Regression(whitening, slopes, fit.rss, design, absorbed=compact)
-    return Absorption(fit, singletons.kept, demeaned, regression, within)
+    return Absorption(fit, singletons.kept, demeaned, regression, within, first_stage)
+
+
+def absorbed_fold(training: Dataset) -> AbsorbedFit | None:
+    """Fit a fold, to which a level that it lacks is unseen."""
+    fit = absorb(training, drops_terms=True).fit
+    return fit if fit.df_residual else None
 
 
 def _finished(
@@ -174,10 +191,11 @@ def with_inference(
     """Add the covariance, tests and notes. HC3 needs the effects' `leverages` of the kept rows."""
     regression, data = replace(found.regression, absorbed_leverages=leverages), found.demeaned
     analysis, whitening, rss = analyse(regression, data, asked), regression.whitening, found.fit.rss
+    analysis = found.first_stage.added_to(analysis) if found.first_stage else analysis
     noise = np.divide(rss, whitening.df_residual or np.nan)
     more = {
         "absorbed": {factor.name: factor.size for factor in regression.absorbed},
-        "within_r2": defined(1 - rss / whitening.fit.problem.summary.raw_norms[-1] ** 2),
+        "within_r2": defined(1 - rss / found.within.norms[-1] ** 2),
         "adjusted_r2": defined(1 - noise * (data.count - 1) / found.within.centred_norms[-1] ** 2),
     }
     notes = [*_notes(found), *analysis.notes]

@@ -6,7 +6,7 @@ tolerance is too coarse for what is left, so convergence is judged on the rows, 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -22,6 +22,7 @@ from leastwise.engine.linalg.problem import INPUT_ROUNDING
 # A column is done when its levels' means are this share of what is left of it.
 _CONVERGED, _CONVERGED_IF_WEAK = 1e-10, 1e-12
 _MOST_ROUNDS = 6
+_BY_COLUMN = "norms", "mean", "raw_norms", "centred_norms"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Within:
     """Demeaned columns, and the mean and effects that were taken out of them."""
 
     demeaned: Floats  # rows × columns
+    norms: Floats  # of those
     mean: Floats
     effects: list[Floats]  # for each factor, levels × columns, with a weighted mean of 0
     raw_norms: Floats  # of the columns as they came
@@ -54,7 +56,7 @@ class Within:
         summing = [factor.summing(w) for factor in factors]
 
         def measure(column: Floats, error: float = np.inf) -> list[Floats]:
-            """For each factor, its levels' sums of the column; and last, the sum of squares.
+            """Sum the column by the levels of each factor, and last sum its squares.
 
             The sums count as 0 if `error`, a bound on the levels' means, shows convergence.
             """
@@ -91,11 +93,17 @@ class Within:
             raise _not_converged(factors)
         centred = [e - total.T @ e / weight for e, total in zip(effects, totals, strict=True)]
         in_order = [centred[order.index(place)] for place in range(len(factors))]
-        return cls(demeaned.T, origin + offset, in_order, raw_norms, centred_norms)
+        return cls(demeaned.T, norms, origin + offset, in_order, raw_norms, centred_norms)
+
+    def only(self, columns: list[int]) -> Self:
+        """Keep what was learned of some columns, and none of the rows."""
+        arrays = {name: own[..., columns] for name, own in vars(self).items() if name in _BY_COLUMN}
+        effects = [own[:, columns] for own in self.effects]
+        return replace(self, **arrays, effects=effects, demeaned=self.demeaned[:0, columns])
 
 
 def _by_factor(by_column: list[list[Floats]]) -> tuple[list[Floats], Floats]:
-    """The columns' level sums as levels × columns for each factor, and the columns' norms."""
+    """Stack the level sums as levels × columns for each factor, and the columns' norms."""
     *sums, squares = (np.stack(own, axis=-1) for own in zip(*by_column, strict=True))
     return sums, np.sqrt(squares)
 

@@ -1,0 +1,40 @@
+"""A model's own covariance, and the confidence intervals for a mean that follow from it."""
+
+import numpy as np
+
+from leastwise.core.errors import InvalidRequest
+from leastwise.engine.arrays import Floats
+from leastwise.engine.facets import Columns, Estimates
+from leastwise.engine.inference.covariance import t_quantile
+from leastwise.engine.method import facet_of
+from leastwise.engine.response.links import IDENTITY
+from leastwise.models.model import Model
+
+
+def estimates_of(model: Model, purpose: str) -> Estimates:
+    """Give the fit with the covariance that its report was made with, or refuse `purpose`."""
+    found, inference = model.fit.facet(Estimates), model.report.inference
+    if found is None or inference is None:
+        raise InvalidRequest(
+            f"{purpose} needs standard errors, which this model does not have. Fit one with "
+            "method=ols, and without `by`."
+        )
+    covariance = found.covariance
+    if inference.df_residual < 1:
+        raise InvalidRequest(f"{purpose} needs more rows than coefficients. Fit on more rows.")
+    asked = "cluster" if inference.clusters else model.method.params.get("covariance")
+    if covariance.kind != asked or not covariance.is_known:
+        raise InvalidRequest(
+            f"{purpose} needs the model's {asked} covariance, which an update or an earlier "
+            "version did not keep. Fit it again on all the rows."
+        )
+    return found
+
+
+def mean_bounds(model: Model, level: float, x: Floats, predictions: Floats) -> Columns:
+    """Compute the interval on the scale of the coefficients, and take it through the link."""
+    fit, estimates = model.fit, facet_of(model.fit, Estimates)
+    link = fit.family.link if fit.link == IDENTITY else fit.link
+    half = t_quantile(estimates.covariance.df, level) * np.sqrt(estimates.variance_of_mean(x))
+    centre = link.forward(predictions)
+    return {"lower": link.inverse(centre - half), "upper": link.inverse(centre + half)}
