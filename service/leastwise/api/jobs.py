@@ -6,6 +6,7 @@ A job reaches the store only once its id is to be given out, so work that ends w
 
 import asyncio
 import re
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
@@ -130,13 +131,15 @@ class _Run:
         self._service, self._task = service, task
         stop = partial(asyncio.get_running_loop().call_soon_threadsafe, self._stop)
         self.own = OwnJob(stop, fingerprint, upload_bytes)
-        self._posting = asyncio.Lock()  # a job is posted before its outcome is stored, or never
+        # A job is posted before its outcome is stored, or never. Whichever is first takes this.
+        self._undecided, self._posting = threading.Lock(), asyncio.Lock()
         self._is_posted = self._is_ending = self._is_awaited = False
         # For the request to raise. Taken out of its list, an error keeps no arrays in a cycle.
         self._errors: list[Exception] = []
 
     async def post(self, key: str | None) -> JobReport:
         """Put the job in the store. The report is of an earlier job, if one has the key."""
+        self._undecided.acquire(blocking=False)
         job = await run_in_threadpool(self._service.jobs.post, self.own, key)
         self._is_posted = job.id == self.own.id
         return job
@@ -161,7 +164,7 @@ class _Run:
             if watcher.done():
                 raise ClientDisconnect
             async with self._posting:
-                if not (self._is_posted or self._is_ending or self._running.done()):
+                if not self._running.done() and self._undecided.acquire(blocking=False):
                     await self.post(None)
                     self._held.enter_context(self._service.jobs.leased(self.own))
             if self._is_posted and not self._running.done():
@@ -208,7 +211,11 @@ class _Run:
             checkpoint()
             self.own.progress = Progress()
             with self.own.progress.tracking():
-                return self._task(body, self.own.fingerprint)
+                outcome, entry = self._task(body, self.own.fingerprint)
+            if entry and self._service.has_one_job() and self._undecided.acquire(blocking=False):
+                self._service.registry.add(entry)  # as a plain request does, on this thread
+                entry = None
+            return Finished(outcome, entry)
 
         # A job that is awaited queues as any request does.
         async with nullcontext() if self._is_awaited else self._service.turn():
@@ -218,6 +225,7 @@ class _Run:
         """Store the outcome, in one commit with its model."""
         async with self._posting:
             self._is_ending = True
+            self._undecided.acquire(blocking=False)
         if entry:
             ending = JobEnd(self.own.id, outcome.packed()) if self._is_posted else None
             await self._service.commits.add(replace(entry, job=ending))
