@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from leastwise.core.batches import Batches
 from leastwise.core.progress import Progress, stage, steps
-from leastwise.core.work import parallel
+from leastwise.core.work import checkpoint, parallel
 
 PLANS = st.recursive(
     st.just([]),
@@ -28,6 +28,16 @@ def test_a_share_is_of_what_is_left():
         list(Batches.held("ab"))
         assert 0.6 < progress.done < 1
     assert seen == [("Second", 0.2), ("Second", 0.4)]
+
+
+def test_work_that_only_has_checkpoints_is_seen_to_move():
+    progress, seen = Progress(), []
+    with progress.tracking():
+        for count in (10, 100, 10_000):
+            for _ in range(count):
+                checkpoint()
+            seen.append(progress.done)
+    assert 0.03 < seen[0] < seen[1] - 0.1 < seen[2] - 0.2 < 0.3
 
 
 @given(PLANS)

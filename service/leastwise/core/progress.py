@@ -4,6 +4,7 @@ A piece of work takes a share of what is left of the piece around it. So code ne
 its own proportions, and the total neither passes 1 nor goes back, in whatever order threads end.
 """
 
+import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -34,6 +35,7 @@ class _Span:
 
     progress: Progress
     left: float
+    nudges: int = 0
 
     def take(self, share: float) -> "_Span":
         with self.progress.lock:
@@ -64,6 +66,18 @@ def _inside(span: _Span, name: str | None = None) -> Iterator[None]:
         if name and progress.stage == name:
             progress.stage = before
         span.finish()
+
+
+def nudge() -> None:
+    """Count a step of work whose number of steps is not known.
+
+    Each counts for less than the last, so that a hundred take about a fifth of what was left, and
+    a million about half.
+    """
+    if span := _span.get():
+        span.nudges += 1
+        place = span.nudges + 20
+        span.take(0.5 / (place * math.log(place))).finish()
 
 
 def stage(name: str | None, share: float = 1.0) -> AbstractContextManager[None]:

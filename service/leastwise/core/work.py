@@ -23,7 +23,7 @@ import psutil
 from pydantic import BaseModel, ByteSize, Field
 
 from leastwise.core.errors import Busy, LimitExceeded
-from leastwise.core.progress import parts
+from leastwise.core.progress import nudge, parts
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -167,7 +167,11 @@ def limits() -> Limits:
 
 
 def checkpoint() -> None:
-    """Stop here if the deadline has passed or the client has left. Cheap enough for loops."""
+    """Stop here if the deadline has passed or the client has left. Cheap enough for loops.
+
+    In a job it also counts as progress, so that work which reports none is still seen to move.
+    """
+    nudge()
     work = _current.get()
     if work and (work.abandoned or time.monotonic() > work.deadline):
         raise Stopped(

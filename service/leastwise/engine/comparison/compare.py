@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leastwise.core.errors import Busy, LeastwiseError, LimitExceeded, Note, SingularMatrix
+from leastwise.core.progress import stage, steps
 from leastwise.core.work import Stopped, limits
 from leastwise.engine.arrays import EPSILON, Floats
 from leastwise.engine.data.dataset import Dataset
@@ -136,7 +137,8 @@ class Contest:
         )
         with standing.failing_alone():
             if not (standing.error or standing.tuned):
-                standing.tuned = method.fit(self.view(method), plan, intervals=to_keep)
+                with stage(f"Fitting {method.method}", 0.8):
+                    standing.tuned = method.fit(self.view(method), plan, intervals=to_keep)
 
     def reproduce(self, standing: Standing) -> None:
         """Give a tuned candidate the very error that its params will give when they are sent back.
@@ -161,13 +163,16 @@ class Contest:
             with standing.failing_alone():
                 if not standing.error and standing.held_out is None and not self._by_row:
                     data = self.view(standing.method)
-                    standing.held_out = standing.method.predict_splits(data, self.splits, self.plan)
+                    with stage(f"Testing {method.method}", 0 if method.expands_terms else 0.3):
+                        standing.held_out = method.predict_splits(data, self.splits, self.plan)
                     if standing.held_out is not None:  # its own fit measures the same error
                         standing.plan = self.plan.model_copy(update={"tuned_from": None})
         for expanded in (True, False):
             waiting = [s for s in standings if not s.error and s.held_out is None]
             if waiting := [s for s in waiting if s.method.expands_terms == expanded]:
-                self._refit(waiting)
+                names = ", ".join(dict.fromkeys(s.method.method for s in waiting))
+                with stage(f"Testing {names}", 0.3):
+                    self._refit(waiting)
         rows = self.tested
         for standing in standings:
             if standing.held_out is not None and not standing.error:
@@ -242,7 +247,7 @@ def compare(
     ):
         contest = Contest(view, first, plan, methods)
     contest.admit(standings)
-    for standing in standings:
+    for standing in steps(standings, 0.3):
         contest.tune(standing, to_keep=False)
     contest.score(standings)
     reproduced = set[Standing]()

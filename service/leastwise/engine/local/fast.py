@@ -78,7 +78,7 @@ def _fit_tiles(
     # Large tiles spread the cost of setting up; small ones spread the work over the cores.
     size = 2560 if shortcuts and len(rows.points) == 1 else min(max(len(queries) // 4, 512), 1280)
     size = max(1, min(max(32, size // len(ks)), 16 * BLOCK_CELLS // cells))
-    work.parallel(fit_in_budget, tiles(rows, queries.points, 1.4 * reach * ks.max(), size))
+    work.parallel(fit_in_budget, tiles(rows, queries.points, 1.4 * reach * ks.max(), size), 0.6)
     return estimates, hopeful
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.core import work
 from leastwise.core.caching import cached_property
+from leastwise.core.progress import steps
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.local.curve import MANY_QUERIES, curve_values
 from leastwise.engine.local.fast import REACH, fast_fits
@@ -71,7 +72,7 @@ class LocalRegression:
                 values = curve_values(self._rows, queries[:, self._terms[0]], k, TOLERANCE)
                 found[:, 0] = values * self._rows.units[-1]
                 pending = np.flatnonzero(~np.isfinite(found[:, 0]))
-            for span in self._runs(len(pending), functions):
+            for span in steps(self._runs(len(pending), functions), 0.9):
                 run = span if len(pending) == len(queries) else pending[span]
                 asked = self._ask(queries[run], coefficients)
                 estimates = fast_fits(self._rows, asked, np.array([k], float), TOLERANCE)[0]
@@ -96,7 +97,7 @@ class LocalRegression:
         ):
             values = np.zeros((len(queries), len(ks)))
             runs = self._runs(len(queries), 1)
-            for run in runs:
+            for run in steps(runs, 0.1):
                 asked = self._ask(queries[run], False)
                 for group in self._groups(ks):
                     estimates = fast_fits(self._rows, asked, ks[group], TUNING_TOLERANCE)
