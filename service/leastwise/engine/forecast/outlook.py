@@ -15,7 +15,7 @@ from leastwise.core.work import borrowed, parallel
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.kalman import Filtered, filtered
-from leastwise.engine.forecast.priors import HORIZONS, SEASON, Settings, T, settings_for
+from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, SEASON, Settings, T, settings_for
 from leastwise.engine.forecast.seasons import borrowed_seasons
 
 _SETTINGS, _FEW_SETTINGS = 128, 48
@@ -117,6 +117,10 @@ def _forecast(
     phases = (next_phases[..., None] + np.arange(period)) % period
     seasons += np.take_along_axis(scaled.seasons[series, None], phases[:, :, None], 3)
     trends += starts[:, None]
+    # Far ahead, a rise is believed as far as it stands out from its own uncertainty.
+    rises, doubts = (own[..., EVERY_STEP:] - own[..., [EVERY_STEP - 1]] for own in (trends, variances))
+    doubts = T["doubt"] * np.maximum(doubts, 0) + 1e-300
+    trends[..., EVERY_STEP:] -= rises * doubts / (rises**2 + doubts)
     # Slopes are followed for twice as long as they were seen, and no further.
     reach = HORIZONS.searchsorted(np.maximum(2 * origins, 24)).clip(max=len(HORIZONS) - 1)
     held = np.minimum(np.arange(len(HORIZONS)), reach[..., None, None])
