@@ -27,6 +27,7 @@ from leastwise.engine.response.family import GAUSSIAN
 from leastwise.features.encoded import Batch
 from leastwise.models import cautions
 from leastwise.models.drift import Distribution
+from leastwise.models.forward import Forward
 from leastwise.models.held_out import calibrate
 from leastwise.models.model import Model, new_id
 from leastwise.models.predict import LocalOutput, failure_note
@@ -129,6 +130,8 @@ def assemble(
         path = replace(path, rss=np.where(is_chosen, loss, path.rss))
 
     calibration = calibrate(tuned, fit, training.data, rows, parent)
+    if forward := None if parent else Forward.of(training, tuned, fit):
+        calibration, notes = replace(calibration, later=forward.later), [*notes, forward.note]
     cv_mse, cv_se = map(defined, tuned.error)
     held_out_mse = calibration.mse if cv_mse is None else cv_mse
     is_squared = fit.family == GAUSSIAN
@@ -159,6 +162,7 @@ def assemble(
         rows_dropped=training.encoded.rows_dropped + (parent.report.rows_dropped if parent else 0),
         cv_mse=cv_mse,
         cv_se=cv_se,
+        forecast=forward.test if forward else None,
         inference=description.inference,
         comparison=comparison,
         parent=parent.id if parent else None,

@@ -32,10 +32,10 @@ def calibrate(
         found = earlier.updated(held_out, parent.fit, share)
     else:
         found = earlier.updated(fit.hold_out(sample), fit, share)
-    if earlier is None or not earlier.looks_forward:
+    if earlier is None or not (earlier.looks_forward or earlier.later):
         return found
-    horizon = earlier.horizon.after(sample.x) if earlier.horizon else None
-    return replace(found, looks_forward=True, horizon=horizon)
+    kept = earlier.after(sample.x)
+    return replace(found, looks_forward=kept.looks_forward, horizon=kept.horizon, later=kept.later)
 
 
 def _folds_of_new_rows(tuned: Tuned, data: Dataset) -> HeldOut | None:

@@ -110,16 +110,36 @@ def bounds(
     weights: Floats | None,
     predictions: Floats,
     flags: Flags | None = None,
+    *,
+    looks_forward: bool = True,
 ) -> Columns:
+    """Compute `lower` and `upper`. Rows past the last date get those of a forecast, by default."""
     precision = 1.0 if weights is None else weights
     if method == "t":
         found = _exact(model).exact_interval(x, precision, level)
     else:
         assert model.calibration is not None
         found = model.calibration.bounds(model.fit, x, precision, predictions, level)
-    if (forecasts := model.fit.facet(Forecasts)) and not model.weighted:
-        for name, own in forecasts.forecast_bounds(x, predictions, level).items():
-            found[name] = np.where(np.isnan(own), found[name], own)
+    if looks_forward:
+        _bound_later_rows(model, found, level, x, precision, predictions)
     if flags is not None and len(rows := np.flatnonzero(flags & _GUESSED)):
         guessed.widen(model, found, x, rows, level)
     return {end: model.fit.domain(values) for end, values in found.items()}
+
+
+def _bound_later_rows(
+    model: Model,
+    found: Columns,
+    level: float,
+    x: Floats,
+    weights: Floats | float,
+    predictions: Floats,
+) -> None:
+    later = model.calibration and model.calibration.later
+    if (forecasts := model.fit.facet(Forecasts)) and not model.weighted:
+        for end, own in forecasts.forecast_bounds(x, predictions, level).items():
+            found[end] = np.where(np.isnan(own), found[end], own)
+    elif later and later.horizon and (is_later := later.horizon.drift(x) > 0).any():
+        forward = later.bounds(model.fit, x, weights, predictions, level)
+        for end, wider in (("lower", np.fmin), ("upper", np.fmax)):
+            found[end] = np.where(is_later, wider(found[end], forward[end]), found[end])

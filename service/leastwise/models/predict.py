@@ -235,7 +235,11 @@ def _more_columns(
         flags = None if batch.flags is None else batch.flags[answered]
 
         def bounds(level: float) -> Columns:
-            return intervals.bounds(model, level, method, x, weights, predictions[answered], flags)
+            rows, is_free = (
+                (x, weights, predictions[answered], flags),
+                options.interval_method != "t",
+            )
+            return intervals.bounds(model, level, method, *rows, looks_forward=is_free)
 
         columns |= bounds(options.interval) if options.interval else {}
         for share in options.quantiles or ():

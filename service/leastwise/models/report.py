@@ -1,7 +1,7 @@
 """The document that describes a model to its users."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
@@ -47,6 +47,16 @@ class Result(Document):
     error: Failure | None = optional("Why the candidate has no score.")
 
 
+class ForecastTest(Document):
+    """How the model forecast rows that it had not seen, from earlier dates."""
+
+    date: str = Field(description="The feature along which it forecasts.")
+    cv_split: Literal["random", "time"] = Field(description="The rows that `cv_mse` is of.")
+    rmse: float | None
+    naive: str = Field(description="What the naive forecast repeats, such as the last year.")
+    naive_rmse: float | None = Field(description="Its error on the same rows.")
+
+
 class Listing(Document):
     """A model in a list."""
 
@@ -72,6 +82,7 @@ class Report(Listing):
     rows_dropped: int = Field(ge=0, description="Rows left out for missing values.")
     cv_mse: float | None = optional("The chosen value's cross-validated error.")
     cv_se: float | None = optional("Its standard error.")
+    forecast: ForecastTest | None = optional("Where a date is a feature.")
     inference: Inference | None = optional("For `ols` only: elsewhere p-values do not hold.")
     comparison: list[Result] | None = optional("The ranking that `method=auto` chose from.")
     parent: str | None = optional("The model that this one is an update of.")

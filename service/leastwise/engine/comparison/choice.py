@@ -14,6 +14,7 @@ from leastwise.engine.comparison.blending import is_clear_gain, score_blend
 from leastwise.engine.comparison.compare import Contest, Skipped, Standing, View, first_with_a_view
 from leastwise.engine.comparison.family_choice import Evidence, family_notes, natural_family
 from leastwise.engine.data.sample import RowSample
+from leastwise.engine.forecast.layout import Layout
 from leastwise.engine.method import Method
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.family import GAUSSIAN, Family, Huber
@@ -26,8 +27,12 @@ _LEAST_ROWS, _ROWS_A_FEATURE = 30, 2
 _OUT_OF_REACH, _ROWS_A_TERM = 1.1, 10
 # A line is simpler to use, so curves must beat it by a standard error or by this share.
 _CLEAR_GAIN = 0.03
+# Only the additive model follows a series' level, which a few folds may not show. So there a line
+# must beat it by this many standard errors.
+_CLEAR_LOSS = 2.0
 # Ridge's own shrinkage leaves up to this share of the variance, where another line would be exact.
 _NEARLY_EXACT = 1e-8
+_NEARLY_STRAIGHT = 1e-3
 # These name parts of the table, for some of the candidates only.
 _NAMING_OPTIONS = ("baseline", "pairs")
 
@@ -47,10 +52,21 @@ class _Round:
 
     contest: Contest
     standings: list[Standing]
+    forecaster: Standing | None = None  # the additive model, where the rows are series
+    is_alone: bool = False  # do those have no other features?
 
     @property
     def winner(self) -> Standing:
-        return _winner(self.contest, self.standings)
+        best, own = _winner(self.contest, self.standings), self.forecaster
+        if (
+            own is None
+            or own.error
+            or not best.method.expands_terms
+            or best.cv_mse <= _NEARLY_EXACT * np.var(self.contest.tested.y)
+        ):
+            return best
+        gain, error = _gain(self.contest, best, own)
+        return best if gain > _CLEAR_LOSS * error and not self.is_alone else own
 
     @property
     def predictions(self) -> Floats:
@@ -106,7 +122,7 @@ def _rounds(methods: Sequence[Method], view: View, plan: FoldPlan) -> list[_Roun
         family = natural_family(np.append(sample.data.rows.y, sample.extremes), has_exposure=True)
         return [_scored(_under(family or GAUSSIAN, methods) or gaussian, view, plan)]
     rounds = [plain := _scored(gaussian, view, plan)]
-    if plain.winner.error:
+    if plain.winner.error or plain.is_alone:
         return rounds
     contest, predictions = plain.contest, plain.predictions
     evidence = Evidence(contest.tested, sample, data.count)
@@ -143,8 +159,9 @@ def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
     blends = _blends(standings)
     curved = [s for s in standings if not s.method.expands_terms and s not in blends]
     others = [standing for standing in standings if standing.method.expands_terms]
+    forecaster, is_alone = _forecaster(curved, view)
     if others:
-        _skip_curves_on_few_rows(curved, view)
+        _skip_curves_on_few_rows([s for s in curved if s is not forecaster], view)
     first = first_with_a_view([s for s in curved + others if not s.error] or others, view)
     contest = Contest(view, first, plan, methods)
 
@@ -156,6 +173,9 @@ def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
     exact = _NEARLY_EXACT * np.var(contest.tested.y) * (contest.family == GAUSSIAN)
     if scouts and curved and scouts[0].cv_mse > exact:
         _skip_lines_out_of_reach(rest, scouts[0], contest.ranked(curved)[0], view)
+    if is_alone and scouts and scouts[0].cv_mse > _NEARLY_STRAIGHT * np.var(contest.tested.y):
+        for standing in rest:
+            standing.error = Skipped("Skipped: a line cannot follow the level of a series.")
     contest.admit([standing for standing in rest if not standing.error])
     contest.score(rest)
     _refuse_mistakes(standings)
@@ -163,10 +183,22 @@ def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
         blend.error = contest.ranked(curved)[0].error
         if any(standing.cv_mse <= exact for standing in standings):
             blend.error = Skipped("Skipped: a simpler model is exact.")
+        if forecaster and (is_alone or plan.looks_forward):
+            blend.error = Skipped("Skipped: a kernel adds nothing past the end of a series.")
         if not blend.error:
             with stage("Trying a blend", 0.5):
                 score_blend(blend, contest.ranked(curved)[0], contest)
-    return _Round(contest, standings)
+    return _Round(contest, standings, forecaster, is_alone)
+
+
+def _forecaster(curved: Sequence[Standing], view: View) -> tuple[Standing | None, bool]:
+    """Find the additive model if the rows are series, and tell if they have no other features."""
+    for standing in [s for s in curved if s.method.method == "additive"][:1]:
+        with standing.failing_alone():
+            layout = Layout.of(data := view(standing.method))
+            if layout and layout.is_series and data.count > _ROWS_A_FEATURE * len(data.names):
+                return standing, layout.is_alone(data)
+    return None, False
 
 
 def _blends(standings: Sequence[Standing]) -> list[Standing]:
@@ -224,8 +256,16 @@ def _curves_or_line(contest: Contest, ranked: Sequence[Standing]) -> Standing:
     best, line = ranked[0], next((s for s in ranked if s.method.expands_terms), None)
     if line is None or line is best or line.error or line.held_out is None or best.held_out is None:
         return best
-    rows, unit = contest.tested, line.cv_mse or 1.0
-    loss = contest.family.scaled_to(rows.y - best.held_out, rows.w).loss
-    gains = (loss(rows.y, line.held_out) - loss(rows.y, best.held_out)) / unit
+    gain, error = _gain(contest, best, line)
+    return best if gain > min(error, _CLEAR_GAIN) else line
+
+
+def _gain(contest: Contest, better: Standing, worse: Standing) -> tuple[float, float]:
+    """Compute the share of one's error that the other saves, and its standard error."""
+    assert better.held_out is not None
+    assert worse.held_out is not None
+    rows, unit = contest.tested, worse.cv_mse or 1.0
+    loss = contest.family.scaled_to(rows.y - better.held_out, rows.w).loss
+    gains = (loss(rows.y, worse.held_out) - loss(rows.y, better.held_out)) / unit
     gains *= rows.w / rows.w.mean()
-    return best if gains.mean() > min(gains.std() / np.sqrt(len(gains)), _CLEAR_GAIN) else line
+    return float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))

@@ -83,6 +83,7 @@ class History(Recorded):
     layout: Layout
     roster: Roster
     weights: Floats  # of the rows: 0 at a gap, and before a series starts
+    actual: Floats  # the target
     adjusted: Floats  # the target without the effects of the other features
     others: Floats  # the sum of those effects, on the scale of the link
 
@@ -101,13 +102,12 @@ class History(Recorded):
         if earlier:
             series, at = np.nonzero(earlier.weights)
             found = roster.find(list(earlier.roster.keys.T), earlier.roster.lasts)[series]
-            means = np.array([earlier.adjusted, earlier.others])[:, series, at]
+            means = np.array([earlier.actual, earlier.adjusted, earlier.others])[:, series, at]
             back = (
                 layout.position(roster.lasts)[found.astype(np.intp)] - earlier.positions[series, at]
             )
             sums += _cell_sums(sums.shape[1:], found, back, earlier.weights[series, at], means)
-        adjusted, others = sums[1:] / np.where(sums[0] > 0, sums[0], 1)
-        return cls(layout, roster, sums[0], adjusted, others)
+        return cls(layout, roster, sums[0], *(sums[1:] / np.where(sums[0] > 0, sums[0], 1)))
 
     @cached_property
     def ends(self) -> Floats:
@@ -135,8 +135,8 @@ class History(Recorded):
         weights = stored.floats("weights", len(keys), None)
         stored.require(0 < weights.shape[1] <= MOST_STEPS and weights.min() >= 0, "weights")
         stored.require(weights[:, -1].all() and (roster.firsts <= roster.lasts).all(), "weights")
-        adjusted, others = (stored.floats(key, *weights.shape) for key in ("adjusted", "others"))
-        return cls(layout, roster, weights, adjusted, others)
+        means = (stored.floats(key, *weights.shape) for key in ("actual", "adjusted", "others"))
+        return cls(layout, roster, weights, *means)
 
 
 def _roster(layout: Layout, rows: Rows) -> Roster:
@@ -150,9 +150,10 @@ def _row_sums(layout: Layout, roster: Roster, steps: int, adjust: Adjust, rows: 
     back = layout.position(roster.lasts)[series.astype(np.intp)] - layout.position(dates)
     recent = np.flatnonzero((series >= 0) & (back < steps))
     if not len(recent):
-        return np.zeros((3, len(roster.keys), steps))
+        return np.zeros((4, len(roster.keys), steps))
     rows = rows.take(recent)
-    return _cell_sums((len(roster.keys), steps), series[recent], back[recent], rows.w, adjust(rows))
+    values = np.vstack([rows.y, adjust(rows)])
+    return _cell_sums((len(roster.keys), steps), series[recent], back[recent], rows.w, values)
 
 
 def _cell_sums(

@@ -52,6 +52,10 @@ class Layout(Recorded):
         """Compute the nearest step, counting from the origin. An export traces this."""
         return np.floor((dates - self.origin) / self.step + 0.5)
 
+    def is_alone(self, data: Dataset) -> bool:
+        """Tell whether these are series with no feature but their dates and names."""
+        return self.is_series and len(data.names) == 1 + len(self.markers)
+
     @property
     def horizon(self) -> int:
         """The steps ahead over which forecasts are judged."""

@@ -118,7 +118,9 @@ def _forecast(
     seasons += np.take_along_axis(scaled.seasons[series, None], phases[:, :, None], 3)
     trends += starts[:, None]
     # Far ahead, a rise is believed as far as it stands out from its own uncertainty.
-    rises, doubts = (own[..., EVERY_STEP:] - own[..., [EVERY_STEP - 1]] for own in (trends, variances))
+    rises, doubts = (
+        own[..., EVERY_STEP:] - own[..., [EVERY_STEP - 1]] for own in (trends, variances)
+    )
     doubts = T["doubt"] * np.maximum(doubts, 0) + 1e-300
     trends[..., EVERY_STEP:] -= rises * doubts / (rises**2 + doubts)
     # Slopes are followed for twice as long as they were seen, and no further.

@@ -149,9 +149,12 @@ def settings_for(step: float, period: int, count: int) -> Settings:
     lives = (
         drawn(T["t0"], T["t1"]) / quarters,
         np.full(count, T["td"] / quarters ** T["tdq"]),
-        drawn(T["r0"], T["r1"] * min(3*quarters,1) ** -T["rq"]),
+        drawn(T["r0"], T["r1"] * min(3 * quarters, 1) ** -T["rq"]),
     )
-    decay, deviation = np.exp(-1 / np.array(lives)), drawn(T["a0"], T["a1"] * min(3*quarters,1) ** -T["aq"])
+    decay, deviation = (
+        np.exp(-1 / np.array(lives)),
+        drawn(T["a0"], T["a1"] * min(3 * quarters, 1) ** -T["aq"]),
+    )
     season = drawn(T["f0"], T["f1"])
     season_change = drawn(T["w0"] * quarters ** T["wq"], T["w1"]) * np.sqrt(season) / period
     shape = _season_shape(period, T["sm"] * next(shares)) * unit

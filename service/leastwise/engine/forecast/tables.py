@@ -127,7 +127,7 @@ def _tested(history: History, found: Outlook, link: Link) -> tuple[Floats, int, 
     scores = scores[np.linspace(0, len(scores) - 1, min(len(scores), _MOST_SCORES)).astype(np.intp)]
     origins = np.count_nonzero(np.diff(found.backs) > 0)
 
-    actual = moved(link, history.adjusted, history.others)
+    actual = history.actual
     forecasts = moved(link, means, history.others[series, step]), actual[series, repeated.clip(0)]
     w = w * (repeated >= 0) * history.is_seen[series, repeated.clip(0)]
     w *= ahead <= history.layout.horizon

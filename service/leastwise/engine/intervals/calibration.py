@@ -51,6 +51,8 @@ class Calibration:
     looks_forward: bool = False  # did its folds follow the rows' times?
     horizon: Horizon | None = None
     predictive: Predictive | None = None  # with which the errors are normal scores
+    # For rows past the last date, where this one's held-out rows were random.
+    later: "Calibration | None" = None
 
     @classmethod
     def of(cls, held_out: HeldOut, fit: Fit, design: Design) -> Self:
@@ -89,7 +91,13 @@ class Calibration:
         horizon = None
         if self.horizon and self.horizon.column in columns:
             horizon = replace(self.horizon, column=columns[self.horizon.column])
-        return replace(self, noise=replace(self.noise, curves=curves), horizon=horizon)
+        later = self.later and self.later.moved(old, new)
+        return replace(self, noise=replace(self.noise, curves=curves), horizon=horizon, later=later)
+
+    def after(self, x: Floats) -> Self:
+        """Move the last training time on to that of these rows."""
+        horizon, later = self.horizon and self.horizon.after(x), self.later and self.later.after(x)
+        return replace(self, horizon=horizon, later=later)
 
     def _scale(self, x: Floats, centres: Floats) -> Floats | float:
         spread = self.noise.at(x, centres)
@@ -126,7 +134,8 @@ class Calibration:
             lower, fraction = int(tail) - 1, tail % 1
             low, high = scores[lower : lower + 2], scores[::-1][lower : lower + 2]
             return low[0] + fraction * (low[1] - low[0]), high[0] + fraction * (high[1] - high[0])
-        half = (np.sort(np.abs(scores)) if self.is_skewed else scores)[self._rank(level) - 1]
+        rank = min(self._rank(level), len(scores))
+        half = (np.sort(np.abs(scores)) if self.is_skewed else scores)[rank - 1]
         return -half, half
 
     def bounds(
@@ -158,6 +167,7 @@ class Calibration:
             "looks_forward": self.looks_forward,
             "horizon": self.horizon and self.horizon.record(),
             "predictive": self.predictive and self.predictive.record(),
+            "later": self.later and self.later.record(),
         }
 
     @classmethod
@@ -168,6 +178,11 @@ class Calibration:
         predictive = None
         if stored.has("predictive"):
             predictive = Predictive.restore(stored.part("predictive"), family)
+        later = None
+        if stored.has("later"):
+            stored.require(not stored.part("later").has("later"), "later")
+            later = cls.restore(stored.part("later"), n_terms, family)
+            stored.require(len(later.scores), "later")
         return cls(
             scores,
             is_skewed,
@@ -178,6 +193,7 @@ class Calibration:
             stored.has("looks_forward") and stored.flag("looks_forward"),
             Horizon.restore(stored.part("horizon"), n_terms) if stored.has("horizon") else None,
             predictive,
+            later,
         )
 
 

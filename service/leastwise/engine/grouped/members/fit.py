@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +16,16 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import Addition, Recoding
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.facets import Coefficients, Columns, ExactInference, Keyed, LocalLines
+from leastwise.engine.facets import (
+    Coefficients,
+    Columns,
+    ExactInference,
+    Forecasts,
+    Keyed,
+    LocalLines,
+)
+from leastwise.engine.forecast.history import History
+from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.grouped.members.lines import MemberLines
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import (
@@ -98,7 +109,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class MembersFit(Keyed, ExactInference, LocalLines, Fit):
+class MembersFit(Keyed, ExactInference, Forecasts, LocalLines, Fit):
     """The pooled fit and the members, with the route from each level to one of them."""
 
     kind = "members"
@@ -140,7 +151,28 @@ class MembersFit(Keyed, ExactInference, LocalLines, Fit):
     def facet(self, kind: Facet[F]) -> F | None:
         """It gathers its members' intervals and local lines, where their method has those."""
         is_lacking = kind in (ExactInference, LocalLines) and not self.pooled.fit.facet(kind)
+        is_lacking |= kind is Forecasts and not self._forecasts
         return None if is_lacking else super().facet(kind)
+
+    @cached_property
+    def _forecasts(self) -> list[Forecasts]:
+        return [found for own in self.separate if (found := own.fit.facet(Forecasts))]
+
+    @property
+    def history(self) -> History:
+        return self._forecasts[0].history
+
+    @property
+    def backtest(self) -> Backtest:
+        return reduce(add, (own.backtest for own in self._forecasts))
+
+    def forecast_bounds(self, x: Floats, predictions: Floats, level: float) -> Columns:
+        def of_member(fit: Fit, own: Floats, at: Positions) -> Columns:
+            if forecasts := fit.facet(Forecasts):
+                return forecasts.forecast_bounds(own, predictions[at], level)
+            return dict.fromkeys(("lower", "upper"), np.full(len(own), np.nan))
+
+        return self._gathered(x, Fit, of_member)
 
     def member(self, route: int) -> Member:
         return self.pooled if route == POOLED else self.separate[route - SEPARATE]
