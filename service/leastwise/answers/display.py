@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from leastwise.answers.schemas import ListedModel
 from leastwise.engine.facets import Coefficients
 from leastwise.engine.methods import METHODS
 from leastwise.engine.metrics import Metrics
@@ -77,8 +76,22 @@ def errors(found: Metrics) -> dict[str, str]:
 
 
 def metrics(report: Report) -> dict[str, str]:
-    held_out = {} if report.cv_mse is None else {"Held-out RMSE": number(report.cv_mse**0.5, 4)}
+    held_out = {}
+    if report.cv_mse is not None and (loss := loss_name([report.params])):
+        held_out[f"Held-out mean {loss}"] = number(report.cv_mse, 4)
+    elif report.cv_mse is not None:
+        held_out["Held-out RMSE"] = number(report.cv_mse**0.5, 4)
     return errors(report.metrics) | held_out
+
+
+def loss_name(params: Sequence[Mapping[str, Any]]) -> str | None:
+    """Name what `cv_mse` holds for fits with these options, unless it is a squared error."""
+    families = {
+        own.get("family", "quantile" if "quantile" in own else "gaussian") for own in params
+    }
+    if len(families) != 1 or families <= {"gaussian", "auto"}:
+        return None
+    return "loss" if families <= {"huber", "quantile"} else "deviance"
 
 
 def coefficients(report: Report) -> Grid | None:
@@ -135,26 +148,10 @@ def ranking(results: Sequence[Result]) -> Grid:
         ]
         for result in results
     ]
-    return Grid(["Method", "Held-out MSE", "Std. error", "Correlation", "Options"], rows, (0, 4))
-
-
-def models(listings: Sequence[ListedModel]) -> Grid:
-    rows = [
-        [
-            m.id,
-            ", ".join(m.aliases),
-            f"{m.created_at:%Y-%m-%d %H:%M}",
-            m.method,
-            m.target,
-            f"{m.n_rows:,}",
-            number(m.metrics.r2, 4),
-            number(m.held_out_rmse, 4),
-            printable(m.description or m.file_name or "", 40),
-        ]
-        for m in listings
-    ]
-    header = ["Id", "Aliases", "Created (UTC)", "Method", "Target", "Rows", "R²", "Held-out RMSE"]
-    return Grid([*header, "About"], rows, (0, 1, 2, 3, 4, 8))
+    loss = loss_name([result.params for result in results if not result.error]) or "MSE"
+    return Grid(
+        ["Method", f"Held-out {loss}", "Std. error", "Correlation", "Options"], rows, (0, 4)
+    )
 
 
 def printable(text: str, limit: int) -> str:

@@ -1,7 +1,7 @@
 """Data frames for Python callers: theirs as Arrow, and our answers as theirs."""
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,8 +18,9 @@ Library = Literal[True, "pandas", "polars"]
 Columns = dict[str, Any]
 
 _PER_ROW = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
-# What pandas infers of an index that holds times.
+_OF_POINTS = ("effect", "lower", "upper", "rows")
 _MOST_NAMES = 1_000  # a longer list holds a value for each row
+# What pandas infers of an index that holds times.
 _TIMES = ("datetime64", "datetime", "date", "period")
 
 
@@ -151,3 +152,23 @@ def coefficient_columns(report: Report) -> Columns:
         "coefficient": np.array([report.intercept, *report.coefficients], float),
         "scaled_coefficient": np.array([None, *report.scaled_coefficients], float),
     }
+
+
+def by_term(prefix: str, terms: Sequence[str], rows: Sequence[Sequence[Any]] | None) -> Columns:
+    """Make a column for each term, of rows that have a number for each."""
+    columns = zip(terms, np.array(rows, float).T, strict=True) if rows else ()
+    return {f"{prefix}:{term}": values for term, values in columns}
+
+
+def effect_columns(effects: Sequence[Mapping[str, Any]]) -> Columns:
+    """One row for each point of a curve, and for each level. Pairs do not fit in such a table."""
+    rows = [
+        (own["name"], *((None, at) if isinstance(at, str) else (at, None)), *figures)
+        for own in effects
+        if own["effect"] is not None
+        for at, *figures in zip(
+            own["levels"] or own["x"], *(own[key] for key in _OF_POINTS), strict=True
+        )
+    ]
+    names = ("name", "x", "level", *_OF_POINTS)
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}

@@ -28,13 +28,24 @@ def reworded(
     phrases: Mapping[str, str],
     options: Collection[str],
     spell: Callable[[Mention], str],
+    *,
+    unticks: bool = False,
 ) -> str:
-    """Replace the `phrases`, and `spell` each of the `options`. Users' text, in quotes, stays."""
+    """Replace the `phrases`, and `spell` each of the `options`. Users' text, in quotes, stays.
+
+    With `unticks`, any other word in backticks is put in quotation marks.
+    """
 
     def replacement(found: re.Match[str]) -> str:
         if (option := found["ticked"] or found["bare"]) in options:
             value = found["ticked_value"] or found["bare_value"]
             return spell(Mention(found["verb"], option, value))
+        if unticks and found["ticked"]:
+            return re.sub("`(.*)`", r"“\1”", found[0])
         return phrases.get(found[0], found[0])
 
-    return re.sub("|".join([_QUOTED, *map(re.escape, phrases), _MENTION]), replacement, message)
+    # A phrase that ends in a space gives way to a mention that starts with the same word.
+    last = [phrase for phrase in phrases if phrase.endswith(" ")]
+    first = [phrase for phrase in phrases if phrase not in last]
+    patterns = [_QUOTED, *map(re.escape, first), _MENTION, *map(re.escape, last)]
+    return re.sub("|".join(patterns), replacement, message)

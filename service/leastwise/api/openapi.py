@@ -17,6 +17,7 @@ from starlette.routing import BaseRoute
 
 from leastwise.answers.schemas import NPZ_TYPE, ProblemDetails
 from leastwise.api import examples
+from leastwise.api.option_groups import group_of, place_of
 from leastwise.api.problems import STATUSES
 from leastwise.api.request.body import FILE_TYPES
 from leastwise.api.request.rows import Inline
@@ -241,4 +242,6 @@ def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Sche
             text = "How to fit." if name == "method" else found.get("description", "")
             text += f" For {', '.join(owners)}." if len(owners) < len(variants) else ""
             parameters[name] = {"name": name, "in": "query", "description": text, "schema": shape}
-    return list(parameters.values())
+            group = group_of(name, is_of_some_methods=len(owners) < len(variants))
+            parameters[name]["x-group"] = group
+    return sorted(parameters.values(), key=lambda own: place_of(own["name"], own["x-group"]))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,9 @@ import typer
 from typer.core import TyperCommand
 
 Options = dict[str, Any]
+
+_HELP_ALL = "--help-all"
+_FEW = 12  # options, which --help can all describe
 
 
 Url = Annotated[
@@ -36,27 +40,46 @@ def with_options_of(operation_id: str) -> dict[str, Any]:
     """The arguments of `app.command` for a command that takes the options of an API route."""
 
     class Command(TyperCommand):
-        def format_epilog(self, ctx: Any, formatter: Any) -> None:
-            if rows := _help_rows(operation_id):
-                with formatter.section("More options (repeat one for a list)"):
-                    formatter.write_dl(rows, col_max=24)
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            ctx.meta[_HELP_ALL] = _HELP_ALL in args
+            return super().parse_args(ctx, ["--help"] if _HELP_ALL in args else args)
+
+        def format_options(self, ctx: Any, formatter: Any) -> None:
+            groups = _help_groups(operation_id)
+            is_brief = not ctx.meta.get(_HELP_ALL) and sum(map(len, groups.values())) > _FEW
+            for place, (title, rows) in enumerate(groups.items()):
+                with formatter.section(title):
+                    if is_brief and place:
+                        flags = " ".join(flag.removesuffix(" …") for flag, _ in rows)
+                        for line in textwrap.wrap(
+                            flags, formatter.width - 2, break_on_hyphens=False
+                        ):
+                            formatter.write(f"  {line}\n")
+                    else:
+                        formatter.write_dl(rows, col_max=24)
+            super().format_options(ctx, formatter)
+            formatter.write_paragraph()
+            more = f" {_HELP_ALL} describes them all." * is_brief
+            formatter.write_text(f"Repeat an option for a list.{more}")
 
     return {"cls": Command, "context_settings": {"ignore_unknown_options": True}}
 
 
-def _help_rows(operation_id: str) -> list[tuple[str, str]]:
+def _help_groups(operation_id: str) -> dict[str, list[tuple[str, str]]]:
+    """List each group's options as flags with their descriptions, the common ones first."""
     from leastwise.api.app import openapi_document
 
     operations = (o for path in openapi_document()["paths"].values() for o in path.values())
     operation = next(o for o in operations if o["operationId"] == operation_id)
-    rows = []
+    groups: dict[str, list[tuple[str, str]]] = {}
     for option in (p for p in operation.get("parameters", []) if p["in"] == "query"):
         flag, schema = option["name"].replace("_", "-"), option["schema"]
         text = option.get("description", "").replace("`", "")
         if choices := schema.get("enum"):
             text = f"{text} One of: {' '.join(map(str, choices))}"
+        rows = groups.setdefault(option.get("x-group", "Other options"), [])
         rows.append((f"--[no-]{flag}" if schema.get("type") == "boolean" else f"--{flag} …", text))
-    return rows
+    return groups
 
 
 def split_arguments(

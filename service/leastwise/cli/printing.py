@@ -161,6 +161,9 @@ def effects(answer: schemas.Effects) -> None:
     _print(f"Baseline {number(answer.baseline)}")
     for part in answer.effects:
         _print(f"\n{printable(part.name, 100)}: importance {number(part.importance, 4)}")
+        if part.relevance is not None:
+            _columns({"Feature": part.features, "Share": part.relevance}, digits=3)
+            continue
         points = part.levels or part.x or []
         shown = _evenly_spaced(len(points), _MOST_POINTS)
         columns: dict[str, Sequence[Any]] = {part.features[0]: [points[i] for i in shown]}
@@ -226,4 +229,23 @@ def comparison(answer: schemas.Comparison) -> None:
 
 
 def models(page: schemas.ModelPage) -> None:
-    _table(display.models(page.models))
+    _table(_listed(page.models))
+
+
+def _listed(listings: Sequence[schemas.ListedModel]) -> Grid:
+    rows = [
+        [
+            m.id,
+            ", ".join(m.aliases),
+            f"{m.created_at:%Y-%m-%d %H:%M}",
+            m.method,
+            m.target,
+            f"{m.n_rows:,}",
+            number(m.metrics.r2, 4),
+            number(m.held_out_rmse, 4),
+            printable(m.description or m.file_name or "", 40),
+        ]
+        for m in listings
+    ]
+    header = ["Id", "Aliases", "Created (UTC)", "Method", "Target", "Rows", "R²", "Held-out RMSE"]
+    return Grid([*header, "About"], rows, (0, 1, 2, 3, 4, 8))

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from leastwise.answers import frames, schemas
 from leastwise.client import jobs
+from leastwise.answers.notebook import Image
 from leastwise.client.payload import Payload, payload
 from leastwise.client.transfer import ServiceError, exchange, whole_file
 from leastwise.core.terminal import progress_bar
@@ -161,8 +162,8 @@ class Client:
                 if not lost_race or next(tries) == _UPDATE_TRIES:
                     raise
 
-    def get(self, model: Named) -> Report:
-        return self._ask(Report, "GET", _url(model))
+    def get(self, model: Named) -> schemas.Fit:
+        return self._ask(schemas.Fit, "GET", _url(model))
 
     def coefficients(self, model: Named, as_frame: frames.Library = True) -> Any:
         """A data frame with a row for each term, or for each effect of an additive model."""
@@ -179,7 +180,7 @@ class Client:
         return self._paged(_url(model, "/members"), "members", {})
 
     def effects(self, model: Named, member: str | None = None) -> schemas.Effects:
-        """Each curve or table of levels of an additive model, with its band."""
+        """Each curve or table of levels of a model, with its band."""
         return self._ask(
             schemas.Effects, "GET", _url(model, "/effects") + _query({"member": member})
         )
@@ -192,9 +193,10 @@ class Client:
 
     def plot(
         self, model: Named, kind: str = "fit", format: Literal["svg", "png"] = "svg", **options: Any
-    ) -> bytes:
+    ) -> Image:
+        """Draw a plot, as bytes that a notebook displays."""
         part = f"/plots/{quote(kind, safe='')}.{format}"
-        return self._send("GET", _url(model, part) + _query(options))
+        return Image(self._send("GET", _url(model, part) + _query(options)))
 
     def export_model(self, model: Named, **options: Any) -> bytes:
         return self._send("GET", _url(model, "/export") + _query(options))
@@ -205,10 +207,10 @@ class Client:
 
     def import_model(
         self, document: bytes, alias: str | None = None, description: str | None = None
-    ) -> Report:
+    ) -> schemas.Fit:
         naming = {"alias": alias, "description": description}
         body = Payload(document, "application/json", {k: v for k, v in naming.items() if v})
-        return self._ask(Report, "POST", "/v1/models/import", body)
+        return self._ask(schemas.Fit, "POST", "/v1/models/import", body)
 
     def aliases(self) -> dict[str, str]:
         """The id that each alias names."""

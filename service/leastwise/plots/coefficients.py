@@ -43,6 +43,7 @@ def coefficients(model: Model, figure: Figure) -> None:
     axes.grid(axis="y", visible=False)
     unit = _UNITS[str(report.params["scale"])]
     target, link = label(report.target, 26), model.fit.link
+    link = model.fit.family.link if link == IDENTITY else link
     target = target if link == IDENTITY else f"{link.name}({target})"
     if small:
         axes.locator_params(axis="x", nbins=3)

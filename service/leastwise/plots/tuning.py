@@ -119,7 +119,7 @@ def _spread(heights: Floats, gap: float = 0.055) -> Floats:
     return spread
 
 
-def _error_axis(axes: Axes, errors: Floats) -> None:
+def _error_axis(axes: Axes, errors: Floats, loss: str = "squared error") -> None:
     """From zero; or on a log scale, where the least error would otherwise be lost."""
     known = errors[np.isfinite(errors) & (errors > 0)]
     if len(known) and known.max() > 8 * known.min():
@@ -129,10 +129,10 @@ def _error_axis(axes: Axes, errors: Floats) -> None:
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter(_PLAIN)
         axes.yaxis.set_minor_locator(NullLocator())
-        axes.set_ylabel("Mean squared error, log scale")
+        axes.set_ylabel(f"Mean {loss}, log scale")
     else:
         axes.set_ylim(0, 1.15 * known.max(initial=0) or 1)
-        axes.set_ylabel("Mean squared error")
+        axes.set_ylabel(f"Mean {loss}")
 
 
 def _errors(axes: Axes, x: Floats, errors: Floats, name: str, colour: str) -> None:
@@ -151,7 +151,7 @@ def cross_validation(model: Model, figure: Figure) -> None:
     _errors(axes, x, found.rss[points] / found.weight, "training", BLUE)
     band = errors - slack, errors + slack
     axes.fill_between(x, *band, color=RED, alpha=0.15, linewidth=0, label="± 1 standard error")
-    _error_axis(axes, errors + np.nan_to_num(slack))
+    _error_axis(axes, errors + np.nan_to_num(slack), model.fit.family.loss_name)
     scale = model.fit.link if model.report.effects is None else IDENTITY
     on_scale = "" if scale == IDENTITY else f", on the {scale.name} of the target"
     axes.set_title(f"Cross-validation of {model.report.method}{on_scale}")

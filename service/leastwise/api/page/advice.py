@@ -37,6 +37,17 @@ _PHRASES = {
     "`features` or `formula` can name": "a formula can name",
     "; `target` names another": "",
     "Send more rows": "Choose a longer file",
+    "To insist, send": "To insist, choose",
+    "metrics and cv_mse": "errors",
+    "So cv_mse is the mean": "So the methods are ranked by the mean",
+    "Send `family` to use another": "“Kind of target” can choose another",
+    "Name fewer in `features`": "Leave some columns out",
+    "needs `categorical` too": "must be read as a category too",
+    "JSON. Send it as Content-Type: application/json, the rows as `data`": "JSON. Save it as CSV",
+    "Send interval_method=t for the t interval.": "",
+    " in float64": "",
+    " for float64": "",
+    "Send ": "Use ",
     "An alias is": "A name is",
     " is not valid: input should": " should",
 }
@@ -71,7 +82,7 @@ class Advice:
 
 def plain(message: str) -> str:
     """The message with each option under its label on the page."""
-    return reworded(message, _PHRASES, LABELS, _labelled)
+    return reworded(message, _PHRASES, LABELS, _labelled, unticks=True)
 
 
 def _labelled(mention: Mention) -> str:

@@ -181,19 +181,23 @@ class Ranked:
     margin: float | None  # a standard error of `error`
     remark: str
     query: str | None  # of the fit that keeps it
+    loss: str | None = None  # what `error` is the mean of, unless it is in the target's units
 
 
 def ranking(results: Sequence[Result]) -> list[Ranked]:
-    return [_ranked(result) for result in results]
+    loss = display.loss_name([result.params for result in results if not result.error])
+    return [_ranked(result, loss) for result in results]
 
 
-def _ranked(result: Result) -> Ranked:
+def _ranked(result: Result, loss: str | None) -> Ranked:
     if result.error or result.cv_mse is None:
         return Ranked(result.method, None, None, result.error.detail if result.error else "", None)
-    error = result.cv_mse**0.5
-    margin = None if result.cv_se is None or not error else result.cv_se / (2 * error)
+    error, margin = result.cv_mse, result.cv_se
+    if not loss:
+        error **= 0.5
+        margin = None if margin is None or not error else margin / (2 * error)
     keep = query({"method": result.method, **result.params})
-    return Ranked(result.method, error, margin, settings(result.method, result.params), keep)
+    return Ranked(result.method, error, margin, settings(result.method, result.params), keep, loss)
 
 
 def settings(method: str, params: Mapping[str, Any]) -> str:

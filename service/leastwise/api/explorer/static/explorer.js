@@ -27,6 +27,19 @@ function isOptionOf(method, name) {
   );
 }
 
+// A heading above the first option of each group, where a route has many.
+for (const { parameters = [] } of Object.values(spec.paths).flatMap(Object.values)) {
+  for (const [at, own] of parameters.entries()) {
+    if (parameters.length > 8 && own["x-group"] !== parameters[at - 1]?.["x-group"]) own["x-heading"] = own["x-group"];
+  }
+}
+
+const withHeading = (Row, { React: { createElement, Fragment } }) => (props) => {
+  const heading = props.param.get("x-heading");
+  const above = heading && createElement("tr", null, createElement("td", { colSpan: 2 }, createElement("h3", null, heading)));
+  return createElement(Fragment, null, above, createElement(Row, props));
+};
+
 SwaggerUIBundle({
   spec,
   dom_id: "#explorer",
@@ -34,5 +47,6 @@ SwaggerUIBundle({
   tryItOutEnabled: true,
   validatorUrl: null,
   defaultModelsExpandDepth: 0,
+  plugins: [() => ({ wrapComponents: { parameterRow: withHeading } })],
   requestInterceptor: preferChosenOptions,
 });
