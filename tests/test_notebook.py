@@ -17,6 +17,21 @@ from leastwise.core.settings import Settings
 from tests.page.user import HOUSES
 
 HOSTILE = "<img src=x onerror=alert(1)>"
+OWN_TAGS = {
+    "div",
+    "p",
+    "strong",
+    "b",
+    "code",
+    "ul",
+    "li",
+    "table",
+    "thead",
+    "tbody",
+    "tr",
+    "th",
+    "td",
+}
 ROWS = pd.read_csv(HOUSES).rename(columns={"age": HOSTILE})
 
 
@@ -52,9 +67,7 @@ def test_every_answer_has_a_short_repr_safe_html_and_a_frame(client):
     ]
     for answer, length in lengths:
         assert len(repr(answer)) < 300
-        assert tags_of(answer._repr_html_()) <= {
-            *"div p strong b code ul li table thead tbody tr th td".split()
-        }
+        assert tags_of(answer._repr_html_()) <= OWN_TAGS
         assert len(answer.to_frame()) == len(answer.to_frame("polars")) == length
         assert pickle.loads(pickle.dumps(answer)) == answer
     assert f"Held-out RMSE {fit.cv_mse**0.5:.4g}" in repr(fit)
@@ -89,6 +102,7 @@ def test_a_lines_effects_are_its_coefficients_in_the_targets_units(client):
         {"family": "gamma"},
         {"formula": "price ~ log(area) * city"},
         {"absorb": "city"},
+        {"formula": "price ~ log(area + 1) + I(area > 90) + city"},
     ],
     ids=str,
 )

@@ -115,14 +115,18 @@ def coefficients(report: Report) -> Grid | None:
 
 
 def term_tests(report: Report) -> Grid | None:
-    if not (tests := report.inference and report.inference.anova):
+    """Tabulate the test of each whole term, and of each first stage's instruments."""
+    if not (found := report.inference):
+        return None
+    stages = [own | {"term": f"Instruments for {own['term']}"} for own in found.first_stage or ()]
+    if not (tests := [*(found.anova or ()), *stages]):
         return None
     rows = [[t["term"], str(t["df"]), number(t["f"], 4), number(t["p_value"], 2)] for t in tests]
     return Grid(["Term", "Degrees of freedom", "F", "p"], rows)
 
 
 def panel(report: Report) -> str:
-    """What `absorb` and `cluster` did. Empty without them."""
+    """Say what `absorb`, `cluster` and the order of the rows did. It is empty without them."""
     if (found := report.inference) is None:
         return ""
 
@@ -136,6 +140,8 @@ def panel(report: Report) -> str:
         )
     if found.clusters:
         parts.append(f"Errors are clustered by {counts(found.clusters)}.")
+    if found.durbin_watson is not None:
+        parts.append(f"Durbin-Watson {number(found.durbin_watson, 3)}.")
     return " ".join(parts)
 
 

@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from leastwise.answers import display, frames, notebook
+from leastwise.answers.frames import Columns
+from leastwise.answers.notebook import Displayed
 from leastwise.core.errors import Note
 from leastwise.engine.inference.table import Numbers
 from leastwise.engine.metrics import Metrics
@@ -49,8 +52,14 @@ class Diagnostics(Document):
     cooks_distance: Numbers
 
 
-class Fit(PerRow, Report):
+class Fit(Displayed, PerRow, Report):
     diagnostics: Diagnostics | None = optional("With `diagnostics`.")
+
+    def _columns(self) -> Columns:
+        return frames.coefficient_columns(self)
+
+    def _overview(self) -> notebook.Overview:
+        return notebook.of_report(self)
 
 
 class Flags(Document):
@@ -77,7 +86,7 @@ class Flags(Document):
     )
 
 
-class Prediction(PerRow):
+class Prediction(Displayed, PerRow):
     model: str = Field(description="The id that predicted, also when an alias was asked.")
     flags: Flags | None = optional("If any row has one.")
     kept: dict[str, list[Any]] | None = optional("With `keep`: those columns, as they were sent.")
@@ -89,6 +98,9 @@ class Prediction(PerRow):
         "With `explain`: how far each feature or pair moves each row from the baseline."
     )
     notes: list[Note]
+
+    def _columns(self) -> Columns:
+        return frames.prediction_columns(dict(self)) if self.predictions is not None else {}
 
 
 class Drift(Document):
@@ -108,6 +120,13 @@ class Evaluation(Prediction):
         description="The features that have clearly moved from the training rows, most first."
     )
 
+    def _overview(self) -> notebook.Overview:
+        figures = display.errors(self.metrics)
+        figures["Held-out RMSE at the fit"] = display.number(self.held_out_rmse, 4)
+        if self.interval and self.coverage is not None:
+            figures[f"Inside the {100 * self.interval:g}% interval"] = f"{self.coverage:.0%}"
+        return notebook.Overview(f"Evaluation on {self.n_rows:,} rows", figures, None)
+
 
 class ListedModel(Listing):
     cv_mse: float | None = Field(None, description="If the fit was cross-validated.")
@@ -120,7 +139,7 @@ class ModelPage(Document):
     next: str | None = Field(description="Send it as `cursor` for the next page.")
 
 
-class CoefficientPath(Document):
+class CoefficientPath(Displayed, Document):
     """One entry for each of `values`. `lwlr` has no coefficients."""
 
     parameter: str
@@ -134,37 +153,58 @@ class CoefficientPath(Document):
     cv_se: Numbers
     chosen: int = Field(description="The index of the model's own value.")
 
+    def _columns(self) -> Columns:
+        own = {self.parameter: self.values, "rss": self.rss, "cv_mse": self.cv_mse}
+        return (
+            own
+            | {"cv_se": self.cv_se}
+            | frames.by_term("coefficient", self.terms, self.coefficients)
+        )
+
+    def _figures(self) -> dict[str, str]:
+        return {f"Chosen {self.parameter}": display.number(self.values[self.chosen])}
+
 
 class MissingEffect(Document):
     effect: float
-    lower: float
-    upper: float
+    lower: float | None
+    upper: float | None
     rows: float
 
 
 class Curve(Effect):
     """How far one part alone moves the prediction from the baseline, in the target's units."""
 
-    kind: Literal["curve", "levels", "pair"]
+    kind: Literal["curve", "levels", "pair", "together"]
     features: list[str]
     x: list[float | str] | None = optional("Knots, joined by straight lines; or a pair's first.")
     levels: list[str] | None = optional("For `levels`.")
     effect: Numbers | None = optional("At each of `x` or `levels`.")
-    lower: Numbers | None = optional("Of the 95% band.")
+    lower: Numbers | None = optional("Of the 95% band; null where a line has none.")
     upper: Numbers | None = optional("Of the 95% band.")
     rows: Numbers | None = optional("About how many training rows lie there.")
     missing: MissingEffect | None = optional("For a missing number, or a level never seen.")
     y: list[float | str] | None = optional("A pair's second feature.")
     grid: list[Numbers] | None = optional("A pair's effect, as `x` × `y`.")
+    share: float | None = optional("For `together`: its share of the predictions' variance.")
+    relevance: list[float] | None = optional("For `together`: each feature's share in it.")
 
 
-class Effects(Document):
+class Effects(Displayed, Document):
     baseline: float = Field(description="The prediction when every part is at its average.")
     transform: Transform = Field(description="The scale on which the parts add up.")
     effects: list[Curve] = Field(description="Most important first.")
 
+    def _columns(self) -> Columns:
+        return frames.effect_columns([dict(curve) for curve in self.effects])
 
-class HypothesisTest(Document):
+    def _overview(self) -> notebook.Overview:
+        rows = [[own.name, own.kind, display.number(own.importance, 4)] for own in self.effects]
+        grid = display.Grid(["Effect", "Kind", "Importance"], rows)
+        return notebook.Overview("Effects", {"Baseline": display.number(self.baseline)}, grid)
+
+
+class HypothesisTest(Displayed, Document):
     """The joint Wald test. Lists follow `hypotheses`, and are of each left side less its right."""
 
     f: float | None = Field(description="Null where the covariance is too poor in rank for it.")
@@ -179,6 +219,17 @@ class HypothesisTest(Document):
     lower: Numbers = Field(description="Of the 95% confidence interval.")
     upper: Numbers
     model: str
+
+    def _columns(self) -> Columns:
+        own = {
+            "hypothesis": self.hypotheses,
+            "estimate": self.estimates,
+            "std_error": self.std_errors,
+        }
+        return own | {"lower": self.lower, "upper": self.upper, "p_value": self.p_values}
+
+    def _figures(self) -> dict[str, str]:
+        return {"Joint F": display.number(self.f, 4), "p": display.number(self.p_value, 2)}
 
 
 class MemberModel(Document):
@@ -202,13 +253,23 @@ class MemberPage(Document):
     next: str | None = Field(description="Send it as `cursor` for the next page.")
 
 
-class Comparison(Document):
+class Comparison(Displayed, Document):
     results: list[Result] = Field(description="Best first.")
     n_rows: int
     notes: list[Note]
 
+    def _columns(self) -> Columns:
+        names = ("method", "cv_mse", "cv_se", "correlation", "params")
+        own = {name: [getattr(result, name) for result in self.results] for name in names}
+        return own | {"error": [result.error and result.error.detail for result in self.results]}
 
-class BiasVariance(Document):
+    def _overview(self) -> notebook.Overview:
+        best = {"Best": self.results[0].method} if self.results else {}
+        title = f"Comparison on {self.n_rows:,} rows"
+        return notebook.Overview(title, best, display.ranking(self.results))
+
+
+class BiasVariance(Displayed, Document):
     """One entry for each of `values`. `test_mse` is `variance` + `bias2_plus_noise`."""
 
     method: str
@@ -224,6 +285,11 @@ class BiasVariance(Document):
     bias2: Numbers | None = optional("With `truth`.")
     noise: Numbers | None = optional("With `truth`.")
     notes: list[Note]
+
+    def _columns(self) -> Columns:
+        names = ("train_mse", "test_mse", "variance", "bias2_plus_noise", "bias2", "noise")
+        own = {name: values for name in names if (values := getattr(self, name)) is not None}
+        return {self.parameter or "value": self.values} | own
 
 
 class Job(Document):

@@ -4,14 +4,14 @@ COMMON, OF_METHODS, OTHER = "Common options", "Settings of the methods", "Other 
 
 _GROUPS = {
     COMMON: "target method formula exclude time alias interval explain keep format",
-    "Columns and terms": "features categorical numeric dates date_parts missing degree interactions "
-    "intercept baseline max_levels letter_case",
-    "The target": "transform family power quantile exposure increasing decreasing weights",
+    "Columns and terms": "features categorical numeric dates date_parts missing degree "
+    "interactions intercept baseline max_levels letter_case",
+    "The target": "transform limits family power quantile exposure increasing decreasing weights",
     "Groups of rows, and standard errors": "by absorb cluster covariance lags",
     "Testing on held-out rows": "folds split groups copies rule seed tuned_from candidates",
     OF_METHODS: "",
-    "Reading the file": "header skip skip_rows delimiter decimal encoding sheet date_format na not_na "
-    "source",
+    "Reading the file": "header skip skip_rows delimiter decimal encoding sheet date_format "
+    "na not_na source",
     OTHER: "",
 }
 _GROUP_OF = {name: group for group, names in _GROUPS.items() for name in names.split()}

@@ -63,6 +63,7 @@ def report(model: Report, alias: str | None) -> None:
     for grid in (
         model.comparison and display.ranking(model.comparison),
         display.coefficients(model),
+        _wider_tests(model),
     ):
         if grid:
             _table(grid)
@@ -74,6 +75,12 @@ def report(model: Report, alias: str | None) -> None:
     _print("   ".join(f"{name} {value}" for name, value in display.metrics(model).items()))
     _identity(model, alias)
     _notes(model.notes)
+
+
+def _wider_tests(model: Report) -> Grid | None:
+    """Give the tests of whole terms, unless the coefficients' own say all that they do."""
+    grid = display.term_tests(model)
+    return grid if grid and any(row[0] not in model.terms for row in grid.rows) else None
 
 
 def imported(model: Report, alias: str | None) -> None:

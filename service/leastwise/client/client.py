@@ -13,8 +13,8 @@ import orjson
 from pydantic import BaseModel
 
 from leastwise.answers import frames, schemas
-from leastwise.client import jobs
 from leastwise.answers.notebook import Image
+from leastwise.client import jobs
 from leastwise.client.payload import Payload, payload
 from leastwise.client.transfer import ServiceError, exchange, whole_file
 from leastwise.core.terminal import progress_bar

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData
 from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Coefficients, Estimates
 from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.results import Effect
-from leastwise.engine.shown import Shown, ShownAxis, ShownPart
+from leastwise.engine.shown import Shown, ShownAxis, ShownPart, Unit
 from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.levels import Levels
@@ -105,15 +106,23 @@ class _Profiler:
             raw = {places[0]: np.append(codes, np.nan)}
             is_missing = raw[places[0]] == first.missing_code
             rows = np.append(np.take(first.weights, codes), 0)
+        elif isinstance(first, Scalar) and len(first.inputs) > 1:  # such as I(a / b)
+            points = np.linspace(first.seen.low, first.seen.high, _POINTS)
+            axis = ShownAxis(name, "number", np.arange(_POINTS), points, None)
+            raw = {places[0]: np.append(points, np.nan)}
+            is_missing, rows = np.isnan(raw[places[0]]), self._rows(places[0], points, gap)
         elif (seen := self.model.blueprint.ranges.get(name)) and seen.low < seen.high:
             is_short = seen.high - seen.low == 1 and seen.low % 1 == 0
             is_flag = is_short and not np.any(self._quantiles(places[0]) % 1)
             points = np.linspace(seen.low, seen.high, 2 if is_flag else _POINTS)
-            unit = "date" if name in self.model.blueprint.dates else "number"
-            axis = ShownAxis(name, unit, np.arange(len(points)), points, None)  # type: ignore[arg-type]
+            unit: Unit = "date" if name in self.model.blueprint.dates else "number"
+            axis = ShownAxis(name, unit, np.arange(len(points)), points, None)
             values = self._values({name: np.append(points, np.nan)}, len(points) + 1)
             terms = ((place, self.view.all_terms[place]) for place in places)
-            raw = {place: term.raw(values) for place, term in terms if isinstance(term, Scalar)}
+            try:
+                raw = {place: term.raw(values) for place, term in terms if isinstance(term, Scalar)}
+            except InvalidData:  # as 1 / x has no value at 0
+                return None
             is_missing = np.isnan(values.number(name))
             rows = self._rows(places[0], raw[places[0]][:-1], gap)
         else:

@@ -70,7 +70,7 @@ def _holds(name: str, forms: list[dict[str, Any]]) -> Holds:
 def _field(name: str, schema: dict[str, Any]) -> Field:
     forms = schema.get("anyOf") or schema.get("oneOf") or [schema]
     values = [True, False] if forms[0].get("type") == "boolean" else forms[0].get("enum", [])
-    choices = {text: choice_label(name, text) for text in map(as_text, values)}
+    choices = {text: choice_label(name, text) for text in map(as_text, values) if text != "auto"}
     default = "" if schema.get("default") in (None, "auto") else as_text(schema["default"])
     label, about = LABELS.get(
         name, (label_of(name), schema.get("description", "").replace("`", ""))

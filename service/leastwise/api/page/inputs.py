@@ -139,7 +139,8 @@ def beyond(blueprint: Blueprint, cells: Mapping[str, Cell]) -> dict[str, str]:
 
 def refusal(blueprint: Blueprint, error: InvalidData) -> InvalidData:
     """Make the error for a typed row, without the advice that is meant for files."""
-    detail = error.detail.removeprefix("Row 1 of ").replace("the cell or the formula", "it")
+    detail = error.detail.removeprefix("Row 1 of ").replace("Row 1 has", "There is")
+    detail = detail.replace(" or the formula", "")
     if error.columns and error.columns[0] in blueprint.dates and "`date_format`" in detail:
         detail = "Write the date with its year first, as in 2024-01-31."
     return InvalidData(detail, columns=error.columns)

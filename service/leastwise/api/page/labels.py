@@ -70,6 +70,11 @@ CHOICES = {
     "decimal": {".": "Point (1.5)", ",": "Comma (1,5)"},
     "transform": {"none": "As it is", "log": "Logarithm", "sqrt": "Square root"},
     "missing": {"impute": "Use them", "drop": "Leave them out", "error": "Refuse them"},
+    "limits": {
+        "learned": "Also by the values seen",
+        "natural": "Such as never below 0",
+        "none": "None",
+    },
     "letter_case": {"ignore": "Make no difference", "keep": "Make a difference"},
     "split": {"random": "At random", "time": "Later rows"},
     "copies": {"together": "Held back together", "apart": "Held back apart"},
