@@ -14,8 +14,6 @@ from leastwise.models.model import Model
 from leastwise.plots.canvas import BLUE, INK, RED, is_small, label, legend, title
 
 _CURVE_POINTS = 400
-_SHARE_AHEAD = 0.2  # of the training rows' span, that a forecast is drawn for
-_DAYS_A_MONTH = 365.25 / 12
 
 
 def _points(axes: Axes, x: Any, y: Floats, name: str | None = None) -> None:
@@ -49,10 +47,6 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
     assert sample.x is not None
     assert sample.row is not None
     along = np.linspace(sample.x.min(), sample.x.max(), _CURVE_POINTS)
-    name, last = blueprint.terms[term], np.inf
-    if name == model.report.params.get("time") and name in blueprint.ranges:
-        last = blueprint.ranges[name].high
-        along = _with_later_times(np.union1d(sample.x, [last]), is_date=name in blueprint.dates)
     x = blueprint.along(sample.row, term, along)
     curve = model.fit.predict(x)
 
@@ -63,35 +57,18 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
     _points(axes, placed(sample.x), sample.actual, _rows_shown(model))
     # A narrow local fit can swing far in a gap between rows, and must not squash the rest.
     low, high = axes.get_ylim()
-    past, ahead = along <= last, along >= last
-    axes.plot(placed(along[past]), curve[past], color=RED, linewidth=1.8, label="fit")
-    if ahead.any():
-        axes.plot(placed(along[ahead]), curve[ahead], color=INK, linewidth=1.8, label="forecast")
+    axes.plot(placed(along), curve, color=RED, linewidth=1.8, label="fit")
     weights = None if sample.weights is None else np.median(sample.weights, keepdims=True)
     if level := intervals.usual_level(model):
         method = intervals.choose_method(model, level)[0]
         lower, upper = intervals.bounds(model, level, method, x, weights, curve).values()
-        about = f"{level:.0%} interval" + ("" if weights is None else " at the median weight")
+        name = f"{level:.0%} interval" + ("" if weights is None else " at the median weight")
         axes.fill_between(
-            placed(along), lower, upper, color=RED, alpha=0.12, linewidth=0, label=about
+            placed(along), lower, upper, color=RED, alpha=0.12, linewidth=0, label=name
         )
     bottom, top = axes.get_ylim()
-    if not ahead.any():
-        axes.set_ylim(max(bottom, low - (high - low) / 3), min(top, high + (high - low) / 3))
-    axes.set_xlabel(label(name))
-
-
-def _with_later_times(times: Floats, *, is_date: bool) -> Floats:
-    """Continue the times at their usual step, which may be months of the calendar."""
-    step = float(np.median(np.diff(times)))
-    count = int(np.clip(_SHARE_AHEAD * (times[-1] - times[0]) / step, 3, _CURVE_POINTS))
-    later = times[-1] + step * np.arange(1, count + 1)
-    months = round(step / _DAYS_A_MONTH)
-    if is_date and months and abs(step - months * _DAYS_A_MONTH) < 2.5:
-        month = np.datetime64(int(times[-1]), "D").astype("datetime64[M]")
-        starts = (month + months * np.arange(count + 2)).astype("datetime64[D]").astype(float)
-        later = np.minimum(starts[1:-1] + times[-1] - starts[0], starts[2:] - 1)
-    return np.concatenate([times, later])
+    axes.set_ylim(max(bottom, low - (high - low) / 3), min(top, high + (high - low) / 3))
+    axes.set_xlabel(label(blueprint.terms[term]))
 
 
 def residuals(model: Model, figure: Figure) -> None:
