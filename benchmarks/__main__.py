@@ -16,6 +16,7 @@ SUITES = (
     "goals",
     "engine",
     "panels",
+    "families",
     "service",
     "survey",
     "scoring",

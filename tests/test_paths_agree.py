@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from leastwise.engine.methods import METHODS
+from leastwise.engine.response.options import FamilyOptions
 from tests import graphs
 from tests.driver import Api
 
@@ -20,6 +21,13 @@ FORMULAS = {
     True: ["y ~ log(area) * city + age + weekday(sold)", "y ~ area * age + I(area^2) + sold"],
     False: ["y ~ s(area) + sqrt(age) + city + area:city + sold"],
 }
+FAMILIES = [
+    {"family": "poisson", "exposure": "w"},
+    {"family": "tweedie", "power": 1.3, "exposure": "w"},
+    {"family": "gamma"},
+    {"family": "huber"},
+    {"quantile": 0.8},
+]
 LEVEL = 0.8
 
 
@@ -79,7 +87,21 @@ def from_sql(service, model, rows):
         return [row[-1] for row in database.execute(query.text)]
 
 
-@pytest.mark.parametrize("name", METHODS)
+@st.composite
+def with_a_family(draw, name):
+    chosen = draw(options(name)) | draw(st.sampled_from(FAMILIES)) | {"transform": "none"}
+    if "formula" not in chosen:
+        chosen |= draw(st.sampled_from([{}, {"increasing": "area", "decreasing": "age"}]))
+    if "exposure" in chosen:
+        chosen.pop("weights", None)
+    return {option: value for option, value in chosen.items() if option != "absorb"}
+
+
+@pytest.mark.parametrize(
+    ("name", "strategy"),
+    [(name, options) for name in METHODS]
+    + [(name, with_a_family) for name, kind in METHODS.items() if issubclass(kind, FamilyOptions)],
+)
 @settings(
     max_examples=6,
     deadline=None,
@@ -92,10 +114,11 @@ def from_sql(service, model, rows):
     seed=st.integers(0, 1_000),
     gaps=st.sets(st.sampled_from(FEATURES), max_size=2).map(sorted),
 )
-def test_all_paths_agree(service, name, data, seed, gaps):
-    chosen, training = data.draw(options(name)), csv(table(seed, 160, gaps))
+def test_all_paths_agree(service, name, strategy, data, seed, gaps):
+    chosen, training = data.draw(strategy(name)), csv(table(seed, 160, gaps))
     model = service.fit(training, **chosen)
-    rows = table(seed + 1, 12, ["age", "city", "sold"])[model["features"]]
+    rows = table(seed + 1, 12, ["age", "city", "sold"])
+    rows = rows[model["features"] + ["w"] * ("exposure" in chosen)]
     rows.loc[[0], rows.columns.intersection(["city", "shop"])] = "Elsewhere"
     records = rows.astype(object).where(rows.notna(), None).to_dict("records")
     asked = {"data": records, "unpredictable": "null", "interval": LEVEL}

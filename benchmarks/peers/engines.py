@@ -28,6 +28,11 @@ if peer == "scikit-learn-intelex":  # its own class, so that scikit-learn is not
     x = np.ascontiguousarray(x)  # the layout that it is faster on
 if peer.startswith("fastlowess"):
     from fastlowess import Lowess
+if peer == "glum":  # the last feature holds the codes of a category
+    import pandas as pd
+    from glum import GeneralizedLinearRegressor
+
+    terms = pd.DataFrame(x[:, :-1]).add_prefix("x").assign(region=pd.Categorical(x[:, -1]))
 
 
 def run() -> np.ndarray:
@@ -40,6 +45,11 @@ def run() -> np.ndarray:
             return np.append([line.intercept_] * ones, line.coef_)
         case "scikit-learn-intelex":
             return LinearRegression().fit(x, y).predict(x)
+        case "glum":
+            model = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True)
+            return model.fit(terms, y).coef_[: width - 1]
+        case "QuantReg":
+            return sm.QuantReg(y, sm.add_constant(x)).fit(0.9).params[1:]
         case "LassoCV":
             return estimator({"method": "lasso"}, width).fit(x, y).predict(x)
         case "fastlowess":  # it fits at about 100 rows, joins them by lines, and reweights 3 times

@@ -14,6 +14,23 @@ DISTRIBUTIONS = {
 FAMILIES = [*DISTRIBUTIONS, "huber", "quantile"]
 
 
+# The intercept and coefficients that glum 3.4.1 gives with alpha=0.1, by family and l1_ratio.
+GLUM = {
+    ("poisson", 0): [-0.19735857, 0.54244452, -0.16334262, 0.04730857],
+    ("poisson", 0.5): [-0.17392888, 0.52193392, -0.15116574, 0.04408963],
+    ("poisson", 1): [-0.14112754, 0.50102861, -0.12197082, 0.02597267],
+    ("gamma", 0): [-0.100118, 0.55691451, -0.17091256, 0.05688678],
+    ("gamma", 0.5): [-0.0869314, 0.53112933, -0.1546223, 0.0515345],
+    ("gamma", 1): [-0.06414288, 0.50771382, -0.1134453, 0.02155083],
+    ("tweedie", 0): [-0.2176863, 0.60056784, -0.19338952, 0.0549623],
+    ("tweedie", 0.5): [-0.1973462, 0.57902939, -0.18076677, 0.05053062],
+    ("tweedie", 1): [-0.16232565, 0.55422964, -0.14916662, 0.02772948],
+    ("binomial", 0): [0.00034949, 0.30968829, -0.11077188, 0.06410186],
+    ("binomial", 0.5): [0.06390113, 0.17145804, -0.0423715, 0.04260269],
+    ("binomial", 1): [0.20564836, 0.00369455, 0.0, 0.0],
+}
+
+
 def drawn(family, rows=400, width=3, seed=0, exposure=1.0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, width)) * np.geomspace(1, 3, width) + 1
@@ -121,6 +138,16 @@ def test_exposure_multiplies_the_mean_and_is_no_feature(api, family):
     total = answer["baseline"] + np.sum(list(answer["contributions"].values()), axis=0)
     assert total == pytest.approx(answer["predictions"], abs=1e-9)
     assert "years" in api.refusal(f"/v1/models/{model['id']}/predict", data=table(x, y))["detail"]
+
+
+@pytest.mark.parametrize(("family", "l1_ratio"), GLUM)
+def test_penalised_fits_match_glum(api, family, l1_ratio):
+    (x, y), w = drawn(family), np.linspace(0.5, 2, 400)
+    options = {"method": "lasso", "lambda": 0.1, "l1_ratio": l1_ratio}
+    options = options if l1_ratio else {"method": "ridge", "lambda": 0.1 * w.sum()}
+    scale = "std" if l1_ratio == 1 else "none"  # glum's scale_predictors
+    model = api.fit(x=x, y=y, weights=w, family=family, scale=scale, **options)
+    assert line(model) == pytest.approx(GLUM[family, l1_ratio], abs=2e-8)
 
 
 def test_huber_matches_statsmodels(api):

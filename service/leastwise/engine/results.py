@@ -121,4 +121,5 @@ class Description:
     effects: list[Effect] | None = None  # most important first
     exact_rss: float | None = None  # where it is known better than a pass in float64 would find it
     notes: list[Note] = field(default_factory=list)
+    added_loss: float | None = None  # what an update adds to a family's loss, on all the rows
     options: dict[str, Any] = field(default_factory=dict)  # of the method, that the rows settled

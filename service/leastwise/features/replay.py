@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, InvalidRequest, Note, counted, listed, quoted
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch, Encoded, Scrutiny, encode_new
 from leastwise.features.frame.plan import Plan
@@ -50,7 +51,13 @@ def replay(
 
 
 def match(
-    blueprint: Blueprint, table: Table, options: RowOptions, roles: Roles, *, target: bool
+    blueprint: Blueprint,
+    table: Table,
+    options: RowOptions,
+    roles: Roles,
+    *,
+    target: bool,
+    family: Family = GAUSSIAN,
 ) -> tuple[Frame, list[Note]]:
     """Find the model's columns in the table, by name or by position, and read them."""
     missing = options.missing or ("impute" if blueprint.impute else "drop")
@@ -85,6 +92,7 @@ def match(
         flags=frozenset(places[name] for name in blueprint.flag_columns),
         missing=missing,
         skipped_rows=table.skipped_rows,
+        family=family,
         exposure=blueprint.exposure,
         required=frozenset(inputs_of(blueprint.view.offsets)),
     )

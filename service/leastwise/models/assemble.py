@@ -122,6 +122,8 @@ def assemble(
     metrics = residuals.metrics(
         centred=fit.has_constant, exact_rss=description.exact_rss, share=share
     )
+    if parent and (loss := parent.report.metrics.deviance) and description.added_loss is not None:
+        metrics = metrics.model_copy(update={"deviance": loss + description.added_loss})
     if metrics.rss is None:
         raise _overflow()
     if path.lines is None and share == 1 and not tuned.own_error:  # its RSS may be from a sample

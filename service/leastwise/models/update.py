@@ -29,7 +29,13 @@ def update(
     asked, intercept = _term_options(model), model.method.intercept
     with stage("Reading the columns", 0.2):
         blueprint, encoded, design = grow(
-            model.blueprint, table, reading, roles, asked, intercept=intercept
+            model.blueprint,
+            table,
+            reading,
+            roles,
+            asked,
+            intercept=intercept,
+            family=model.fit.family,
         )
     notes += [n for n in model.report.notes if n.code == DIFFERS and n not in encoded.notes]
     data = encoded.dataset(design)

@@ -182,6 +182,8 @@ class _RefilledInputs:
     refill: Recoding
 
     def column(self, index: int) -> Expression:
+        if all(addition.column != index for addition in self.refill.additions):
+            return self.inputs.column(index)
         return Total([self.dot(np.array([index]), np.ones(1), np.zeros(1), 0.0)])
 
     def dot(self, columns: Indices, coefficients: Floats, origin: Floats, start: float) -> Operand:
@@ -191,4 +193,5 @@ class _RefilledInputs:
         for column, source, multiplier in self.refill.additions:
             moved[source] += multiplier * own[column]
         start += float((moved - own) @ origins)
-        return self.inputs.dot(np.arange(len(own)), moved, origins, start)
+        used = moved.nonzero()[0]
+        return self.inputs.dot(used, moved[used], origins[used], start)

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from leastwise.core.errors import Fix, Note, SingularMatrix
+from leastwise.core.progress import ticks
 from leastwise.core.work import MIB, afford, borrowed, checkpoint
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.dataset import Dataset, Part, sample_positions
@@ -184,6 +185,7 @@ def _fit_and_test(
         yield whole, None
         yield from folds or ()
 
+    tick = ticks(range(tested + 1), 0.6)
     with borrowed(
         min(together, tested + 1) * fold_bytes + min(tested, 2_000 / terms) * path_bytes,
         "Cross-validation",
@@ -193,6 +195,7 @@ def _fit_and_test(
             fitted = list(method.fit_each([training for training, _ in chunk], values))
             while chunk:
                 checkpoint()
+                next(tick)
                 fits, test = fitted.pop(0), chunk.pop(0)[1]
                 yield fits, fits.test(test) if test else None
 

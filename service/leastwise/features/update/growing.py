@@ -8,6 +8,7 @@ from typing import Any
 
 from leastwise.core.errors import Note, listed, quoted
 from leastwise.engine.data.design import Design
+from leastwise.engine.response.family import Family
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame.clocks import merged_clocks
@@ -40,13 +41,14 @@ def grow(
     asked: TableOptions,
     *,
     intercept: bool,
+    family: Family,
 ) -> tuple[Blueprint, Encoded, Design]:
     """Return the blueprint of a fit on all the rows, and the new rows in its view.
 
-    `asked` and `intercept` are the options of the first fit. In the unexpanded view, known levels
-    keep their codes and new ones come after them.
+    `asked`, `intercept` and `family` are those of the first fit. In the unexpanded view, known
+    levels keep their codes and new ones come after them.
     """
-    frame, notes = match(parent, table, options, roles, target=True)
+    frame, notes = match(parent, table, options, roles, target=True, family=family)
     blueprint, lacking = wake(parent, frame.table, options, asked)
     old, woken = blueprint.view, dict[int, Term]()
     if blueprint.features != parent.features:

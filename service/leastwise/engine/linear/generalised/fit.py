@@ -22,7 +22,7 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.linear.generalised.errors import Information, reweighted, with_dispersion
-from leastwise.engine.linear.generalised.reweighting import Minimiser
+from leastwise.engine.linear.generalised.reweighting import Minimiser, quadratic_loss
 from leastwise.engine.linear.least_squares import LeastSquaresMethod
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import MOST_LEVERAGE, F, Facet, Tuned
@@ -55,6 +55,7 @@ class GeneralisedFit(Estimates, LinearFit):
     usual_offset: float = 0.0
     analysis: Analysis | None = None  # for `ols`, until it is stored
     stored_covariance: Covariance | None = None
+    added_loss: float | None = None  # by the update that made it
 
     @classmethod
     def of(
@@ -168,9 +169,12 @@ class GeneralisedFit(Estimates, LinearFit):
         if (link := self.family.link) != IDENTITY:
             message = f"Coefficients and inference are on the scale of the mean's {link.title}."
             notes.append(Note(code="link", message=message))
+        plain = Description(notes=notes, added_loss=self.added_loss)
         if (found := self.analysis) is None:
-            return Description(notes=notes)
-        return Description(found.inference, notes=notes + found.notes, options=found.options)
+            return plain
+        return replace(
+            plain, inference=found.inference, notes=notes + found.notes, options=found.options
+        )
 
     def update(self, data: Dataset) -> Tuned:
         """The earlier rows count by their quadratic approximation (Luo and Song 2020)."""
@@ -185,7 +189,8 @@ class GeneralisedFit(Estimates, LinearFit):
         notes = self.method.require_solvable(Part.without_rows(whole, rows.design), values)
         minimiser = replace(Minimiser.of(self.method, signs, rows, whole), earlier=working)
         start = minimiser.solve(working, values, np.zeros(1 + minimiser.problem.n_terms))[0]
-        line = minimiser.lines(minimiser.descend(values[0], start, family, rescales=False).point)
+        step = minimiser.descend(values[0], start, family, rescales=False)
+        line = minimiser.lines(step.point)
         moved = np.linalg.norm(line.residual_factor(summary)) / summary.weight**0.5
         if family != GAUSSIAN and moved > _FURTHEST_UPDATE * family.unit:
             raise _no_update("the new rows move the fit too far for their summary to stand in")
@@ -195,6 +200,7 @@ class GeneralisedFit(Estimates, LinearFit):
             summary=merge([summary, new.summary]),
             working=merge([working, new.working]),
             usual_offset=self.usual_offset,
+            added_loss=step.loss - quadratic_loss(self.working, self.line, family),
         )
         is_fixed = self.stored_covariance is not None and self.stored_covariance.df == np.inf
         message = (

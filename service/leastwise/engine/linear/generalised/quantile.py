@@ -21,7 +21,7 @@ from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.generalised.reweighting import Minimiser, sums_of
 from leastwise.engine.response.family import weighted_quantile
 
-_GAP = 1e-11  # between the loss and its dual bound, over the loss
+_GAP = 1e-10  # between the loss and its dual bound, over the loss
 _MOST_STEPS, _TO_THE_BOUNDARY = 200, 0.9995
 _ZERO = 1e-8  # a coefficient that moves the sums by this share of the errors' size
 _REPAIRS = 3
@@ -119,14 +119,17 @@ class _Programme:
         unit = float(np.median(np.abs(y - middle)) or np.abs(y - middle).mean()) or 1.0
         x = np.column_stack([np.ones((len(rows), first)), problem.centre(rows.x, columns)])
         is_slope = np.arange(x.shape[1]) >= first
-        # No gain in the loss can pay for the wrong sign at this price.
+        # No gain in the loss can pay for a coefficient at this price, so it bars one altogether.
         price = 2 * rows.w @ np.abs(x[:, first:]) + 1e-9 * rows.w.sum()
         is_held = (signs != 0) | (l1 > 0)
         x = np.concatenate([x, np.eye(x.shape[1])[first:][is_held]])
-        above = np.append(self.level * rows.w, (l1 + price * (signs > 0))[is_held])
-        below = np.append((1 - self.level) * rows.w, (l1 + price * (signs < 0))[is_held])
+        above, below = (
+            np.append(share * rows.w, np.where(is_barred, price, np.minimum(l1, price))[is_held])
+            for share, is_barred in ((self.level, signs > 0), (1 - self.level, signs < 0))
+        )
         y = np.append((y - middle) / unit, np.zeros(is_held.sum()))
-        b = _interior_point(x, y, above, below, l2 * unit * is_slope, gap)
+        usual = float(rows.w.mean())
+        b = _interior_point(x, y, above / usual, below / usual, l2 * unit / usual * is_slope, gap)
         slopes = b[first:]
         spreads = problem.norms[columns] / problem.summary.weight**0.5
         slopes[is_held & ((np.abs(slopes) * spreads < _ZERO) | (slopes * signs < 0))] = 0
@@ -145,27 +148,28 @@ def _interior_point(
     if not x.shape[1]:
         return np.zeros(0)
     costs = above + below
-    usual_cost = float(np.median(costs))
     # In orthonormal columns, the normal equations are no worse conditioned than their weights.
-    damping = np.diag(np.sqrt(ridge / usual_cost) + 1e-9 * (np.linalg.norm(x, axis=0) + 1e-9))
+    roots, floor = np.diag(np.sqrt(ridge)), 1e-9 * (np.linalg.norm(x, axis=0) + 1e-9)
+    damping = roots / costs.mean() ** 0.5 + np.diag(floor)
     basis = np.linalg.inv(triangle_of(np.concatenate([x, damping])))
-    x, penalty = np.asfortranarray(x @ basis), basis.T * ridge @ basis
+    x, roots = np.asfortranarray(x @ basis), roots @ basis
+    penalty = roots.T @ roots
     b = y @ x
     residuals = y - x @ b
     slack = np.array([above, below]).clip(0.01 * costs, 0.99 * costs)
     parts = np.maximum([residuals, -residuals], 0) + np.abs(residuals).mean() + 1e-9
-    flip = np.array([[1.0], [-1.0]])
+    flip, infeasible = np.array([[1.0], [-1.0]]), 1.0
     for _ in range(_MOST_STEPS):
         checkpoint()
         products, unmet = parts * slack, (above - slack[0]) @ x - penalty @ b
-        excess, loss = products.sum() + abs(unmet @ b), above @ parts[0] + below @ parts[1]
-        if excess <= gap * np.clip(loss, usual_cost / 10, usual_cost * len(y)):
+        loss = above @ parts[0] + below @ parts[1]
+        if max(products.sum() / np.clip(loss, 1e-3, len(y)), infeasible) <= gap:
             return basis @ b
-        weights = 1 / (parts / slack).sum(axis=0)
+        weights, wanted = 1 / (parts / slack).sum(axis=0), -products
         rooted = x * np.sqrt(weights)[:, None]
-        normal = rooted.T @ rooted + penalty
-        normal.flat[:: len(b) + 1] += 1e-14 * np.trace(normal)
-        factor, wanted = scipy.linalg.lapack.dpotrf(normal)[0], -products
+        factor, failed = scipy.linalg.lapack.dpotrf(rooted.T @ rooted + penalty)
+        if failed or factor.diagonal().min() < 1e-5 * factor.diagonal().max():
+            factor = triangle_of(np.concatenate([rooted, roots + 1e-12 * np.eye(len(b))]))
         for is_corrector in False, True:
             pull = y - x @ b - parts[0] + parts[1] - wanted[0] / slack[0] + wanted[1] / slack[1]
             step = scipy.linalg.lapack.dpotrs(factor, (weights * pull) @ x + unmet)[0]
@@ -181,4 +185,5 @@ def _interior_point(
                 left = np.vdot(parts + primal * of_parts, slack + dual * of_slack) / products.sum()
                 wanted = left**3 * products.mean() - products - of_parts * of_slack
         b, parts, slack = b + primal * step, parts + primal * of_parts, slack + dual * of_slack
+        infeasible *= 1 - dual
     raise InvalidData("The quantile's fit did not converge. Check the rows for extreme values.")

@@ -26,7 +26,7 @@ from leastwise.engine.response.family import GAUSSIAN, Family, Robust, Working
 from leastwise.engine.response.links import IDENTITY
 
 # The last step moves no row's sum by more than this. A robust loss converges only linearly.
-_TOLERANCE, _ROBUST_TOLERANCE = 1e-6, 1e-9
+_TOLERANCE, _ROBUST_TOLERANCE = 1e-6, 1e-8
 # A step this small that has stopped shrinking is rounding.
 _STALLED = 1e-5
 _MOST_PASSES = 300
@@ -53,6 +53,12 @@ def working_rows(line: LinearFits, linearise: Linearisation, rows: Rows) -> Rows
     return _reweighted(rows, sums_of(line, rows)[:, 0], linearise)
 
 
+def quadratic_loss(working: Summary, line: LinearFits, family: Family) -> float:
+    """Approximate a line's loss from a working summary, but for a constant."""
+    rss = float(np.sum(line.residual_factor(working) ** 2))
+    return rss / 2 if isinstance(family, Robust) else rss
+
+
 def _reweighted(rows: Rows, sums: Floats, linearise: Linearisation) -> Rows:
     weights, residuals = linearise(rows.y, sums)
     responses = sums + residuals if rows.offset is None else sums - rows.offset + residuals
@@ -77,6 +83,7 @@ class Step:
     point: Floats  # the least of the quadratic approximation
     working: Summary  # that approximation
     family: Family  # with the scale of the errors where it was made
+    loss: float  # there, of the rows and of any earlier summary
     residuals: Rows  # for a robust loss: there, as `y`
 
 
@@ -150,7 +157,7 @@ class Minimiser:
             residuals = concatenate([residuals, others])
         if self.earlier:
             working = merge([self.earlier, working])
-            loss += float(np.sum(line.residual_factor(self.earlier) ** 2))
+            loss += quadratic_loss(self.earlier, line, family)
         return working, loss, residuals
 
     def scaled(self, working: Summary) -> Problem:
@@ -169,7 +176,9 @@ class Minimiser:
         own, problem, method = self.problem, self.scaled(working), self.method
         places, weight = own.terms.searchsorted(problem.terms), own.summary.weight
         points = np.zeros((len(values), 1 + own.n_terms))
-        if problem.most_rank and self.signs.any():
+        # From a point nearby, an active set is found sooner than the lasso's whole path.
+        is_warm = len(values) == 1 and method.penalises_per_weight and values[0] and near[1:].any()
+        if problem.most_rank and (is_warm or self.signs.any()):
             slopes, signs = near[1 + places], self.signs[problem.terms]
             for point, value in zip(points, values, strict=True):
                 slopes = minimise(problem, slopes, *method.norm_weights(value, weight), signs)
@@ -216,7 +225,9 @@ class Minimiser:
                 family,
                 family.scaled_to(residuals.y, residuals.w) if rescales else family,
             )
-            found = Step(self.solve(working, np.array([value]), point)[0], working, used, residuals)
+            found = Step(
+                self.solve(working, np.array([value]), point)[0], working, used, loss, residuals
+            )
             step = found.point - point
             if not np.isfinite(step).all():
                 break
