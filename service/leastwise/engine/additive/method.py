@@ -99,7 +99,7 @@ class Additive(FamilyOptions, Method):
                 fitting.trial(splits, values),
                 rows.take(splits.tested),
             )
-            cv_mse, cv_se = splits.errors(tested, predictions)
+            cv_mse, cv_se = splits.errors(tested, predictions, self.objective)
             slack = cv_se * bool(plan and plan.rule == "1se")
             chosen = choose(values, cv_mse, slack, np.ones(len(values), bool), self)
             held_out = HeldOut(tested, predictions[:, chosen], variance[:, chosen], splits.ahead)

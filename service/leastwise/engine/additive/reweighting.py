@@ -82,13 +82,17 @@ def _base(centre: float, offset: int | None, x: Floats) -> Floats:
 class ReweightedSearch(Search):
     """A search under any loss, whose working targets and weights follow the fit."""
 
-    def _set_targets(self) -> None:
+    def _set_targets(self, data: Dataset) -> None:
         rows, (transform,), family = self.rows, self._options.links, self._options.family
         y, offset = transform.forward(rows.y), _base(0.0, self.offset, rows.x)
         centre = family.start(y, rows.w, offset)
         scale, at = float(np.abs(y - offset - centre).max()) or 1.0, np.zeros(len(y))
         if (link := family.link) != IDENTITY:  # halfway to each target, as is usual for a GLM
             scale, at = 1.0, link.forward((y + link.inverse(centre + offset)) / 2) - centre - offset
+        elif isinstance(family, Quantile):  # whose own steps are short
+            pilot = ReweightedSearch(data, replace(self._options, family=Huber()))
+            at = (pilot.sums - offset - centre) / scale
+            at += family.start(y - pilot.sums, rows.w) / scale
         unit = float(rows.w.sum()) / self._count
         self.targets = Targets([transform], np.array([centre]), np.array([scale]), unit)
         self._y, self._base, self._row_weights = y, centre + offset, rows.w / unit
@@ -96,16 +100,19 @@ class ReweightedSearch(Search):
         self._point = Linearisation(family, transform, base, scale, unit)
         self._reweight(at)
 
-    def _reweight(self, at: Floats) -> None:
+    def _reweight(self, at: Floats, edf: float = 0.0) -> None:
         rows, point = self.rows, self._point
-        self.family = point.family.scaled_to(self._y - self._base - point.scale * at, rows.w)
+        # Residuals understate the noise, and a robust fit would shrink its own scale without end.
+        inflation = 1 / max(1 - edf / len(rows), 0.25)
+        self.sums = self._base + point.scale * at
+        self.family = point.family.scaled_to(inflation * (self._y - self.sums), rows.w)
         point = replace(point, family=smoothed(self.family), weight_unit=self.targets.weight_unit)
         z, w = point.working(rows, at)
         self.information = float(w.sum()) / self._count
         self._point = point = replace(point, weight_unit=point.weight_unit * self.information)
         self._at, self._z, self._w = at, z[None], w / self.information
         if isinstance(self.family, Robust):
-            self._known_noise = self._robust_noise(self.family.scale / point.scale / 2)
+            self._known_noise = inflation * self._robust_noise(self.family.scale / point.scale / 2)
         elif isinstance(self.family, Binomial) and np.isin(rows.y, (0, 1)).all():
             self._known_noise = 1 / self.information
 
@@ -115,6 +122,9 @@ class ReweightedSearch(Search):
         below, above = (self._point.working(self.rows, at + move) for move in (-step, step))
         fall = below[1] @ (below[0] - at + step) - above[1] @ (above[0] - at - step)
         squares = ((self._w * (self._z[0] - at)) ** 2 / self._row_weights).sum()
+        if isinstance(family := self._point.family, Quantile):  # whose scores have a known spread
+            size = 2 * family.scale / self._point.scale / self.information
+            squares = self._count * family.level * (1 - family.level) * size**2
         return max(float(squares / max(fall / (2 * step), 1e-3 * self._count)), 1e-14)
 
     def _fit(self, solutions: int) -> None:
@@ -123,9 +133,11 @@ class ReweightedSearch(Search):
             super()._fit(1)
             move = self._point.moved(self._at, self.mixed.fitted(self.rows.x, [0])[0]) - self._at
             size = float(self._w @ move**2) / self.mixed.noise  # in degrees of freedom
-            stride, earlier = (stride / 2 if size > earlier else min(1.5 * stride, 1.0)), size
-            self._reweight(self._at + stride * move)
-            settled = max(constants.SETTLED_SHARE * self.mixed.posterior.edf.sum(), 1)
+            if self.family.link != IDENTITY:  # a robust loss's steps never overshoot
+                stride, earlier = (stride / 2 if size > earlier else min(1.5 * stride, 1.0)), size
+            edf = float(self.mixed.posterior.edf.sum() + self.mixed.posterior.level_edf.sum())
+            self._reweight(self._at + stride * move, edf)
+            settled = max(constants.SETTLED_SHARE * edf, 1)
             if done >= solutions and size < settled / (1 + 9 * isinstance(self.family, Quantile)):
                 break
 

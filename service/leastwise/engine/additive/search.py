@@ -69,7 +69,7 @@ class Search:
         # Copies of a row would pass its noise off as signal.
         self.rows, self.design = without_copies(data), data.design.without_offset
         self._count, self._options, self.offset = data.count, options, data.design.offset
-        self._set_targets()
+        self._set_targets(data)
         self._components: VarianceComponents = {}
         # For each block: the share of each column that the other columns do not already hold.
         self._unique_shares: dict[Block, Floats] = {}
@@ -93,7 +93,7 @@ class Search:
         if len(options.links) == 1 or self.mixed is not main_effects:
             self._choose_response()
 
-    def _set_targets(self) -> None:
+    def _set_targets(self, data: Dataset) -> None:
         self.targets = Targets.learn(self._options.links, self.rows)
         self._z, self._w = self.targets.of(self.rows), self.targets.weights(self.rows)
 

@@ -25,6 +25,7 @@ _FOLLOWS, _CLEARLY = 0.1, 3.0
 # In standard errors: the deviance that a family may lose where the target calls for it, and must
 # gain where it does not; and the squared error that it may lose.
 _MAY_LOSE, _MUST_GAIN, _MAY_LOSE_IN_SQUARES = 1.0, 1.0, 2.0
+_DOUBT = 0.5  # the share of squared error that doubtful gross errors must add
 
 
 _REASONS = {
@@ -127,7 +128,10 @@ class Evidence:
         gross = gross_errors(y, own, w)
         # An error outside the sample will move the final fit, though it has not moved these.
         other = other + np.sum(self.sample.extremes - [seen.min(), seen.max()]) / self.count
-        gain = standard_gain(*np.delete([(y - other) ** 2 - (y - own) ** 2, w], gross, axis=1))
+        y, w, other, sound = np.delete([y, w, other, own], gross, axis=1)
+        # Where the prediction is the wild one, the row may as well have unusual features.
+        is_wild = len(gross) and not ((y.min() < own[gross]) & (own[gross] < y.max())).any()
+        gain = standard_gain((y - other) ** 2 - (1 + _DOUBT * is_wild) * (y - sound) ** 2, w)
         return gain > 0 if len(gross) else gain > _CLEARLY and self._gross_targets
 
 
