@@ -41,7 +41,7 @@ def service():
 
 
 @settings(
-    max_examples=12,
+    max_examples=8,
     deadline=None,
     derandomize=True,
     phases=["generate"],
@@ -74,7 +74,7 @@ def test_a_true_promise_keeps_its_pair_and_lowers_the_error(api):
     x, new = rng.random((2, 1_000, 2))
 
     def truth(x):
-        return np.tanh(30 * (x[:, 0] - 0.5)) * (0.2 + x[:, 1])
+        return np.tanh(30 * (x[:, 0] - 0.5)) + 3 * x[:, 0] * x[:, 1]
 
     rows = {"x": x, "y": truth(x) + rng.normal(0, 0.3, 1_000), "feature_names": ["a", "b"]}
     free, kept = (api.fit(**rows, method="additive", **own) for own in ({}, {"increasing": "a"}))

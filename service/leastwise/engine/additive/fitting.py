@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from leastwise.core.caching import cached_property
+from leastwise.core.progress import steps
 from leastwise.engine.additive.bases import Basis, weights_at_slots
 from leastwise.engine.additive.forecast import Forecaster
 from leastwise.engine.additive.mixed import MixedModel
@@ -149,7 +150,7 @@ class TableFits:
         """Return the models that never saw each tested fold, as folds × smoothings."""
         key = (splits, values.tobytes())
         if key not in self._models:
-            results = (self._without(splits, fold) for fold in splits.tests)
+            results = (self._without(splits, fold) for fold in steps(splits.tests, 0.7))
             self._models[key] = [list(map(result.model, values)) for result in results]
         return self._models[key]
 

@@ -60,7 +60,7 @@ class MixedModel:
     @property
     def noise(self) -> float:
         """The noise's variance at a weight of 1. It is never 0, so that it can divide."""
-        return self.known_noise or float(self.posterior.noise[self.target]) or 1e-300
+        return self.known_noise or float(self.solution.noise[self.target]) or 1e-300
 
     def estimated(self, solutions: int) -> "MixedModel":
         """Return the model with better variance components, from at least this many solutions."""
@@ -79,7 +79,7 @@ class MixedModel:
         They are its column, its prior variance, the square of its estimate without that prior,
         and that estimate's variance.
         """
-        posterior, levels = self.posterior, self.matrix.levels
+        posterior, levels = self.solution, self.matrix.levels
         column, variances = posterior.active[1:], posterior.variances[1:]
         edf, coefficients = posterior.edf[1:], posterior.active_coefficients[1:, self.target]
         if levels:

@@ -116,6 +116,9 @@ class Posterior:
         """Return it about other shared coefficients, which those by level then follow."""
         other = copy(self)
         other.active_coefficients = active_coefficients
+        moves = (active_coefficients - self.active_coefficients) / self._scales[:, None]
+        added = ((np.tril(self._factor).T @ moves) ** 2).sum(axis=0)
+        other.noise = self.noise + added / max(self.weight - 1, 0.5)
         vars(other).pop("level_coefficients", None)
         return other
 
