@@ -41,6 +41,13 @@ def panel(seed: int) -> Table:
     return Table(np.column_stack([x, *codes]), (table.y + 2 * effects).round(6))
 
 
+def instrumented(seed: int) -> Table:
+    """The same, where x0 also follows the target's noise and x9 is its instrument."""
+    table, noise = panel(seed), np.random.default_rng([seed, 1]).normal(size=ROWS)
+    table.x[:, 0] += (table.x[:, 9] + noise).round(6)
+    return Table(table.x, (table.y + noise).round(6))
+
+
 def groups(seed: int, *, shuffled: bool) -> Table:
     """Five features, then the group, each of which has its own slope."""
     table, rng = Table.linear(seed, ROWS, 5), np.random.default_rng(seed)
@@ -130,6 +137,19 @@ def main(run: Run) -> None:
         report(
             name, (seconds, orjson.loads(answer)["inference"]["t_values"]), "pyfixest", table, "3×"
         )
+    formula = f"y ~ {' + '.join(f'x{j}' for j in range(1, 9))} + [x0 ~ x9]"
+    for peer, label, absorb_keys in (
+        ("pyfixest, instrumented", "", ()),
+        ("pyfixest, instrumented and absorbed", " with those effects", ("x10", "x11")),
+    ):
+        if run.wants(name := f"1,000,000 × 10, an instrument{label}, clustered: over HTTP"):
+            table = instrumented(run.seed)
+            options = {"formula": formula, "absorb": absorb_keys, "cluster": "x10"}
+            with ours() as side:
+                call = partial(side.call, "/v1/models", table.body("Parquet"), predictions=False)
+                seconds, answer = _best(partial(call, **options))
+            t_values = orjson.loads(answer)["inference"]["t_values"][-9:]
+            report(name, (seconds, t_values), peer, table, "2×")
     for order in ("in order", "shuffled"):
         if run.wants(name := f"10,000 groups of 100 × 5, {order}: the engine"):
             table = groups(run.seed, shuffled=order == "shuffled")

@@ -12,20 +12,25 @@ import polars as pl
 peer, path, width = sys.argv[1], sys.argv[2], int(sys.argv[3])
 table = np.fromfile(path).reshape(width + 1, -1)
 names = [f"x{j}" for j in range(width)]
-keys = names[-2:] if peer == "pyfixest" else names[-1:]
+keys = names[-2:] if peer.startswith("pyfixest") else names[-1:]
 features = names[: -len(keys)]
 frame = pl.DataFrame(dict(zip([*names, "y"], table, strict=True)))
 frame = frame.with_columns(pl.col(keys).cast(pl.Int64))
 SHOWN_GROUPS, scale = 40, 1.0
 
-if peer == "pyfixest":
+if peer.startswith("pyfixest"):
     import pyfixest
 
     rows = frame.to_pandas()
 
     def run():
-        formula = f"y ~ {' + '.join(features)} | {' + '.join(keys)}"
-        return pyfixest.feols(formula, rows, vcov={"CRV1": keys[0]}, lean=True).tstat()
+        terms, stage = features, []
+        if "instrumented" in peer:
+            terms, stage = features[1:-1], [f"{features[0]} ~ {features[-1]}"]
+        effects = [" + ".join(keys)] * (not stage or "absorbed" in peer)
+        formula = " | ".join([f"y ~ {' + '.join(terms)}", *effects, *stage])
+        fit = pyfixest.feols(formula, rows, vcov={"CRV1": keys[0]}, lean=True)
+        return fit.tstat()[terms + features[: len(stage)]]
 
 elif peer == "polars-ds":
     import polars_ds
