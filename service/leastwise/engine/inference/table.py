@@ -16,6 +16,7 @@ from leastwise.engine.metrics import has_constant
 Numbers = list[float | None]
 # The fields of `Inference` that have an entry for each term.
 BY_TERM = "terms", "estimates", "std_errors", "t_values", "p_values", "lower", "upper", "vif"
+_WELL_CONDITIONED = 1e3  # its square times the rounding leaves 10 digits
 _WORK_A_COLUMN = 66  # lets LAPACK work in blocks
 
 
@@ -66,53 +67,62 @@ def infer(regression: Regression, covariance: Covariance, details: dict[str, Any
     directions = covariance.directions()
     unit_variances = np.vecdot(directions, directions)
     is_estimated = unit_variances > 0
-    blanks = np.where(is_estimated, 1.0, np.nan)
-    errors = np.sqrt(covariance.variances(directions)) * blanks
+    unit_variances[~is_estimated] = np.nan
+    if is_classic := isinstance(covariance.meat, float):
+        errors = np.sqrt(unit_variances * covariance.meat)
+    else:
+        errors = np.where(is_estimated, np.sqrt(covariance.variances(directions)), np.nan)
     t_values, margin = estimates / errors, t_quantile(covariance.df, 0.95) * errors
 
     centred = has_constant(summary, intercept=intercept)
     norms = summary.raw_norms
     if centred:
         norms = np.where(is_constant(summary), np.nan, summary.centred_norms)
-    inflation = unit_variances * blanks * np.concatenate([[np.nan], norms[:-1] ** 2])
+    inflation = unit_variances * np.concatenate([[np.nan], norms[:-1] ** 2])
     slopes, total = np.isfinite(inflation), norms[-1] ** 2
     tested, variance = int(np.count_nonzero(slopes)), np.float64(rss / df if df else np.nan)
-    if isinstance(covariance.meat, float) and regression.is_plain:
-        wald = np.maximum(total - rss, 0) / covariance.meat
+    if is_classic and regression.is_plain:
+        wald = np.float64(max(total - rss, 0.0)) / covariance.meat
     else:
         wald = covariance.wald(directions[slopes], estimates[slopes])
     f_statistic = wald / tested if tested else np.nan
 
     deviance = summary.count * (np.log(2 * np.pi * rss / summary.count) + 1) - summary.log_weight
     estimated = whitening.rank + whitening.absorbed
-    raw = summary.about(0.0)[:, :-1][:, is_estimated]
-    bounds = estimates - margin, estimates + margin
-    table = np.array([estimates, errors, t_values, covariance.p_of_t(t_values), *bounds, inflation])
-    terms = ["(intercept)"] * intercept + list(names)
-    lists = dict(zip(BY_TERM, [terms, *defined(table[:, first:])], strict=True))
-    f_values, p_values = defined(t_values[1:] ** 2), lists["p_values"][intercept:]
+    raw = summary.about(0.0)[:, :-1].compress(is_estimated, axis=1)
+    columns = estimates, errors, t_values, covariance.p_of_t(t_values), estimates - margin
+    table = np.array([*columns, estimates + margin, inflation, t_values * t_values])
+    *lists, f_values = defined(table[:, first:])
+    by_term = dict(zip(BY_TERM, [["(intercept)"] * intercept + list(names), *lists], strict=True))
+    own_tests = f_values[intercept:], by_term["p_values"][intercept:]
     fields = {
         "df_residual": df,
-        "residual_std": defined(np.sqrt(variance)),
+        "residual_std": defined(variance**0.5),
         "adjusted_r2": defined(1 - variance * (summary.count - centred) / total),
         "f_statistic": defined(f_statistic),
         "f_p_value": defined(covariance.p_of_f(f_statistic, tested)),
         "aic": defined(deviance + 2 * estimated),
         "bic": defined(deviance + np.log(summary.count) * estimated),
-        "condition_number": defined(
-            _largest_singular_value(raw) * _largest_singular_value(directions)
-        ),
-        "anova": anova(regression, covariance, f_values, p_values),
+        "condition_number": defined(_condition_number(raw, directions)),
+        "anova": anova(regression, covariance, *own_tests),
     }
-    return Inference(**lists | fields | details)
+    return Inference(**by_term | fields | details)
 
 
-def _largest_singular_value(matrix: Floats) -> float:
-    size = np.abs(matrix).max(initial=0)
+def _condition_number(factor: Floats, inverse: Floats) -> float:
+    """Compute it from the factor alone, unless rounding would blur its least singular value."""
+    least, largest = _extreme_singular_values(factor)
+    if largest < _WELL_CONDITIONED * least:
+        return largest / least
+    return largest * _extreme_singular_values(inverse)[1]
+
+
+def _extreme_singular_values(matrix: Floats) -> tuple[float, float]:
+    size = float(np.abs(matrix).max(initial=0))
     if not 0 < size < np.inf:
-        return np.nan
+        return np.nan, np.nan
     unit = matrix / size
     squares, _, _ = scipy.linalg.lapack.dsyev(
         unit.T @ unit, compute_v=False, lwork=_WORK_A_COLUMN * unit.shape[1]
     )
-    return float(size * np.sqrt(squares[-1]))
+    return size * abs(squares.item(0)) ** 0.5, size * squares.item(-1) ** 0.5
