@@ -149,6 +149,14 @@ def evaluation(answer: schemas.Evaluation) -> None:
     _notes(answer.notes)
 
 
+def hypotheses(answer: schemas.HypothesisTest) -> None:
+    columns = {"Left less right": answer.estimates, "Std. error": answer.std_errors}
+    columns |= {"95% from": answer.lower, "to": answer.upper, "p": answer.p_values}
+    _columns({"Hypothesis": answer.hypotheses, **columns}, digits=4)
+    df = f"{answer.df}, {answer.df_tests or '∞'}"
+    _print(f"\nTogether: F({df}) = {number(answer.f, 4)}, p = {number(answer.p_value, 2)}")
+
+
 def path(answer: schemas.CoefficientPath) -> None:
     marks = ["chosen" * (place == answer.chosen) for place in range(len(answer.values))]
     errors = {"RSS": answer.rss, "Held-out MSE": answer.cv_mse, "Std. error": answer.cv_se}

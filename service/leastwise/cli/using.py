@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -86,6 +86,36 @@ def members(model: Model, url: Url = None, key: Key = None, as_json: Json = Fals
     with session(url, key) as client:
         found, terms = list(client.members(model)), client.get(model).terms
     printing.json({"members": found}) if as_json else printing.members(found, terms)
+
+
+def hypothesis_test(
+    model: Model,
+    hypotheses: Annotated[list[str], typer.Argument(help="Equations such as 'a = 2 * b'.")],
+    url: Url = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """Test linear hypotheses on a model's coefficients, each alone and all together."""
+    with session(url, key) as client:
+        answer = client.test(model, *hypotheses)
+    printing.json(answer) if as_json else printing.hypotheses(answer)
+
+
+def table(
+    models: Annotated[list[str], typer.Argument(help="Ids or aliases.")],
+    format: Annotated[
+        Literal["text", "markdown", "latex"] | None,
+        typer.Option(help="By default as the output's name suggests, or text."),
+    ] = None,
+    output: Output = None,
+    url: Url = None,
+    key: Key = None,
+) -> None:
+    """Print several models' coefficients side by side."""
+    suggested: Any = {".md": "markdown", ".tex": "latex"}.get(output.suffix if output else "")
+    with session(url, key) as client:
+        text = client.table(*models, format=format or suggested or "text")
+    _deliver(f"{text}\n".encode(), output)
 
 
 def plot(

@@ -1,7 +1,8 @@
 """The calls. Options have the names that the service gives them, but `lambda` is `lambda_`."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
@@ -14,10 +15,12 @@ from pydantic import BaseModel
 
 from leastwise.answers import frames, schemas
 from leastwise.answers.notebook import Image
+from leastwise.answers.side_by_side import TableFormat, side_by_side
 from leastwise.client import jobs
 from leastwise.client.payload import Payload, payload
 from leastwise.client.transfer import ServiceError, exchange, whole_file
 from leastwise.core.terminal import progress_bar
+from leastwise.models.model import ID_PATTERN
 from leastwise.models.report import Listing, Report
 
 A = TypeVar("A", bound=BaseModel)
@@ -170,6 +173,21 @@ class Client:
         report = model if isinstance(model, Report) else self.get(model)
         return frames.as_frame(frames.coefficient_columns(report), as_frame)
 
+    def test(self, model: Named, *hypotheses: str | Sequence[str]) -> schemas.HypothesisTest:
+        """Test linear hypotheses such as "a = 2 * b", each alone and all together."""
+        body = payload(None, {"hypotheses": _flat(hypotheses)})
+        return self._ask(schemas.HypothesisTest, "POST", _url(model, "/test"), body)
+
+    def table(self, *models: Named | Sequence[Named], format: TableFormat = "text") -> str:
+        """Write the models' coefficients side by side, each under its alias or a number."""
+        named = _flat(models)
+        titles = [
+            f"({place})" if re.fullmatch(ID_PATTERN, _name(model)) else _name(model)
+            for place, model in enumerate(named, 1)
+        ]
+        reports = [model if isinstance(model, Report) else self.get(model) for model in named]
+        return side_by_side(reports, titles, format)
+
     def models(self, **filters: Any) -> Iterator[schemas.ListedModel]:
         """The stored models, newest first. Filter with `method` and `target`."""
         for listing in self._paged("/v1/models", "models", filters):
@@ -275,6 +293,11 @@ class Client:
 
 def _training(data: Data, y: Any, options: dict[str, Any]) -> Payload:
     return payload(data, options | {"y": y}, needs_target=True)
+
+
+def _flat(arguments: Sequence[Any]) -> list[Any]:
+    """Take several arguments, or one list of them."""
+    return [item for own in arguments for item in (own if isinstance(own, list | tuple) else [own])]
 
 
 def _query(options: dict[str, Any]) -> str:

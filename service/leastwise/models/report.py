@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from leastwise.core.errors import Note
-from leastwise.engine.inference import Inference
+from leastwise.engine.inference.table import Inference
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.results import Effect
 

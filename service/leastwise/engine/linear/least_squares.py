@@ -128,10 +128,8 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
         return {"lower": centre - half, "upper": centre + half}
 
     def record(self) -> Record:
-        return super().record() | {
-            "rss": self.rss,
-            "covariance": self.robust and self.robust.record(),
-        }
+        covariance = self.robust and self.robust.record()
+        return super().record() | {"rss": self.rss, "covariance": covariance}
 
     @classmethod
     def restore(cls, stored: RecordReader, method: GridMethod, design: Design) -> Self:

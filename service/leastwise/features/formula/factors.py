@@ -146,12 +146,13 @@ def _unknown(tokens: Tokens, call: Token, known: list[str]) -> InvalidRequest:
 def _arithmetic(tokens: Tokens, least: int = 0) -> Steps:
     """Read operands for as long as their operators bind at least this tightly."""
     at, steps, previous = tokens.next.at, _operand(tokens), None
-    while (sign := "^" if tokens.next.text == "**" else tokens.next.text) in _BINARY:
+    while (sign := _operator(tokens, steps[-1])) in _BINARY:
         if (binding := OPERATIONS[sign].binding) < least:
             break
         if binding == previous == COMPARISON:
             raise tokens.mistake(tokens.next.at, "Join comparisons with &, as in x > 1 & x < 5.")
-        with tokens.nested(tokens.take().at, None):
+        operator = tokens.next if tokens.is_spaced_operand else tokens.take()
+        with tokens.nested(operator.at, None):
             steps += [*_arithmetic(tokens, binding + (binding != POWER)), sign]
         previous = binding
         # Room is left for a function around them, and for a power of that.
@@ -159,6 +160,15 @@ def _arithmetic(tokens: Tokens, least: int = 0) -> Steps:
             message = f"One term may have at most {MAX_STEPS // 2} operands and operations."
             raise tokens.mistake(at, message)
     return steps
+
+
+def _operator(tokens: Tokens, last: Factor | float | str) -> str:
+    """Look at the next operator. A space alone is a +, unless it may be meant as in 2 x."""
+    if not tokens.is_spaced_operand:
+        return "^" if tokens.next.text == "**" else tokens.next.text
+    if isinstance(last, float) and not tokens.text[tokens.next.at - 2].isspace():
+        raise tokens.expected("`*` or `+`", "In a query string, write + as %2B.")
+    return "+"
 
 
 def _operand(tokens: Tokens) -> Steps:

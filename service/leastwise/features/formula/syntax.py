@@ -110,7 +110,7 @@ class _Parser(Tokens):
             else:
                 signs.append(sign)
                 operands.append(operand)
-            sign = self.accept("+", "-") or ("+" if self.starts_a_term() else None)
+            sign = self.accept("+", "-") or ("+" if self.is_spaced_operand else None)
         return Combination(tuple(signs), tuple(operands), at)
 
     def instrumented(self) -> Node:
@@ -124,11 +124,6 @@ class _Parser(Tokens):
                 message = f"[d ~ z] takes columns by name, not {leaf.text}."
                 raise self.mistake(leaf.at, message)
         return endogenous
-
-    def starts_a_term(self) -> bool:
-        token = self.next
-        is_start = token.kind in ("quoted", "call", "name") or token.text in ("(", ".")
-        return is_start and self.text[token.at - 1].isspace()
 
     def crossing(self) -> Node:
         at, operands = self.next.at, [self.product()]

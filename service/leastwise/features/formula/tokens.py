@@ -70,6 +70,13 @@ class Tokens:
     def after_next(self) -> Token:
         return self._waiting[-min(2, len(self._waiting))]
 
+    @property
+    def is_spaced_operand(self) -> bool:
+        """Whether an operand follows a space alone, which is what a query string makes of a +."""
+        token = self.next
+        is_start = token.kind in ("quoted", "call", "name") or token.text in ("(", ".")
+        return is_start and self.text[token.at - 1].isspace()
+
     def take(self) -> Token:
         return self._waiting.pop()
 
