@@ -12,6 +12,7 @@ for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # before numpy loads, he
 SUITES = (
     "accuracy",
     "tables",
+    "counts",
     "intervals",
     "goals",
     "engine",

@@ -5,18 +5,21 @@ from typing import Any, cast
 import numpy as np
 
 from leastwise.core.errors import Note
-from leastwise.engine.comparison.choice import Choice, choose_method
+from leastwise.core.progress import stage
+from leastwise.engine.comparison.choice import Choice, choose_method, is_open
 from leastwise.engine.comparison.compare import with_nested_error
 from leastwise.engine.grouped.members.choice import choose_for_members
 from leastwise.engine.linear.ols import Ols
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.tuning.limited import limited
 from leastwise.models import members, panel
 from leastwise.models.assemble import assemble
 from leastwise.models.model import Model
 from leastwise.models.spec import FitSpec
 from leastwise.models.study import result
-from leastwise.models.training import Views
+from leastwise.models.training import Training, Views
 from leastwise.tables.table import Table
 
 # A new model, and the output for each row sent.
@@ -26,29 +29,23 @@ Made = tuple[Model, dict[str, Any]]
 @np.errstate(all="ignore")
 def fit(table: Table, spec: FitSpec) -> Made:
     """Fit the model that the spec describes. Every front comes through here."""
-    views, method, plan, keys = spec.views(table), spec.method, spec.plan, spec.table
+    with stage("Reading the columns", 0.05):
+        views, method, plan, keys = spec.views(table), spec.method, spec.plan, spec.table
     has_members, tuned, notes, comparison = keys.by is not None, None, [], None
-    if method is None:
+    if method is None or (is_open(method) and not _is_panel(spec, views.of(method))):
         if not has_members:  # testing every member is dear, so that waits to be asked for
             plan = plan or FoldPlan()
         choose = choose_for_members if has_members else choose_method
-        choice = choose(spec.candidates, views.data, plan or FoldPlan())
+        with stage("Comparing methods", 0.9):
+            choice = choose([method] if method else spec.candidates, views.data, plan or FoldPlan())
         method, tuned = choice.standings[0].method, choice.standings[0].tuned
         notes = [*_choice_notes(choice, views), *choice.notes]
         comparison = [result(standing, views) for standing in choice.standings]
 
     training = views.of(method)
-    if has_members:
-        training, tuned = members.tune(training, method, plan)
-    elif keys.absorb:
-        training, tuned = panel.tune_absorbed(training, cast(Ols, method), plan, spec.output)
-    elif training.data.design.instruments:
-        tuned = panel.tune_instrumented(training, cast(Ols, method), plan)
-    elif tuned is None:
-        tuned = method.fit(training.data, plan)
-        if plan and plan.tuned_from is not None:
-            tuned = with_nested_error(tuned, views.data, plan)
-
+    if tuned is None:
+        with stage(f"Fitting {method.method}", 0.7):
+            training, tuned = _tuned(spec, method, views, plan)
     if method.limits != "none":
         tuned = limited(tuned, training.data)
 
@@ -56,12 +53,34 @@ def fit(table: Table, spec: FitSpec) -> Made:
     used, folds = (method, plan) if has_members else (tuned.method, tuned.plan)
     params = used.params | training.params | (folds.model_dump() if folds else {})
     notes = [note for note in notes if note not in tuned.notes]
-    model, per_row = assemble(
-        training, tuned, spec.output, params=params, notes=notes, comparison=comparison
-    )
+    with stage("Scoring the rows"):
+        model, per_row = assemble(
+            training, tuned, spec.output, params=params, notes=notes, comparison=comparison
+        )
     if has_members:
         model = members.with_members(model)
     return model, per_row
+
+
+def _is_panel(spec: FitSpec, training: Training) -> bool:
+    """Tell whether the fit absorbs effects or has instruments, which only least squares can."""
+    return bool(spec.table.absorb or training.data.design.instruments)
+
+
+def _tuned(
+    spec: FitSpec, method: Method, views: Views, plan: FoldPlan | None
+) -> tuple[Training, Tuned]:
+    training = views.of(method)
+    if spec.table.by is not None:
+        return members.tune(training, method, plan)
+    if spec.table.absorb:
+        return panel.tune_absorbed(training, cast(Ols, method), plan, spec.output)
+    if training.data.design.instruments:
+        return training, panel.tune_instrumented(training, cast(Ols, method), plan)
+    tuned = method.fit(training.data, plan)
+    if plan and plan.tuned_from is not None:
+        tuned = with_nested_error(tuned, views.data, plan)
+    return training, tuned
 
 
 def _choice_notes(choice: Choice, views: Views) -> list[Note]:
@@ -79,16 +98,21 @@ def _choice_notes(choice: Choice, views: Views) -> list[Note]:
 
 
 def _choice_note(choice: Choice) -> Note:
-    winner, error, guess = choice.standings[0], choice.standings[0].cv_mse, choice.mse_of_mean
+    winner, error, guess = choice.standings[0], choice.standings[0].cv_mse, choice.error_of_constant
     scored = [standing for standing in choice.standings if not standing.error]
     message = f"auto chose {winner.method.method}"
     if (best := min(scored, key=lambda standing: standing.cv_mse)).cv_mse < error * (1 - 1e-6):
-        message += f", which is simpler than {best.method.method} and about as good"
+        reason = f"is simpler than {best.method.method} and about as good"
+        can_forecast = best.method.expands_terms and not winner.method.expands_terms
+        message += f", which {'can forecast a series' if can_forecast else reason}"
+    measure, constant = f"mean {choice.family.loss_name}", "a constant"
+    if choice.family == GAUSSIAN:
+        measure, constant, error, guess = "RMSE", "the mean", error**0.5, guess**0.5
     message += (
-        f": on held-out rows its RMSE is {_rounded(np.sqrt(error))}, against "
-        f"{_rounded(np.sqrt(guess))} for predicting the mean"
+        f": on held-out rows its {measure} is {_rounded(error)}, against "
+        f"{_rounded(guess)} for predicting {constant}"
     )
-    gain = 1 - np.sqrt(error / guess) if guess else 0.0
+    gain = 1 - error / guess if guess else 0.0
     message += (
         f" ({min(gain, 0.99):.0%} less)." if gain >= 0.01 else ", so it has learned nothing of use."
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.core.errors import InvalidData, InvalidRequest, Note
 from leastwise.core.progress import stage
+from leastwise.engine.additive.method import Additive
 from leastwise.engine.arrays import Floats
 from leastwise.engine.comparison.blending import is_clear_gain, score_blend
 from leastwise.engine.comparison.compare import Contest, Skipped, Standing, View, first_with_a_view
@@ -33,6 +34,8 @@ _CLEAR_LOSS = 2.0
 # Ridge's own shrinkage leaves up to this share of the variance, where another line would be exact.
 _NEARLY_EXACT = 1e-8
 _NEARLY_STRAIGHT = 1e-3
+# `ols` stands for a family with at most these terms, and at least these rows for each.
+_TRIED_TERMS, _TRIED_ROWS = 60, 3
 # These name parts of the table, for some of the candidates only.
 _NAMING_OPTIONS = ("baseline", "pairs")
 
@@ -42,7 +45,8 @@ class Choice:
     """The method that `auto` chose, and the candidates that it beat."""
 
     standings: list[Standing]  # the winner first, and the only one tuned on all the rows
-    mse_of_mean: float  # on the same held-out rows
+    family: Family  # whose loss the errors are
+    error_of_constant: float  # on the same held-out rows
     notes: list[Note]
 
 
@@ -74,13 +78,24 @@ class _Round:
         assert held_out is not None
         return held_out
 
+    def is_transformed(self) -> bool:
+        """Tell whether curves won, on a transform of the target in most folds."""
+        if self.winner.method.expands_terms:
+            return False
+        contest, scored = self.contest, (s.method for s in self.standings if not s.error)
+        for method in scored:
+            if isinstance(method, Additive):
+                models = method.fold_models(contest.view(method), contest.splits, contest.plan)
+                return 2 * sum(model.transform != IDENTITY for model in models) >= len(models)
+        return True
+
 
 def choose_method(
     methods: Sequence[Method], view: View, plan: FoldPlan, *, tunes: bool = True
 ) -> Choice:
     """Choose a method, and a family for those that leave it open."""
-    is_open = any(map(_is_open, methods))
-    rounds = _rounds(methods, view, plan) if is_open else [_scored(methods, view, plan)]
+    has_open = any(map(is_open, methods))
+    rounds = _rounds(methods, view, plan) if has_open else [_scored(methods, view, plan)]
     # The best may yet fail on all the rows, as ols does when terms are dependent.
     for own in rounds:
         contest = own.contest
@@ -91,14 +106,14 @@ def choose_method(
                 contest.reproduce(winner)
             if not winner.error:
                 ranked = [winner, *(s for s in contest.ranked(own.standings) if s is not winner)]
-                notes = contest.notes + (family_notes(contest.family) if is_open else [])
-                return Choice(ranked, contest.error_of_constant(), notes)
+                notes = contest.notes + (family_notes(contest.family) if has_open else [])
+                return Choice(ranked, contest.family, contest.error_of_constant(), notes)
     errors = (standing.error for standing in rounds[-1].standings)
     failures = (error for error in errors if error and not isinstance(error, Skipped))
     raise next(failures, InvalidData("No candidate could be fitted."))
 
 
-def _is_open(method: Method) -> bool:
+def is_open(method: Method) -> bool:
     return method.params.get("family") == "auto"
 
 
@@ -107,42 +122,52 @@ def _under(family: Family, methods: Sequence[Method]) -> list[Method]:
     settled = []
     for method in methods:
         with suppress(InvalidRequest):  # a transform that was asked for rules a family out
-            if _is_open(method):
+            if is_open(method):
                 settled.append(method.with_options(family=family.name))
             elif family == GAUSSIAN:
                 settled.append(method)
     return settled
 
 
+def _entrants(family: Family, methods: Sequence[Method], view: View) -> list[Method]:
+    """Pick the few methods that stand for a family, since tuning a line under one is dear.
+
+    They are the additive model and `ols` where each has rows enough, and else one other line.
+    """
+    standings = [Standing(method) for method in _under(family, methods)]
+    curved = [standing for standing in standings if not standing.method.expands_terms]
+    _skip_curves_on_few_rows(curved, view)
+    entrants = [standing for standing in curved if not standing.error]
+    for plain in (s for s in standings if s.method.method == "ols"):
+        with plain.failing_alone():
+            data = view(plain.method)
+            entrants += [plain] * (len(data.names) <= min(_TRIED_TERMS, data.count / _TRIED_ROWS))
+    others = sorted(standings, key=lambda standing: standing.method.method != "ridge")
+    return [standing.method for standing in entrants or others[:1]]
+
+
 def _rounds(methods: Sequence[Method], view: View, plan: FoldPlan) -> list[_Round]:
     """Score the candidates under each family that is worth a trial. The preferred comes first."""
-    data = view(first_with_a_view([Standing(m) for m in methods if _is_open(m)], view))
+    data = view(first_with_a_view([Standing(m) for m in methods if is_open(m)], view))
     sample, gaussian = RowSample.of(data), _under(GAUSSIAN, methods)
     if data.design.offset is not None and not _has_view(gaussian, view):
         family = natural_family(np.append(sample.data.rows.y, sample.extremes), has_exposure=True)
-        return [_scored(_under(family or GAUSSIAN, methods) or gaussian, view, plan)]
+        return [_scored(_entrants(family or GAUSSIAN, methods, view) or gaussian, view, plan)]
     rounds = [plain := _scored(gaussian, view, plan)]
     if plain.winner.error or plain.is_alone:
         return rounds
-    contest, predictions = plain.contest, plain.predictions
-    evidence = Evidence(contest.tested, sample, data.count)
+    evidence = Evidence(plain.contest.tested, sample, data.count)
 
     def trial(family: Family, is_better: Callable[[Floats, Floats], bool]) -> None:
-        if settled := _under(family, methods):
+        if entrants := _entrants(family, methods, view):
             with stage(f"Trying family={family.name}", 0.3):
-                own = _scored(settled, view, plan)
+                own = _scored(entrants, view, plan)
             if not own.winner.error and is_better(own.predictions, rounds[0].predictions):
                 rounds.insert(0, own)
 
-    def is_transformed() -> bool:
-        if plain.winner.method.expands_terms:
-            return False
-        contest.tune(plain.winner, to_keep=True)
-        return plain.winner.tuned is not None and plain.winner.tuned.fit.link != IDENTITY
-
-    if distribution := evidence.family_to_try(predictions, is_transformed):
+    if distribution := evidence.family_to_try(plain.predictions, plain.is_transformed):
         trial(distribution, partial(evidence.prefers, distribution))
-    if evidence.suspects_errors(predictions):
+    if evidence.suspects_errors(plain.predictions):
         trial(Huber(), evidence.prefers_huber)
     return rounds
 

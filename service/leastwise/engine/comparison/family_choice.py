@@ -17,6 +17,7 @@ from leastwise.engine.data.sample import RowSample
 from leastwise.engine.response.family import GAUSSIAN, Binomial, Family, Gamma, Poisson, Tweedie
 from leastwise.engine.response.limits import Domain
 
+_NEARLY_EXACT = 1e-4  # of the variance: errors whose distribution cannot matter
 _LEAST_COUNT = 2  # whole numbers are counts if one above 0 is this small
 _PILED = 0.05  # the share of zeros from which amounts call for Tweedie's family
 _POISSON_DISPERSIONS = (0.6, 2.0)  # between which larger whole numbers are counts too
@@ -83,6 +84,8 @@ class Evidence:
         A transform of the target already allows for errors that grow with the mean.
         """
         y, extremes = self.sample.data.rows.y, self.sample.extremes
+        if np.var(self.rows.y - predictions) <= _NEARLY_EXACT * np.var(y):
+            return None
         if family := natural_family(np.append(y, extremes)):
             return family
         if extremes[0] < 0 or extremes[0] == extremes[1]:

@@ -101,7 +101,7 @@ def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) ->
     message = f"The methods were compared on {len(drawn):,} of the {len(counts):,} members."
     notes = [Note(code="sampled", message=message)] if len(drawn) < len(counts) else []
     notes += [note for note in choice.notes if note.code != "sampled"]
-    return Choice([*standings, *skipped], choice.mse_of_mean, notes)
+    return replace(choice, standings=[*standings, *skipped], notes=notes)
 
 
 def _levels(rows: Rows) -> Indices:
