@@ -8,7 +8,7 @@ import pytest
 
 from leastwise.api.routes import models
 from leastwise.core.progress import stage
-from leastwise.core.work import checkpoint
+from leastwise.core.work import Work, checkpoint, reserve
 from leastwise.models.fit import fit
 from leastwise.registry import jobs
 from tests.driver import as_csv, linear_data
@@ -198,6 +198,23 @@ def test_a_key_gives_the_same_job_until_that_fails_or_its_model_goes(make_api, s
 def test_a_job_replays_the_answer_of_a_plain_request_with_its_key(api):
     model = send(api, prefer="nothing", key="plain first").json()
     assert ended(api, start(api, key="plain first"))["result"] == model
+
+
+def test_a_job_waits_for_memory_that_other_work_holds(make_api, monkeypatch):
+    api, tries = make_api(work_memory_bytes="64MiB"), []
+
+    def counted_fit(table, spec):
+        tries.append(len(tries))
+        reserve(40 << 20, "The test")
+        return fit(table, spec)
+
+    monkeypatch.setattr(models, "fit", counted_fit)
+    with Work(api.service.budget) as other:
+        other.reserve(40 << 20, "Other work")
+        url = start(api, alias="patient")
+        eventually(lambda: len(tries) > 1)
+    assert ended(api, url)["result"]["id"] == api.read({"id": "patient"})["id"]
+    eventually(lambda: is_idle(api))
 
 
 def test_the_queue_is_bounded_in_bytes_and_in_time(make_api, gate):

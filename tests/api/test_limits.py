@@ -121,7 +121,7 @@ def test_work_stops_when_its_client_leaves(serve):
         connection.sendall(long_request())
         eventually(lambda: jobs(server) == 1)
     eventually(lambda: jobs(server) == 0)
-    assert 'route="/v1/bias-variance",status="422"' in server.api.get("/metrics").text
+    assert 'route="/v1/bias-variance",status="499"' in server.api.get("/metrics").text
 
 
 def test_sigterm_lets_a_request_finish(serve):

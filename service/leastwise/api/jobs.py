@@ -7,8 +7,9 @@ A job reaches the store only once its id is to be given out, so work that ends w
 import asyncio
 import re
 import threading
+import time
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -37,6 +38,7 @@ from leastwise.registry.store import JobEnd, JobEnded, KeyUsed
 
 _QUOTED_STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
 _LONGEST_WAIT = 86_400
+_FIRST_PAUSE_SECONDS = 0.5
 _QUEUED_SHARE = 0.25  # of the work memory, that the uploads of queued jobs may take
 
 
@@ -206,9 +208,10 @@ class _Run:
         return None
 
     async def _compute(self, body: Body, work: Work) -> Finished:
-        def compute() -> Finished:
-            work.start_clock()
+        def compute(body: Body) -> Finished:
             checkpoint()
+            if self.own.progress is None:
+                work.start_clock()
             self.own.progress = Progress()
             with self.own.progress.tracking():
                 outcome, entry = self._task(body, self.own.fingerprint)
@@ -217,9 +220,19 @@ class _Run:
                 entry = None
             return Finished(outcome, entry)
 
-        # A job that is awaited queues as any request does.
-        async with nullcontext() if self._is_awaited else self._service.turn():
-            return await self._service.pool.call(compute, work.abandon)
+        call, uploaded, pause = self._service.pool.call, work.reserved, _FIRST_PAUSE_SECONDS
+        if self._is_awaited:  # it queues, and is refused, as any request is
+            return await call(partial(compute, body), work.abandon)
+        async with self._service.turn():
+            while True:
+                try:
+                    return await call(partial(compute, replace(body)), work.abandon)
+                except Busy:  # other work has the memory, and nobody is there to try again
+                    if time.monotonic() + pause > work.deadline:
+                        raise
+                work.release(work.reserved - uploaded)
+                await asyncio.sleep(pause)
+                pause *= 1.5
 
     async def _end(self, outcome: Outcome, entry: Entry | None = None) -> Outcome:
         """Store the outcome, in one commit with its model."""

@@ -1,10 +1,25 @@
 """What an alias has named, where a step back leads, and what a move changes for its callers."""
 
 from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
 
+from leastwise.answers.schemas import AliasEntry
 from leastwise.core.errors import Note, listed, quoted
 from leastwise.models.model import Model
 from leastwise.registry.store import Move
+
+
+def entries(history: Sequence[Move], deleted: Collection[str]) -> list[AliasEntry]:
+    """A history as it is shown."""
+    return [
+        AliasEntry(
+            id=move.id,
+            time=None if move.time is None else datetime.fromtimestamp(move.time, UTC),
+            back=move.back,
+            deleted=move.id in deleted,
+        )
+        for move in history
+    ]
 
 
 def previous(history: Sequence[Move], deleted: Collection[str]) -> str | None:

@@ -23,6 +23,7 @@ from leastwise.registry.store import Store
 
 LEASE_SECONDS = 15.0
 _RENEWAL_SECONDS = 0.5
+_MOST_SHOWN = 0.999  # past it, work has either failed or is about to be stored
 _MOST_KEPT = 1_000
 _SHARE_OF_STORE = 0.1  # that the outcomes of jobs may take, beside the models
 
@@ -61,12 +62,14 @@ class OwnJob:
     id: str = field(default_factory=new_id)
     created_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     progress: Progress | None = None  # None while it is queued
+    _most_done: float = 0.0  # since work that lacked memory starts again
 
     def state(self) -> bytes:
         state = {"created_at": self.created_at, "fingerprint": self.fingerprint}
         progress = self.progress or Progress(stage="Waiting for its turn")
-        # Only a success is at 1.
-        shown = {"progress": min(round(progress.done, 3), 0.99), "stage": progress.stage}
+        if progress.done < _MOST_SHOWN:
+            self._most_done = max(self._most_done, round(progress.done, 3))
+        shown = {"progress": self._most_done, "stage": progress.stage}
         status = "running" if self.progress else "queued"
         return orjson.dumps(state | shown | {"status": status}, option=orjson.OPT_UTC_Z)
 
@@ -85,10 +88,10 @@ class JobReport(NamedTuple):
         if self.outcome is None:
             return shown
         if self.outcome == CANCELLED:
-            return shown | {"status": "cancelled"}
+            return shown | {"status": "cancelled", "stage": "Cancelled"}
         content = orjson.Fragment(self.outcome.content)
         if self.outcome.status >= 400:
-            return shown | {"status": "failed", "error": content}
+            return shown | {"status": "failed", "stage": "Failed", "error": content}
         return shown | {"status": "succeeded", "progress": 1.0, "stage": "Done", "result": content}
 
 

@@ -6,13 +6,12 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
 import orjson
 
-from leastwise.answers.schemas import Alias, AliasEntry, ListedModel, ModelPage
+from leastwise.answers.schemas import Alias, ListedModel, ModelPage
 from leastwise.core.errors import (
     AliasMoved,
     InvalidRequest,
@@ -25,8 +24,8 @@ from leastwise.core.errors import (
 )
 from leastwise.models.model import ID_PATTERN, Model
 from leastwise.models.stored.document import dump, load
-from leastwise.registry.history import notes_on_move, previous
-from leastwise.registry.store import AliasMove, Item, Receipt, Store, alias_moved, not_found
+from leastwise.registry.history import entries, notes_on_move, previous
+from leastwise.registry.store import AliasMove, Item, Move, Receipt, Store, alias_moved, not_found
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _SCAN_ROWS = 1_000  # at a time, while a filter looks for its matches
@@ -218,20 +217,15 @@ class Registry:
             self._aliases = aliases.copy()
         return aliases
 
-    def describe_alias(self, name: str, notes: Sequence[Note] = ()) -> Alias:
+    def _history(self, name: str) -> tuple[list[Move], set[str]]:
+        """An alias's moves, and which of their models have been deleted."""
         if not (moves := self.store.history(name)):
             raise not_found(name)
-        deleted = self.store.missing({move.id for move in moves})
-        history = [
-            AliasEntry(
-                id=move.id,
-                time=None if move.time is None else datetime.fromtimestamp(move.time, UTC),
-                back=move.back,
-                deleted=move.id in deleted,
-            )
-            for move in moves
-        ]
-        return Alias(name=name, id=moves[0].id, history=history, notes=list(notes))
+        return moves, self.store.missing({move.id for move in moves})
+
+    def describe_alias(self, name: str, notes: Sequence[Note] = ()) -> Alias:
+        history = entries(*self._history(name))
+        return Alias(name=name, id=history[0].id, history=history, notes=list(notes))
 
     def set_alias(self, name: str, target: str) -> Alias:
         require_alias_name(name)
@@ -239,9 +233,8 @@ class Registry:
 
     def move_back(self, name: str) -> Alias:
         """Point an alias at the model that it named before. Another step goes further back."""
-        if not (history := self.store.history(name)):
-            raise not_found(name)
-        if not (model_id := previous(history, self.store.missing({move.id for move in history}))):
+        history, deleted = self._history(name)
+        if not (model_id := previous(history, deleted)):
             raise NoEarlierModel(
                 f"The alias {quoted(name)} has no earlier model that is still stored. "
                 "Point it at a model by id."
