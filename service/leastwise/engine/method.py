@@ -208,6 +208,8 @@ class Method(Options):
     imputes: ClassVar[bool] = True
     # Whether it fits a line around each query, from the rows themselves.
     is_local: ClassVar[bool] = False
+    # Whether a prediction measures the distance to thousands of centres.
+    has_centres: ClassVar[bool] = False
     has_diagnostics: ClassVar[bool] = False
     has_exact_intervals: ClassVar[bool] = False
     # Whether it takes `absorb` and `cluster`.

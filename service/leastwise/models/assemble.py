@@ -36,7 +36,7 @@ from leastwise.models.sample import Sample
 from leastwise.models.scoring import Scores, score
 from leastwise.models.training import Training
 
-_SAMPLE_ROWS = 1_000
+_SAMPLE_ROWS, _MOST_DEAR_ROWS = 1_000, 100_000
 _DIAGNOSTICS = ("residuals", "leverage", "cooks_distance")
 
 
@@ -91,9 +91,10 @@ def assemble(
         )
     n_rows = training.data.count + (parent.report.n_rows if parent else 0)
 
-    # Local fits are dear, so they are measured on the sample unless every row is wanted anyway.
+    # A fit that is dear to predict with is measured on the sample, unless every row is wanted.
+    is_dear = fit.facet(LocalLines) or (method.has_centres and n_rows > _MOST_DEAR_ROWS)
     scores = Scores()
-    if output.per_row or not (fit.facet(LocalLines) or parent):
+    if output.per_row or not (is_dear or parent):
         extra = partial(_diagnostics, fit) if output.diagnostics else None
         local = output.local_coefficients
         scores = score(fit, training.encoded, per_row=output.per_row, local=local, extra=extra)

@@ -46,6 +46,7 @@ class KernelMethod(Method):
     # Whether held-out rows decide the kernel's weight. Otherwise it is 1.
     is_blend: ClassVar[bool]
     expands_terms = False
+    has_centres = True
     held_out_rows = Additive.held_out_rows
 
     @property

@@ -59,7 +59,8 @@ class Candidates(FamilyOptions):
     )
     intercept: bool = Field(True, description=fields_of(Method)["intercept"].description)
     transform: Transform | Literal["auto"] | None = Field(
-        None, description="Of the target, for every candidate. By default, each method's own."
+        None,
+        description="Of the target, for every candidate. By default `auto`; in a study, its own.",
     )
     limits: Limits | None = Field(
         None, description="For every candidate. By default `learned`, but in a study its own."
@@ -86,6 +87,7 @@ class Candidates(FamilyOptions):
 
     def for_auto(self) -> list[Method]:
         defaults = {"limits": self.limits or "learned", "family": self.family or "auto"}
+        defaults["transform"] = self.transform or "auto"
         return self.model_copy(update=defaults).methods(_OF_AUTO)
 
     @property
