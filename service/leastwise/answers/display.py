@@ -45,7 +45,8 @@ def rounded(value: float | None, scale: float | None = None, *, signed: bool = F
 
 def changed(method: str, params: Mapping[str, Any]) -> dict[str, Any]:
     """The method's options that are not at their defaults."""
-    defaults = METHODS[method].model_validate({}).model_dump() | _TERM_DEFAULTS
+    usual = METHODS[method].model_validate({})
+    defaults = usual.model_dump() | usual.params | _TERM_DEFAULTS
     return {name: value for name, value in params.items() if defaults.get(name, value) != value}
 
 

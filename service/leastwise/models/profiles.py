@@ -46,6 +46,7 @@ def profiles(model: Model, member: int | None = None) -> Shown:
 class _Profiler:
     def __init__(self, model: Model, member: int | None) -> None:
         self.model, self.view = model, model.blueprint.view
+        self.link = model.fit.link if model.fit.family == GAUSSIAN else model.fit.family.link
         view, self._averages = self.view, dict[Atom, float]()
         # A part of a date is an effect of its own. The terms of one number make one curve.
         self.names = [t.name if isinstance(t, Levels) else t.column for t in view.all_terms]
@@ -56,6 +57,10 @@ class _Profiler:
         offset = sum(term.raw(self._values({}, 1))[0] for term in view.offsets)
         keys = [np.nan if member is None else member] * len(view.keys)
         self.centre = np.array([*terms, *[offset] * bool(view.offsets), *keys], float)
+        if view.offsets:  # the row has the same average offset as in an explanation
+            row, link = self.centre[None], self.link
+            ends = [model.fit.predictor.explain(row).baseline, model.fit.predict(row)[0]]
+            self.centre[len(terms)] += np.subtract(*link.forward(np.array(ends)))
         self.baseline = float(model.fit.predict(self.centre[None])[0])
 
     def shown(self) -> Shown:
@@ -65,8 +70,9 @@ class _Profiler:
         wanted = dict.fromkeys(name for names in groups for name in names)
         sweeps = {name: sweep for name in wanted if (sweep := self._sweep(name))}
         line = self.model.fit.facet(Coefficients)
-        is_plain = self.model.fit.link == IDENTITY and self.model.fit.family == GAUSSIAN
-        is_plain &= len(self.columns) == len({term.column for term in self.view.terms})
+        # A feature's share of the sum is its effect only without a link, products or date parts.
+        features = {term.column for term in self.view.terms}
+        is_plain = self.link == IDENTITY and len(self.columns) == len(features)
         spreads = line.feature_spreads() if line and is_plain else {}
         parts = [self._main(own, spreads.get(name)) for name, own in sweeps.items()]
         for names in groups:
@@ -167,9 +173,8 @@ class _Profiler:
         return Effect(name=name, importance=importance, df=int(change.any(axis=0).sum()))
 
     def _main(self, sweep: _Sweep, spread: float | None) -> ShownPart:
-        change, fit = self._change(sweep.raw), self.model.fit
-        link = fit.link if fit.family == GAUSSIAN else fit.family.link
-        predictions = fit.predict(self.centre + change)
+        change, link = self._change(sweep.raw), self.link
+        predictions = self.model.fit.predict(self.centre + change)
         sums, margin = link.forward(predictions), _BAND * self._standard_errors(change)
         lower, upper = (link.inverse(sums + side) - self.baseline for side in (-margin, margin))
         effect = predictions - self.baseline

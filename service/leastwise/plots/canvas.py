@@ -15,7 +15,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
+from matplotlib.font_manager import findSystemFonts, fontManager
 from matplotlib.ft2font import FT2Font
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -45,15 +45,17 @@ logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 def _cjk_fonts() -> list[str]:
     """Find installed fonts for Chinese, Japanese and Korean, by their glyphs."""
-    found: dict[str, str] = {}
-    for font in sorted(fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)):
-        with suppress(OSError, RuntimeError):  # the list is a cache, and a file may be gone
-            if not font.name.startswith("Last Resort") and getsize(font.fname) > _LEAST_CJK_BYTES:
-                face = FT2Font(font.fname)
-                found = {c: font.name for c in _CJK_SAMPLES if face.get_char_index(ord(c))} | found
-        if len(found) == len(_CJK_SAMPLES):
-            break
-    return list(dict.fromkeys(found[c] for c in _CJK_SAMPLES if c in found))
+    names, lacking = [], set(_CJK_SAMPLES)
+    # matplotlib's own list is a cache, which lacks any font that was installed after its first run.
+    for path in sorted(findSystemFonts(), key=lambda path: ("Sans" not in path, path)):
+        with suppress(OSError, RuntimeError):  # a file may be no font that FreeType reads
+            if lacking and getsize(path) > _LEAST_CJK_BYTES:
+                face = FT2Font(path)
+                if drawn := {c for c in lacking if face.get_char_index(ord(c))}:
+                    fontManager.addfont(path)
+                    names.append(face.family_name)
+                    lacking -= drawn
+    return names
 
 
 @cache

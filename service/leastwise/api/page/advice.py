@@ -37,6 +37,7 @@ _PHRASES = {
     "`features` or `formula` can name": "a formula can name",
     "; `target` names another": "",
     "Send more rows": "Choose a longer file",
+    "auto chose": "The automatic choice was",
     "To insist, send": "To insist, choose",
     "metrics and cv_mse": "errors",
     "So cv_mse is the mean": "So the methods are ranked by the mean",
@@ -50,6 +51,8 @@ _PHRASES = {
     "Send ": "Use ",
     "An alias is": "A name is",
     " is not valid: input should": " should",
+    "be a valid integer, unable to parse string as an integer": "be a whole number",
+    "be a valid number, unable to parse string as a number": "be a number",
 }
 
 

@@ -18,7 +18,7 @@ from leastwise.models.options.roles import Groups, Time, Weights
 from leastwise.models.options.sent import fields_of
 from leastwise.tables.options import ReadOptions
 
-Holds = Literal["choice", "number", "numbers", "text", "texts", "column"]
+Holds = Literal["choice", "number", "numbers", "text", "texts", "column", "rows"]
 
 # A comparison passes these on to the methods that have them.
 _SHARED = [n for n in fields_of(Candidates) if any(n in fields_of(m) for m in METHODS.values())]
@@ -61,6 +61,8 @@ def as_text(value: Any) -> str:
 def _holds(name: str, forms: list[dict[str, Any]]) -> Holds:
     if name in _COLUMN_OPTIONS:
         return "column"
+    if name == "skip_rows":
+        return "rows"
     is_list = any(form.get("type") == "array" for form in forms)
     if forms[0].get("type") in ("number", "integer"):
         return "numbers" if is_list else "number"

@@ -61,7 +61,7 @@ LABELS = {
     "increasing": ("Only rises with", "Columns with which the prediction must never fall."),
     "decreasing": ("Only falls with", "Columns with which the prediction must never rise."),
     "limits": ("Limits of a prediction", "Whether it is held within what the target has been."),
-    "lags": ("Rows that errors carry over", "For standard errors over time."),
+    "lags": ("Lags", "How many rows an error carries over to, for Newey-West."),
     "description": ("Description", "Kept with the model, and shown in the list."),
     "pairs": ("Pairs that act together", "At most how many, or names such as hour:day."),
 }

@@ -22,7 +22,7 @@ _LEAST_GAIN = 0.02
 _ABSURD_SPREADS = 1_000
 _NEGLIGIBLE, _WORTH_DRAWING = 0.005, 0.05  # of the largest importance
 _MOST_PLOTS, _MEMBERS_SHOWN, _TERMS_SHOWN = 9, 20, 12
-_TOGETHER = "The columns together"
+_TOGETHER = "all columns together"
 _RETOLD = ("method_chosen", "default_target", "target_transformed")
 
 

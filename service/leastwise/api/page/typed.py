@@ -71,7 +71,7 @@ def _plainly(text: str, field: str) -> str:
 
 def _values(name: str, text: str) -> list[str]:
     match (field := fields.by_name().get(name)) and field.holds:
-        case "numbers" if name == "skip_rows":
+        case "rows":
             return re.split("[ ,;]+", text.strip(" ,;"))
         case "numbers":
             return _numbers(text, name)
