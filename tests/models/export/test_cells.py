@@ -51,6 +51,7 @@ READ = {
     "month first, with a time": (dated("%-m/%-d/%Y %-I:%M:%S %p"), PARTS),
     "named months": (dated("%B %-d, %Y"), PARTS),
     "two-digit years": ([f"20-Oct-{year}" for year in range(62, 76)], {}),
+    "packed": (dated("%Y%m%d"), {"dates": "the cells"}),
     "months": (dated("%Y-%m"), {}),
     "quarters": ([f"{2018 + at // 4}Q{at % 4 + 1}" for at in range(12)], {}),
     "a format of the user's": (dated("%Y-%d-%m"), {"date_format": "%Y-%d-%m"}),

@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.export.sql.dialects import bracketed
 from leastwise.export.sql.grids import total
-from leastwise.export.sql.steps import Steps
+from leastwise.export.sql.steps import Steps, transformed
 
 DISTANCE = "lw_distance"  # what a profile calls its argument
 
@@ -47,14 +47,14 @@ class CentreLists:
 
     def _distances(self, point: Sequence[str]) -> str:
         listed = self._steps.let("point", self._steps.dialect.array(point))
-        each = f"lambda lw_centre: LIST_DISTANCE(lw_centre, {listed})"
-        return self._steps.let("distances", f"LIST_TRANSFORM({self._centres},\n{each})")
+        each = transformed(self._centres, "lw_centre", f"LIST_DISTANCE(lw_centre, {listed})")
+        return self._steps.let("distances", each)
 
     def nearest(self, point: Sequence[str]) -> str:
         return f"LIST_MIN({self._distances(point)})"
 
     def total(self, point: Sequence[str], column: int, profile: str) -> str:
-        values = f"LIST_TRANSFORM({self._distances(point)}, lambda {DISTANCE}: {profile})"
+        values = transformed(self._distances(point), DISTANCE, profile)
         return f"LIST_DOT_PRODUCT({values},\n{_listed(self._weights[column])})"
 
 

@@ -77,8 +77,8 @@ def _day(column: Column, scope: Steps, date: str) -> str:
         year = whole(f"SUBSTR({packed}, {year_at}, 4)", 4, 4)
         quarter = whole(f"SUBSTR({packed}, {quarter_at}, 1)", 1, 1)
         forms.append((f"{packed} LIKE '{pattern}'", [year, f"3 * {quarter} - 2", "1"]))
-    if known in ("", "%Y%m%d"):
-        forms.append((f"{whole(date, 8, 8)} IS NOT NULL", basic))
+    if known in ("", "%Y%m%d") or _FORMAT.fullmatch(known):  # a format with marks is no rival
+        forms.append((f"{whole(date, 8, 8)} BETWEEN 10000000 AND 29999999", basic))
     if order := _FORMAT.fullmatch(known):
         forms.append(("TRUE", _fields(words, "".join(order.groups("")), first_year)))
     year, month, day = (

@@ -7,7 +7,7 @@ from functools import cache
 from leastwise.export import spellings
 from leastwise.export.sql.cells import Column, whole
 from leastwise.export.sql.dialects import LARGEST, case
-from leastwise.export.sql.steps import Steps
+from leastwise.export.sql.steps import ITEM, Lambdas, Steps
 from leastwise.tables.cells.quantities import Notation, read_quantity
 from leastwise.tables.cells.spelling import read_amount
 
@@ -33,9 +33,39 @@ def _scales() -> dict[float, list[str]]:
 
 def read_number(column: Column) -> str:
     """Write a cell's number, which is NULL if the cell is missing."""
-    dialect, scope = column.dialect, column.steps.scope()
-    cell = f"CAST({column.cell} AS TEXT)"
-    text = scope.let("text", column.trimmed(cell))
+    dialect, sentinels = column.dialect, spellings.sentinels(column.blueprint)
+    is_usual = column.name not in column.blueprint.notations and math.inf not in sentinels
+    number = (_shared_reading if is_usual and not dialect.has_row_subqueries else _reading)(column)
+    for sentinel in filter(math.isfinite, sentinels):
+        number = f"NULLIF({number}, {dialect.number(sentinel)})"
+    return number
+
+
+def _reading(column: Column) -> str:
+    dialect, cell = column.dialect, f"CAST({column.cell} AS TEXT)"
+    value, refusal = dialect.as_number(column.cell), column.refusal("a number")
+    infinite = "NULL" if math.inf in spellings.sentinels(column.blueprint) else refusal
+    typed = case([(f"ABS({value}) <= {LARGEST}", value), (f"LOWER({cell}) LIKE '%inf%'", infinite)])
+    written = _from_text(column, column.steps.scope(), cell, refusal)
+    return case([(dialect.is_number(column.cell), typed)], written)
+
+
+def _shared_reading(column: Column) -> str:
+    """Let the columns share one reader of text, as DuckDB takes milliseconds to plan each copy.
+
+    It gives infinity for what it cannot read: one that raised errors would run for typed cells too.
+    """
+    dialect, steps = column.dialect, column.steps
+    reader = _from_text(column, Lambdas(dialect), ITEM, f"CAST('inf' AS {dialect.double})")
+    is_typed = dialect.is_number(column.cell)
+    text = case([(is_typed, "NULL")], f"CAST({column.cell} AS TEXT)")
+    written = steps.mapped(case([(f"{ITEM} IS NOT NULL", reader)]), text)
+    value = steps.let("number", case([(is_typed, dialect.as_number(column.cell))], written))
+    return case([(f"ISFINITE({value})", value), (f"ISINF({value})", column.refusal("a number"))])
+
+
+def _from_text(column: Column, scope: Steps, cell: str, refusal: str) -> str:
+    dialect, text = column.dialect, scope.let("text", column.trimmed(cell))
     branches = [(column.is_blank(text), "NULL")]
     if column.name in column.blueprint.flag_columns:
         branches += [(f"{dialect.lower(text)} = '{word}'", value) for word, value in _TRUTHS]
@@ -43,17 +73,9 @@ def read_number(column: Column) -> str:
     amount = (_scaled if notation == "scaled" else _amount)(scope, text, decimal)
     if notation and notation != "scaled":
         amount = f"{amount}, {_duration(column, scope, text, notation)}"
-    written = scope.result(case(branches, f"COALESCE({amount}, {column.refusal('a number')})"))
-    if decimal != ",":  # most text is plain, and is spared the rest
-        written = f"COALESCE({dialect.parsed(cell)}, {written})"
-    sentinels = spellings.sentinels(column.blueprint)
-    value, is_infinite = dialect.as_number(column.cell), f"LOWER({cell}) LIKE '%inf%'"
-    infinite = "NULL" if math.inf in sentinels else column.refusal("a number")
-    typed = case([(f"ABS({value}) <= {LARGEST}", value), (is_infinite, infinite)])
-    number = case([(dialect.is_number(column.cell), typed)], written)
-    for sentinel in filter(math.isfinite, sentinels):
-        number = f"NULLIF({number}, {dialect.number(sentinel)})"
-    return number
+    written = scope.result(case(branches, f"COALESCE({amount}, {refusal})"))
+    # Most text is plain, and is spared the rest.
+    return written if decimal == "," else f"COALESCE({dialect.parsed(cell)}, {written})"
 
 
 def _scaled(scope: Steps, text: str, decimal: str | None) -> str:

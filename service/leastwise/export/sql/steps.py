@@ -8,12 +8,17 @@ from leastwise.export.sql.dialects import Dialect, bracketed, indented
 
 # Columns are qualified, since SQLite takes an unknown bare name in quotes for text.
 TABLE_ALIAS = "t"
+ITEM = "lw_item"  # what a function of `Steps.mapped` calls its argument
 # PostgreSQL takes 1,664 columns in a query, and names of 63 bytes.
 _MOST_NAMES, _LONGEST_DESCRIPTION = 1_600, 30
 _NAME = re.compile(r"\blw[0-9]+_[a-z0-9_]*")
 
 
 class Steps:
+    """The named values of a query, or of one subquery."""
+
+    prefix = "lw"
+
     def __init__(self, dialect: Dialect, numbers: Iterator[int] | None = None) -> None:
         self.dialect = dialect
         self._numbers = numbers or count(1)
@@ -21,6 +26,7 @@ class Steps:
         self._step_of: dict[str, int] = {}
         self._steps: list[list[str]] = []
         self._tables: list[str] = []
+        self._lists: dict[str, tuple[str, list[str]]] = {}  # by function: a name, and the items
 
     def let(self, description: str, sql: str) -> str:
         """Name a value, in the first step after those of the names that it uses."""
@@ -30,12 +36,22 @@ class Steps:
             if self.dialect.has_row_subqueries and len(self._names) >= _MOST_NAMES:
                 return bracketed(sql)
             words = re.sub("[^a-z0-9]+", "_", description.lower())[:_LONGEST_DESCRIPTION]
-            name = self._names[sql] = f"lw{next(self._numbers)}_{words.strip('_')}"
+            name = self._names[sql] = f"{self.prefix}{next(self._numbers)}_{words.strip('_')}"
             step = 1 + max((self._step_of.get(used, -1) for used in _NAME.findall(sql)), default=-1)
             self._steps += [[]] * (step == len(self._steps))
             self._steps[step].append(f"{sql} AS {name}")
             self._step_of[name] = step
         return self._names[sql]
+
+    def mapped(self, function: str, item: str) -> str:
+        """Apply a function to an item of the table's own. The query has each function only once."""
+        if function not in self._lists:
+            self._lists[function] = f"lw{next(self._numbers)}_read", []
+            self._step_of[self._lists[function][0]] = 0
+            self._steps += [[]] * (not self._steps)
+        name, items = self._lists[function]
+        items.append(item)
+        return f"{name}[{len(items)}]"
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         """Name a table of constants, which the database builds once."""
@@ -60,6 +76,9 @@ class Steps:
         if self.dialect.has_row_subqueries or not self._steps:
             start = "WITH " + ",\n".join(self._tables) + "\n" if self._tables else ""
             return start + _select([f"{TABLE_ALIAS}.*", f"{self.result(sql)} AS {name}"], table)
+        for function, (list_name, items) in self._lists.items():
+            listed = indented("[\n" + ",\n".join(items))
+            self._steps[0].append(f"{transformed(f'{listed}]', ITEM, function)} AS {list_name}")
         own = f"{TABLE_ALIAS}.* EXCLUDE ({', '.join(self._step_of)})"
         chain = self._chain([own, f"{sql} AS {name}"], table, "")
         return _select([f"{TABLE_ALIAS}.*"], bracketed(chain))
@@ -71,6 +90,21 @@ class Steps:
             tables.append(f"lw_step{step} AS ({_select(columns, source, alias)}{fence})")
             source = f"lw_step{step}"
         return "WITH " + ",\n".join(tables) + "\n" + _select(last, source, alias)
+
+
+class Lambdas(Steps):
+    """Steps within one expression of DuckDB's, where each value is the argument of a function."""
+
+    prefix = "lwa"  # which sets its names apart from those of the query around it
+
+    def result(self, sql: str) -> str:
+        for value, name in reversed(self._names.items()):
+            sql = f"{transformed(f'[{value}]', name, sql)}[1]"
+        return sql
+
+
+def transformed(items: str, argument: str, function: str) -> str:
+    return f"LIST_TRANSFORM({items}, lambda {argument}:\n{function})"
 
 
 def _select(columns: Sequence[str], source: str | None, alias: str | None = TABLE_ALIAS) -> str:
