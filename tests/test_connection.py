@@ -75,6 +75,20 @@ def test_the_default_client_of_java_can_post(serve, table):
     assert [orjson.loads(answer)["n_rows"] for answer in answers] == [3_000] * 3
 
 
+def test_the_java_example_scores_a_file(serve):
+    if not shutil.which("javac"):
+        pytest.skip("needs a JDK on the PATH")
+    server, root = serve(), Path(__file__).parents[1]
+    line = ["java", "examples/Predict.java", server.url]
+    header, *rows = subprocess.check_output(line, cwd=root, timeout=120).splitlines()
+    model = server.api.fit(
+        (root / "examples/houses.csv").read_bytes(), target="price", method="ridge"
+    )
+    expected = server.api.predict(model, (root / "examples/new-houses.csv").read_bytes())
+    column = header.split(b",").index(b"prediction")
+    assert [float(row.split(b",")[column]) for row in rows] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("framing", ["Expect:", "Transfer-Encoding: chunked"])
 def test_curl_asking_for_http2_posts_twice_on_one_connection(server, table, framing):
     if not shutil.which("curl"):

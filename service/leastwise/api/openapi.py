@@ -176,7 +176,11 @@ def _responses(
     operation: Operation, refs: dict[type[BaseModel], Schema], checks_options: bool
 ) -> Schema:
     content = {"application/json": {"schema": refs[operation.answer]}} if operation.answer else {}
-    content |= {kind: {"schema": _BINARY} for kind in operation.other_types}
+    # What `Accept` chooses is the same answer in another encoding. Called a string, it would make
+    # generated clients take the JSON for one too.
+    has_formats = any("format" in model.model_fields for model in operation.query)
+    other = refs[operation.answer] if operation.answer and not has_formats else _BINARY
+    content |= {kind: {"schema": other} for kind in operation.other_types}
     success: Schema = {"description": "Success"} | ({"content": content} if content else {})
     if operation.status == 201:
         success["headers"] = {

@@ -12,12 +12,11 @@ ITEM = "lw_item"  # what a function of `Steps.mapped` calls its argument
 # PostgreSQL takes 1,664 columns in a query, and names of 63 bytes.
 _MOST_NAMES, _LONGEST_DESCRIPTION = 1_600, 30
 _NAME = re.compile(r"\blw[0-9]+_[a-z0-9_]*")
+_USE = re.compile(f"(?<!'){_NAME.pattern}")
 
 
 class Steps:
     """The named values of a query, or of one subquery."""
-
-    prefix = "lw"
 
     def __init__(self, dialect: Dialect, numbers: Iterator[int] | None = None) -> None:
         self.dialect = dialect
@@ -36,7 +35,7 @@ class Steps:
             if self.dialect.has_row_subqueries and len(self._names) >= _MOST_NAMES:
                 return bracketed(sql)
             words = re.sub("[^a-z0-9]+", "_", description.lower())[:_LONGEST_DESCRIPTION]
-            name = self._names[sql] = f"{self.prefix}{next(self._numbers)}_{words.strip('_')}"
+            name = self._names[sql] = f"lw{next(self._numbers)}_{words.strip('_')}"
             step = 1 + max((self._step_of.get(used, -1) for used in _NAME.findall(sql)), default=-1)
             self._steps += [[]] * (step == len(self._steps))
             self._steps[step].append(f"{sql} AS {name}")
@@ -93,14 +92,17 @@ class Steps:
 
 
 class Lambdas(Steps):
-    """Steps within one expression of DuckDB's, where each value is the argument of a function."""
+    """Steps within one expression of DuckDB's, each of which is the argument of a function.
 
-    prefix = "lwa"  # which sets its names apart from those of the query around it
+    Each function within another doubles the time to plan, so a step's values come as one struct.
+    """
 
     def result(self, sql: str) -> str:
-        for value, name in reversed(self._names.items()):
-            sql = f"{transformed(f'[{value}]', name, sql)}[1]"
-        return sql
+        for step in reversed(range(len(self._steps))):
+            own = ((name, value) for value, name in self._names.items())
+            fields = [f"'{name}': {value}" for name, value in own if self._step_of[name] == step]
+            sql = transformed("[{" + ",\n".join(fields) + "}]", f"lw_step{step}", sql) + "[1]"
+        return _USE.sub(lambda name: f"lw_step{self._step_of[name[0]]}.{name[0]}", sql)
 
 
 def transformed(items: str, argument: str, function: str) -> str:
