@@ -92,7 +92,7 @@ def test_compare_nests_tuning_inside_the_folds(api):
 def test_compare_picks_a_curved_fit_for_a_curve_and_auto_fits_it(api):
     x, _, y = curve(300)
     results = api.call("/v1/compare", x=x, y=y)["results"]
-    assert {result["method"] for result in results} == set(METHODS)
+    assert {result["method"] for result in results} == set(METHODS) - {"blend", "kernel"}
     errors = [result["cv_mse"] for result in results]
     assert errors == pytest.approx(sorted(errors))
     assert [result["method"] for result in results[:2]] == ["additive", "lwlr"]

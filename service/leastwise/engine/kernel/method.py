@@ -62,14 +62,16 @@ class KernelMethod(Method):
             tuned = self.additive.fit(data, own_plan)
         additive = tuned.fit
         assert isinstance(additive, AdditiveFit)
-        assert tuned.held_out is not None
-        assert tuned.held_out.variance is not None
         trial = self._trial(data, splits, own_plan)
         with stage("Fitting the kernel"), borrowed(working_bytes(sample.count), "The kernel"):
             predictions, kernel = trial.predictions, trial.whole(additive.model)
         excess = 1 / max(trial.estimates.loss(predictions), _LEAST_LOSS) - 1
         unit = trial.weight_unit
         fit = BlendFit(self, additive, kernel, trial.mixing(), unit, max(excess, 0) / unit)
+        if data.is_fold:
+            return replace(tuned, method=self, fit=fit)
+        assert tuned.held_out is not None
+        assert tuned.held_out.variance is not None
         variance = fit.widened(tuned.held_out.variance, trial.estimates.nearness)
         cv_mse, cv_se = splits.errors(tuned.held_out.rows, predictions[:, None])
         # A fold that chose no transform may go below zero.
@@ -77,7 +79,7 @@ class KernelMethod(Method):
         return replace(
             tuned,
             method=self,
-            fit=fit if data.is_fold else fit.measured(sample.rows),
+            fit=fit.measured(sample.rows),
             path=replace(tuned.path, values=np.zeros(1), cv_mse=cv_mse, cv_se=cv_se),
             plan=plan and tuned.plan,
             held_out=replace(
