@@ -15,8 +15,9 @@ from leastwise.core.work import borrowed, parallel
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.kalman import Filtered, filtered
+from leastwise.engine.forecast.layout import MONTH
 from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, SEASON, Settings, T, settings_for
-from leastwise.engine.forecast.seasons import borrowed_seasons
+from leastwise.engine.forecast.seasons import borrowed_seasons, extra_workdays, workday_effects
 
 _SETTINGS, _FEW_SETTINGS = 128, 48
 # Fewer settings are tried where the steps of series with gaps of their own are more than this.
@@ -61,10 +62,11 @@ def outlook(history: History, *, is_tested: bool) -> Outlook:
 
 @dataclass(frozen=True)
 class _Scaled:
-    """The series on both scales, as series × scales × …, less the season that they borrow."""
+    """The series on both scales, as series × scales × …, less the calendar's known effects."""
 
     values: Floats
-    seasons: Floats  # at each phase
+    seasons: Floats  # that they borrow, at each phase
+    workdays: Floats  # the effect of one more in a month
     units: Floats  # of each series, on the plain scale
     is_positive: Floats
 
@@ -76,15 +78,20 @@ class _Scaled:
         plain = plain / units[:, None]
         is_positive = ((plain > 1e-9) | ~seen).all(axis=1)
         values = np.stack([plain, np.log(np.where(seen & is_positive[:, None], plain, 1))], axis=1)
-        seasons = np.stack(
-            [
-                borrowed_seasons(values[:, 0], seen, history),
-                borrowed_seasons(values[:, 1], seen & is_positive[:, None], history),
-            ],
-            axis=1,
-        )
+        seasons, workdays = np.zeros((len(plain), 2, history.layout.period)), np.zeros((len(plain), 2))
+        days = extra_workdays(history.layout, history.positions) if _is_monthly(history) else None
+        for scale, known in enumerate([seen, seen & is_positive[:, None]]):
+            own = values[:, scale]
+            if days is not None:
+                workdays[:, scale] = workday_effects(own, known, days)
+                own -= workdays[:, [scale]] * days
+            seasons[:, scale] = borrowed_seasons(own, known, history)
         values -= np.take_along_axis(seasons, history.phases[:, None], 2)
-        return cls(values, seasons, units, is_positive)
+        return cls(values, seasons, workdays, units, is_positive)
+
+
+def _is_monthly(history: History) -> bool:
+    return history.layout.step == MONTH and history.layout.period > 1
 
 
 def _forecast(
@@ -113,8 +120,8 @@ def _forecast(
         )
         trends, seasons, variances = _moments(found, weights, settings)
 
-    next_phases = (history.ends[series, None] + 1 - backs).astype(np.intp)
-    phases = (next_phases[..., None] + np.arange(period)) % period
+    next_positions = (history.ends[series, None] + 1 - backs).astype(np.intp)
+    phases = (next_positions[..., None] + np.arange(period)) % period
     seasons += np.take_along_axis(scaled.seasons[series, None], phases[:, :, None], 3)
     trends += starts[:, None]
     # Far ahead, a rise is believed as far as it stands out from its own uncertainty.
@@ -127,6 +134,10 @@ def _forecast(
     reach = HORIZONS.searchsorted(np.maximum(2 * origins, 24)).clip(max=len(HORIZONS) - 1)
     held = np.minimum(np.arange(len(HORIZONS)), reach[..., None, None])
     trends = np.take_along_axis(trends, held, 3)
+    if scaled.workdays.any():
+        months = (next_positions[..., None] + np.arange(EVERY_STEP))[:, :, None]
+        days = extra_workdays(history.layout, months)
+        trends[..., :EVERY_STEP] += scaled.workdays[series, None, :, None] * days
     least = np.where(plain.min(axis=1) < 0, -np.inf, 0)[:, None, None]
 
     def averaged(sums: Floats, shares: Floats) -> Floats:

@@ -1,12 +1,15 @@
-"""The season that a series borrows from the others of its table."""
+"""The effects of the calendar that are known before a series is filtered."""
 
 import numpy as np
 
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.forecast.history import History
+from leastwise.engine.forecast.layout import Layout
 
 # The prior variance of a series' multiple of the common season, about 1.
 _LOADING_VARIANCE = 0.25
+# The squared t-statistic from which working days have an effect, and the rows that it needs.
+_CLEAR_EFFECT, _LEAST_MONTHS = 4.0, 30
 
 
 def borrowed_seasons(values: Floats, seen: Mask, history: History) -> Floats:
@@ -36,3 +39,37 @@ def borrowed_seasons(values: Floats, seen: Mask, history: History) -> Floats:
     loadings = (np.vecdot(sums, common) + prior) / (np.vecdot(weights, common**2) + prior)
     seasons = common.cumsum(axis=1) * loadings[:, None]
     return seasons - seasons.mean(axis=1, keepdims=True)
+
+
+def extra_workdays(layout: Layout, positions: Floats) -> Floats:
+    """Count the days from Monday to Friday in each month, beyond five sevenths of its days."""
+    months = np.datetime64(int(layout.origin // 1), "D").astype("M8[M]") + positions.astype(np.intp)
+    first, following = months.astype("M8[D]"), (months + 1).astype("M8[D]")
+    extra: Floats = np.busday_count(first, following) - (following - first).astype(float) * 5 / 7
+    return extra
+
+
+def workday_effects(values: Floats, seen: Mask, workdays: Floats) -> Floats:
+    """Estimate what one more working day adds to each monthly series (Bell and Hillmer 1983).
+
+    Changes in the changes over a year have neither trend nor season. The series' common effect,
+    and each one's departure from it, count as far as they are clear.
+    """
+    if values.shape[1] < _LEAST_MONTHS:
+        return np.zeros(len(values))
+    z, days = (np.diff(own[:, 12:] - own[:, :-12]) for own in (np.where(seen, values, np.nan), workdays))
+    known = ~np.isnan(z)
+    z, days, counts = np.where(known, z, 0), days * known, known.sum(axis=1)
+    sizes = np.vecdot(days, days) + 1e-9
+    effects = np.vecdot(days, z) / sizes
+    noise = ((z - effects[:, None] * days) ** 2).sum(axis=1) / np.maximum(counts - 1, 1)
+    # Differences overlap, so they hold about half the information of as many separate rows.
+    precisions = (counts + 13 >= _LEAST_MONTHS) * sizes / (2 * noise + 1e-30)
+
+    def clear(effect: Floats, precision: Floats) -> Floats:
+        return effect * np.maximum(1 - _CLEAR_EFFECT / (effect**2 * precision + 1e-300), 0)
+
+    # No one series speaks for the rest.
+    shares = np.minimum(precisions, np.median(precisions))
+    common = clear(shares @ effects / (shares.sum() + 1e-300), shares.sum())
+    return common + clear(effects - common, precisions)
