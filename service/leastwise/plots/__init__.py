@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.errors import NotFound
+from leastwise.engine.facets import Forecasts
 from leastwise.engine.shown import ShownPart, ShownTogether
 from leastwise.models.effects import has_effects
 from leastwise.models.model import Model
 
-KINDS = ("fit", "residuals", "path", "cv", "coefficients", "effects")
+KINDS = ("fit", "residuals", "path", "cv", "coefficients", "effects", "forecast")
 MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 
 
@@ -22,6 +23,7 @@ def kinds(model: Model) -> list[str]:
         "cv": path is not None and np.isfinite(path.cv_mse).sum() > 1,
         "coefficients": model.report.coefficients is not None,
         "effects": has_effects(model) and not model.report.members,
+        "forecast": model.fit.facet(Forecasts) is not None,
     }
     return [kind for kind in KINDS if has.get(kind, True)]
 
@@ -29,7 +31,7 @@ def kinds(model: Model) -> list[str]:
 def of_model(model: Model, kind: str, image_format: str, *, small: bool = False) -> bytes:
     if kind not in kinds(model) or image_format not in MEDIA_TYPES:
         raise NotFound(f"This model's plots are {', '.join(kinds(model))}, as .svg or .png.")
-    from leastwise.plots import canvas, coefficients, effects, fitted, tuning
+    from leastwise.plots import canvas, coefficients, effects, fitted, forecast, tuning
 
     drawers: dict[str, Callable[..., None]] = {
         "fit": fitted.fit,
@@ -38,6 +40,7 @@ def of_model(model: Model, kind: str, image_format: str, *, small: bool = False)
         "cv": tuning.cross_validation,
         "coefficients": coefficients.coefficients,
         "effects": effects.effects,
+        "forecast": forecast.forecast,
     }
     return canvas.render(partial(drawers[kind], model), image_format, small=small)
 

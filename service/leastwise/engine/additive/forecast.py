@@ -17,6 +17,7 @@ from leastwise.engine.additive.model import AdditiveModel, AdditivePart
 from leastwise.engine.additive.predictor import SumOfGrids
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.facets import Columns
@@ -30,6 +31,7 @@ from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.family import GAUSSIAN, Family, Robust
 from leastwise.engine.response.links import LOGIT
+from leastwise.engine.response.response import Response
 
 _CLOCK_CORRELATION = 0.98  # of ranks
 _ROWS_COMPARED = 2_000
@@ -201,6 +203,22 @@ class Forecaster:
             return model.predict
         sums = forecast.predictor(SumOfGrids(model, [""] * len(model.parts)), data.names)
         return Linked(with_offset(sums, data.design), model.response).predict
+
+    def side_by_side(self, folds: Sequence[tuple[Rows, Rows]]) -> Floats:
+        """Predict each fold's test rows from its training rows, where the forecast `is_whole`.
+
+        The folds run as the series of one table, which takes hardly longer than one does.
+        """
+
+        def stacked(each: Sequence[Rows]) -> Rows:
+            rows, sizes = concatenate(each), [len(own) for own in each]
+            return replace(rows, x=np.column_stack([rows.x, np.repeat(range(len(each)), sizes)]))
+
+        training, test = map(stacked, zip(*folds, strict=True))
+        layout = replace(self.layout, markers=np.array([1]), borrows=False)
+        data = replace(Dataset.of(training, Design(["date", "fold"])), is_fold=True)
+        nothing = AdditiveModel(0.0, [], [], Response(), noise=1.0, weight=1.0, weight_unit=1.0)
+        return replace(self, layout=layout).predictor(nothing, data)(test.x)
 
 
 def _followers(layout: Layout, x: Floats) -> Indices:

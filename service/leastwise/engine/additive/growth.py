@@ -79,7 +79,7 @@ class Growth:
             b[0].axis.name: b[0] for b in self.tables if len(b) == 1
         }
         trends = [basis for basis in self._mains.values() if basis.kind == "trend"]
-        for trend in trends:  # a forecast is no part of the fit, whose trend is level past its ends
+        for trend in trends:  # formats 1 and 2 have a forecast past its ends, which the fit has not
             within = np.append(trend.axis.knots.clip(*trend.inner_knots[[0, -1]]), np.nan)
             self.tables[trend,] = _values_at(self.tables[trend,], trend.axis, within)
         self._by_level = next((b.bases[0] for b in statistics.blocks if b.by_level), None)
@@ -93,7 +93,7 @@ class Growth:
             if own[0] is not self._by_level and not new.keys().isdisjoint(own):
                 self.added += self._new_blocks(own, new)
         self._move({old: functions.basis for old, functions in new.items()})
-        for old in trends:
+        for old in (trend for trend in trends if trend.axis.feature not in design.acyclic):
             if old.axis.feature not in monotone:
                 self._add_cycles(new[old].basis if old in new else old, old.inner_knots)
 

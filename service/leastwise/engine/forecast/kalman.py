@@ -13,9 +13,10 @@ import numpy as np
 
 from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.engine.forecast.priors import DEVIATION, LEVEL, SEASON, Settings, T
+from leastwise.engine.forecast.priors import DEVIATION, LEVEL, SEASON, Settings
 
 _STEPS_AT_ONCE = 128
+_OUTLIER = 2.5  # standard deviations
 
 
 class _Gains(NamedTuple):
@@ -99,12 +100,11 @@ def _run(
     variances = gains.variances[steps] + (1 / np.where(w > 0, w, 1) - 1)[:, None]
     # Each innovation's share in the likelihood, and in the noise, which is judged by fewer. The
     # first value only sets the level.
-    memories = np.array([[settings.memory], [max(settings.memory ** T["rec"], T["recmin"])]])
-    shares = (w > 0) * (steps > 0) * memories ** (len(w) - steps)
+    shares = (w > 0) * (steps > 0) * settings.memories[:, None] ** (len(w) - steps)
     counts = np.cumulative_sum(shares, axis=1, include_initial=True).clip(1e-300)
     logs = np.cumulative_sum(shares[0, :, None] * np.log(variances), axis=0, include_initial=True)
     precisions, limits = shares[..., None] / variances, variances / counts[0, :-1, None]
-    limit = np.repeat(np.where(is_robust, T["hub"] ** 2, 1e100), scales)[:, None]
+    limit = np.repeat(np.where(is_robust, _OUTLIER**2, 1e100), scales)[:, None]
 
     values = np.pad(z.reshape(count * scales, -1), ((0, 0), (0, 1))).T[..., None]
     # After the states come two sums of squares: of the innovations, and of the moves.
@@ -134,7 +134,7 @@ def _run(
     kept, (seen, recent) = kept.swapaxes(2, 3), counts[:, origins, None, None]
     phases = SEASON + (origins[..., None, None, None] + np.arange(period)[:, None]) % period
     kept[..., SEASON:width, :] = np.take_along_axis(kept, phases, 3)
-    weight = settings.memory ** (origins[..., None, None] - len(w) - 1.0)
+    weight = settings.memories[0] ** (origins[..., None, None] - len(w) - 1.0)
     deviances = seen * np.log(kept[..., -2, :] / seen + 1e-24) + logs[origins][:, :, None]
     ahead = gains.covariances[origins][:, :, None], gains.variances[origins][:, :, None]
     noise = kept[..., -1, :] / recent

@@ -33,6 +33,7 @@ class Layout(Recorded):
     period: int  # the steps in a year, a week or a day; or 1
     markers: Indices
     is_series: bool  # has each series about one row a step? If not, all the rows are one series
+    borrows: bool = True  # may one series learn from the others?
 
     @classmethod
     def of(cls, data: Dataset) -> "Layout | None":

@@ -12,11 +12,11 @@ import numpy as np
 import scipy
 
 from leastwise.core.work import borrowed, parallel
-from leastwise.engine.arrays import Floats, Indices, spans
+from leastwise.engine.arrays import Floats, Indices, Mask, spans
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.kalman import Filtered, filtered
 from leastwise.engine.forecast.layout import MONTH
-from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, SEASON, Settings, T, settings_for
+from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, SEASON, Settings, settings_for
 from leastwise.engine.forecast.seasons import borrowed_seasons, extra_workdays, workday_effects
 
 _SETTINGS, _FEW_SETTINGS = 128, 48
@@ -25,6 +25,9 @@ _MOST_UNEVEN_STEPS = 30_000
 _SERIES_AT_ONCE, _BYTES_A_SERIES = 24, 2e6
 _ORIGINS = 8
 _PILED_SHARE = 0.2
+# The likelihood of n errors counts as that of √(n × this). A scale's evidence counts by a share.
+_FULL_ERRORS, _SCALE_SHARE = 40, 0.5
+_DOUBT = 4.0  # a far rise counts by half where its square is this many times its variance
 
 
 class Outlook(NamedTuple):
@@ -68,7 +71,7 @@ class _Scaled:
     seasons: Floats  # that they borrow, at each phase
     workdays: Floats  # the effect of one more in a month
     units: Floats  # of each series, on the plain scale
-    is_positive: Floats
+    is_positive: Mask
 
     @classmethod
     def of(cls, history: History) -> Self:
@@ -78,12 +81,17 @@ class _Scaled:
         plain = plain / units[:, None]
         is_positive = ((plain > 1e-9) | ~seen).all(axis=1)
         values = np.stack([plain, np.log(np.where(seen & is_positive[:, None], plain, 1))], axis=1)
-        seasons, workdays = np.zeros((len(plain), 2, history.layout.period)), np.zeros((len(plain), 2))
+        seasons, workdays = (
+            np.zeros((len(plain), 2, history.layout.period)),
+            np.zeros((len(plain), 2)),
+        )
         days = extra_workdays(history.layout, history.positions) if _is_monthly(history) else None
         for scale, known in enumerate([seen, seen & is_positive[:, None]]):
             own = values[:, scale]
             if days is not None:
-                workdays[:, scale] = workday_effects(own, known, days)
+                workdays[:, scale] = workday_effects(
+                    own, known, days, borrows=history.layout.borrows
+                )
                 own -= workdays[:, [scale]] * days
             seasons[:, scale] = borrowed_seasons(own, known, history)
         values -= np.take_along_axis(seasons, history.phases[:, None], 2)
@@ -128,7 +136,7 @@ def _forecast(
     rises, doubts = (
         own[..., EVERY_STEP:] - own[..., [EVERY_STEP - 1]] for own in (trends, variances)
     )
-    doubts = T["doubt"] * np.maximum(doubts, 0) + 1e-300
+    doubts = _DOUBT * np.maximum(doubts, 0) + 1e-300
     trends[..., EVERY_STEP:] -= rises * doubts / (rises**2 + doubts)
     # Slopes are followed for twice as long as they were seen, and no further.
     reach = HORIZONS.searchsorted(np.maximum(2 * origins, 24)).clip(max=len(HORIZONS) - 1)
@@ -159,22 +167,19 @@ def _forecast(
 def _log_jacobians(logs: Floats, origins: Indices, settings: Settings) -> Floats:
     """Compute what makes the likelihood of the logarithms one of the values, at each origin."""
     ages = origins[..., None] - 1 - np.arange(1, logs.shape[1])
-    return -np.matvec((ages >= 0) * settings.memory ** np.abs(ages), logs[:, 1:])
+    return -np.matvec((ages >= 0) * settings.memories[0] ** np.abs(ages), logs[:, 1:])
 
 
-def _weights(found: Filtered, log_jacobians: Floats, is_positive: Floats) -> tuple[Floats, Floats]:
+def _weights(found: Filtered, log_jacobians: Floats, is_positive: Mask) -> tuple[Floats, Floats]:
     """Weigh the settings on each scale, and the scales."""
-    heat = T["temp"] * (np.maximum(found.counts, 10) / 40) ** -T["tn"]
     logs = found.log_likelihoods.copy()
     logs[:, :, 1] += log_jacobians[..., None]
-    logs *= heat
-    if len(logs) > 1:  # what suits the other series is likelier for this one
-        own = scipy.special.softmax(logs, axis=-1)
-        others = (own.sum(axis=0) - own + 4 / own.shape[-1]) / (len(own) + 3)
-        logs += T["pool"] * np.log(others)
-    evidence = T["vt"] * scipy.special.logsumexp(logs, axis=-1)
+    logs *= np.sqrt(_FULL_ERRORS / np.maximum(found.counts, _FULL_ERRORS / 4))
+    best = logs.max(axis=-1)
+    totals = (weights := np.exp(logs - best[..., None])).sum(axis=-1)
+    evidence = _SCALE_SHARE * (best + np.log(totals))
     evidence[~is_positive, :, 1] = -np.inf
-    return scipy.special.softmax(logs, axis=-1), scipy.special.softmax(evidence, axis=-1)
+    return weights / totals[..., None], scipy.special.softmax(evidence, axis=-1)
 
 
 def _moments(found: Filtered, weights: Floats, settings: Settings) -> list[Floats]:

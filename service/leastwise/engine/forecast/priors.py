@@ -22,65 +22,16 @@ LEVEL, SLOPE, DRIFT, DEVIATION, SEASON = range(5)
 EVERY_STEP = 24
 HORIZONS = np.concatenate([np.arange(1.0, EVERY_STEP), np.round(EVERY_STEP * 1.4 ** np.arange(19))])
 
-T = {
-    "l0": 0.002,
-    "l1": 4,
-    "s0": 1e-3,
-    "s1": 1,
-    "d0": 1e-3,
-    "d1": 0.3,
-    "t0": 1.5,
-    "t1": 20,
-    "td": 80,
-    "r0": 0.7,
-    "r1": 15,
-    "a0": 0.03,
-    "a1": 2,
-    "f0": 0.003,
-    "f1": 300,
-    "w0": 0.005,
-    "w1": 0.3,
-    "sm": 3,
-    "sq": 1.5,
-    "qmin": 0.003,
-    "forget": 0.985,
-    "temp": 0.5,
-    "tn": 0.5,
-    "vt": 0.35,
-    "hub": 2.5,
-    "aq": 0,
-    "rq": 0,
-    "lq": 1,
-    "wq": 0,
-    "pool": 0.7,
-    "l1q": 0,
-    "mean": 1,
-    "tdq": 1,
-    "dq": 1.5,
-    "same": 0,
-}
-T |= {
-    "l1": 6,
-    "s0": 0.0001,
-    "d0": 0.02,
-    "d1": 1,
-    "t0": 0.6,
-    "td": 120,
-    "r1": 5,
-    "a0": 0.003,
-    "f0": 0.0003,
-    "f1": 100,
-    "sm": 1.5,
-    "temp": 1,
-    "l1q": 1,
-    "dq": 1,
-    "vt": 0.5,
-    "rec": 14,
-    "recmin": 0.8,
-    "ps": 0.82,
-    "po": 24,
-}
-T |= {"doubt": 4}
+# The ranges of the prior were tuned on series of the M1, M3 and Tourism competitions. Those of the
+# level and the slopes are for quarterly steps, and scale with the step.
+_LEVEL, _SLOPE, _DRIFT = (2e-3, 6.0), (1e-4, 1.0), (0.02, 1.0)
+_SLOPE_LIFE, _DRIFT_LIFE = (0.6, 20.0), 120.0  # in quarters
+_SEASON, _SEASON_CHANGE, _MOST_SMOOTHNESS = (3e-4, 100.0), (5e-3, 0.3), 1.5
+# The deviation's variance, and its life in steps. Within a day, weather and the like make it large.
+_DEVIATION, _HOURLY_DEVIATION = ((3e-3, 2.0), (0.7, 5.0)), ((3e-3, 200.0), (0.7, 50.0))
+# The weight that a quarter leaves an error in the likelihood, and in the size of the noise.
+_MEMORY, _NOISE_MEMORY = 0.985, 0.8
+_QUARTERS = 0.003, 4.0  # shorter and longer steps have the priors of these
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 
 
@@ -91,7 +42,7 @@ class Settings:
     start: Floats  # the states' covariance before the first step
     shocks: Floats  # that of their change at each step
     decay: Floats  # the share that a step leaves of the slope, the drift and the deviation
-    memory: float  # the share that it leaves of the weight of earlier errors
+    memories: Floats  # the same of an error's weight in the likelihood, and in the noise
 
     @property
     def period(self) -> int:
@@ -129,35 +80,28 @@ class Settings:
 
 def _even_sample(count: int) -> Floats:
     """Spread points evenly over the unit cube, by a Kronecker sequence."""
-    return (np.sqrt(_PRIMES)[:, None] * np.arange(1, count + 1) + T.get("seed", 0)) % 1
+    return (np.sqrt(_PRIMES)[:, None] * np.arange(1, count + 1)) % 1
 
 
 @lru_cache(maxsize=8)
 def settings_for(step: float, period: int, count: int) -> Settings:
     """Draw this many settings for series whose steps are `step` days long."""
-    shares, quarters = iter(_even_sample(count)), float(np.clip(4 * step / YEAR, T["qmin"], 4))
+    shares, quarters = iter(_even_sample(count)), float(np.clip(4 * step / YEAR, *_QUARTERS))
 
     def drawn(least: float, most: float) -> Floats:
         return least * (most / least) ** next(shares)
 
-    level = drawn(T["l0"] * quarters ** T["lq"], T["l1"] * max(quarters, 1 / 3) ** T["l1q"])
-    unit, pace = 1 + level, quarters ** T["sq"]
-    slope, drift = (
-        drawn(T["s0"], T["s1"]) * unit * pace,
-        drawn(T["d0"], T["d1"]) * unit * quarters ** T["dq"],
+    level = drawn(_LEVEL[0] * quarters, _LEVEL[1] * max(quarters, 1 / 3))
+    unit, (sizes, lives) = 1 + level, _DEVIATION if step >= 1 else _HOURLY_DEVIATION
+    slope, drift = drawn(*_SLOPE) * unit * quarters**1.5, drawn(*_DRIFT) * unit * quarters
+    rates = (
+        quarters / drawn(*_SLOPE_LIFE),
+        np.full(count, quarters / _DRIFT_LIFE),
+        1 / drawn(*lives),
     )
-    lives = (
-        drawn(T["t0"], T["t1"]) / quarters,
-        np.full(count, T["td"] / quarters ** T["tdq"]),
-        drawn(T["r0"], T["r1"] * min(3 * quarters, 1) ** -T["rq"]),
-    )
-    decay, deviation = (
-        np.exp(-1 / np.array(lives)),
-        drawn(T["a0"], T["a1"] * min(3 * quarters, 1) ** -T["aq"]),
-    )
-    season = drawn(T["f0"], T["f1"])
-    season_change = drawn(T["w0"] * quarters ** T["wq"], T["w1"]) * np.sqrt(season) / period
-    shape = _season_shape(period, T["sm"] * next(shares)) * unit
+    decay, deviation, season = np.exp(-np.array(rates)), drawn(*sizes), drawn(*_SEASON)
+    season_change = drawn(*_SEASON_CHANGE) * np.sqrt(season) / period
+    shape = _season_shape(period, _MOST_SMOOTHNESS * next(shares)) * unit
 
     start, shocks = np.zeros((2, SEASON + period, SEASON + period, count))
     trend = np.arange(SEASON)
@@ -165,7 +109,8 @@ def settings_for(step: float, period: int, count: int) -> Settings:
     shocks[trend, trend] = level, slope, 0 * drift, deviation
     shocks[trend[1:], trend[1:]] *= 1 - decay**2
     start[SEASON:, SEASON:], shocks[SEASON:, SEASON:] = shape * season, shape * season_change
-    return Settings(start, shocks, decay, T["forget"] ** quarters)
+    memories = _MEMORY**quarters, _NOISE_MEMORY ** min(quarters, 1)
+    return Settings(start, shocks, decay, np.array(memories))
 
 
 def _season_shape(period: int, smoothness: Floats) -> Floats:

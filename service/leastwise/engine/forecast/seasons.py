@@ -20,7 +20,7 @@ def borrowed_seasons(values: Floats, seen: Mask, history: History) -> Floats:
     """
     count, period = len(values), history.layout.period
     known = seen[:, 1:] & seen[:, :-1]
-    if period == 1 or np.count_nonzero(known.any(axis=1)) < 2:
+    if period == 1 or not history.layout.borrows or np.count_nonzero(known.any(axis=1)) < 2:
         return np.zeros((count, period))
     changes, lengths = np.diff(values) * known, known.sum(axis=1)
     variances = (changes**2).sum(axis=1) / np.maximum(lengths, 1)
@@ -49,7 +49,7 @@ def extra_workdays(layout: Layout, positions: Floats) -> Floats:
     return extra
 
 
-def workday_effects(values: Floats, seen: Mask, workdays: Floats) -> Floats:
+def workday_effects(values: Floats, seen: Mask, workdays: Floats, *, borrows: bool) -> Floats:
     """Estimate what one more working day adds to each monthly series (Bell and Hillmer 1983).
 
     Changes in the changes over a year have neither trend nor season. The series' common effect,
@@ -57,7 +57,9 @@ def workday_effects(values: Floats, seen: Mask, workdays: Floats) -> Floats:
     """
     if values.shape[1] < _LEAST_MONTHS:
         return np.zeros(len(values))
-    z, days = (np.diff(own[:, 12:] - own[:, :-12]) for own in (np.where(seen, values, np.nan), workdays))
+    z, days = (
+        np.diff(own[:, 12:] - own[:, :-12]) for own in (np.where(seen, values, np.nan), workdays)
+    )
     known = ~np.isnan(z)
     z, days, counts = np.where(known, z, 0), days * known, known.sum(axis=1)
     sizes = np.vecdot(days, days) + 1e-9
@@ -71,5 +73,5 @@ def workday_effects(values: Floats, seen: Mask, workdays: Floats) -> Floats:
 
     # No one series speaks for the rest.
     shares = np.minimum(precisions, np.median(precisions))
-    common = clear(shares @ effects / (shares.sum() + 1e-300), shares.sum())
+    common = clear(shares @ effects / (shares.sum() + 1e-300), shares.sum()) * borrows
     return common + clear(effects - common, precisions)

@@ -9,7 +9,7 @@ import scipy
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.outlook import Outlook, outlook
-from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, T
+from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS
 from leastwise.engine.record import Recorded, RecordReader
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import Response
@@ -17,7 +17,7 @@ from leastwise.engine.response.response import Response
 _MOST_SCORES = 500
 # Errors from one origin move together, so quantiles are drawn to those of Student's t, which count
 # as this many origins.
-_PRIOR_ORIGINS, _PRIOR_DF, _PRIOR_SCALE = 12, 5, 0.95
+_PRIOR_ORIGINS, _PRIOR_DF, _PRIOR_SCALE = 24, 5, 0.8
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,14 @@ class ForecastTables(Recorded):
 
     def quantile(self, level: float) -> float:
         """Estimate the size that this share of the standardised errors stay within."""
-        prior = T.get("ps", _PRIOR_SCALE) * float(scipy.special.stdtrit(_PRIOR_DF, (1 + level) / 2))
+        prior = _PRIOR_SCALE * float(scipy.special.stdtrit(_PRIOR_DF, (1 + level) / 2))
         if not len(self.scores):
             return prior
         # The errors say little past their own largest, so there the prior's shape goes on.
         seen = min(level, 1 - 1 / min(2 * self.origins + 3, len(self.scores) + 2))
         tail = scipy.special.stdtrit(_PRIOR_DF, (1 + np.array([level, seen])) / 2)
         own = np.quantile(self.scores, seen) * (tail[0] / tail[1] if level > seen else 1)
-        share = self.origins / (self.origins + T.get("po", _PRIOR_ORIGINS))
+        share = self.origins / (self.origins + _PRIOR_ORIGINS)
         return float(share * own + (1 - share) * prior)
 
     @classmethod

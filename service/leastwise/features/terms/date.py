@@ -21,15 +21,18 @@ _PARTS = [
     (calendar.month, slice(31, 43), "season"),
 ]
 _COUNTS = 43
+_DAYS_OF_ONE_PLACE = 4  # a month ends on any day from the 28th to the 31st
 _ROWS_A_LEVEL = 5  # with fewer, an hour, a weekday or a month is often absent by chance
 
 
 class _Observed(NamedTuple):
     spread: Spread
     counts: Floats
+    month_days: int
 
     def merge(self, other: "_Observed") -> "_Observed":
-        return _Observed(self.spread.merge(other.spread), self.counts + other.counts)
+        spread, counts = self.spread.merge(other.spread), self.counts + other.counts
+        return _Observed(spread, counts, self.month_days | other.month_days)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Date(Scalar):
 
     # The training rows in each hour, weekday and month. Formats 1 and 2 do not have them.
     counts: tuple[int, ...] = field(default=(), kw_only=True)
+    # A bit for each day of the month that has a row. Those formats do not have them either.
+    month_days: int = field(default=0, kw_only=True)
+    # Whether its curve comes with those of its cycles.
+    cyclic: bool = field(default=True, kw_only=True)
 
     kind = "date"
     reads = "date"
@@ -51,6 +58,12 @@ class Date(Scalar):
     def penalty(self) -> PenaltyKind:
         return "date" if self.curved else "line"
 
+    @property
+    def is_monthly(self) -> bool:
+        """Whether the rows keep to one place in their months, and so have weekdays by chance."""
+        days = f"{self.month_days:b}".strip("0")
+        return 0 < len(days) <= _DAYS_OF_ONE_PLACE and self.seen.high - self.seen.low > 31
+
     def raw(self, rows: Values) -> Floats:
         return rows.clock(self.column) if self.curved else rows.number(self.column)
 
@@ -61,22 +74,26 @@ class Date(Scalar):
             np.bincount(part(hours / 24).astype(np.intp), counts, own.stop - own.start)
             for part, own, _ in _PARTS
         ]
-        return _Observed(super().observe(rows), np.concatenate(found))
+        month_days = np.unique(calendar.day_of_month(hours / 24).clip(0, 30)).astype(int).tolist()
+        bits = sum(1 << day for day in month_days)
+        return _Observed(super().observe(rows), np.concatenate(found), bits)
 
     def learned(self, observed: _Observed) -> Self:  # type: ignore[override]
         term = super().learned(observed.spread)
         if self.seen.weight and not self.counts:
             return term
         counts = observed.counts + (self.counts or 0)
-        return replace(term, counts=tuple(map(int, counts)))
+        month_days = self.month_days | observed.month_days
+        return replace(term, counts=tuple(map(int, counts)), month_days=month_days)
 
     def unseen(self, rows: Values) -> Mask | None:
         """Mark the rows in an hour, a weekday or a month that its cycle's curve never saw."""
         found = None
-        for part, own, cycle in _PARTS if self.curved else ():
+        for part, own, cycle in _PARTS if self.curved and self.cyclic else ():
             counts = self.counts[own]
             levels, span = len(counts) - counts.count(0), self.seen.high - self.seen.low
             is_fitted = levels > 1 and span >= SPAN_NEEDED[cycle]
+            is_fitted &= cycle == "season" or not self.is_monthly
             if is_fitted and levels < len(counts) and sum(counts) >= _ROWS_A_LEVEL * levels:
                 absent = [level for level, count in enumerate(counts) if not count]
                 new = np.isin(np.floor(part(self.raw(rows))), absent)

@@ -75,6 +75,8 @@ def unexpanded_view(recipe: Recipe, options: TableOptions) -> View:
         else term
         for place, term in enumerate(_pooled(recipe.terms, options.max_levels))
     ]
+    if options.date_parts is False:
+        terms = [replace(term, cyclic=False) if isinstance(term, Date) else term for term in terms]
     return checked(View(tuple(terms), recipe.effects, expanded=False))
 
 
@@ -104,11 +106,17 @@ def _is_informative(extra: Term, terms: Sequence[Term]) -> bool:
     """Within one turn of its period, a part of a date only repeats the trend."""
     if not isinstance(extra, DatePart):
         return True
+    if isinstance(extra, Weekday) and _date(extra.column, terms).is_monthly:
+        return False
     return date_span(extra.column, terms) > extra.period and bool(extra.slots(full=False))
 
 
+def _date(column: str, terms: Sequence[Term]) -> Date:
+    return next(term for term in terms if isinstance(term, Date) and term.column == column)
+
+
 def date_span(column: str, terms: Sequence[Term]) -> float:
-    seen = next(term.seen for term in terms if isinstance(term, Date) and term.column == column)
+    seen = _date(column, terms).seen
     return seen.high - seen.low
 
 

@@ -161,6 +161,9 @@ class View:
                 self.names,
                 owners=self.owners,
                 penalties=[term.penalty for term in self.terms],
+                acyclic=[
+                    j for j, t in enumerate(self.terms) if isinstance(t, Date) and not t.cyclic
+                ],
                 levels={place: term.labels for place, term in self.categorical.items()},
                 pairs=None if self.effects is None else pairs,
                 slopes=self._slopes(),

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from leastwise.core.errors import Note, counted, listed
+from leastwise.core.progress import steps
 from leastwise.core.work import MICROSECOND, afford, checkpoint, reserve
 from leastwise.engine.arrays import Floats, Indices, codes_of
 from leastwise.engine.data.dataset import Dataset
@@ -24,6 +25,7 @@ from leastwise.engine.results import HeldOut, Path
 
 # A line needs 2 more rows than terms, or this many if it is shrunken. Curves need more.
 _ROWS_FOR_SHRUNKEN, _ROWS_FOR_CURVES = 10, 20
+_ROWS_FOR_A_LEVEL = 3  # for each term of a series, whose own level beats any pooled one
 _OVERHEAD = 1_000 * MICROSECOND  # of a member that is fitted alone
 _BATCH_GAIN = 20
 
@@ -60,7 +62,10 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
     constant = groups.never_varying() if method.expands_terms else np.zeros(terms, bool)
     task = Task(method, plan, groups, pooled_fit, constant)
 
-    levels = np.flatnonzero(counts >= least_rows(method, terms))
+    least = least_rows(method, terms)
+    if "date" in task.design.penalties:
+        least = min(least, _ROWS_FOR_A_LEVEL * (terms + 1))
+    levels = np.flatnonzero(counts >= least)
     together = levels[batchable(task, levels) & (data.design.offset is None)]
     reserve(16.0 * len(together) * (terms + 2) ** 2, "The members")
     batches = fit_batches(task, together)
@@ -73,7 +78,7 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
     what = f"Fitting {int(waiting.sum()):,} members one by one"
     afford(_operations_alone(method, counts[waiting], terms), what, remedy)
     separate: list[Member] = []
-    for level in np.flatnonzero(waiting).tolist():
+    for level in steps(np.flatnonzero(waiting).tolist(), 0.9):
         checkpoint()
         if found := fit_alone(task, level):
             routes[level] = SEPARATE + len(separate)
