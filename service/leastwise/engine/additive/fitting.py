@@ -27,9 +27,6 @@ from leastwise.engine.data.sample import RowSample
 from leastwise.engine.resampling.copies import originals
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import ONE_FOLD_FROM, Splits
-from leastwise.engine.response.response import Response
-
-_NO_PARTS = AdditiveModel(0.0, [], [], Response(), noise=1.0, weight=np.inf, weight_unit=1.0)
 
 
 @dataclass(frozen=True)
@@ -125,19 +122,26 @@ class TableFits:
         """Return held-out predictions and their variances, as 2 × tested rows × smoothings."""
         key = (splits, values.tobytes())
         if key not in self._trials:
-            found, forecaster = [], self.forecaster if splits.assignment.ends is not None else None
-            # A forecast that takes the place of every part needs no search.
-            models = [[_NO_PARTS] * len(values)] * len(splits.tests)
-            if not (forecaster and forecaster.is_whole and splits.ahead is not None):
-                models = self.models(splits, values)
-            for own, (fold, test) in zip(models, splits.tests.items(), strict=True):
-                x, predictors = self._sample.rows.x[test], [model.predict for model in own]
-                if forecaster:
-                    earlier = self._earlier(splits, fold)
-                    predictors = [forecaster.predictor(model, earlier) for model in own]
-                found.append([(f(x), m.variance(x)) for f, m in zip(predictors, own, strict=True)])
-            self._trials[key] = np.concatenate(found, axis=2).transpose(1, 2, 0)
+            self._trials[key] = self._trial(splits, values)
         return self._trials[key]
+
+    def _trial(self, splits: Splits, values: Floats) -> Floats:
+        sample, found = self._sample, []
+        forecaster = None if splits.assignment.ends is None else self.forecaster
+        if forecaster and forecaster.is_whole and splits.ahead is not None:  # it needs no search
+            tests = splits.tests.items()
+            folds = [(splits.training(sample, f).rows, sample.rows.take(own)) for f, own in tests]
+            predictions = forecaster.side_by_side(folds)
+            return np.repeat([predictions, 0 * predictions], len(values)).reshape(
+                2, -1, len(values)
+            )
+        for models, fold in zip(self.models(splits, values), splits.tests, strict=True):
+            x, predictors = sample.rows.x[splits.tests[fold]], [model.predict for model in models]
+            if forecaster:
+                earlier = self._earlier(splits, fold)
+                predictors = [forecaster.predictor(model, earlier) for model in models]
+            found.append([(f(x), m.variance(x)) for f, m in zip(predictors, models, strict=True)])
+        return np.concatenate(found, axis=2).transpose(1, 2, 0)
 
     def _earlier(self, splits: Splits, fold: int) -> Dataset:
         """Give all the rows before a fold, since a sample would leave gaps in every series."""

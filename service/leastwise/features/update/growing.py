@@ -25,7 +25,7 @@ from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers, observe
 from leastwise.features.update.dormant import wake
 from leastwise.features.update.recoding import recoding
-from leastwise.features.views.recipe import checked, date_span, has_column_of_ones
+from leastwise.features.views.recipe import can_recur, checked, has_column_of_ones
 from leastwise.features.views.view import View
 from leastwise.tables.table import Table
 
@@ -146,8 +146,8 @@ def _date_parts_absent(view: View, asked: TableOptions) -> list[Term]:
 def _is_now_informative(part: Term, old: View, new: View) -> bool:
     """`part` has learned from the new rows alone, which may show just one of its levels."""
     assert isinstance(part, DatePart)
-    spans = [date_span(part.column, view.terms) for view in (old, new)]
-    return spans[1] > part.period and (spans[0] <= part.period or bool(part.slots(full=False)))
+    could, can = (can_recur(part, view.terms) for view in (old, new))
+    return can and (not could or bool(part.slots(full=False)))
 
 
 def _difference_notes(lacking: list[str], view: View, most_levels: int | None) -> list[Note]:

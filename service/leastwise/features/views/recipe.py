@@ -106,18 +106,14 @@ def _is_informative(extra: Term, terms: Sequence[Term]) -> bool:
     """Within one turn of its period, a part of a date only repeats the trend."""
     if not isinstance(extra, DatePart):
         return True
-    if isinstance(extra, Weekday) and _date(extra.column, terms).is_monthly:
-        return False
-    return date_span(extra.column, terms) > extra.period and bool(extra.slots(full=False))
+    return can_recur(extra, terms) and bool(extra.slots(full=False))
 
 
-def _date(column: str, terms: Sequence[Term]) -> Date:
-    return next(term for term in terms if isinstance(term, Date) and term.column == column)
-
-
-def date_span(column: str, terms: Sequence[Term]) -> float:
-    seen = _date(column, terms).seen
-    return seen.high - seen.low
+def can_recur(part: DatePart, terms: Sequence[Term]) -> bool:
+    """Tell whether the rows span more than the part's period, at steps that can show it."""
+    date = next(term for term in terms if isinstance(term, Date) and term.column == part.column)
+    is_by_chance = isinstance(part, Weekday) and date.is_monthly
+    return date.seen.high - date.seen.low > part.period and not is_by_chance
 
 
 def has_column_of_ones(terms: Sequence[Term]) -> bool:
