@@ -165,18 +165,18 @@ def test_intervals_of_forecasts_hold_and_widen(api):
         assert (upper - lower)[11::12].mean() > 1.1 * (upper - lower)[::12].mean()
 
 
-@pytest.mark.parametrize("method", ["ols", "ridge", "additive"])
+@pytest.mark.parametrize("method", ["ols", "additive", "blend"])
 def test_later_records_get_intervals_that_allow_for_drift(api, method):
     covered = []
-    for seed in range(6):
+    for seed in range(16):
         rng = np.random.default_rng(seed)
         day, x = np.sort(rng.integers(0, 240, 600)), rng.normal(size=600)
         y = 2 * x + 0.5 * rng.normal(size=240).cumsum()[day] + 0.5 * rng.normal(size=600)
         frame = pd.DataFrame({"date": np.datetime64("2020-01-01") + day, "x": x, "y": y})
-        model = fit(api, frame[:500], method=method, features=["date", "x"])
+        model = fit(api, frame[:500], method=method, features=["date", "x"], folds=2)
         answer = forecast(api, model, frame[500:], interval=0.8)
         covered += [(answer["lower"] <= y[500:]) & (y[500:] <= answer["upper"])]
-    assert np.mean(covered) > 0.7
+    assert 0.65 < np.mean(covered) < 0.95  # the rows of one table miss together
 
 
 @pytest.mark.parametrize("method", ["auto", "ridge"])

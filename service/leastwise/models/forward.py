@@ -14,6 +14,7 @@ from leastwise.engine.facets import Forecasts
 from leastwise.engine.forecast.layout import Layout, date_column, series_codes
 from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.intervals.calibration import Calibration
+from leastwise.engine.kernel.method import KernelMethod
 from leastwise.engine.method import Fit, Method, Tuned, predict_held_out
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
@@ -50,7 +51,7 @@ class Forward:
         held_out, later, forecasts = tuned.held_out, None, fit.facet(Forecasts)
         is_forward = held_out is not None and held_out.ahead is not None
         if not (is_forward or (forecasts and not training.weighted)):
-            held_out = _held_out_forward(tuned.method, data, column)
+            held_out = _held_out_forward(tuned.method, fit, data, column)
             later = held_out and Calibration.of(held_out, fit, data.design)
         if forecasts:
             layout, backtest = forecasts.history.layout, forecasts.backtest
@@ -85,7 +86,7 @@ def _errors(backtest: Backtest) -> list[float | None]:
     return [error if np.isfinite(error) else None for error in errors.tolist()]
 
 
-def _held_out_forward(method: Method, data: Dataset, column: int) -> HeldOut | None:
+def _held_out_forward(method: Method, fit: Fit, data: Dataset, column: int) -> HeldOut | None:
     """Predict stretches of a sample, each from the rows before it."""
     if data.design.keys or data.design.instruments:  # the method alone does not fit those
         return None
@@ -97,19 +98,26 @@ def _held_out_forward(method: Method, data: Dataset, column: int) -> HeldOut | N
     sample = Dataset.of(replace(rows, time=rows.x[:, column], groups=None), data.design)
     if "singular" in method.params:  # early rows may lack some levels
         method = method.with_options(singular="drop")
+    # A kernel fades past its rows, and leaves the additive model to predict them.
+    refitted = method.additive if isinstance(method, KernelMethod) else method
 
     def predict(training: Dataset, test: Rows) -> Floats:
         try:
-            fit = method.fit(training, None).fit
+            own = refitted.fit(training, None).fit
         except (SingularMatrix, InvalidData):
             return np.full((len(test), 2), np.nan)
-        return np.column_stack([predict_held_out(fit, test.x), fit.variance(test.x)])
+        return np.column_stack([predict_held_out(own, test.x), own.variance(test.x)])
 
     plan = FoldPlan(folds=_FOLDS_OF_LINES if is_line else _FOLDS_OF_CURVES, split="time")
     splits = Splits.of(sample, plan)
     predictions, variance = splits.cross_predict(sample, predict).T
+    tested = sample.rows.take(splits.tested)
+    if refitted is not method:  # the variances must be those that later rows will get
+        x = tested.x.copy()
+        x[:, column] = rows.x[:, column].max() + splits.ahead
+        variance = fit.variance(x)
     known = np.flatnonzero(np.isfinite(predictions + variance))
-    found = HeldOut(sample.rows.take(splits.tested), predictions, variance, splits.ahead)
+    found = HeldOut(tested, predictions, variance, splits.ahead)
     return found.take(known) if len(known) else None
 
 
