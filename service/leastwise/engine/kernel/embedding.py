@@ -105,11 +105,12 @@ class Embedding:
 
 
 def first_inputs(
-    x: Floats, design: Design, additive: AdditiveModel, *, in_time: bool
+    x: Floats, design: Design, additive: AdditiveModel, *, in_time: bool, is_series: bool
 ) -> list[Input]:
     """List the inputs to learn a distance on. A wide table keeps those of its main features.
 
-    A forecast's dates all lie beyond the training rows, so it gets only their cycles.
+    A forecast's dates all lie beyond the training rows, so it gets only their cycles. Without
+    `time`, the end of a series is a cliff, past which the additive model forecasts alone.
     """
     spreads = additive.contributions(x).std(axis=1) if additive.parts else np.zeros(0)
     importances, main, marks = np.zeros(x.shape[1]), [], []
@@ -125,7 +126,8 @@ def first_inputs(
         elif in_time and design.penalties[feature] == "date":
             continue
         else:
-            found = list(_number_inputs(feature, column))
+            has_cliff = is_series and design.penalties[feature] == "date"
+            found = list(_number_inputs(feature, column, 1e-6 if has_cliff else _REACH))
         main, marks = main + found[:1], marks + found[1:]
     ranked = [
         sorted(some, key=lambda own: -importances[own.axis.feature]) for some in (main, marks)
@@ -146,7 +148,7 @@ def _level_marks(feature: int, column: Floats) -> Iterator[Input]:
             yield Input(Axis(feature, codes[[at]], is_curve=False), np.array([_MARK, 0]))
 
 
-def _number_inputs(feature: int, column: Floats) -> Iterator[Input]:
+def _number_inputs(feature: int, column: Floats, reach: float) -> Iterator[Input]:
     """Give a number on a scale between its own and its ranks', and a mark for its gaps."""
     known = np.sort(column[~np.isnan(column)])
     if len(known) and not is_constant(known[0], known[-1]):
@@ -158,7 +160,9 @@ def _number_inputs(feature: int, column: Floats) -> Iterator[Input]:
         values += (ndtri(ranks.clip(0.005, 0.995)) + np.sqrt(12) * ranks) / 2
         at_rows = np.interp(known, knots, values)
         values = (values - at_rows.mean()) / at_rows.std()
-        knots = np.r_[knots[0] - _REACH * spread, knots, knots[-1] + _REACH * spread]
+        knots = np.r_[
+            knots[0] - _REACH * spread, knots, np.nextafter(knots[-1] + reach * spread, np.inf)
+        ]
         values = np.r_[values[0] - _REACH, values, values[-1] + _REACH, 0]
         ranks = np.r_[ranks[0], ranks, ranks[-1], 0.5]
         yield Input(Axis(feature, knots, is_curve=True), values, ranks if len(knots) > 4 else None)

@@ -18,7 +18,7 @@ from leastwise.engine.data.sample import RowSample
 from leastwise.engine.facets import Curves
 from leastwise.engine.kernel.mixing import COLUMNS, Mixing, nearness
 from leastwise.engine.kernel.regression import MOST_CENTRES, Cells, KernelRidge
-from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.method import F, Facet, Fit, Method, Tuned
 from leastwise.engine.predictor.explanation import Explanation
 from leastwise.engine.predictor.expression import (
     Inputs,
@@ -103,6 +103,9 @@ class BlendFit(Curves, Fit):
     @property
     def link(self) -> Link:
         return self.additive.link
+
+    def facet(self, kind: Facet[F]) -> F | None:
+        return super().facet(kind) or self.additive.facet(kind)
 
     def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
         return self.additive.is_held(x, predictions) & (predictions == self.additive.predict(x))

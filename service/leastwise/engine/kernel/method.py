@@ -90,7 +90,11 @@ class KernelMethod(Method):
     def _trial(self, data: Dataset, splits: Splits, plan: FoldPlan) -> Trial:
         if (key := ("kernel", self.model_dump_json(), splits)) not in data.derived:
             models = self.additive.fold_models(data, splits, plan)
-            data.derived[key] = Trial(RowSample.of(data), splits, models, is_blend=self.is_blend)
+            held_out = self.additive.predict_splits(data, splits, plan)
+            assert held_out is not None
+            data.derived[key] = Trial(
+                RowSample.of(data), splits, models, held_out, is_blend=self.is_blend
+            )
         return data.derived[key]
 
     def is_promising(self, data: Dataset, splits: Splits, plan: FoldPlan) -> bool:

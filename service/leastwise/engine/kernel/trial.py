@@ -16,6 +16,7 @@ from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.sample import RowSample
+from leastwise.engine.forecast.layout import Layout
 from leastwise.engine.kernel.embedding import first_inputs
 from leastwise.engine.kernel.matern import KernelFactor
 from leastwise.engine.kernel.metric import Metric, learn_metric
@@ -47,10 +48,19 @@ class Trial:
     """The kernels of one table. No fold's inputs, distance or centres have seen its test rows."""
 
     def __init__(
-        self, sample: RowSample, splits: Splits, models: Sequence[AdditiveModel], *, is_blend: bool
+        self,
+        sample: RowSample,
+        splits: Splits,
+        models: Sequence[AdditiveModel],
+        held_out: Floats,
+        *,
+        is_blend: bool,
     ) -> None:
         self._data, self._splits, self._is_blend = sample.data, splits, is_blend
         self._models = dict(zip(splits.tests, models, strict=True))
+        self._held_out = np.empty(sample.data.count)  # the additive model's predictions
+        self._held_out[splits.tested] = held_out
+        self._is_series = bool((layout := Layout.of(sample.data)) and layout.is_series)
         self._in_time = splits.ahead is not None
         # A kernel knows no trend, so in a forecast it may only correct the additive model.
         self._directs = (0.0,) if self._in_time else _DIRECTS if is_blend else (1.0,)
@@ -65,7 +75,9 @@ class Trial:
 
     def _metric(self, rows: Rows, model: AdditiveModel, on_residuals: bool) -> Metric:
         targets = self._base.columns(rows.y, model.predict(rows.x))[:, int(on_residuals)]
-        inputs = first_inputs(rows.x, self._data.design, model, in_time=self._in_time)
+        inputs = first_inputs(
+            rows.x, self._data.design, model, in_time=self._in_time, is_series=self._is_series
+        )
         return learn_metric(inputs, replace(rows, y=targets))
 
     def _cells(self, rows: Rows, model: AdditiveModel, metric: Metric) -> Cells:
@@ -86,10 +98,10 @@ class Trial:
             solution = self._solution(rows, model, self._metrics[key[:2]], size)
             if len(self._models) > 1:  # only a single fold's factor is used again
                 solution = replace(solution, factor=replace(solution.factor, bands=()))
-            test = self._data.rows.take(self._splits.tests[fold])
+            test = self._data.rows.take(tested := self._splits.tests[fold])
             values, distance = solution.kernel.at(test.x)
             near = nearness(distance, solution.kernel.radius)
-            estimates = Estimates(model.predict(test.x), values, near, test.y, test.w)
+            estimates = Estimates(self._held_out[tested], values, near, test.y, test.w)
             self._found[key] = solution, estimates
         return self._found[key][1]
 
