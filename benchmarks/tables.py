@@ -1,4 +1,4 @@
-"""Real tables, sent as they are: test error and time beside boosting, CatBoost and ridge."""
+"""Real tables, sent as they are: test error and time beside CatBoost, LightGBM and ridge."""
 
 import subprocess
 import tempfile
@@ -9,13 +9,13 @@ import numpy as np
 import orjson
 
 from benchmarks.data import Body
-from benchmarks.harness import PEER_PYTHON, PEERS, Run, Side, duration, ours, ratio
+from benchmarks.harness import PEER_PYTHON, PEERS, Run, Side, duration, ours
 from benchmarks.real_tables import RealTable, groups
 
 # The test RMSE of `auto` in release 0.2.0, on each table that it did not refuse.
 _FROZEN = orjson.loads(Path(__file__).with_name("frozen_errors.json").read_bytes())
-_ERRORS = ("auto", "auto in 0.2.0", "additive", "CatBoost", "Ridge pipeline")
-_TIMES = ("auto", "additive", "CatBoost")
+_ERRORS = ("auto", "auto in 0.2.0", "LightGBM", "scikit-learn boosting", "Ridge pipeline")
+_TIMES = ("auto", "CatBoost", "LightGBM")
 
 
 def _own(side: Side, train: Path, test: Path, y, **options) -> tuple[float, float, str]:
@@ -32,19 +32,18 @@ def _own(side: Side, train: Path, test: Path, y, **options) -> tuple[float, floa
 def _measure(
     side: Side, name: str, table: RealTable, folder: Path
 ) -> tuple[str, list[float], list[float]]:
-    """What auto chose, errors over boosting's, and times."""
+    """What auto chose, errors over CatBoost's, and times."""
     files, frames = (folder / "train.csv", folder / "test.csv"), table.split()
     for frame, file in zip(frames, files, strict=True):
         frame.to_csv(file, index=False)
     line = [PEER_PYTHON, "learners.py", *files, table.target]
-    boosting, catboost, ridge = np.loadtxt(subprocess.check_output(line, cwd=PEERS).splitlines())
+    answer = subprocess.check_output(line, cwd=PEERS)
+    boosting, catboost, lightgbm, ridge = np.loadtxt(answer.splitlines())
     y = frames[1][table.target].to_numpy(float)
-    auto, additive = (
-        _own(side, *files, y, method=m, **table.options) for m in ("auto", "additive")
-    )
-    rmses = auto[0], _FROZEN.get(name, np.nan), additive[0], catboost[0], ridge[0]
-    errors = [rmse / boosting[0] for rmse in rmses]
-    return auto[2], errors, [found[1] for found in (auto, additive, catboost)]
+    auto = _own(side, *files, y, method="auto", **table.options)
+    rmses = auto[0], _FROZEN.get(name, np.nan), lightgbm[0], boosting[0], ridge[0]
+    errors = [rmse / catboost[0] for rmse in rmses]
+    return auto[2], errors, [found[1] for found in (auto, catboost, lightgbm)]
 
 
 def _report(run: Run, side: Side, title: str, tables: dict[str, RealTable], folder: Path) -> None:
@@ -56,13 +55,17 @@ def _report(run: Run, side: Side, title: str, tables: dict[str, RealTable], fold
         all_errors.append(errors)
         all_times.append(times)
     means, totals = np.exp(np.nanmean(np.log(all_errors), axis=0)), np.sum(all_times, axis=0)
-    own = [f"{duration(total)}, {ratio(total, totals[-1])}" for total in totals[:-1]]
-    run.line("Geometric mean; sum", "", *(f"{m:.3f}" for m in means), *own, duration(totals[-1]))
+    times = [f"{duration(total)}, {total / totals[1]:.2f} of CatBoost's" for total in totals]
+    run.line("Geometric mean; sum", "", *(f"{mean:.3f}" for mean in means), *times)
+    for name, summary in ("Median", np.nanmedian), ("Worst", np.nanmax):
+        run.line(
+            name, "", *(f"{own:.3f}" for own in summary(all_errors, axis=0)), *[""] * len(times)
+        )
     print()
 
 
 def main(run: Run) -> None:
-    print("Test RMSE as a multiple of gradient boosting's.\n")
+    print("Test RMSE as a multiple of CatBoost's.\n")
     with ours() as side, tempfile.TemporaryDirectory() as folder:
         for title, tables in groups(run.wants):
             _report(run, side, title, tables, Path(folder))

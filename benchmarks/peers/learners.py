@@ -10,6 +10,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from catboost import CatBoostRegressor
+from lightgbm import LGBMRegressor
 from raw import features
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -24,6 +25,7 @@ whole, y = pd.concat([train, test]).drop(columns=target), train[target].to_numpy
 pooled, categories = features(whole)
 every_level = pd.DataFrame(features(whole, most_levels=len(whole))[0])
 every_level[categories] = every_level[categories].fillna(-1).astype(int)
+as_categories = every_level.astype(dict.fromkeys(categories, "category"))
 
 numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
 levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
@@ -34,6 +36,7 @@ PEERS = [
         pooled,
     ),
     (CatBoostRegressor(cat_features=categories, verbose=0, allow_writing_files=False), every_level),
+    (LGBMRegressor(verbose=-1), as_categories),
     (make_pipeline(prepared, RidgeCV(np.logspace(-4, 4, 17))), pooled),
 ]
 for peer, x in PEERS:
