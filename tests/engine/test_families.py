@@ -161,6 +161,19 @@ def test_huber_matches_statsmodels(api):
     assert model["metrics"]["deviance"] == pytest.approx(loss, rel=1e-6)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_a_penalised_huber_fit_is_optimal_at_the_unpenalised_threshold(api, l1_ratio):
+    x, y = drawn("huber", 200, 6)
+    options = {"method": "lasso", "lambda": 0.2, "l1_ratio": l1_ratio, "scale": "none"}
+    b = line(api.fit(x=x, y=y, family="huber", **options))
+    threshold = 1.345 * sm.RLM(y, sm.add_constant(x)).fit(conv="coefs", tol=1e-10).scale
+    slopes = (y - b[0] - x @ b[1:]).clip(-threshold, threshold)
+    gradient, is_used = slopes @ x / 200 - 0.2 * (1 - l1_ratio) * b[1:], b[1:] != 0
+    assert slopes.mean() == pytest.approx(0, abs=1e-6)
+    assert gradient[is_used] == pytest.approx(0.2 * l1_ratio * np.sign(b[1:][is_used]), abs=1e-6)
+    assert (np.abs(gradient[~is_used]) < 0.2 * l1_ratio).all()
+
+
 @pytest.mark.parametrize("level", [0.02, 0.5, 0.9])
 @pytest.mark.parametrize("rows", [12, 400, 2500])
 def test_a_quantile_has_the_least_loss(api, level, rows):

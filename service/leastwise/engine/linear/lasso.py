@@ -24,6 +24,7 @@ from leastwise.engine.linear.solvers.homotopy import (
     screened_knots,
 )
 from leastwise.engine.options import Penalty, Tunable
+from leastwise.engine.response.family import Robust
 
 LASSO_CANDIDATES = 100
 _SATURATED = 0.8
@@ -47,8 +48,8 @@ class Lasso(GeneralisedMethod, PenalisedMethod):
     def _one_form(self) -> Self:
         if self.bound is not None and (self.lambda_ != "auto" or self.l1_ratio != 1):
             raise ValueError("bound takes the place of lambda and l1_ratio, so leave those out")
-        if self.bound is not None and (self.is_constrained or self.quantile):
-            raise ValueError("bound cannot go with signs or a quantile, so use lambda")
+        if self.bound is not None and (self.is_constrained or isinstance(self.objective, Robust)):
+            raise ValueError("bound cannot go with signs or a robust family, so use lambda")
         return self
 
     @property

@@ -187,9 +187,10 @@ class GeneralisedFit(Estimates, LinearFit):
         signs, whole = signs_of(self.method, data.design), merge([summary, rows.summary])
         values = np.array([self.method.asked], float)
         notes = self.method.require_solvable(Part.without_rows(whole, rows.design), values)
-        minimiser = replace(Minimiser.of(self.method, signs, rows, whole), earlier=working)
+        minimiser = Minimiser.of(self.method, signs, rows, whole)
+        minimiser = replace(minimiser, family=family, earlier=working, rescales=False)
         start = minimiser.solve(working, values, np.zeros(1 + minimiser.problem.n_terms))[0]
-        step = minimiser.descend(values[0], start, family, rescales=False)
+        step = minimiser.descend(values[0], start, family)
         line = minimiser.lines(step.point)
         moved = np.linalg.norm(line.residual_factor(summary)) / summary.weight**0.5
         if family != GAUSSIAN and moved > _FURTHEST_UPDATE * family.unit:

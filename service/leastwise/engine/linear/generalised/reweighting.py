@@ -13,8 +13,8 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidData, listed
-from leastwise.core.work import checkpoint
-from leastwise.engine.arrays import EPSILON, Floats, column_norms
+from leastwise.core.work import checkpoint, parallel
+from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, column_norms, spans
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge, summarise
@@ -34,7 +34,7 @@ _LONGEST_STEP = 4.0  # on the scale of a logarithm
 # A step is off to infinity when the rows that it moves have this share of the usual weight.
 _VANISHED = 1e-10
 # Along a path, one summary serves the values whose sums lie this near to where it was made.
-_REACH, _VALUES_AHEAD = 0.3, 12
+_REACH, _VALUES_AHEAD = 0.3, 25
 _PROBED_ROWS, _STARTING_ROWS = 1_000, 30_000
 _MOST_RESIDUALS = 1_000_000  # from which a robust loss takes its scale
 
@@ -76,6 +76,26 @@ def _summarise_batch(
     return summarise(_reweighted(rows, sums, family.newton)), loss, residuals
 
 
+def _regraded(working: Summary, line: LinearFits, family: Family, rows: Rows) -> Summary:
+    """Give a working summary the gradient that the rows have at this line, and keep its curvature.
+
+    That takes a quarter of the time of a new summary, as each block is read once from memory.
+    """
+
+    def gradient(span: slice) -> Floats:
+        block = rows.take(span)
+        weights, residuals = family.working(block.y, sums_of(line, block)[:, 0])
+        scores = block.w * weights * residuals
+        return np.append(scores.sum(), scores @ block.x)
+
+    total = np.sum(parallel(gradient, spans(len(rows), 4 * BLOCK_CELLS // working.n_terms)), axis=0)
+    total[1:] -= total[0] * working.origin[:-1]
+    factor, norms = working.factor.copy(), column_norms(working.factor[:, :-1]) + 1e-300
+    wanted = np.linalg.lstsq((factor[:, :-1] / norms).T, np.nan_to_num(total / norms))[0]
+    factor[:, -1] += wanted - line.residual_factor(working)[:, 0]
+    return replace(working, factor=factor)
+
+
 @dataclass(frozen=True)
 class Step:
     """One pass over the rows, and where it leads."""
@@ -101,6 +121,7 @@ class Minimiser:
     data: Dataset  # without its offset in `x`
     problem: Problem  # of the rows' own weights, with a target of 0
     earlier: Summary | None = None  # a quadratic loss that is added, as for rows that are gone
+    rescales: bool = True  # whether a robust loss follows the size of the errors
 
     @classmethod
     def of(
@@ -115,6 +136,10 @@ class Minimiser:
     @cached_property
     def sample(self) -> Rows:
         return self.data.sample(_STARTING_ROWS)
+
+    @property
+    def has_many_rows(self) -> bool:
+        return self.data.count > 2 * _STARTING_ROWS
 
     @cached_property
     def _probe(self) -> Floats:
@@ -145,7 +170,8 @@ class Minimiser:
         offset = 0.0 if rows.offset is None else rows.offset
         if self.problem.intercept:
             point[0] = self.family.start(rows.y, rows.w, offset)
-        return point, self.family.scaled_to(rows.y - offset - point[0], rows.w)
+        family = self.family.scaled_to(rows.y - offset - point[0], rows.w)
+        return point, family if self.rescales else self.family
 
     def linearised(self, point: Floats, family: Family) -> tuple[Summary, float, Rows]:
         """Pass over the rows, for their working summary, their loss and some residuals."""
@@ -196,13 +222,7 @@ class Minimiser:
         return float(2 * l1 * np.abs(point[1:]).sum() + l2 * point[1:] @ point[1:])
 
     def descend(
-        self,
-        value: float,
-        point: Floats,
-        family: Family,
-        tolerance: float | None = None,
-        *,
-        rescales: bool = True,
+        self, value: float, point: Floats, family: Family, tolerance: float | None = None
     ) -> Step:
         """Take Newton's steps until one is short, and halve any that raises the objective.
 
@@ -221,17 +241,13 @@ class Minimiser:
                 point = (last + point) / 2
                 continue
             last, least, usual_weight = point, objective, usual_weight or working.weight
-            used, family = (
-                family,
-                family.scaled_to(residuals.y, residuals.w) if rescales else family,
-            )
-            found = Step(
-                self.solve(working, np.array([value]), point)[0], working, used, loss, residuals
-            )
-            step = found.point - point
+            better = self.solve(working, np.array([value]), point)[0]
+            found = Step(better, working, family, loss, residuals)
+            family = family.scaled_to(residuals.y, residuals.w) if self.rescales else family
+            step = better - point
             if not np.isfinite(step).all():
                 break
-            length = self._lengths(step, family)[0] + abs(family.unit / used.unit - 1)
+            length = self._lengths(step, family)[0] + abs(family.unit / found.family.unit - 1)
             is_stalled = _STALLED > length >= max(lengths[-3:])
             spread, size = self.spreads(np.array([step, point]))
             is_rounding = spread <= 64 * EPSILON * size
@@ -243,14 +259,23 @@ class Minimiser:
                 if not value:
                     raise self._separation(step)
             lengths.append(length)
+            step = self._nearer(found, value) - point if length < _REACH else step
             point = point + step / (1 if is_robust else max(1, spread / _LONGEST_STEP))
         if found and not is_strict and np.isfinite(found.point).all():
             return found
-        raise InvalidData(
-            f"The fit of family={family.name} did not converge. Check the rows for extreme values, "
-            "or use fewer terms, a larger penalty or another family.",
-            fixes=[Fix("method", "ridge")],
-        )
+        raise _no_convergence(family)
+
+    def _nearer(self, step: Step, value: float) -> Floats:
+        """Go on with a step's curvature for as long as that converges fast, if passes are dear."""
+        point, last, data, family = step.point, 1.0, self.data, step.family
+        is_dear = len(data.batches) == 1 and self.has_many_rows and not self.earlier
+        while is_dear and family.link != IDENTITY:
+            working = _regraded(step.working, self.lines(point), family, data.rows)
+            better = self.solve(working, np.array([value]), point)[0]
+            if not (length := self._lengths(better - point, family)[0]) < last / 2:
+                break
+            point, is_dear, last = better, length**2 / last > _TOLERANCE / 2, length
+        return point
 
     def _diverges(self, step: Floats, working: Summary, usual_weight: float) -> bool:
         """Tell whether a step moves only the rows that the fit has all but matched at a bound."""
@@ -274,16 +299,16 @@ class Minimiser:
     def minimum(self, value: float) -> Step:
         """Descend from the best constant or, if the rows are many, from a fit to a sample."""
         point, family = self.constant()
-        if self.data.count > 2 * len(self.sample):
+        if self.has_many_rows:
             rows = self.sample
             rows = replace(rows, weights=rows.w * (self.data.summary.weight / rows.w.sum()))
-            earlier = merge([self._pull(point, family), *filter(None, [self.earlier])])
+            earlier = self._steadying_rows(point, family)
             on_sample = replace(self, data=self.data.like(rows), earlier=earlier)
             start = on_sample.descend(value, point, family, 1e-2)
-            point, family = start.point, start.family
+            point, family = self._nearer(start, value), start.family
         return self.descend(value, point, family)
 
-    def _pull(self, point: Floats, family: Family) -> Summary:
+    def _steadying_rows(self, point: Floats, family: Family) -> Summary:
         """Summarise a row a term that lie on the constant. They steady a level that is rare."""
         rows, summary = self.sample, self.problem.summary
         weights = working_rows(self.lines(point), family.newton, rows).w
@@ -311,3 +336,11 @@ class Minimiser:
                 elif near:
                     point = guesses[near - 1]
         return points
+
+
+def _no_convergence(family: Family) -> InvalidData:
+    remedy, fix = "Check the rows for extreme values, or use a penalty", Fix("method", "ridge")
+    if isinstance(family, Robust):
+        remedy = "That happens when about half the rows lie on one line. Fit the median instead"
+        fix = Fix("family", "quantile")
+    return InvalidData(f"The fit of family={family.name} did not converge. {remedy}.", fixes=[fix])

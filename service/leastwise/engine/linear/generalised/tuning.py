@@ -15,16 +15,21 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import is_constant
 from leastwise.engine.linear.generalised.errors import Information
 from leastwise.engine.linear.generalised.fit import GeneralisedFit, signs_of
-from leastwise.engine.linear.generalised.quantile import exact_quantile
-from leastwise.engine.linear.generalised.reweighting import Minimiser, sums_of
+from leastwise.engine.linear.generalised.programme import exact_minimum
+from leastwise.engine.linear.generalised.reweighting import Minimiser, Step, sums_of
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import Tuned
 from leastwise.engine.offset import split_offset, without_offset
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
-from leastwise.engine.response.family import GAUSSIAN, Family, Quantile
+from leastwise.engine.response.family import GAUSSIAN, Family, Huber, Quantile, Robust
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.tuning.tune import CALIBRATION, ROWS_A_TERM_FOR_LEVERAGES, choose
+
+_CANDIDATES, _ROBUST_CANDIDATES = 50, 20
+# Up to this many rows, a robust loss is tuned on exact fits, and past it on a rough path.
+_EXACTLY_TUNED_ROWS = 2_000
+_ROWS_A_TERM_FOR_A_SCALE = 4
 
 
 def tune_generalised(
@@ -40,7 +45,7 @@ def tune_generalised(
         )
     method, values, _, notes = method.candidates(rows.whole)
     notes += [] if data.is_fold else method.require_solvable(rows.whole, values)
-    minimiser = Minimiser.of(method, signs_of(method, data.design), rows)
+    minimiser = _minimiser(method, data)
     values = _grid(minimiser) if method.asked == "auto" else values
     is_tall = data.count >= ROWS_A_TERM_FOR_LEVERAGES * len(rows.names)
     holds_out = is_scored or (intervals and not is_tall and data.count > 1)
@@ -86,38 +91,66 @@ def _is_at_bound(method: LinearMethod, data: Dataset) -> bool:
     return bool(is_constant(summary)[-1]) and summary.mean[-1] in method.objective.bounds
 
 
+def _minimiser(method: LinearMethod, data: Dataset) -> Minimiser:
+    """Beside a penalty, Huber's threshold is fixed by a fit with none, or else by the constant.
+
+    If it followed the errors, shrinking would widen it, and a wider one would undo the shrinking.
+    """
+    found = Minimiser.of(method, signs_of(method, data.design), without_offset(data))
+    if not (isinstance(found.family, Huber) and method.parameter):
+        return found
+    point, family = found.constant()
+    if data.count >= _ROWS_A_TERM_FOR_A_SCALE * len(point):
+        scale = found.descend(0.0, point, family, 1e-7).family.unit
+        family = replace(found.family, scale=max(scale, 1e-6 * family.unit))
+    return replace(found, family=family, rescales=False)
+
+
+def _is_rough(minimiser: Minimiser) -> bool:
+    """Tell whether many values are fitted along one path, rather than each on its own."""
+    is_few = isinstance(minimiser.family, Robust) and minimiser.data.count <= _EXACTLY_TUNED_ROWS
+    return minimiser.family == GAUSSIAN or (minimiser.method.asked == "auto" and not is_few)
+
+
 def _grid(minimiser: Minimiser) -> Floats:
     """Draw the candidates from the working problem at the best constant."""
     method, working = minimiser.method, minimiser.linearised(*minimiser.constant())[0]
     ratio = working.weight / minimiser.problem.summary.weight
-    return method.grid(minimiser.scaled(working)) * (ratio if method.penalises_per_weight else 1)
+    grid = method.grid(minimiser.scaled(working)) * (ratio if method.penalises_per_weight else 1)
+    most = _ROBUST_CANDIDATES if isinstance(minimiser.family, Robust) else _CANDIDATES
+    return np.geomspace(grid[0], grid[-1], most) if len(grid) > most else grid
 
 
-def _point(minimiser: Minimiser, value: float) -> Floats:
+def _minimum(minimiser: Minimiser, value: float) -> Floats | Step:
+    """Find the least point, with the last reweighting if it was found by those."""
     if _is_at_bound(minimiser.method, minimiser.data):  # only a fold gets here
         return minimiser.constant()[0]
-    if isinstance(family := minimiser.family, Quantile):
-        return exact_quantile(minimiser, family.level, value)
-    return minimiser.minimum(value).point
+    if isinstance(minimiser.family, Quantile) or not (
+        minimiser.rescales or minimiser.has_many_rows
+    ):
+        return exact_minimum(minimiser, value)
+    return minimiser.minimum(value)
 
 
 def _points(minimiser: Minimiser, values: Floats) -> Floats:
-    """Fit each value: exactly if it was asked for, and roughly along an automatic grid."""
-    is_rough = minimiser.method.asked == "auto" or minimiser.family == GAUSSIAN
-    if len(values) > 1 and is_rough and not _is_at_bound(minimiser.method, minimiser.data):
+    is_path = len(values) > 1 and _is_rough(minimiser)
+    if is_path and not _is_at_bound(minimiser.method, minimiser.data):
         return minimiser.path(values)
-    return np.array([_point(minimiser, value) for value in values])
+    found = (_minimum(minimiser, value) for value in values)
+    return np.array([own.point if isinstance(own, Step) else own for own in found])
 
 
 def _fitted(minimiser: Minimiser, data: Dataset, value: float) -> tuple[GeneralisedFit, Floats]:
     family, rows, working = minimiser.family, minimiser.sample, None
-    if isinstance(family, Quantile) or _is_at_bound(minimiser.method, minimiser.data):
-        point = _point(minimiser, value)
-        residuals = replace(rows, y=rows.y - sums_of(minimiser.lines(point), rows)[:, 0])
-        family = family.scaled_to(residuals.y, residuals.w)
+    if isinstance(found := _minimum(minimiser, value), Step):
+        point, working, family = found.point, found.working, found.family
+        residuals = found.residuals
     else:
-        step = minimiser.minimum(value)
-        point, working, family, residuals = step.point, step.working, step.family, step.residuals
+        point, residuals = (
+            found,
+            replace(rows, y=rows.y - sums_of(minimiser.lines(found), rows)[:, 0]),
+        )
+        family = family.scaled_to(residuals.y, residuals.w) if minimiser.rescales else family
     terms = np.count_nonzero(point[1:]) + minimiser.method.intercept
     information = Information.of(family, residuals, data.count, int(terms))
     working = working if information.is_canonical else None
@@ -157,7 +190,7 @@ class _Validation:
 
     def _predict(self, values: Floats, training: Dataset, test: Rows) -> Floats:
         method, design = self._method, training.design
-        minimiser = Minimiser.of(method, signs_of(method, design), without_offset(training))
+        minimiser = _minimiser(method, training)
         lines = minimiser.lines(_points(minimiser, values * self._factor))
         test = test if design.offset is None else split_offset(test)
         return method.objective.link.inverse(sums_of(lines, test))
