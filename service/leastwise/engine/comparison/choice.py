@@ -18,7 +18,7 @@ from leastwise.engine.data.sample import RowSample
 from leastwise.engine.forecast.layout import Layout
 from leastwise.engine.method import Method
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.engine.response.family import GAUSSIAN, Family, Huber
+from leastwise.engine.response.family import GAUSSIAN, Family, Huber, Poisson, Tweedie
 from leastwise.engine.response.links import IDENTITY
 
 # With fewer rows than this, or than twice the features, there is too little to learn curves from.
@@ -29,12 +29,12 @@ _OUT_OF_REACH, _ROWS_A_TERM = 1.1, 10
 # A line is simpler to use, so curves must beat it by a standard error or by this share.
 _CLEAR_GAIN = 0.03
 # Only the additive model follows a series' level, which a few folds may not show. So there a line
-# must beat it by this many standard errors.
+# must beat it by this many standard errors, as must `ols` under a link.
 _CLEAR_LOSS = 2.0
 # Ridge's own shrinkage leaves up to this share of the variance, where another line would be exact.
 _NEARLY_EXACT = 1e-8
 _NEARLY_STRAIGHT = 1e-3
-# `ols` stands for a family with at most these terms, and at least these rows for each.
+# `ols` stands for a family with at most these terms; for a robust one, with these rows for each.
 _TRIED_TERMS, _TRIED_ROWS = 60, 3
 # These name parts of the table, for some of the candidates only.
 _NAMING_OPTIONS = ("baseline", "pairs")
@@ -78,16 +78,13 @@ class _Round:
         assert held_out is not None
         return held_out
 
-    def is_transformed(self) -> bool:
-        """Tell whether curves won, on a transform of the target in most folds."""
-        if self.winner.method.expands_terms:
-            return False
-        contest, scored = self.contest, (s.method for s in self.standings if not s.error)
-        for method in scored:
-            if isinstance(method, Additive):
-                models = method.fold_models(contest.view(method), contest.splits, contest.plan)
-                return 2 * sum(model.transform != IDENTITY for model in models) >= len(models)
-        return True
+    def is_hard_to_beat(self) -> bool:
+        """Tell whether a blend won, or curves on a transform of the target in most folds."""
+        contest, method = self.contest, self.winner.method
+        if not isinstance(method, Additive):
+            return not method.expands_terms
+        models = method.fold_models(contest.view(method), contest.splits, contest.plan)
+        return 2 * sum(model.transform != IDENTITY for model in models) >= len(models)
 
 
 def choose_method(
@@ -132,7 +129,7 @@ def _under(family: Family, methods: Sequence[Method]) -> list[Method]:
 def _entrants(family: Family, methods: Sequence[Method], view: View) -> list[Method]:
     """Pick the few methods that stand for a family, since tuning a line under one is dear.
 
-    They are the additive model and `ols` where each has rows enough, and else one other line.
+    They are the additive model and `ols` where each has rows enough, and else one that shrinks.
     """
     standings = [Standing(method) for method in _under(family, methods)]
     curved = [standing for standing in standings if not standing.method.expands_terms]
@@ -141,19 +138,21 @@ def _entrants(family: Family, methods: Sequence[Method], view: View) -> list[Met
     for plain in (s for s in standings if s.method.method == "ols"):
         with plain.failing_alone():
             data = view(plain.method)
-            entrants += [plain] * (len(data.names) <= min(_TRIED_TERMS, data.count / _TRIED_ROWS))
+            rows = _TRIED_ROWS if family.link == IDENTITY else _ROWS_A_TERM
+            entrants += [plain] * (len(data.names) <= min(_TRIED_TERMS, data.count / rows))
     others = sorted(standings, key=lambda standing: standing.method.method != "ridge")
-    return [standing.method for standing in entrants or others[:1]]
+    return [standing.method for standing in entrants or curved or others[:1]]
 
 
 def _rounds(methods: Sequence[Method], view: View, plan: FoldPlan) -> list[_Round]:
     """Score the candidates under each family that is worth a trial. The preferred comes first."""
     data = view(first_with_a_view([Standing(m) for m in methods if is_open(m)], view))
-    sample, gaussian = RowSample.of(data), _under(GAUSSIAN, methods)
-    if data.design.offset is not None and not _has_view(gaussian, view):
+    sample, first = RowSample.of(data), _under(GAUSSIAN, methods)
+    needs_log = data.design.offset is not None and not _has_view(first, view)
+    if needs_log:
         family = natural_family(np.append(sample.data.rows.y, sample.extremes), has_exposure=True)
-        return [_scored(_entrants(family or GAUSSIAN, methods, view) or gaussian, view, plan)]
-    rounds = [plain := _scored(gaussian, view, plan)]
+        first = _entrants(family or GAUSSIAN, methods, view) or first
+    rounds = [plain := _scored(first, view, plan)]
     if plain.winner.error or plain.is_alone:
         return rounds
     evidence = Evidence(plain.contest.tested, sample, data.count)
@@ -165,9 +164,13 @@ def _rounds(methods: Sequence[Method], view: View, plan: FoldPlan) -> list[_Roun
             if not own.winner.error and is_better(own.predictions, rounds[0].predictions):
                 rounds.insert(0, own)
 
-    if distribution := evidence.family_to_try(plain.predictions, plain.is_transformed):
-        trial(distribution, partial(evidence.prefers, distribution))
-    if evidence.suspects_errors(plain.predictions):
+    if not needs_log and (
+        family := evidence.family_to_try(plain.predictions, plain.is_hard_to_beat)
+    ):
+        trial(family, partial(evidence.prefers, family))
+    if rounds[0].contest.family == Poisson() and evidence.is_overdispersed(rounds[0].predictions):
+        trial(Tweedie(), evidence.prefers_for_counts)
+    if not needs_log and evidence.suspects_errors(plain.predictions):
         trial(Huber(), evidence.prefers_huber)
     return rounds
 
@@ -279,6 +282,11 @@ def _winner(contest: Contest, standings: Sequence[Standing]) -> Standing:
 
 def _curves_or_line(contest: Contest, ranked: Sequence[Standing]) -> Standing:
     best, line = ranked[0], next((s for s in ranked if s.method.expands_terms), None)
+    curves = next((s for s in ranked if not (s.method.expands_terms or s.error)), None)
+    if curves and line and line.method.method == "ols" and contest.family.link != IDENTITY:
+        # Under a link, a line that nothing shrinks can be far off where rows are few.
+        gain, error = _gain(contest, best, curves)
+        return best if gain > _CLEAR_LOSS * error else curves
     if line is None or line is best or line.error or line.held_out is None or best.held_out is None:
         return best
     gain, error = _gain(contest, best, line)

@@ -26,12 +26,14 @@ _FOLLOWS, _CLEARLY = 0.1, 3.0
 # In standard errors: the deviance that a family may lose where the target calls for it, and must
 # gain where it does not; and the squared error that it may lose.
 _MAY_LOSE, _MUST_GAIN, _MAY_LOSE_IN_SQUARES = 1.0, 1.0, 2.0
+_SLIGHT = 0.02  # the share of either that counts as no loss, where the target calls for it
+_WIDE = 10.0  # the ratio of high means to low ones, from which the power of a variance matters
 _DOUBT = 0.5  # the share of squared error that doubtful gross errors must add
 
 
 _REASONS = {
     "poisson": "the target is a count",
-    "tweedie": "the target is an amount that is often 0",
+    "tweedie": "the target is often 0, and its large values vary widely",
     "gamma": "the target is an amount whose errors grow with it",
     "binomial": "the target is a share or an outcome of 0 or 1",
     "huber": "a few targets are gross errors, which would pull any other fit",
@@ -77,7 +79,7 @@ class Evidence:
     count: int  # of the table's rows
 
     def family_to_try(
-        self, predictions: Floats, is_transformed: Callable[[], bool]
+        self, predictions: Floats, is_hard_to_beat: Callable[[], bool]
     ) -> Family | None:
         """Name a distribution that may beat these Gaussian predictions.
 
@@ -97,7 +99,7 @@ class Evidence:
         )
         if extremes[1] <= 1 and _follows(np.abs(errors), means * (1 - means)):
             return Binomial()
-        if not _follows(np.abs(errors), means) or (not is_count and is_transformed()):
+        if not _follows(np.abs(errors), means) or (not is_count and is_hard_to_beat()):
             return None
         return Poisson() if is_count else Gamma() if extremes[0] > 0 else Tweedie()
 
@@ -107,13 +109,25 @@ class Evidence:
         # One miss where 0 was predicted would make a deviance infinite, and its error too.
         margin, most = targets.mean() / 100, Domain.natural(targets).most
         own, gaussian = (np.clip(means, margin, most - margin) for means in (own, gaussian))
+        is_natural = family in (natural_family(targets), Poisson())
         in_deviance, in_squares = (
-            standard_gain(each.loss(y, gaussian) - each.loss(y, own), w)
+            standard_gain(
+                (1 + _SLIGHT * is_natural) * each.loss(y, gaussian) - each.loss(y, own), w
+            )
             for each in (family, GAUSSIAN)
         )
-        is_natural = family in (natural_family(targets), Poisson())
         needed = -_MAY_LOSE if is_natural else _MUST_GAIN
         return in_deviance > needed and in_squares > -_MAY_LOSE_IN_SQUARES
+
+    def is_overdispersed(self, means: Floats) -> bool:
+        """Tell whether counts vary so much more than Poisson's that the large ones outweigh all."""
+        dispersion = np.average(Poisson().loss(self.rows.y, means), weights=self.rows.w)
+        low, high = np.quantile(means, [0.1, 0.9])
+        return bool(dispersion > _POISSON_DISPERSIONS[1] and high > _WIDE * low)
+
+    def prefers_for_counts(self, own: Floats, poisson: Floats) -> bool:
+        y, loss = self.rows.y, Poisson().loss
+        return bool(self.rows.w @ (loss(y, poisson) - loss(y, own)) > 0)
 
     @property
     def _gross_targets(self) -> bool:
