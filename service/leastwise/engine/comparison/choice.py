@@ -80,11 +80,8 @@ class _Round:
 
     def is_hard_to_beat(self) -> bool:
         """Tell whether a blend won, or curves on a transform of the target in most folds."""
-        contest, method = self.contest, self.winner.method
-        if not isinstance(method, Additive):
-            return not method.expands_terms
-        models = method.fold_models(contest.view(method), contest.splits, contest.plan)
-        return 2 * sum(model.transform != IDENTITY for model in models) >= len(models)
+        method = self.winner.method
+        return not (method.expands_terms or _transformed_share(method, self.contest) < 0.5)
 
 
 def choose_method(
@@ -194,19 +191,14 @@ def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
     contest = Contest(view, first, plan, methods)
 
     scouts = [s for s in others if s.method.method == "ridge" and s.method.asked == "auto"][:1]
-    for group in (curved, scouts):
-        contest.admit([standing for standing in group if not standing.error])
-        contest.score(group)
+    _admit_and_score(curved, contest)
+    # Trying transforms triples a line's cost, so curves that want none settle the matter.
+    if any(not s.error and _transformed_share(s.method, contest) == 0 for s in curved):
+        for standing in (s for s in others if s.method.params.get("transform") == "auto"):
+            standing.method = standing.method.with_options(transform="none")
+    _admit_and_score(scouts, contest)
     rest = [standing for standing in others if standing not in scouts]
     exact = _NEARLY_EXACT * np.var(contest.tested.y) * (contest.family == GAUSSIAN)
-    if scouts and curved and scouts[0].cv_mse > exact:
-        _skip_lines_out_of_reach(rest, scouts[0], contest.ranked(curved)[0], view)
-    if is_alone and scouts and scouts[0].cv_mse > _NEARLY_STRAIGHT * np.var(contest.tested.y):
-        for standing in rest:
-            standing.error = Skipped("Skipped: a line cannot follow the level of a series.")
-    contest.admit([standing for standing in rest if not standing.error])
-    contest.score(rest)
-    _refuse_mistakes(standings)
     for blend in blends:
         blend.error = contest.ranked(curved)[0].error
         if any(standing.cv_mse <= exact for standing in standings):
@@ -216,7 +208,27 @@ def _scored(methods: Sequence[Method], view: View, plan: FoldPlan) -> _Round:
         if not blend.error:
             with stage("Trying a blend", 0.5):
                 score_blend(blend, contest.ranked(curved)[0], contest)
+    if scouts and curved and scouts[0].cv_mse > exact:
+        _skip_lines_out_of_reach(rest, scouts[0], contest.ranked(curved + blends)[0], view)
+    if is_alone and scouts and scouts[0].cv_mse > _NEARLY_STRAIGHT * np.var(contest.tested.y):
+        for standing in rest:
+            standing.error = Skipped("Skipped: a line cannot follow the level of a series.")
+    _admit_and_score(rest, contest)
+    _refuse_mistakes(standings)
     return _Round(contest, standings, forecaster, is_alone)
+
+
+def _admit_and_score(standings: Sequence[Standing], contest: Contest) -> None:
+    contest.admit([standing for standing in standings if not standing.error])
+    contest.score(standings)
+
+
+def _transformed_share(method: Method, contest: Contest) -> float:
+    """Find the share of folds whose curves are of a transformed target. NaN for other methods."""
+    if not isinstance(method, Additive):
+        return np.nan
+    models = method.fold_models(contest.view(method), contest.splits, contest.plan)
+    return float(np.mean([model.transform != IDENTITY for model in models]))
 
 
 def _forecaster(curved: Sequence[Standing], view: View) -> tuple[Standing | None, bool]:
