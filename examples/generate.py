@@ -124,3 +124,17 @@ shops = {
     "units": np.exp(demand + rng.normal(0, 0.1, len(shop))).round().astype(int),
 }
 write(HERE / "shops.csv", {name: column[:-27] for name, column in shops.items()})
+
+# A year or less of motor insurance. Drivers differ by more than their ages and regions show.
+age, region = rng.integers(18, 80, 2_000), rng.integers(3, size=2_000)
+years = rng.uniform(0.1, 1, 2_000).round(2)
+risk = np.exp(0.8 - 0.02 * age + np.array([0.4, 0, 0.15])[region]) * rng.gamma(2, 0.5, 2_000)
+claims = rng.poisson(risk * years)
+policies = {
+    "age": age,
+    "region": np.array(["city", "country", "suburb"])[region],
+    "years": years,
+    "claims": claims,
+    "paid": rng.gamma(2 * claims, 600).round().astype(int),
+}
+write(HERE / "policies.csv", policies)
