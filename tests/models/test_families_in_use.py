@@ -131,6 +131,7 @@ def test_each_member_is_its_own_fit_and_a_separated_one_is_pooled(api):
         ({}, {"power": 1.2}, "tweedie", "family"),
         ({}, {"increasing": "age"}, "age", "increasing"),
         ({}, {"increasing": "x0", "degree": 2}, "x0^2", "increasing"),
+        ({}, {"increasing": "e", "formula": "y ~ log(9 - e)"}, "log(9 - e)", "increasing"),
         ({}, {"family": "huber", "absorb": "e"}, "family", "family"),
     ],
 )
@@ -171,6 +172,15 @@ def test_targets_that_are_all_0_are_refused(api, method):
     assert api.fit(x=x[:, :1], y=y, family="poisson", method=method, folds=3)["cv_mse"] > 0
 
 
+def test_a_row_with_no_exposure_and_no_claims_counts_nowhere(api):
+    x, y = drawn("poisson", 30)
+    y[0] = 0
+    rows = table(x, y, years=1.0 * (np.arange(30) > 0))
+    model = api.fit(data=rows, target="y", family="poisson", exposure="years")
+    assert (model["n_rows"], model["predictions"][0]) == (29, 0)
+    assert line(model) == pytest.approx(glm("poisson", x[1:], y[1:]).params)
+
+
 def test_a_slipped_decimal_does_not_move_huber(api):
     x = np.repeat(np.arange(8.0), 4)
     y = 0.02 + 0.5 * x + np.random.default_rng(0).normal(0, 0.01, 32)
@@ -187,3 +197,5 @@ def test_a_sign_that_binds_is_noted_and_has_no_error(api):
     assert line(model) == pytest.approx(np.insert(expected.params, 2, 0), rel=1e-7)
     assert model["inference"]["std_errors"][2] is None
     assert "sign_held" in codes(model)
+    model = api.fit(data=table(x, y), formula="y ~ log1p(x0 + 9)", decreasing="x0")
+    assert model["coefficients"] == [0]

@@ -72,7 +72,8 @@ def choose_method(
 def _exact(model: Model) -> ExactInference:
     if (exact := model.fit.facet(ExactInference)) is None:
         raise InvalidRequest(
-            "Only ols has t intervals. Send interval_method=calibrated.",
+            "Only ols has t intervals, and not with a family, an offset or signs. Send "
+            "interval_method=calibrated.",
             fixes=[Fix("interval_method", "calibrated")],
         )
     return exact

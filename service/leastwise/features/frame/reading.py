@@ -162,9 +162,6 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         for name, mask in lacking.items():
             fixes = [Fix("missing", "drop"), *[Fix("missing", "impute")] * (name in gaps)]
             cells.flag(mask, name, "has no value. Fill it in, or set missing=drop.", fixes)
-    if plan.exposure and "target" in roles:  # a row with no exposure tells nothing
-        idle = numbers[:, plan.places[plan.exposure]] == 0
-        lacking |= {plan.exposure: idle | lacking.get(plan.exposure, False)} if idle.any() else {}
     if (time := plan.roles.get("time", -1)) in plan.dates and time not in plan.numeric.values():
         cells.offsets(plan.names[time], time)
     cells.raise_first(start)
@@ -184,6 +181,7 @@ def _read_block(block: Block, start: int, given: Mapping[str, Floats], *, plan: 
         impute,
         currencies,
         cells.sightings,
+        plan.exposure if "target" in roles else None,
     )
 
 

@@ -43,6 +43,7 @@ class Values:
     impute: bool = False
     currencies: set[tuple[str, str]] = field(default_factory=set)  # (column, currency)
     sightings: set[Sighting] = field(default_factory=set)
+    exposure: str | None = None  # where it is 0, a row with a target tells nothing
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -59,7 +60,8 @@ class Values:
     def skipped(self) -> Mask | None:
         """The rows that count nowhere in a fit."""
         weightless = self.roles["weights"] == 0 if "weights" in self.roles else None
-        return any_of([*self.lacking.values(), weightless])
+        unexposed = self.number(self.exposure) == 0 if self.exposure else None
+        return any_of([*self.lacking.values(), weightless, unexposed])
 
     @cached_property
     def spreads(self) -> list[Spread]:

@@ -12,6 +12,7 @@ from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design, Fill, Shift
 from leastwise.features.frame.values import Values
+from leastwise.features.terms.arithmetic import Arithmetic
 from leastwise.features.terms.base import Scalar, Term, inputs_of
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.gap import Gap
@@ -21,8 +22,8 @@ from leastwise.features.terms.number import Number
 from leastwise.features.terms.plain_numbers import PlainNumbers
 from leastwise.features.views.effects import Atom, Effect, Monomial, count_columns, monomials
 
-# The kinds of term that rise with their column.
-_RISING = {"number", "date", "log", "sqrt"}
+# The kinds of term, and the steps of arithmetic, that rise with what they are first given.
+_RISING = {"number", "date", "log", "sqrt", "log10", "log1p", "exp", "+", "-"}
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class View:
         for own in self.monomials:
             terms = [self.all_terms[place] for place, _ in own if place < len(self.terms)]
             numbers = [term for term in terms if term.reads != "category"]
-            rises = len(own) == 1 and all(term.kind in _RISING for term in numbers)
+            rises = len(own) == 1 and all(map(_rises, numbers))
             slopes.append(dict.fromkeys(inputs_of(numbers), 1.0 if rises else np.nan))
         return slopes
 
@@ -305,6 +306,11 @@ class View:
                 else:
                     runs.append([*start, 1])
         return runs
+
+
+def _rises(term: Term) -> bool:
+    steps = term.steps[1:] if isinstance(term, Arithmetic) else [term.kind]
+    return all(step in _RISING for step in steps if isinstance(step, str))
 
 
 def _is_as_read(term: Term) -> bool:

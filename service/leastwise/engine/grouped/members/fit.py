@@ -202,7 +202,7 @@ class MembersFit(Keyed, ExactInference, Forecasts, LocalLines, Fit):
     def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
         def of_member(fit: Fit, own: Floats, at: Positions) -> Columns:
             held = fit.is_held(own, predictions[at])
-            return {"": np.zeros(len(own)) if held is None else 1.0 * held}
+            return {"": np.zeros(len(own)) if held is None else held.astype(float)}
 
         if self.pooled.method.limits != "learned" or self.batched:
             return None

@@ -17,7 +17,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.inference.regression import Regression
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.linear.generalised.reweighting import Linearisation, sums_of, working_rows
+from leastwise.engine.linear.generalised.working import Linearisation, sums_of, working_rows
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.family import (
     Binomial,

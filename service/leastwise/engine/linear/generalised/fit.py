@@ -22,7 +22,8 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.linear.generalised.errors import Information, reweighted, with_dispersion
-from leastwise.engine.linear.generalised.reweighting import Minimiser, quadratic_loss
+from leastwise.engine.linear.generalised.reweighting import Minimiser
+from leastwise.engine.linear.generalised.working import quadratic_loss
 from leastwise.engine.linear.least_squares import LeastSquaresMethod
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import MOST_LEVERAGE, F, Facet, Tuned

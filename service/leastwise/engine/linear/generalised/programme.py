@@ -19,7 +19,8 @@ from leastwise.engine.data.factor import triangle_of
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
-from leastwise.engine.linear.generalised.reweighting import Minimiser, sums_of
+from leastwise.engine.linear.generalised.reweighting import Minimiser
+from leastwise.engine.linear.generalised.working import sums_of
 from leastwise.engine.response.family import Huber, Quantile, weighted_quantile
 
 _GAP = 1e-10  # between the loss and its dual bound, over the loss
@@ -135,7 +136,7 @@ class _Programme:
             for share, is_barred in zip(shares, (signs > 0, signs < 0), strict=True)
         )
         y, give = (np.pad(own, (0, is_held.sum())) for own in ((y - middle) / unit, softness / w))
-        b = _interior_point(x, y, above, below, give, l2 * is_slope, gap)
+        b = _interior_point(x, y, above, below, give, np.where(is_slope, l2, 0.0), gap)
         slopes = b[first:]
         spreads = problem.norms[columns] / problem.summary.weight**0.5
         slopes[is_held & ((np.abs(slopes) * spreads < _ZERO) | (slopes * signs < 0))] = 0

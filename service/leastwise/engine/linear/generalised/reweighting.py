@@ -4,7 +4,6 @@ Each pass summarises the rows with their working weights and responses, and the 
 summary as it would any other. So penalties, signs and streamed files need nothing new.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -13,16 +12,22 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidData, listed
-from leastwise.core.work import checkpoint, parallel
-from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, column_norms, spans
+from leastwise.core.work import checkpoint
+from leastwise.engine.arrays import EPSILON, Floats, column_norms
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.data.summary import Summary, merge, summarise
+from leastwise.engine.data.summary import Summary, merge
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import Problem
+from leastwise.engine.linear.generalised.working import (
+    quadratic_loss,
+    summarise_batch,
+    with_gradient,
+    working_rows,
+)
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.linear.solvers.activeset import minimise
-from leastwise.engine.response.family import GAUSSIAN, Family, Robust, Working
+from leastwise.engine.response.family import GAUSSIAN, Family, Robust
 from leastwise.engine.response.links import IDENTITY
 
 # The last step moves no row's sum by more than this. A robust loss converges only linearly.
@@ -37,63 +42,6 @@ _VANISHED = 1e-10
 _REACH, _VALUES_AHEAD = 0.3, 25
 _PROBED_ROWS, _STARTING_ROWS = 1_000, 30_000
 _MOST_RESIDUALS = 1_000_000  # from which a robust loss takes its scale
-
-# From targets and their sums.
-Linearisation = Callable[[Floats, Floats], Working]
-
-
-def sums_of(line: LinearFits, rows: Rows) -> Floats:
-    """Compute rows × lines of sums, with the offset."""
-    sums = line.predict(rows.x)
-    return sums if rows.offset is None else sums + rows.offset[:, None]
-
-
-def working_rows(line: LinearFits, linearise: Linearisation, rows: Rows) -> Rows:
-    """Give the rows the working weights and responses that hold near this line."""
-    return _reweighted(rows, sums_of(line, rows)[:, 0], linearise)
-
-
-def quadratic_loss(working: Summary, line: LinearFits, family: Family) -> float:
-    """Approximate a line's loss from a working summary, but for a constant."""
-    rss = float(np.sum(line.residual_factor(working) ** 2))
-    return rss / 2 if isinstance(family, Robust) else rss
-
-
-def _reweighted(rows: Rows, sums: Floats, linearise: Linearisation) -> Rows:
-    weights, residuals = linearise(rows.y, sums)
-    responses = sums + residuals if rows.offset is None else sums - rows.offset + residuals
-    weights = weights if rows.weights is None else weights * rows.weights
-    return replace(rows, y=responses, weights=weights, offset=None)
-
-
-def _summarise_batch(
-    line: LinearFits, family: Family, stride: int, rows: Rows, start: int
-) -> tuple[Summary, float, Rows]:
-    sums = sums_of(line, rows)[:, 0]
-    loss = float(rows.w @ family.loss(rows.y, family.link.inverse(sums)))
-    kept = slice(-start % stride, None, stride) if isinstance(family, Robust) else slice(0)
-    residuals = Rows(rows.x[kept, :0].copy(), rows.y[kept] - sums[kept], rows.w[kept])
-    return summarise(_reweighted(rows, sums, family.newton)), loss, residuals
-
-
-def _regraded(working: Summary, line: LinearFits, family: Family, rows: Rows) -> Summary:
-    """Give a working summary the gradient that the rows have at this line, and keep its curvature.
-
-    That takes a quarter of the time of a new summary, as each block is read once from memory.
-    """
-
-    def gradient(span: slice) -> Floats:
-        block = rows.take(span)
-        weights, residuals = family.working(block.y, sums_of(line, block)[:, 0])
-        scores = block.w * weights * residuals
-        return np.append(scores.sum(), scores @ block.x)
-
-    total = np.sum(parallel(gradient, spans(len(rows), 4 * BLOCK_CELLS // working.n_terms)), axis=0)
-    total[1:] -= total[0] * working.origin[:-1]
-    factor, norms = working.factor.copy(), column_norms(working.factor[:, :-1]) + 1e-300
-    wanted = np.linalg.lstsq((factor[:, :-1] / norms).T, np.nan_to_num(total / norms))[0]
-    factor[:, -1] += wanted - line.residual_factor(working)[:, 0]
-    return replace(working, factor=factor)
 
 
 @dataclass(frozen=True)
@@ -176,7 +124,7 @@ class Minimiser:
     def linearised(self, point: Floats, family: Family) -> tuple[Summary, float, Rows]:
         """Pass over the rows, for their working summary, their loss and some residuals."""
         line, stride = self.lines(point), 1 + self.data.count // _MOST_RESIDUALS
-        found = self.data.map(partial(_summarise_batch, line, family, stride), self.data.starts)
+        found = self.data.map(partial(summarise_batch, line, family, stride), self.data.starts)
         working, loss, residuals = next(found)
         for summary, more, others in found:
             working, loss = merge([working, summary]), loss + more
@@ -270,7 +218,7 @@ class Minimiser:
         point, last, data, family = step.point, 1.0, self.data, step.family
         is_dear = len(data.batches) == 1 and self.has_many_rows and not self.earlier
         while is_dear and family.link != IDENTITY:
-            working = _regraded(step.working, self.lines(point), family, data.rows)
+            working = with_gradient(step.working, self.lines(point), family, data.rows)
             better = self.solve(working, np.array([value]), point)[0]
             if not (length := self._lengths(better - point, family)[0]) < last / 2:
                 break

@@ -16,7 +16,8 @@ from leastwise.engine.linalg.problem import is_constant
 from leastwise.engine.linear.generalised.errors import Information
 from leastwise.engine.linear.generalised.fit import GeneralisedFit, signs_of
 from leastwise.engine.linear.generalised.programme import exact_minimum
-from leastwise.engine.linear.generalised.reweighting import Minimiser, Step, sums_of
+from leastwise.engine.linear.generalised.reweighting import Minimiser, Step
+from leastwise.engine.linear.generalised.working import sums_of
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import Tuned
 from leastwise.engine.offset import split_offset, without_offset
@@ -170,7 +171,7 @@ def _sign_notes(minimiser: Minimiser, line: LinearFits) -> list[Note]:
     is_held = (minimiser.signs != 0) & (line.dense(len(names))[0] == 0)
     if minimiser.method.norm_weights(1, 1)[0] or not is_held.any():  # the lasso has its own zeros
         return []
-    held = listed([names[term] for term in np.flatnonzero(is_held)])
+    held = listed([names[term] for term in np.flatnonzero(is_held).tolist()])
     message = f"Coefficient 0 for {held}: the rows alone would give the sign that was ruled out."
     return [Note(code="sign_held", message=message)]
 
