@@ -55,7 +55,9 @@ class ResidualSeries:
         if squares <= max(_ABSORBED_SHARE * regression.rss, rounding_rss(summary)):
             return cls(periods, np.nan, np.nan)
         steps = np.diff(series)
-        return cls(periods, series[1:] @ series[:-1] / squares, steps @ steps / squares)
+        return cls(
+            periods, float(series[1:] @ series[:-1] / squares), float(steps @ steps / squares)
+        )
 
     @property
     def is_autocorrelated(self) -> bool:

@@ -85,7 +85,7 @@ def infer(regression: Regression, covariance: Covariance, details: dict[str, Any
         wald = np.float64(max(total - rss, 0.0)) / covariance.meat
     else:
         wald = covariance.wald(directions[slopes], estimates[slopes])
-    f_statistic = wald / tested if tested else np.nan
+    f_statistic = float(wald / tested) if tested else np.nan
 
     deviance = summary.count * (np.log(2 * np.pi * rss / summary.count) + 1) - summary.log_weight
     estimated = whitening.rank + whitening.absorbed
@@ -93,8 +93,9 @@ def infer(regression: Regression, covariance: Covariance, details: dict[str, Any
     columns = estimates, errors, t_values, covariance.p_of_t(t_values), estimates - margin
     table = np.array([*columns, estimates + margin, inflation, t_values * t_values])
     *lists, f_values = defined(table[:, first:])
-    by_term = dict(zip(BY_TERM, [["(intercept)"] * intercept + list(names), *lists], strict=True))
-    own_tests = f_values[intercept:], by_term["p_values"][intercept:]
+    by_term: dict[str, Any] = dict(
+        zip(BY_TERM, [["(intercept)"] * intercept + list(names), *lists], strict=True)
+    )
     fields = {
         "df_residual": df,
         "residual_std": defined(variance**0.5),
@@ -104,7 +105,9 @@ def infer(regression: Regression, covariance: Covariance, details: dict[str, Any
         "aic": defined(deviance + 2 * estimated),
         "bic": defined(deviance + np.log(summary.count) * estimated),
         "condition_number": defined(_condition_number(raw, directions)),
-        "anova": anova(regression, covariance, *own_tests),
+        "anova": anova(
+            regression, covariance, f_values[intercept:], by_term["p_values"][intercept:]
+        ),
     }
     return Inference(**by_term | fields | details)
 

@@ -231,6 +231,7 @@ class _Expansion:
             name = self.columns[factor.name]
             has = _HOLDS[self.kinds[name]]
             message = f"{what} takes {_HOLDS[needs]}, and {quoted(name)} holds {has}."
+            message += " Cross a category with a number as g:x." * (what == "Arithmetic")
             raise self.formula.mistake(factor.at, message, name)
 
 
