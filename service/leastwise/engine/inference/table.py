@@ -1,5 +1,6 @@
 """The table of estimates and tests (Seber and Lee 2003, chapters 3 to 5)."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -114,18 +115,18 @@ def infer(regression: Regression, covariance: Covariance, details: dict[str, Any
 
 def _condition_number(factor: Floats, inverse: Floats) -> float:
     """Compute it from the factor alone, unless rounding would blur its least singular value."""
-    least, largest = _extreme_singular_values(factor)
-    if largest < _WELL_CONDITIONED * least:
-        return largest / least
-    return largest * _extreme_singular_values(inverse)[1]
+    if not factor.size:
+        return np.nan
+    least, largest = _squared_singular_values(factor)
+    if largest < _WELL_CONDITIONED**2 * least:
+        return math.sqrt(largest / least)
+    size = np.abs(inverse).max()  # whose square may overflow
+    return float(size * np.sqrt(largest * _squared_singular_values(inverse / size)[1]))
 
 
-def _extreme_singular_values(matrix: Floats) -> tuple[float, float]:
-    size = float(np.abs(matrix).max(initial=0))
-    if not 0 < size < np.inf:
-        return np.nan, np.nan
-    unit = matrix / size
+def _squared_singular_values(matrix: Floats) -> tuple[float, float]:
+    """Compute the least and the largest."""
     squares, _, _ = scipy.linalg.lapack.dsyev(
-        unit.T @ unit, compute_v=False, lwork=_WORK_A_COLUMN * unit.shape[1]
+        matrix.T @ matrix, compute_v=False, lwork=_WORK_A_COLUMN * matrix.shape[1]
     )
-    return size * abs(squares.item(0)) ** 0.5, size * squares.item(-1) ** 0.5
+    return squares.item(0), squares.item(-1)

@@ -102,6 +102,8 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
     def finish(self, data: Dataset) -> Self:
         line, rss = refine(self.whitening.fit, self.line, data)
         fit = self if rss is None else replace(self, coefficients=line, rss=rss, is_refined=True)
+        if self.method.covariance is None and not (data.is_timed or data.clusters):
+            return fit  # its errors follow from the summary
         found = analyse(fit.regression, data, self.method)
         method = self.method.with_options(**found.options) if found.options else self.method
         robust = None if found.covariance.kind == "classic" else found.covariance
