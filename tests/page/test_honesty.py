@@ -146,5 +146,5 @@ def test_a_forecast_has_its_band_and_no_season_once_dates_are_off(user, server):
     model = server.api.read({"id": user.fit()})
     user.sees("A forecast along month")
     user.sees("The forecast", "#forecast-title")
-    assert {"forecast", "95% interval"} <= set(labels_in(server, model, "plots/fit"))
+    assert {"forecast", "80% interval"} <= set(labels_in(server, model, "plots/forecast"))
     assert [effect["name"] for effect in model["effects"]] == ["month"]
