@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from leastwise.engine.methods import METHODS
-from leastwise.plots import KINDS
+from leastwise.plots import KINDS, canvas
 from tests.driver import linear_data
 
 X, Y = linear_data()
@@ -85,3 +85,11 @@ def test_threads_draw_the_same_bytes(api):
     with ThreadPoolExecutor(4) as threads:
         images = threads.map(lambda kind: plot(api, model, f"{kind}.svg").content, KINDS * 2)
     assert len(set(images)) == len(KINDS)
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_chinese_and_japanese_are_drawn_in_any_font_that_has_them(api):
+    if not canvas._cjk_fonts():
+        pytest.skip("needs a font for Chinese and Japanese")
+    model = api.fit(x=X[:, :2], y=Y, feature_names=["面积", "ひろさ"], target="価格")
+    assert plot(api, model, "effects.png").status_code == 200

@@ -145,6 +145,15 @@ def test_a_forecast_has_its_band_and_no_season_once_dates_are_off(user, server):
     )
     model = server.api.read({"id": user.fit()})
     user.sees("A forecast along month")
+    user.sees("Forecasting later dates, it was off by", "#ahead")
     user.sees("The forecast", "#forecast-title")
     assert {"forecast", "80% interval"} <= set(labels_in(server, model, "plots/forecast"))
     assert [effect["name"] for effect in model["effects"]] == ["month"]
+
+
+def test_a_blend_names_what_its_columns_do_together(user, server):
+    x = RNG.normal(size=(150, 3))
+    user.open(server.api.fit(x=x, y=np.sin(1.5 * x.sum(axis=1)), method="blend", pairs=0, folds=2))
+    user.sees("What the columns do only in combination", "#effects")
+    user.predict({})
+    user.sees("all columns together", ".reasons")

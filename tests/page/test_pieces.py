@@ -128,6 +128,28 @@ def test_typed_numbers_in_doubt_are_refused(text):
         typed.number(text, "x", expects_comma=True)
 
 
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("1 000", [1000]),
+        ("1,000,000", [1e6]),
+        ("1 000; 2 000", [1e3, 2e3]),
+        ("1 10 100", [1, 10, 100]),
+        ("0.2,0.5,3", [0.2, 0.5, 3]),
+        ("2K, 1e-3", [2e3, 1e-3]),
+        ("10 100", None),
+        ("1 1 000", None),
+        ("1,000", None),
+    ],
+)
+def test_a_typed_list_is_read_as_meant_or_refused(api, text, numbers):
+    answer = api.send_rows("/ui/fit", HOUSES.read_bytes(), method="ridge", **{"lambda": text})
+    if numbers is None:
+        assert "may be one number" in answer.json()["message"]
+    else:
+        assert sorted(api.read(answer.json(), "path")["values"]) == sorted(numbers)
+
+
 def test_options_are_reworded_and_users_text_is_not():
     message = "Row 2 of 'a `decimal` missing=drop' has no value. Fill it in, or set missing=drop."
     assert plain(message) == message.replace(

@@ -25,13 +25,14 @@ class WhichMember(Options):
 
 def has_effects(model: Model) -> bool:
     """Tell whether the model has effects, or each of its members has."""
-    return not model.method.is_local
+    knows_averages = model.blueprint.can_impute or not model.blueprint.view.expanded
+    return knows_averages and not model.method.is_local
 
 
 def shown_of(model: Model, member: str | None = None) -> Shown:
     """Give the effects of the model, or of the member with this key."""
     if not has_effects(model):
-        raise NotFound("Local lines have no single effect for each column.")
+        raise NotFound("Local lines have no effects, nor has a line that version 0.1.0 fitted.")
     if member is None and model.report.members:
         raise NotFound("Each member has its own effects. Name one by its key, as `member`.")
     fit = model.fit if member is None else member_fit(model, member)

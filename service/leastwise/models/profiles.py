@@ -6,6 +6,7 @@ average. For a line that is its partial dependence (Friedman 2001, section 8.2).
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,42 +113,42 @@ class _Profiler:
             raw = {places[0]: np.append(codes, np.nan)}
             is_missing = raw[places[0]] == first.missing_code
             rows = np.append(np.take(first.weights, codes), 0)
-        elif isinstance(first, Scalar) and len(first.inputs) > 1:  # such as I(a / b)
-            points = np.linspace(first.seen.low, first.seen.high, _POINTS)
-            axis = ShownAxis(name, "number", np.arange(_POINTS), points, None)
-            raw = {places[0]: np.append(points, np.nan)}
-            is_missing, rows = np.isnan(raw[places[0]]), self._rows(places[0], points, gap)
-        elif (seen := self.model.blueprint.ranges.get(name)) and seen.low < seen.high:
-            is_short = seen.high - seen.low == 1 and seen.low % 1 == 0
-            is_flag = is_short and not np.any(self._quantiles(places[0]) % 1)
-            points = np.linspace(seen.low, seen.high, 2 if is_flag else _POINTS)
-            unit: Unit = "date" if name in self.model.blueprint.dates else "number"
-            axis = ShownAxis(name, unit, np.arange(len(points)), points, None)
-            values = self._values({name: np.append(points, np.nan)}, len(points) + 1)
-            terms = ((place, self.view.all_terms[place]) for place in places)
-            try:
-                raw = {place: term.raw(values) for place, term in terms if isinstance(term, Scalar)}
-            except InvalidData:  # as 1 / x has no value at 0
-                return None
-            is_missing = np.isnan(values.number(name))
-            rows = self._rows(places[0], raw[places[0]][:-1], gap)
+        elif isinstance(first, Scalar) and first.seen.low < first.seen.high:
+            axis, raw = self._along(name, [place for place in places if place != gap], first)
+            is_missing = np.isnan(raw[places[0]])
+            rows = self._rows(places[0], first, raw[places[0]][:-1], has_gaps=gap is not None)
         else:
             return None
         return _Sweep(axis, raw if gap is None else raw | {gap: is_missing.astype(float)}, rows)
+
+    def _along(
+        self, name: str, places: list[int], first: Scalar
+    ) -> tuple[ShownAxis, dict[int, Floats]]:
+        """Go along a column's range; or along its first term's, as for I(a / b) or 1 / x at 0."""
+        if seen := self.model.blueprint.ranges.get(name):
+            is_flag = (seen.low, seen.high) == (0, 1) and not np.any(self._quantiles(places[0]) % 1)
+            points = np.linspace(seen.low, seen.high, 2 if is_flag else _POINTS)
+            unit: Unit = "date" if name in self.model.blueprint.dates else "number"
+            values = self._values({name: np.append(points, np.nan)}, len(points) + 1)
+            with suppress(InvalidData):
+                raw = {place: self.view.terms[place].raw(values) for place in places}
+                return ShownAxis(name, unit, np.arange(len(points)), points, None), raw
+        points = np.linspace(first.seen.low, first.seen.high, _POINTS)
+        axis = ShownAxis(first.name, "number", np.arange(_POINTS), points, None)
+        return axis, {places[0]: np.append(points, np.nan)}
 
     def _quantiles(self, place: int) -> Floats:
         column, found = self.view.positions.get(frozenset([(place, 0)])), self.model.distribution
         return np.zeros(0) if column is None or found is None else found.edges[:, column]
 
-    def _rows(self, place: int, values: Floats, gap: int | None) -> Floats:
+    def _rows(self, place: int, term: Scalar, values: Floats, *, has_gaps: bool) -> Floats:
         """Share the rows out among a term's values, by its quantiles or else evenly."""
         shares = np.ones(len(values))
         if len(edges := self._quantiles(place)):
             ranks = np.interp((values[1:] + values[:-1]) / 2, edges, np.linspace(0, 1, len(edges)))
             shares = np.abs(np.diff([values[0] > values[-1], *ranks, values[0] <= values[-1]]))
-        term, count = self.view.terms[place], self.model.report.n_rows
-        assert isinstance(term, Scalar)
-        missing = 0 if gap is None else max(count - term.seen.weight, 1)
+        count = self.model.report.n_rows
+        missing = float(np.clip(count - term.seen.weight, 1, count - 1)) * has_gaps
         return np.append(shares / shares.sum() * (count - missing), missing)
 
     def _change(self, raw: Mapping[int, Floats]) -> Floats:
@@ -168,7 +169,7 @@ class _Profiler:
         self, name: str, change: Floats, effect: Floats, rows: Floats, spread: float | None = None
     ) -> Effect:
         if spread is None:
-            spread = np.sqrt(np.cov(effect.ravel(), aweights=rows.ravel(), ddof=0))
+            spread = float(np.cov(effect.ravel(), aweights=rows.ravel(), ddof=0)) ** 0.5
         importance = float(np.nan_to_num(spread, posinf=0))
         return Effect(name=name, importance=importance, df=int(change.any(axis=0).sum()))
 

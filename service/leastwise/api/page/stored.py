@@ -74,7 +74,7 @@ async def report(request: Request, id: str, has_file: bool = False) -> Response:
 
     def job() -> Response:
         key = model.blueprint.view.keys[0] if found.members else None
-        effects = summary.effects(model, key and (key.levels[0] or ""))
+        effects = summary.effects(model, (key.levels[0] or "") if key else None)
         return html(
             "report",
             model=model,

@@ -23,7 +23,7 @@ _ABSURD_SPREADS = 1_000
 _NEGLIGIBLE, _WORTH_DRAWING = 0.005, 0.05  # of the largest importance
 _MOST_PLOTS, _MEMBERS_SHOWN, _TERMS_SHOWN = 9, 20, 12
 _TOGETHER = "all columns together"
-_RETOLD = ("method_chosen", "default_target", "target_transformed")
+_RETOLD = ("method_chosen", "default_target", "target_transformed", "forecast")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def effects(model: Model, member: str | None) -> dict[str, Any]:
     """Gather what the plots of effects need, for the model or for one of its members."""
     about = {"target": model.report.target, "scale": Accuracy.of(model).scale, "member": member}
     if not has_effects(model):
-        return about | {"effects": None, "importances": {}}
+        sizes = sorted(display.importances(model).items(), key=lambda item: -item[1])
+        return about | {"effects": None, "importances": dict(sizes)}
     shown = shown_of(model, member)
     every = [_drawn(part) for part in ranked(shown)]
     largest = every[0].importance if every else 0.0
