@@ -42,6 +42,15 @@ def test_a_graph_predicts_as_the_service_does(api, tmp_path, options):
     assert_allclose(np.array(found, float), expected, rtol=1e-9)
 
 
+def test_levels_that_differ_outside_ascii_stay_apart(api, tmp_path):
+    levels = ["İzmir", "Izmir", "Émile", "Emile", "Straße"]
+    model = api.fit(data={"city": levels * 2, "y": [*range(10)]}, target="y", missing="impute")
+    (path := tmp_path / "model.onnx").write_bytes(graphs.exported(api, model))
+    rows = {"city": [*levels, " ÉMILE", "STRASSE", "Zürich", ""]}
+    found = orjson.loads(node(HERE / "predict.mjs", path, input=orjson.dumps(rows)))
+    assert_allclose(np.array(found, float), api.predict(model, data=rows))
+
+
 def test_the_typescript_example_compiles_strictly_and_runs(serve, tmp_path):
     server, source = serve(), (HERE.parents[1] / "examples" / "client.ts").read_text()
     assert not any(cast in source for cast in (" as ", ": any", "@ts-", "!."))

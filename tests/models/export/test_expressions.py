@@ -26,7 +26,8 @@ FUNCTIONS = {
     },
     "a logistic link": lambda x: scipy.special.expit(x / 30),
     "a cloglog link": lambda x: -np.expm1(-np.exp(x / 1e4)),
-    "the rarer functions": lambda x: np.sign(x) * np.log10(x**2) + np.log1p(abs(x)) + 1 / -x,
+    "the rarer functions": lambda x: np.log10(x**2) + np.log1p(abs(x)) + 1 / -x,
+    "a power of ten": lambda x: (np.log10(1_000 + 0 * x) >= 3) + x,
     "comparisons": lambda x: (x > 10) * 2.0 + ((x != 3) & ~(x < 0)) - (1 - (x - abs(x))),
 }
 
@@ -55,7 +56,7 @@ def computed(runtime, blueprint, expression, x):
 @pytest.mark.parametrize("polynomial", [[1.0], [1.0, 1.0, 1 / 3]])
 def test_a_kernel(runtime, blueprint, polynomial):
     def point(x):
-        return [x, np.tanh(x) * 3, 0.5]
+        return [x, np.sqrt(abs(x)) * 3, 0.5]
 
     rng, x = np.random.default_rng(0), np.array([*np.linspace(-3, 3, 300), 5_000])
     points = np.column_stack(np.broadcast_arrays(*point(x)))

@@ -70,6 +70,11 @@ def test_every_method(api, runtime, name):
             "method": "additive",
             "formula": "log(price) ~ s(area) + log(year) + hour(sold) + area:city",
         },
+        {"formula": "price ~ log(area + 1) + I(area / doors) + I((year > 2009) & (doors == 4))"},
+        {
+            "formula": "price ~ I(-area^0.5) + poly(doors, 2) + offset(area / 9)",
+            "missing": "impute",
+        },
         {"absorb": ["city", "year"], "cluster": "doors"},
         {"absorb": "city", "formula": "log(price) ~ area + lift", "missing": "impute"},
         {"method": "lasso", "lambda": 100, "missing": "drop"},
@@ -81,6 +86,36 @@ def test_every_kind_of_term(api, runtime, options):
     model = api.fit(OLD, **{"target": "price"} | options)
     runtime.assert_agrees(model, NEW)
     runtime.assert_agrees(model, NEW.assign(sold=NEW["sold"].astype("str"), flag=NEW["flag"] == 1))
+
+
+@pytest.mark.parametrize("method", ["ridge", "additive"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"family": name, "exposure": "doors"} for name in ("poisson", "gamma", "tweedie")),
+        {"family": "binomial", "target": "flag"},
+        {"family": "huber"},
+        {"quantile": 0.8},
+    ],
+    ids=str,
+)
+def test_every_family(api, runtime, method, options):
+    usual = {"target": "price", "features": ["area", "city"], "method": method}
+    model = api.fit(OLD, **usual | FIXED.get(method, {}) | options)
+    runtime.assert_agrees(model, NEW)
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "shop"}], ids=str)
+def test_a_forecast_of_many_series(api, runtime, options):
+    rng, months = np.random.default_rng(0), pd.date_range("2018-01-01", periods=72, freq="MS")
+    frame = pd.DataFrame(
+        [(f"s{n}", day) for n in range(8) for day in months], columns=["shop", "day"]
+    )
+    walks = rng.normal(rng.normal(size=(8, 1)), 1, (8, 72)).cumsum(axis=1)
+    frame["y"] = 200 + walks.ravel() + 5 * np.sin(frame["day"].dt.month)
+    model = api.fit(csv(frame[frame["day"] < "2023"]), target="y", method="additive", **options)
+    later = frame[frame["day"] > "2022-06"].replace("s7", "new")
+    runtime.assert_agrees(model, later)
 
 
 @pytest.mark.parametrize("zone", ["Z", "+05:30"])

@@ -26,7 +26,9 @@ class Expression(NDArrayOperatorsMixin):
         return ()
 
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *inputs: Any, **more: Any) -> Any:
-        return Call(function, inputs) if method == "__call__" and not more else NotImplemented
+        if method != "__call__" or more:
+            return NotImplemented
+        return _log10(self) if function is np.log10 else Call(function, inputs)
 
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
         if function is np.interp and not options:
@@ -179,6 +181,13 @@ def uses(root: Expression) -> Counter[Expression]:
 
 def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Expression:
     return Call(np.where, (condition, chosen, otherwise))
+
+
+def _log10(x: Expression) -> Expression:
+    """Be exact at the powers of 10, as numpy is and SQLite is not: a formula may compare them."""
+    near = trace(np.log, x) / np.log(10)
+    whole = np.floor(near + 0.5)
+    return where(10.0**whole == x, whole, near)
 
 
 def lookup(code: Expression, values: Floats) -> Expression:

@@ -34,10 +34,13 @@ _LONGEST_PATTERN = 20_000  # characters, well within what RE2 compiles
 
 
 def unused(name: str, taken: Mapping[str, object]) -> str:
+    """Add underscores to a name until it is free."""
     return unused(f"{name}_", taken) if name in taken else name
 
 
 class CellReader:
+    """A reader of each input once, which gathers the inputs and the conditions of a fault."""
+
     def __init__(self, blueprint: Blueprint, graph: Graph) -> None:
         self._blueprint, self._graph = blueprint, graph
         self.inputs: dict[str, onnx.ValueInfoProto] = {}
@@ -120,31 +123,38 @@ class CellReader:
         return where(np.isnan(x), term.gap_code, found_code)
 
     def _by_text(self, term: Category) -> Expression:
-        graph, blueprint = self._graph, self._blueprint
-        but_last = graph.integers(0), graph.integers(-1)
-        # One more cell, since these operators fail on no rows, or on rows that are all empty.
-        cells = graph.apply("Reshape", term.column, graph.integers(-1))
-        cells = graph.apply("Concat", cells, graph.constant(["-"], object), axis=0)
-        spaces = max(text.count(" ") for text in (*term.codes, *spellings.missing(blueprint)))
-        cells = self._tidied(cells, spaces + _SPARE_SPLITS)
-        lowered = graph.apply("StringNormalizer", cells, case_change_action="LOWER", locale="C")
-        text, lowered = (
-            graph.apply("Unsqueeze", graph.apply("Slice", own, *but_last), graph.integers(1))
-            for own in (cells, lowered)
-        )
-        codes = spellings.codes_by_text(term)
+        blueprint, codes = self._blueprint, spellings.codes_by_text(term)
         for label in map(number_label, spellings.codes_by_value(term) if term.by_value else ()):
             codes[label] = int(_UNREAD) if (own := term.code(label)) is None else own
         gaps = dict.fromkeys(spellings.missing_texts(blueprint), term.gap_code)
-        # Runtimes differ in whether they lower letters outside ASCII, so those are listed.
-        exact = codes if term.cased else spellings.codes_by_accented_text(term)
-        doubt = graph.apply("RegexFullMatch", text, pattern=_doubtful(term, blueprint))
-        code: Expression = where(Tensor(graph.apply("Cast", doubt, to=DOUBLE)), _UNREAD, np.nan)
-        for source, known in ((text, exact), (lowered, gaps if term.cased else codes | gaps)):
-            if known:
-                found = self._encoded(source, known)
-                code = where(found == _UNREAD, code, found)
+        spaces = max(text.count(" ") for text in (*codes, *gaps))
+        text, lowered = self._texts(term.column, spaces + _SPARE_SPLITS)
+        code = where(self._matches(text, _doubtful(term, blueprint)), _UNREAD, np.nan)
+        # Runtimes differ in whether they lower letters outside ASCII, and some take İ for i.
+        found = self._encoded(lowered, gaps if term.cased else codes | gaps)
+        code = where((found == _UNREAD) | self._matches(text, ".*İ.*"), code, found)
+        if exact := codes if term.cased else spellings.codes_by_accented_text(term):
+            found = self._encoded(text, exact)
+            code = where(found == _UNREAD, code, found)
         return code
+
+    def _matches(self, texts: str, pattern: str) -> Expression:
+        truths = self._graph.apply("RegexFullMatch", texts, pattern=pattern)
+        return Tensor(self._graph.apply("Cast", truths, to=DOUBLE))
+
+    def _texts(self, name: str, most_splits: int) -> list[str]:
+        """Give an input's cells with tidy spaces, and the same in lower case."""
+        graph = self._graph
+        # One more cell, since these operators fail on no rows, or on rows that are all empty.
+        cells = graph.apply("Reshape", name, graph.integers(-1))
+        cells = graph.apply("Concat", cells, graph.constant(["-"], object), axis=0)
+        cells = self._tidied(cells, most_splits)
+        lowered = graph.apply("StringNormalizer", cells, case_change_action="LOWER", locale="C")
+        but_last = graph.integers(0), graph.integers(-1)
+        return [
+            graph.apply("Unsqueeze", graph.apply("Slice", own, *but_last), graph.integers(1))
+            for own in (cells, lowered)
+        ]
 
     def _tidied(self, texts: str, most_splits: int) -> str:
         """Leave single spaces between words. No operator replaces text, so split and join it."""

@@ -48,7 +48,7 @@ _ARITHMETIC = {
     "minimum": "Min",
     "maximum": "Max",
     "where": "Where",
-} | {name: name.title() for name in ("sqrt", "floor", "log", "exp", "tanh", "reciprocal")}
+} | {name: name.title() for name in ("sqrt", "floor", "log", "exp", "reciprocal")}
 _CONDITIONS = {
     "equal": "Equal",
     "less": "Less",
@@ -62,9 +62,7 @@ _OPERATORS = _ARITHMETIC | _CONDITIONS | _CONNECTIVES
 _REWRITES: dict[str, Callable[..., Any]] = {
     "not_equal": lambda x, y: ~np.equal(x, y),
     "isfinite": lambda x: abs(x) < math.inf,
-    "sign": lambda x: where(x == 0, 0.0, x / abs(x)),
     "square": lambda x: x * x,
-    "log10": lambda x: np.log(x) / math.log(10),
     "log1p": lambda x: np.log(1 + x),
     "expm1": lambda x: np.exp(x) - 1,
     "expit": lambda x: 1 / (1 + np.exp(-x)),

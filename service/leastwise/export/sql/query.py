@@ -52,14 +52,11 @@ _FUNCTIONS = {
     "sqrt": "SQRT({0})",
     "floor": "FLOOR({0})",
     "log": "LN({0})",
-    "log10": "LOG10({0})",
     "log1p": "LN(1 + {0})",
     # PostgreSQL raises an error for an exponential that underflows.
     "exp": "EXP({greatest}({0}, -700))",
     "expm1": "(EXP({greatest}({0}, -700)) - 1)",
     "expit": "(1 / (1 + EXP({greatest}({least}(0 - {0}, 700), -700))))",
-    "tanh": "TANH({0})",
-    "sign": "SIGN({0})",
     "minimum": "{least}({0}, {1})",
     "maximum": "{greatest}({0}, {1})",
 }
