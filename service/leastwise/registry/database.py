@@ -98,6 +98,12 @@ class _StoreFile:
             self._writes, self._mark = header
             return False
 
+    def was_restored(self, connection: sqlite3.Connection) -> bool:
+        """Whether the connection now sees another store or an older copy, as after `.restore`."""
+        with self._lock:  # so that no later header is noted between the reading and the check
+            header = (_pragma(connection, name) for name in ("user_version", "application_id"))
+            return not self.is_continued_by(*header)
+
     def is_continued_by(self, writes: int, mark: int) -> bool:
         """Whether a header with these values is of this store, now or later."""
         return writes >= self._writes and self._mark in (0, mark)
@@ -209,15 +215,23 @@ class Database:
         with _translating_errors(), self._writer as connection:
             connection.execute("BEGIN IMMEDIATE")
             if self._file:
-                writes, mark = (_pragma(connection, p) for p in ("user_version", "application_id"))
-                if not self._file.is_continued_by(writes, mark):  # as after `.restore`
-                    self._restored = True
-                    raise _replaced()
+                self._require_not_restored(connection)
+                writes = _pragma(connection, "user_version")
                 connection.execute(f"PRAGMA user_version = {min(writes + 1, 2**31 - 1)}")
             result = change(connection)
             if self._file:
                 self._file.allocate(_pragma(connection, "page_count") * self._page_bytes)
             return result
+
+    def _require_not_restored(self, connection: sqlite3.Connection) -> None:
+        if self._file and self._file.was_restored(connection):
+            self._restored = True
+            raise _replaced()
+
+    def require_unchanged(self) -> None:
+        """Raise StoreUnavailable unless what was just read came from the store that was opened."""
+        with _translating_errors(), self._read_lock:
+            self._require_not_restored(self._reader)
 
     def _empty_log(self) -> None:
         with suppress(sqlite3.Error):

@@ -253,7 +253,9 @@ class SqliteStore:
 
     def revision(self) -> int:
         self._database.require_in_place()
-        return int(self._read_value(_FACT, "revision"))
+        revision = int(self._read_value(_FACT, "revision"))
+        self._database.require_unchanged()  # or held models would be forgotten as deleted
+        return revision
 
     def usage(self) -> tuple[int, int]:
         self._database.require_in_place()
