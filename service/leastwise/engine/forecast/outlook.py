@@ -46,11 +46,7 @@ def outlook(history: History, *, is_tested: bool) -> Outlook:
     """Forecast every series from its end and, if they are to be tested, from earlier origins."""
     layout, seen = history.layout, history.is_seen
     lengths = seen.shape[1] - seen.argmax(axis=1)
-    most = np.maximum(np.minimum(lengths // 2, lengths - min(layout.period, 12) - 2), lengths // 4)
-    backs = np.geomspace(
-        np.clip(most / _ORIGINS, 1, 3), np.maximum(most, 1), _ORIGINS * is_tested
-    ).T
-    backs = np.column_stack([0 * lengths, np.minimum(backs.round(), most[:, None])]).astype(np.intp)
+    backs = _origins(lengths, layout.period) if is_tested else np.zeros((len(lengths), 1), np.intp)
     uneven = lengths[history.weights.max(axis=1) * lengths > history.weights.sum(axis=1) * 1.001]
     count = _SETTINGS if uneven.sum() < _MOST_UNEVEN_STEPS else _FEW_SETTINGS
     settings, scaled = settings_for(layout.step, layout.period, count), _Scaled.of(history)
@@ -61,6 +57,17 @@ def outlook(history: History, *, is_tested: bool) -> Outlook:
     return Outlook(
         backs, *(np.concatenate(own)[order.argsort()] for own in zip(*found, strict=True))
     )
+
+
+def _origins(lengths: Indices, period: int) -> Indices:
+    """Choose how far before its end each series is forecast from: 0, and then ever further.
+
+    They keep to the last few cycles, as earlier ones have too few rows to speak for the end.
+    """
+    most = np.minimum(np.maximum(3 * period, lengths // 5), lengths // 2)
+    most = np.maximum(np.minimum(most, lengths - min(period, 12) - 2), lengths // 5)
+    backs = np.geomspace(np.clip(most / _ORIGINS, 1, 3), np.maximum(most, 1), _ORIGINS).round()
+    return np.column_stack([0 * most, np.minimum(backs, most).T]).astype(np.intp)
 
 
 @dataclass(frozen=True)

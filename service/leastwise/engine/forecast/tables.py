@@ -17,7 +17,7 @@ from leastwise.engine.response.response import Response
 _MOST_SCORES = 500
 # Errors from one origin move together, so quantiles are drawn to those of Student's t, which count
 # as this many origins.
-_PRIOR_ORIGINS, _PRIOR_DF, _PRIOR_SCALE = 24, 5, 0.8
+_PRIOR_ORIGINS, _PRIOR_DF, _PRIOR_SCALE = 16, 5, 0.86
 
 
 @dataclass(frozen=True)
