@@ -14,6 +14,7 @@ SUITES = (
     "tables",
     "counts",
     "intervals",
+    "forecasts",
     "goals",
     "engine",
     "panels",

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Forecasts
 from leastwise.engine.forecast.history import History
 from leastwise.engine.grouped.members.fit import MembersFit
-from leastwise.engine.method import facet_of
+from leastwise.engine.method import Fit, facet_of
 from leastwise.models.model import Model
 from leastwise.plots.canvas import BLUE, RED, is_small, label, legend, title
 
@@ -29,7 +28,7 @@ class _Series(NamedTuple):
 
 
 def _all_series(model: Model) -> Iterator[_Series]:
-    fits = [({}, model.fit)]
+    fits: list[tuple[dict[int, float], Fit]] = [({}, model.fit)]
     if members := model.fit.facet(MembersFit):
         key, routes = len(members.design.names) - 1, members.routes[:-1].tolist()
         fits = [
@@ -90,5 +89,3 @@ def _draw(model: Model, series: _Series, axes: Axes, *, is_named: bool) -> None:
     axes.plot(future, predictions, color=RED, linewidth=1.6, label=names[1])
     lower, upper = (model.fit.domain(band[end]) for end in ("lower", "upper"))
     axes.fill_between(future, lower, upper, color=RED, alpha=0.15, linewidth=0, label=names[2])
-    if abs(last) < _FARTHEST_DAY:
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))

@@ -88,25 +88,17 @@ class _Scaled:
         plain = plain / units[:, None]
         is_positive = ((plain > 1e-9) | ~seen).all(axis=1)
         values = np.stack([plain, np.log(np.where(seen & is_positive[:, None], plain, 1))], axis=1)
-        seasons, workdays = (
-            np.zeros((len(plain), 2, history.layout.period)),
-            np.zeros((len(plain), 2)),
-        )
-        days = extra_workdays(history.layout, history.positions) if _is_monthly(history) else None
+        layout = history.layout
+        seasons, workdays = np.zeros((len(plain), 2, layout.period)), np.zeros((len(plain), 2))
         for scale, known in enumerate([seen, seen & is_positive[:, None]]):
             own = values[:, scale]
-            if days is not None:
-                workdays[:, scale] = workday_effects(
-                    own, known, days, borrows=history.layout.borrows
-                )
+            if layout.step == MONTH and layout.period > 1:
+                days = extra_workdays(layout, history.positions)
+                workdays[:, scale] = workday_effects(own, known, days, borrows=layout.borrows)
                 own -= workdays[:, [scale]] * days
             seasons[:, scale] = borrowed_seasons(own, known, history)
         values -= np.take_along_axis(seasons, history.phases[:, None], 2)
         return cls(values, seasons, workdays, units, is_positive)
-
-
-def _is_monthly(history: History) -> bool:
-    return history.layout.step == MONTH and history.layout.period > 1
 
 
 def _forecast(
@@ -117,6 +109,7 @@ def _forecast(
     backs: Indices,
     series: Indices,
 ) -> list[Floats]:
+    """Compute the fields of `Outlook`, but for the first, for some of the series."""
     lengths, backs, period = lengths[series], backs[series], settings.period
     # Each series is moved to start at step 0.
     steps = np.arange(history.weights.shape[1]) - lengths[:, None]
@@ -139,16 +132,7 @@ def _forecast(
     phases = (next_positions[..., None] + np.arange(period)) % period
     seasons += np.take_along_axis(scaled.seasons[series, None], phases[:, :, None], 3)
     trends += starts[:, None]
-    # Far ahead, a rise is believed as far as it stands out from its own uncertainty.
-    rises, doubts = (
-        own[..., EVERY_STEP:] - own[..., [EVERY_STEP - 1]] for own in (trends, variances)
-    )
-    doubts = _DOUBT * np.maximum(doubts, 0) + 1e-300
-    trends[..., EVERY_STEP:] -= rises * doubts / (rises**2 + doubts)
-    # Slopes are followed for twice as long as they were seen, and no further.
-    reach = HORIZONS.searchsorted(np.maximum(2 * origins, 24)).clip(max=len(HORIZONS) - 1)
-    held = np.minimum(np.arange(len(HORIZONS)), reach[..., None, None])
-    trends = np.take_along_axis(trends, held, 3)
+    trends = _restrained(trends, variances, origins)
     if scaled.workdays.any():
         months = (next_positions[..., None] + np.arange(EVERY_STEP))[:, :, None]
         days = extra_workdays(history.layout, months)
@@ -162,13 +146,18 @@ def _forecast(
     means = averaged(trends + seasons[..., (HORIZONS.astype(np.intp) - 1) % period], shares)
     by_phase = np.take_along_axis(seasons[:, 0], phases[:, :1].argsort(), 2)
     grid = trends[:, 0].mT[..., None] + by_phase[:, None]
-    spreads = shares[..., None] * np.sqrt(variances)
-    return [
-        means,
-        spreads[:, :, 0] * units[..., None],
-        spreads[:, :, 1],
-        averaged(grid, shares[:, :1]),
-    ]
+    absolute, relative = np.moveaxis(shares[..., None] * np.sqrt(variances), 2, 0)
+    return [means, absolute * units[..., None], relative, averaged(grid, shares[:, :1])]
+
+
+def _restrained(trends: Floats, variances: Floats, origins: Indices) -> Floats:
+    """Follow a far rise as it stands out from its uncertainty, for twice as long as was seen."""
+    far, near = np.s_[..., EVERY_STEP:], np.s_[..., EVERY_STEP - 1 : EVERY_STEP]
+    rises = trends[far] - trends[near]
+    doubts = _DOUBT * np.maximum(variances[far] - variances[near], 0) + 1e-300
+    trends[far] -= rises * doubts / (rises**2 + doubts)
+    reach = HORIZONS.searchsorted(np.maximum(2 * origins, EVERY_STEP))[..., None, None]
+    return np.take_along_axis(trends, np.minimum(np.arange(len(HORIZONS)), reach), 3)
 
 
 def _log_jacobians(logs: Floats, origins: Indices, settings: Settings) -> Floats:

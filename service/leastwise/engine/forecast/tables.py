@@ -131,5 +131,5 @@ def _tested(history: History, found: Outlook, link: Link) -> tuple[Floats, int, 
     forecasts = moved(link, means, history.others[series, step]), actual[series, repeated.clip(0)]
     w = w * (repeated >= 0) * history.is_seen[series, repeated.clip(0)]
     w *= ahead <= history.layout.horizon
-    squares = (float(w @ (actual[series, step] - own) ** 2) for own in forecasts)
-    return scores, int(origins), Backtest(*squares, float(w.sum()))
+    squares, naive = (float(w @ (actual[series, step] - own) ** 2) for own in forecasts)
+    return scores, int(origins), Backtest(squares, naive, float(w.sum()))
