@@ -138,3 +138,17 @@ policies = {
     "paid": rng.gamma(2 * claims, 600).round().astype(int),
 }
 write(HERE / "policies.csv", policies)
+
+# Five years of three products' demand, whose levels wander, with one season between them.
+rng = np.random.default_rng(7)
+product, month = np.divmod(np.arange(3 * 63), 63)
+level = np.log([900, 400, 150])[:, None] + rng.normal(0.004, 0.015, (3, 63)).cumsum(axis=1)
+swing = 0.2 * np.cos(2 * np.pi * (month - 6) / 12) + 0.25 * (month % 12 == 11)
+orders = {
+    "product": np.array(["lemonade", "cider", "ginger beer"])[product],
+    "month": (np.datetime64("2020-01") + month).astype("M8[D]").astype(str),
+    "units": np.exp(level.ravel() + swing + rng.normal(0, 0.04, len(month))).round().astype(int),
+}
+write(HERE / "demand.csv", {name: column[month < 60] for name, column in orders.items()})
+del orders["units"]
+write(HERE / "next-quarter.csv", {name: column[month >= 60] for name, column in orders.items()})

@@ -218,3 +218,8 @@ def test_the_plot_shows_the_largest_series(api, options):
     model = fit(api, shops(), method="additive", **options)
     picture = api.get(f"/v1/models/{model['id']}/plots/forecast.svg").text
     assert all(text in picture for text in ("4 largest of 6 series", "c, jam", "80% interval"))
+
+
+def test_a_straight_series_gets_its_line(api):
+    frame = series(60).assign(y=np.arange(60.0))
+    assert relative_error(api, fit(api, frame[:54]), frame[54:]) < 0.002

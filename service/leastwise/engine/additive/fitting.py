@@ -136,10 +136,13 @@ class TableFits:
                 2, -1, len(values)
             )
         for models, fold in zip(self.models(splits, values), splits.tests, strict=True):
-            x, predictors = sample.rows.x[splits.tests[fold]], [model.predict for model in models]
-            if forecaster:
-                earlier = self._earlier(splits, fold)
-                predictors = [forecaster.predictor(model, earlier) for model in models]
+            x = sample.rows.x[splits.tests[fold]]
+            predictors = [
+                forecaster.predictor(own, self._earlier(splits, fold))
+                if forecaster
+                else own.predict
+                for own in models
+            ]
             found.append([(f(x), m.variance(x)) for f, m in zip(predictors, models, strict=True)])
         return np.concatenate(found, axis=2).transpose(1, 2, 0)
 

@@ -33,6 +33,7 @@ _CLEAR_GAIN = 0.03
 _CLEAR_LOSS = 2.0
 # Ridge's own shrinkage leaves up to this share of the variance, where another line would be exact.
 _NEARLY_EXACT = 1e-8
+# With no other features, it must also leave less than this share of the variance.
 _NEARLY_STRAIGHT = 1e-3
 # `ols` stands for a family with at most these terms; for a robust one, with these rows for each.
 _TRIED_TERMS, _TRIED_ROWS = 60, 3
@@ -70,7 +71,10 @@ class _Round:
         ):
             return best
         gain, error = _gain(self.contest, best, own)
-        return best if gain > _CLEAR_LOSS * error and not self.is_alone else own
+        may_win = not self.is_alone or best.cv_mse < _NEARLY_STRAIGHT * np.var(
+            self.contest.tested.y
+        )
+        return best if may_win and gain > _CLEAR_LOSS * error else own
 
     @property
     def predictions(self) -> Floats:
