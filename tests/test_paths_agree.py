@@ -65,6 +65,7 @@ def options(draw, name):
     keys = [{}, {"by": "shop"}, *[{"absorb": "shop"}] * method.fits_panels]
     for choices in (terms, keys, [{}, {"weights": "w"}], [{}, {"time": "sold"}]):
         chosen |= draw(st.sampled_from(choices))
+    chosen["limits"] = draw(st.sampled_from(["learned", "natural", "none"]))
     return chosen | ({"scale": "std"} if method.is_local else {})
 
 

@@ -43,7 +43,8 @@ def outlier_notes(
     message = (
         f"The target is far from the fit in row {listed(rows)}, at least "
         f"{sizes[gaps[-1]] / max(sizes[gaps[-1] + 1], 1e-6 * sizes[0]):.0f} times as far as in any "
-        "other. Such rows pull the whole fit, so check them for slips, and correct or remove them."
+        "other. Such rows pull any fit but family=huber's. Check them for slips, and correct or "
+        "remove them."
     )
     return [Note(code="outliers", message=message)]
 
