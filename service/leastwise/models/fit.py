@@ -32,7 +32,7 @@ def fit(table: Table, spec: FitSpec) -> Made:
     with stage("Reading the columns", 0.05):
         views, method, plan, keys = spec.views(table), spec.method, spec.plan, spec.table
     has_members, tuned, notes, comparison = keys.by is not None, None, [], None
-    if method is None or (is_open(method) and not _is_panel(spec, views.of(method))):
+    if method is None or is_open(method):
         if not has_members:  # testing every member is dear, so that waits to be asked for
             plan = plan or FoldPlan()
         choose = choose_for_members if has_members else choose_method
@@ -60,11 +60,6 @@ def fit(table: Table, spec: FitSpec) -> Made:
     if has_members:
         model = members.with_members(model)
     return model, per_row
-
-
-def _is_panel(spec: FitSpec, training: Training) -> bool:
-    """Tell whether the fit absorbs effects or has instruments, which only least squares can."""
-    return bool(spec.table.absorb or training.data.design.instruments)
 
 
 def _tuned(

@@ -7,7 +7,7 @@ from typing import Any
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.method import Method
-from leastwise.engine.response.family import GAUSSIAN
+from leastwise.engine.response.family import GAUSSIAN, Poisson
 from leastwise.engine.response.links import LOG
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded
@@ -43,6 +43,8 @@ class Views:
         expanding = [method for method in methods if method.expands_terms]
         transforms = {method.params.get("transform") for method in methods}
         families = {method.objective for method in methods}
+        if options.exposure and any(m.params.get("family") == "auto" for m in methods):
+            families = {Poisson()}  # every family that can be chosen needs a target of 0 or more
         purpose = Purpose(
             family=families.pop() if len(families) == 1 else GAUSSIAN,
             transform=transforms.pop() if len(transforms) == 1 else None,

@@ -81,6 +81,7 @@ OWN_RESIDUAL_SHARE = 0.8
 MOST_REWEIGHTINGS, SETTLED_SHARE = 25, 0.05
 MOST_PASSES, SETTLED_MOVE = 8, 0.2
 LONGEST_STEP = 2.0  # on the scale of a link
+QUANTILE_STEP = 0.1  # a quantile's steps are short, so they go on down to this share of that size
 CORNER = 15.0  # multiplies the width over which a quantile's loss is rounded
 GROSS_ERROR = 6.0  # robust standard deviations
 

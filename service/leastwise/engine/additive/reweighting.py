@@ -16,7 +16,7 @@ from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.products import CrossProducts, Precision, Targets, cross_products
 from leastwise.engine.additive.search import Search, SearchOptions
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.response.family import GAUSSIAN, Binomial, Family, Huber, Quantile, Robust
@@ -82,6 +82,9 @@ def _base(centre: float, offset: int | None, x: Floats) -> Floats:
 class ReweightedSearch(Search):
     """A search under any loss, whose working targets and weights follow the fit."""
 
+    sums: Floats  # at the rows, with the offset
+    clean: Indices  # the rows that are no gross errors
+
     def _set_targets(self, data: Dataset) -> None:
         rows, (transform,), family = self.rows, self._options.links, self._options.family
         y, offset = transform.forward(rows.y), _base(0.0, self.offset, rows.x)
@@ -129,6 +132,7 @@ class ReweightedSearch(Search):
 
     def _fit(self, solutions: int) -> None:
         stride, earlier = 1.0, np.inf
+        share = constants.QUANTILE_STEP if isinstance(self.family, Quantile) else 1.0
         for done in range(1, constants.MOST_REWEIGHTINGS + 1):
             super()._fit(1)
             move = self._point.moved(self._at, self.mixed.fitted(self.rows.x, [0])[0]) - self._at
@@ -138,7 +142,7 @@ class ReweightedSearch(Search):
             edf = float(self.mixed.posterior.edf.sum() + self.mixed.posterior.level_edf.sum())
             self._reweight(self._at + stride * move, edf)
             settled = max(constants.SETTLED_SHARE * edf, 1)
-            if done >= solutions and size < settled / (1 + 9 * isinstance(self.family, Quantile)):
+            if done >= solutions and size < settled * share:
                 break
 
     def with_rows(self, rows: Rows) -> MixedModel:
@@ -172,8 +176,9 @@ class ReweightedSearch(Search):
 
 def smoothed(family: Family) -> Family:
     """Round a quantile's corner off further, or a few rows would take all the weight."""
-    is_quantile = isinstance(family, Quantile)
-    return replace(family, scale=family.scale * constants.CORNER) if is_quantile else family
+    if isinstance(family, Quantile):
+        return replace(family, scale=family.scale * constants.CORNER)
+    return family
 
 
 def search(data: Dataset, options: SearchOptions) -> Search:

@@ -33,7 +33,7 @@ _DOUBT = 0.5  # the share of squared error that doubtful gross errors must add
 
 _REASONS = {
     "poisson": "the target is a count",
-    "tweedie": "the target is often 0, and its large values vary widely",
+    "tweedie": "the target is an amount that is often 0, or a count that varies widely",
     "gamma": "the target is an amount whose errors grow with it",
     "binomial": "the target is a share or an outcome of 0 or 1",
     "huber": "a few targets are gross errors, which would pull any other fit",
@@ -145,7 +145,7 @@ class Evidence:
         gross = gross_errors(y, own, w)
         # An error outside the sample will move the final fit, though it has not moved these.
         other = other + np.sum(self.sample.extremes - [seen.min(), seen.max()]) / self.count
-        y, w, other, sound = np.delete([y, w, other, own], gross, axis=1)
+        y, w, other, sound = (np.delete(values, gross) for values in (y, w, other, own))
         # Where the prediction is the wild one, the row may as well have unusual features.
         is_wild = len(gross) and not ((y.min() < own[gross]) & (own[gross] < y.max())).any()
         gain = standard_gain((y - other) ** 2 - (1 + _DOUBT * is_wild) * (y - sound) ** 2, w)
