@@ -44,6 +44,7 @@ READ = {
     "exponents and minus": (["1e3", "−2.5", "+.5", " 7 ", "4.", "1E-2"], {}),
     "missing numbers": (["1", "2", "5", "#DIV/0!", "n/a", "-", "None", "NaN", None], {}),
     "the model's na": (["1", "2", "5", "unknown", "-999", "-999.0"], {"na": ["Unknown", "-999"]}),
+    "an na like a step's name": (["1", "2", "5", "a lw1_text"], {"na": "a lw1_text"}),
     "thousands and millions": (["52K", "1.2M", "950", "7 k", "3bn"], {}),
     "minutes and seconds": ([f"{at * 7 // 3}:{at * 17 % 60:02}" for at in range(15)], {}),
     "hours": ([*(f"{2 * at}:04:{at * 17 % 60:02}" for at in range(15)), "0:12:59.5"], {}),
@@ -179,6 +180,7 @@ def test_the_stable_characters_are_left_alone_by_unicode():
 PIECES = {
     "money": [*"0123456789" * 2, *",.-+ ()%$€eE'", "000", ",000", "kr", "NA"],
     "decimal commas": [*"0123456789" * 2, *",.-+ %€", ".000", "\u00a0000"],
+    "an na like a step's name": (["1", "2", "5", "a lw1_text"], {"na": "a lw1_text"}),
     "thousands and millions": [*"0123456789", *".-$ kKmMB", "bn"],
     "hours": [*"0123456789", *":.-", ":05", ":30", ":75"],
     "day first": [*"0123/-. :TZ", "12", "29", "2020", " 10:30", " pm", "Q1"],

@@ -12,7 +12,7 @@ ITEM = "lw_item"  # what a function of `Steps.mapped` calls its argument
 # PostgreSQL takes 1,664 columns in a query, and names of 63 bytes.
 _MOST_NAMES, _LONGEST_DESCRIPTION = 1_600, 30
 _NAME = re.compile(r"\blw[0-9]+_[a-z0-9_]*")
-_USE = re.compile(f"(?<!'){_NAME.pattern}")
+_TEXT_OR_NAME = re.compile(f"'[^']*'|{_NAME.pattern}")
 
 
 class Steps:
@@ -102,10 +102,12 @@ class Lambdas(Steps):
             own = ((name, value) for value, name in self._names.items())
             fields = [f"'{name}': {value}" for name, value in own if self._step_of[name] == step]
             sql = transformed("[{" + ",\n".join(fields) + "}]", f"lw_step{step}", sql) + "[1]"
-        return _USE.sub(lambda name: f"lw_step{self._step_of[name[0]]}.{name[0]}", sql)
+        qualified = {name: f"lw_step{step}.{name}" for name, step in self._step_of.items()}
+        return _TEXT_OR_NAME.sub(lambda found: qualified.get(found[0], found[0]), sql)
 
 
 def transformed(items: str, argument: str, function: str) -> str:
+    """Write the list of a function's values at these items, for DuckDB."""
     return f"LIST_TRANSFORM({items}, lambda {argument}:\n{function})"
 
 
