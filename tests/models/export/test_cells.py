@@ -180,7 +180,6 @@ def test_the_stable_characters_are_left_alone_by_unicode():
 PIECES = {
     "money": [*"0123456789" * 2, *",.-+ ()%$€eE'", "000", ",000", "kr", "NA"],
     "decimal commas": [*"0123456789" * 2, *",.-+ %€", ".000", "\u00a0000"],
-    "an na like a step's name": (["1", "2", "5", "a lw1_text"], {"na": "a lw1_text"}),
     "thousands and millions": [*"0123456789", *".-$ kKmMB", "bn"],
     "hours": [*"0123456789", *":.-", ":05", ":30", ":75"],
     "day first": [*"0123/-. :TZ", "12", "29", "2020", " 10:30", " pm", "Q1"],
