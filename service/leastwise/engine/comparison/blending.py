@@ -7,8 +7,8 @@ from leastwise.engine.comparison.compare import Contest, Skipped, Standing
 from leastwise.engine.kernel.method import KernelMethod
 
 _LEAST_ROWS = 100
-# The squared error must fall by this share, and by a standard error of the difference.
-_CLEAR_GAIN = 0.03
+# The squared error must fall by this share, and by this many standard errors of the difference.
+_CLEAR_GAIN, _MARGIN = 0.03, 0.5
 
 
 def score_blend(blend: Standing, curves: Standing, contest: Contest) -> None:
@@ -40,4 +40,4 @@ def is_clear_gain(blend: Standing, rival: Standing, contest: Contest) -> bool:
     rows, unit = contest.tested, rival.cv_mse or 1.0
     gains = ((rows.y - rival.held_out) ** 2 - (rows.y - blend.held_out) ** 2) / unit
     gains *= rows.w / rows.w.mean()
-    return bool(gains.mean() > max(_CLEAR_GAIN, gains.std() / np.sqrt(len(gains))))
+    return bool(gains.mean() > max(_CLEAR_GAIN, _MARGIN * gains.std() / np.sqrt(len(gains))))
