@@ -175,7 +175,7 @@ class BlendFit(Curves, Fit):
         assert isinstance(additive, AdditiveFit)
         embedding = metric.embedding.moved(self.additive.design, data.design)
         kernel = replace(self.kernel, metric=replace(metric, embedding=embedding))
-        is_admitted = self.mixing.link.admits(rows.y)
+        is_admitted = self.mixing.link.admits(rows.y) & self.link.admits(rows.y)
         least = float(rows.y.min(where=is_admitted, initial=self.mixing.least))
         mixing = replace(self.mixing, least=least, most=float(rows.y.max(initial=self.mixing.most)))
         known = rows.take(np.flatnonzero(~embedding.has_new_level(rows.x)))

@@ -37,7 +37,7 @@ def squared_distances(points: Floats, columns: Floats) -> Floats:
 
 
 def distances(points: Floats, columns: Floats, precision: type = np.float64) -> NDArray[Any]:
-    found = squared_distances(points, columns).astype(precision, copy=False)
+    found: NDArray[Any] = squared_distances(points, columns).astype(precision, copy=False)
     return np.sqrt(np.maximum(found, 0, out=found), out=found)
 
 

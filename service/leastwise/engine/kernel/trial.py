@@ -6,6 +6,7 @@ the target or on the residuals, and whether more centres are worth their cost.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -106,8 +107,10 @@ class Trial:
         return self._found[key][1]
 
     def _estimates(self, folds: Sequence[int], on_residuals: bool, size: int) -> Estimates:
-        found = parallel(lambda fold: self._tested(fold, on_residuals, size), folds)
-        return Estimates.joined(found)
+        test = partial(self._tested, on_residuals=on_residuals, size=size)
+        # A large factor uses the cores itself, and only one at a time has its memory.
+        is_small = min(size, self._data.count) <= _SIZES[0]
+        return Estimates.joined(parallel(test, folds) if is_small else [*map(test, folds)])
 
     def _probed_loss(self, on_residuals: bool, size: int) -> float:
         counts = np.cumsum([len(test) for test in self._splits.tests.values()])
