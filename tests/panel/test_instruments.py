@@ -68,6 +68,11 @@ def test_streamed_rows_give_the_same_fit_and_none_lacks_an_instrument(api, make_
     assert_allclose(found["first_stage"][0]["f"], whole["first_stage"][0]["f"], 1e-9)
 
 
+def test_a_column_that_both_kinds_of_term_share_leaves_the_others_exogenous(api):
+    model = api.fit(csv(FRAME), formula="y ~ I(a / b) + [I(d / b) ~ z + other]")
+    assert [test["term"] for test in model["inference"]["first_stage"]] == ["I(d / b)"]
+
+
 def test_weak_instruments_get_a_note(api):
     twin = FRAME.assign(e=FRAME["d"] + FRAME["w"])
     for formula, is_weak in [

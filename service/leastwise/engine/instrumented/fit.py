@@ -35,9 +35,8 @@ def two_stage(method: LeastSquaresMethod, data: Dataset) -> Tuned:
     tuned = refit(method, first.projected.whole)
     second = tuned.fit.finish(first.projected)
     assert isinstance(second, LeastSquaresFit)
-    assert second.analysis is not None
     fit = InstrumentedFit(**{own.name: getattr(second, own.name) for own in fields(second)})
-    return replace(tuned, fit=replace(fit, analysis=first.added_to(second.analysis)))
+    return replace(tuned, fit=replace(fit, analysed=first.added_to(second.analysis)))
 
 
 def fit_of_fold(method: LeastSquaresMethod, training: Dataset) -> Fit | None:

@@ -77,7 +77,7 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
     is_refined: bool = False
     # The factorisation that gave the coefficients. A restored fit makes it again on first use.
     factorised: Whitening | None = None
-    analysis: Analysis | None = None  # of the training rows, until it is stored
+    analysed: Analysis | None = None  # from the training rows, where the summary is not enough
     robust: Covariance | None = None
 
     @cached_property
@@ -89,9 +89,13 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
     def regression(self) -> Regression:
         return Regression(self.whitening, self.line, self.rss, self.design)
 
+    @property
+    def analysis(self) -> Analysis:
+        return self.analysed or analyse(self.regression, None, self.method)
+
     @cached_property
     def covariance(self) -> Covariance:
-        return self.robust or analyse(self.regression, None, self.method).covariance
+        return self.robust or self.analysis.covariance
 
     def variance(self, x: Floats) -> Floats:
         return self.whitening.variance(x)
@@ -103,14 +107,14 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
         line, rss = refine(self.whitening.fit, self.line, data)
         fit = self if rss is None else replace(self, coefficients=line, rss=rss, is_refined=True)
         if self.method.covariance is None and not (data.is_timed or data.clusters):
-            return fit  # its errors follow from the summary
+            return fit
         found = analyse(fit.regression, data, self.method)
         method = self.method.with_options(**found.options) if found.options else self.method
         robust = None if found.covariance.kind == "classic" else found.covariance
-        return replace(fit, method=method, analysis=found, robust=robust)
+        return replace(fit, method=method, analysed=found, robust=robust)
 
     def describe(self, data: Dataset | None) -> Description:
-        found = self.analysis or analyse(self.regression, None, self.method)
+        found = self.analysis
         notes = [*super().describe(data).notes, *found.notes]
         notes += [EXACT_FIT] * (self.rss <= rounding_rss(self.summary))
         exact_rss = self.rss if self.is_refined else None

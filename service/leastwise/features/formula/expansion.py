@@ -40,22 +40,26 @@ def formula_recipe(
 
 
 def _endogenous_columns(expansion: "_Expansion", left: Node, instruments: Recipe) -> frozenset[str]:
-    """Find the columns of [d ~ z] that are neither instruments nor terms outside the brackets.
+    """Find the columns on the left of [d ~ z] that the instruments stand in for.
 
     Every term that is made of one is endogenous, so that d:w beside [d ~ z] is not taken on trust.
+    A column that the left only shares, as cpi in [I(price / cpi) ~ z] + I(wage / cpi), is not one.
     """
-    bound, formula = expansion.bound, expansion.formula
+    formula = expansion.formula
     assert isinstance(formula.terms, Combination)
+
+    def effects(node: Node) -> list[list[Term]]:
+        return [[expansion.terms[place] for place in own] for own in expansion.of(node).values()]
+
     pairs = zip(formula.terms.operands, formula.terms.signs, strict=True)
-    outside = [node for node, sign in pairs if sign == "+" and node is not left]
-    named = [node for node in outside if not isinstance(node, Symbol)]
-    alone = [
-        expansion.terms[own[0]] for n in named for own in expansion.of(n).values() if not own[1:]
-    ]
-    exogenous = {*inputs_of(instruments.terms), *(term.column for term in alone)}
-    endogenous = bound.named_in(left) - exogenous
-    for effect in expansion.of(left).values():
-        terms = [expansion.terms[place] for place in effect]
+    named = [n for n, sign in pairs if sign == "+" and n is not left and not isinstance(n, Symbol)]
+    inside = effects(left)
+    sole = {own[0] for own in map(inputs_of, inside) if len(own) == 1}
+    exogenous = set(inputs_of(instruments.terms))
+    for own in (inputs_of(terms) for node in named for terms in effects(node)):
+        exogenous |= set(own) - (sole if len(own) > 1 else set())
+    endogenous = expansion.bound.named_in(left) - exogenous
+    for terms in inside:
         if endogenous.isdisjoint(inputs_of(terms)):
             message = (
                 f"{quoted(':'.join(term.name for term in terms))} is endogenous here, so its "
