@@ -96,3 +96,20 @@ def test_a_long_tail_counts_in_the_mean(api, tail, seed):
     model = api.fit(x=x, y=y, method="auto")
     assert model["params"].get("family") != "huber"
     assert np.mean(model["predictions"]) == pytest.approx(y.mean(), rel=0.1)
+
+
+def test_a_negative_count_with_an_exposure_is_refused_by_row(api):
+    rows = table("exposed count")
+    rows.loc[6, "y"] = -1
+    refusal = api.refusal("/v1/models", csv(rows), target="y", method="auto", exposure="years")
+    assert "Row 7" in refusal["detail"]
+
+
+@pytest.mark.parametrize("price", [1, 3.37])
+def test_days_that_never_sold_are_forecast_to_sell_nothing(api, price):
+    days = pd.date_range("2021-01-01", periods=500)
+    sold = np.random.default_rng(0).poisson(50 + np.arange(500) / 8) * (days.day_of_week < 5)
+    model = api.fit(csv(pd.DataFrame({"day": days, "y": price * sold})), method="auto")
+    saturday, monday = api.predict(model, data={"day": ["2022-10-15", "2022-10-17"]})
+    assert 0 <= saturday < 0.25
+    assert monday == pytest.approx(132 * price, rel=0.15)

@@ -154,7 +154,7 @@ def _rounds(methods: Sequence[Method], view: View, plan: FoldPlan) -> list[_Roun
         family = natural_family(np.append(sample.data.rows.y, sample.extremes), has_exposure=True)
         first = _entrants(family or GAUSSIAN, methods, view) or first
     rounds = [plain := _scored(first, view, plan)]
-    if plain.winner.error or plain.is_alone:
+    if plain.winner.error or (plain.is_alone and not natural_family(sample.data.rows.y)):
         return rounds
     evidence = Evidence(plain.contest.tested, sample, data.count)
 
