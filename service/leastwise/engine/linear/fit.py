@@ -113,7 +113,7 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
         tuned = refit(self.method, Part.without_rows(summary, data.design))
         message = (
             f"{counted(data.count, 'row')} joined the earlier {self.summary.count:,}, which are "
-            "not kept. So MAE and HC3 errors are null, and plots show the new rows."
+            "not kept. So MAE and robust errors are null, and plots show the new rows."
         )
         line = facet_of(tuned.fit, Coefficients).line
         lost = _digits_notes(line, summary, intercept=self.method.intercept)

@@ -23,7 +23,7 @@ from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.linear.generalised.errors import Information, reweighted, with_dispersion
 from leastwise.engine.linear.generalised.reweighting import Minimiser
-from leastwise.engine.linear.generalised.working import quadratic_loss
+from leastwise.engine.linear.generalised.working import quadratic_loss, with_target
 from leastwise.engine.linear.least_squares import LeastSquaresMethod
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import MOST_LEVERAGE, F, Facet, Tuned
@@ -60,17 +60,18 @@ class GeneralisedFit(Estimates, LinearFit):
 
     @classmethod
     def of(
-        cls, minimiser: Minimiser, design: Design, line: LinearFits, information: Information,
+        cls,
+        minimiser: Minimiser,
+        design: Design,
+        line: LinearFits,
+        information: Information,
         working: Summary | None = None,
-    ) -> Self:  # fmt: skip
+    ) -> Self:
+        """Make the fit of a minimiser's rows. `working` is their summary, if it is at hand."""
         data = minimiser.data
         working = working or reweighted(data, line, information.expected).summary
         summary, sample = data.summary, minimiser.sample
-        if information.family != GAUSSIAN:
-            factor = summary.factor.copy()
-            summary = replace(summary, origin=np.append(summary.origin[:-1], 0.0), factor=factor)
-            factor[:, -1] = 0
-            factor[:, -1:] = -line.residual_factor(summary)
+        summary = summary if information.family == GAUSSIAN else with_target(summary, line)
         offset = 0.0 if sample.offset is None else np.average(sample.offset, weights=sample.w)
         return cls(minimiser.method, design, summary, line, working, information, float(offset))
 
@@ -83,11 +84,9 @@ class GeneralisedFit(Estimates, LinearFit):
         return Domain(*np.clip(self.family.bounds, -NO_LIMIT, NO_LIMIT).tolist())
 
     def facet(self, kind: Facet[F]) -> F | None:
-        is_plain = self.family == GAUSSIAN and self.design.offset is None
-        is_penalised = not isinstance(self.method, LeastSquaresMethod)
-        is_lacking = (kind is KnownResiduals and not is_plain) or (
-            kind is Estimates and is_penalised
-        )
+        if kind is KnownResiduals and (self.family != GAUSSIAN or self.design.offset is not None):
+            return None
+        is_lacking = kind is Estimates and not isinstance(self.method, LeastSquaresMethod)
         return None if is_lacking else super().facet(kind)
 
     @cached_property
@@ -178,7 +177,7 @@ class GeneralisedFit(Estimates, LinearFit):
         )
 
     def update(self, data: Dataset) -> Tuned:
-        """The earlier rows count by their quadratic approximation (Luo and Song 2020)."""
+        """Refit with the earlier rows' quadratic approximation (Luo and Song 2020)."""
         family, rows, recoding = self.family, without_offset(data), data.design.from_parent
         if isinstance(family, Quantile):
             raise _no_update("a quantile depends on which side of the line each of them lies")

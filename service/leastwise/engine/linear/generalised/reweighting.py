@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidData, listed
-from leastwise.core.work import checkpoint
+from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import EPSILON, Floats, column_norms
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.rows import Rows, concatenate
@@ -23,6 +23,7 @@ from leastwise.engine.linear.generalised.working import (
     quadratic_loss,
     summarise_batch,
     with_gradient,
+    with_target,
     working_rows,
 )
 from leastwise.engine.linear.method import LinearMethod
@@ -75,10 +76,9 @@ class Minimiser:
     def of(
         cls, method: LinearMethod, signs: Floats, data: Dataset, summary: Summary | None = None
     ) -> Self:
-        summary = summary or data.whole.summary
-        origin, factor = summary.origin.copy(), summary.factor.copy()
-        origin[-1] = factor[:, -1] = 0
-        part = Part.without_rows(replace(summary, origin=origin, factor=factor), data.design)
+        if not data.is_fold:
+            reserve(24.0 * min(data.count, _STARTING_ROWS) * (len(data.names) + 4), "Reweighting")
+        part = Part.without_rows(with_target(summary or data.whole.summary), data.design)
         return cls(method, method.objective, signs, data, method.problem(part))
 
     @cached_property

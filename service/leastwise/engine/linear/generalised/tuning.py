@@ -49,7 +49,9 @@ def tune_generalised(
     minimiser = _minimiser(method, data)
     values = _grid(minimiser) if method.asked == "auto" else values
     is_tall = data.count >= ROWS_A_TERM_FOR_LEVERAGES * len(rows.names)
-    holds_out = is_scored or (intervals and not is_tall and data.count > 1)
+    # Leverages stand in for folds, unless a penalty or a quantile's corner bends them.
+    is_smooth = method.has_exact_intervals and not isinstance(method.objective, Quantile)
+    holds_out = is_scored or (intervals and not (is_tall or is_smooth) and data.count > 1)
     plan = (plan or FoldPlan()).in_full() if is_scored else CALIBRATION
     folds = plan.count(data.count) * holds_out
     cost = method.operations_with_folds(data.count, len(rows.names), folds)
@@ -68,7 +70,8 @@ def tune_generalised(
             # The path was followed roughly. The chosen value gets the very error that it has alone.
             predictions = validation.predictions(values[[chosen]])
             exact = validation.errors(predictions)
-            errors = errors - errors[:, [chosen]] + exact if len(values) > 1 else exact
+            errors[0] += exact[0] - errors[0, chosen]
+            errors[:, [chosen]] = exact
             held_out = validation.held_out(predictions[:, 0])
         notes += sample.notes * is_scored
         plan = plan.as_made(validation.splits.assignment.folds)
@@ -126,9 +129,8 @@ def _minimum(minimiser: Minimiser, value: float) -> Floats | Step:
     """Find the least point, with the last reweighting if it was found by those."""
     if _is_at_bound(minimiser.method, minimiser.data):  # only a fold gets here
         return minimiser.constant()[0]
-    if isinstance(minimiser.family, Quantile) or not (
-        minimiser.rescales or minimiser.has_many_rows
-    ):
+    is_penalised_huber = not (minimiser.rescales or minimiser.has_many_rows)
+    if is_penalised_huber or isinstance(minimiser.family, Quantile):
         return exact_minimum(minimiser, value)
     return minimiser.minimum(value)
 
@@ -147,10 +149,8 @@ def _fitted(minimiser: Minimiser, data: Dataset, value: float) -> tuple[Generali
         point, working, family = found.point, found.working, found.family
         residuals = found.residuals
     else:
-        point, residuals = (
-            found,
-            replace(rows, y=rows.y - sums_of(minimiser.lines(found), rows)[:, 0]),
-        )
+        point = found
+        residuals = replace(rows, y=rows.y - sums_of(minimiser.lines(point), rows)[:, 0])
         family = family.scaled_to(residuals.y, residuals.w) if minimiser.rescales else family
     terms = np.count_nonzero(point[1:]) + minimiser.method.intercept
     information = Information.of(family, residuals, data.count, int(terms))

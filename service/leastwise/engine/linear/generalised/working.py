@@ -27,6 +27,15 @@ def working_rows(line: LinearFits, linearise: Linearisation, rows: Rows) -> Rows
     return _reweighted(rows, sums_of(line, rows)[:, 0], linearise)
 
 
+def with_target(summary: Summary, line: LinearFits | None = None) -> Summary:
+    """Replace a summary's target by the line's values, or by 0."""
+    origin, factor = summary.origin.copy(), summary.factor.copy()
+    origin[-1] = factor[:, -1] = 0
+    if line:
+        factor[:, -1:] = -line.residual_factor(replace(summary, origin=origin, factor=factor))
+    return replace(summary, origin=origin, factor=factor)
+
+
 def quadratic_loss(working: Summary, line: LinearFits, family: Family) -> float:
     """Approximate a line's loss from a working summary, but for a constant."""
     rss = float(np.sum(line.residual_factor(working) ** 2))
