@@ -220,6 +220,6 @@ def test_the_plot_shows_the_largest_series(api, options):
     assert all(text in picture for text in ("4 largest of 6 series", "c, jam", "80% interval"))
 
 
-def test_a_straight_series_gets_its_line(api):
+def test_a_straight_series_goes_on_straight(api):
     frame = series(60).assign(y=np.arange(60.0))
-    assert relative_error(api, fit(api, frame[:54]), frame[54:]) < 0.002
+    assert relative_error(api, fit(api, frame[:54], method="additive"), frame[54:]) < 1e-5

@@ -32,6 +32,7 @@ _DEVIATION, _HOURLY_DEVIATION = ((3e-3, 2.0), (0.7, 5.0)), ((3e-3, 200.0), (0.7,
 # The weight that a quarter leaves an error in the likelihood, and in the size of the noise.
 _MEMORY, _NOISE_MEMORY = 0.985, 0.8
 _QUARTERS = 0.003, 4.0  # shorter and longer steps have the priors of these
+_UNKNOWN = 1e6  # the variance of a state of which nothing is known
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 
 
@@ -103,9 +104,13 @@ def settings_for(step: float, period: int, count: int) -> Settings:
     season_change = drawn(*_SEASON_CHANGE) * np.sqrt(season) / period
     shape = _season_shape(period, _MOST_SMOOTHNESS * next(shares)) * unit
 
+    # The last setting is an exact line with a fixed season, which no range reaches.
+    level[-1] = slope[-1] = deviation[-1] = season_change[-1] = 0
+    drift[-1], season[-1], decay[1, -1] = _UNKNOWN, _UNKNOWN, 1 - 1e-9
+
     start, shocks = np.zeros((2, SEASON + period, SEASON + period, count))
     trend = np.arange(SEASON)
-    start[trend, trend] = 1e6 * unit, slope, drift, deviation
+    start[trend, trend] = _UNKNOWN * unit, slope, drift, deviation
     shocks[trend, trend] = level, slope, 0 * drift, deviation
     shocks[trend[1:], trend[1:]] *= 1 - decay**2
     start[SEASON:, SEASON:], shocks[SEASON:, SEASON:] = shape * season, shape * season_change
