@@ -18,7 +18,11 @@ from tests.driver import Api
 
 FEATURES = ["area", "age", "city", "sold"]
 FORMULAS = {
-    True: ["y ~ log(area) * city + age + weekday(sold)", "y ~ area * age + I(area^2) + sold"],
+    True: [
+        "y ~ log(area) * city + age + weekday(sold)",
+        "y ~ area * age + I(area^2) + sold",
+        "y ~ I(area / (age + 1)) * city + log1p(age) + I(area > 90) + sold",
+    ],
     False: ["y ~ s(area) + sqrt(age) + city + area:city + sold"],
 }
 FAMILIES = [
@@ -66,6 +70,8 @@ def options(draw, name):
     for choices in (terms, keys, [{}, {"weights": "w"}], [{}, {"time": "sold"}]):
         chosen |= draw(st.sampled_from(choices))
     chosen["limits"] = draw(st.sampled_from(["learned", "natural", "none"]))
+    if method.fits_panels and not chosen.keys() & {"by", "quantile", "increasing", "decreasing"}:
+        chosen |= draw(st.sampled_from([{}, {"covariance": "hc1"}, {"covariance": "hac"}]))
     return chosen | ({"scale": "std"} if method.is_local else {})
 
 
