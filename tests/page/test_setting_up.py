@@ -31,7 +31,7 @@ def test_columns_are_read_as_the_user_says_through_a_change_of_reading(user, ser
     for column, kind in chosen.items():
         expect(user.field(column).locator(":checked")).to_have_text(kind)
     user.press("Fit a model")
-    user.press("Day first")
+    user.page.get_by_role("alert").get_by_role("button", name="Day first").press("Enter")
     model = stored(server, user.model_id())
     assert model["params"]["date_format"] == "%d/%m/%Y"
     assert model["features"] == ["id", "zip", "when"]

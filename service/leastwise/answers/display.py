@@ -73,6 +73,7 @@ def headline(report: Report) -> str:
 def errors(found: Metrics) -> dict[str, str]:
     values = {"R²": found.r2, "Correlation": found.correlation, "RMSE": found.rmse}
     values |= {"MAE": found.mae, "RSS": found.rss}
+    values |= {} if found.deviance is None else {"Deviance": found.deviance}
     return {name: number(value, 4) for name, value in values.items()}
 
 
