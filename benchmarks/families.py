@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from benchmarks.data import Body, Table
-from benchmarks.harness import RUNS, Run, duration, ours, peer_runs, ratio_with_range, timed
+from benchmarks.harness import Run, alternated, duration, ours, peer_runs, ratio_with_range
 
 LEVELS, QUANTILE = 30, 0.9
 
@@ -44,16 +44,15 @@ def main(run: Run) -> None:
         table, body = made(run.seed)
         with ours() as side, peer_runs(peer, table) as run_peer:
             call = partial(side.call, "/v1/models", body, target="y", predictions=False, **options)
-            run_peer()
-            turns = [(timed(call, budget=0), run_peer()) for _ in range(RUNS)]
-        own, theirs = [a.seconds for a, _ in turns], [seconds for _, (seconds, _) in turns]
-        slopes, wanted = orjson.loads(turns[0][0].answer)["coefficients"][:20], turns[0][1][1]
+            run_peer()  # which waits for its imports
+            own, theirs = alternated([call, run_peer], [None, None], budget=0)
+        slopes, (_, wanted) = orjson.loads(own.answer)["coefficients"][:20], theirs.answer
         run.line(
             name,
-            duration(float(np.median(own))),
+            duration(own.seconds),
             peer,
-            duration(float(np.median(theirs))),
-            ratio_with_range(own, theirs),
+            duration(theirs.seconds),
+            ratio_with_range(own.runs, theirs.runs),
             f"{goal}×",
             run.check(name, slopes, wanted, tolerance),
         )
