@@ -223,3 +223,8 @@ def test_the_plot_shows_the_largest_series(api, options):
 def test_a_straight_series_goes_on_straight(api):
     frame = series(60).assign(y=np.arange(60.0))
     assert relative_error(api, fit(api, frame[:54], method="additive"), frame[54:]) < 1e-5
+
+
+def test_many_members_keep_their_forecast_under_a_small_budget(make_api):
+    model = fit(make_api(max_compare_operations=1e9), shops().query("item == 'tea'"), by="shop")
+    assert model["method"] == "additive"

@@ -33,7 +33,7 @@ _CLEAR_GAIN = 0.03
 _CLEAR_LOSS = 2.0
 # Ridge's own shrinkage leaves up to this share of the variance, where another line would be exact.
 _NEARLY_EXACT = 1e-8
-# With no other features, it must also leave less than this share of the variance.
+# Bare series get the other lines only where ridge leaves less than this share of the variance.
 _NEARLY_STRAIGHT = 1e-3
 # `ols` stands for a family with at most these terms; for a robust one, with these rows for each.
 _TRIED_TERMS, _TRIED_ROWS = 60, 3
@@ -71,10 +71,7 @@ class _Round:
         ):
             return best
         gain, error = _gain(self.contest, best, own)
-        may_win = not self.is_alone or best.cv_mse < _NEARLY_STRAIGHT * np.var(
-            self.contest.tested.y
-        )
-        return best if may_win and gain > _CLEAR_LOSS * error else own
+        return best if gain > _CLEAR_LOSS * error and not self.is_alone else own
 
     @property
     def predictions(self) -> Floats:
@@ -154,7 +151,9 @@ def _rounds(methods: Sequence[Method], view: View, plan: FoldPlan) -> list[_Roun
         family = natural_family(np.append(sample.data.rows.y, sample.extremes), has_exposure=True)
         first = _entrants(family or GAUSSIAN, methods, view) or first
     rounds = [plain := _scored(first, view, plan)]
-    if plain.winner.error or (plain.is_alone and not natural_family(sample.data.rows.y)):
+    # A family helps the forecast of bare series only by keeping their closed days at 0.
+    may_close = sample.extremes[0] == 0 and natural_family(sample.data.rows.y)
+    if plain.winner.error or (plain.is_alone and not may_close):
         return rounds
     evidence = Evidence(plain.contest.tested, sample, data.count)
 

@@ -13,6 +13,7 @@ from leastwise.engine.comparison.choice import Choice, choose_method
 from leastwise.engine.comparison.compare import Standing, View, first_with_a_view
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.forecast.layout import Layout
 from leastwise.engine.grouped.members.fitting import fit_members, operations
 from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
@@ -118,7 +119,10 @@ def _within_budget(
             terms = len(view(standing.method).names) - 1
             costs[standing] = operations(standing.method, counts, terms)
     for standing, cost in costs.items():
-        if cost > max(limits().max_compare_operations, min(costs.values())):
+        # No cheaper method can stand in for a forecast.
+        forecasts = standing.method.method == "additive" and Layout.of(view(standing.method))
+        budget = limits().max_operations if forecasts else limits().max_compare_operations
+        if cost > max(budget, min(costs.values())):
             standing.error = LimitExceeded(
                 f"Skipped: its {len(counts):,} members would take about {cost:.1e} operations, "
                 "more than LEASTWISE_MAX_COMPARE_OPERATIONS. Name it as `method` to fit it."
