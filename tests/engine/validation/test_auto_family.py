@@ -113,3 +113,10 @@ def test_days_that_never_sold_are_forecast_to_sell_nothing(api, price):
     saturday, monday = api.predict(model, data={"day": ["2022-10-15", "2022-10-17"]})
     assert 0 <= saturday < 0.25
     assert monday == pytest.approx(132 * price, rel=0.15)
+
+
+def test_a_score_with_a_top_is_no_count(api):
+    rng = np.random.default_rng(0)
+    x = rng.random((600, 1))
+    y = 10 - rng.poisson(7 * x[:, 0] ** 2).clip(max=10)
+    assert api.fit(x=x, y=y, method="auto")["params"].get("family", "gaussian") == "gaussian"

@@ -89,7 +89,9 @@ class Evidence:
         if np.var(self.rows.y - predictions) <= _NEARLY_EXACT * np.var(y):
             return None
         if family := natural_family(np.append(y, extremes)):
-            return family
+            # Errors that shrink as the mean grows are those of a score with a top, not a count's.
+            is_score = _follows(np.abs(self.rows.y - predictions), -predictions)
+            return None if is_score and family != Binomial() else family
         if extremes[0] < 0 or extremes[0] == extremes[1]:
             return None
         means, errors = predictions.clip(y.mean() / 100), self.rows.y - predictions
