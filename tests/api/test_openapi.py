@@ -45,7 +45,8 @@ def test_every_example_runs_and_its_answer_fits_the_schema(api):
     document = api.get("/openapi.json").json()
     schema, ran = schemathesis.openapi.from_dict(document), 0
     for fit in examples.FITS.values():
-        name = api.fit(**fit)["id"]
+        model = api.fit(**fit)
+        name = model["id"]
         for path, operations in document["paths"].items():
             content = operations.get("post", {}).get("requestBody", {}).get("content", {})
             url = path.format(id=name, name=name, kind="fit", format="svg")
@@ -57,7 +58,8 @@ def test_every_example_runs_and_its_answer_fits_the_schema(api):
                 file = content["text/csv"]["example"]
                 answers.append(api.post(url, content=file, headers={"Content-Type": "text/csv"}))
             for answer in answers:
-                assert answer.is_success, answer.text
+                lacks_errors = path.endswith("/test") and "inference" not in model
+                assert answer.status_code == 422 if lacks_errors else answer.is_success, answer.text
                 schema[path]["POST"].validate_response(answer)
                 ran += 1
             if "get" in operations:
