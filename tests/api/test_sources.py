@@ -93,7 +93,8 @@ def test_a_cluster_agrees_even_when_a_worker_dies(make_api, root, cluster, monke
 
     curves = {"method": "additive", "source": "sales/*.parquet", "predictions": True}
     monkeypatch.setattr("leastwise.engine.data.sample.MOST_ROWS", 5_000)  # so that a pass is sent
-    assert_allclose(there.fit(**curves)["predictions"], here.fit(**curves)["predictions"])
+    for asked in (curves, curves | {"method": "blend"}):
+        assert_allclose(there.fit(**asked)["predictions"], here.fit(**asked)["predictions"])
 
     with Client(cluster) as client:
         victims = list(client.run(os.getpid).values())[:1]
