@@ -131,7 +131,7 @@ class Tweedie(Family):
     def start(self, y: Floats, w: Floats, offset: Floats | float = 0.0) -> float:
         exposure = np.exp(offset)
         w = w * exposure ** (1 - self.power)
-        return float(np.log(max(w @ y / np.sum(w * exposure), 1e-60)))
+        return float(np.log(np.maximum(w @ y / np.sum(w * exposure), 1e-60)))
 
 
 @dataclass(frozen=True)
@@ -268,7 +268,7 @@ class Quantile(Robust):
         return Working(0.5 / sizes, y - sums + (2 * self.level - 1) * sizes)
 
     def slopes(self, residuals: Floats) -> Floats:
-        return self.level - (residuals < 0.0)
+        return np.where(residuals < 0, self.level - 1, self.level)
 
     def curvatures(self, residuals: Floats, count: int) -> Floats:
         """Estimate the density at 0 by a normal kernel, with Hall and Sheather's (1988) width."""
