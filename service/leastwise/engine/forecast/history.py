@@ -58,7 +58,7 @@ class Roster(Recorded):
     @cached_property
     def _tables(self) -> list[tuple[Floats, Floats]]:
         """For each marker: its values, and the codes that they make with the markers before it."""
-        tables, series = [], np.zeros(len(self.keys))
+        tables, series = [], np.zeros(len(self.keys), np.intp)
         for column in self.keys.T:
             values, own = np.unique(column, return_inverse=True)
             codes, series = np.unique(series * len(values) + own, return_inverse=True)

@@ -20,7 +20,9 @@ LEVEL, SLOPE, DRIFT, DEVIATION, SEASON = range(5)
 
 # Every step up to here is forecast, and then ever fewer.
 EVERY_STEP = 24
-HORIZONS = np.concatenate([np.arange(1.0, EVERY_STEP), np.round(EVERY_STEP * 1.4 ** np.arange(19))])
+HORIZONS: Floats = np.concatenate(
+    [np.arange(1.0, EVERY_STEP), np.round(EVERY_STEP * 1.4 ** np.arange(19))]
+)
 
 # The ranges of the prior were tuned on series of the M1, M3 and Tourism competitions. Those of the
 # level and the slopes are for quarterly steps, and scale with the step.
@@ -81,7 +83,8 @@ class Settings:
 
 def _even_sample(count: int) -> Floats:
     """Spread points evenly over the unit cube, by a Kronecker sequence."""
-    return (np.sqrt(_PRIMES)[:, None] * np.arange(1, count + 1)) % 1
+    points: Floats = np.outer(np.sqrt(_PRIMES), np.arange(1.0, count + 1)) % 1.0
+    return points
 
 
 @lru_cache(maxsize=8)

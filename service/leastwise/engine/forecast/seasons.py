@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.layout import Layout
 
@@ -41,7 +41,7 @@ def borrowed_seasons(values: Floats, seen: Mask, history: History) -> Floats:
     return seasons - seasons.mean(axis=1, keepdims=True)
 
 
-def extra_workdays(layout: Layout, positions: Floats) -> Floats:
+def extra_workdays(layout: Layout, positions: Floats | Indices) -> Floats:
     """Count the days from Monday to Friday in each month, beyond five sevenths of its days."""
     months = np.datetime64(int(layout.origin // 1), "D").astype("M8[M]") + positions.astype(np.intp)
     first, following = months.astype("M8[D]"), (months + 1).astype("M8[D]")

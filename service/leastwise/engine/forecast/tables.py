@@ -56,8 +56,9 @@ class ForecastTables(Recorded):
         phases = ((history.ends[:, None] + HORIZONS[:EVERY_STEP]) % period).astype(np.intp)
         left = sums[:, :EVERY_STEP] - seasons[:, None]
         trends[:, :EVERY_STEP] = np.take_along_axis(left, phases[..., None], 2)[..., 0]
-        spreads = found.absolute[:, 0], found.relative[:, 0]
-        return cls(HORIZONS, trends, seasons, *spreads, *_tested(history, found, response.link))
+        absolute, relative = found.absolute[:, 0], found.relative[:, 0]
+        scores, origins, backtest = _tested(history, found, response.link)
+        return cls(HORIZONS, trends, seasons, absolute, relative, scores, origins, backtest)
 
     def at_horizons(self, table: Floats, series: Indices, ahead: Floats) -> Floats:
         place = np.interp(ahead, self.horizons, np.arange(len(self.horizons)))
