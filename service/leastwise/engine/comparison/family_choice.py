@@ -156,4 +156,4 @@ class Evidence:
 
 def _follows(sizes: Floats, means: Floats) -> bool:
     ranks = [np.sort(own).searchsorted(own) for own in (sizes, means)]
-    return bool(np.corrcoef(ranks)[0, 1] > max(_FOLLOWS, _CLEARLY / np.sqrt(len(sizes))))
+    return bool(np.corrcoef(ranks).flat[1] > max(_FOLLOWS, _CLEARLY / np.sqrt(len(sizes))))
