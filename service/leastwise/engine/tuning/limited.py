@@ -13,6 +13,7 @@ from leastwise.engine.facets import KnownResiduals
 from leastwise.engine.method import F, Facet, Fit, Method, Tuned, record_fit, restore_fit
 from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.response.family import Family
 from leastwise.engine.response.limits import Domain
 from leastwise.engine.response.links import Link
 from leastwise.engine.results import Description, HeldOut
@@ -52,6 +53,10 @@ class LimitedFit(Fit):
     @property
     def link(self) -> Link:
         return self.inner.link
+
+    @property
+    def family(self) -> Family:
+        return self.inner.family
 
     @property
     def has_constant(self) -> bool:
