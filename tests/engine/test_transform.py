@@ -49,3 +49,14 @@ def test_an_update_follows_a_refit(api, transform, method, old, new, shift):
     updated = api.use("update", api.fit(x=x[:old], y=y[:old], **options), x=x[old:], y=y[old:])
     gaps = np.divide(api.predict(updated, x=x), api.fit(x=x, y=y, **options)["predictions"]) - 1
     assert np.abs(gaps).mean() < (0.015 if shift else 0.005)
+
+
+def test_a_line_that_is_held_within_limits_keeps_its_family(api):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 1))
+    counts = random.poisson(np.exp(1 + x[:, 0]))
+    free, held = (api.fit(x=x, y=counts, family="poisson", limits=k) for k in ("none", "natural"))
+    assert held["metrics"] == pytest.approx(free["metrics"])
+    assert api.use("predict", held, x=x, interval=0.9)["upper"] == pytest.approx(
+        api.use("predict", free, x=x, interval=0.9)["upper"]
+    )

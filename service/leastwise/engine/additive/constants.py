@@ -79,6 +79,8 @@ OWN_RESIDUAL_SHARE = 0.8
 # Reweighting, for a family. A search's steps go on while one moves the fit by more than this share
 # of its degrees of freedom. Passes over more rows go on while one moves some part by this much.
 MOST_REWEIGHTINGS, SETTLED_SHARE = 25, 0.05
+# A fit whose last step passes its own uncertainty, and this on the link's scale, is refused.
+UNSETTLED_MOVE = 0.1
 MOST_PASSES, SETTLED_MOVE = 8, 0.2
 LONGEST_STEP = 2.0  # on the scale of a link
 QUANTILE_STEP = 0.1  # a quantile's steps are short, so they go on down to this share of that size

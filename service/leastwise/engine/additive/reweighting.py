@@ -11,6 +11,7 @@ from operator import add
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
@@ -84,6 +85,7 @@ class ReweightedSearch(Search):
 
     sums: Floats  # at the rows, with the offset
     clean: Indices  # the rows that are no gross errors
+    has_converged: bool
 
     def _set_targets(self, data: Dataset) -> None:
         rows, (transform,), family = self.rows, self._options.links, self._options.family
@@ -142,6 +144,12 @@ class ReweightedSearch(Search):
             edf = float(self.mixed.posterior.edf.sum() + self.mixed.posterior.level_edf.sum())
             self._reweight(self._at + stride * move, edf)
             settled = max(constants.SETTLED_SHARE * edf, 1)
+            typical = np.sqrt(np.average(move**2, weights=self._w)) * self._point.scale
+            self.has_converged = (
+                self.family.link == IDENTITY
+                or size <= edf + 1
+                or typical < constants.UNSETTLED_MOVE
+            )
             if done >= solutions and size < settled * share:
                 break
 
@@ -191,4 +199,10 @@ def search(data: Dataset, options: SearchOptions) -> Search:
         sound = data.like(pilot.rows.take(pilot.clean), is_fold=True)
         link = Search(sound, replace(quick, family=GAUSSIAN)).response.link
         options = replace(options, links=[link])
-    return ReweightedSearch(data, options)
+    found = ReweightedSearch(data, options)
+    if not found.has_converged:
+        raise InvalidData(
+            f"The fit of family={options.family.name} did not converge. Check the rows for extreme "
+            "values, or use another family."
+        )
+    return found

@@ -113,7 +113,7 @@ def first_inputs(
     `time`, the end of a series is a cliff, past which the additive model forecasts alone.
     """
     spreads = additive.contributions(x).std(axis=1) if additive.parts else np.zeros(0)
-    importances, main, marks = np.zeros(x.shape[1]), [], []
+    importances, main, marks = np.zeros(x.shape[1]), [], list[Input]()
     for part, spread in zip(additive.parts, spreads, strict=True):
         axis = additive.axes[part.axes[0]]
         importances[[additive.axes[at].feature for at in part.axes]] += spread

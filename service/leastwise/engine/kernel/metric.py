@@ -160,7 +160,7 @@ def _finished(found: _Parameters, inputs: Sequence[Input], x: Floats) -> Metric:
     points = Embedding(warped, found.projection()).points(x)
     points -= points.mean(axis=0)
     variances, directions = np.linalg.eigh(points.T @ points)
-    kept = np.count_nonzero(variances >= _FAINT_COORDINATE * variances[-1])
+    kept = int(np.count_nonzero(variances >= _FAINT_COORDINATE * variances[-1]))
     projection = found.projection() @ directions[:, -min(kept, MOST_COORDINATES) :]
     ridge = float(np.exp(found.ridge[0])) + LEAST_RIDGE
     return Metric(Embedding(warped, projection), found.polynomial(), ridge)

@@ -65,10 +65,12 @@ class Cells:
         return nearest[groups]
 
     def averaged(self, groups: Indices) -> "Cells":
-        weights = np.bincount(groups, self.weights)
+        weights = np.bincount(groups, self.weights).astype(float)
         shares = self.weights / weights[groups]
         points, targets = (
-            np.column_stack([np.bincount(groups, shares * column) for column in own.T])
+            np.column_stack([np.bincount(groups, shares * column) for column in own.T]).astype(
+                float
+            )
             for own in (self.points, self.targets)
         )
         return Cells(points, weights, targets)

@@ -53,7 +53,7 @@ class Candidates(FamilyOptions):
         Field(min_length=1, max_length=_MOST_CANDIDATES),
         BeforeValidator(_from_json_text),
     ] = Field(
-        _STUDIED,
+        [*_STUDIED],
         description="Method names, or objects of a method's options. By default `auto` has "
         f"{', '.join(_OF_AUTO)}; a study has all but `blend` and `kernel`.",
     )
