@@ -19,6 +19,7 @@ openapi: .venv/test
 	$(BIN)/python -m tests.api.test_openapi
 
 bench: .venv/test .venv-peers/ready
+	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:
