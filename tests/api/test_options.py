@@ -52,6 +52,7 @@ def test_the_page_has_a_field_for_each_option_that_shapes_a_model():
     models = [*FitSpec.GROUPS, *(model for own in FitSpec.VARIANTS.values() for model in own)]
     elsewhere = {"method", "candidates", "target", "features", "exclude"}
     elsewhere |= {"categorical", "numeric", "dates", *fields_of(FitOutput)}
+    elsewhere.add("tuned_from")  # only a comparison sets it, and it leaves the model as it is
     wanted = {name for model in models for name in fields_of(model)} - elsewhere
     assert wanted <= fields.by_name().keys()
 

@@ -1,5 +1,7 @@
 """Lines under each family, against statsmodels, glum, a linear programme and scipy's nnls."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 import scipy
@@ -54,7 +56,8 @@ def line(model):
 
 
 def glm(family, x, y, fit=None, **options):
-    model = sm.GLM(y, sm.add_constant(x), DISTRIBUTIONS[family], **options)
+    # A binomial keeps the trials of its last fit.
+    model = sm.GLM(y, sm.add_constant(x), copy(DISTRIBUTIONS[family]), **options)
     return model.fit(tol=1e-14, **fit or {})
 
 

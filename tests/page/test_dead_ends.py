@@ -87,7 +87,7 @@ def test_the_button_stays_put_and_progress_is_in_sight(user, gate):
     user.field("Random seed").press("Enter")
     reading.arrived()
     expect(user.button("Cancel")).to_be_in_viewport()
-    assert user.page.evaluate(top) == before
+    assert user.page.evaluate(top) == pytest.approx(before, abs=0.001)  # Firefox's float32
     reading.release()
     user.model_id()
 

@@ -28,15 +28,13 @@ class Naming(Options):
         return replace(model, report=report.model_copy(update=labels))
 
 
-_UNNAMED, _NAMES = Naming(), Naming.model_fields.keys()
+_NAMES = Naming.model_fields.keys()
 
 
 def claim_naming(body: Body) -> Naming:
     """Take these options out of the request, since they say nothing of how the model is made."""
     texts = [field for field in body.fields if field[0] in _NAMES]
     values = {name: body.values().pop(name) for name in _NAMES if name in body.values()}
-    if not (texts or values):
-        return _UNNAMED
     body.fields = [field for field in body.fields if field[0] not in _NAMES]
     naming = SentOptions(values, texts).take(Naming)
     if naming.alias is not None:

@@ -6,6 +6,7 @@ from leastwise.engine.additive.method import Additive
 from leastwise.engine.comparison.compare import Contest, Skipped, Standing
 from leastwise.engine.kernel.method import KernelMethod
 
+# With fewer rows, a held-out gain is too much a matter of chance.
 _LEAST_ROWS = 100
 # The squared error must fall by this share, and by this many standard errors of the difference.
 _CLEAR_GAIN, _MARGIN = 0.03, 0.5

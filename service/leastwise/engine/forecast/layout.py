@@ -14,6 +14,7 @@ from leastwise.engine.record import Recorded, RecordReader
 YEAR = 365.2425
 MONTH, _HOUR = YEAR / 12, 1 / 24
 SHORTEST_MONTH = 28
+# Bounds on the history that a model keeps, and on the filter's state.
 MOST_STEPS, MOST_PERIOD = 1_000, 52
 # A gap this near to a unit of the calendar is that unit. Months differ by less.
 _NEARLY = 0.05

@@ -19,6 +19,7 @@ from leastwise.engine.forecast.layout import MONTH
 from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, SEASON, Settings, settings_for
 from leastwise.engine.forecast.seasons import borrowed_seasons, extra_workdays, workday_effects
 
+# How many settings of the variances are filtered and averaged.
 _SETTINGS, _FEW_SETTINGS = 128, 48
 # Fewer settings are tried where the steps of series with gaps of their own are more than this.
 _MOST_UNEVEN_STEPS = 30_000

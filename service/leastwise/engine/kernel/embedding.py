@@ -21,6 +21,7 @@ from leastwise.engine.predictor.calendar import CYCLES
 from leastwise.engine.predictor.expression import Grid, Inputs, Operand, Scale, Total, trace
 from leastwise.engine.record import Record, RecordReader
 
+# Bounds on the size of the distance, and so on the time to predict.
 _MOST_INPUTS, _KNOTS = 64, 33
 _MOST_MARKED_LEVELS, _LEAST_MARKED_ROWS = 12, 3
 _MARK = 1.4  # two marked levels then lie as far apart as two sides of a balanced yes or no

@@ -20,6 +20,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.kernel.embedding import Embedding, Input
 from leastwise.engine.kernel.matern import Singles, as_columns, distances
 
+# Each step of learning the distance factorises a batch, at the cube of its rows.
 BATCH, STEPS = 400, 30
 MOST_COORDINATES = 30
 LEAST_RIDGE = 5e-5  # which a factor in float32 can bear

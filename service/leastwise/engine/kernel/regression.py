@@ -28,6 +28,7 @@ from leastwise.engine.kernel.matern import (
 from leastwise.engine.kernel.metric import LEAST_RIDGE, Metric
 from leastwise.engine.record import Record, RecordReader
 
+# It bounds a model's size, and a factorisation that costs the cube of this.
 MOST_CENTRES = 8_000
 _MOST_NOISE = 1e8
 _PROBES = 4  # random vectors, for the degrees of freedom
