@@ -106,7 +106,7 @@ class CubeRoot(Link):
         return 3 * np.cbrt(mean) ** 2
 
 
-IDENTITY = """
+LINKS: """
 USES_THE_LINK = """
 import sqlite3
 import numpy as np
@@ -129,7 +129,7 @@ with Api.embedded() as api:
 def test_a_new_link_is_one_class_and_one_entry(tmp_path):
     package = shutil.copytree(ROOT / "service", tmp_path, dirs_exist_ok=True) / "leastwise"
     links = package / "engine/response/links.py"
-    source = links.read_text().replace("\nIDENTITY = ", NEW_LINK)
+    source = links.read_text().replace("\nLINKS: ", NEW_LINK)
     links.write_text(source.replace("SquareRoot(), ", "SquareRoot(), CubeRoot(), "))
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     subprocess.run([sys.executable, "-c", USES_THE_LINK], cwd=ROOT, env=environment, check=True)

@@ -29,7 +29,8 @@ def texts(api, model, kind):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_has_its_plots_and_lists_them(api, method):
     model = api.fit(method=method, x=X, y=Y)
-    own = [kind for kind in KINDS if kind not in LACKS.get(method, ())]
+    lacking = {*LACKS.get(method, ()), "forecast"}  # which needs dates
+    own = [kind for kind in KINDS if kind not in lacking]
     for kind in [*KINDS, "pie"]:
         answer = plot(api, model, f"{kind}.png")
         if kind in own:

@@ -1,5 +1,7 @@
 """Each refusal has a way on, and each thing that the service does can be reached."""
 
+from uuid import uuid4
+
 import numpy as np
 import onnx
 import openpyxl
@@ -111,7 +113,8 @@ def test_counts_signs_tests_downloads_and_the_search(user):
     years = RNG.uniform(0.5, 2, 40).round(2)
     user.start(user.file("claims.csv", csv(age=X, years=years, claims=RNG.poisson(years * X))))
     user.set_options(OLS | {"Kind of target": "Counts (Poisson)", "Counted per": "years"})
-    user.enter("Description", "<b>For the board</b>")
+    word = uuid4().hex  # the server is shared with the other browser
+    user.enter("Description", f"<b>For the board {word}</b>")
     user.fit()
     user.sees("in proportion to years")
     user.unfold("Tests of whole terms")
@@ -125,7 +128,7 @@ def test_counts_signs_tests_downloads_and_the_search(user):
     user.fit()
     user.sees("The prediction only rises with age")
     user.visit("/models")
-    user.enter("Search the models", "the BOARD")
+    user.enter("Search the models", f"the BOARD {word}")
     user.press("Search")
     expect(user.page.locator(".models li")).to_have_count(1)
-    user.sees("of claims.csv\n<b>For the board</b>")
+    user.sees(f"of claims.csv\n<b>For the board {word}</b>")
