@@ -15,7 +15,7 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.predictor.explanation import Explanation
 from leastwise.engine.predictor.expression import Inputs, Operand
-from leastwise.engine.predictor.nodes import Predictor, Sum
+from leastwise.engine.predictor.nodes import Predictor, Sum, Wrapper
 
 
 def split_offset(rows: Rows) -> Rows:
@@ -41,10 +41,9 @@ def with_offset(terms: Predictor, design: Design, centre: float = 0.0) -> Predic
 
 
 @dataclass(frozen=True)
-class _Terms(Predictor):
+class _Terms(Wrapper):
     """A function of the columns that come before the offset."""
 
-    inner: Predictor
     width: int
 
     def predict(self, x: Floats) -> Floats:
@@ -55,14 +54,6 @@ class _Terms(Predictor):
 
     def expression(self, inputs: Inputs) -> Operand:
         return self.inner.expression(inputs)
-
-    @property
-    def part_names(self) -> Sequence[str]:
-        return self.inner.part_names
-
-    @property
-    def is_quick(self) -> bool:
-        return self.inner.is_quick
 
 
 @dataclass(frozen=True)

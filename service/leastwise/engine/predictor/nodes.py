@@ -129,7 +129,9 @@ class Sum(Predictor):
 
 
 @dataclass(frozen=True)
-class _Wrapper(Predictor):
+class Wrapper(Predictor):
+    """A predictor that has the parts of one other."""
+
     inner: Predictor
 
     @property
@@ -142,7 +144,7 @@ class _Wrapper(Predictor):
 
 
 @dataclass(frozen=True)
-class Linked(_Wrapper):
+class Linked(Wrapper):
     """A rising function of another predictor's value, such as a `Response`.
 
     The function may use whatever an `Expression` can trace: operators, ufuncs, interp and where.
@@ -161,7 +163,7 @@ class Linked(_Wrapper):
 
 
 @dataclass(frozen=True)
-class Refilled(_Wrapper):
+class Refilled(Wrapper):
     """A predictor whose gaps are filled with other values than the design's."""
 
     refill: Recoding  # which adds multiples of the gaps' columns to the others
