@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from leastwise.core.errors import LeastwiseError
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.tables import Backtest
@@ -61,6 +61,14 @@ class KnownResiduals(ABC):
 
     @abstractmethod
     def residuals(self) -> Residuals: ...
+
+
+class Limited(ABC):
+    """A fit whose predictions may stop at a floor or a ceiling."""
+
+    @abstractmethod
+    def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
+        """Mark the rows whose predictions stop there. None stands for no row."""
 
 
 class LocalLines(ABC):

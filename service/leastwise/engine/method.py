@@ -1,13 +1,12 @@
 """The contract between a method and the rest of the service.
 
 A `Method` holds options. Its `fit` tunes on a dataset and returns a `Tuned`, whose `Fit` gives a
-`Predictor`, and updates and records itself. Nothing here assumes a summary or a linear model. A
-wrapper, such as a transform of the target, is a `Fit` that holds other fits.
+`Predictor`, and updates and records itself. Nothing here assumes a summary or a linear model.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from keyword import iskeyword
 from typing import Any, ClassVar, Self, TypeVar, cast, final
 
@@ -20,7 +19,7 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.facets import LocalLines
+from leastwise.engine.facets import Limited, LocalLines
 from leastwise.engine.options import Options
 from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
@@ -29,7 +28,7 @@ from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.limits import Domain, Limits
 from leastwise.engine.response.links import IDENTITY, Link
-from leastwise.engine.results import Description, HeldOut, Path
+from leastwise.engine.results import Description, HeldOut, ModelForm, Path
 
 # Nearer to 1 than this, rounding blurs what a fit would do without the row.
 MOST_LEVERAGE = 1 - 1e-5
@@ -42,8 +41,8 @@ Facet = Callable[..., F]
 class Fit(ABC):
     """One fitted model. Rows `x` have the columns of the design that it was fitted on.
 
-    A new kind gives its `predictor`, and can update, record and restore itself. Whatever else it
-    can do, it offers by subclassing some of `engine.facets`.
+    A new kind gives its `predictor`, and can record and restore itself. The other members have
+    defaults. Whatever else it can do, it offers by subclassing some of `engine.facets`.
     """
 
     # Its name in the stored format. Setting it registers the class for `restore_fit`.
@@ -60,10 +59,6 @@ class Fit(ABC):
         """The target's mean in its own units, as a tree that is derived on first use."""
 
     @abstractmethod
-    def update(self, data: Dataset) -> "Tuned":
-        """Fit its own rows and those of `data`, with the same settings."""
-
-    @abstractmethod
     def record(self) -> Record:
         """Write all that `restore` needs, apart from the method and the design."""
 
@@ -72,62 +67,101 @@ class Fit(ABC):
     def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
         """Rebuild the fit that wrote this record. `method` is the model's own."""
 
+    @cached_property
+    def form(self) -> ModelForm:
+        """The scale, loss and limits under which it was fitted."""
+        if type(self).form is not Fit.form:  # OLD
+            return ModelForm()  # OLD
+        return ModelForm(self.link, self.family, self.domain, self.has_constant)  # OLD
+
+    def variance(self, x: Floats) -> Floats:
+        """Compute the fitted values' variances, in units of the noise's variance at weight 1."""
+        return np.zeros(len(x))
+
+    def hold_out(self, rows: Rows) -> HeldOut:
+        """Predict training rows as if each were left out."""
+        return by_leverage(self, rows, self.left_out_variance(rows))  # OLD
+
+    def finish(self, data: Dataset) -> Self:
+        """Make any passes over the rows that only a model to be kept deserves."""
+        return self
+
+    def describe(self, data: Dataset | None = None) -> Description:  # OLD
+        """Give its part of the report."""
+        return Description()
+
+    def update(self, data: Dataset) -> "Tuned":
+        """Fit its own rows and those of `data`, with the same settings."""
+        raise InvalidRequest(
+            "This model cannot be updated, as that needs the earlier rows, which are not kept. "
+            "Fit it again on all the rows."
+        )
+
     def facet(self, kind: Facet[F]) -> F | None:
         """Give the fit as one of `engine.facets`, if it can do that."""
+        if kind is Limited and type(self).is_held is not Fit.is_held:  # OLD
+            return cast(F, self)  # OLD
         return cast(F, self) if isinstance(self, cast(type, kind)) else None
 
     @final
     def predict(self, x: Floats) -> Floats:
         return self.predictor.predict(x)
 
-    def variance(self, x: Floats) -> Floats:
-        """Compute the fitted values' variances, in units of the noise's variance at weight 1."""
-        return np.zeros(len(x))
+    # OLD: all that follows goes once its callers have moved.
 
     def left_out_variance(self, rows: Rows) -> Floats:
-        """Compute them at training rows, had each been left out. NaN if it decides its own fit."""
-        variance = self.variance(rows.x)
-        leverage = rows.w * variance
-        return np.where(leverage < MOST_LEVERAGE, variance / (1 - leverage), np.nan)
-
-    def hold_out(self, rows: Rows) -> HeldOut:
-        """Predict training rows as if each were left out, by leverage (Allen 1974)."""
-        variance = self.left_out_variance(rows)
-        targets, fitted = (self.link.forward(y) for y in (rows.y, self.predict(rows.x)))
-        errors = (targets - fitted) * (1 + rows.w * variance)
-        return HeldOut(rows, self.link.inverse(targets - errors), variance)
-
-    def finish(self, data: Dataset) -> Self:
-        """Make any passes over the rows that only a model to be kept deserves."""
-        return self
-
-    def describe(self, data: Dataset | None) -> Description:
-        """Give its part of the report. `data` holds the training rows, or is None in an update."""
-        return Description()
+        return _left_out(rows, self.variance(rows.x))
 
     @cached_property
     def link(self) -> Link:
-        """The scale on which the target was fitted, and on which `variance` holds."""
-        return IDENTITY
+        return IDENTITY if type(self).form is Fit.form else self.form.link
 
     @property
     def family(self) -> Family:
-        """The loss that it minimised. Its link is the scale of the sum, and `link` is not that."""
-        return GAUSSIAN
+        return GAUSSIAN if type(self).form is Fit.form else self.form.family
 
     @cached_property
     def domain(self) -> Domain:
-        """The values outside which it gives no prediction and no bound."""
-        return Domain()
+        return Domain() if type(self).form is Fit.form else self.form.domain
 
     def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
-        """Mark the rows whose predictions stop at a floor or a ceiling, if it has either."""
         return None
 
     @property
     def has_constant(self) -> bool:
-        """Whether the model has a level of its own, so that R² is measured from the mean."""
-        return True
+        return True if type(self).form is Fit.form else self.form.has_constant
+
+
+def by_leverage(fit: Fit, rows: Rows, variance: Floats | None = None) -> HeldOut:
+    """Predict training rows as if each were left out, by their leverages (Allen 1974).
+
+    `variance` is that of the fits without each row. By default it follows from `fit.variance`.
+    """
+    variance = _left_out(rows, fit.variance(rows.x)) if variance is None else variance
+    link = fit.form.link
+    targets, fitted = link.forward(rows.y), link.forward(fit.predict(rows.x))
+    errors = (targets - fitted) * (1 + rows.w * variance)
+    return HeldOut(rows, link.inverse(targets - errors), variance)
+
+
+def _left_out(rows: Rows, variance: Floats) -> Floats:
+    """Compute the variances had each row been left out. NaN for a row that decides its own fit."""
+    leverage = rows.w * variance
+    return np.where(leverage < MOST_LEVERAGE, variance / (1 - leverage), np.nan)
+
+
+def held_out_variance(fit: Fit, held_out: HeldOut) -> Floats:
+    """Give the variances of held-out predictions, by leverage where they came without any."""
+    variance = held_out.variance
+    variance = fit.hold_out(held_out.rows).variance if variance is None else variance
+    assert variance is not None
+    return variance
+
+
+def held_at_limits(fit: Fit, x: Floats, predictions: Floats) -> Mask | None:
+    """Mark the rows whose predictions stop at a floor or a ceiling, if the fit has either."""
+    limited = fit.facet(Limited)
+    return limited.is_held(x, predictions) if limited else None
 
 
 def facet_of(fit: Fit, kind: Facet[F]) -> F:
@@ -208,12 +242,16 @@ class Method(Options):
     imputes: ClassVar[bool] = True
     # Whether it fits a line around each query, from the rows themselves.
     is_local: ClassVar[bool] = False
-    # Whether a prediction measures the distance to thousands of centres.
-    has_centres: ClassVar[bool] = False
-    has_diagnostics: ClassVar[bool] = False
+    # Whether it is least squares, for which leverages give held-out rows exactly.
     has_exact_intervals: ClassVar[bool] = False
-    # Whether it takes `absorb` and `cluster`.
-    fits_panels: ClassVar[bool] = False
+    # Which of these it can follow: "offset", "absorb", "cluster", "instruments", "diagnostics" and
+    # "local_coefficients". Callers ask `takes`.
+    extras: ClassVar[Sequence[str]] = ()
+    # On more training rows than this, predicting them all just for the metrics is too costly.
+    most_scored_rows: ClassVar[float] = np.inf
+    has_centres: ClassVar[bool] = False  # OLD
+    has_diagnostics: ClassVar[bool] = False  # OLD
+    fits_panels: ClassVar[bool] = False  # OLD
     # Options whose default is drawn from the data, so that a finished model has a value for each.
     settled_options: ClassVar[tuple[str, ...]] = ()
 
@@ -225,18 +263,11 @@ class Method(Options):
         """
 
     @abstractmethod
-    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
-        """Give the method with its defaults filled in, and a bias-variance curve's values."""
-
-    @abstractmethod
-    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
-        """Fit every value to every resample, each of which is in memory."""
-
-    @abstractmethod
     def operations(self, rows: int, terms: int) -> float:
         """Estimate what one fit of all the candidates costs, past summarising the rows."""
 
     def operations_with_folds(self, rows: int, terms: int, folds: int) -> float:
+        """Estimate what that fit costs together with this many folds."""
         return (folds + 1) * self.operations(rows, terms)
 
     def query_operations(self, rows: int, terms: int) -> float:
@@ -251,28 +282,53 @@ class Method(Options):
         """Predict the tested rows, where the method's own fit has a use for the same work."""
         return None
 
+    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+        """Give the method with its defaults filled in, and a bias-variance curve's values."""
+        return self, np.zeros(1), []
+
+    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
+        """Fit every value to every resample, each of which is in memory."""
+        return [self._refit_once(replace(resample, is_fold=True)) for resample in resamples]
+
+    def _refit_once(self, data: Dataset) -> Refit:
+        fit, rows = self.fit(data, None).fit, data.sample(self.held_out_rows)
+        mse = np.average((rows.y - fit.predict(rows.x)) ** 2, weights=rows.w)
+        return Refit(lambda x: fit.predict(x)[:, None], np.array([mse]))
+
+    @classmethod
+    def takes(cls, extra: str) -> bool:
+        """Tell whether it can follow one of the requests that `extras` lists."""
+        old = ["absorb", "cluster", "instruments"] * cls.fits_panels  # OLD
+        old += ["diagnostics"] * cls.has_diagnostics + ["local_coefficients"] * cls.is_local  # OLD
+        old += ["offset"] * (cls.takes_offset is not Method.takes_offset)  # OLD
+        return extra in old or extra in cls.extras
+
+    def option(self, name: str) -> Any:
+        """Give an option by the name that users know, or None if the method has no such option."""
+        return vars(self).get(f"{name}_" if iskeyword(name) else name)
+
     @property
     def objective(self) -> Family:
         """The loss that it minimises. `FamilyOptions`, as an earlier base class, gives others."""
         return GAUSSIAN
 
     @property
-    def takes_offset(self) -> bool:
-        """Whether it can fit a design that has an offset; see `engine.offset`."""
-        return False
+    def takes_offset(self) -> bool:  # OLD
+        return "offset" in self.extras
 
     @property
     def parameter(self) -> str | None:
+        """The option that is tuned. It is `tunable`, unless another option replaces that."""
         return self.tunable
 
     @property
     def asked(self) -> Any:
         """The tunable as it was given: a number, a list or "auto"."""
-        name = self.parameter
-        return getattr(self, f"{name}_" if iskeyword(name) else name) if name else 0
+        return self.option(name) if (name := self.parameter) else 0
 
     @property
     def params(self) -> dict[str, Any]:
+        """The options that a report shows."""
         return self.model_dump(exclude={"method"}, exclude_none=True)
 
     @property
@@ -296,5 +352,6 @@ class Method(Options):
             raise InvalidRequest(f"{asked} is no value of `{self.parameter}`.") from None
 
     def with_value(self, value: float) -> Self:
+        """Set the tunable, if there is one, to a value of its path."""
         number = int(value) if self.whole_numbers else float(value)
-        return self.with_options(**{self.parameter: number}) if self.parameter else self
+        return self if number == self.asked else self.with_asked(number)

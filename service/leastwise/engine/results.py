@@ -15,9 +15,23 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.errors import pooled_errors
 from leastwise.engine.response.family import GAUSSIAN, Family
-from leastwise.engine.response.links import (
-    Link,
-)
+from leastwise.engine.response.limits import UNLIMITED, Domain
+from leastwise.engine.response.links import IDENTITY, Link
+
+
+@dataclass(frozen=True)
+class ModelForm:
+    """The functional form of a fit: how its sum relates to the target, and what it minimised."""
+
+    link: Link = IDENTITY  # the transform of the target, on whose scale `Fit.variance` holds
+    family: Family = GAUSSIAN  # which has a link of its own
+    domain: Domain = UNLIMITED  # outside which there is no prediction and no bound
+    has_constant: bool = True  # whether it has a level of its own, so that R² is from the mean
+
+    @property
+    def sum_link(self) -> Link:
+        """The scale on which the parts add up, which is the transform's or else the family's."""
+        return self.family.link if self.link == IDENTITY else self.link
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ class HeldOut:
     # Of those fits at those rows, as `Fit.variance`. None: it follows from the final fit's.
     variance: Floats | None = None
     ahead: Floats | None = None  # `Assignment.ahead`, where folds follow the rows' times
-    noise_scale: Floats | float = 1.0  # as `Fit.noise_scale`
+    noise_scale: Floats | float = 1.0  # as `Keyed.noise_scale`
 
     @classmethod
     def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":

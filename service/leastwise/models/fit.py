@@ -4,15 +4,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from leastwise.core.errors import Note
 from leastwise.core.progress import stage
-from leastwise.engine.comparison.choice import Choice, choose_method, is_open
+from leastwise.engine.comparison.choice import choose_method
 from leastwise.engine.comparison.compare import with_nested_error
 from leastwise.engine.grouped.members.choice import choose_for_members
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.tuning.limited import limited
 from leastwise.models import members, panel
 from leastwise.models.assemble import assemble
@@ -32,14 +30,14 @@ def fit(table: Table, spec: FitSpec) -> Made:
     with stage("Reading the columns", 0.05):
         views, method, plan, keys = spec.views(table), spec.method, spec.plan, spec.table
     has_members, tuned, notes, comparison = keys.by is not None, None, [], None
-    if method is None or is_open(method):
+    if method is None or method.option("family") == "auto":
         if not has_members:  # testing every member is dear, so that waits to be asked for
             plan = plan or FoldPlan()
         choose = choose_for_members if has_members else choose_method
         with stage("Comparing methods", 0.9):
             choice = choose([method] if method else spec.candidates, views.data, plan or FoldPlan())
         method, tuned = choice.standings[0].method, choice.standings[0].tuned
-        notes = [*_choice_notes(choice, views), *choice.notes]
+        notes = [*choice.verdict(views.expanding_options), *choice.notes]
         comparison = [result(standing, views) for standing in choice.standings]
 
     training = views.of(method)
@@ -76,43 +74,3 @@ def _tuned(
     if plan and plan.tuned_from is not None:
         tuned = with_nested_error(tuned, views.data, plan)
     return training, tuned
-
-
-def _choice_notes(choice: Choice, views: Views) -> list[Note]:
-    """What was chosen, and which options therefore had no effect."""
-    winner, notes = choice.standings[0].method, [_choice_note(choice)]
-    unused, remedy = views.unused_options(winner), "ridge"
-    methods = [standing.method for standing in choice.standings]
-    if winner.expands_terms and any(m.params.get("pairs", "auto") != "auto" for m in methods):
-        unused, remedy = ["pairs"], "additive"
-    if unused:
-        names = ", ".join(f"`{name}`" for name in unused)
-        message = f"{winner.method} has no use for {names}. To insist, send method={remedy}."
-        notes.append(Note(code="option_unused", message=message))
-    return notes
-
-
-def _choice_note(choice: Choice) -> Note:
-    winner, error, guess = choice.standings[0], choice.standings[0].cv_mse, choice.error_of_constant
-    scored = [standing for standing in choice.standings if not standing.error]
-    message = f"auto chose {winner.method.method}"
-    if (best := min(scored, key=lambda standing: standing.cv_mse)).cv_mse < error * (1 - 1e-6):
-        reason = f"is simpler than {best.method.method} and about as good"
-        can_forecast = best.method.expands_terms and not winner.method.expands_terms
-        message += f", which {'can forecast a series' if can_forecast else reason}"
-    measure, constant = f"mean {choice.family.loss_name}", "a constant"
-    if choice.family == GAUSSIAN:
-        measure, constant, error, guess = "RMSE", "the mean", error**0.5, guess**0.5
-    message += (
-        f": on held-out rows its {measure} is {_rounded(error)}, against "
-        f"{_rounded(guess)} for predicting {constant}"
-    )
-    gain = 1 - error / guess if guess else 0.0
-    message += (
-        f" ({min(gain, 0.99):.0%} less)." if gain >= 0.01 else ", so it has learned nothing of use."
-    )
-    return Note(code="method_chosen", message=message)
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"

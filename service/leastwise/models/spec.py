@@ -199,7 +199,7 @@ def _check_members(keys: Keys, methods: list[Method]) -> None:
 
 def _check_instruments(spec: Spec) -> None:
     """Refuse what cannot go with a formula's [d ~ z]."""
-    if not (isinstance(spec, FitSpec) and spec.method and spec.method.fits_panels):
+    if not (isinstance(spec, FitSpec) and spec.method and spec.method.takes("instruments")):
         fixes = [Fix("method", "ols")] * isinstance(spec, FitSpec)
         raise _clash("formula", "has instruments, which are for a fit by ols", "Send that", *fixes)
     params = spec.method.params
@@ -217,7 +217,7 @@ def _check_instruments(spec: Spec) -> None:
 def _check_panel(keys: Keys, method: Method | None) -> None:
     """Refuse what cannot go with `absorb` or `cluster`."""
     name = "absorb" if keys.absorb else "cluster"
-    if method is None or not method.fits_panels:
+    if method is None or not method.takes(name):
         remedy = f"Send method=ols, or leave `{name}` out"
         raise _clash(name, "is for ols only", remedy, Fix("method", "ols"), Fix(name))
     params = method.params

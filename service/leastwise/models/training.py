@@ -41,9 +41,9 @@ class Views:
         in_time: bool = False,
     ) -> None:
         expanding = [method for method in methods if method.expands_terms]
-        transforms = {method.params.get("transform") for method in methods}
+        transforms = {method.option("transform") for method in methods}
         families = {method.objective for method in methods}
-        if options.exposure and any(m.params.get("family") == "auto" for m in methods):
+        if options.exposure and any(m.option("family") == "auto" for m in methods):
             families = {Poisson()}  # every family that can be chosen needs a target of 0 or more
         purpose = Purpose(
             family=families.pop() if len(families) == 1 else GAUSSIAN,
@@ -66,8 +66,10 @@ class Views:
     def data(self, method: Method) -> Dataset:
         return self.of(method).data
 
-    def unused_options(self, method: Method) -> list[str]:
-        return [] if method.expands_terms else self._learned.options.expanding
+    @property
+    def expanding_options(self) -> list[str]:
+        """The options that were sent and that only the expanded view follows."""
+        return self._learned.options.expanding
 
     def params(self, method: Method) -> dict[str, Any]:
         """Return the options that shaped the method's view, if it was made."""
@@ -95,14 +97,14 @@ def _require_offset_taken(method: Method, blueprint: Blueprint) -> None:
     if not blueprint.view.offsets:
         return
     option = "exposure" if blueprint.exposure else "formula"
-    if not method.takes_offset:
+    if not method.takes("offset"):
         what = "`exposure`" if blueprint.exposure else "offset"
         raise InvalidRequest(
             f"{method.method} takes no {what}. Use ols, ridge, lasso or additive.",
             errors=[([option], f"has an offset, which {method.method} does not take")],
             fixes=[Fix("method", "ridge")],
         )
-    is_open = method.params.get("family") == "auto"
+    is_open = method.option("family") == "auto"
     if blueprint.exposure and method.objective.link != LOG and not is_open:
         reason = "multiplies the mean under a log link"
         raise InvalidRequest(

@@ -20,10 +20,11 @@ from leastwise.engine.additive.search import Search, SearchOptions
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.response.family import GAUSSIAN, Binomial, Family, Huber, Quantile, Robust
+from leastwise.engine.response.family import GAUSSIAN, Binomial, Family
 from leastwise.engine.response.limits import with_limits
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import Response
+from leastwise.engine.response.robust import Huber, Quantile, Robust
 
 Function = Callable[[Floats], Floats]  # of rows x
 

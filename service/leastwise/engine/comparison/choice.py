@@ -18,8 +18,9 @@ from leastwise.engine.data.sample import RowSample
 from leastwise.engine.forecast.layout import Layout
 from leastwise.engine.method import Method
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.engine.response.family import GAUSSIAN, Family, Huber, Poisson, Tweedie
+from leastwise.engine.response.family import GAUSSIAN, Family, Poisson, Tweedie
 from leastwise.engine.response.links import IDENTITY
+from leastwise.engine.response.robust import Huber
 
 # With fewer rows than this, or than twice the features, there is too little to learn curves from.
 _LEAST_ROWS, _ROWS_A_FEATURE = 30, 2
@@ -49,6 +50,49 @@ class Choice:
     family: Family  # whose loss the errors are
     error_of_constant: float  # on the same held-out rows
     notes: list[Note]
+
+    def verdict(self, expanding_options: Sequence[str]) -> list[Note]:
+        """Say what was chosen, and which options therefore had no effect.
+
+        `expanding_options` names those that were sent and that only the expanded view follows.
+        """
+        winner, notes = self.standings[0].method, [self._note()]
+        unused, remedy = expanding_options, "ridge"
+        if winner.expands_terms:
+            asked = (standing.method.option("pairs") for standing in self.standings)
+            unused = ["pairs"] if any(pairs not in (None, "auto") for pairs in asked) else []
+            remedy = "additive"
+        if unused:
+            names = ", ".join(f"`{name}`" for name in unused)
+            message = f"{winner.method} has no use for {names}. To insist, send method={remedy}."
+            notes.append(Note(code="option_unused", message=message))
+        return notes
+
+    def _note(self) -> Note:
+        winner, error, guess = self.standings[0], self.standings[0].cv_mse, self.error_of_constant
+        scored = [standing for standing in self.standings if not standing.error]
+        message = f"auto chose {winner.method.method}"
+        if (best := min(scored, key=lambda standing: standing.cv_mse)).cv_mse < error * (1 - 1e-6):
+            reason = f"is simpler than {best.method.method} and about as good"
+            can_forecast = best.method.expands_terms and not winner.method.expands_terms
+            message += f", which {'can forecast a series' if can_forecast else reason}"
+        measure, constant = f"mean {self.family.loss_name}", "a constant"
+        if self.family == GAUSSIAN:
+            measure, constant, error, guess = "RMSE", "the mean", error**0.5, guess**0.5
+        message += (
+            f": on held-out rows its {measure} is {_rounded(error)}, against "
+            f"{_rounded(guess)} for predicting {constant}"
+        )
+        gain = 1 - error / guess if guess else 0.0
+        if gain >= 0.01:
+            message += f" ({min(gain, 0.99):.0%} less)."
+        else:
+            message += ", so it has learned nothing of use."
+        return Note(code="method_chosen", message=message)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"
 
 
 @dataclass(frozen=True)
@@ -109,7 +153,7 @@ def choose_method(
 
 
 def is_open(method: Method) -> bool:
-    return method.params.get("family") == "auto"
+    return method.option("family") == "auto"
 
 
 def _under(family: Family, methods: Sequence[Method]) -> list[Method]:

@@ -48,6 +48,9 @@ class Domain:
         return np.minimum(values, self.most) if self.most < NO_LIMIT else values
 
 
+UNLIMITED = Domain()
+
+
 def limited_response(link: Link, sums: Floats, y: Floats, w: Floats, *, trend: bool) -> Response:
     """Learn a response and its limits, from the sums of fits that left each row out."""
     if link != IDENTITY:

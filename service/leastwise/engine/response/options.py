@@ -9,8 +9,20 @@ from leastwise.core.errors import Fix, InvalidRequest, listed, quoted
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.options import Options
-from leastwise.engine.response.family import FAMILIES, GAUSSIAN, Family, Quantile, Tweedie
+from leastwise.engine.response.family import (
+    GAUSSIAN,
+    Binomial,
+    Family,
+    Gamma,
+    Gaussian,
+    Poisson,
+    Tweedie,
+)
+from leastwise.engine.response.robust import Huber, Quantile
 
+FAMILIES: dict[str, type[Family]] = {
+    kind.name: kind for kind in (Gaussian, Poisson, Gamma, Tweedie, Binomial, Huber, Quantile)
+}
 FamilyName = Literal[*FAMILIES]  # type: ignore[valid-type]
 EVERY_COLUMN = "*"
 

@@ -1,22 +1,19 @@
 """Any fit, held within the values that its target can take."""
 
-from dataclasses import dataclass, field, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
-from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
-from leastwise.engine.facets import KnownResiduals
-from leastwise.engine.method import F, Facet, Fit, Method, Tuned, record_fit, restore_fit
-from leastwise.engine.predictor.nodes import Linked, Predictor
+from leastwise.engine.facets import KnownResiduals, Limited
+from leastwise.engine.method import F, Facet, Method, Tuned, held_at_limits, record_fit, restore_fit
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.family import Family
-from leastwise.engine.response.limits import Domain
-from leastwise.engine.response.links import Link
-from leastwise.engine.results import Description, HeldOut
+from leastwise.engine.response.limits import UNLIMITED, Domain
+from leastwise.engine.results import ModelForm
+from leastwise.engine.tuning.wrapped import WrappedFit
 
 
 def limited(tuned: Tuned, data: Dataset, earlier: "LimitedFit | None" = None) -> Tuned:
@@ -25,76 +22,52 @@ def limited(tuned: Tuned, data: Dataset, earlier: "LimitedFit | None" = None) ->
     domain = Domain.natural(sample.extremes)
     if data.design.offset is not None:  # a longer exposure may give more than any target so far
         domain = Domain(domain.least)
-    domain = domain | earlier.domain if earlier else domain
-    if domain == Domain():
+    domain = domain | earlier.allowed if earlier else domain
+    if domain == UNLIMITED:
         return tuned
     binds = bool(earlier and earlier.binds)
     if tuned.fit.facet(KnownResiduals) and not binds:
         fitted = tuned.fit.predict(sample.data.rows.x)
         binds = bool((domain(fitted) != fitted).any())
-    held_out = tuned.held_out and _within(domain, tuned.held_out)
+    held_out = tuned.held_out
+    held_out = held_out and replace(held_out, predictions=domain(held_out.predictions))
     return replace(tuned, fit=LimitedFit(tuned.fit, domain, binds), held_out=held_out)
 
 
-def _within(domain: Domain, held_out: HeldOut) -> HeldOut:
-    return replace(held_out, predictions=domain(held_out.predictions))
-
-
 @dataclass(frozen=True)
-class LimitedFit(Fit):
-    """A fit whose predictions stop at a domain's ends. Its facets are those of the inner fit."""
+class LimitedFit(Limited, WrappedFit):
+    """A fit whose predictions stop at the ends of a domain."""
 
     kind = "limited"
 
-    inner: Fit
-    domain: Domain = field()
-    binds: bool  # whether a training row is held, so that the inner fit's residuals are not its own
+    allowed: Domain
+    binds: bool  # whether a training row is held at an end
 
     @property
-    def link(self) -> Link:
-        return self.inner.link
+    def function(self) -> Domain:
+        return self.allowed
 
     @property
-    def family(self) -> Family:
-        return self.inner.family
-
-    @property
-    def has_constant(self) -> bool:
-        return self.inner.has_constant
+    def changes_residuals(self) -> bool:
+        return self.binds
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return Linked(self.inner.predictor, self.domain)
+    def form(self) -> ModelForm:
+        return replace(self.inner.form, domain=self.allowed)
 
     def facet(self, kind: Facet[F]) -> F | None:
-        return None if kind is KnownResiduals and self.binds else self.inner.facet(kind)
+        return cast(F, self) if kind is Limited else super().facet(kind)
 
-    def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
-        held = (predictions <= self.domain.least) | (predictions >= self.domain.most)
-        inner = self.inner.is_held(x, predictions)
+    def is_held(self, x: Floats, predictions: Floats) -> Mask:
+        held = (predictions <= self.allowed.least) | (predictions >= self.allowed.most)
+        inner = held_at_limits(self.inner, x, predictions)
         return held if inner is None else held | inner
-
-    def variance(self, x: Floats) -> Floats:
-        return self.inner.variance(x)
-
-    def left_out_variance(self, rows: Rows) -> Floats:
-        return self.inner.left_out_variance(rows)
-
-    def hold_out(self, rows: Rows) -> HeldOut:
-        return _within(self.domain, self.inner.hold_out(rows))
-
-    def finish(self, data: Dataset) -> Self:
-        return replace(self, inner=self.inner.finish(data))
-
-    def describe(self, data: Dataset | None) -> Description:
-        found = self.inner.describe(data)
-        return replace(found, exact_rss=None) if self.binds else found
 
     def update(self, data: Dataset) -> Tuned:
         return limited(self.inner.update(data), data, self)
 
     def record(self) -> Record:
-        return {"inner": record_fit(self.inner), "binds": self.binds} | vars(self.domain)
+        return {"inner": record_fit(self.inner), "binds": self.binds} | vars(self.allowed)
 
     @classmethod
     def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:

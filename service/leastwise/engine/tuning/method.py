@@ -57,7 +57,7 @@ class TunedMethod(GridMethod):
         if self.transform == "none":
             return super().values_to_resample(data)
         if self.transform == "auto":
-            chosen = self.fit(data, None).fit.link.name
+            chosen = self.fit(data, None).fit.form.link.name
             return self.with_options(transform=chosen).values_to_resample(data)
         return super().values_to_resample(transformed(data, LINKS[self.transform]))
 

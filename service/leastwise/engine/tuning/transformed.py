@@ -1,5 +1,6 @@
 """Any fit to a transform of the target, answering in the target's own units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -21,23 +22,22 @@ from leastwise.engine.facets import (
     LocalLines,
 )
 from leastwise.engine.method import (
-    F,
-    Facet,
     Fit,
     Method,
     Tuned,
     facet_of,
+    held_out_variance,
     predict_held_out,
     record_fit,
     restore_fit,
 )
 from leastwise.engine.metrics import Residuals
-from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import Response, transform_notes
 from leastwise.engine.response.smearing import Moments
-from leastwise.engine.results import Description, HeldOut
+from leastwise.engine.results import Description, HeldOut, ModelForm
+from leastwise.engine.tuning.wrapped import WrappedFit
 
 # The correction of the mean is learned on at most this many training rows.
 _MOST_ROWS = 100_000
@@ -68,15 +68,15 @@ def in_own_units(link: Link, inner: Tuned, data: Dataset) -> Tuned:
         return inner
     fit, method = inner.fit, inner.method
     held_out = inner.held_out or fit.hold_out(data.sample(method.held_out_rows))
-    variance = held_out.variance
-    variance = fit.left_out_variance(held_out.rows) if variance is None else variance
+    variance = held_out_variance(fit, held_out)
     # The first folds in time rest on few rows, and one wild error would set the whole correction.
     if method.is_local or (data.count < _ROWS_A_TERM * len(data.names) and held_out.ahead is None):
-        rows, predictions, of_fits = held_out.rows, held_out.predictions, variance
+        unseen, rows = held_out, held_out.rows
         if inner.held_out and method.has_exact_intervals:  # a fold may be nearly singular
-            predictions, of_fits = fit.hold_out(rows).predictions, fit.left_out_variance(rows)
+            unseen = fit.hold_out(rows)
         # A held-out error also holds the fit's own, which is no part of the target's noise.
-        fitted = rows.y - (rows.y - predictions) / np.sqrt(1 + rows.w * of_fits)
+        inflation = np.sqrt(1 + rows.w * (variance if unseen.variance is None else unseen.variance))
+        fitted = rows.y - (rows.y - unseen.predictions) / inflation
     else:
         rows = data.sample(_MOST_ROWS)
         fitted = fit.predict(rows.x)
@@ -107,31 +107,25 @@ def _moments(residuals: Residuals, without: Residuals | None = None) -> Moments:
 
 
 @dataclass(frozen=True)
-class TransformedFit(ExactInference, LocalLines, Fit):
+class TransformedFit(ExactInference, LocalLines, WrappedFit):
     """A fit whose coefficients, inference and diagnostics stay on the scale of a link."""
 
     kind = "transformed"
 
-    inner: Fit
     response: Response
 
     @property
-    def link(self) -> Link:
-        return self.response.link
+    def function(self) -> Callable[[Floats], Floats]:
+        return self.response.mean
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return Linked(self.inner.predictor, self.response.mean)
-
-    def facet(self, kind: Facet[F]) -> F | None:
-        """It has the inner fit's facets, and answers itself where the units matter."""
-        found = None if kind is KnownResiduals else self.inner.facet(kind)
-        return None if found is None else super().facet(kind) or found
+    def form(self) -> ModelForm:
+        return ModelForm(self.response.link)
 
     @property
     def kept_rows(self) -> Rows | None:
         rows = (local := self.inner.facet(LocalLines)) and local.kept_rows
-        return replace(rows, y=self.link.inverse(rows.y)) if rows else None
+        return replace(rows, y=self.form.link.inverse(rows.y)) if rows else None
 
     def predict_held_out(self, x: Floats) -> Floats:
         return self.response.mean(predict_held_out(self.inner, x))
@@ -140,19 +134,12 @@ class TransformedFit(ExactInference, LocalLines, Fit):
         columns = facet_of(self.inner, LocalLines).local_coefficients(x)
         return columns | {"predictions": self.response.mean(columns["predictions"])}
 
-    def variance(self, x: Floats) -> Floats:
-        return self.inner.variance(x)
-
-    def left_out_variance(self, rows: Rows) -> Floats:
-        return self.inner.left_out_variance(rows)
-
     def hold_out(self, rows: Rows) -> HeldOut:
-        found = self.inner.hold_out(_transformed_rows(self.link, rows))
-        return HeldOut(rows, self.response.mean(found.predictions), found.variance)
+        return replace(super().hold_out(_transformed_rows(self.form.link, rows)), rows=rows)
 
     def diagnostics(self, rows: Rows) -> Columns:
         return facet_of(self.inner, ExactInference).diagnostics(
-            replace(rows, y=self.link.forward(rows.y))
+            replace(rows, y=self.form.link.forward(rows.y))
         )
 
     def require_exact_interval(self) -> None:
@@ -160,31 +147,29 @@ class TransformedFit(ExactInference, LocalLines, Fit):
 
     def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
         bounds = facet_of(self.inner, ExactInference).exact_interval(x, weights, level)
-        return {name: self.link.inverse(values) for name, values in bounds.items()}
+        return {name: self.form.link.inverse(values) for name, values in bounds.items()}
 
     def failure(self, message: str) -> LeastwiseError:
         return facet_of(self.inner, LocalLines).failure(message)
 
     def finish(self, data: Dataset) -> Self:
-        return replace(self, inner=self.inner.finish(transformed(data, self.link)))
+        return super().finish(transformed(data, self.form.link))
 
-    def describe(self, data: Dataset | None) -> Description:
-        found = self.inner.describe(transformed(data, self.link) if data else None)
-        scaled = "Coefficients, inference, diagnostics and the path"
-        notes = transform_notes(self.link, scaled) + found.notes
-        return replace(found, exact_rss=None, notes=notes)
+    def describe(self, data: Dataset | None = None) -> Description:
+        found, scaled = super().describe(), "Coefficients, inference, diagnostics and the path"
+        return replace(found, notes=transform_notes(self.form.link, scaled) + found.notes)
 
     def update(self, data: Dataset) -> Tuned:
-        added = transformed(data, self.link)
+        added = transformed(data, self.form.link)
         inner = self.inner.update(added)
-        tuned = in_own_units(self.link, inner, added)
+        tuned = in_own_units(self.form.link, inner, added)
         if inner.held_out or not (known := self.inner.facet(KnownResiduals)):
             return tuned
         before, after = known.residuals(), facet_of(inner.fit, KnownResiduals).residuals()
         # Only the new rows have spoken. The line has moved, and with it the earlier residuals.
         new = Residuals.from_summary(facet_of(inner.fit, Coefficients).line, added.summary)
         earlier = self.response.sums_of(before.summary.count, before.summary.weight)
-        earlier = earlier.moved(self.link, _moments(before), _moments(after, without=new))
+        earlier = earlier.moved(self.form.link, _moments(before), _moments(after, without=new))
         assert isinstance(tuned.fit, TransformedFit)
         later = tuned.fit.response.sums_of(data.count, added.summary.weight)
         fit = TransformedFit(inner.fit, self.response.smeared(earlier + later))

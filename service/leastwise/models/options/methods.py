@@ -7,8 +7,7 @@ import orjson
 from pydantic import BeforeValidator, Field
 
 from leastwise.core.errors import Fix, InvalidRequest, Location
-from leastwise.engine.additive.method import Additive, Pairs, Smoothing
-from leastwise.engine.kernel.method import KernelMethod
+from leastwise.engine.additive.method import Pairs, Smoothing
 from leastwise.engine.methods import METHODS, Method
 from leastwise.engine.options import Options
 from leastwise.engine.response.limits import Limits
@@ -21,7 +20,7 @@ MethodName = Literal[*METHODS]  # type: ignore[valid-type]
 _MOST_CANDIDATES = 100
 _OF_ADDITIVE = {"pairs", "smoothing"}
 # A kernel takes long to test in full, so a study has to name it.
-_STUDIED = [name for name, kind in METHODS.items() if not issubclass(kind, KernelMethod)]
+_STUDIED = [name for name in METHODS if name not in ("blend", "kernel")]
 # The other lines win only by chance, as lasso or ridge does the same job, and lwlr cannot be read.
 _OF_AUTO = ["ols", "ridge", "lasso", "subset", "additive", "blend"]
 
@@ -72,11 +71,10 @@ class Candidates(FamilyOptions):
         """Make each candidate. By default, those that cannot take the family are left out."""
         items = self.candidates
         if "candidates" not in self.model_fields_set:
-            takes = {name: issubclass(METHODS[name], FamilyOptions) for name in usual}
-            items = [name for name in usual if takes[name] or not self._family_options]
+            items = [name for name in usual if _takes_family(name) or not self._family_options]
         found = [self._method(item, ["candidates", i]) for i, item in enumerate(items)]
         for name in sorted(self.model_fields_set & _OF_ADDITIVE):
-            if not any(isinstance(method, Additive) for method in found):
+            if not any(method.method == "additive" for method in found):
                 reason = "is an option of additive, which is not among the `candidates`"
                 raise InvalidRequest(
                     f"`{name}` {reason}. Leave it out.",
@@ -99,7 +97,7 @@ class Candidates(FamilyOptions):
     def _method(self, item: str | dict[str, Any], where: Location) -> Method:
         options = {"method": item} if isinstance(item, str) else item
         shared = self.model_dump(exclude={"candidates", *_OF_ADDITIVE}, exclude_none=True)
-        if not issubclass(METHODS.get(str(options.get("method", "ols")), Method), FamilyOptions):
+        if not _takes_family(str(options.get("method", "ols"))):
             shared.pop("family", None)
             shared |= self._family_options
         if options.get("method") == "additive":
@@ -108,6 +106,10 @@ class Candidates(FamilyOptions):
         method = take_method(sent)
         finish(sent, method)
         return method
+
+
+def _takes_family(name: str) -> bool:
+    return name in METHODS and "family" in fields_of(METHODS[name])
 
 
 def take_method(sent: SentOptions) -> Method:

@@ -19,16 +19,8 @@ from leastwise.engine.inference.regression import Regression
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linear.generalised.working import Linearisation, sums_of, working_rows
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.family import (
-    Binomial,
-    Family,
-    Gaussian,
-    Huber,
-    Poisson,
-    Robust,
-    Working,
-    are_whole,
-)
+from leastwise.engine.response.family import Binomial, Family, Gaussian, Poisson, Working, are_whole
+from leastwise.engine.response.robust import Huber, Robust
 
 # Pearson's χ² must be this unlikely for the errors to be widened.
 _OVERDISPERSED = 0.01

@@ -27,15 +27,17 @@ from leastwise.engine.linear.generalised.working import quadratic_loss, with_tar
 from leastwise.engine.linear.least_squares import LeastSquaresMethod
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import MOST_LEVERAGE, F, Facet, Tuned
+from leastwise.engine.metrics import has_constant
 from leastwise.engine.offset import with_offset, without_offset
 from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.family import GAUSSIAN, Family, Quantile
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.limits import Domain
 from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.response.options import FamilyOptions
 from leastwise.engine.response.response import NO_LIMIT, Response
-from leastwise.engine.results import Description, HeldOut, Path
+from leastwise.engine.response.robust import Quantile
+from leastwise.engine.results import Description, HeldOut, ModelForm, Path
 
 # An update errs by about half the square of how far it moves the earlier rows' sums.
 _FURTHEST_UPDATE = 0.1
@@ -75,16 +77,17 @@ class GeneralisedFit(Estimates, LinearFit):
         offset = 0.0 if sample.offset is None else np.average(sample.offset, weights=sample.w)
         return cls(minimiser.method, design, summary, line, working, information, float(offset))
 
-    @property
-    def family(self) -> Family:
-        return self.information.family
-
     @cached_property
-    def domain(self) -> Domain:
-        return Domain(*np.clip(self.family.bounds, -NO_LIMIT, NO_LIMIT).tolist())
+    def form(self) -> ModelForm:
+        family = self.information.family
+        domain = Domain(*np.clip(family.bounds, -NO_LIMIT, NO_LIMIT).tolist())
+        centred = has_constant(self.summary, intercept=self.method.intercept)
+        return ModelForm(family=family, domain=domain, has_constant=centred)
 
     def facet(self, kind: Facet[F]) -> F | None:
-        if kind is KnownResiduals and (self.family != GAUSSIAN or self.design.offset is not None):
+        if kind is KnownResiduals and (
+            self.information.family != GAUSSIAN or self.design.offset is not None
+        ):
             return None
         is_lacking = kind is Estimates and not isinstance(self.method, LeastSquaresMethod)
         return None if is_lacking else super().facet(kind)
@@ -95,7 +98,7 @@ class GeneralisedFit(Estimates, LinearFit):
 
     @cached_property
     def predictor(self) -> Predictor:
-        link = self.family.link
+        link = self.information.family.link
         return self._sum if link == IDENTITY else Linked(self._sum, Response.plain(link).mean)
 
     def _whitening(self, working: Summary) -> Whitening:
@@ -129,7 +132,7 @@ class GeneralisedFit(Estimates, LinearFit):
 
     def hold_out(self, rows: Rows) -> HeldOut:
         sums, variance = self._left_out(rows)
-        return HeldOut(rows, self.family.link.inverse(sums), variance)
+        return HeldOut(rows, self.information.family.link.inverse(sums), variance)
 
     def _analysed(self, data: Dataset | None, dispersion: float | None = None) -> Self:
         """Estimate the errors of `ols`. A sandwich has the observed curvature for its bread."""
@@ -143,13 +146,13 @@ class GeneralisedFit(Estimates, LinearFit):
             found = analyse(regression, None, method)
         else:
             rows = without_offset(data)
-            regression, notes, details = with_dispersion(self.family, regression, rows)
+            regression, notes, details = with_dispersion(self.information.family, regression, rows)
             found = analyse(regression, reweighted(rows, line, information.expected), method)
             if found.covariance.kind != "classic" and not information.is_canonical:
                 observed = reweighted(rows, line, information.observed)
                 regression = replace(regression, whitening=self._whitening(observed.summary))
                 found = analyse(regression, observed, method.with_options(**found.options))
-        if self.family != GAUSSIAN:
+        if self.information.family != GAUSSIAN:
             blank = dict.fromkeys(["adjusted_r2", "residual_std", "aic", "bic"])
             details = blank | (details if data else {})
             found = replace(found, notes=notes + found.notes, details=found.details | details)
@@ -164,9 +167,9 @@ class GeneralisedFit(Estimates, LinearFit):
     def finish(self, data: Dataset) -> Self:
         return self._analysed(data)
 
-    def describe(self, data: Dataset | None) -> Description:
-        notes = super().describe(data).notes
-        if (link := self.family.link) != IDENTITY:
+    def describe(self, data: Dataset | None = None) -> Description:
+        notes = super().describe(None).notes
+        if (link := self.information.family.link) != IDENTITY:
             message = f"Coefficients and inference are on the scale of the mean's {link.title}."
             notes.append(Note(code="link", message=message))
         plain = Description(notes=notes, added_loss=self.added_loss)
@@ -178,7 +181,11 @@ class GeneralisedFit(Estimates, LinearFit):
 
     def update(self, data: Dataset) -> Tuned:
         """Refit with the earlier rows' quadratic approximation (Luo and Song 2020)."""
-        family, rows, recoding = self.family, without_offset(data), data.design.from_parent
+        family, rows, recoding = (
+            self.information.family,
+            without_offset(data),
+            data.design.from_parent,
+        )
         if isinstance(family, Quantile):
             raise _no_update("a quantile depends on which side of the line each of them lies")
         summary, working = (

@@ -21,7 +21,7 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.generalised.reweighting import Minimiser
 from leastwise.engine.linear.generalised.working import sums_of
-from leastwise.engine.response.family import Huber, Quantile, weighted_quantile
+from leastwise.engine.response.robust import Huber, Quantile, weighted_quantile
 
 _GAP = 1e-10  # between the loss and its dual bound, over the loss
 _BOLD_STEPS, _MOST_STEPS, _TO_THE_BOUNDARY = 50, 200, 0.9995

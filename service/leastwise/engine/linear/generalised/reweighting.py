@@ -28,8 +28,9 @@ from leastwise.engine.linear.generalised.working import (
 )
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.linear.solvers.activeset import minimise
-from leastwise.engine.response.family import GAUSSIAN, Family, Robust
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.links import IDENTITY
+from leastwise.engine.response.robust import Robust
 
 # The last step moves no row's sum by more than this. A robust loss converges only linearly.
 _TOLERANCE, _ROBUST_TOLERANCE = 1e-6, 1e-8

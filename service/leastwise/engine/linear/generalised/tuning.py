@@ -23,7 +23,8 @@ from leastwise.engine.method import Tuned
 from leastwise.engine.offset import split_offset, without_offset
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
-from leastwise.engine.response.family import GAUSSIAN, Family, Huber, Quantile, Robust
+from leastwise.engine.response.family import GAUSSIAN, Family
+from leastwise.engine.response.robust import Huber, Quantile, Robust
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.tuning.tune import CALIBRATION, ROWS_A_TERM_FOR_LEVERAGES, choose
 
@@ -83,7 +84,7 @@ def tune_generalised(
         points = _points(minimiser, values)
         points[chosen] = point
     lines = minimiser.lines(points) if len(points) == len(values) else None
-    losses = _losses(fit.family, minimiser, lines) if lines else np.full(len(values), np.nan)
+    losses = _losses(fit.form.family, minimiser, lines) if lines else np.full(len(values), np.nan)
     cv_mse, cv_se = errors if is_scored else errors * np.nan
     path = Path(values, lines, losses, cv_mse, cv_se, chosen, rows.summary.weight)
     notes += _sign_notes(minimiser, fit.line)

@@ -10,7 +10,8 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, spans
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, summarise
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.response.family import Family, Robust, Working
+from leastwise.engine.response.family import Family, Working
+from leastwise.engine.response.robust import Robust
 
 # From targets and their sums.
 Linearisation = Callable[[Floats, Floats], Working]
