@@ -37,6 +37,7 @@ class Side:
 
     port: int
     pid: int
+    headers: dict[str, str] = field(default_factory=dict)  # sent with every request
 
     def __post_init__(self) -> None:
         self._connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=900)
@@ -48,7 +49,7 @@ class Side:
         texts = {k: v if isinstance(v, str | tuple) else orjson.dumps(v) for k, v in query.items()}
         url = f"{path}?{urlencode(texts, doseq=True)}"
         verb = verb or ("POST" if body.content else "GET")
-        headers = {"Content-Type": body.media_type, "Accept": accept}
+        headers = {"Content-Type": body.media_type, "Accept": accept} | self.headers
         self._connection.request(verb, url, body.content, headers)
         answer = self._connection.getresponse()
         content = answer.read()
@@ -130,12 +131,22 @@ class Timing:
         return float(np.median(self.runs))
 
 
+@dataclass(frozen=True)
+class TimedElsewhere:
+    """The answer of a call that was timed in another process, without the way there and back."""
+
+    seconds: float
+    answer: Any
+
+
 def _run(call: Callable[[], Any], budget: float) -> tuple[float, Any]:
     times: list[float] = []
     while not times or (len(times) < _MOST_CALLS_A_RUN and sum(times) < budget):
         started = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - started)
+        if isinstance(answer, TimedElsewhere):
+            times[-1], answer = answer.seconds, answer.answer
     return float(np.median(times)), answer
 
 

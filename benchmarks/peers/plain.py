@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import recipe_routes
 from estimators import Array, estimator, for_frame
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -17,6 +18,7 @@ from pydantic import BaseModel
 from sklearn.model_selection import cross_val_predict
 
 app = FastAPI()
+app.include_router(recipe_routes.router)
 TEXTS = ("method", "transform", "formula")
 models: dict[str, tuple[Any, Array, Array]] = {}
 

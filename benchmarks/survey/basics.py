@@ -1,39 +1,19 @@
-"""Every method, route and interface, on small, tall, wide and untidy tables.
-
-Growth is Leastwise's time at the size shown, over its time on a tenth of the rows (or, for wide
-tables, of the columns).
-"""
+"""Every method and route, and each interface, on small, tall, wide and untidy tables."""
 
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import httpx
 import numpy as np
-import orjson
-import polars as pl
 
 from benchmarks.data import Body, Table, json_body
-from benchmarks.harness import (
-    EXACT,
-    PEER_PYTHON,
-    PEERS,
-    TUNED,
-    Run,
-    Side,
-    alternated,
-    duration,
-    ours,
-    plain,
-    ratio_with_range,
-    timed,
-)
+from benchmarks.harness import EXACT, PEER_PYTHON, PEERS, TUNED, Side
 from benchmarks.peers.estimators import estimator
+from benchmarks.survey.case import SMALL, Call, Case
 from leastwise import Client, Regressor
 
 FIXED: dict[str, dict[str, Any]] = {
@@ -47,21 +27,7 @@ FIXED: dict[str, dict[str, Any]] = {
     "lwlr": {"k": 3},
 }
 RIDGE = {"method": "ridge"} | FIXED["ridge"]
-SMALL, MIDDLE, TALL, WIDE = (300, 8), (3_000, 8), (50_000, 20), (200, 2_000)
-Call = Callable[[], Any]
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    shape: tuple[int, int]
-    # From a side, a table and whether the side is the peer, to the call that is timed.
-    prepare: Callable[[Side, Table, bool], Call]
-    tolerance: float | None = EXACT  # None where the answer is not numbers
-    table: Callable[[int, int, int], Table] = Table.linear
-    has_server: bool = True
-
-
+MIDDLE, TALL, WIDE = (3_000, 8), (50_000, 20), (200, 2_000)
 _untidy = partial(Table.linear, untidy=True)
 
 
@@ -206,45 +172,5 @@ def _interfaces(folder: str) -> Iterator[Case]:
         yield local(f"{method}, command line", prepare=partial(_command, folder, method))
 
 
-def _numbers(answer: Any) -> Any:
-    if isinstance(answer, bytes) and answer.startswith(b"key,"):
-        return pl.read_csv(answer)["prediction"]
-    found = orjson.loads(answer) if isinstance(answer, bytes) else answer
-    if "outputs" in found:
-        return found["outputs"][0]["data"]
-    if "results" in found:
-        return found["results"][0]["cv_mse"]
-    if "contributions" in found:
-        return np.ravel(list(found["contributions"].values()))
-    return found.get("upper") or found.get("test_mse") or found["predictions"]
-
-
-def _measure(run: Run, name: str, case: Case, side: Side, other: Side) -> None:
-    rows, width = case.shape
-    tenth = (rows, width // 10) if width > rows else (rows // 10, width)
-    table = case.table(run.seed, *case.shape)
-    calls = case.prepare(side, table, False), case.prepare(other, table, True)
-    own, peer = alternated(calls, (side, other), budget=0.3)
-    growth = difference = ""
-    if case.shape != SMALL and case.has_server:
-        before = timed(case.prepare(side, case.table(run.seed, *tenth), False), budget=0.05)
-        growth = f"{own.seconds / before.seconds:.1f}×"
-    if case.tolerance:
-        difference = run.check(name, _numbers(own.answer), _numbers(peer.answer), case.tolerance)
-    run.line(
-        name,
-        duration(own.seconds),
-        duration(peer.seconds),
-        ratio_with_range(own.runs, peer.runs),
-        growth,
-        f"{own.peak:.0f} / {peer.peak:.0f}" if case.has_server else "",
-        difference,
-    )
-
-
-def main(run: Run) -> None:
-    run.header("Work", "Leastwise", "Plain", "Ratio", "Growth", "Peak MB", "Difference")
-    with ours() as side, plain() as other, tempfile.TemporaryDirectory() as folder:
-        for case in (*_methods(), *_inputs(), *_routes(), *_interfaces(folder)):
-            if run.wants(name := "{}, {:,} × {:,}".format(case.name, *case.shape)):
-                _measure(run, name, case, side, other)
+def cases(folder: str) -> list[Case]:
+    return [*_methods(), *_inputs(), *_routes(), *_interfaces(folder)]
