@@ -282,7 +282,7 @@ class Method(Options):
         """Predict the tested rows, where the method's own fit has a use for the same work."""
         return None
 
-    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+    def values_to_resample(self, data: Dataset) -> tuple["Method", Floats, list[Note]]:
         """Give the method with its defaults filled in, and a bias-variance curve's values."""
         return self, np.zeros(1), []
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -19,14 +19,23 @@ from leastwise.engine.trial import PathFits
 _MOST_RESAMPLED_VALUES = 100
 
 
+class Grid(NamedTuple):
+    """The values along which a method is fitted to some rows."""
+
+    method: "GridMethod"  # with its defaults filled in
+    values: Floats
+    eligible: Mask  # which of the values may be chosen
+    notes: list[Note]
+
+
 class GridMethod(Method):
     """A method that is fitted at each of a grid of values, from the summaries of its folds."""
 
-    # Does the path hold every whole number from 0?
+    # Whether the path holds every whole number from 0.
     every_step: ClassVar[bool] = False
-    # Can a more flexible model than the last of the automatic grid be asked for?
+    # Whether a more flexible model than the last of the automatic grid can be asked for.
     open_ended: ClassVar[bool] = False
-    # Are its fitted values linear in the targets, so that it has `smoothed_left_out`?
+    # Whether its fitted values are linear in the targets, so that it has `smoothed_left_out`.
     is_linear_smoother: ClassVar[bool] = False
 
     @abstractmethod
@@ -69,8 +78,8 @@ class GridMethod(Method):
         """Compute the same with the terms scaled as in the whole fit, which serves intervals."""
         return None
 
-    def candidates(self, whole: Part) -> tuple[Self, Floats, Mask, list[Note]]:
-        """Give the method with its defaults, the values of the path, and which may be chosen."""
+    def candidates(self, whole: Part, *, is_fold: bool = False) -> Grid:
+        """Draw up the grid, and refuse one that is past the limits or cannot be solved."""
         most = limits()
         if isinstance(self.asked, list) and len(self.asked) > most.max_candidates:
             raise LimitExceeded(
@@ -88,17 +97,16 @@ class GridMethod(Method):
                 f"Ask for fewer or smaller values of {self.parameter}."
             )
         eligible = np.isin(values, asked) if self.every_step else np.ones(len(values), bool)
-        return method, values, eligible, notes
+        notes += [] if is_fold else method.require_solvable(whole, values)
+        return Grid(method, values, eligible, notes)
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
         found = self.leave_one_out(data.whole, np.array(self.asked, float, ndmin=1))
         return None if found is None else found[:, 0]
 
-    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
-        whole = data.whole
-        method, values, eligible, notes = self.candidates(whole)
+    def values_to_resample(self, data: Dataset) -> tuple[Method, Floats, list[Note]]:
+        method, values, eligible, notes = self.candidates(data.whole)
         values = values[eligible]
-        notes += method.require_solvable(whole, values)
         if self.asked == "auto" and len(values) > _MOST_RESAMPLED_VALUES:
             places = np.geomspace(1, len(values), _MOST_RESAMPLED_VALUES).round().astype(int)
             values = values[np.unique(places) - 1]

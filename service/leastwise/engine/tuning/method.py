@@ -1,8 +1,7 @@
 """The methods that are tuned along a grid, on the target or on a transform of it."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,15 +10,10 @@ from leastwise.core.errors import Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.method import Refit, Tuned
+from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.family import GAUSSIAN
-from leastwise.engine.response.links import (
-    LINKS,
-    Link,
-    Transform,
-    possible_links,
-)
+from leastwise.engine.response.links import LINKS, Link, Transform, possible_links
 from leastwise.engine.response.response import Response, choose_response
 from leastwise.engine.tuning.grid import GridMethod
 from leastwise.engine.tuning.transformed import in_own_units, transformed
@@ -53,7 +47,7 @@ class TunedMethod(GridMethod):
     def predict_left_out(self, data: Dataset) -> Floats | None:
         return super().predict_left_out(data) if self.transform == "none" else None
 
-    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+    def values_to_resample(self, data: Dataset) -> tuple[Method, Floats, list[Note]]:
         if self.transform == "none":
             return super().values_to_resample(data)
         if self.transform == "auto":
@@ -66,7 +60,7 @@ class TunedMethod(GridMethod):
             return super().refit_each(resamples, values)
         link = LINKS[self.transform]
         refits = super().refit_each([transformed(rows, link) for rows in resamples], values)
-        return _refits_in_own_units(link, refits, resamples)
+        return [_in_own_units(link, *pair) for pair in zip(refits, resamples, strict=True)]
 
 
 def _tune_transformed(
@@ -98,23 +92,14 @@ def _extremes(rows: Rows) -> Floats:
     return np.array([rows.y.min(), rows.y.max()])
 
 
-def _refits_in_own_units(
-    link: Link, refits: Sequence[Refit], resamples: Sequence[Dataset]
-) -> list[Refit]:
-    """Correct each refit to the target's own units, by its errors on some of its own rows."""
-    converted = []
-    for refit, resample in zip(refits, resamples, strict=True):
-        rows = resample.sample(_ROWS_TO_CORRECT_A_REFIT)
-        fitted = refit.predict(rows.x)
-        responses = [Response.learn(link, z, rows.y, rows.w) for z in fitted.T]
-        train_mse = rows.w @ (rows.y[:, None] - _means(responses, fitted)) ** 2 / rows.w.sum()
-        converted.append(Refit(partial(_predict, refit, responses), train_mse, refit.coefficients))
-    return converted
+def _in_own_units(link: Link, refit: Refit, resample: Dataset) -> Refit:
+    """Correct a refit to the target's own units, by its errors on some of its own rows."""
+    rows = resample.sample(_ROWS_TO_CORRECT_A_REFIT)
+    responses = [Response.learn(link, z, rows.y, rows.w) for z in refit.predict(rows.x).T]
 
+    def predict(x: Floats) -> Floats:
+        pairs = zip(responses, refit.predict(x).T, strict=True)
+        return np.column_stack([response(z) for response, z in pairs])
 
-def _means(responses: Sequence[Response], fitted: Floats) -> Floats:
-    return np.column_stack([response(z) for response, z in zip(responses, fitted.T, strict=True)])
-
-
-def _predict(refit: Refit, responses: Sequence[Response], x: Floats) -> Floats:
-    return _means(responses, refit.predict(x))
+    train_mse = rows.w @ (rows.y[:, None] - predict(rows.x)) ** 2 / rows.w.sum()
+    return Refit(predict, train_mse, refit.coefficients)

@@ -1,8 +1,9 @@
 """Fit a method along its tunable, and choose a value (Hastie et al. 2009, section 7.10)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from leastwise.engine.resampling.folds import Folds
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.trial import PathFits, Trial
-from leastwise.engine.tuning.grid import GridMethod
+from leastwise.engine.tuning.grid import Grid, GridMethod
 
 # A nested fit is one of many whose errors average out, so it samples fewer held-out rows.
 _NESTED_SHARE = 4
@@ -48,71 +49,23 @@ def tune(
     Otherwise hold out only as many folds as prediction intervals need. A fit that is itself a
     fold of another drops dependent terms, and gives held-out rows only if `even_nested`.
     """
-    scored = plan is not None or method.needs_cross_validation
+    data = data.in_memory() if method.is_local else data
     calibrates = intervals and (even_nested or not data.is_fold)
-    if calibrates and not scored:
+    if plan is not None or method.needs_cross_validation:
+        plan = (plan or FoldPlan()).in_full()
+        return _on_folds(method, data, plan, is_scored=True, calibrates=calibrates)
+    if calibrates and data.count > 1:
         # A transform's correction rests on the held-out rows too, and that is learned on folds.
         return _with_held_out_rows(method, data, by_leverage=not even_nested)
-    plan = (plan or FoldPlan()).in_full()
-    return _tune(method, data, plan, scored=scored, calibrates=calibrates)
+    return refit(method, data.whole, is_fold=data.is_fold)
 
 
-def _tune(
-    method: GridMethod, data: Dataset, plan: FoldPlan, *, scored: bool, calibrates: bool
-) -> Tuned:
-    data, nested, recorded = data.in_memory() if method.is_local else data, data.is_fold, plan
-    if _ignores_copies(method, data):
-        plan = plan.model_copy(update={"copies": "apart"})
-
-    def folds() -> Folds:
-        sample = method.held_out_rows // (_NESTED_SHARE if nested else 1)
-        return Folds.of(data, plan, sample, sample_only=not scored)
-
-    holds_out = scored or (calibrates and data.count > 1)
-    by_row = holds_out and leaves_one_row_out(plan, data)
-    whole = folds().whole if holds_out and not by_row else data.whole
-    method, values, eligible, notes = method.candidates(whole)
-    notes += [] if nested else method.require_solvable(whole, values)
-    tally, trials = Tally(whole.summary.target_variance), list[Trial]()
-
-    left_out = method.leave_one_out(whole, values) if by_row else None
-    if left_out is not None:
-        rows, sampled = data.rows, sample_positions(data.count, method.held_out_rows)
-        tally.add((rows.y[:, None] - left_out) ** 2, rows.w)
-        trials.append(Trial.of(rows.take(sampled), left_out[sampled]))
-    tested = folds() if holds_out and left_out is None else None
-    results = _fit_and_test(method, values, whole, tested)
-    fits = next(results)[0]
-    for _, trial in results:
-        if trial and trial.weight:
-            if scored:
-                tally.add(trial.rss[None] / trial.weight, np.array([trial.weight]))
-            trials.append(trial)
-
-    unknown, lines = np.full(len(values), np.nan), method.lines(fits)
-    # A local fit's RSS is costly, so it is measured only for a path that will be shown.
-    rss = fits.rss(whole) if lines or (len(values) > 1 and not nested) else unknown
-    cv_mse, cv_se = unknown, unknown
-    if scored:
-        cv_mse, cv_se = np.where(method.feasible(whole, values), tally.errors(), np.nan)
-    if method.needs_cross_validation:
-        scores = np.where(np.isfinite(rss), cv_mse, np.nan) if lines else cv_mse
-        slack = cv_se if plan.rule == "1se" else unknown
-    else:
-        scores, slack = method.scores(whole, values, rss), unknown
-    chosen = choose(values, scores, slack, eligible, method)
-    path = Path(values, lines, rss, cv_mse, cv_se, chosen, whole.summary.weight)
-    notes += [] if nested else _grid_notes(method, cv_mse, chosen) or method.review(whole, path)
-    return replace(
-        _at_chosen(method, whole, fits, path),
-        plan=recorded.as_made(tested.count if tested else data.count) if scored else None,
-        held_out=_held_out(trials, chosen, tested) if calibrates and trials else None,
-        notes=notes,
-    )
-
-
-def _ignores_copies(method: GridMethod, data: Dataset) -> bool:
-    return not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names)
+def refit(method: GridMethod, whole: Part, *, is_fold: bool = False) -> Tuned:
+    """Fit with no rows held out. The method's own criterion chooses among several values."""
+    grid = method.candidates(whole, is_fold=is_fold)
+    with borrowed(_working_bytes(grid, whole)[1], "This fit"):
+        fits = grid.method.fit_each([whole], grid.values)[0]
+    return _at_best(grid, whole, fits, is_fold=is_fold)
 
 
 def _with_held_out_rows(method: GridMethod, data: Dataset, *, by_leverage: bool) -> Tuned:
@@ -122,41 +75,87 @@ def _with_held_out_rows(method: GridMethod, data: Dataset, *, by_leverage: bool)
     is_smoother = method.is_linear_smoother and is_small and not data.design.fills
     is_possible = by_leverage and (is_tall or is_smoother)
     if is_possible and (_ignores_copies(method, data) or originals(data) is None):
-        tuned = tune(method, data, None, intervals=False)
+        tuned = refit(method, data.whole)
         if is_tall:
             return replace(tuned, held_out=tuned.fit.hold_out(data.sample(method.held_out_rows)))
-        left_out = method.smoothed_left_out(data.whole, tuned.path.values)
-        if left_out is not None:
+        if (left_out := method.smoothed_left_out(data.whole, tuned.path.values)) is not None:
             return replace(tuned, held_out=HeldOut(data.rows, left_out[:, 0]))
     if not isinstance(method.asked, list | str):
-        return _tune(method, data, CALIBRATION, scored=False, calibrates=True)
-    tuned = tune(method, data, None, intervals=False)  # the folds then need only one value
+        return _on_folds(method, data, CALIBRATION, is_scored=False, calibrates=True)
+    tuned = refit(method, data.whole, is_fold=data.is_fold)  # the folds then need only one value
     settled = method.model_validate(tuned.method.model_dump())
+    held_out = _with_held_out_rows(settled, data, by_leverage=by_leverage).held_out
+    return replace(tuned, held_out=held_out)
+
+
+def _ignores_copies(method: GridMethod, data: Dataset) -> bool:
+    return not method.is_local and data.count > ROWS_A_TERM_TO_IGNORE_COPIES * len(data.names)
+
+
+def _on_folds(
+    method: GridMethod, data: Dataset, plan: FoldPlan, *, is_scored: bool, calibrates: bool
+) -> Tuned:
+    """Fit all the rows and each fold. Folds that are not scored only serve the intervals."""
+    used = plan.model_copy(update={"copies": "apart"}) if _ignores_copies(method, data) else plan
+    sample = method.held_out_rows // (_NESTED_SHARE if data.is_fold else 1)
+    made_folds = partial(Folds.of, data, used, sample, sample_only=not is_scored)
+    by_row = leaves_one_row_out(used, data)
+    whole = data.whole if by_row else made_folds().whole
+    grid = method.candidates(whole, is_fold=data.is_fold)
+    left_out = grid.method.leave_one_out(whole, grid.values) if by_row else None
+    folds = made_folds() if left_out is None else None
+    fits, trials = _fit_and_test(grid, whole, folds)
+    tally = Tally(whole.summary.target_variance)
+    if left_out is not None:
+        rows, sampled = data.rows, sample_positions(data.count, method.held_out_rows)
+        tally.add((rows.y[:, None] - left_out) ** 2, rows.w)
+        trials = [Trial.of(rows.take(sampled), left_out[sampled])]
+    elif is_scored and trials:
+        weights = np.array([trial.weight for trial in trials])
+        tally.add(np.array([trial.rss for trial in trials]) / weights[:, None], weights)
+
+    errors = None
+    if is_scored:
+        errors = np.where(grid.method.feasible(whole, grid.values), tally.errors(), np.nan)
+    tuned = _at_best(grid, whole, fits, errors, plan.rule, is_fold=data.is_fold)
     return replace(
-        tuned, held_out=_with_held_out_rows(settled, data, by_leverage=by_leverage).held_out
+        tuned,
+        plan=plan.as_made(folds.count if folds else data.count) if is_scored else None,
+        held_out=_held_out(trials, tuned.path.chosen, folds) if calibrates and trials else None,
     )
 
 
-def refit(method: GridMethod, whole: Part) -> Tuned:
-    """Fit a method whose tunable is settled, with no rows held out."""
-    method, values, eligible, notes = method.candidates(whole)
-    notes += method.require_solvable(whole, values)
-    fits = method.fit_each([whole], values)[0]
+def _at_best(
+    grid: Grid,
+    whole: Part,
+    fits: PathFits,
+    errors: Floats | None = None,
+    rule: str = "min",
+    *,
+    is_fold: bool,
+) -> Tuned:
+    """Choose a value, and make its fit. `errors` has the held-out MSEs over their errors."""
+    method, values, eligible, notes = grid
     unknown, lines = np.full(len(values), np.nan), method.lines(fits)
-    rss = lines.rss(whole) if lines else unknown
-    path = Path(values, lines, rss, unknown, unknown, int(eligible.argmax()), whole.summary.weight)
-    return replace(_at_chosen(method, whole, fits, path), notes=notes)
-
-
-def _at_chosen(method: GridMethod, whole: Part, fits: PathFits, path: Path) -> Tuned:
-    if path.lines and not np.isfinite(path.rss[path.chosen]):
+    cv_mse, cv_se = (unknown, unknown) if errors is None else errors
+    # A local fit's RSS is costly, so it is measured only for a path that will be shown.
+    rss = fits.rss(whole) if lines or (len(values) > 1 and not is_fold) else unknown
+    if method.needs_cross_validation:
+        scores = np.where(np.isfinite(rss), cv_mse, np.nan) if lines else cv_mse
+        chosen = choose(values, scores, cv_se if rule == "1se" else unknown, eligible, method)
+    else:
+        chosen = choose(values, method.scores(whole, values, rss), unknown, eligible, method)
+    if lines and not np.isfinite(rss[chosen]):
         raise SingularMatrix(
             f"{method.method} cannot reach an accurate solution in float64 with these "
             "options. Use scale=std, more shrinkage or a smaller step.",
-            fixes=[Fix("scale", "std")] * (method.params.get("scale") != "std"),
+            fixes=[Fix("scale", "std")] * (method.option("scale") != "std"),
         )
-    method = method.with_value(path.values[path.chosen])
-    return Tuned(method, method.chosen_fit(whole, fits, path.chosen), path)
+    path = Path(values, lines, rss, cv_mse, cv_se, chosen, whole.summary.weight)
+    if not is_fold:
+        notes += _grid_notes(method, cv_mse, chosen) or method.review(whole, path)
+    method = method.with_value(values[chosen])
+    return Tuned(method, method.chosen_fit(whole, fits, chosen), path, notes=notes)
 
 
 def _held_out(trials: Sequence[Trial], chosen: int, folds: Folds | None) -> HeldOut:
@@ -167,41 +166,38 @@ def _held_out(trials: Sequence[Trial], chosen: int, folds: Folds | None) -> Held
     return HeldOut(rows, predictions, np.concatenate(variances) if variances else None, ahead)
 
 
-def _fit_and_test(
-    method: GridMethod, values: Floats, whole: Part, folds: Folds | None
-) -> Iterator[tuple[PathFits, Trial | None]]:
-    """The fit to all the rows, then each fold's, a few at a time."""
-    count, terms, tested = whole.summary.count, len(whole.names), folds.tested if folds else 0
-    afford(
-        method.operations_with_folds(count, terms, tested),
-        "Cross-validation",
-        "Use fewer folds, terms or candidates.",
-    )
-    path_bytes = 8.0 * len(values) * (terms + 4)
-    fold_bytes = 5.0 * whole.summary.factor.nbytes + 4 * path_bytes
+def _working_bytes(grid: Grid, whole: Part) -> tuple[float, float]:
+    """Estimate the memory of one finished path, and of one while it is being fitted."""
+    path_bytes = 8.0 * len(grid.values) * (len(whole.names) + 4)
+    return path_bytes, 5.0 * whole.summary.factor.nbytes + 4 * path_bytes
+
+
+def _fit_and_test(grid: Grid, whole: Part, folds: Folds | None) -> tuple[PathFits, list[Trial]]:
+    """Fit all the rows, and fit and test the folds, a few at a time to bound the memory."""
+    terms, tested = len(whole.names), folds.tested if folds else 0
+    cost = grid.method.operations_with_folds(whole.summary.count, terms, tested)
+    afford(cost, "Cross-validation", "Use fewer folds, terms or candidates.")
+    path_bytes, fold_bytes = _working_bytes(grid, whole)
     together = int(min(max(256 * MIB // fold_bytes, 2), 12))
-
-    def jobs() -> Iterator[tuple[Part, Part | None]]:
-        yield whole, None
-        yield from folds or ()
-
-    tick = ticks(range(tested + 1), 0.6)
-    with borrowed(
-        min(together, tested + 1) * fold_bytes + min(tested, 2_000 / terms) * path_bytes,
-        "Cross-validation",
-    ):
-        waiting = jobs()
+    size = min(together, tested + 1) * fold_bytes + min(tested, 2_000 / terms) * path_bytes
+    waiting, tick = chain([(whole, None)], folds or ()), ticks(range(tested + 1), 0.6)
+    trials = []
+    with borrowed(size, "Cross-validation"):
         while chunk := list(islice(waiting, together)):
-            fitted = list(method.fit_each([training for training, _ in chunk], values))
-            while chunk:
+            fitted = list(grid.method.fit_each([training for training, _ in chunk], grid.values))
+            while chunk:  # popping frees each fold as soon as it is tested
                 checkpoint()
                 next(tick)
                 fits, test = fitted.pop(0), chunk.pop(0)[1]
-                yield fits, fits.test(test) if test else None
+                if test is None:
+                    of_whole = fits
+                elif (trial := fits.test(test)).weight:
+                    trials.append(trial)
+    return of_whole, trials
 
 
 def _grid_notes(method: GridMethod, cv_mse: Floats, chosen: int) -> list[Note]:
-    """Automatic grids end with their most flexible value."""
+    """Say so if the error was still falling at an automatic grid's last, most flexible value."""
     near = 1 + len(cv_mse) // 10
     at_the_end = near < len(cv_mse) <= chosen + near // 5 + 1
     if not (method.open_ended and method.asked == "auto" and at_the_end):

@@ -1,14 +1,12 @@
 """The linear methods that take a family, an offset and signs."""
 
-from typing import Self
-
 from leastwise.core.errors import Fix, InvalidRequest, Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.sample import MOST_ROWS
 from leastwise.engine.linear.generalised.tuning import tune_generalised
 from leastwise.engine.linear.method import LinearMethod
-from leastwise.engine.method import Tuned
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.options import FamilyOptions
@@ -20,9 +18,7 @@ _PASSES, _PASSES_OF_A_PATH = 6, 25
 class GeneralisedMethod(FamilyOptions, LinearMethod):
     """A linear method that goes back to its rows whenever one summary of them is not enough."""
 
-    @property
-    def takes_offset(self) -> bool:
-        return True
+    extras = ("offset",)
 
     @property
     def is_generalised(self) -> bool:
@@ -41,7 +37,7 @@ class GeneralisedMethod(FamilyOptions, LinearMethod):
     def predict_left_out(self, data: Dataset) -> Floats | None:
         return None if self._needs_rows(data) else super().predict_left_out(data)
 
-    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
+    def values_to_resample(self, data: Dataset) -> tuple[Method, Floats, list[Note]]:
         if self._needs_rows(data):
             raise InvalidRequest(
                 "Bias and variance split the squared error of a plain fit, so they take no family, "

@@ -45,8 +45,7 @@ def tune_generalised(
             "no finite fit. Add other rows, or use family=gaussian.",
             fixes=[Fix("family", "gaussian")],
         )
-    method, values, _, notes = method.candidates(rows.whole)
-    notes += [] if data.is_fold else method.require_solvable(rows.whole, values)
+    _, values, _, notes = method.candidates(rows.whole, is_fold=data.is_fold)
     minimiser = _minimiser(method, data)
     values = _grid(minimiser) if method.asked == "auto" else values
     is_tall = data.count >= ROWS_A_TERM_FOR_LEVERAGES * len(rows.names)
