@@ -1,13 +1,13 @@
 """Data frames for Python callers: theirs as Arrow, and our answers as theirs."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from leastwise.models.report import Report
+from leastwise.answers.display import Cells
 from leastwise.tables.names import repeated, unused
 
 if TYPE_CHECKING:
@@ -15,17 +15,15 @@ if TYPE_CHECKING:
 
 # True is pandas, unless the rows came as polars or pandas is not installed.
 Library = Literal[True, "pandas", "polars"]
-Columns = dict[str, Any]
 
 _PER_ROW = {"predictions": "prediction", "lower": "lower", "upper": "upper"}
-_OF_POINTS = ("effect", "lower", "upper", "rows")
 _MOST_NAMES = 1_000  # a longer list holds a value for each row
 # What pandas infers of an index that holds times.
 _TIMES = ("datetime64", "datetime", "date", "period")
 
 
 def to_arrow(data: Any, wanted: Container[str] | None = ()) -> "pa.Table":
-    """A pandas, polars or Arrow frame as an Arrow table.
+    """Convert a pandas, polars or Arrow frame to an Arrow table.
 
     The levels of a pandas index follow as more columns, if they hold times or are `wanted`. None
     wants every level that has a name.
@@ -52,7 +50,7 @@ def to_arrow(data: Any, wanted: Container[str] | None = ()) -> "pa.Table":
 def _index_levels(
     data: Any, taken: set[str], wanted: Container[str] | None
 ) -> Iterator[tuple[str, Any]]:
-    """Each level that is data and not yet a column, with its name. An unnamed one is `date`."""
+    """Name each level that is data and not yet a column. An unnamed one is called `date`."""
     for level in map(data.index.get_level_values, range(data.index.nlevels)):
         holds_times = level.inferred_type in _TIMES
         if level.name is not None:
@@ -69,7 +67,7 @@ def _index_levels(
 
 
 def _array(cells: Any) -> "pa.Array":
-    """A pandas column in Arrow, by way of numpy, since Arrow refuses one of mixed objects."""
+    """Convert a pandas column by way of numpy, since Arrow refuses one of mixed objects."""
     import pyarrow as pa
 
     if cells.dtype.name.startswith("period"):
@@ -94,14 +92,14 @@ def _array(cells: Any) -> "pa.Array":
 
 
 def named_in(options: Mapping[str, Any]) -> set[str]:
-    """The words of these options that could name a column, those of a formula included."""
+    """Collect the words of these options that could name a column, those of a formula included."""
     lists = (value if isinstance(value, list) else [value] for value in options.values())
     words = {word for values in lists for word in values[:_MOST_NAMES] if isinstance(word, str)}
     return words | {*re.split(r"\W+", str(options.get("formula", "")))}
 
 
-def as_frame(columns: Columns, library: Library, rows: Any = None) -> Any:
-    """The columns as a data frame. One of pandas takes the index of the `rows` that were sent."""
+def as_frame(columns: Cells, library: Library, rows: Any = None) -> Any:
+    """Make a data frame. One of pandas takes the index of the `rows` that were sent."""
     if library is True:
         came_as_polars = type(rows).__module__.startswith("polars")
         library = "polars" if came_as_polars or not find_spec("pandas") else "pandas"
@@ -114,9 +112,9 @@ def as_frame(columns: Columns, library: Library, rows: Any = None) -> Any:
     return pd.DataFrame(columns, index=rows.index if hasattr(rows, "iloc") else None)
 
 
-def prediction_columns(answer: Mapping[str, Any]) -> Columns:
-    """The kept columns, the prediction and its interval, the flags, and the contributions."""
-    own: Columns = {
+def prediction_columns(answer: Mapping[str, Any]) -> Cells:
+    """Tabulate the kept columns, the predictions with their intervals, flags and contributions."""
+    own: Cells = {
         name: np.asarray(answer[key], float)
         for key, name in _PER_ROW.items()
         if answer.get(key) is not None
@@ -131,44 +129,6 @@ def prediction_columns(answer: Mapping[str, Any]) -> Columns:
     if answer.get("baseline") is not None:
         own["baseline"] = np.full(count, answer["baseline"])
         for name, values in answer["contributions"].items():
-            own[f"contribution:{name}"] = np.asarray(values, float)
+            own[f"contribution:{name}"] = np.array(values, float)
     kept = answer.get("kept") or {}
     return {(f"{name} (input)" if name in own else name): kept[name] for name in kept} | own
-
-
-def coefficient_columns(report: Report) -> Columns:
-    """One row for each term, or for each effect of an additive model."""
-    if found := report.inference:
-        figures = {"coefficient": found.estimates, "std_error": found.std_errors}
-        figures |= {"lower": found.lower, "upper": found.upper, "p_value": found.p_values}
-        return {"term": found.terms} | {k: np.asarray(v, float) for k, v in figures.items()}
-    if report.effects is not None:
-        keys = {"effect": "name", "importance": "importance", "df": "df"}
-        return {name: [getattr(e, key) for e in report.effects] for name, key in keys.items()}
-    if report.coefficients is None or report.scaled_coefficients is None:
-        raise ValueError(f"This {report.method} model has no one set of coefficients.")
-    return {
-        "term": ["(intercept)", *report.terms],
-        "coefficient": np.array([report.intercept, *report.coefficients], float),
-        "scaled_coefficient": np.array([None, *report.scaled_coefficients], float),
-    }
-
-
-def by_term(prefix: str, terms: Sequence[str], rows: Sequence[Sequence[Any]] | None) -> Columns:
-    """Make a column for each term, of rows that have a number for each."""
-    columns = zip(terms, np.array(rows, float).T, strict=True) if rows else ()
-    return {f"{prefix}:{term}": values for term, values in columns}
-
-
-def effect_columns(effects: Sequence[Mapping[str, Any]]) -> Columns:
-    """One row for each point of a curve, and for each level. Pairs do not fit in such a table."""
-    rows = [
-        (own["name"], *((None, at) if isinstance(at, str) else (at, None)), *figures)
-        for own in effects
-        if own["effect"] is not None
-        for at, *figures in zip(
-            own["levels"] or own["x"], *(own[key] for key in _OF_POINTS), strict=True
-        )
-    ]
-    names = ("name", "x", "level", *_OF_POINTS)
-    return {name: [row[place] for row in rows] for place, name in enumerate(names)}

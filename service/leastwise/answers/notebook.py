@@ -1,25 +1,16 @@
 """Answers as a notebook or a Python prompt shows them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from html import escape
-from typing import Any, NamedTuple
+from typing import Any
 
-from leastwise.answers import display, frames
-from leastwise.answers.display import Grid, number, printable
-from leastwise.answers.frames import Columns
-from leastwise.models.report import Report
+from leastwise.answers import frames
+from leastwise.answers.display import Cells, Grid, printable
+from leastwise.answers.reports import STYLES
+from leastwise.core.errors import counted
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_NOTES = 20, 12, 8
-_LONGEST_CELL, _LONGEST_NOTE = 80, 400
-
-
-class Overview(NamedTuple):
-    """What is shown of an answer, besides its notes."""
-
-    title: str
-    figures: Mapping[str, str]
-    grid: Grid | None
-    length: int = 0  # of the table, where `grid` holds only its first rows
+_LONGEST_CELL, _LONGEST_LINE = 80, 400
 
 
 class Displayed:
@@ -29,73 +20,55 @@ class Displayed:
         """Give the answer's table as a data frame of "pandas" or "polars"."""
         return frames.as_frame(self._columns(), library)
 
-    def _columns(self) -> Columns:
+    def overview(self) -> list[Grid | str]:
+        """List the lines and tables that are shown of the answer, here and in a terminal."""
+        return [Grid(self._columns(), STYLES)]
+
+    def _columns(self) -> Cells:
         raise NotImplementedError
 
-    def _figures(self) -> dict[str, str]:
-        return {}
-
-    def _overview(self) -> Overview:
-        columns = self._columns()
-        length = len(next(iter(columns.values()), ()))
-        title = f"{type(self).__name__} with {length:,} row{'s' * (length != 1)}"
-        return Overview(title, self._figures(), _first_rows(columns), length)
-
     def __repr__(self) -> str:
-        overview = self._overview()
-        figures = [f"{name} {value}" for name, value in overview.figures.items()]
-        codes = dict.fromkeys(note.code for note in getattr(self, "notes", ()))
-        notes = [f"notes: {', '.join(codes)}"] * bool(codes)
-        return f"<{printable('; '.join([overview.title, *figures, *notes]), _LONGEST_NOTE)}>"
+        parts = self.overview()
+        if isinstance(parts[0], Grid):
+            parts[0] = f"{type(self).__name__} with {counted(len(parts[0]), 'row')}"
+        lines = [part for part in parts if isinstance(part, str)]
+        if codes := dict.fromkeys(note.code for note in getattr(self, "notes", ())):
+            lines.append(f"notes: {', '.join(codes)}")
+        return f"<{printable('; '.join(lines), _LONGEST_LINE)}>"
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        title, figures, grid, length = self._overview()
-        parts = [_tag("p", _tag("strong", _text(title, _LONGEST_NOTE)))]
-        pairs = [f"{_text(name)} {_tag('b', _text(value))}" for name, value in figures.items()]
-        parts += [_tag("p", " &nbsp;·&nbsp; ".join(pairs))] * bool(pairs)
-        if grid and grid.rows:
-            parts.append(_html_table(grid))
-            if max(length, len(grid.rows)) > _MOST_ROWS or len(grid.header) > _MOST_COLUMNS:
-                parts.append(_tag("p", "<code>.to_frame()</code> has the whole table."))
-        notes = [_text(note.message, _LONGEST_NOTE) for note in getattr(self, "notes", ())]
+        parts = [
+            _html_table(part)
+            if isinstance(part, Grid)
+            else _tag("p", _line(part) if place else _tag("strong", _line(part)))
+            for place, part in enumerate(self.overview())
+        ]
+        notes = [_line(note.message) for note in getattr(self, "notes", ())]
         if notes[_MOST_NOTES:]:
             notes[_MOST_NOTES:] = ["<code>.notes</code> has more."]
-        parts += [_tag("ul", _each("li", notes))] * bool(notes)
+        if notes:
+            parts.append(_tag("ul", _each("li", notes)))
         # The classes keep MathJax from taking a name such as "cost in $" for a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def of_report(report: Report) -> Overview:
-    title = f"Model of {printable(report.target, _LONGEST_CELL)}: {display.headline(report)}"
-    figures = display.metrics(report)
-    figures = {name: figures[name] for name in figures if name not in ("Correlation", "RSS", "MAE")}
-    about = {"Members": report.members, "File": report.file_name, "About": report.description}
-    figures |= {name: printable(str(own), _LONGEST_CELL) for name, own in about.items() if own}
-    return Overview(title, figures | {"Id": report.id}, display.coefficients(report))
-
-
-def _first_rows(columns: Columns) -> Grid:
-    def cell(value: Any) -> str:
-        if value is None or isinstance(value, int | float):
-            return number(value if value == value else None)
-        return str(value)
-
-    cells = ([*map(cell, values[:_MOST_ROWS])] for values in columns.values())
-    return Grid(list(columns), [list(row) for row in zip(*cells, strict=True)])
-
-
 def _html_table(grid: Grid) -> str:
-    def row(tag: str, cells: Sequence[str]) -> str:
-        return _tag("tr", _each(tag, map(_text, cells[:_MOST_COLUMNS])))
+    def row(tag: str, cells: Iterable[str]) -> str:
+        texts = [escape(printable(cell, _LONGEST_CELL)) for cell in cells]
+        return _tag("tr", _each(tag, texts[:_MOST_COLUMNS]))
 
-    body = "".join(row("td", cells) for cells in grid.rows[:_MOST_ROWS])
-    return _tag("table", _tag("thead", row("th", grid.header)) + _tag("tbody", body))
+    body = "".join(row("td", cells) for cells in grid.rows(_MOST_ROWS))
+    table = _tag("table", _tag("thead", row("th", grid.header)) + _tag("tbody", body))
+    if len(grid) > _MOST_ROWS or len(grid.columns) > _MOST_COLUMNS:
+        return table + _tag("p", "<code>.to_frame()</code> has the whole table.")
+    return table
 
 
-def _text(text: str, limit: int = _LONGEST_CELL) -> str:
-    return escape(printable(text, limit))
+def _line(text: str) -> str:
+    """Escape a line, and mark the gaps between its figures, which HTML would close."""
+    return escape(printable(text, _LONGEST_LINE)).replace("   ", " &nbsp;·&nbsp; ")
 
 
 def _tag(name: str, content: str) -> str:

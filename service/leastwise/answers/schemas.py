@@ -3,29 +3,20 @@
 from datetime import datetime
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
-from leastwise.answers import display, frames, notebook
-from leastwise.answers.frames import Columns
+from leastwise.answers import frames, parts, reports
+from leastwise.answers.display import Cells, Grid, number
 from leastwise.answers.notebook import Displayed
 from leastwise.core.errors import Note
 from leastwise.engine.inference.table import Numbers
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.response.links import Transform
-from leastwise.engine.results import Effect
 from leastwise.models.report import Document, Listing, Report, Result, optional
 
 NPZ_TYPE = "application/x-npz"
-
-
-class Fault(Document):
-    loc: list[str | int]
-    msg: str
-
-
-class OptionChange(Document):
-    option: str
-    value: Any = Field(description="Its whole new value, or null to leave the option out.")
+_ROUNDING = 1e-14
 
 
 class ProblemDetails(Document):
@@ -35,60 +26,26 @@ class ProblemDetails(Document):
     title: str
     code: str = Field(description="Stable, for programs.")
     detail: str = Field(description="The cause and the fix.")
-    errors: list[Fault] | None = optional("Where in the request.")
+    errors: list[parts.Fault] | None = optional("Where in the request.")
     columns: list[str] | None = optional("The columns at fault, up to 50.")
-    fixes: list[OptionChange] | None = optional("Each one alone gets past this error.")
+    fixes: list[parts.OptionChange] | None = optional("Each one alone gets past this error.")
 
 
-class PerRow(Document):
-    predictions: Numbers | None = optional("One for each row sent; null where there is none.")
-    local_intercepts: Numbers | None = optional("With `local_coefficients`.")
-    local_coefficients: list[Numbers] | None = optional("Rows × terms; null where undetermined.")
+class Fit(Displayed, parts.PerRow, Report):
+    diagnostics: parts.Diagnostics | None = optional("With `diagnostics`.")
+
+    def _columns(self) -> Cells:
+        if (grid := reports.coefficients(self)) is None:
+            raise ValueError(f"This {self.method} model has no one set of coefficients.")
+        return grid.columns
+
+    def overview(self) -> list[Grid | str]:
+        return reports.overview(self)
 
 
-class Diagnostics(Document):
-    residuals: Numbers
-    leverage: Numbers
-    cooks_distance: Numbers
-
-
-class Fit(Displayed, PerRow, Report):
-    diagnostics: Diagnostics | None = optional("With `diagnostics`.")
-
-    def _columns(self) -> Columns:
-        return frames.coefficient_columns(self)
-
-    def _overview(self) -> notebook.Overview:
-        return notebook.of_report(self)
-
-
-class Flags(Document):
-    """Positions in `predictions`, from 0."""
-
-    missing: list[int] = Field(description="Rows that lack a feature.")
-    unseen: list[int] = Field(description="Rows with a level that the fit never saw.")
-    outside: list[int] = Field(description="Rows well beyond the training rows' range or dates.")
-    pooled: list[int] = Field(
-        [],
-        description="With `by`: rows of a known level that has the pooled model.",
-        exclude_if=lambda rows: not rows,
-    )
-    unlinked: list[int] = Field(
-        [],
-        description="With `absorb`: rows whose levels no training rows link, so that the data do "
-        "not determine their prediction.",
-        exclude_if=lambda rows: not rows,
-    )
-    limited: list[int] = Field(
-        [],
-        description="Rows whose prediction is held at a floor or a ceiling; see `limits`.",
-        exclude_if=lambda rows: not rows,
-    )
-
-
-class Prediction(Displayed, PerRow):
+class Prediction(Displayed, parts.PerRow):
     model: str = Field(description="The id that predicted, also when an alias was asked.")
-    flags: Flags | None = optional("If any row has one.")
+    flags: parts.Flags | None = optional("If any row has one.")
     kept: dict[str, list[Any]] | None = optional("With `keep`: those columns, as they were sent.")
     lower: Numbers | None = optional("With `interval`.")
     upper: Numbers | None = optional("With `interval`.")
@@ -99,13 +56,19 @@ class Prediction(Displayed, PerRow):
     )
     notes: list[Note]
 
-    def _columns(self) -> Columns:
+    def _columns(self) -> Cells:
         return frames.prediction_columns(dict(self)) if self.predictions is not None else {}
 
-
-class Drift(Document):
-    feature: str
-    index: float = Field(description="The population stability index: 0.25 is a large change.")
+    def overview(self) -> list[Grid | str]:
+        found = self._columns()
+        if not any(found["flags"]):
+            del found["flags"]
+        for name in self.contributions or ():  # what is only rounding would show as 1.2e-15
+            shares = found[f"contribution:{name}"]
+            shares[abs(shares) < _ROUNDING * abs(found["prediction"])] = 0
+        own = "prediction", "lower", "upper", "flags", "baseline"
+        rows = {"": range(1, len(found["prediction"]) + 1)}  # no kept column lacks a name
+        return [Grid(rows | found, {"": ("Row", 7)} | {name: (name.title(), 7) for name in own}, 7)]
 
 
 class Evaluation(Prediction):
@@ -116,16 +79,22 @@ class Evaluation(Prediction):
     rmse_ratio: float | None = Field(description="The RMSE of these rows over `held_out_rmse`.")
     interval: float | None = Field(description="The level that was checked: as asked, or 0.9.")
     coverage: float | None = Field(description="The share of these rows inside that interval.")
-    drift: list[Drift] | None = Field(
+    drift: list[parts.Drift] | None = Field(
         description="The features that have clearly moved from the training rows, most first."
     )
 
-    def _overview(self) -> notebook.Overview:
-        figures = display.errors(self.metrics)
-        figures["Held-out RMSE at the fit"] = display.number(self.held_out_rmse, 4)
+    def overview(self) -> list[Grid | str]:
+        lines = [f"{self.n_rows:,} rows", reports.in_a_row(reports.errors(self.metrics))]
+        if self.rmse_ratio is not None:
+            at_fit = f"that of the fit's held-out rows ({number(self.held_out_rmse, 4)})"
+            lines.append(f"The RMSE is {self.rmse_ratio:.2f} times {at_fit}.")
         if self.interval and self.coverage is not None:
-            figures[f"Inside the {100 * self.interval:g}% interval"] = f"{self.coverage:.0%}"
-        return notebook.Overview(f"Evaluation on {self.n_rows:,} rows", figures, None)
+            level = f"{100 * self.interval:g}%"
+            lines.append(f"The {level} intervals hold {self.coverage:.0%} of the rows.")
+        if not self.drift:
+            return [*lines] if self.drift is None else [*lines, "No feature has drifted."]
+        names, indexes = [own.feature for own in self.drift], [own.index for own in self.drift]
+        return [*lines, Grid({"Drifted": names, "Stability index": indexes}, digits=3)]
 
 
 class ListedModel(Listing):
@@ -153,55 +122,42 @@ class CoefficientPath(Displayed, Document):
     cv_se: Numbers
     chosen: int = Field(description="The index of the model's own value.")
 
-    def _columns(self) -> Columns:
-        own = {self.parameter: self.values, "rss": self.rss, "cv_mse": self.cv_mse}
-        return (
-            own
-            | {"cv_se": self.cv_se}
-            | frames.by_term("coefficient", self.terms, self.coefficients)
-        )
+    def _columns(self) -> Cells:
+        lines = np.array(self.coefficients or [], float).T
+        by_term = {f"coefficient:{term}": own for term, own in zip(self.terms, lines, strict=False)}
+        return self._errors() | by_term
 
-    def _figures(self) -> dict[str, str]:
-        return {f"Chosen {self.parameter}": display.number(self.values[self.chosen])}
+    def _errors(self) -> Cells:
+        errors = {"rss": self.rss, "cv_mse": self.cv_mse, "cv_se": self.cv_se}
+        return {self.parameter: self.values} | errors
 
-
-class MissingEffect(Document):
-    effect: float
-    lower: float | None
-    upper: float | None
-    rows: float
-
-
-class Curve(Effect):
-    """How far one part alone moves the prediction from the baseline, in the target's units."""
-
-    kind: Literal["curve", "levels", "pair", "together"]
-    features: list[str]
-    x: list[float | str] | None = optional("Knots, joined by straight lines; or a pair's first.")
-    levels: list[str] | None = optional("For `levels`.")
-    effect: Numbers | None = optional("At each of `x` or `levels`.")
-    lower: Numbers | None = optional("Of the 95% band; null where a line has none.")
-    upper: Numbers | None = optional("Of the 95% band.")
-    rows: Numbers | None = optional("About how many training rows lie there.")
-    missing: MissingEffect | None = optional("For a missing number, or a level never seen.")
-    y: list[float | str] | None = optional("A pair's second feature.")
-    grid: list[Numbers] | None = optional("A pair's effect, as `x` × `y`.")
-    share: float | None = optional("For `together`: its share of the predictions' variance.")
-    relevance: list[float] | None = optional("For `together`: each feature's share in it.")
+    def overview(self) -> list[Grid | str]:
+        marks = ["chosen" * (place == self.chosen) for place in range(len(self.values))]
+        return [Grid(self._errors() | {"": marks}, reports.STYLES)]
 
 
 class Effects(Displayed, Document):
     baseline: float = Field(description="The prediction when every part is at its average.")
     transform: Transform = Field(description="The scale on which the parts add up.")
-    effects: list[Curve] = Field(description="Most important first.")
+    effects: list[parts.Curve] = Field(description="Most important first.")
 
-    def _columns(self) -> Columns:
-        return frames.effect_columns([dict(curve) for curve in self.effects])
+    def _columns(self) -> Cells:
+        """Give a row for each point of a curve, and for each level. Pairs fit no such table."""
+        curves = [own for own in self.effects if own.effect is not None]
+        points = [(own.name, at) for own in curves for at in own.levels or own.x or ()]
+        return {
+            "name": [name for name, _ in points],
+            "x": [None if isinstance(at, str) else at for _, at in points],
+            "level": [at if isinstance(at, str) else None for _, at in points],
+        } | {
+            key: [value for own in curves for value in getattr(own, key)]
+            for key in ("effect", "lower", "upper", "rows")
+        }
 
-    def _overview(self) -> notebook.Overview:
-        rows = [[own.name, own.kind, display.number(own.importance, 4)] for own in self.effects]
-        grid = display.Grid(["Effect", "Kind", "Importance"], rows)
-        return notebook.Overview("Effects", {"Baseline": display.number(self.baseline)}, grid)
+    def overview(self) -> list[Grid | str]:
+        keys = {"Effect": "name", "Kind": "kind", "Importance": "importance"}
+        columns = {name: [getattr(own, key) for own in self.effects] for name, key in keys.items()}
+        return [f"Effects from a baseline of {number(self.baseline)}", Grid(columns, digits=4)]
 
 
 class HypothesisTest(Displayed, Document):
@@ -220,36 +176,19 @@ class HypothesisTest(Displayed, Document):
     upper: Numbers
     model: str
 
-    def _columns(self) -> Columns:
-        own = {
-            "hypothesis": self.hypotheses,
-            "estimate": self.estimates,
-            "std_error": self.std_errors,
-        }
-        return own | {"lower": self.lower, "upper": self.upper, "p_value": self.p_values}
+    def _columns(self) -> Cells:
+        own = {"estimate": self.estimates, "std_error": self.std_errors}
+        own |= {"lower": self.lower, "upper": self.upper, "p_value": self.p_values}
+        return {"hypothesis": self.hypotheses} | own
 
-    def _figures(self) -> dict[str, str]:
-        return {"Joint F": display.number(self.f, 4), "p": display.number(self.p_value, 2)}
-
-
-class MemberModel(Document):
-    intercept: float | None
-    coefficients: list[float] | None = Field(description="One for each of the model's `terms`.")
-    params: dict[str, Any] = Field(description="What it chose for itself, such as `lambda`.")
-
-
-class Member(MemberModel):
-    key: str | None = Field(description="Its value of the `by` column; null for missing cells.")
-    n_rows: int
-    metrics: Metrics = Field(description="On its own training rows.")
-    pooled: bool = Field(
-        description="Its rows are too few or singular, so the pooled model serves."
-    )
+    def overview(self) -> list[Grid | str]:
+        joint = f"F({self.df}, {self.df_tests or '∞'}) = {number(self.f, 4)}"
+        return [*super().overview(), f"Together: {joint}, p = {number(self.p_value, 2)}"]
 
 
 class MemberPage(Document):
-    members: list[Member]
-    pooled: MemberModel = Field(description="The fit to all the rows, which new values get.")
+    members: list[parts.Member]
+    pooled: parts.MemberModel = Field(description="The fit to all the rows, which new values get.")
     next: str | None = Field(description="Send it as `cursor` for the next page.")
 
 
@@ -258,15 +197,13 @@ class Comparison(Displayed, Document):
     n_rows: int
     notes: list[Note]
 
-    def _columns(self) -> Columns:
+    def _columns(self) -> Cells:
         names = ("method", "cv_mse", "cv_se", "correlation", "params")
         own = {name: [getattr(result, name) for result in self.results] for name in names}
         return own | {"error": [result.error and result.error.detail for result in self.results]}
 
-    def _overview(self) -> notebook.Overview:
-        best = {"Best": self.results[0].method} if self.results else {}
-        title = f"Comparison on {self.n_rows:,} rows"
-        return notebook.Overview(title, best, display.ranking(self.results))
+    def overview(self) -> list[Grid | str]:
+        return [reports.ranking(self.results)]
 
 
 class BiasVariance(Displayed, Document):
@@ -286,7 +223,7 @@ class BiasVariance(Displayed, Document):
     noise: Numbers | None = optional("With `truth`.")
     notes: list[Note]
 
-    def _columns(self) -> Columns:
+    def _columns(self) -> Cells:
         names = ("train_mse", "test_mse", "variance", "bias2_plus_noise", "bias2", "noise")
         own = {name: values for name in names if (values := getattr(self, name)) is not None}
         return {self.parameter or "value": self.values} | own

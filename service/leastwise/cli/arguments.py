@@ -1,11 +1,10 @@
-"""The parameters that commands share, and the API's options, which --help takes from OpenAPI."""
+"""The API's options on the command line: how they are parsed, and their --help from OpenAPI."""
 
 import os
 import sys
 import textwrap
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
@@ -16,28 +15,8 @@ _HELP_ALL = "--help-all"
 _FEW = 12  # options, which --help can all describe
 
 
-Url = Annotated[
-    str | None,
-    typer.Option(envvar="LEASTWISE_URL", help="A running service. Without it, work is done here."),
-]
-Key = Annotated[str | None, typer.Option(envvar="LEASTWISE_API_KEY", help="The service's key.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="An id or an alias.")]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
-IdempotencyKey = Annotated[
-    str | None,
-    typer.Option(help="Run again with the same key, the command stores no second model."),
-]
-
-# Each of these lists also catches the options that only the service knows.
-File = Annotated[list[str], typer.Argument(metavar="FILE", help="A table; - for standard input.")]
-ModelAndFile = Annotated[
-    list[str], typer.Argument(metavar="MODEL FILE", help="An id or an alias, and the new rows.")
-]
-
-
 def with_options_of(operation_id: str) -> dict[str, Any]:
-    """The arguments of `app.command` for a command that takes the options of an API route."""
+    """Give the settings of a command that takes the options of an API route."""
 
     class Command(TyperCommand):
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -51,10 +30,8 @@ def with_options_of(operation_id: str) -> dict[str, Any]:
                 with formatter.section(title):
                     if is_brief and place:
                         flags = " ".join(flag.removesuffix(" …") for flag, _ in rows)
-                        for line in textwrap.wrap(
-                            flags, formatter.width - 2, break_on_hyphens=False
-                        ):
-                            formatter.write(f"  {line}\n")
+                        lines = textwrap.wrap(flags, formatter.width - 2, break_on_hyphens=False)
+                        formatter.write("".join(f"  {line}\n" for line in lines))
                     else:
                         formatter.write_dl(rows, col_max=24)
             super().format_options(ctx, formatter)
@@ -85,7 +62,7 @@ def _help_groups(operation_id: str) -> dict[str, list[tuple[str, str]]]:
 def split_arguments(
     arguments: list[str], *names: str, optional: str = ""
 ) -> tuple[list[str], Options]:
-    """The positional arguments called `names`, and each --option's value or values."""
+    """Find the positional arguments called `names`, and each --option's value or values."""
     positional, options = _split(arguments, lambda _: False)
     if len(positional) < len(names):  # as in `--interactions houses.csv`
         positional, options = _split(arguments, lambda word: word == "-" or os.path.exists(word))
@@ -96,7 +73,7 @@ def split_arguments(
 
 
 def split_with_rows(arguments: list[str], *names: str) -> tuple[list[str], Any, Options]:
-    """As `split_arguments`, with the rows of a last argument FILE, or none after --source."""
+    """Split the arguments, and take the rows from a last one, FILE, unless --source has them."""
     if any(word.partition("=")[0] == "--source" for word in arguments):
         positional, options = split_arguments(arguments, *names)
         return positional, b"", options
@@ -104,9 +81,7 @@ def split_with_rows(arguments: list[str], *names: str) -> tuple[list[str], Any, 
     return positional, rows_in(file), options
 
 
-def _split(
-    arguments: list[str], is_positional: Callable[[str], bool]
-) -> tuple[list[str], dict[str, Any]]:
+def _split(arguments: list[str], is_positional: Callable[[str], bool]) -> tuple[list[str], Options]:
     positional: list[str] = []
     options: dict[str, list[str]] = {}
     waiting = arguments[::-1]

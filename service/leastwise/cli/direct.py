@@ -4,7 +4,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leastwise.cli.session import explained
 from leastwise.core.startup import loading
 from leastwise.core.terminal import status_line, tracked_on_terminal
 
@@ -12,7 +11,6 @@ if TYPE_CHECKING:
     from leastwise.answers.schemas import Fit
 
 
-@explained()
 @status_line("Working")
 def fit_here(rows: str | bytes, options: dict[str, Any]) -> "Fit":
     with loading():

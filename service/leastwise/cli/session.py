@@ -1,21 +1,94 @@
-"""A client for one command, with progress while it works and errors in words."""
+"""What every command shares: its client, progress while it works, output, and errors in words."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import util
-from typing import TYPE_CHECKING
+import atexit
+import gc
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from leastwise.cli.wording import refusal
 from leastwise.core.startup import loading
 from leastwise.core.terminal import show_status, status_line
 
 if TYPE_CHECKING:
-    from leastwise.cli import printing as printing
     from leastwise.client import Client
-else:  # it needs numpy, so it is loaded when an answer is first printed
-    _found = util.find_spec("leastwise.cli.printing")
-    printing = util.module_from_spec(_found)
-    util.LazyLoader(_found.loader).exec_module(printing)
+
+Url = Annotated[
+    str | None,
+    typer.Option(envvar="LEASTWISE_URL", help="A running service. Without it, work is done here."),
+]
+Key = Annotated[str | None, typer.Option(envvar="LEASTWISE_API_KEY", help="The service's key.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
+
+app = typer.Typer(
+    help="A trustworthy regression model from a table in one call.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def prepare() -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # `work.parallel` is the only parallelism
+    atexit.register(gc.freeze)  # or Python walks every module on its way out
+
+
+class Session(ExitStack):
+    """One command's dealings with the service. Its parameters are options of the command."""
+
+    def __init__(self, url: Url = None, key: Key = None, as_json: Json = False) -> None:
+        super().__init__()
+        self.url, self.key, self.as_json = url, key, as_json
+
+    @cached_property
+    def client(self) -> "Client":
+        return self.enter_context(_connected(self.url, self.key))
+
+    def print(self, answer: Any, **details: Any) -> None:
+        """End the work and print its answer. The `details` go to the answer's `printing.show`."""
+        from leastwise.cli import printing  # which needs numpy
+
+        self.close()
+        printing.json(answer) if self.as_json else printing.show(answer, **details)
+
+    def write(self, content: bytes, output: Path | None) -> None:
+        """End the work, and write its content to a file or else to standard output."""
+        from leastwise.client.connection import whole_file
+
+        self.close()
+        if output is None:
+            sys.stdout.buffer.write(content)
+            return
+        with whole_file(output) as file:
+            file.write(content)
+
+
+def command(
+    name: str | None = None, *, has_json: bool = True, **settings: Any
+) -> Callable[[Callable[..., None]], None]:
+    """Register a function as a command, with a `Session`'s options in place of its first one."""
+    shared = list(inspect.signature(Session).parameters.values())[: None if has_json else -1]
+
+    def register(function: Callable[..., None]) -> None:
+        @wraps(function)
+        def run(url: str | None, key: str | None, as_json: bool = False, **own: Any) -> None:
+            with explained(), Session(url, key, as_json) as session:
+                function(session, **own)
+
+        _, *parameters = inspect.signature(function).parameters.values()
+        vars(run)["__signature__"] = inspect.Signature([*parameters, *shared])
+        app.command(name, **settings)(run)
+
+    return register
 
 
 @contextmanager
@@ -35,20 +108,21 @@ def explained() -> Iterator[None]:
             raise
         faults = (f"LEASTWISE_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise SystemExit("\n".join(faults)) from None
+    except BrokenPipeError:
+        raise  # as after `| head`, which Typer ends quietly
     except OSError as error:
-        raise SystemExit(
-            f"{error.filename or 'A file'} cannot be used: {error.strerror}."
-        ) from None
-
-
-def _on_sent(sent: int, size: int) -> None:
-    show_status("Working" if sent >= size else f"Sending the file: {sent / size:.0%}")
+        name = error.filename or "A file"
+        raise SystemExit(f"{name} cannot be used: {error.strerror}.") from None
 
 
 @contextmanager
-def session(url: str | None, key: str | None) -> Iterator["Client"]:
-    """Without a `url`, the service runs in this process, on the default store."""
-    with explained(), status_line("Starting"):
+def _connected(url: str | None, key: str | None) -> Iterator["Client"]:
+    """Connect to the `url`, or else run the service in this process, on the default store."""
+
+    def on_sent(sent: int, size: int) -> None:
+        show_status("Working" if sent >= size else f"Sending the file: {sent / size:.0%}")
+
+    with status_line("Starting"):
         with loading():
             from leastwise.client import Client, ServiceError
 
@@ -61,9 +135,9 @@ def session(url: str | None, key: str | None) -> Iterator["Client"]:
                 transport = EmbeddedTransport(settings)
         try:
             with Client(
-                url or "localhost", api_key=key, progress=_on_sent, transport=transport
-            ) as client:
-                yield client
+                url or "localhost", api_key=key, progress=on_sent, transport=transport
+            ) as c:
+                yield c
         except ServiceError as error:
             fixes = [(fix.option, fix.value) for fix in error.fixes]
             raise SystemExit(refusal(error.detail, fixes)) from None

@@ -22,10 +22,10 @@ _PHRASES = {
 _NOT_FLAGS = {"x", "y", "data", "feature_names", "id"}
 
 
-def _family(model: Any) -> Iterator[Any]:
+def _with_subclasses(model: Any) -> Iterator[Any]:
     yield model
     for child in model.__subclasses__():
-        yield from _family(child)
+        yield from _with_subclasses(child)
 
 
 @cache
@@ -37,7 +37,7 @@ def _option_names() -> frozenset[str]:
     from leastwise.models.options.sent import fields_of
     from leastwise.tables.options import ReadOptions
 
-    models = [*_family(Options), *_family(ReadOptions)]
+    models = [*_with_subclasses(Options), *_with_subclasses(ReadOptions)]
     return frozenset(name for model in models for name in fields_of(model)) - _NOT_FLAGS
 
 
@@ -58,12 +58,12 @@ def _as_flag(mention: Mention) -> str:
 
 
 def respelled(message: str) -> str:
-    """`header=false` becomes --no-header, and `date_format` becomes --date-format."""
+    """Write each option as its flag: `header=false` as --no-header, for example."""
     return reworded(message, _PHRASES, _option_names(), _as_flag)
 
 
 def refusal(detail: str, fixes: Sequence[tuple[str, Any]]) -> str:
-    """An error's message, and under it each option and value that would get past it."""
+    """Write an error's message, and under it each option and value that would get past it."""
     tries = [
         f"  without {_flag(option)}" if value is None else f"  with {_flag(option, value)}"
         for option, value in fixes

@@ -3,34 +3,27 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar, overload
-from urllib.parse import quote, urlencode
+from typing import Any, Literal, overload
+from urllib.parse import quote
 
 import httpx
-import orjson
-from pydantic import BaseModel
 
 from leastwise.answers import frames, schemas
 from leastwise.answers.notebook import Image
 from leastwise.answers.side_by_side import TableFormat, side_by_side
-from leastwise.client import jobs
+from leastwise.client.connection import Connection, ServiceError, whole_file, with_query
 from leastwise.client.payload import Payload, payload
-from leastwise.client.transfer import ServiceError, exchange, whole_file
-from leastwise.core.terminal import progress_bar
 from leastwise.models.model import ID_PATTERN
-from leastwise.models.report import Listing, Report
-
-A = TypeVar("A", bound=BaseModel)
+from leastwise.models.report import Listing
 
 # A path, a file's bytes, a data frame, records, a dict of columns, a matrix or a flat list.
 Data = Any
 # A model's answer, its id, or an alias.
 Named = Listing | str
 
-ANSWER_TYPES = {
+_ANSWER_TYPES = {
     ".csv": "text/csv",
     ".parquet": "application/vnd.apache.parquet",
     ".json": "application/json",
@@ -38,38 +31,13 @@ ANSWER_TYPES = {
 _UPDATE_TRIES = 20
 
 
-class Client:
-    """A connection to the service.
+class Client(Connection):
+    """A client of the service.
 
     `api_key` defaults to LEASTWISE_API_KEY. `progress` gets the bytes sent and the total.
     Long work runs as a job, whose stage and share done go to `on_stage`, or else to a bar if
     standard error is a terminal. `timeout` limits each request, and not a job.
     """
-
-    def __init__(
-        self,
-        url: str = "http://127.0.0.1:8000",
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 660,
-        progress: Callable[[int, int], None] | None = None,
-        on_stage: Callable[[str, float], None] | None = None,
-        transport: httpx.BaseTransport | None = None,
-    ) -> None:
-        key = (api_key or os.environ.get("LEASTWISE_API_KEY", "")).strip()
-        if not key.isascii():
-            raise ValueError("An API key has only ASCII characters.")
-        try:
-            base_url = httpx.URL(url if "://" in url else f"http://{url}")
-        except httpx.InvalidURL as error:
-            raise ValueError(f"{url!r} is not a URL such as http://localhost:8000.") from error
-        self._progress, self._on_stage = progress, on_stage
-        self.http = httpx.Client(
-            base_url=base_url,
-            headers={"Authorization": f"Bearer {key}"} if key else None,
-            timeout=httpx.Timeout(timeout, connect=10),
-            transport=transport,
-        )
 
     def fit(
         self,
@@ -127,12 +95,12 @@ class Client:
         **options: Any,
     ) -> httpx.Headers:
         """Stream the answer into a .csv, .parquet or .json file, which is whole or not there."""
-        if (kind := ANSWER_TYPES.get(Path(path).suffix.lower())) is None:
-            raise ValueError(f"End the output's name with {', '.join(ANSWER_TYPES)}.")
+        if (kind := _ANSWER_TYPES.get(Path(path).suffix.lower())) is None:
+            raise ValueError(f"End the output's name with {', '.join(_ANSWER_TYPES)}.")
         url, body = _url(model, "/predict"), payload(data, options)
         with (
             whole_file(Path(path)) as file,
-            exchange(self.http, "POST", url, body, self._progress, {"Accept": kind}) as answer,
+            self._exchange("POST", url, body, Accept=kind) as answer,
         ):
             for chunk in answer.iter_bytes():
                 file.write(chunk)
@@ -169,9 +137,8 @@ class Client:
         return self._ask(schemas.Fit, "GET", _url(model))
 
     def coefficients(self, model: Named, as_frame: frames.Library = True) -> Any:
-        """A data frame with a row for each term, or for each effect of an additive model."""
-        report = model if isinstance(model, Report) else self.get(model)
-        return frames.as_frame(frames.coefficient_columns(report), as_frame)
+        """Make a data frame with a row for each term, or for each effect of an additive model."""
+        return self._report(model).to_frame(as_frame)
 
     def test(self, model: Named, *hypotheses: str | Sequence[str]) -> schemas.HypothesisTest:
         """Test linear hypotheses such as "a = 2 * b", each alone and all together."""
@@ -185,23 +152,20 @@ class Client:
             f"({place})" if re.fullmatch(ID_PATTERN, _name(model)) else _name(model)
             for place, model in enumerate(named, 1)
         ]
-        reports = [model if isinstance(model, Report) else self.get(model) for model in named]
-        return side_by_side(reports, titles, format)
+        return side_by_side(list(map(self._report, named)), titles, format)
 
     def models(self, **filters: Any) -> Iterator[schemas.ListedModel]:
-        """The stored models, newest first. Filter with `method` and `target`."""
+        """List the stored models, newest first. Filter with `method` and `target`."""
         for listing in self._paged("/v1/models", "models", filters):
             yield schemas.ListedModel.model_validate(listing, extra="ignore")
 
     def members(self, model: Named) -> Iterator[dict[str, Any]]:
-        """The model of each value, after a fit with `by`."""
+        """List the model of each value, after a fit with `by`."""
         return self._paged(_url(model, "/members"), "members", {})
 
     def effects(self, model: Named, member: str | None = None) -> schemas.Effects:
-        """Each curve or table of levels of a model, with its band."""
-        return self._ask(
-            schemas.Effects, "GET", _url(model, "/effects") + _query({"member": member})
-        )
+        """Get each curve or table of levels of a model, with its band."""
+        return self._ask(schemas.Effects, "GET", with_query(_url(model, "/effects"), member=member))
 
     def delete(self, model: Named) -> None:
         self._send("DELETE", _url(model))
@@ -214,13 +178,13 @@ class Client:
     ) -> Image:
         """Draw a plot, as bytes that a notebook displays."""
         part = f"/plots/{quote(kind, safe='')}.{format}"
-        return Image(self._send("GET", _url(model, part) + _query(options)))
+        return Image(self._send("GET", with_query(_url(model, part), **options)))
 
     def export_model(self, model: Named, **options: Any) -> bytes:
-        return self._send("GET", _url(model, "/export") + _query(options))
+        return self._send("GET", with_query(_url(model, "/export"), **options))
 
     def sql(self, model: Named, **options: Any) -> str:
-        """One SELECT that adds a column `prediction`. The options are `table` and `dialect`."""
+        """Get one SELECT that adds a column `prediction`. It takes `table` and `dialect`."""
         return self.export_model(model, format="sql", **options).decode()
 
     def import_model(
@@ -231,7 +195,7 @@ class Client:
         return self._ask(schemas.Fit, "POST", "/v1/models/import", body)
 
     def aliases(self) -> dict[str, str]:
-        """The id that each alias names."""
+        """Get the id that each alias names."""
         return {a.name: a.id for a in self._ask(schemas.AliasList, "GET", "/v1/aliases").aliases}
 
     def set_alias(self, name: str, model: Named) -> schemas.Alias:
@@ -239,7 +203,7 @@ class Client:
         return self._ask(schemas.Alias, "PUT", _alias_url(name), body)
 
     def alias(self, name: str) -> schemas.Alias:
-        """The model that an alias names, and its history."""
+        """Get the model that an alias names, and its history."""
         return self._ask(schemas.Alias, "GET", _alias_url(name))
 
     def move_alias_back(self, name: str) -> schemas.Alias:
@@ -249,46 +213,13 @@ class Client:
     def delete_alias(self, name: str) -> None:
         self._send("DELETE", _alias_url(name))
 
-    def close(self) -> None:
-        self.http.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def _report(self, model: Named) -> schemas.Fit:
+        return model if isinstance(model, schemas.Fit) else self.get(model)
 
     def _labelled(self, model: Named, data: Data, y: Any, options: dict[str, Any]) -> Payload:
         if y is not None and hasattr(data, "columns"):  # y joins the frame under the target's name
-            known = model if isinstance(model, Listing) else self.get(model)
-            options = {"target": known.target} | options
+            options = {"target": self._report(model).target} | options
         return payload(data, options | {"y": y})
-
-    def _paged(self, url: str, key: str, options: dict[str, Any]) -> Iterator[Any]:
-        cursor = None
-        while True:
-            page = orjson.loads(self._send("GET", url + _query(options | {"cursor": cursor})))
-            yield from page[key]
-            if (cursor := page["next"]) is None:
-                return
-
-    def _ask(self, answer: type[A], method: str, url: str, body: Payload | None = None) -> A:
-        # A newer service may answer with more than this version knows.
-        return answer.model_validate_json(self._send(method, url, body), extra="ignore")
-
-    def _work(self, answer: type[A], url: str, body: Payload, key: str | None = None) -> A:
-        """Post work that may be long, and wait for its job if it becomes one."""
-        headers = jobs.PREFER | ({"Idempotency-Key": key} if key else {})
-        with exchange(self.http, "POST", url, body, self._progress, headers) as first:
-            content = first.read()
-        if first.status_code == httpx.codes.ACCEPTED:
-            with nullcontext(self._on_stage) if self._on_stage else progress_bar() as on_stage:
-                content = jobs.result_of(self.http, orjson.loads(content), on_stage)
-        return answer.model_validate_json(content, extra="ignore")
-
-    def _send(self, method: str, url: str, body: Payload | None = None) -> bytes:
-        with exchange(self.http, method, url, body, self._progress, {}) as answer:
-            return answer.read()
 
 
 def _training(data: Data, y: Any, options: dict[str, Any]) -> Payload:
@@ -298,11 +229,6 @@ def _training(data: Data, y: Any, options: dict[str, Any]) -> Payload:
 def _flat(arguments: Sequence[Any]) -> list[Any]:
     """Take several arguments, or one list of them."""
     return [item for own in arguments for item in (own if isinstance(own, list | tuple) else [own])]
-
-
-def _query(options: dict[str, Any]) -> str:
-    chosen = {name: value for name, value in options.items() if value is not None}
-    return f"?{urlencode(chosen, doseq=True)}" if chosen else ""
 
 
 def _name(model: Named) -> str:

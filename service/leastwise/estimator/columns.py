@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leastwise.answers import display
+from leastwise.answers import reports
 from leastwise.engine.arrays import Floats
 from leastwise.features.terms.base import inputs_of
 from leastwise.features.terms.gap import Gap
@@ -59,7 +59,7 @@ def slope_unit(values: Floats, contributions: Floats) -> float:
 
 def importances(model: Model) -> dict[str, float]:
     """The standard deviation of each column's effect. A pair's variance is shared equally."""
-    if not (parts := display.importances(model)):
+    if not (parts := reports.importances(model)):
         raise AttributeError(f"This {model.report.method} model has no one size for each effect.")
     terms = [*model.blueprint.view.terms, *model.blueprint.view.offsets]
     owners = {name: {*term.inputs} for term in terms for name in (term.name, term.column)}

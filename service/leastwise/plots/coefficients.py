@@ -42,8 +42,8 @@ def coefficients(model: Model, figure: Figure) -> None:
     axes.set_ylim(count - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
     unit = _UNITS[str(report.params["scale"])]
-    target, link = label(report.target, 26), model.fit.link
-    link = model.fit.family.link if link == IDENTITY else link
+    target, link = label(report.target, 26), model.fit.form.link
+    link = model.fit.form.family.link if link == IDENTITY else link
     target = target if link == IDENTITY else f"{link.name}({target})"
     if small:
         axes.locator_params(axis="x", nbins=3)

@@ -7,7 +7,7 @@ import scipy
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.answers.display import headline
+from leastwise.answers.reports import headline
 from leastwise.engine.arrays import Floats
 from leastwise.models import intervals
 from leastwise.models.model import Model

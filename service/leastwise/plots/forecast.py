@@ -87,5 +87,5 @@ def _draw(model: Model, series: _Series, axes: Axes, *, is_named: bool) -> None:
     names = ["history", "forecast", f"{_LEVEL:.0%} interval"] if is_named else [None] * 3
     axes.plot(past, history.actual[place, steps], color=BLUE, linewidth=1.3, label=names[0])
     axes.plot(future, predictions, color=RED, linewidth=1.6, label=names[1])
-    lower, upper = (model.fit.domain(band[end]) for end in ("lower", "upper"))
+    lower, upper = (model.fit.form.domain(band[end]) for end in ("lower", "upper"))
     axes.fill_between(future, lower, upper, color=RED, alpha=0.15, linewidth=0, label=names[2])

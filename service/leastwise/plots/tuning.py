@@ -151,8 +151,8 @@ def cross_validation(model: Model, figure: Figure) -> None:
     _errors(axes, x, found.rss[points] / found.weight, "training", BLUE)
     band = errors - slack, errors + slack
     axes.fill_between(x, *band, color=RED, alpha=0.15, linewidth=0, label="± 1 standard error")
-    _error_axis(axes, errors + np.nan_to_num(slack), model.fit.family.loss_name)
-    scale = model.fit.link if model.report.effects is None else IDENTITY
+    _error_axis(axes, errors + np.nan_to_num(slack), model.fit.form.family.loss_name)
+    scale = model.fit.form.link if model.report.effects is None else IDENTITY
     on_scale = "" if scale == IDENTITY else f", on the {scale.name} of the target"
     axes.set_title(f"Cross-validation of {model.report.method}{on_scale}")
     legend(figure)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 from fastapi import Response
 from fastapi.responses import HTMLResponse
 
-from leastwise.answers import display
+from leastwise.answers import display, reports
 from leastwise.api.answers import json_answer
 from leastwise.api.page import fields, labels
 from leastwise.api.page.advice import advise, offers, plain
@@ -41,7 +41,8 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {"display": display, "fields": fields, "labels": labels, "offers": offers}
+    templates.globals |= {"display": display, "reports": reports, "offers": offers}
+    templates.globals |= {"fields": fields, "labels": labels}
     templates.filters |= {
         "plain": plain,
         "counted": counted,

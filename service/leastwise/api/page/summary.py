@@ -1,13 +1,13 @@
 """What a report leads with: how good the model is, what matters in it, and how it was chosen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 from urllib.parse import urlencode
 
 import numpy as np
 
-from leastwise.answers import display
+from leastwise.answers import display, reports
 from leastwise.api.page import fields
 from leastwise.core.errors import Note, quoted
 from leastwise.engine.response.links import IDENTITY
@@ -38,7 +38,7 @@ class Accuracy:
     @classmethod
     def of(cls, model: Model) -> Self:
         rmse, r2, sample = model.report.metrics.rmse, model.report.metrics.r2, model.sample
-        if model.fit.has_constant and rmse and r2 is not None and 1 - r2 > 1e-9:
+        if model.fit.form.has_constant and rmse and r2 is not None and 1 - r2 > 1e-9:
             spread = rmse / (1 - r2) ** 0.5
         else:
             spread = float(np.cov(sample.actual, aweights=sample.weights, ddof=0)) ** 0.5
@@ -76,7 +76,7 @@ def effects(model: Model, member: str | None) -> dict[str, Any]:
     """Gather what the plots of effects need, for the model or for one of its members."""
     about = {"target": model.report.target, "scale": Accuracy.of(model).scale, "member": member}
     if not has_effects(model):
-        sizes = sorted(display.importances(model).items(), key=lambda item: -item[1])
+        sizes = sorted(reports.importances(model).items(), key=lambda item: -item[1])
         return about | {"effects": None, "importances": dict(sizes)}
     shown = shown_of(model, member)
     every = [_drawn(part) for part in ranked(shown)]
@@ -136,7 +136,7 @@ def part_name(name: str, report: Report) -> str:
 
 def decisions(model: Model) -> list[Note]:
     """The notes, but for those that the report says in its own way."""
-    target, link = model.report.target, model.fit.link
+    target, link = model.report.target, model.fit.form.link
     notes = [note for note in model.report.notes if note.code not in _RETOLD]
     if link is not IDENTITY:
         message = (
@@ -150,20 +150,15 @@ def decisions(model: Model) -> list[Note]:
 
 
 def members(model: Model) -> display.Grid | None:
-    """A table of the first members of a model fitted with `by`."""
-    if model.report.members is None:
+    """Tabulate the first members of a model that was fitted with `by`."""
+    report = model.report
+    if report.members is None:
         return None
     found = members_page(model, Paging(limit=_MEMBERS_SHOWN))["members"]
-    has_lines = found[0]["coefficients"] is not None
-    header = [str(model.report.params["by"]), "Rows", "Training error"]
-    header += ["Constant", *model.report.terms[:_TERMS_SHOWN]] if has_lines else []
-    rows = []
-    for own in found:
-        line = [own["intercept"], *own["coefficients"][:_TERMS_SHOWN]] if has_lines else []
-        key = ("(empty)" if own["key"] is None else own["key"]) + " (shared)" * own["pooled"]
-        numbers = (display.number(value, 4) for value in [own["metrics"]["rmse"], *line])
-        rows.append([key, f"{own['n_rows']:,}", *numbers])
-    return display.Grid(header, rows)
+    grid = reports.members(found, report.terms[:_TERMS_SHOWN])
+    own = {"Key": str(report.params["by"]), "RMSE": "Training error", "Pooled": "Shared"}
+    styles = {name: (heading, 4) for name, heading in (own | {"(intercept)": "Constant"}).items()}
+    return replace(grid, styles={**grid.styles, **styles})
 
 
 def query(options: Mapping[str, Any]) -> str:
@@ -186,7 +181,7 @@ class Ranked:
 
 
 def ranking(results: Sequence[Result]) -> list[Ranked]:
-    loss = display.loss_name([result.params for result in results if not result.error])
+    loss = reports.loss_name(results)
     return [_ranked(result, loss) for result in results]
 
 
@@ -207,7 +202,7 @@ def settings(method: str, params: Mapping[str, Any]) -> str:
     return "; ".join(
         f"{known[name].label if name in known else name}: "
         + (display.number(value, 4) if isinstance(value, float) else _words(name, value))
-        for name, value in display.changed(method, params).items()
+        for name, value in reports.changed(method, params).items()
     )
 
 
