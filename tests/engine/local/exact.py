@@ -63,12 +63,12 @@ def assert_exact(x, y, queries, k, weights=None, *, tolerance=1e-9, **options):
     def check(got, want, tolerance):
         np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * size)
 
-    check(model.fit(queries, k).values, want[:, 0], tolerance)
-    check(model.predict_each(queries, np.array([k, 3 * k]))[:, 0], want[:, 0], 1e-5)
-    fits = model.fit(queries, k, coefficients=True)
+    check(model.values(queries, k), want[:, 0], tolerance)
+    check(model.rough_values(queries, np.array([k, 3 * k]))[:, 0], want[:, 0], 1e-5)
+    fits = model.lines(queries, k)
     spans = np.append(1, np.ptp(x, axis=0).clip(min=1e-300))
-    check(fits.values, want[:, 0], tolerance)
-    check(fits.coefficients * spans, want[:, 1:] * spans, 10 * tolerance)
+    check(fits[:, 0], want[:, 0], tolerance)
+    check(fits[:, 1:] * spans, want[:, 1:] * spans, 10 * tolerance)
     return want[:, 0]
 
 

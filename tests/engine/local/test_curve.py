@@ -43,16 +43,16 @@ KINDS = ["even", "skewed", "ties", "gap", "weights", "timestamps", "outlier", "s
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_row_keeps_its_digits(kind):
     x, y, weights, k = table(kind)
-    values = plain_model(x[:, None], y, weights).fit(x[:, None], k).values
+    values = plain_model(x[:, None], y, weights).values(x[:, None], k)
     wanted = by_definition(x, y, weights, x[::40], k)
     assert_allclose(values[::40], wanted, rtol=1e-9 if kind == "outlier" else 1e-15, atol=1e-13)
 
 
 def test_dense_rows_need_no_other_path(monkeypatch):
-    monkeypatch.delattr(regression, "fast_fits")
+    monkeypatch.delattr(regression, "normal_fits")
     x, y, _, k = table("even", 40_000)
     queries = np.linspace(-0.9, 0.9, 20_000)
-    values = plain_model(x[:, None], y).fit(queries[:, None], k).values
+    values = plain_model(x[:, None], y).values(queries[:, None], k)
     assert_allclose(values[::999], by_definition(x, y, None, queries[::999], k), rtol=0, atol=1e-14)
 
 
@@ -60,5 +60,5 @@ def test_far_queries_get_what_they_would_alone():
     x, y, _, k = table("gap")
     odd = np.array([[-1e300], [-1.2], [0], [1.15], [1e6]])
     model = plain_model(x[:, None], y)
-    together = model.fit(np.vstack([odd, x[:, None]]), k).values[: len(odd)]
-    assert_allclose(together, model.fit(odd, k).values, rtol=1e-9)
+    together = model.values(np.vstack([odd, x[:, None]]), k)[: len(odd)]
+    assert_allclose(together, model.values(odd, k), rtol=1e-9)

@@ -81,7 +81,7 @@ def test_decimals_on_a_line_count_as_dependent():
     y, query = np.array([1.0, 5, 2, 8, 3, 4, 7]), np.array([[20_002.0, 20_005]])
     model = plain_model(tenths / 10, y)
     want = assert_exact(tenths, y, query, 1.5)
-    assert model.fit(query / 10, 0.15).values == pytest.approx(want, rel=1e-8)
+    assert model.values(query / 10, 0.15) == pytest.approx(want, rel=1e-8)
 
 
 def test_a_heavy_row_with_a_tiny_entry_is_no_pivot():
@@ -166,7 +166,7 @@ def test_a_column_of_zeros_determines_nothing():
 
 def test_an_absurd_query_spares_its_neighbours():
     x, y = sample()
-    values = plain_model(x, y).fit(np.vstack([x[:2], [[1e308, -1e308], [-1e308, 0]]]), 1).values
+    values = plain_model(x, y).values(np.vstack([x[:2], [[1e308, -1e308], [-1e308, 0]]]), 1)
     assert values[:2] == pytest.approx(assert_exact(x, y, x[:2], 1), rel=1e-10)
     assert np.isnan(values[2:]).all()
 

@@ -21,9 +21,7 @@ def test_against_the_fits_to_unit_targets(width, k, intercept):
     if width > 1:
         x[:, 0] = x[:, 0] > 0
     queries = x[np.abs(x).max(axis=1) < 1.5] + 0.1 * (np.arange(width) == width - 1)
-    shares = np.array(
-        [regression(x, y, weights, intercept).fit(queries, k).values for y in np.eye(80)]
-    )
+    shares = np.array([regression(x, y, weights, intercept).values(queries, k) for y in np.eye(80)])
     found = regression(x, x[:, 0], weights, intercept).variances(queries, k)
     assert_allclose(found, (1 / weights) @ shares**2, rtol=0.02)
 
@@ -42,8 +40,8 @@ def test_leaving_a_row_out_equals_a_fit_without_it(width, k, intercept):
     x, y, weights = rng.normal(size=(400, width)), rng.normal(size=400), rng.uniform(0.5, 4, 400)
     model = regression(x, y, weights, intercept)
     fitted, predictions, variances = model.leave_one_out(np.arange(400), k)
-    assert_allclose(fitted, model.fit(x, k).values, atol=1e-10)
+    assert_allclose(fitted, model.values(x, k), atol=1e-10)
     for row in range(0, 400, 80):
         others = regression(*(np.delete(own, row, axis=0) for own in (x, y, weights)), intercept)
-        assert_allclose(predictions[row], others.fit(x[[row]], k).values[0], atol=1e-9)
+        assert_allclose(predictions[row], others.values(x[[row]], k)[0], atol=1e-9)
         assert_allclose(variances[row], others.variances(x[[row]], k)[0], rtol=1e-5)

@@ -4,8 +4,8 @@ The axis is cut into equal cells, one or two k wide. As in the fast Gauss transf
 Strain 1991), the kernel is a power series within a cell, so a cell's rows count only through their
 power sums. Lines are fitted at each cell's Chebyshev nodes, and the queries read the interpolant.
 
-A cell answers only if every node passes the fast path's error bound, and the interpolant's last
-coefficients have died away (Trefethen 2013, Approximation Theory and Approximation Practice,
+A cell answers only if every node passes the normal equations' error bound, and the interpolant's
+last coefficients have died away (Trefethen 2013, Approximation Theory and Approximation Practice,
 chapter 8). No weight within reach changes by more than a factor of 2 from a query to its nearest
 node, so nothing can hide between the nodes.
 """
@@ -17,7 +17,7 @@ from numpy.polynomial import chebyshev
 
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
-from leastwise.engine.local.fast import REACH, solve
+from leastwise.engine.local.normal_equations import REACH, solve
 from leastwise.engine.local.layout import LEAST_MAGNITUDE, SortedRows
 from leastwise.engine.local.moments import STRAY_WEIGHT, KernelMoments
 
@@ -35,47 +35,42 @@ _RUN = BLOCK_CELLS // 4  # of rows or queries, whose few arrays then stay in the
 
 
 def curve_values(rows: SortedRows, queries: Floats, k: float, tolerance: float) -> Floats:
-    """The fitted values in the table's units, with NaN for those that are left to other paths."""
+    """Compute the fitted values, with NaN for those that are left to the other solvers."""
     k /= rows.metric[0]
-    if not 1e-300 < k < 1e300:
-        return np.full(len(queries), np.nan)
-    width = math.ldexp(1, math.frexp(k)[1])  # a power of two, so that positions are not rounded
+    unsolved = np.full(len(queries), np.nan)
+    width = math.ldexp(1, min(math.frexp(k)[1], 1_000))  # a power of two rounds no position
     # Only cells around the middle query are counted, so that a far one costs no memory.
     most = len(queries) // _LEAST_IN_A_CELL
     first = np.floor(np.median(queries[:: len(queries) // 99 + 1]) / width) - most // 2
-    if not abs(first) < 2**52:
-        return np.full(len(queries), np.nan)
+    if not (1e-300 < k < 1e300 and abs(first) < 2**52):
+        return unsolved
 
     def place(run: slice) -> tuple[Indices, Floats]:
-        """As `_place`, where cell 0 takes all earlier queries and the last all later ones."""
+        """Do as `_place` does, where cell 0 takes all earlier queries and the last all later ones."""
         whole, within = _place(queries[run], width)
         return np.fmin(np.fmax(whole - first, 0), most).astype(np.intp), within
 
-    with work.borrowed(
-        8 * (16 * len(queries) + 3_000 * min(most, _CELLS_AT_ONCE)), "Local regression"
-    ):
+    numbers = 16 * len(queries) + 3_000 * min(most, _CELLS_AT_ONCE)
+    with work.borrowed(8 * numbers, "Local regression"):
         runs = [place(run) for run in spans(len(queries), _RUN)]
         asked = np.bincount(np.concatenate([cells for cells, _ in runs]), minlength=most)[1:most]
         held = np.diff(rows.points[0].searchsorted((first + np.arange(1, most + 1)) * width))
         busy = 1 + np.flatnonzero(np.minimum(asked, held) >= _LEAST_IN_A_CELL)
         if not len(busy):
-            return np.full(len(queries), np.nan)
+            return unsolved
         sums = _CellSums(rows, width, k, first + busy[0], busy[-1] - busy[0] + 1)
-        coefficients, slots = (
-            np.full((len(_NODES), len(busy) + 1), np.nan),
-            np.full(most + 1, len(busy)),
-        )
+        coefficients = np.full((len(_NODES), len(busy) + 1), np.nan)  # the last is for idle cells
+        slots = np.full(most + 1, len(busy))
         slots[busy] = np.arange(len(busy))
         for some in spans(len(busy), _CELLS_AT_ONCE):
             work.checkpoint()
             coefficients[:, some] = sums.interpolants(busy[some] - busy[0], tolerance).T
-        return np.concatenate(
-            [_evaluate(coefficients, slots[cells], within) for cells, within in runs]
-        )
+        values = [_evaluate(coefficients, slots[cells], within) for cells, within in runs]
+        return np.multiply(np.concatenate(values), rows.units[-1])
 
 
 def _place(positions: Floats, width: float) -> tuple[Floats, Floats]:
-    """Each position's cell, and where it lies within it, from −1 to 1."""
+    """Find each position's cell, and where it lies within it, from −1 to 1."""
     within = positions / width
     cells = np.floor(within)
     within -= cells
@@ -118,7 +113,7 @@ class _CellSums:
             self.powers[:, cells] += found.transpose(1, 2, 0)
 
     def interpolants(self, cells: Indices, tolerance: float) -> Floats:
-        """Each cell's Chebyshev coefficients, or NaN where they cannot be vouched for."""
+        """Compute each cell's Chebyshev coefficients, or NaN where they cannot be vouched for."""
         rows, near = self.rows, cells[:, None] + self.around
         levels = self.levels[cells + len(self.around) // 2]
         moments = self._moments(near, self.levels[near] - levels[:, None])
@@ -129,14 +124,12 @@ class _CellSums:
         errors = (found.rounding + found.sensitivity * rows.count * moments.stray_weight)[..., 0]
         coefficients: Floats = found.estimates[..., 0] @ _TO_COEFFICIENTS
         tails = np.abs(coefficients[:, -_TAIL:]).sum(axis=1)
-        passed = (
-            _LEBESGUE * errors.max(axis=1) + _TAIL_MARGIN * tails <= tolerance * LEAST_MAGNITUDE
-        )
-        coefficients[:, 0] += np.where(passed, levels, np.nan)
+        bounds = _LEBESGUE * errors.max(axis=1) + _TAIL_MARGIN * tails
+        coefficients[:, 0] += np.where(bounds <= tolerance * LEAST_MAGNITUDE, levels, np.nan)
         return coefficients
 
     def _moments(self, near: Indices, shifts: Floats) -> KernelMoments:
-        """The moments of 1, the distance from the node and y − level, as cells × nodes."""
+        """Compute cells × nodes of moments: of 1, the distance from the node, and y − level."""
         plain, rising = self.powers.take(near, axis=1)
         rising += shifts[..., None] * plain
         series = self.series.reshape(3, len(_NODES), -1).mT
@@ -157,10 +150,10 @@ class _CellSums:
 
 
 def _kernel_series(gaps: Floats, half: float) -> Floats:
-    """The coefficients of uⁿ in tʲ·exp(−t²/2) for t = gap + half·u, as j × gaps × n, for j < 3.
+    """Expand tʲ·exp(−t²/2) in powers uⁿ, for t = gap + half·u and j < 3, as j × gaps × n.
 
-    They follow the recurrence of Hermite's polynomials. By Cramér's inequality, those for j = 0
-    are at most about halfⁿ/√n!.
+    The coefficients follow the recurrence of Hermite's polynomials. By Cramér's inequality, those
+    for j = 0 are at most about halfⁿ/√n!.
     """
     terms, bound = [np.zeros_like(gaps), np.exp(-(gaps**2) / 2)], 1.0
     while bound > _LAST_TERM:
@@ -174,7 +167,7 @@ def _kernel_series(gaps: Floats, half: float) -> Floats:
 
 
 def _evaluate(coefficients: Floats, cells: Indices, within: Floats) -> Floats:
-    """Clenshaw's recurrence, with each query's own coefficients."""
+    """Evaluate by Clenshaw's recurrence, with each query's own coefficients."""
     later, last, doubled = np.zeros(len(cells)), np.zeros(len(cells)), 2 * within
     for line in coefficients[:0:-1]:
         following = line.take(cells, mode="clip")  # the quickest mode; none is out of range

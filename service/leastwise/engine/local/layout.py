@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.engine.arrays import EPSILON, Floats, Indices, Mask
+from leastwise.engine.arrays import EPSILON, Floats, Indices
 
 _SAMPLE_ROWS = 256
 _WORTH_A_TILE = 300_000  # pairs of a query and a row that take as long as setting a tile up
@@ -14,19 +14,28 @@ LEAST_MAGNITUDE = 0.01  # that an error is measured against, in units of y's typ
 
 @dataclass(frozen=True)
 class Queries:
-    """Where each local fit is made, and the linear functions of its coefficients to report."""
+    """The points at which to fit, and the linear functions of each fit's coefficients to report.
+
+    A solver's outputs are those functions' estimates. `with_variance` adds two more: the variance
+    of the first, and the leverage of a row of weight 1 at the point (NaN if the query is stiff).
+    """
 
     points: Floats  # queries × coordinates
     targets: Floats  # queries × functions × terms; the first function is the fitted value
+    with_variance: bool
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __getitem__(self, chosen: Indices | slice) -> "Queries":
-        return Queries(self.points[chosen], self.targets[chosen])
+        return Queries(self.points[chosen], self.targets[chosen], self.with_variance)
+
+    @property
+    def outputs(self) -> int:
+        return int(self.targets.shape[1] + 2 * self.with_variance)
 
     def targets_about(self, centre: Floats) -> tuple[Floats, Floats]:
-        """The targets once `centre` (terms, then y) is the origin, and what to add back."""
+        """Move the targets to the origin `centre` (terms, then y), and give what to add back."""
         constant = self.targets[..., 0]
         moved = self.targets - constant[..., None] * centre[..., None, :-1]
         return moved, constant * centre[..., -1:]
@@ -61,12 +70,9 @@ class SortedRows:
         self.axis = int(np.argmax((sample[-1 - tenth] - sample[tenth]) * self.metric))
         order = np.argsort(x[:, self.coordinates[self.axis]])
 
-        self.points = np.empty((len(self.coordinates), self.count))
+        self.points = x.T[self.coordinates].take(order, axis=1)
         self.table = np.ones((self.terms + 1, self.count))
-        for line, column in zip(self.points, self.coordinates, strict=True):
-            line[:] = x[:, column][order]
-        for line, column in zip(self.table[int(constant) : -1], terms, strict=True):
-            line[:] = x[:, column][order]
+        x.T[terms].take(order, axis=1, out=self.table[int(constant) : -1], mode="clip")
         self.table[-1] = y[order]
         self.log_weights = None
         if weights is not None:
@@ -75,37 +81,36 @@ class SortedRows:
         sample = np.sort(self.table[:, ::stride], axis=1)
         middle = self.origin(sample[:, sample.shape[1] // 2])
         low, high = self.table.min(axis=1), self.table.max(axis=1)
-        self.units = _typical(np.abs(sample - middle[:, None]), np.maximum(high, -low))
+        self.units = _typical_sizes(np.abs(sample - middle[:, None]), np.maximum(high, -low))
         self.table /= self.units[:, None]
         self.low, self.high = low / self.units, high / self.units
         self.middle_y = middle[-1] / self.units[-1]
 
     def origin(self, row: Floats) -> Floats:
-        """The point to centre on, given a row of the table. Only a constant can absorb a shift."""
+        """Give the centre for a row of the table. Only a constant can absorb a shift."""
         centre = row * self.constant
         centre[..., 0] = 0
         return centre
 
     def extent(self, centre: Floats) -> Floats:
-        """How far any row lies from `centre`, in each variable of the table."""
-        extent: Floats = np.maximum(self.high - centre, centre - self.low)
-        return extent
+        """Bound the distance of the rows from `centre`, in each variable of the table."""
+        return np.maximum(self.high - centre, centre - self.low)
 
     def magnitude(self, estimates: Floats, queries: Queries) -> Floats:
-        """The size that errors are relative to, free of y's offset and never near zero."""
+        """Give the size that errors are relative to, free of y's offset and never near zero."""
         offset = queries.targets[..., 0] * self.middle_y
         size: Floats = np.minimum(np.abs(estimates), np.abs(estimates - offset))
         return size + LEAST_MAGNITUDE
 
     def window(self, points: Floats, radius: Floats | float) -> slice:
-        """The rows that lie within `radius` of one of the points, along the sorted coordinate."""
+        """Find the rows within `radius` of one of the points, along the sorted coordinate."""
         along, reach = points[:, self.axis], radius / self.metric[self.axis]
         line = self.points[self.axis]
         start = line.searchsorted((along - reach).min())
         return slice(int(start), int(line.searchsorted((along + reach).max(), "right")))
 
     def share(self, radius: float) -> float:
-        """The fraction of the rows that lie in a typical row's window."""
+        """Estimate the fraction of the rows that lie in a typical row's window."""
         line, reach = self.points[self.axis], radius / self.metric[self.axis]
         along = line[:: -(-self.count // 32)]
         counts = line.searchsorted(along + reach, "right") - line.searchsorted(along - reach)
@@ -114,20 +119,14 @@ class SortedRows:
     @cached_property
     def rounding(self) -> Floats:
         """The relative error with which each term was stored. Whole numbers have none."""
-        whole: Mask = np.array(
-            [
-                not np.modf(line * unit)[0].any() and np.abs(line).max() * unit <= 2**53
-                for line, unit in zip(self.table[:-1], self.units[:-1], strict=True)
-            ]
-        )
-        return np.where(whole, 0.0, EPSILON)
+        terms = (line * unit for line, unit in zip(self.table[:-1], self.units, strict=False))
+        is_whole = [not np.modf(own)[0].any() and np.abs(own).max() <= 2**53 for own in terms]
+        return np.where(is_whole, 0.0, EPSILON)
 
     @cached_property
     def narrowest(self) -> float:
         """A k so far below any gap between rows that a smaller one gives the same weights."""
-        sizes = np.array(
-            [np.abs(line).min(where=line != 0, initial=np.inf) for line in self.points]
-        )
+        sizes = np.abs(self.points).min(axis=1, where=self.points != 0, initial=np.inf)
         smallest = float((sizes * self.metric).min())
         return 1e-30 * smallest if smallest < np.inf else 0.0
 
@@ -163,8 +162,8 @@ def _axis_to_halve(rows: SortedRows, points: Floats, width: float, size: int) ->
     return rows.axis if sides[rows.axis] > width and pairs > _WORTH_A_TILE else None
 
 
-def _typical(deviations: Floats, fallback: Floats) -> Floats:
-    """For each line, a power of two near the median of its non-zero entries."""
+def _typical_sizes(deviations: Floats, fallback: Floats) -> Floats:
+    """Give each line a power of two near the median of its non-zero entries."""
     zeros = (deviations == 0).sum(axis=1)
     middle = (zeros + deviations.shape[1] - 1) // 2
     middle = np.minimum(np.maximum(middle, zeros), deviations.shape[1] - 1)

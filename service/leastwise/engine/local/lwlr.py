@@ -13,8 +13,8 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.linalg.problem import Scale
 from leastwise.engine.linalg.singular import constant_notes, dropped_notes, require_full_rank
-from leastwise.engine.local.bandwidths import AUTO_CANDIDATES, HELD_OUT_ROWS, Kernels
-from leastwise.engine.local.fit import LocalFit
+from leastwise.engine.local.bandwidths import AUTO_CANDIDATES, LocalPath
+from leastwise.engine.local.fit import HELD_OUT_ROWS, LocalFit
 from leastwise.engine.method import Tuned
 from leastwise.engine.options import Positive, Tunable
 from leastwise.engine.resampling.assignment import leaves_one_row_out
@@ -37,7 +37,7 @@ class Lwlr(TunedMethod):
         "It is the default when `k` is tuned.",
     )
 
-    # The automatic widths of all the rows, once prepared, for every fold to widen k to.
+    # The automatic bandwidths of all the rows, once prepared, for every fold to widen k to.
     _wider: Floats | None = PrivateAttr(None)
 
     tunable = "k"
@@ -58,7 +58,7 @@ class Lwlr(TunedMethod):
         needs_folds = self.needs_cross_validation or self.transform != "none" or data.is_fold
         if not needs_folds and leaves_one_row_out(FoldPlan(folds="loo"), data):
             tuned = tune(self, data, None, intervals=False)
-            if held_out := cast(LocalFit, tuned.fit).kernels.left_out():
+            if held_out := cast(LocalFit, tuned.fit).predictor.held_out():
                 return replace(tuned, held_out=held_out)
         return tune(self, data, None)
 
@@ -66,20 +66,16 @@ class Lwlr(TunedMethod):
         method = self.with_options(scale=self.scale or ("std" if self.k == "auto" else "none"))
         if self.needs_cross_validation:
             method = method.with_options(extrapolation=self.extrapolation or "widen")
-        kernels = method.fit_each([whole], np.zeros(0))[0]
-        values = kernels.grid() if self.k == "auto" else np.array(self.k, float, ndmin=1)
-        if kernels.widens:
-            method._wider = values if self.k == "auto" else kernels.grid()
-        notes = constant_notes(kernels.overall.problem, whole.names)
-        notes += dropped_notes(kernels.overall, whole.names)
+        path = method.fit_each([whole], np.zeros(0))[0]
+        values = path.grid() if self.k == "auto" else np.array(self.k, float, ndmin=1)
+        if path.widens:
+            method._wider = values if self.k == "auto" else path.grid()
+        notes = constant_notes(path.overall.problem, whole.names)
+        notes += dropped_notes(path.overall, whole.names)
         if self.needs_cross_validation:
-            if len(kernels.overall.columns) == kernels.overall.problem.most_rank:
-                require_full_rank(
-                    kernels.overall,
-                    whole.names,
-                    "use ridge or lasso",
-                    fixes=[Fix("method", "ridge")],
-                )
+            if len(path.overall.columns) == path.overall.problem.most_rank:
+                fixes = [Fix("method", "ridge")]
+                require_full_rank(path.overall, whole.names, "use ridge or lasso", fixes=fixes)
             message = f"k was chosen by cross-validation, in the units of scale={method.scale}."
             notes.append(Note(code="k_tuned", message=message))
             if whole.summary.count > self.held_out_rows:
@@ -87,17 +83,15 @@ class Lwlr(TunedMethod):
                 notes.append(Note(code="sampled", message=message))
         return method, values, notes
 
-    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[Kernels]:
-        options = (
-            self.intercept,
-            self.scale or "none",
-            self.k == "auto",
-            self.extrapolation == "widen",
-            self._wider,
-        )
-        return [Kernels(part, values, *options) for part in parts]
+    def fit_each(self, parts: Sequence[Part], values: Floats) -> Sequence[LocalPath]:
+        scale = self.scale or "none"
+        is_auto, widens = self.k == "auto", self.extrapolation == "widen"
+        return [
+            LocalPath(part, values, self.intercept, scale, is_auto, widens, self._wider)
+            for part in parts
+        ]
 
-    def chosen_fit(self, whole: Part, fits: Kernels, index: int) -> LocalFit:
+    def chosen_fit(self, whole: Part, fits: LocalPath, index: int) -> LocalFit:
         return LocalFit(self, fits.only(index))
 
     def operations(self, rows: int, terms: int) -> float:

@@ -5,13 +5,15 @@ query, so there a few Chebyshev nodes stand in for many queries.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask, spans
+from leastwise.engine.local.layout import SortedRows
 
 FLOOR = -600.0  # lower log-weights are raised to this: `exp` is slow where it underflows
 STRAY_WEIGHT = 1e-22  # the error of interpolation: as light as the rows that are out of reach
@@ -36,48 +38,74 @@ class KernelMoments:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """The rows near some queries, one to a column, with points in units of the widest k.
+    """A tile's queries and the rows near them, about their middle and in units of the widest k.
 
     A row's kernel weight is K = exp(−sharpness·‖point − query‖²/2).
     """
 
-    points: Floats
-    table: Floats
+    queries: Floats  # queries × coordinates
+    points: Floats  # coordinates × rows
+    table: Floats  # variables × rows, less the `centre`
+    centre: Floats
     weights: Floats | None
 
-    def moments(self, queries: Floats, sharpness: Floats) -> KernelMoments:
-        """Σ weight·K·z·zᵀ over the rows z of the table."""
-        # The squared distance is expanded into a product, and so is rounded as its parts are.
-        weight_error = EPSILON * (2 * sharpness[:, None] * np.vecdot(queries, queries) + 50)
-        sum_error = np.full_like(weight_error, 2 * EPSILON)
-        return KernelMoments(self._sums(queries, sharpness), sum_error, weight_error, np.exp(FLOOR))
+    @classmethod
+    def gathered(
+        cls, rows: SortedRows, queries: Floats, window: slice, k: float, reach: float
+    ) -> Self | None:
+        """Take the window's rows that lie within reach, if there are any."""
+        middle, factors = queries.min(axis=0) / 2 + queries.max(axis=0) / 2, rows.metric / k
+        queries = (queries - middle) * factors
+        points = rows.points[:, window] - middle[:, None]
+        points *= factors[:, None]
+        table = rows.table[:, window]
+        weights = None if rows.log_weights is None else np.exp(rows.log_weights[window])
+        distances = np.einsum("ij,ij->j", points, points)
+        if len(points) > 1 and 8 * np.count_nonzero(distances > reach**2) > len(distances):
+            gaps = np.abs(points) - np.abs(queries).max(axis=0)[:, None]
+            gaps.clip(0, np.inf, out=gaps)
+            kept = np.flatnonzero(np.einsum("ij,ij->j", gaps, gaps) <= reach**2)
+            points, table, distances = points.take(kept, 1), table.take(kept, 1), distances[kept]
+            weights = None if weights is None else weights[kept]
+        if not len(distances):
+            return None
+        # Centring on an actual row turns the values that are tied with it into exact zeros.
+        centre = rows.origin(table[:, distances.argmin()])
+        return cls(queries, points, table - centre[:, None], centre, weights)
 
-    def variances(self, queries: Floats, influence: Floats) -> Floats:
-        """Σ weight·(K·influence·terms)² at sharpness 1: the variance of each query's fit.
+    def moments(self, sharpness: Floats) -> KernelMoments:
+        """Compute Σ weight·K·z·zᵀ over the rows z of the table."""
+        # The squared distance is expanded into a product, and so is rounded as its parts are.
+        lengths = np.vecdot(self.queries, self.queries)
+        weight_error = EPSILON * (2 * sharpness[:, None] * lengths + 50)
+        sum_error = np.full_like(weight_error, 2 * EPSILON)
+        return KernelMoments(self._sums(sharpness), sum_error, weight_error, math.exp(FLOOR))
+
+    def variances(self, influence: Floats, *, interpolates: bool) -> Floats:
+        """Compute the variance of each query's fit, at sharpness 1.
 
         The fit is Σ lᵢyᵢ with lᵢ = weightᵢ·Kᵢ·influence·termsᵢ (Loader 1999, section 2.3).
         """
-        if squared := self.interpolated_moments(queries, np.full(1, 2.0)):  # K² is twice as sharp
+        # K² is a kernel of twice the sharpness.
+        if interpolates and (squared := self.interpolated_moments(np.full(1, 2.0))):
             return np.vecdot(influence, np.matvec(squared.sums[0, :, :-1, :-1], influence))
-        left, right, safe = _exponent_factors(queries, self.points, np.full(1, 2.0))
+        left, right, safe = self._exponent_factors(np.ones(1))
         terms = self.table[:-1] if self.weights is None else self.table[:-1] * self.weights**0.5
-        variances, size = np.zeros(len(queries)), BLOCK_CELLS // min(len(queries), _GROUP) // 2
+        variances, size = np.zeros(len(left)), BLOCK_CELLS // min(len(left), _GROUP) // 2
         for block in spans(right.shape[1], size):
             work.checkpoint()
-            for some in spans(len(queries), _GROUP):
-                shares = left[some] / 2 @ right[:, block]
-                if not safe[some].all():
-                    shares.clip(FLOOR / _LOG_2 / 2, 1.0, out=shares)
-                np.exp2(shares, out=shares)
+            for some in spans(len(left), _GROUP):
+                shares = _kernel(left[some] @ right[:, block], safe[some])
                 shares *= influence[some] @ terms[:, block]
                 variances[some] += np.vecdot(shares, shares)
         return variances
 
-    def interpolated_moments(self, queries: Floats, sharpness: Floats) -> KernelMoments | None:
-        """The `moments` by way of Chebyshev nodes, or None where that would not save time.
+    def interpolated_moments(self, sharpness: Floats) -> KernelMoments | None:
+        """Compute the `moments` by way of Chebyshev nodes, where that would save time.
 
         The formula is (4.2) of Berrut and Trefethen (2004), "Barycentric Lagrange interpolation".
         """
+        queries = self.queries
         if queries.shape[1] > 1 or len(queries) < 16:
             return None
         half_width = float(np.abs(queries).max())
@@ -91,7 +119,7 @@ class Neighbours:
         basis = signs / np.where(gaps == 0, 1e-200, gaps)
         basis /= basis.sum(axis=1, keepdims=True)
 
-        known = self.moments(half_width * nodes[:, None], sharpness)
+        known = replace(self, queries=half_width * nodes[:, None]).moments(sharpness)
         sums = basis @ known.sums.reshape(len(sharpness), count, -1)
         sums = sums.reshape(len(sharpness), len(queries), *known.sums.shape[2:])
         # A query inherits the errors at the nodes, where the sums may be far larger than its own.
@@ -105,9 +133,9 @@ class Neighbours:
             STRAY_WEIGHT,
         )
 
-    def _sums(self, queries: Floats, sharpness: Floats) -> Floats:
+    def _sums(self, sharpness: Floats) -> Floats:
         width, count = self.table.shape
-        left, right, safe = _exponent_factors(queries, self.points, sharpness)
+        left, right, safe = self._exponent_factors(sharpness)
         fits = len(left)
         # Multiplying out the pairs of variables pays when enough queries share the products.
         paired = width <= _MANY_TERMS and 2 * fits >= width
@@ -116,10 +144,7 @@ class Neighbours:
         group = _padded(-(-fits // groups)) if paired else 1
         padded = np.arange(groups * group).reshape(groups, group)
         left, safe = left.take(padded, 0, mode="wrap"), safe.take(padded, mode="wrap")
-        columns = min(
-            count,
-            max(_LEAST_ROWS, min(_SMALL_PRODUCT // group, BLOCK_CELLS) // pairs),
-        )
+        columns = min(count, max(_LEAST_ROWS, min(_SMALL_PRODUCT // group, BLOCK_CELLS) // pairs))
         stack = max(1, BLOCK_CELLS // (columns * (group if paired else width)))
 
         sums = np.zeros((groups, group, pairs) if paired else (groups, width, width))
@@ -133,39 +158,39 @@ class Neighbours:
                 products = np.ascontiguousarray(products)
             for some in spans(groups, stack):
                 shape = (some.stop - some.start, group, len(products))
-                kernel = space[: math.prod(shape)].reshape(shape)
-                np.matmul(left[some], right[:, block], out=kernel)
-                if not safe[some].all():
-                    kernel.clip(FLOOR / _LOG_2, 1.0, out=kernel)
-                np.exp2(kernel, out=kernel)
+                exponents = space[: math.prod(shape)].reshape(shape)
+                kernel = _kernel(np.matmul(left[some], right[:, block], out=exponents), safe[some])
                 sums[some] += (kernel if paired else kernel * weighted) @ products
         if paired:
             sums = sums.reshape(-1, pairs)[:fits, _pair_positions(width)]
-        return sums.reshape(len(sharpness), len(queries), width, width)
+        return sums.reshape(len(sharpness), len(self.queries), width, width)
+
+    def _exponent_factors(self, sharpness: Floats) -> tuple[Floats, Floats, Mask]:
+        """Give two matrices whose product is log₂ K, and mark its lines that stay above FLOOR."""
+        queries, points = self.queries, self.points
+        left = np.ones((len(queries), len(points) + 2))
+        left[:, :-2], left[:, -2] = queries, -0.5 * np.vecdot(queries, queries)
+        right = np.ones((len(points) + 2, points.shape[1]))
+        right[:-2], right[-1] = points, -0.5 * np.einsum("ij,ij->j", points, points)
+        lowest = -((np.sqrt(-left[:, -2]) + np.sqrt(-right[-1].min())) ** 2)
+        left = np.multiply.outer(sharpness / _LOG_2, left).reshape(-1, len(right))
+        return left, right, np.outer(sharpness, lowest).ravel() > FLOOR
 
 
-def _exponent_factors(
-    queries: Floats, points: Floats, sharpness: Floats
-) -> tuple[Floats, Floats, Mask]:
-    """Two matrices whose product is log₂ of the kernel, and which of its lines stay above FLOOR."""
-    left = np.ones((len(queries), len(points) + 2))
-    left[:, :-2] = queries
-    left[:, -2] = -0.5 * np.vecdot(queries, queries)
-    right = np.ones((len(points) + 2, points.shape[1]))
-    right[:-2] = points
-    right[-1] = -0.5 * np.einsum("ij,ij->j", points, points)
-    lowest = -((np.sqrt(-left[:, -2]) + np.sqrt(-right[-1].min())) ** 2)
-    left = np.multiply.outer(sharpness / _LOG_2, left).reshape(-1, len(right))
-    return left, right, np.outer(sharpness, lowest).ravel() > FLOOR
+def _kernel(exponents: Floats, safe: Mask) -> Floats:
+    """Turn log₂ K into K, in place."""
+    if not safe.all():
+        exponents.clip(FLOOR / _LOG_2, 1.0, out=exponents)
+    return np.exp2(exponents, out=exponents)
 
 
 def _padded(count: int) -> int:
-    """The next multiple of 4. BLAS takes longer over a ragged edge than over the padding."""
+    """Round up to a multiple of 4. BLAS takes longer over a ragged edge than over padding."""
     return -(-count // 4) * 4
 
 
 def _pair_products(left: Floats, right: Floats) -> Floats:
-    """left[i]·right[j] for each j ≤ i, and then padding."""
+    """Compute left[i]·right[j] for each j ≤ i, followed by lines of padding."""
     pairs = len(left) * (len(left) + 1) // 2
     products = np.empty((_padded(pairs), left.shape[1]))
     products[pairs:] = 0
@@ -183,7 +208,7 @@ def _pair_positions(width: int) -> Indices:
 
 
 def _node_count(half_width: float) -> int | None:
-    """How many Chebyshev nodes give exp(−t²/2) on any interval this wide to within STRAY_WEIGHT.
+    """Count the Chebyshev nodes that give exp(−t²/2) on such an interval to within STRAY_WEIGHT.
 
     By Cramér's inequality the n-th derivative is at most 1.09·√n!, so the remainder on the
     extrema of a Chebyshev polynomial is at most 4.4·(half_width/2)ⁿ/√n!.

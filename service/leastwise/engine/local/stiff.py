@@ -7,17 +7,17 @@ import numpy as np
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask, spans
 from leastwise.engine.linalg import doubledouble as dd
-from leastwise.engine.local.graded import GradedFits
+from leastwise.engine.local.elimination import WeightedFits
 from leastwise.engine.local.layout import Queries, SortedRows, tiles
 
-LIGHTEST = 2 * float(np.log(5e-324))  # the least log-weight whose square root float64 holds
-LIVE_REACH = float(np.sqrt(-2 * LIGHTEST))  # the same as a distance, in units of k
+_LIGHTEST = 2 * float(np.log(5e-324))  # the least log-weight whose square root float64 holds
+LIVE_REACH = float(np.sqrt(-2 * _LIGHTEST))  # the same as a distance, in units of k
 _LIFT = 300.0  # added to log root weights, so that none is subnormal
 _WORST_ERROR = 1e-6  # an estimate that rounding may have moved by more is withheld
 _BATCH_CELLS = 1 << 17
 
 
-class Kernel:
+class _LogKernel:
     """Kernel weights as logarithms, which keep their digits however small k or far the query."""
 
     def __init__(self, rows: SortedRows, k: float) -> None:
@@ -29,18 +29,18 @@ class Kernel:
         self.scale = -0.5 / fraction**2
 
     def window(self, points: Floats) -> slice:
-        """The rows that may have a weight, given that the heaviest outweighs any row at hand."""
+        """Find the rows that may have a weight, given that the heaviest outweighs any row at hand."""
         rows = self.rows
         beside = rows.points[rows.axis].searchsorted(points[:, rows.axis]).clip(max=rows.count - 1)
         gaps = (rows.points[:, beside].T - points) * self.factors
         logs = self.scale * np.vecdot(gaps, gaps)
         if rows.log_weights is not None:
             logs += rows.log_weights[beside]
-        radius = 1.001 * self.k * np.sqrt(-2 * (logs + LIGHTEST))
+        radius = 1.001 * self.k * np.sqrt(-2 * (logs + _LIGHTEST))
         return rows.window(points, np.where(radius > 0, radius, np.inf))
 
     def rough(self, points: Floats, near: slice) -> tuple[Floats, Floats]:
-        """Log-weights relative to each query's heaviest row, and a bound on their error."""
+        """Compute log-weights relative to each query's heaviest row, and bound their error."""
         lines = self.rows.points[:, near]
         logs = np.zeros((len(points), lines.shape[1]))
         for some in spans(len(points), BLOCK_CELLS // 2 // lines.shape[1]):
@@ -54,10 +54,10 @@ class Kernel:
             logs += self.rows.log_weights[near]
         top = logs.max(axis=1)
         logs -= top[:, None]
-        return logs, 2 * (len(lines) + 4) * EPSILON * np.abs(top + LIGHTEST)
+        return logs, 2 * (len(lines) + 4) * EPSILON * np.abs(top + _LIGHTEST)
 
     def exact(self, points: Floats, chosen: Indices, heaviest: Indices) -> tuple[Floats, Indices]:
-        """The log-weights of the chosen rows relative to the heaviest, and which row that is.
+        """Compute the chosen rows' log-weights relative to the heaviest, and find that row.
 
         With a the heaviest row, ‖x − q‖² − ‖a − q‖² = (x − a)·(x + (a − 2q)), in which a
         large distance to the query does not cancel.
@@ -79,16 +79,16 @@ class Kernel:
         return logs - top, heaviest
 
 
-def stable_fits(rows: SortedRows, queries: Queries, k: float, tolerance: float) -> Floats:
-    """The targets, as queries × functions, with NaN for those that are not determined."""
+def stiff_fits(rows: SortedRows, queries: Queries, k: float, tolerance: float) -> Floats:
+    """Compute queries × outputs, with NaN for those that are not determined."""
     # Discrete features make queries stiff, and also make them repeat.
     keys = np.ascontiguousarray(np.hstack([queries.points, queries.targets[:, 0]]))
     _, first, copies = np.unique(
         keys.view(f"V{keys.shape[1] * 8}").ravel(), return_index=True, return_inverse=True
     )
     queries = queries[first]
-    kernel = Kernel(rows, k)
-    estimates = np.empty(queries.targets.shape[:2])
+    kernel = _LogKernel(rows, k)
+    estimates = np.empty((len(queries), queries.outputs))
 
     def fit(tile: Indices) -> None:
         near = kernel.window(queries.points[tile])
@@ -102,19 +102,19 @@ def stable_fits(rows: SortedRows, queries: Queries, k: float, tolerance: float) 
     return estimates[copies]
 
 
-def _fit_tile(kernel: Kernel, queries: Queries, near: slice, tolerance: float) -> Floats:
+def _fit_tile(kernel: _LogKernel, queries: Queries, near: slice, tolerance: float) -> Floats:
     logs, slack = kernel.rough(queries.points, near)
-    estimates = np.full(queries.targets.shape[:2], np.nan)
+    estimates = np.full((len(queries), queries.outputs), np.nan)
     terms, count = kernel.rows.terms, logs.shape[1]
     # `level` is a log-weight that is thought to matter; rows `depth` below it are left out.
     level, depth = _level_of_heaviest(logs, terms), 15 - np.log(tolerance)
     pending = np.flatnonzero(np.isfinite(slack))  # elsewhere every distance overflows
     while len(pending):
-        cutoff = np.maximum(level[pending] - depth, LIGHTEST) - slack[pending]
+        cutoff = np.maximum(level[pending] - depth, _LIGHTEST) - slack[pending]
         kept = logs[pending] >= cutoff[:, None]
         level[pending] = np.where(kept, -np.inf, logs[pending]).max(axis=1)
         lighter = level[pending] + slack[pending]
-        rest = np.where(lighter < LIGHTEST, 0, np.exp(lighter / 2 + _LIFT) * np.sqrt(count))
+        rest = np.where(lighter < _LIGHTEST, 0, np.exp(lighter / 2 + _LIFT) * np.sqrt(count))
         counts = np.count_nonzero(kept, axis=1)
         finished = np.zeros(len(pending), bool)
         for batch in _batches(counts, terms):
@@ -126,9 +126,8 @@ def _fit_tile(kernel: Kernel, queries: Queries, near: slice, tolerance: float) -
                 chosen = np.repeat(heaviest[:, None], most, axis=1)
                 chosen[present] = np.broadcast_to(np.r_[near], (len(some), count))[kept[batch]]
                 exact, heaviest = kernel.exact(queries.points[some], chosen, heaviest)
-                roots = np.exp(exact.clip(LIGHTEST, 0) / 2 + _LIFT) * (
-                    present & (exact >= LIGHTEST)
-                )
+                roots = np.exp(exact.clip(_LIGHTEST, 0) / 2 + _LIFT)
+                roots *= present & (exact >= _LIGHTEST)
                 estimates[some], finished[batch] = _fit_batch(
                     kernel.rows, queries[some], chosen, heaviest, roots, rest[batch], tolerance
                 )
@@ -138,14 +137,14 @@ def _fit_tile(kernel: Kernel, queries: Queries, near: slice, tolerance: float) -
 
 
 def _level_of_heaviest(logs: Floats, count: int) -> Floats:
-    """A log-weight that about `count` rows reach. Partitioning would be slow on ties."""
+    """Find a log-weight that about `count` rows reach. Partitioning would be slow on ties."""
     groups = min(logs.shape[1], 64 + 4 * count)
     dealt = logs[:, : logs.shape[1] // groups * groups].reshape(len(logs), -1, groups)
     return np.sort(dealt.max(axis=1), axis=1)[:, -min(count, groups)].copy()
 
 
 def _batches(counts: Indices, terms: int) -> Iterator[Indices]:
-    """Queries that need about as many rows as each other, the neediest first."""
+    """Group the queries that need about as many rows as each other, the neediest first."""
     order = np.argsort(-counts, kind="stable")
     while len(order):
         most = int(counts[order[0]])
@@ -166,15 +165,20 @@ def _fit_batch(
     rest: Floats,
     tolerance: float,
 ) -> tuple[Floats, Mask]:
-    """The estimates from the chosen rows, and whether the rest (of weight `rest`²) can go."""
+    """Fit the chosen rows, and tell whether the others, of weight `rest`², can be left out."""
     centre = rows.origin(rows.table[:, heaviest].T)
     # A row of no weight is replaced by the heaviest, so that its values cannot overflow.
     chosen = np.where(roots > 0, chosen, heaviest[:, None])
     table = rows.table.take(chosen, axis=1).transpose(1, 0, 2)
-    fits = GradedFits(queries, table, roots, centre, rows.rounding)
+    fits = WeightedFits(queries, table, roots, centre, rows.rounding)
     allowed = tolerance * rows.magnitude(fits.estimates, queries)
     complete = (rest == 0) | (fits.sensitivity(rows.extent(centre), rest) <= allowed).all(axis=1)
     if len(poor := np.flatnonzero(complete & (fits.errors > allowed).any(axis=1))):
         fits.refine(poor)
     trusted = fits.errors <= _WORST_ERROR * rows.magnitude(fits.estimates, queries)
-    return np.where(trusted, fits.estimates, np.nan), complete
+    outputs = np.full((len(queries), queries.outputs), np.nan)
+    outputs[:, : trusted.shape[1]] = np.where(trusted, fits.estimates, np.nan)
+    if queries.with_variance:
+        noise = 1.0 if rows.log_weights is None else np.exp(-rows.log_weights[chosen] / 2)
+        outputs[:, 1] = np.sum((fits.shares * noise) ** 2, axis=1)
+    return outputs, complete
