@@ -15,7 +15,7 @@ from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
-from leastwise.engine.facets import Curves
+from leastwise.engine.facets import Curves, Limited
 from leastwise.engine.kernel.mixing import COLUMNS, Mixing, nearness
 from leastwise.engine.kernel.regression import MOST_CENTRES, Cells, KernelRidge
 from leastwise.engine.method import F, Facet, Fit, Method, Tuned
@@ -29,8 +29,7 @@ from leastwise.engine.predictor.expression import (
 )
 from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.links import Link
-from leastwise.engine.results import Description, Effect
+from leastwise.engine.results import Description, Effect, ModelForm
 from leastwise.engine.shown import Shown, ShownTogether
 
 TOGETHER = "(together)"
@@ -81,7 +80,7 @@ class Blended(Predictor):
 
 
 @dataclass(frozen=True)
-class BlendFit(Curves, Fit):
+class BlendFit(Curves, Limited, Fit):
     """An additive model with a kernel, and the size of what the kernel adds."""
 
     kind = "blend"
@@ -100,9 +99,9 @@ class BlendFit(Curves, Fit):
     def predictor(self) -> Blended:
         return Blended(self.additive.predictor, self.kernel, self.mixing)
 
-    @property
-    def link(self) -> Link:
-        return self.additive.link
+    @cached_property
+    def form(self) -> ModelForm:
+        return self.additive.form
 
     def facet(self, kind: Facet[F]) -> F | None:
         return super().facet(kind) or self.additive.facet(kind)
@@ -120,7 +119,7 @@ class BlendFit(Curves, Fit):
 
     def _together(self, x: Floats) -> Floats:
         """Compute the kernel's part on the scale on which the additive model's parts add up."""
-        additive, forward = self.additive.predict(x), self.link.forward
+        additive, forward = self.additive.predict(x), self.form.link.forward
         return forward(additive + self.predictor.change(x, additive)) - forward(additive)
 
     def measured(self, rows: Rows) -> Self:
@@ -154,8 +153,8 @@ class BlendFit(Curves, Fit):
         together = ShownTogether(self._effect, share, features, self.relevance[order])
         return replace(shown, together=together)
 
-    def describe(self, data: Dataset | None) -> Description:
-        own = self.additive.describe(data)
+    def describe(self, data: Dataset | None = None) -> Description:
+        own = self.additive.describe()
         effects = sorted([*(own.effects or ()), self._effect], key=lambda one: -one.importance)
         return replace(own, effects=effects, notes=[*own.notes, self._note()])
 
@@ -175,7 +174,7 @@ class BlendFit(Curves, Fit):
         assert isinstance(additive, AdditiveFit)
         embedding = metric.embedding.moved(self.additive.design, data.design)
         kernel = replace(self.kernel, metric=replace(metric, embedding=embedding))
-        is_admitted = self.mixing.link.admits(rows.y) & self.link.admits(rows.y)
+        is_admitted = self.mixing.link.admits(rows.y) & self.form.link.admits(rows.y)
         least = float(rows.y.min(where=is_admitted, initial=self.mixing.least))
         mixing = replace(self.mixing, least=least, most=float(rows.y.max(initial=self.mixing.most)))
         known = rows.take(np.flatnonzero(~embedding.has_new_level(rows.x)))

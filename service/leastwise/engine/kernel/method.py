@@ -1,25 +1,23 @@
 """The methods `kernel` and `blend`, which differ in how much they trust the kernel."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from leastwise.core.errors import Note
 from leastwise.core.progress import stage
 from leastwise.core.work import MICROSECOND, afford, borrowed
 from leastwise.engine.additive.fit import AdditiveFit
 from leastwise.engine.additive.method import Additive, Pairs
 from leastwise.engine.arrays import Floats
-from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.kernel.fit import BlendFit, working_bytes
 from leastwise.engine.kernel.metric import BATCH, MOST_COORDINATES, STEPS
 from leastwise.engine.kernel.regression import MOST_CENTRES
 from leastwise.engine.kernel.trial import Trial
-from leastwise.engine.method import Method, Refit, Tuned
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.response.limits import Limits
@@ -47,6 +45,7 @@ class KernelMethod(Method):
     is_blend: ClassVar[bool]
     expands_terms = False
     has_centres = True
+    most_scored_rows = 100_000
     held_out_rows = Additive.held_out_rows
 
     @property
@@ -107,18 +106,6 @@ class KernelMethod(Method):
             return None
         with borrowed(working_bytes(len(splits.segments)), "The kernel"):
             return self._trial(data, splits, plan).predictions
-
-    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
-        return self, np.zeros(1), []
-
-    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
-        return [self._refit(replace(resample, is_fold=True)) for resample in resamples]
-
-    def _refit(self, data: Dataset) -> Refit:
-        fit = self.fit(data, None).fit
-        rows = data.rows.take(sample_positions(data.count, self.held_out_rows))
-        mse = np.average((rows.y - fit.predict(rows.x)) ** 2, weights=rows.w)
-        return Refit(lambda x: fit.predict(x)[:, None], np.array([mse]))
 
     def operations(self, rows: int, terms: int) -> float:
         learning = STEPS * (300 * MICROSECOND + 2.0 * min(rows, BATCH) ** 3)

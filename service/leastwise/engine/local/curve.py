@@ -17,9 +17,9 @@ from numpy.polynomial import chebyshev
 
 from leastwise.core import work
 from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, spans
-from leastwise.engine.local.normal_equations import REACH, solve
 from leastwise.engine.local.layout import LEAST_MAGNITUDE, SortedRows
 from leastwise.engine.local.moments import STRAY_WEIGHT, KernelMoments
+from leastwise.engine.local.normal_equations import REACH, solve
 
 MANY_QUERIES = 1_000  # fewer do not repay a pass over the rows
 _LEAST_IN_A_CELL = 8  # of queries, and of rows
@@ -46,7 +46,7 @@ def curve_values(rows: SortedRows, queries: Floats, k: float, tolerance: float) 
         return unsolved
 
     def place(run: slice) -> tuple[Indices, Floats]:
-        """Do as `_place` does, where cell 0 takes all earlier queries and the last all later ones."""
+        """Place queries, of which cell 0 takes all earlier ones and the last all later ones."""
         whole, within = _place(queries[run], width)
         return np.fmin(np.fmax(whole - first, 0), most).astype(np.intp), within
 

@@ -24,7 +24,7 @@ from leastwise.engine.predictor.explanation import Explanation, by_name
 from leastwise.engine.predictor.expression import Inputs
 from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.results import HeldOut
+from leastwise.engine.results import HeldOut, ModelForm
 
 HELD_OUT_ROWS = 1_000
 # The share of rows that may lack a leave-one-out error before the rest cease to be typical.
@@ -153,9 +153,10 @@ class LocalFit(LocalLines, Fit):
     def kept_rows(self) -> Rows:
         return self.path.part.rows()
 
-    @property
-    def has_constant(self) -> bool:
-        return has_constant(self.path.part.summary, intercept=self.path.intercept)
+    @cached_property
+    def form(self) -> ModelForm:
+        summary = self.path.part.summary
+        return ModelForm(has_constant=has_constant(summary, intercept=self.path.intercept))
 
     @cached_property
     def predictor(self) -> LocalLine:

@@ -44,6 +44,8 @@ class Lwlr(TunedMethod):
     larger_is_simpler = True
     held_out_rows = HELD_OUT_ROWS
     is_local = True
+    extras = ("local_coefficients",)
+    most_scored_rows = 0
     open_ended = True
     settled_options = ("scale",)
 

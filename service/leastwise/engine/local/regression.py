@@ -18,7 +18,7 @@ from leastwise.engine.local.normal_equations import REACH, normal_fits
 from leastwise.engine.local.stiff import LIVE_REACH, stiff_fits
 
 # What the error bounds may reach, relative to the value. Actual errors are well below them.
-_TOLERANCE, _ROUGH_TOLERANCE = 2e-10, 1e-6
+_TOLERANCE, _SCORING_TOLERANCE, _VARIANCE_TOLERANCE = 2e-10, 1e-6, 1e-2
 _MOST_LEVERAGE = 0.999  # past this, a fit without the row is lost in rounding
 _TARGET_CELLS = 1 << 22  # queries are taken in runs whose targets hold this many numbers
 _ROWS_WORTH_SKIPPING = 10_000
@@ -76,11 +76,11 @@ class LocalRegression:
 
         Where one k's stiff queries would take over `stiff_budget` operations, they are left NaN.
         """
-        return self._solve(queries, ks, _ROUGH_TOLERANCE, stiff_budget)[..., 0].T
+        return self._solve(queries, ks, _SCORING_TOLERANCE, stiff_budget)[..., 0].T
 
     def variances(self, queries: Floats, k: float) -> Floats:
         """Compute the fitted values' variances, in units of the noise's variance at weight 1."""
-        found = self._solve(queries, np.array([k]), _ROUGH_TOLERANCE, with_variance=True)
+        found = self._solve(queries, np.array([k]), _VARIANCE_TOLERANCE, with_variance=True)
         return found[0, :, 1] / self._heaviest
 
     @np.errstate(all="ignore")

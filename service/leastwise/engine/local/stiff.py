@@ -29,7 +29,7 @@ class _LogKernel:
         self.scale = -0.5 / fraction**2
 
     def window(self, points: Floats) -> slice:
-        """Find the rows that may have a weight, given that the heaviest outweighs any row at hand."""
+        """Find the rows that may have a weight, as the heaviest outweighs any row at hand."""
         rows = self.rows
         beside = rows.points[rows.axis].searchsorted(points[:, rows.axis]).clip(max=rows.count - 1)
         gaps = (rows.points[:, beside].T - points) * self.factors
