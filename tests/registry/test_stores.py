@@ -86,9 +86,9 @@ def test_the_first_value_is_kept(store):
 def test_evicted_models_are_loaded_again(make_api, location):
     api = make_api(store=location, registry_bytes=60_000)
     models = [api.fit(x=X, y=Y * scale) for scale in range(1, 7)]
-    assert api.service.registry.cached(models[0]["id"]) is None
+    assert api.service.registry.cache.get(models[0]["id"]) is None
     assert all(api.predict(model, x=X) == model["predictions"] for model in models)
-    assert api.service.registry.used_bytes <= 60_000
+    assert api.service.registry.cache.used_bytes <= 60_000
 
 
 def test_registries_on_one_store_follow_each_other(make_api, location):
@@ -105,7 +105,7 @@ def test_registries_on_one_store_follow_each_other(make_api, location):
 def test_own_alias_changes_read_no_other_alias_and_hide_no_other_change(make_api, location):
     one, other = make_api(store=location), make_api(store=location)
     registry, foreign = one.service.registry, one.fit(x=X, y=-Y)
-    eventually(lambda: registry._revision == 0)
+    eventually(lambda: registry.cache.revision == 0)
     time.sleep(0.1)  # for that first reading to end
     read_all, readings = registry.store.aliases, []
     registry.store.aliases = lambda: readings.append(None) or read_all()
@@ -115,12 +115,12 @@ def test_own_alias_changes_read_no_other_alias_and_hide_no_other_change(make_api
         one.put("/v1/aliases/spare", json={"id": "own"})
         one.delete("/v1/aliases/spare")
         one.delete(f"/v1/models/{first['id']}")
-        assert (registry.cached("own").id, registry.cached("spare")) == (updated["id"], None)
+        assert (registry.cache.get("own").id, registry.cache.get("spare")) == (updated["id"], None)
         time.sleep(0.1)
     assert len(readings) <= 1  # a thread that is held up may note its change too late
 
     other.put("/v1/aliases/foreign", json={"id": foreign["id"]})
-    eventually(lambda: one.fit(x=X, y=Y, alias="own") and registry.cached("foreign"))
+    eventually(lambda: one.fit(x=X, y=Y, alias="own") and registry.cache.get("foreign"))
 
 
 def test_a_full_disk_is_507_and_earlier_models_stay_whole(make_api, tmp_path):

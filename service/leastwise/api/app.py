@@ -10,38 +10,25 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import Lifespan
 from threadpoolctl import threadpool_limits
 
+from leastwise.api.envelope import Envelope
 from leastwise.api.explorer import routes as explorer
-from leastwise.api.middleware.envelope import Envelope
 from leastwise.api.openapi import DESCRIPTION, build_schema
 from leastwise.api.page import routes as page
 from leastwise.api.problems import on_framework_error
-from leastwise.api.request.query import require_known_options
-from leastwise.api.routes import (
-    aliases,
-    effects,
-    hypotheses,
-    jobs,
-    members,
-    models,
-    predictions,
-    probes,
-    studies,
-)
+from leastwise.api.routes import aliases, inspection, jobs, models, predictions, probes, studies
 from leastwise.api.service import Service
 from leastwise.api.v2 import routes as inference_protocol
 from leastwise.core.settings import Settings
 
 ROUTERS = [
     models.router,
-    effects.router,
-    members.router,
-    hypotheses.router,
+    inspection.router,
     predictions.router,
     studies.router,
     jobs.router,
@@ -76,8 +63,7 @@ def _routed_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
         ),
     )
     for router in ROUTERS:
-        checks = [Depends(require_known_options)] if router.prefix.startswith("/v1") else []
-        app.include_router(router, dependencies=checks)
+        app.include_router(router)
     app.mount("/docs/static", explorer.static_files())
     app.mount("/static", page.Static())
     app.openapi = cache(lambda: build_schema(app, ROUTES))  # type: ignore[method-assign]

@@ -74,7 +74,7 @@ class Service:
 
     async def model(self, name: str) -> Model:
         """The model with this id or alias."""
-        return self.registry.cached(name) or await run_in_threadpool(self.registry.get, name)
+        return self.registry.cache.get(name) or await run_in_threadpool(self.registry.get, name)
 
     async def process(
         self,

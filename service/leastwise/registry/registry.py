@@ -1,8 +1,7 @@
 """Models in memory, written through to a store."""
 
 import re
-import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,25 +22,22 @@ from leastwise.core.errors import (
     quoted,
 )
 from leastwise.models.model import ID_PATTERN, Model
+from leastwise.models.report import Listing
 from leastwise.models.stored.document import dump, load
+from leastwise.registry.cache import Cache
 from leastwise.registry.history import entries, notes_on_move, previous
 from leastwise.registry.store import AliasMove, Item, Move, Receipt, Store, alias_moved, not_found
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 _SCAN_ROWS = 1_000  # at a time, while a filter looks for its matches
+_LISTED = set(Listing.model_fields)
 _SEARCHED = ("id", "method", "target", "description", "file_name")
-_SYNC_SECONDS = 0.25
-_SETTLING_SECONDS = 0.05  # for a change of this process's own to be noted
 
 
-def _footprint(document: bytes) -> int:
-    """Estimate a model's memory. Its objects and its lazy indexes outweigh its document."""
-    return 2 * len(document) + 16_384
-
-
-def _listing_of(model: Model) -> bytes:
+def _listing_of(model: Model) -> dict[str, Any]:
+    """Describe a model for lists, which the store can then give without loading it."""
     errors = {"cv_mse": model.report.cv_mse, "held_out_rmse": model.held_out_rmse}
-    return orjson.dumps(model.report.listing().model_dump(mode="json") | errors)
+    return model.report.model_dump(mode="json", include=_LISTED) | errors
 
 
 def require_alias_name(name: str) -> None:
@@ -62,38 +58,19 @@ class Entry(Item):
     def of(
         cls, model: Model, alias: AliasMove | None = None, receipt: Receipt | None = None
     ) -> "Entry":
-        return cls(model.id, dump(model), _listing_of(model), alias, receipt, model=model)
+        listing = orjson.dumps(_listing_of(model))
+        return cls(model.id, dump(model), listing, alias, receipt, model=model)
 
 
 class Registry:
-    """The models and aliases in a store, for any thread. Only `cached` never waits for the store.
-
-    A background thread follows the deletes and alias changes of other processes.
-    """
+    """The models and aliases in a store, behind a cache, for any thread."""
 
     def __init__(self, store: Store, max_bytes: int) -> None:
-        self.store, self.used_bytes = store, 0
-        self._max_bytes = max_bytes
-        self._models: OrderedDict[str, tuple[Model, int]] = OrderedDict()  # least recent first
-        self._aliases: dict[str, str] = {}
-        self._revision: int | None = None  # the store's, as far as memory has followed it
-        self._lock, self._alias_lock = threading.RLock(), threading.Lock()
-        self._closed = threading.Event()
-        threading.Thread(target=self._follow, name="leastwise-registry", daemon=True).start()
-
-    def cached(self, name: str) -> Model | None:
-        with self._lock:
-            model_id = self._aliases.get(name, name)
-            if (entry := self._models.get(model_id)) is None:
-                return None
-            self._models.move_to_end(model_id)
-            return entry[0]
+        self.store, self.cache = store, Cache(store, max_bytes)
 
     def get(self, name: str) -> Model:
-        if model := self.cached(name):
-            return model
-        model_id = self.resolve(name)
-        if model := self.cached(model_id):
+        """Return the model with this id or alias, and load it if it is not in memory."""
+        if model := self.cache.get(name) or self.cache.get(model_id := self.resolve(name)):
             return model
         if (document := self.store.get(model_id)) is None:
             raise not_found(name)
@@ -104,16 +81,14 @@ class Registry:
                 "The stored model is damaged, or comes from a later version. Restore the store "
                 "from a backup, upgrade, or delete the model."
             ) from None
-        self._hold(model, _footprint(document))
-        with self._alias_lock:
-            self._revision = None  # it may have been deleted meanwhile, so look again
+        self.cache.hold(model, document)
+        self.cache.recheck()  # it may have been deleted meanwhile
         return model
 
     def resolve(self, name: str) -> str:
-        return name if re.fullmatch(ID_PATTERN, name) else self.alias(name)
-
-    def alias(self, name: str) -> str:
-        if (model_id := self._read_alias(name)) is None:
+        """Return the id that a name stands for. An alias is read from the store."""
+        model_id = name if re.fullmatch(ID_PATTERN, name) else self.cache.read_alias(name)
+        if model_id is None:
             raise not_found(name)
         return model_id
 
@@ -142,7 +117,7 @@ class Registry:
         def completed(listing: dict[str, Any]) -> ListedModel:
             if "held_out_rmse" not in listing:  # 0.1.0 kept it in the model alone
                 with suppress(ModelNotFound, StoreUnavailable):
-                    listing = orjson.loads(_listing_of(self.get(listing["id"])))
+                    listing = _listing_of(self.get(listing["id"]))
             return ListedModel.model_validate(listing | {"aliases": aliases[listing["id"]]})
 
         step = limit + 1 if method is None and target is None and not search else _SCAN_ROWS
@@ -157,12 +132,12 @@ class Registry:
             before = page[-1][0]
 
     def start_update(self, name: str, alias: str | None) -> tuple[Model, AliasMove | None]:
-        """The model to update, and a move of `alias` that fails if it would drop another update."""
+        """Return the model to update, and a move of `alias` that fails if it drops an update."""
         # Not as cached, since another worker may just have moved an alias.
         parent = self.get(self.resolve(name))
         if alias is None:
             return parent, None
-        named = parent.id if alias == name else self._read_alias(alias) or ""
+        named = parent.id if alias == name else self.cache.read_alias(alias) or ""
         if named and self._is_update_of(named, parent):
             raise alias_moved(alias)
         return parent, AliasMove(alias, only_from=named)
@@ -185,40 +160,37 @@ class Registry:
         """Store entries together. Return for each None, or why it was refused."""
         if self.store.durable:
             return self._write_through(entries)
-        with self._lock:  # without a store nothing can be loaded again, so nothing is evicted
+        with self.cache.lock:  # without a store nothing can be loaded again, so nothing is evicted
             return [self._no_room(entry) or self._write_through([entry])[0] for entry in entries]
 
     def _no_room(self, entry: Entry) -> RegistryFull | None:
-        if self.used_bytes + _footprint(entry.document) <= self._max_bytes:
+        if self.cache.has_room(entry.document):
             return None
         return RegistryFull(
-            f"The registry would pass its {self._max_bytes:,} bytes, so the model was not "
+            f"The registry would pass its {self.cache.max_bytes:,} bytes, so the model was not "
             "kept. Delete models, or raise LEASTWISE_REGISTRY_BYTES."
         )
 
     def _write_through(self, entries: Sequence[Entry]) -> list[Exception | None]:
-        before, refusals = self._revision, self.store.put_all(entries)
+        before, refusals = self.cache.revision, self.store.put_all(entries)
         stored = [entry for entry, refusal in zip(entries, refusals, strict=True) if not refusal]
         for entry in stored:
-            self._hold(entry.model, _footprint(entry.document))
+            self.cache.hold(entry.model, entry.document)
         if moves := [(entry.alias.name, entry.model_id) for entry in stored if entry.alias]:
-            self._note_own(before, moves)
+            self.cache.note_own(before, moves)
         return refusals
 
     def delete(self, name: str) -> None:
-        before, model_id = self._revision, self.resolve(name)
+        before, model_id = self.cache.revision, self.resolve(name)
         self.store.delete(model_id)
-        self._forget(model_id)
-        self._note_own(before, [(model_id, None)])
+        self.cache.forget(model_id)
+        self.cache.note_own(before, [(model_id, None)])
 
     def aliases(self) -> dict[str, str]:
-        with self._alias_lock:  # so that an older reading never replaces a newer one
-            aliases = self.store.aliases()
-            self._aliases = aliases.copy()
-        return aliases
+        return self.cache.read_aliases()
 
     def _history(self, name: str) -> tuple[list[Move], set[str]]:
-        """An alias's moves, and which of their models have been deleted."""
+        """Return an alias's moves, and which of their models have been deleted."""
         if not (moves := self.store.history(name)):
             raise not_found(name)
         return moves, self.store.missing({move.id for move in moves})
@@ -251,81 +223,23 @@ class Registry:
         notes = []
         with suppress(StoreUnavailable):  # a damaged model may be named all the same
             notes = self.notes_on_move(move.name, self.get(model_id))
-        before = self._revision
+        before = self.cache.revision
         self.store.set_alias(move, model_id)
-        self._note_own(before, [(move.name, model_id)])
+        self.cache.note_own(before, [(move.name, model_id)])
         return self.describe_alias(move.name, notes)
 
     def notes_on_move(self, name: str, model: Model) -> list[Note]:
-        """What an alias's callers should know if it now moved to this model."""
+        """Say what an alias's callers should know if it now moved to this model."""
         with suppress(ModelNotFound, StoreUnavailable):
-            return notes_on_move(name, self.get(self.alias(name)), model)
+            return notes_on_move(name, self.get(self.resolve(name)), model)
         return []
 
     def delete_alias(self, name: str) -> None:
-        before = self._revision
+        before = self.cache.revision
         if not self.store.delete_alias(name):
             raise not_found(name)
-        self._note_own(before, [(name, None)])
+        self.cache.note_own(before, [(name, None)])
 
     def close(self) -> None:
-        self._closed.set()
+        self.cache.close()
         self.store.close()
-
-    def _read_alias(self, name: str) -> str | None:
-        with self._alias_lock:
-            self._cache_alias(name, model_id := self.store.alias(name))
-        return model_id
-
-    def _cache_alias(self, name: str, model_id: str | None) -> None:
-        if model_id:
-            self._aliases[name] = model_id
-        else:
-            self._aliases.pop(name, None)
-
-    def _note_own(self, before: int | None, moves: Sequence[tuple[str, str | None]]) -> None:
-        """Follow the changes that this process has made since it saw the revision `before`.
-
-        Each is a name and the id that it now stands for, if any. If the store has had no other
-        changes, the background thread need not read every alias again.
-        """
-        with self._alias_lock, suppress(StoreUnavailable):  # the write stands in any case
-            for name, model_id in moves:
-                self._cache_alias(name, model_id)
-            revision = self.store.revision()
-            if revision - len(moves) == before == self._revision:
-                self._revision = revision
-                return
-            for name in dict(moves):  # another thread may have moved it later
-                self._cache_alias(name, self.store.alias(name))
-
-    def _hold(self, model: Model, size: int) -> None:
-        with self._lock:
-            self._forget(model.id)
-            if size <= self._max_bytes:
-                while self.used_bytes + size > self._max_bytes:
-                    self._forget(next(iter(self._models)))
-                self._models[model.id] = model, size
-                self.used_bytes += size
-
-    def _forget(self, model_id: str) -> None:
-        with self._lock:
-            if entry := self._models.pop(model_id, None):
-                self.used_bytes -= entry[1]
-
-    def _follow(self) -> None:
-        while not self._closed.wait(_SYNC_SECONDS):
-            try:
-                known = self._revision
-                if (revision := self.store.revision()) == known:
-                    continue
-                if self._closed.wait(_SETTLING_SECONDS) or self._revision not in (known, None):
-                    continue
-                self._revision = revision
-                self.aliases()
-                with self._lock:
-                    held = list(self._models)
-                for model_id in self.store.missing(held):
-                    self._forget(model_id)
-            except (StoreUnavailable, RegistryFull):
-                self._revision = None  # what is in memory still predicts

@@ -6,20 +6,20 @@ import mmap
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 
 from leastwise.answers.schemas import NPZ_TYPE
 from leastwise.api.request.form import Form, charset_of, file_name_in
-from leastwise.core.errors import (
-    BodyTooLarge,
-    UnsupportedMediaType,
-    quoted,
-)
+from leastwise.core.errors import BodyTooLarge, UnsupportedMediaType, quoted
 from leastwise.core.work import MIB, limits, reserve, scratch
+from leastwise.models.options.sent import SentOptions
 from leastwise.tables.formats.json.body import parse_object
 from leastwise.tables.formats.npz import parse_arrays
+
+M = TypeVar("M", bound=BaseModel)
 
 FILE_TYPES = (
     "text/csv",
@@ -74,6 +74,13 @@ class Body:
             parse = _PARSERS.get(self.kind)
             self._values = parse(self.take_bytes()) if parse else {}
         return self._values
+
+    def options(self, model: type[M]) -> M:
+        """Validate a request whose options all belong to one model."""
+        sent = SentOptions(self.values(), self.fields)
+        options = sent.take(model)
+        sent.finish()
+        return options
 
     def take(self) -> bytes | Path:
         """Hand the content over, so that it is freed as soon as it has been read."""

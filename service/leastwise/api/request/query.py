@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.requests import Request
 
@@ -11,17 +12,17 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def query_options(request: Request, model: type[M]) -> M:
-    """The options of a route that names `model` in `@described(query=...)`."""
+    """Validate the options of a route that names `model` in `@described(query=...)`."""
     return SentOptions({}, request.query_params.multi_items()).take(model)
 
 
-async def require_known_options(request: Request) -> None:
+def require_known_options(request: Request, route: APIRoute) -> None:
     """Refuse an unknown or doubled option. Routes that read a body do so themselves."""
-    if request.method in ("POST", "PUT") or not request.scope["query_string"]:
+    operation = vars(route.endpoint)["operation"]
+    if operation.body or operation.options:
         return
-    route, sent = request.scope["route"], request.query_params
-    parameters = [parameter.alias for parameter in route.dependant.query_params]
-    known = parameters + [name for m in route.endpoint.operation.query for name in fields_of(m)]
+    sent, parameters = request.query_params, [own.alias for own in route.dependant.query_params]
+    known = parameters + [name for model in operation.query for name in fields_of(model)]
     for name in sent:
         if name not in known:
             raise unknown_option(name, known)

@@ -7,10 +7,8 @@ from leastwise.answers import schemas
 from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
-from leastwise.api.request.body import Body
 from leastwise.api.service import service_of
 from leastwise.engine.options import Options
-from leastwise.models.options.sent import SentOptions
 
 router = APIRouter(prefix="/v1/aliases", tags=["aliases"])
 
@@ -30,14 +28,7 @@ def list_aliases(request: Request) -> Response:
 @described(schemas.Alias, errors=[404], body=AliasTarget, examples=examples.ALIAS_TARGETS)
 async def set_alias(request: Request, name: str) -> Response:
     service = service_of(request)
-
-    def target_in(body: Body) -> str:
-        sent = SentOptions(body.values(), body.fields)
-        target = sent.take(AliasTarget)
-        sent.finish()
-        return target.id
-
-    target = await service.process(request, target_in, kind="json")
+    target = await service.process(request, lambda body: body.options(AliasTarget).id, kind="json")
     alias = await service.write(request, lambda: service.registry.set_alias(name, target))
     return json_answer(alias)
 
@@ -46,7 +37,6 @@ async def set_alias(request: Request, name: str) -> Response:
 @described(schemas.Alias, errors=[404, 409])
 async def move_alias_back(request: Request, name: str) -> Response:
     service = service_of(request)
-    SentOptions({}, request.query_params.multi_items()).finish()
     return json_answer(await service.write(request, lambda: service.registry.move_back(name)))
 
 

@@ -1,18 +1,30 @@
-"""The members of a model that was fitted with `by`."""
+"""Look inside a model: its effects, its members, and tests of its coefficients."""
 
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from leastwise.answers import schemas
+from leastwise.api import examples
 from leastwise.api.answers import json_answer
 from leastwise.api.openapi import described
+from leastwise.api.request.body import Body
 from leastwise.api.request.query import query_options
 from leastwise.api.scored.writer import CSV, accepted_type
 from leastwise.api.service import service_of
+from leastwise.models.effects import WhichMember, effects_of
+from leastwise.models.hypotheses import Hypotheses, wald_test
 from leastwise.models.members import Paging, members_page
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
+
+
+@router.get("/{id}/effects", summary="Each curve, table of levels and pair of a model")
+@described(schemas.Effects, errors=[404, 422], query=[WhichMember])
+async def read_effects(request: Request, id: str) -> Response:
+    service = service_of(request)
+    model, member = await service.model(id), query_options(request, WhichMember).member
+    return await service.compute(request, lambda: json_answer(effects_of(model, member)))
 
 
 @router.get("/{id}/members", summary="Each member of a model fitted with `by`, as JSON or CSV")
@@ -43,7 +55,7 @@ def _csv_answer(page: dict[str, Any], terms: list[str]) -> Response:
 
 
 def _columns(members: list[dict[str, Any]], terms: list[str]) -> dict[str, list[Any]]:
-    """The members by column. A term that is named like another column gets an underscore."""
+    """Arrange the members by column. A term with the name of another gets an underscore."""
     columns = {name: [own[name] for own in members] for name in ("key", "n_rows", "pooled")}
     for part in ("params", "metrics"):
         for name in dict.fromkeys(name for own in members for name in own[part]):
@@ -55,3 +67,15 @@ def _columns(members: list[dict[str, Any]], terms: list[str]) -> dict[str, list[
                 name += "_"
             columns[name] = list(values)
     return columns
+
+
+@router.post("/{id}/test", summary="Test linear hypotheses on the coefficients")
+@described(schemas.HypothesisTest, errors=[404], body=Hypotheses, examples=examples.HYPOTHESES)
+async def test_coefficients(request: Request, id: str) -> Response:
+    service = service_of(request)
+    model = await service.model(id)
+
+    def job(body: Body) -> Response:
+        return json_answer(wald_test(model, body.options(Hypotheses).hypotheses))
+
+    return await service.process(request, job, kind="json")
