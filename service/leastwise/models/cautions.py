@@ -3,13 +3,16 @@
 import numpy as np
 
 from leastwise.core.errors import Note, listed
-from leastwise.engine.arrays import Floats, Indices, column_norms
+from leastwise.engine.arrays import Floats, column_norms
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.inference.table import Inference
+from leastwise.engine.method import Fit
 from leastwise.engine.metrics import Metrics
 from leastwise.engine.response.links import Link
+from leastwise.engine.results import Description
+from leastwise.features.blueprint import Blueprint
+from leastwise.models.measurement import Measurement
 
 # Outliers are at most this share of the rows, this many times as far off as any other row, and this
 # many robust standard deviations. The gap tells a few gross errors from a long tail.
@@ -25,16 +28,26 @@ _FLATTERING_GAP, _FLATTERING_RATIO = 0.2, 2.0
 _LEAST_ROWS = 10
 
 
-def outlier_notes(
-    furthest: tuple[Indices, Floats], count: int, sample: Rows, fitted: Floats, link: Link
-) -> list[Note]:
-    """Name the few rows that are far from the fit, among the `furthest` of `count` rows."""
+def baseline_notes(blueprint: Blueprint, fit: Fit) -> list[Note]:
+    """Say so if a category's first level has no term, and no constant stands in for it."""
+    if fit.form.has_constant or not (blueprint.view.intercept and blueprint.categories):
+        return []
+    message = (
+        f"Without an intercept, the first level of {listed(list(blueprint.categories))} "
+        "has no term, so its effect is fixed at 0. Keep the intercept to estimate it."
+    )
+    return [Note(code="baseline_at_zero", message=message)]
+
+
+def outlier_notes(measured: Measurement, count: int, link: Link) -> list[Note]:
+    """Name the few of `count` rows that are far from the fit."""
+    furthest, sample = measured.scores.furthest, measured.sample
     order = furthest[1].argsort()[::-1][: 1 + int(_MOST_OUTLIERS * count)]
     positions, sizes = furthest[0][order], furthest[1][order]
     if not len(gaps := (sizes[:-1] > _GAP * sizes[1:]).nonzero()[0]):
         return []
     targets = link.forward(sample.y) * np.sqrt(sample.w)
-    typical = targets - link.forward(fitted) * np.sqrt(sample.w)
+    typical = targets - link.forward(measured.fitted) * np.sqrt(sample.w)
     spread = _MAD_TO_SD * np.median(np.abs(typical - np.median(typical)))
     gaps = gaps[sizes[gaps] > max(_FAR * spread, 1e-6 * np.abs(targets).max())]
     if not len(gaps):
@@ -49,13 +62,16 @@ def outlier_notes(
     return [Note(code="outliers", message=message)]
 
 
-def collinear_notes(inference: Inference | None, data: Dataset) -> list[Note]:
+def collinear_notes(description: Description, data: Dataset) -> list[Note]:
     """Name the features that others all but determine.
 
     Powers and levels of one feature are related by design, so a term's variance inflation is taken
     over what it has within its own feature.
     """
+    inference = description.inference
     if inference is None or max(filter(None, inference.vif), default=0) < _COLLINEAR:
+        return []
+    if any(note.code == "ill_conditioned" for note in description.notes):  # which says as much
         return []
     design = data.design.unkeyed
     vif = inference.vif[-len(design.names) :]
@@ -87,8 +103,8 @@ def leak_notes(sample: Rows, design: Design, metrics: Metrics) -> list[Note]:
     owners = design.owners or design.names
     if (metrics.r2 or 0) < 0.5 or owners[0] == owners[-1]:
         return []
-    rows = sample.take(slice(0, None, 1 + len(sample) // _PROBED_ROWS))
-    x = rows.x[rows.y.argsort()]
+    step = 1 + len(sample) // _PROBED_ROWS
+    x = sample.x[::step].take(sample.y[::step].argsort(), axis=0)
     # In that order, a column that is merely a good predictor falls about as often as it rises.
     rises, falls = np.add.reduce(x[1:] > x[:-1]), np.add.reduce(x[1:] < x[:-1])
     steady = np.maximum(rises, falls) > np.maximum(3 * np.minimum(rises, falls), _LEAST_DISTINCT)
@@ -97,11 +113,13 @@ def leak_notes(sample: Rows, design: Design, metrics: Metrics) -> list[Note]:
         for j in steady.nonzero()[0]
         if j not in design.derived and abs(_rank_correlation(sample.x[:, j], sample.y)) > _LEAKING
     ]
+    if not names:
+        return []
     message = (
         f"{listed(names)} alone all but gives the target away. If it is made from the target, or "
         "unknown when predicting, these errors are far too good. Then leave it out with `exclude`."
     )
-    return [Note(code="target_leak", message=message)] if names else []
+    return [Note(code="target_leak", message=message)]
 
 
 def _rank_correlation(x: Floats, y: Floats) -> float:

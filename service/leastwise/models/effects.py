@@ -7,7 +7,7 @@ from pydantic import Field
 
 from leastwise.core.errors import NotFound
 from leastwise.engine.arrays import Floats
-from leastwise.engine.facets import Curves
+from leastwise.engine.facets import Curves, LocalLines
 from leastwise.engine.options import Options
 from leastwise.engine.shown import Shown, ShownAxis, ShownPart, ShownTogether
 from leastwise.models.members import member_code, member_fit
@@ -26,7 +26,7 @@ class WhichMember(Options):
 def has_effects(model: Model) -> bool:
     """Tell whether the model has effects, or each of its members has."""
     knows_averages = model.blueprint.can_impute or not model.blueprint.view.expanded
-    return knows_averages and not model.method.is_local
+    return knows_averages and not model.fit.facet(LocalLines)
 
 
 def shown_of(model: Model, member: str | None = None) -> Shown:
@@ -55,7 +55,7 @@ def effects_of(model: Model, member: str | None = None) -> dict[str, Any]:
     shown = shown_of(model, member)
     return {
         "baseline": shown.baseline,
-        "transform": model.fit.link.name,
+        "transform": model.fit.form.link.name,
         "effects": [_entry(part) for part in ranked(shown)],
     }
 

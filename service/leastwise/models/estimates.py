@@ -7,7 +7,6 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Columns, Estimates
 from leastwise.engine.inference.covariance import t_quantile
 from leastwise.engine.method import facet_of
-from leastwise.engine.response.links import IDENTITY
 from leastwise.models.model import Model
 
 
@@ -33,8 +32,7 @@ def estimates_of(model: Model, purpose: str) -> Estimates:
 
 def mean_bounds(model: Model, level: float, x: Floats, predictions: Floats) -> Columns:
     """Compute the interval on the scale of the coefficients, and take it through the link."""
-    fit, estimates = model.fit, facet_of(model.fit, Estimates)
-    link = fit.family.link if fit.link == IDENTITY else fit.link
+    link, estimates = model.fit.form.sum_link, facet_of(model.fit, Estimates)
     half = t_quantile(estimates.covariance.df, level) * np.sqrt(estimates.variance_of_mean(x))
     centre = link.forward(predictions)
     return {"lower": link.inverse(centre - half), "upper": link.inverse(centre + half)}

@@ -6,8 +6,9 @@ from dataclasses import replace
 from leastwise.core.errors import InvalidData, SingularMatrix
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
+from leastwise.engine.facets import Estimates
 from leastwise.engine.intervals.calibration import Calibration
-from leastwise.engine.method import Fit, Tuned
+from leastwise.engine.method import Tuned
 from leastwise.engine.results import HeldOut
 from leastwise.models.model import Model
 
@@ -15,10 +16,9 @@ from leastwise.models.model import Model
 _FRESH_SHARE = 0.8
 
 
-def calibrate(
-    tuned: Tuned, fit: Fit, data: Dataset, sample: Rows, parent: Model | None
-) -> Calibration:
+def calibrate(tuned: Tuned, data: Dataset, sample: Rows, parent: Model | None) -> Calibration:
     """Calibrate the intervals. `sample` has rows of `data`, in an update the new ones."""
+    fit = tuned.fit
     if parent is None:
         return Calibration.of(tuned.held_out or fit.hold_out(sample), fit, data.design)
     old, new = parent.blueprint.design, data.design
@@ -39,6 +39,7 @@ def calibrate(
 
 
 def _folds_of_new_rows(tuned: Tuned, data: Dataset) -> HeldOut | None:
+    """Hold rows out of the new ones alone, unless leverages do that exactly."""
     with suppress(SingularMatrix, InvalidData):  # alone, the new rows may determine no fit
-        return None if tuned.method.has_exact_intervals else tuned.method.fit(data, None).held_out
+        return None if tuned.fit.facet(Estimates) else tuned.method.fit(data, None).held_out
     return None

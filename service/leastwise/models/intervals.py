@@ -125,7 +125,7 @@ def bounds(
         _bound_later_rows(model, found, level, x, precision, predictions)
     if flags is not None and len(rows := np.flatnonzero(flags & _GUESSED)):
         guessed.widen(model, found, x, rows, level)
-    return {end: model.fit.domain(values) for end, values in found.items()}
+    return {end: model.fit.form.domain(values) for end, values in found.items()}
 
 
 def _bound_later_rows(

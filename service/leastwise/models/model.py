@@ -44,6 +44,6 @@ class Model:
     @property
     def held_out_rmse(self) -> float | None:
         """From cross-validation, or else from the rows that were held out for the intervals."""
-        mse = self.report.cv_mse if self.fit.family == GAUSSIAN else None
+        mse = self.report.cv_mse if self.fit.form.family == GAUSSIAN else None
         mse = self.calibration.mse if mse is None and self.calibration else mse
         return None if mse is None else float(abs(mse) ** 0.5)

@@ -12,6 +12,7 @@ from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Columns, LocalLines
+from leastwise.engine.method import held_at_limits
 from leastwise.engine.options import Options
 from leastwise.features.encoded import Batch
 from leastwise.features.flags import positions
@@ -108,7 +109,7 @@ def bare_answer(model: Model, rows: object, level: Any = None) -> dict[str, Any]
     found = predictor.predict(x)
     if not math.isfinite(found.dot(found)):
         return None
-    if (held := model.fit.is_held(x, found)) is not None and np.count_nonzero(held):
+    if (held := held_at_limits(model.fit, x, found)) is not None and np.count_nonzero(held):
         return None
     if level is None:
         return {"predictions": found, "model": model.id, "notes": ()}
@@ -189,7 +190,7 @@ def predict(
     if evaluate:
         if scores.residuals is None or scores.checkup is None:
             raise InvalidData("No row has both a prediction and a target to compare it with.")
-        answer["metrics"] = scores.residuals.metrics(centred=model.fit.has_constant)
+        answer["metrics"] = scores.residuals.metrics(centred=model.fit.form.has_constant)
         answer["n_rows"] = scores.residuals.summary.count
         answer["rows_dropped"] = encoded.rows_dropped
         fields, warnings = evaluation.verdict(

@@ -11,9 +11,10 @@ from leastwise.core.work import reserve
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Columns, LocalLines
-from leastwise.engine.method import Fit, facet_of
+from leastwise.engine.method import Fit, facet_of, held_at_limits
 from leastwise.engine.metrics import Residuals
 from leastwise.engine.response.family import GAUSSIAN
+from leastwise.engine.response.links import Link
 from leastwise.features.encoded import Batch, Encoded
 from leastwise.features.flags import Flags, with_limited
 from leastwise.models.evaluation import Checkup
@@ -48,12 +49,15 @@ class Scores:
     # In a fit, the rows furthest from it on its own scale, and their weighted distances.
     furthest: tuple[Indices, Floats] = (np.zeros(0, np.intp), np.zeros(0))
 
-
-def _predict_rows(fit: Fit, x: Floats, *, local: bool) -> Columns:
-    if local:
-        columns = facet_of(fit, LocalLines).local_coefficients(x)
-        return columns | {"predictions": fit.domain(columns["predictions"])}
-    return {"predictions": fit.predict(x)}
+    def add(self, batch: "Scores", start: int) -> None:
+        """Add all but the columns and flags of a batch whose first row is `start`."""
+        self.failed += [start + row for row in batch.failed]
+        if batch.residuals:
+            self.residuals = batch.residuals + self.residuals if self.residuals else batch.residuals
+        if batch.checkup:
+            self.checkup = batch.checkup + self.checkup if self.checkup else batch.checkup
+        (rows, distances), (more_rows, more_distances) = self.furthest, batch.furthest
+        self.furthest = np.append(rows, start + more_rows), np.append(distances, more_distances)
 
 
 def score(
@@ -83,18 +87,7 @@ def score(
             sink.add(scores.columns, scores.flags)
             scores.columns, scores.flags = {}, None
         pieces.append(scores.columns)
-        total.failed += [start + row for row in scores.failed]
-        if scores.residuals:
-            total.residuals = (
-                scores.residuals + total.residuals if total.residuals else scores.residuals
-            )
-        rows, distances = scores.furthest
-        total.furthest = (
-            np.append(total.furthest[0], start + rows),
-            np.append(total.furthest[1], distances),
-        )
-        if scores.checkup:
-            total.checkup = scores.checkup + total.checkup if total.checkup else scores.checkup
+        total.add(scores, start)
         if scores.flags is not None:
             if total.flags is None:
                 total.flags = np.zeros(sum(encoded.sizes), np.uint8)
@@ -107,15 +100,7 @@ def score(
 def _score_batch(
     fit: Fit, per_row: bool, local: bool, extra: Extra | None, check: Check | None, batch: Batch
 ) -> Scores:
-    known = batch.predictable
-    if known is None:
-        columns = _predict_rows(fit, batch.x, local=local)
-    elif fit.predictor.is_quick:  # cheaper than copying the complete rows
-        columns = {"predictions": np.where(known, fit.predict(batch.x), np.nan)}
-    else:
-        present = np.flatnonzero(known)
-        found = _predict_rows(fit, batch.x[present], local=local)
-        columns = {name: scattered(values, present, len(known)) for name, values in found.items()}
+    columns, known = _predict_batch(fit, batch, local=local), batch.predictable
     predictions = columns["predictions"]
     answered = np.isfinite(predictions)
     scores, complete = Scores(), np.count_nonzero(answered) == len(answered)
@@ -123,27 +108,48 @@ def _score_batch(
         scores.failed = np.flatnonzero(~answered if known is None else known & ~answered).tolist()
         predictions[~answered] = np.nan
     if per_row:
-        scores.flags = with_limited(batch.flags, fit.is_held(batch.x, predictions))
+        scores.flags = with_limited(batch.flags, held_at_limits(fit, batch.x, predictions))
         scores.columns = columns = columns | extra(batch, predictions) if extra else columns
-    if batch.y is not None:
-        counted = answered if batch.usable is None else answered & batch.usable
-        used: Any = slice(None) if complete and batch.usable is None else np.flatnonzero(counted)
-        if np.count_nonzero(counted):
-            weights = None if batch.weights is None else batch.weights[used]
-            scores.residuals = Residuals.of(predictions[used], batch.y[used], weights, fit.family)
-            if check:
-                rows = Rows(batch.x[used], batch.y[used], weights)
-                flags = None if batch.flags is None else batch.flags[used]
-                answers = {name: own[used] for name, own in columns.items()}
-                scores.checkup = check(rows, answers, flags)
-            elif fit.family == GAUSSIAN:  # the others expect large errors, or are not moved by them
-                scores.furthest = _furthest(fit, batch, predictions, counted)
+    counted = answered if batch.usable is None else answered & batch.usable
+    if batch.y is None or not np.count_nonzero(counted):
+        return scores
+
+    used: Any = slice(None) if complete and batch.usable is None else np.flatnonzero(counted)
+    y, weights = batch.y[used], None if batch.weights is None else batch.weights[used]
+    scores.residuals = Residuals.of(predictions[used], y, weights, fit.form.family)
+    if check:
+        flags = None if batch.flags is None else batch.flags[used]
+        answers = {name: own[used] for name, own in columns.items()}
+        scores.checkup = check(Rows(batch.x[used], y, weights), answers, flags)
+    elif fit.form.family == GAUSSIAN:  # the others expect large errors, or are not moved by them
+        scores.furthest = _furthest(fit.form.link, batch, predictions, counted)
     return scores
 
 
-def _furthest(fit: Fit, batch: Batch, predictions: Floats, counted: Mask) -> tuple[Indices, Floats]:
+def _predict_batch(fit: Fit, batch: Batch, *, local: bool) -> Columns:
+    """Predict the rows that have what the model needs, and give the others NaN."""
+    known = batch.predictable
+    if known is None:
+        return _predict_rows(fit, batch.x, local=local)
+    if fit.predictor.is_quick:  # cheaper than copying the complete rows
+        return {"predictions": np.where(known, fit.predict(batch.x), np.nan)}
+    present = np.flatnonzero(known)
+    found = _predict_rows(fit, batch.x[present], local=local)
+    return {name: scattered(values, present, len(known)) for name, values in found.items()}
+
+
+def _predict_rows(fit: Fit, x: Floats, *, local: bool) -> Columns:
+    if local:
+        columns = facet_of(fit, LocalLines).local_coefficients(x)
+        return columns | {"predictions": fit.form.domain(columns["predictions"])}
+    return {"predictions": fit.predict(x)}
+
+
+def _furthest(
+    link: Link, batch: Batch, predictions: Floats, counted: Mask
+) -> tuple[Indices, Floats]:
     assert batch.y is not None
-    distances = np.abs(fit.link.forward(batch.y) - fit.link.forward(predictions))
+    distances = np.abs(link.forward(batch.y) - link.forward(predictions))
     if batch.weights is not None:
         distances *= np.sqrt(batch.weights)
     distances[~(counted & np.isfinite(distances))] = 0

@@ -10,7 +10,8 @@ from leastwise.core.progress import stage
 from leastwise.engine.facets import LocalLines
 from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.features.update.growing import DIFFERS, grow
-from leastwise.models.assemble import FitOutput, RowOutput, assemble
+from leastwise.models.assemble import assemble
+from leastwise.models.measurement import FitOutput, RowOutput
 from leastwise.models.model import Model
 from leastwise.models.predict import training_weights
 from leastwise.models.training import Training
@@ -35,7 +36,7 @@ def update(
             roles,
             asked,
             intercept=intercept,
-            family=model.fit.family,
+            family=model.fit.form.family,
         )
     notes += [n for n in model.report.notes if n.code == DIFFERS and n not in encoded.notes]
     data = encoded.dataset(design)

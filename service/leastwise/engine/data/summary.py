@@ -10,16 +10,10 @@ import scipy
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint, parallel
-from leastwise.engine.arrays import (
-    BLOCK_CELLS,
-    Floats,
-    Indices,
-    column_norms,
-    spans,
-)
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, column_norms, spans
 from leastwise.engine.data.factor import by_cholesky, cached_rows, reduce_rows
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.record import Recorded, RecordReader
 
 # Rows are cut into spans by their size alone, so that results do not depend on the cores.
 _MOST_SPANS = 8
@@ -32,7 +26,7 @@ _LEADING_BIT, _ONE = np.uint64(1 << 52), np.uint64(1)
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Recorded):
     """The sufficient statistics of least squares: a factor of √w·[1, x − origin, y − origin].
 
     Its first column is zero below the top, so its first row holds the means and the rest is a
@@ -71,7 +65,7 @@ class Summary:
 
     @cached_property
     def raw_norms(self) -> Floats:
-        return np.hypot(self.centred_norms, self.mean * np.sqrt(self.weight))
+        return np.hypot(self.centred_norms, self.mean * self.weight**0.5)
 
     def about(self, origin: Floats | float) -> Floats:
         """Compute the factor as it would be from another origin."""
@@ -82,16 +76,6 @@ class Summary:
     @property
     def target_variance(self) -> float:
         return float(self.centred_norms[-1] ** 2 / self.weight)
-
-    def record(self) -> Record:
-        return {
-            "count": self.count,
-            "weight": self.weight,
-            "log_weight": self.log_weight,
-            "origin": self.origin,
-            "factor": self.factor,
-            "bits": self.bits,
-        }
 
     @classmethod
     def restore(cls, stored: RecordReader, n_terms: int) -> Self:
@@ -104,6 +88,7 @@ class Summary:
 
 
 def merge(parts: Sequence[Summary]) -> Summary:
+    """Combine the summaries of several sets of rows into that of all."""
     if len(parts) == 1:
         return parts[0]
     origin = max(parts, key=lambda part: part.weight).origin

@@ -19,14 +19,10 @@ from leastwise.engine.facets import Columns, Keyed, LocalLines
 from leastwise.engine.intervals.horizon import Horizon
 from leastwise.engine.intervals.noise import PREDICTION, NoiseModel, learn_noise
 from leastwise.engine.intervals.predictive import Predictive, has_distribution
-from leastwise.engine.method import Fit
+from leastwise.engine.method import Fit, held_out_variance
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.family import Family
-from leastwise.engine.response.links import (
-    IDENTITY,
-    Link,
-    restore_link,
-)
+from leastwise.engine.response.links import IDENTITY, Link, restore_link
 from leastwise.engine.results import HeldOut
 
 # The log Bayes factor at which equal variance is clearly rejected.
@@ -67,14 +63,14 @@ class Calibration:
         if found.ahead is not None and len(errors):
             typical = float(np.mean(np.square(spreads)))
             horizon = Horizon.learn(rows, found.ahead, errors, typical, design)
-        scores.sort()
+        magnitudes = np.sort(np.abs(scores))
         # The way in which a few stretches of time were off says nothing of the next one.
-        is_skewed = time is None and _is_skewed(scores)
+        is_skewed = time is None and _is_skewed(scores, magnitudes)
         return cls(
-            scores if is_skewed else np.sort(np.abs(scores)),
+            np.sort(scores) if is_skewed else magnitudes,
             is_skewed,
             noise,
-            fit.link,
+            fit.form.link,
             mse=found.mse,
             looks_forward=found.ahead is not None,
             horizon=horizon,
@@ -203,7 +199,7 @@ class _Errors:
 
     rows: Rows
     centres: Floats  # their predictions, on the scale of the fit
-    errors: Floats  # on that scale, as they would be at weight 1 from an exact fit
+    errors: Floats  # their standardised residuals on that scale
     ahead: Floats | None
     mse: float | None
     predictive: Predictive | None
@@ -211,13 +207,13 @@ class _Errors:
     @classmethod
     def of(cls, held_out: HeldOut, fit: Fit, predictive: Predictive | None = None) -> Self:
         rows, predictions, ahead = held_out.rows, held_out.predictions, held_out.ahead
-        variance = fit.left_out_variance(rows) if held_out.variance is None else held_out.variance
-        centres = fit.link.forward(_as_for_new_rows(held_out, fit, variance))
-        if has_distribution(fit.family):
-            predictive = predictive or Predictive.learn(fit.family, rows, predictions, variance)
+        variance, form = held_out_variance(fit, held_out), fit.form
+        centres = form.link.forward(_as_for_new_rows(held_out, fit, variance))
+        if has_distribution(form.family):
+            predictive = predictive or Predictive.learn(form.family, rows, predictions, variance)
             errors = predictive.scores(rows, predictions, variance)
         else:
-            errors = replace(held_out, variance=variance).errors(fit.link)
+            errors = replace(held_out, variance=variance).errors(form.link)
         if not (known := np.isfinite(errors)).all():
             rows, predictions = rows.take(np.flatnonzero(known)), predictions[known]
             centres, errors = centres[known], errors[known]
@@ -239,12 +235,12 @@ def _as_for_new_rows(held_out: HeldOut, fit: Fit, variance: Floats) -> Floats:
     return np.where(rows.w * variance < _LOW_LEVERAGE, fit.predict(rows.x), held_out.predictions)
 
 
-def _is_skewed(scores: Floats) -> bool:
+def _is_skewed(scores: Floats, sorted_magnitudes: Floats) -> bool:
     """Apply a sign test to the largest fifth of the errors, of which an interval is made."""
     count = len(scores) // 5
     if count < 4:
         return False
-    largest = np.partition(np.abs(scores), -count)[-count]
+    largest = sorted_magnitudes[-count]
     above, below = np.count_nonzero(scores >= largest), np.count_nonzero(scores <= -largest)
     return bool(abs(above - below) > _CLEAR_SKEW * math.sqrt(above + below))
 

@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.record import Recorded, RecordReader
 
 # The least variance that is added over a time as long as the training rows span, in units of the
 # noise's. Folds cannot see so far ahead, so they cannot show that nothing drifts.
@@ -22,7 +22,7 @@ _LARGEST_RATIO = 4.0
 
 
 @dataclass(frozen=True)
-class Horizon:
+class Horizon(Recorded):
     """A variance that grows in proportion to the time since the last training row."""
 
     column: int  # of x, holding the time
@@ -59,9 +59,6 @@ class Horizon:
     def after(self, x: Floats) -> Self:
         """Move the last training time on to that of these rows."""
         return replace(self, last=float(np.fmax.reduce(x[:, self.column], initial=self.last)))
-
-    def record(self) -> Record:
-        return {"column": self.column, "last": self.last, "rate": self.rate}
 
     @classmethod
     def restore(cls, stored: RecordReader, n_terms: int) -> Self:

@@ -109,6 +109,8 @@ def learn_noise(
     if len(sizes) < LEAST_ROWS or not sizes.any():
         return NoiseModel()
     columns = _candidates(x, predictions, _ratios(sizes), design)
+    if not columns:
+        return NoiseModel()
     if design.keys:
         # Their codes are in no order. The errors of a small level all stem from its one fit.
         keys = dict(enumerate(design.keys, x.shape[1] - len(design.keys)))
@@ -168,7 +170,8 @@ def _candidates(x: Floats, predictions: Floats, ratios: Floats, design: Design) 
     powers, errors = powers.swapaxes(0, 1), ratios - 1
     means, moments = powers @ average, powers @ errors
     # The ridge keeps a column of two values, whose powers are dependent, from scoring by rounding.
-    covariance = powers @ powers.mT / len(ratios) - means[:, None] * means[..., None] + _RIDGE
+    covariance = np.vecdot(powers[:, None], powers[:, :, None]) / len(ratios)
+    covariance += _RIDGE - means[:, None] * means[..., None]
     scores = np.vecdot(moments, np.linalg.solve(covariance, moments[..., None])[..., 0])
     scores /= errors @ errors + 1e-300
     # Raw features may be categories or have gaps, which a cubic says nothing of.
@@ -261,9 +264,8 @@ class _Binned:
         moments: Floats = np.log((sums + 1) / (counts + 1)) * (counts + 1)
         moments = moments if self._modes is None else moments @ self._modes
         posterior = self._precisions + noise / _PRIORS
-        evidences = (moments**2 / posterior / noise - np.log(posterior * _PRIORS / noise)).sum(
-            1
-        ) / 2
+        fits = moments**2 / posterior / noise
+        evidences = (fits - np.log(posterior * _PRIORS / noise)).sum(axis=1) / 2
         best = int(evidences.argmax())
         self.evidence, logs = float(evidences[best]), moments / posterior[best]
         self.df = float((self._precisions / posterior[best]).sum())

@@ -1,28 +1,21 @@
 """Fitted linear models, one for each value of a tuning parameter."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import parallel
-from leastwise.engine.arrays import (
-    BLOCK_CELLS,
-    EPSILON,
-    Floats,
-    Indices,
-    column_norms,
-    spans,
-)
+from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, column_norms, spans
 from leastwise.engine.data.dataset import Part
 from leastwise.engine.data.summary import Summary
-from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.record import Recorded, RecordReader
 from leastwise.engine.trial import Trial
 
 
 @dataclass(frozen=True)
-class LinearFits:
+class LinearFits(Recorded):
     """Lines along a path, of which line i predicts at_origin[i] + (x − origin)·coefficients[i].
 
     Only the columns `terms` have coefficients; the rest are zero. The origin is non-zero for
@@ -36,18 +29,14 @@ class LinearFits:
     at_origin: Floats
     intercepts: Floats
 
-    def only(self, index: int) -> "LinearFits":
+    stored_as: ClassVar = {"at_origin": "levels"}
+
+    def only(self, index: int) -> Self:
+        """Take one of the lines."""
         if len(self.at_origin) == 1:
             return self
-        one = [index]
-        return LinearFits(
-            self.terms,
-            self.scales,
-            self.origin,
-            self.coefficients[one],
-            self.at_origin[one],
-            self.intercepts[one],
-        )
+        own = self.coefficients[[index]], self.at_origin[[index]], self.intercepts[[index]]
+        return type(self)(self.terms, self.scales, self.origin, *own)
 
     def dense(self, n_terms: int, *, scaled: bool = False) -> Floats:
         """Spread the coefficients over a column for every term."""
@@ -110,16 +99,6 @@ class LinearFits:
             predictions = self.predict(sample.x)
             return Trial(rss, weight, sample, lambda index: predictions[:, index])
         return Trial(rss, weight, sample, lambda index: self.only(index).predict(sample.x)[:, 0])
-
-    def record(self) -> Record:
-        return {
-            "terms": self.terms,
-            "scales": self.scales,
-            "origin": self.origin,
-            "coefficients": self.coefficients,
-            "levels": self.at_origin,
-            "intercepts": self.intercepts,
-        }
 
     @classmethod
     def restore(cls, stored: RecordReader, models: int, n_terms: int) -> Self:

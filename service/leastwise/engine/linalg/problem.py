@@ -1,7 +1,7 @@
 """A summary as the small, centred and scaled least-squares problem that methods solve."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -56,7 +56,10 @@ class Problem:
     factorised: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, summary: Summary, *, intercept: bool, scale: Scale = "std") -> "Problem":
+    def of(
+        cls, summary: Summary, *, intercept: bool, scale: Scale = "std", heeds_float32: bool = False
+    ) -> "Problem":
+        """Centre and scale a summary. With `heeds_float32`, columns may have that rounding."""
         factor = summary.centred if intercept else summary.about(0.0)[:, 1:]
         norms = summary.centred_norms if intercept else summary.raw_norms
         informative = ~is_constant(summary) if intercept else norms > 0
@@ -65,7 +68,8 @@ class Problem:
         scales = (norms / math.sqrt(summary.weight)) ** SCALE_POWERS[scale]
         x = (factor[:, :-1] if len(terms) == summary.n_terms else factor[:, terms]) / scales
         y = factor[:, -1] * informative[-1]
-        return cls(summary, intercept, terms, scales, x, y, norms / scales)
+        rounding = input_rounding(summary)[terms] if heeds_float32 else INPUT_ROUNDING
+        return cls(summary, intercept, terms, scales, x, y, norms / scales, rounding)
 
     @property
     def n_terms(self) -> int:
@@ -81,9 +85,6 @@ class Problem:
         ours = EPSILON * math.sqrt(self.summary.count) * self.norms
         noise: Floats = self.rounding / 2 * self.summary.raw_norms[self.terms] / self.scales + ours
         return noise
-
-    def with_float32_rounding(self) -> "Problem":
-        return replace(self, rounding=input_rounding(self.summary)[self.terms])
 
     @cached_property
     def gram(self) -> Floats:

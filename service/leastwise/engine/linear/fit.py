@@ -20,13 +20,13 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import Problem
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linalg.refine import error_bound
-from leastwise.engine.method import Fit, Tuned, facet_of
+from leastwise.engine.method import Fit, Tuned, by_leverage, facet_of
 from leastwise.engine.metrics import Residuals, has_constant
 from leastwise.engine.predictor.explanation import by_name
 from leastwise.engine.predictor.nodes import Dot, Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.family import GAUSSIAN
-from leastwise.engine.results import Description, HeldOut
+from leastwise.engine.results import Description, HeldOut, ModelForm
 from leastwise.engine.tuning.grid import GridMethod
 from leastwise.engine.tuning.tune import refit
 
@@ -39,6 +39,8 @@ _MOST_LEFT_OUT_VARIANCE = 4.0
 
 @dataclass(frozen=True)
 class LinearFit(Coefficients, KnownResiduals, Fit):
+    """One line, with the summary of its rows."""
+
     kind = "linear"
 
     method: GridMethod
@@ -50,9 +52,9 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
     def line(self) -> LinearFits:
         return self.coefficients
 
-    @property
-    def has_constant(self) -> bool:
-        return has_constant(self.summary, intercept=self.method.intercept)
+    @cached_property
+    def form(self) -> ModelForm:
+        return ModelForm(has_constant=has_constant(self.summary, intercept=self.method.intercept))
 
     @cached_property
     def dot(self) -> Dot:
@@ -70,18 +72,14 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
     def variance(self, x: Floats) -> Floats:
         return self._leverage.variance(x)
 
-    def left_out_variance(self, rows: Rows) -> Floats:
-        return super().left_out_variance(rows) if self._leverage.is_exact else self.variance(rows.x)
-
     def hold_out(self, rows: Rows) -> HeldOut:
-        """A row that could decide a term alone is passed over, unless least squares let it.
+        """Hold rows out by their leverages, but for those that could decide a term alone.
 
-        A method that shrinks or drops the term leaves the row a whole residual, which its leverage
-        would then multiply without bound.
+        A method that shrinks or drops such a term leaves the row a whole residual, which its
+        leverage would then multiply without bound.
         """
-        found = super().hold_out(rows)
-        if self.method.has_exact_intervals or found.variance is None:
-            return found
+        found = by_leverage(self, rows, None if self._leverage.is_exact else self.variance(rows.x))
+        assert found.variance is not None
         is_alone = rows.w * found.variance > _MOST_LEFT_OUT_VARIANCE
         return replace(found, predictions=np.where(is_alone, np.nan, found.predictions))
 
@@ -94,8 +92,8 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
     def residuals(self) -> Residuals:
         return Residuals.from_summary(self.line, self.summary)
 
-    def describe(self, data: Dataset | None) -> Description:
-        """Nearly dependent terms get huge coefficients, whose products cancel in a prediction."""
+    def describe(self, data: Dataset | None = None) -> Description:
+        """Warn of nearly dependent terms, whose huge coefficients cancel in a prediction."""
         if (digits := self.line.digits(self.summary)) >= _LEAST_PREDICTION_DIGITS:
             return Description()
         message = (
@@ -139,7 +137,7 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
 
 
 def _digits_notes(line: LinearFits, summary: Summary, *, intercept: bool) -> list[Note]:
-    """A fit refines ill-conditioned coefficients on its rows, which an update no longer has."""
+    """Warn of the digits that an update loses, since it has no rows to refine its line on."""
     problem = Problem.of(summary, intercept=intercept)
     used = line.dense(summary.n_terms)[0, problem.terms].nonzero()[0]
     if len(used) > problem.most_rank:

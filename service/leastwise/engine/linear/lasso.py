@@ -24,7 +24,7 @@ from leastwise.engine.linear.solvers.homotopy import (
     screened_knots,
 )
 from leastwise.engine.options import Penalty, Tunable
-from leastwise.engine.response.family import Robust
+from leastwise.engine.response.robust import Robust
 
 LASSO_CANDIDATES = 100
 _SATURATED = 0.8

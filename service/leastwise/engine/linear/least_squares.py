@@ -21,10 +21,10 @@ from leastwise.engine.inference.whitening import Whitening
 from leastwise.engine.linalg.problem import rounding_rss
 from leastwise.engine.linalg.refine import refine
 from leastwise.engine.linear.fit import LinearFit
-from leastwise.engine.method import Fit
+from leastwise.engine.method import by_leverage
 from leastwise.engine.options import Count
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.results import Description
+from leastwise.engine.results import Description, HeldOut
 from leastwise.engine.tuning.grid import GridMethod
 
 EXACT_FIT = Note(
@@ -46,7 +46,6 @@ class LeastSquaresMethod(GridMethod):
         None, description="For `hac`: how many earlier times count. By default, from the data."
     )
 
-    has_diagnostics = True
     has_exact_intervals = True
 
     @abstractmethod
@@ -82,8 +81,9 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
 
     @cached_property
     def whitening(self) -> Whitening:
-        whole = Part.without_rows(self.summary, self.design)
-        return self.factorised or self.method.whitening(whole)
+        return self.factorised or self.method.whitening(
+            Part.without_rows(self.summary, self.design)
+        )
 
     @property
     def regression(self) -> Regression:
@@ -100,8 +100,8 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
     def variance(self, x: Floats) -> Floats:
         return self.whitening.variance(x)
 
-    def left_out_variance(self, rows: Rows) -> Floats:
-        return Fit.left_out_variance(self, rows)
+    def hold_out(self, rows: Rows) -> HeldOut:
+        return by_leverage(self, rows)
 
     def finish(self, data: Dataset) -> Self:
         line, rss = refine(self.whitening.fit, self.line, data)
@@ -113,9 +113,9 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
         robust = None if found.covariance.kind == "classic" else found.covariance
         return replace(fit, method=method, analysed=found, robust=robust)
 
-    def describe(self, data: Dataset | None) -> Description:
+    def describe(self, data: Dataset | None = None) -> Description:
         found = self.analysis
-        notes = [*super().describe(data).notes, *found.notes]
+        notes = [*super().describe().notes, *found.notes]
         notes += [EXACT_FIT] * (self.rss <= rounding_rss(self.summary))
         exact_rss = self.rss if self.is_refined else None
         return Description(found.inference, exact_rss=exact_rss, notes=notes, options=found.options)

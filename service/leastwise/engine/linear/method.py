@@ -26,7 +26,7 @@ class LinearMethod(TunedMethod):
 
     # Folds run on several cores from this many cells, where the time is spent outside the GIL.
     parallel_from: ClassVar[int] = 10_000
-    # Is a dependency that holds only to float32's rounding a dependency?
+    # Whether terms count as dependent when they differ only by float32's rounding.
     heeds_float32: ClassVar[bool] = False
 
     @abstractmethod
@@ -60,8 +60,12 @@ class LinearMethod(TunedMethod):
         """Make the part's problem. With `keep`, later calls share it and its factorisations."""
         key = ("problem", self.intercept, self.scale, self.heeds_float32)
         if (problem := part.derived.get(key)) is None:
-            problem = Problem.of(part.summary, intercept=self.intercept, scale=self.scale)
-            problem = problem.with_float32_rounding() if self.heeds_float32 else problem
+            problem = Problem.of(
+                part.summary,
+                intercept=self.intercept,
+                scale=self.scale,
+                heeds_float32=self.heeds_float32,
+            )
         if keep:
             part.derived[key] = problem
         return problem

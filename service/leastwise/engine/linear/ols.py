@@ -39,7 +39,7 @@ class Ols(GeneralisedMethod, LeastSquaresMethod):
     # With no shrinkage, even float32's rounding would be fitted as if it were data.
     heeds_float32 = True
     imputes = False
-    fits_panels = True
+    extras = ("offset", "absorb", "cluster", "instruments", "diagnostics")
 
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         """Fit with no folds but those asked for, as leverages give each row's held-out residual."""
