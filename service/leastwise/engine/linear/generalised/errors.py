@@ -17,7 +17,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.inference.regression import Regression
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.linear.generalised.working import Linearisation, sums_of, working_rows
+from leastwise.engine.linear.generalised.working import Linearise, working_rows
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.family import Binomial, Family, Gaussian, Poisson, Working, are_whole
 from leastwise.engine.response.robust import Huber, Robust
@@ -75,12 +75,13 @@ class Information:
         return cls(family, others[0], others[1])
 
 
-def reweighted(data: Dataset, line: LinearFits, linearise: Linearisation) -> Dataset:
+def reweighted(data: Dataset, line: LinearFits, linearise: Linearise) -> Dataset:
+    """Give the rows the working weights and responses that hold near this line."""
     return replace(data, batches=data.batches.then(partial(working_rows, line, linearise)))
 
 
 def with_dispersion(
-    family: Family, regression: Regression, data: Dataset
+    family: Family, regression: Regression, data: Dataset, deviance: float
 ) -> tuple[Regression, list[Note], dict[str, Any]]:
     """Fix the dispersion at 1 for counts and outcomes, unless they clearly vary by more.
 
@@ -91,8 +92,8 @@ def with_dispersion(
     details = {} if isinstance(family, Robust) else {"dispersion": defined(estimate)}
     if not isinstance(family, Poisson | Binomial):
         return regression, [], details
-    found = np.sum(list(data.map(partial(_count_statistics, family, regression.line))), axis=0)
-    fractions, shares, log_likelihood = found.tolist()
+    found = np.sum(list(data.map(partial(_count_statistics, family))), axis=0)
+    fractions, shares, saturated = found.tolist()
     if fractions:
         return regression, [], details
     if shares and scipy.special.chdtrc(df, regression.rss) < _OVERDISPERSED:
@@ -103,22 +104,24 @@ def with_dispersion(
         return regression, [Note(code="overdispersed", message=message)], details
     rank = regression.whitening.rank
     criteria = {"aic": 2 * rank, "bic": np.log(data.count) * rank}
-    details = {name: defined(price - 2 * log_likelihood) for name, price in criteria.items()}
+    details = {name: defined(price + deviance - 2 * saturated) for name, price in criteria.items()}
     return replace(regression, dispersion=1.0), [], details | {"dispersion": 1.0}
 
 
-def _count_statistics(family: Family, line: LinearFits, rows: Rows) -> Floats:
+def _count_statistics(family: Family, rows: Rows) -> Floats:
     """Count the targets that are no counts, and those that could show overdispersion.
 
-    The last entry is the log likelihood. An outcome of 0 or 1 has its variance fixed by its mean.
+    An outcome of 0 or 1 cannot, as its mean fixes its variance. The last entry is the log
+    likelihood of the saturated model, which predicts each target exactly.
     """
     y, w, special = rows.y, rows.w, scipy.special
-    mean = family.link.inverse(sums_of(line, rows)[:, 0])
     if isinstance(family, Binomial):
         shares, hits = np.count_nonzero((y > 0) & (y < 1)), y * w
         ways = -np.log1p(w) - special.betaln(hits + 1, w - hits + 1)
-        logs = ways + special.xlogy(hits, mean) + special.xlog1py(w - hits, -mean)
+        logs = ways + special.xlogy(hits, y) + special.xlog1py(w - hits, -y)
         return np.array([shares and not are_whole(hits), shares, logs.sum()])
-    counts, repeats = (y, w) if are_whole(y) else (y * w, np.ones(len(y)))
-    logs = special.xlogy(counts, mean := mean * w / repeats) - mean - special.gammaln(counts + 1)
+    counts, repeats = np.unique(y, return_counts=True) if rows.weights is None else (y, w)
+    if not are_whole(counts):  # rates, whose weights are their exposures
+        counts, repeats = y * w, np.ones(len(y))
+    logs = special.xlogy(counts, counts) - counts - special.gammaln(counts + 1)
     return np.array([not are_whole(counts), len(y), repeats @ logs])

@@ -58,7 +58,7 @@ class GeneralisedFit(Estimates, LinearFit):
     usual_offset: float = 0.0
     analysis: Analysis | None = None  # for `ols`, until it is stored
     stored_covariance: Covariance | None = None
-    added_loss: float | None = None  # by the update that made it
+    added_loss: float = np.nan  # by its latest rows, which are all of them until an update
 
     @classmethod
     def of(
@@ -146,7 +146,9 @@ class GeneralisedFit(Estimates, LinearFit):
             found = analyse(regression, None, method)
         else:
             rows = without_offset(data)
-            regression, notes, details = with_dispersion(self.information.family, regression, rows)
+            regression, notes, details = with_dispersion(
+                self.information.family, regression, rows, self.added_loss
+            )
             found = analyse(regression, reweighted(rows, line, information.expected), method)
             if found.covariance.kind != "classic" and not information.is_canonical:
                 observed = reweighted(rows, line, information.observed)

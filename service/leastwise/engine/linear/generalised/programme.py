@@ -1,7 +1,7 @@
 """The least pinball or Huber loss, as a linear or quadratic programme that is solved exactly.
 
-Both the interior-point method and the reduction of many rows to those near the line are from
-Portnoy and Koenker (1997), *The Gaussian hare and the Laplacian tortoise*.
+The reduction of many rows to those near the line is from Portnoy and Koenker (1997), *The Gaussian
+hare and the Laplacian tortoise*.
 """
 
 from collections.abc import Sequence
@@ -10,46 +10,56 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-import scipy
 
-from leastwise.core.errors import InvalidData
-from leastwise.core.work import checkpoint, reserve
-from leastwise.engine.arrays import Floats
-from leastwise.engine.data.factor import triangle_of
+from leastwise.core.work import reserve
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, spans
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
+from leastwise.engine.linear.generalised.interior import interior_point
 from leastwise.engine.linear.generalised.reweighting import Minimiser
 from leastwise.engine.linear.generalised.working import sums_of
 from leastwise.engine.response.robust import Huber, Quantile, weighted_quantile
 
 _GAP = 1e-10  # between the loss and its dual bound, over the loss
-_BOLD_STEPS, _MOST_STEPS, _TO_THE_BOUNDARY = 50, 200, 0.9995
 _ZERO = 1e-8  # a coefficient that moves the sums by this share of the errors' size
 _REPAIRS, _FEW_ROWS = 3, 2_000
 
 
-def exact_minimum(minimiser: Minimiser, value: float) -> Floats:
-    """Find the point with the least robust loss, plus the method's penalty at this value."""
-    data, family, programme = minimiser.data, minimiser.family, _Programme(minimiser, value)
+def exact_minima(minimiser: Minimiser, values: Floats) -> Floats:
+    """Find the point with the least robust loss, plus the method's penalty, at each value."""
+    data, width = minimiser.data, 1 + minimiser.problem.n_terms
+    if isinstance(minimiser.family, Quantile) and data.count > _FEW_ROWS:
+        return np.array([_by_reduction(minimiser, minimiser.family.level, v) for v in values])
+    reserve(32.0 * data.count * len(data.names), "Holding the rows")
+    # Small programmes are bound by numpy's overhead, so they share their steps. One with no
+    # penalty has other columns and rows than the rest.
+    together = BLOCK_CELLS // ((data.count + width) * width) if values.all() else 1
+    chunks = spans(len(values), together)
+    return np.concatenate([_solve(minimiser, data.rows, values[chunk]) for chunk in chunks])
+
+
+def _by_reduction(minimiser: Minimiser, level: float, value: float) -> Floats:
+    """Solve for a quantile on the rows near a sample's line, with the others averaged."""
+    data, values = minimiser.data, np.array([value])
     size = int((1 + minimiser.problem.n_terms) ** 0.5 * data.count ** (2 / 3))
-    while isinstance(family, Quantile) and 3 * size < data.count > _FEW_ROWS:
+    while 3 * size < data.count:
         reserve(64.0 * size * len(data.names), "The rows near the quantile")
         sample = data.sample(size)
         scaled_up = replace(sample, weights=sample.w * (data.summary.weight / sample.w.sum()))
-        lines = [minimiser.lines(programme.solve(scaled_up, gap=1e-4))]
-        band = _Band.of(minimiser, lines[0], sample, family.level, size / data.count)
-        near, point = band.reduced(minimiser, lines)[0], None
+        lines = [minimiser.lines(_solve(minimiser, scaled_up, values, gap=1e-4))]
+        band = _Band.of(minimiser, lines[0], sample, level, size / data.count)
+        near = band.reduced(minimiser, lines)[0]
         for _ in range(_REPAIRS + 1):
             if len(near) > 3 * size:
                 break
-            lines.append(minimiser.lines(point := programme.solve(near)))
+            lines.append(minimiser.lines(point := _solve(minimiser, near, values)[0]))
             near, misplaced = band.reduced(minimiser, lines)
             if not misplaced:
                 return point
         size *= 2
     reserve(32.0 * data.count * len(data.names), "Holding the rows")
-    return programme.solve(data.rows)
+    return _solve(minimiser, data.rows, values)[0]
 
 
 @dataclass(frozen=True)
@@ -103,99 +113,42 @@ class _Band:
         return concatenate(pieces), int(crossed.sum())
 
 
-@dataclass(frozen=True)
-class _Programme:
-    """The loss of rows in memory. An L1 penalty, or a sign, is one more row for its term."""
+def _solve(minimiser: Minimiser, rows: Rows, values: Floats, gap: float = _GAP) -> Floats:
+    """Find the least point of rows in memory at each value, of which all or none are 0.
 
-    minimiser: Minimiser
-    value: float
-
-    def solve(self, rows: Rows, gap: float = _GAP) -> Floats:
-        problem, signs = self.minimiser.problem, self.minimiser.signs
-        l1, l2 = self.minimiser.method.norm_weights(self.value, problem.summary.weight)
-        columns = np.arange(problem.n_terms) if l1 or l2 else least_squares(problem).columns
-        first, signs = int(problem.intercept), signs[problem.terms[columns]]
-        y = rows.y if rows.offset is None else rows.y - rows.offset
-        middle = float(np.median(y)) * first
-        unit = float(np.median(np.abs(y - middle)) or np.abs(y - middle).mean()) or 1.0
-        x = np.column_stack([np.ones((len(rows), first)), problem.centre(rows.x, columns)])
-        is_slope = np.arange(x.shape[1]) >= first
-        family, usual = self.minimiser.family, float(rows.w.mean())
-        w, l1, l2, softness = rows.w / usual, l1 / usual, l2 * unit / usual, 0.0
-        if isinstance(family, Huber):  # whose costs are counted in thresholds
-            shares, softness = (1.0, 1.0), family.threshold / unit
-            l1, l2 = l1 / family.threshold, l2 / family.threshold
-        else:
-            shares = (level := cast(Quantile, family).level), 1 - level
-        # No gain in the loss can pay for a coefficient at this price, so it bars one altogether.
-        price = 2 * w @ np.abs(x[:, first:]) + 1e-9 * len(w)
-        is_held = (signs != 0) | (l1 > 0)
-        x = np.concatenate([x, np.eye(x.shape[1])[first:][is_held]])
-        above, below = (
-            np.append(share * w, np.where(is_barred, price, np.minimum(l1, price))[is_held])
-            for share, is_barred in zip(shares, (signs > 0, signs < 0), strict=True)
-        )
-        y, give = (np.pad(own, (0, is_held.sum())) for own in ((y - middle) / unit, softness / w))
-        b = _interior_point(x, y, above, below, give, np.where(is_slope, l2, 0.0), gap)
-        slopes = b[first:]
-        spreads = problem.norms[columns] / problem.summary.weight**0.5
-        slopes[is_held & ((np.abs(slopes) * spreads < _ZERO) | (slopes * signs < 0))] = 0
-        point = np.zeros(1 + problem.n_terms)
-        point[:first], point[1 + columns] = middle + unit * b[:first], unit * slopes
-        return point
-
-
-def _interior_point(
-    x: Floats, y: Floats, above: Floats, below: Floats, give: Floats, ridge: Floats, gap: float
-) -> Floats:
-    """Minimise above·r⁺ + below·r⁻ + ½·e²/give + ½·ridge·b², where r + e = y − x·b.
-
-    The steps are Mehrotra's (1992). `parts` holds r⁺ and r⁻. Each row's dual value, e/give, lies
-    between −below and above, and `slack` holds its two distances from them.
+    An L1 penalty, or a sign, is one more row for its term.
     """
-    if not x.shape[1]:
-        return np.zeros(0)
-    costs = above + below
-    # In orthonormal columns, the normal equations are no worse conditioned than their weights.
-    roots, floor = np.diag(np.sqrt(ridge)), 1e-9 * (np.linalg.norm(x, axis=0) + 1e-9)
-    damping = roots / costs.mean() ** 0.5 + np.diag(floor)
-    basis = np.linalg.inv(triangle_of(np.concatenate([x, damping])))
-    x, roots = np.asfortranarray(x @ basis), roots @ basis
-    penalty = roots.T @ roots
-    b = y @ x
-    residuals = y - x @ b
-    slack = np.array([above, below]).clip(0.01 * costs, 0.99 * costs)
-    parts = np.maximum([residuals, -residuals], 0) + np.abs(residuals).mean() + 1e-9
-    flip, infeasible = np.array([[1.0], [-1.0]]), 1.0
-    gap *= 1e-3 if give.any() else 1  # near a smooth minimum, the loss tells fewer digits of b
-    for steps in range(_MOST_STEPS):
-        checkpoint()
-        products, unmet = parts * slack, (above - slack[0]) @ x - penalty @ b
-        loss = above @ parts[0] + below @ parts[1] + give @ (above - slack[0]) ** 2 / 2
-        if max(products.sum() / np.clip(loss, 1e-3, len(y)), infeasible) <= gap:
-            return basis @ b
-        weights, wanted = 1 / ((parts / slack).sum(axis=0) + give), -products
-        unfitted = y - x @ b - parts[0] + parts[1] - give * (above - slack[0])
-        rooted = x * np.sqrt(weights)[:, None]
-        factor, failed = scipy.linalg.lapack.dpotrf(rooted.T @ rooted + penalty)
-        if failed or factor.diagonal().min() < 1e-5 * factor.diagonal().max():
-            factor = triangle_of(np.concatenate([rooted, roots + 1e-12 * np.eye(len(b))]))
-        for is_corrector in False, True:
-            pull = unfitted - wanted[0] / slack[0] + wanted[1] / slack[1]
-            step = scipy.linalg.lapack.dpotrs(factor, (weights * pull) @ x + unmet)[0]
-            of_slack = -flip * (weights * (pull - x @ step))
-            of_parts = (wanted - parts * of_slack) / slack
-            primal, dual = (
-                _TO_THE_BOUNDARY / max(-(change / now).min(), _TO_THE_BOUNDARY)
-                for change, now in ((of_parts, parts), (of_slack, slack))
-            )
-            if ridge.any() or give.any():  # one constraint then holds both kinds of value
-                primal = dual = min(primal, dual)
-            if not is_corrector:
-                left = np.vdot(parts + primal * of_parts, slack + dual * of_slack) / products.sum()
-                wanted = left**3 * products.mean() - products - of_parts * of_slack
-                if steps > _BOLD_STEPS:  # they can go in circles, which short ones cannot
-                    wanted = products.mean() / 4 - products
-        b, parts, slack = b + primal * step, parts + primal * of_parts, slack + dual * of_slack
-        infeasible *= 1 - dual
-    raise InvalidData("The robust fit did not converge. Check the rows for extreme values.")
+    problem, family, usual = minimiser.problem, minimiser.family, float(rows.w.mean())
+    norm_weights = [minimiser.method.norm_weights(v, problem.summary.weight) for v in values]
+    l1, l2 = np.array(norm_weights).T[..., None] / usual
+    columns = np.arange(problem.n_terms) if np.any(norm_weights) else least_squares(problem).columns
+    first, signs = int(problem.intercept), minimiser.signs[problem.terms[columns]]
+    y = rows.y if rows.offset is None else rows.y - rows.offset
+    middle = float(np.median(y)) * first
+    unit = float(np.median(np.abs(y - middle)) or np.abs(y - middle).mean()) or 1.0
+    x = np.column_stack([np.ones((len(rows), first)), problem.centre(rows.x, columns)])
+    w, ridge, softness = rows.w / usual, l2 * unit * (np.arange(x.shape[1]) >= first), 0.0
+    if isinstance(family, Huber):  # whose costs are counted in thresholds
+        shares, softness = (1.0, 1.0), family.threshold / unit
+        l1, ridge = l1 / family.threshold, ridge / family.threshold
+    else:
+        shares = (level := cast(Quantile, family).level), 1 - level
+    # No gain in the loss can pay for a coefficient at this price, so it bars one altogether.
+    price = 2 * w @ np.abs(x[:, first:]) + 1e-9 * len(w)
+    is_held = (signs != 0) | l1.any()
+
+    def costs(share: float, is_barred: Mask) -> Floats:
+        of_terms = np.where(is_barred, price, np.minimum(l1, price))[:, is_held]
+        return np.hstack([np.tile(share * w, (len(values), 1)), of_terms])
+
+    above, below = costs(shares[0], signs > 0), costs(shares[1], signs < 0)
+    x = np.concatenate([x, np.eye(x.shape[1])[first:][is_held]])
+    y, give = (
+        np.append(own, np.zeros(is_held.sum())) for own in ((y - middle) / unit, softness / w)
+    )
+    b = interior_point(x, y, above, below, give, ridge, gap)
+    slopes, spreads = b[:, first:], problem.norms[columns] / problem.summary.weight**0.5
+    slopes[is_held & ((np.abs(slopes) * spreads < _ZERO) | (slopes * signs < 0))] = 0
+    points = np.zeros((len(values), 1 + problem.n_terms))
+    points[:, :first], points[:, 1 + columns] = middle + unit * b[:, :first], unit * slopes
+    return points

@@ -6,7 +6,7 @@ summary as it would any other. So penalties, signs and streamed files need nothi
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +34,8 @@ from leastwise.engine.response.robust import Robust
 
 # The last step moves no row's sum by more than this. A robust loss converges only linearly.
 _TOLERANCE, _ROBUST_TOLERANCE = 1e-6, 1e-8
+# A fold's robust fit only predicts, so it stops well within the noise.
+_ROBUST_FOLD_TOLERANCE = 1e-3
 # A step this small that has stopped shrinking is rounding.
 _STALLED = 1e-5
 _MOST_PASSES = 300
@@ -46,8 +48,7 @@ _PROBED_ROWS, _STARTING_ROWS = 1_000, 30_000
 _MOST_RESIDUALS = 1_000_000  # from which a robust loss takes its scale
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """One pass over the rows, and where it leads."""
 
     point: Floats  # the least of the quadratic approximation
@@ -178,7 +179,8 @@ class Minimiser:
         Without a `tolerance`, go to the minimum, and refuse a fit that has none or misses it.
         """
         is_robust, is_strict = isinstance(family, Robust), not (tolerance or self.data.is_fold)
-        tolerance = tolerance or (_ROBUST_TOLERANCE if is_robust else _TOLERANCE)
+        of_robust = _ROBUST_TOLERANCE if is_strict else _ROBUST_FOLD_TOLERANCE
+        tolerance = tolerance or (of_robust if is_robust else _TOLERANCE)
         last, least, lengths, usual_weight = point, np.inf, [np.inf], 0.0
         found = None
         for _ in range(_MOST_PASSES):
@@ -208,22 +210,25 @@ class Minimiser:
                 if not value:
                     raise self._separation(step)
             lengths.append(length)
-            step = self._nearer(found, value) - point if length < _REACH else step
+            step = self._chord_steps(found, value) - point if length < _REACH else step
             point = point + step / (1 if is_robust else max(1, spread / _LONGEST_STEP))
         if found and not is_strict and np.isfinite(found.point).all():
             return found
         raise _no_convergence(family)
 
-    def _nearer(self, step: Step, value: float) -> Floats:
-        """Go on with a step's curvature for as long as that converges fast, if passes are dear."""
+    def _chord_steps(self, step: Step, value: float) -> Floats:
+        """Go on with a step's curvature and fresh gradients, for as long as that converges fast.
+
+        This chord method (Kelley 1995) pays only where there are many rows in memory.
+        """
         point, last, data, family = step.point, 1.0, self.data, step.family
-        is_dear = len(data.batches) == 1 and self.has_many_rows and not self.earlier
-        while is_dear and family.link != IDENTITY:
+        goes_on = len(data.batches) == 1 and self.has_many_rows and not self.earlier
+        while goes_on and family.link != IDENTITY:
             working = with_gradient(step.working, self.lines(point), family, data.rows)
             better = self.solve(working, np.array([value]), point)[0]
             if not (length := self._lengths(better - point, family)[0]) < last / 2:
                 break
-            point, is_dear, last = better, length**2 / last > _TOLERANCE / 2, length
+            point, goes_on, last = better, length**2 / last > _TOLERANCE / 2, length
         return point
 
     def _diverges(self, step: Floats, working: Summary, usual_weight: float) -> bool:
@@ -254,11 +259,11 @@ class Minimiser:
             earlier = self._steadying_rows(point, family)
             on_sample = replace(self, data=self.data.like(rows), earlier=earlier)
             start = on_sample.descend(value, point, family, 1e-2)
-            point, family = self._nearer(start, value), start.family
+            point, family = self._chord_steps(start, value), start.family
         return self.descend(value, point, family)
 
     def _steadying_rows(self, point: Floats, family: Family) -> Summary:
-        """Summarise a row a term that lie on the constant. They steady a level that is rare."""
+        """Summarise made-up rows on the constant, one for each term, to steady a rare level."""
         rows, summary = self.sample, self.problem.summary
         weights = working_rows(self.lines(point), family.newton, rows).w
         size = len(point) / len(rows) * weights.sum() / rows.w.sum()

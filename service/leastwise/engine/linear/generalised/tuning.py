@@ -9,14 +9,15 @@ from leastwise.core.errors import Fix, InvalidData, Note, listed
 from leastwise.core.work import afford
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
+from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import is_constant
 from leastwise.engine.linear.generalised.errors import Information
 from leastwise.engine.linear.generalised.fit import GeneralisedFit, signs_of
-from leastwise.engine.linear.generalised.programme import exact_minimum
-from leastwise.engine.linear.generalised.reweighting import Minimiser, Step
+from leastwise.engine.linear.generalised.programme import exact_minima
+from leastwise.engine.linear.generalised.reweighting import Minimiser
 from leastwise.engine.linear.generalised.working import sums_of
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import Tuned
@@ -60,24 +61,23 @@ def tune_generalised(
     chosen, held_out, errors = 0, None, np.full((2, len(values)), np.nan)
     if holds_out:
         sample = RowSample.of(data)
-        validation = _Validation(method, sample.data, Splits.of(sample.data, plan), data.count)
+        splits = Splits.of(sample.data, plan)
+        validate = partial(_validated, method, sample.data, splits, data.count)
         if len(values) > 1:
-            errors = validation.errors(validation.predictions(values))
+            errors = validate(values)[0]
             errors[:, ~method.feasible(rows.whole, values)] = np.nan
             slack = errors[1] * (plan.rule == "1se")
             chosen = choose(values, errors[0], slack, np.ones(len(values), bool), method)
         if len(values) == 1 or not data.is_fold or intervals:
             # The path was followed roughly. The chosen value gets the very error that it has alone.
-            predictions = validation.predictions(values[[chosen]])
-            exact = validation.errors(predictions)
+            exact, held_out = validate(values[[chosen]])
             errors[0] += exact[0] - errors[0, chosen]
             errors[:, [chosen]] = exact
-            held_out = validation.held_out(predictions[:, 0])
         notes += sample.notes * is_scored
-        plan = plan.as_made(validation.splits.assignment.folds)
+        plan = plan.as_made(splits.assignment.folds)
 
     minimiser = replace(minimiser, method=method.with_value(values[chosen]))
-    fit, point = _fitted(minimiser, data, values[chosen])
+    fit, point = _fitted(minimiser, data.design, values[chosen])
     points = point[None]
     if len(values) > 1 and not data.is_fold:
         points = _points(minimiser, values)
@@ -90,22 +90,46 @@ def tune_generalised(
     return Tuned(fit.method, fit, path, plan if is_scored else None, held_out, notes)
 
 
+def _validated(
+    method: LinearMethod, sample: Dataset, splits: Splits, count: int, values: Floats
+) -> tuple[Floats, HeldOut]:
+    """Cross-validate on a sample of a table that has `count` rows.
+
+    It gives each value's mean loss over its standard error, and the first value's held-out rows.
+    """
+    # The lasso's best λ falls as 1/√n (Bickel, Ritov and Tsybakov 2009), and ridge's stays.
+    factor = (count / sample.count) ** 0.5 if method.penalises_per_weight else 1.0
+
+    def predict(training: Dataset, test: Rows) -> Floats:
+        minimiser = _minimiser(method, training)
+        lines = minimiser.lines(_points(minimiser, values * factor))
+        test = test if training.design.offset is None else split_offset(test)
+        return method.objective.link.inverse(sums_of(lines, test))
+
+    tested, predictions = sample.rows.take(splits.tested), splits.cross_predict(sample, predict)
+    errors = np.array(splits.errors(tested, predictions, method.objective))
+    held_out = HeldOut(tested, predictions[:, 0], ahead=splits.ahead)
+    return errors, held_out.take(sample_positions(len(tested), method.held_out_rows))
+
+
 def _is_at_bound(method: LinearMethod, data: Dataset) -> bool:
+    """Tell whether every target is at one end of the family's range, as when all are 0."""
     summary = data.summary
     return bool(is_constant(summary)[-1]) and summary.mean[-1] in method.objective.bounds
 
 
 def _minimiser(method: LinearMethod, data: Dataset) -> Minimiser:
-    """Beside a penalty, Huber's threshold is fixed by a fit with none, or else by the constant.
+    """Set up the method's loss on these rows.
 
-    If it followed the errors, shrinking would widen it, and a wider one would undo the shrinking.
+    Beside a penalty, Huber's threshold is fixed by a fit with none, or else by the constant. If it
+    followed the errors, shrinking would widen it, and a wider one would undo the shrinking.
     """
     found = Minimiser.of(method, signs_of(method, data.design), without_offset(data))
     if not (isinstance(found.family, Huber) and method.parameter):
         return found
     point, family = found.constant()
     if data.count >= _ROWS_A_TERM_FOR_A_SCALE * len(point):
-        scale = found.descend(0.0, point, family, 1e-7).family.unit
+        scale = found.descend(0.0, point, family, 1e-2 if data.is_fold else 1e-7).family.unit
         family = replace(found.family, scale=max(scale, 1e-6 * family.unit))
     return replace(found, family=family, rescales=False)
 
@@ -125,38 +149,37 @@ def _grid(minimiser: Minimiser) -> Floats:
     return np.geomspace(grid[0], grid[-1], most) if len(grid) > most else grid
 
 
-def _minimum(minimiser: Minimiser, value: float) -> Floats | Step:
-    """Find the least point, with the last reweighting if it was found by those."""
-    if _is_at_bound(minimiser.method, minimiser.data):  # only a fold gets here
-        return minimiser.constant()[0]
+def _is_programme(minimiser: Minimiser) -> bool:
+    """Tell whether the least point is found by `exact_minima`, rather than by reweighting."""
     is_penalised_huber = not (minimiser.rescales or minimiser.has_many_rows)
-    if is_penalised_huber or isinstance(minimiser.family, Quantile):
-        return exact_minimum(minimiser, value)
-    return minimiser.minimum(value)
+    return is_penalised_huber or isinstance(minimiser.family, Quantile)
 
 
 def _points(minimiser: Minimiser, values: Floats) -> Floats:
-    is_path = len(values) > 1 and _is_rough(minimiser)
-    if is_path and not _is_at_bound(minimiser.method, minimiser.data):
+    """Find the least point at each value."""
+    if _is_at_bound(minimiser.method, minimiser.data):  # only a fold gets here
+        return np.tile(minimiser.constant()[0], (len(values), 1))
+    if len(values) > 1 and _is_rough(minimiser):
         return minimiser.path(values)
-    found = (_minimum(minimiser, value) for value in values)
-    return np.array([own.point if isinstance(own, Step) else own for own in found])
+    if _is_programme(minimiser):
+        return exact_minima(minimiser, values)
+    return np.array([minimiser.minimum(value).point for value in values])
 
 
-def _fitted(minimiser: Minimiser, data: Dataset, value: float) -> tuple[GeneralisedFit, Floats]:
-    family, rows, working = minimiser.family, minimiser.sample, None
-    if isinstance(found := _minimum(minimiser, value), Step):
-        point, working, family = found.point, found.working, found.family
-        residuals = found.residuals
-    else:
-        point = found
+def _fitted(minimiser: Minimiser, design: Design, value: float) -> tuple[GeneralisedFit, Floats]:
+    """Make the fit at one value, and give its point too."""
+    family, rows, working, loss = minimiser.family, minimiser.sample, None, np.nan
+    if _is_programme(minimiser) or _is_at_bound(minimiser.method, minimiser.data):
+        point = _points(minimiser, np.array([value]))[0]
         residuals = replace(rows, y=rows.y - sums_of(minimiser.lines(point), rows)[:, 0])
         family = family.scaled_to(residuals.y, residuals.w) if minimiser.rescales else family
+    else:
+        point, working, family, loss, residuals = minimiser.minimum(value)
     terms = np.count_nonzero(point[1:]) + minimiser.method.intercept
-    information = Information.of(family, residuals, data.count, int(terms))
+    information = Information.of(family, residuals, minimiser.data.count, int(terms))
     working = working if information.is_canonical else None
-    fit = GeneralisedFit.of(minimiser, data.design, minimiser.lines(point), information, working)
-    return fit, point
+    fit = GeneralisedFit.of(minimiser, design, minimiser.lines(point), information, working)
+    return replace(fit, added_loss=loss), point
 
 
 def _losses(family: Family, minimiser: Minimiser, lines: LinearFits) -> Floats:
@@ -174,32 +197,3 @@ def _sign_notes(minimiser: Minimiser, line: LinearFits) -> list[Note]:
     held = listed([names[term] for term in np.flatnonzero(is_held).tolist()])
     message = f"Coefficient 0 for {held}: the rows alone would give the sign that was ruled out."
     return [Note(code="sign_held", message=message)]
-
-
-class _Validation:
-    """A method's folds, on a sample of a table that has `count` rows."""
-
-    def __init__(self, method: LinearMethod, sample: Dataset, splits: Splits, count: int) -> None:
-        self._method, self._sample, self.splits = method, sample, splits
-        self._tested = sample.rows.take(splits.tested)
-        # The lasso's best λ falls as 1/√n (Bickel, Ritov and Tsybakov 2009), and ridge's stays.
-        self._factor = (count / sample.count) ** 0.5 if method.penalises_per_weight else 1.0
-
-    def predictions(self, values: Floats) -> Floats:
-        """Predict the tested rows × values."""
-        return self.splits.cross_predict(self._sample, partial(self._predict, values))
-
-    def _predict(self, values: Floats, training: Dataset, test: Rows) -> Floats:
-        method, design = self._method, training.design
-        minimiser = _minimiser(method, training)
-        lines = minimiser.lines(_points(minimiser, values * self._factor))
-        test = test if design.offset is None else split_offset(test)
-        return method.objective.link.inverse(sums_of(lines, test))
-
-    def errors(self, predictions: Floats) -> Floats:
-        """Compute each value's mean loss, and below that its standard error."""
-        return np.array(self.splits.errors(self._tested, predictions, self._method.objective))
-
-    def held_out(self, predictions: Floats) -> HeldOut:
-        found = HeldOut(self._tested, predictions, ahead=self.splits.ahead)
-        return found.take(sample_positions(len(predictions), self._method.held_out_rows))

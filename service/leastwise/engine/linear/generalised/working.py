@@ -13,8 +13,8 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.response.family import Family, Working
 from leastwise.engine.response.robust import Robust
 
-# From targets and their sums.
-Linearisation = Callable[[Floats, Floats], Working]
+# Gives the working weights and residuals of some targets at their sums.
+Linearise = Callable[[Floats, Floats], Working]
 
 
 def sums_of(line: LinearFits, rows: Rows) -> Floats:
@@ -23,7 +23,7 @@ def sums_of(line: LinearFits, rows: Rows) -> Floats:
     return sums if rows.offset is None else sums + rows.offset[:, None]
 
 
-def working_rows(line: LinearFits, linearise: Linearisation, rows: Rows) -> Rows:
+def working_rows(line: LinearFits, linearise: Linearise, rows: Rows) -> Rows:
     """Give the rows the working weights and responses that hold near this line."""
     return _reweighted(rows, sums_of(line, rows)[:, 0], linearise)
 
@@ -43,7 +43,7 @@ def quadratic_loss(working: Summary, line: LinearFits, family: Family) -> float:
     return rss / 2 if isinstance(family, Robust) else rss
 
 
-def _reweighted(rows: Rows, sums: Floats, linearise: Linearisation) -> Rows:
+def _reweighted(rows: Rows, sums: Floats, linearise: Linearise) -> Rows:
     weights, residuals = linearise(rows.y, sums)
     responses = sums + residuals if rows.offset is None else sums - rows.offset + residuals
     weights = weights if rows.weights is None else weights * rows.weights
@@ -70,7 +70,7 @@ def with_gradient(working: Summary, line: LinearFits, family: Family, rows: Rows
     def gradient(span: slice) -> Floats:
         block = rows.take(span)
         weights, residuals = family.working(block.y, sums_of(line, block)[:, 0])
-        scores = block.w * weights * residuals
+        scores = weights * residuals if block.weights is None else weights * residuals * block.w
         return np.append(scores.sum(), scores @ block.x)
 
     total = np.sum(parallel(gradient, spans(len(rows), 4 * BLOCK_CELLS // working.n_terms)), axis=0)
