@@ -132,11 +132,16 @@ FAR_ROW = b'<row r="1048576">' + b"<c><v>1</v></c>" * 999 + b"</row>"
         ("sheet1", b'r="B2"', b'r="XFD1048576"'),
         ("sheet1", b"</sheetData>", FAR_ROW + b"</sheetData>"),
         ("sheet1", b"</sheetData>", b" " * (20 * MIB)),
-        ("sharedStrings", b'uniqueCount="2"', b'uniqueCount="99999999999"'),
     ],
-    ids=["far cell", "far row", "padding", "string count"],
+    ids=["far cell", "far row", "padding"],
 )
 def test_a_workbook_that_unpacks_to_something_huge_is_refused(member, old, new):
     book = edited(workbook(data=[["a", "y"], [1, 2]]), member, old, new)
     with Work(Budget(Limits(max_workbook_bytes=8 * MIB))), pytest.raises(LimitExceeded):
         fit(book)
+
+
+def test_a_workbook_is_not_believed_about_its_count_of_texts():
+    claim = b'uniqueCount="2"', b'uniqueCount="99999999999"'
+    result = fit(edited(workbook(data=[["a", "y"], [1, 2]]), "sharedStrings", *claim))
+    assert (result.terms, result.rows) == (["a"], [[1]])

@@ -137,3 +137,16 @@ def test_repeats_in_ods():
             fit(ods(vast))
     with pytest.raises(InvalidData, match="never calculated"):
         fit(ods(row(cell(4) + cell(1, 'table:formula="of:=1+1"'))), features=["h"])
+
+
+@pytest.mark.parametrize("from_1904", [False, True])
+def test_dates_before_a_workbooks_first_day(from_1904):
+    days = [dt.datetime(1850, 3, 1, 12), dt.datetime(1899, 1, 1), dt.datetime(1902, 5, 6)]
+    book = openpyxl.Workbook()
+    book.epoch = dt.datetime(1904, 1, 1) if from_1904 else book.epoch
+    for cells in [["day", "y"], *([day, -1] for day in days)]:
+        book.active.append(cells)
+    book.save(file := io.BytesIO())
+    expected = [(day - dt.datetime(1970, 1, 1)) / dt.timedelta(days=1) for day in days]
+    # Excel counts a 29 February 1900, so writers differ by a day before it.
+    assert fit(file.getvalue(), features=["day"]).x[:, 0] == pytest.approx(expected, abs=1)

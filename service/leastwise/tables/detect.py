@@ -52,6 +52,7 @@ def read_file(sent: Source, options: ReadOptions) -> Table:
     start = start_of(source, _START_BYTES)
     if binary := _BINARY_FORMAT.match(start):
         source, kind = whole(source, sent), str(binary.lastgroup)
+        source = source if isinstance(source, bytes) else source.absolute()  # for a child process
         if kind == "zip":
             kind = "ods" if "content.xml" in zip_names(source) else "xlsx"
     else:

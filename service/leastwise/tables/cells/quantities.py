@@ -72,7 +72,7 @@ _WITH_COLONS = re.compile(
 )
 # A workbook holds a time or a duration as a date near its day 0.
 _WORKBOOK = re.compile(r"(?:1899-12-31|1900-0[12]-[0-9]{2})(?: [0-9:.]{8,15})?")
-_WORKBOOK_EPOCH = datetime(1899, 12, 31)
+WORKBOOK_EPOCH = datetime(1899, 12, 31)
 _DECADE = re.compile(r"[12][0-9]{2}0s")
 _MAY_BE_ONE = re.compile(r"[^0-9]{0,6}[0-9].{1,50}").fullmatch
 
@@ -140,7 +140,7 @@ def _scaled(text: str, mark: Mark) -> Quantity | None:
 def _duration(text: str) -> Quantity | None:
     if _WORKBOOK.fullmatch(text):
         try:
-            seconds = (datetime.fromisoformat(text) - _WORKBOOK_EPOCH).total_seconds()
+            seconds = (datetime.fromisoformat(text) - WORKBOOK_EPOCH).total_seconds()
         except ValueError:
             return None
         return Quantity(seconds, "workbook" if seconds < SECONDS_A_DAY else "workbook or date")

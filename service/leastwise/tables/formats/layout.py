@@ -7,7 +7,7 @@ from itertools import zip_longest
 from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidData, Note, counted, listed
 from leastwise.tables.block import Block
-from leastwise.tables.cells.spelling import Mark, is_plain_number
+from leastwise.tables.cells.spelling import is_plain_number
 from leastwise.tables.formats.header import find_top, stacked_names
 from leastwise.tables.formats.lines import (
     COLUMNS_SEEN,
@@ -44,20 +44,12 @@ class Layout:
         """A row may lack the padding, unless filling it in would multiply the file's size."""
         return max(self.width - self.padding, self.width // 4)
 
-    def table(
-        self,
-        blocks: Batches[Block],
-        sizes: list[int],
-        streamed: bool,
-        notes: list[Note],
-        mark: Mark,
-    ) -> Table:
+    def table(self, blocks: Batches[Block], sizes: list[int], streamed: bool) -> Table:
         if self.header:
             table = Table.headed(self.header, blocks, sizes, streamed)
         else:
             table = Table("file", blocks, sizes, self.width, None, streamed=streamed)
-        table.notes, table.decimal, table.codes = notes, mark, self.codes
-        table.padding, table.first_row = self.padding, self.first_row
+        table.padding, table.first_row, table.codes = self.padding, self.first_row, self.codes
         return table
 
 

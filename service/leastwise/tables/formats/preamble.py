@@ -1,7 +1,8 @@
 """The lines of settings that instruments and statistics programs write above a table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
+from typing import TypeVar
 
 from leastwise.tables.formats.lines import (
     COLUMNS_SEEN,
@@ -14,18 +15,21 @@ from leastwise.tables.formats.lines import (
     is_value,
 )
 
+T = TypeVar("T")
+
 # The table is looked for among this many lines. Further down, `skip` must say where it is.
 MOST_SETTINGS = 2_000
 _LAST_ROWS = 5
 _FEWEST_ROWS_OF_A_TABLE = 3
 
 
-def count_settings(rows: Sequence[Row]) -> int:
-    """How many of these rows lie above the table that the last of them belong to.
+def count_settings(lines: Sequence[T], split: Callable[[T], Row]) -> int:
+    """Count the lines above the table that the last of these lines belong to.
 
-    The answer is 0 unless it is plain, since rows that are skipped must never be data.
+    The answer is 0 unless it is plain, since lines that are skipped must never be data. Only the
+    lines that are looked at are `split` into cells, and in most files that is a handful.
     """
-    last = [row for row in rows[-_LAST_ROWS:] if any(row) and not is_comment(row)][-2:]
+    last = [row for row in map(split, lines[-_LAST_ROWS:]) if any(row) and not is_comment(row)][-2:]
     if len(last) < 2 or len(last[0]) != len(last[1]):
         return 0
     width, filled = len(last[0]), max(map(extent, last))
@@ -38,7 +42,7 @@ def count_settings(rows: Sequence[Row]) -> int:
         return wide and not has_values(row) and all(c == 0 or row[c] for c in numeric)
 
     above: list[tuple[int, Row]] = []
-    for at, row in enumerate(rows):
+    for at, row in enumerate(map(split, lines)):
         if any(row) and not is_comment(row):
             if len(row) == width and is_data(row, numeric):
                 break

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
 
 from leastwise.core.errors import InvalidData, Note
 from leastwise.tables.cells.codes import padded_columns
@@ -115,20 +114,8 @@ def find_dialect(data: bytes, options: ReadOptions) -> Dialect:
     )
 
 
-class _Split(Sequence[Row]):
-    """Lines as rows, split only as they are looked at: in most files that is a handful."""
-
-    def __init__(self, lines: list[bytes], delimiter: str) -> None:
-        self._lines, self._delimiter = lines, delimiter
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    def __getitem__(self, place: Any) -> Any:
-        if isinstance(place, slice):
-            return _Split(self._lines[place], self._delimiter)
-        line = self._lines[place].decode()
-        return [cell.strip() for cell in next(split_rows([line], self._delimiter), [])]
+def _cells(line: bytes, delimiter: str) -> Row:
+    return [cell.strip() for cell in next(split_rows([line.decode()], delimiter), [])]
 
 
 def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None]:
@@ -140,7 +127,7 @@ def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None
         return 0, delimiter
     try:
         found = delimiter or _find_delimiter([line.decode() + "\n" for line in lines[-2:]])
-        count = count_settings(_Split(lines, found))
+        count = count_settings(lines, lambda line: _cells(line, found))
     except csv.Error:
         return 0, delimiter
     # A line break in quotes belongs to the header or to a row.

@@ -48,7 +48,8 @@ def read(source: Source | Stream, options: ReadOptions) -> Table:
     if (encoding := decoder.encoding or "utf-8") != "utf-8" and not options.encoding:
         message = f"The file is not UTF-8, and was read as {encoding}; set `encoding` if it is not"
         notes.insert(0, Note(code="not_utf8", message=message))
-    table = dialect.layout.table(blocks, sizes, streamed, notes, dialect.decimal)
+    table = dialect.layout.table(blocks, sizes, streamed)
+    table.notes, table.decimal = notes, dialect.decimal
     table.delimiter, table.originals = dialect.delimiter, partial(_originals, parts)
     return table
 

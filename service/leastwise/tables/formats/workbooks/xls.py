@@ -3,19 +3,13 @@
 import io
 import struct
 from collections.abc import Iterator
-from itertools import zip_longest
+from functools import partial
 from typing import Any
 
 import xlrd
 
-from leastwise.tables.formats.workbooks.sheet import (
-    Formulas,
-    Merge,
-    Sheet,
-    check_extent,
-    open_workbook,
-    read_workbook,
-)
+from leastwise.tables.formats.workbooks.reader import read_workbook
+from leastwise.tables.formats.workbooks.sheet import Formulas, Merge, RowsByColumn, Sheet
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, size_of, start_of
 from leastwise.tables.table import Table
@@ -27,7 +21,7 @@ _ASKS_FOR_CALCULATION = 0b11  # in a formula's flags: always, or on opening
 
 def read(source: Source, options: ReadOptions) -> Table:
     kind = "an xls workbook without a password"
-    return read_workbook(open_workbook(kind, _Workbook, source, size_of(source)), options)
+    return read_workbook(kind, partial(_Workbook, source), size_of(source), options)
 
 
 class _Workbook:
@@ -48,13 +42,12 @@ class _Workbook:
         while rows and not rows[-1]:
             rows.pop()
         uncalculated = self._uncalculated(sheet.number)
-        width = max([*map(len, rows), *(column + 1 for column in uncalculated)], default=0)
-        check_extent(len(rows), width, sum(map(len, rows)))
-        columns = [list(cells[1:]) for cells in zip_longest(range(width), *rows)]
-        return Sheet.of_columns(columns, [Merge(*s) for s in sheet.merged_cells], uncalculated)
+        if rows and uncalculated:  # a column of such formulas is part of the table
+            rows[0] += [None] * (max(uncalculated) + 1 - len(rows[0]))
+        return Sheet(rows, [Merge(*span) for span in sheet.merged_cells], uncalculated)
 
-    def _uncalculated(self, sheet: int) -> dict[int, list[int]]:
-        """xlrd gives a formula's stored result as it would any cell, so the records are read."""
+    def _uncalculated(self, sheet: int) -> RowsByColumn:
+        """Find the formulas in the records, since xlrd gives their results as it would any cell."""
         if any(kind == _RECALC_ID for kind, _ in self._records(self._book.base)):
             return {}  # it names the program that calculated the workbook
         formulas = Formulas()
@@ -69,7 +62,7 @@ class _Workbook:
         return formulas.uncalculated(awaits_calculation=True)
 
     def _records(self, at: int) -> Iterator[tuple[int, int]]:
-        """The kind of each record of a substream, and where its data starts."""
+        """Yield the kind of each record of a substream, and where its data starts."""
         kind = None
         while kind != _END:
             kind, length = struct.unpack_from("<HH", self._book.mem, at)
@@ -78,7 +71,7 @@ class _Workbook:
 
 
 def _row(book: xlrd.Book, sheet: xlrd.sheet.Sheet, row: int) -> list[Any]:
-    """A row's values without the empty cells at its end, which may only be formatted."""
+    """Return a row's values without the empty cells at its end, which may only be formatted."""
     cells = [
         value if kind == xlrd.XL_CELL_NUMBER else _cell(book, kind, value)
         for kind, value in zip(sheet.row_types(row), sheet.row_values(row), strict=True)
