@@ -9,6 +9,7 @@ from pydantic import Field
 from leastwise.core.errors import NotFound, quoted
 from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import Floats, defined
+from leastwise.engine.facets import Coefficients
 from leastwise.engine.grouped.members.fit import BATCHED, POOLED, Member, MembersFit
 from leastwise.engine.grouped.members.fitting import fit_members
 from leastwise.engine.method import Fit, Method, Tuned
@@ -30,7 +31,7 @@ def tune(training: Training, method: Method, plan: FoldPlan | None) -> tuple[Tra
 
 
 def with_members(model: Model) -> Model:
-    """The model with its count of members, and a key that knows which levels are pooled."""
+    """Add the count of members to the report, and tell the key which levels are pooled."""
     fit, view = _members_of(model), model.blueprint.view
     unfitted = tuple(np.flatnonzero(fit.routes[:-1] == POOLED).tolist())
     view = replace(view, keys=(replace(view.keys[0], unfitted=unfitted),))
@@ -73,7 +74,7 @@ def member_fit(model: Model, label: str) -> Fit:
 
 
 def members_page(model: Model, paging: Paging, *, whole: bool = False) -> dict[str, Any]:
-    """A page in the shape of `schemas.MemberPage`. With `whole`, it has no default limit."""
+    """Make a page in the shape of `schemas.MemberPage`. With `whole`, it has no default limit."""
     fit = _members_of(model)
     keys, start = model.blueprint.view.keys[0].levels, int(paging.cursor or 0)
     stop = min(len(keys), start + (paging.limit or (len(keys) if whole else _USUAL_PAGE)))
@@ -99,13 +100,18 @@ def _line(intercept: Floats, coefficients: Floats) -> dict[str, Any]:
 
 
 def _described(member: Member, model: Model) -> dict[str, Any]:
-    asked, line = model.report.params, member.line
+    asked = model.report.params
     chosen = {name: own for name, own in member.method.params.items() if asked.get(name) != own}
     if asked.get("transform") == "auto":
-        chosen["transform"] = member.fit.link.name
-    if line is None:
+        chosen["transform"] = member.fit.form.link.name
+    if (found := member.fit.facet(Coefficients)) is None:
         return {"intercept": None, "coefficients": None, "params": chosen}
-    return _line(line.intercepts, line.dense(len(model.report.terms))) | {"params": chosen}
+    # Users see the terms as every member gets them, with the pooled means in the gaps.
+    own = found.line.dense(len(model.report.terms))
+    coefficients = own.copy()
+    for column, source, multiplier in member.refill.additions if member.refill else ():
+        coefficients[0, source] += multiplier * own[0, column]
+    return _line(found.line.intercepts, coefficients) | {"params": chosen}
 
 
 def _batched(fit: MembersFit, level: int, asked: dict[str, Any]) -> dict[str, Any]:

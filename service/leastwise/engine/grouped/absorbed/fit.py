@@ -21,7 +21,7 @@ from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
 from leastwise.engine.inference.covariance import Covariance, t_quantile
 from leastwise.engine.inference.whitening import cooks_distance
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.method import Fit, Method
 from leastwise.engine.predictor.nodes import Dot, LevelEffect, Predictor, Sum
 from leastwise.engine.record import Record, Recorded, RecordReader
 from leastwise.engine.results import Description
@@ -177,11 +177,8 @@ class AbsorbedFit(Estimates, ExactInference, Keyed, Fit):
         centre, half = self.predict(x), t_quantile(self.df_residual, level) * spread
         return {"lower": centre - half, "upper": centre + half}
 
-    def describe(self, data: Dataset | None) -> Description:
+    def describe(self, data: Dataset | None = None) -> Description:
         return self.description
-
-    def update(self, data: Dataset) -> Tuned:
-        raise NotImplementedError
 
     def record(self) -> Record:
         return {

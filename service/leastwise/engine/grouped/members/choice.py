@@ -1,4 +1,4 @@
-"""Choose one method for all the members, by how its members predict in a sample of the groups."""
+"""Choosing one method for all the members, by how its members predict in a sample of the groups."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,14 +8,14 @@ import numpy as np
 
 from leastwise.core.errors import LimitExceeded, Note
 from leastwise.core.work import limits
-from leastwise.engine.arrays import Floats, Indices, codes_of
+from leastwise.engine.arrays import Indices, codes_of
 from leastwise.engine.comparison.choice import Choice, choose_method
 from leastwise.engine.comparison.compare import Standing, View, first_with_a_view
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.forecast.layout import Layout
 from leastwise.engine.grouped.members.fitting import fit_members, operations
-from leastwise.engine.method import Method, Refit, Tuned
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.family import Family
 
@@ -65,12 +65,6 @@ class _MembersMethod(Method):
     def operations(self, rows: int, terms: int) -> float:
         return self.members * self.inner.operations(rows // self.members + 1, terms)
 
-    def values_to_resample(self, data: Dataset) -> tuple[Self, Floats, list[Note]]:
-        raise NotImplementedError
-
-    def refit_each(self, resamples: Sequence[Dataset], values: Floats) -> Sequence[Refit]:
-        raise NotImplementedError
-
 
 def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choice:
     """Rank the methods for the members. None is tuned, as each member chooses its own values."""
@@ -112,7 +106,7 @@ def _levels(rows: Rows) -> Indices:
 def _within_budget(
     methods: Sequence[Method], view: View, counts: Indices
 ) -> tuple[list[Method], list[Standing]]:
-    """The methods that could be fitted to every member if they won. The cheapest always can."""
+    """Skip the methods that would cost too much for all the members, but never the cheapest."""
     standings, costs = [Standing(method) for method in methods], dict[Standing, float]()
     for standing in standings:
         with standing.failing_alone():

@@ -17,24 +17,23 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import Addition, Recoding
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import (
-    Coefficients,
     Columns,
     ExactInference,
     Forecasts,
     Keyed,
+    Limited,
     LocalLines,
 )
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.grouped.members.lines import MemberLines
-from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.method import (
     F,
     Facet,
     Fit,
     Method,
-    Tuned,
     facet_of,
+    held_at_limits,
     predict_held_out,
     record_fit,
     restore_fit,
@@ -43,9 +42,10 @@ from leastwise.engine.metrics import Metrics, metrics_by_level
 from leastwise.engine.predictor.nodes import Predictor, Refilled
 from leastwise.engine.predictor.switch import Positions, Switch, routed
 from leastwise.engine.record import DamagedRecord, Record, RecordReader
-from leastwise.engine.response.family import GAUSSIAN, Family
-from leastwise.engine.response.limits import Domain
+from leastwise.engine.response.family import GAUSSIAN
+from leastwise.engine.response.limits import UNLIMITED
 from leastwise.engine.response.links import Link, restore_link
+from leastwise.engine.results import ModelForm
 
 # A level's route is one of these, or SEPARATE plus its place among the separate members.
 POOLED, BATCHED, SEPARATE = 0, 1, 2
@@ -65,25 +65,6 @@ class Member:
     @property
     def predictor(self) -> Predictor:
         return Refilled(self.fit.predictor, self.refill) if self.refill else self.fit.predictor
-
-    @property
-    def line(self) -> LinearFits | None:
-        """Its line in the terms as every member gets them, with the pooled means in the gaps."""
-        line = found.line if (found := self.fit.facet(Coefficients)) else None
-        if line is None or self.refill is None:
-            return line
-        terms = np.arange(len(self.refill.copies))
-        own, origin = line.dense(len(terms)), np.zeros(len(terms))
-        origin[line.terms] = line.origin
-        coefficients = own.copy()
-        for column, source, multiplier in self.refill.additions:
-            coefficients[0, source] += multiplier * own[0, column]
-        at_origin = line.at_origin + (coefficients - own) @ origin
-        used = coefficients[0].nonzero()[0]
-        scales = np.ones(len(used))
-        return LinearFits(
-            used, scales, origin[used], coefficients[:, used], at_origin, line.intercepts
-        )
 
     def record(self) -> Record:
         refill = self.refill and np.array([own.multiplier for own in self.refill.additions], float)
@@ -109,7 +90,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class MembersFit(Keyed, ExactInference, Forecasts, LocalLines, Fit):
+class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
     """The pooled fit and the members, with the route from each level to one of them."""
 
     kind = "members"
@@ -129,27 +110,20 @@ class MembersFit(Keyed, ExactInference, Forecasts, LocalLines, Fit):
     def key_role(self) -> str:
         return "by"
 
-    @property
-    def has_constant(self) -> bool:
-        return self.pooled.fit.has_constant
-
-    @property
-    def family(self) -> Family:
-        return self.pooled.fit.family
-
     @cached_property
-    def domain(self) -> Domain:
-        return self.pooled.fit.domain if self.family != GAUSSIAN else Domain()
+    def form(self) -> ModelForm:
+        """The pooled fit's form. Limits that it learned do not bind the members."""
+        form = replace(self.pooled.fit.form, link=self.link)
+        return replace(form, domain=UNLIMITED) if form.family == GAUSSIAN else form
 
     @cached_property
     def predictor(self) -> Predictor:
-        branches = [
-            own.predictor for own in (self.pooled, self.batched or self.pooled, *self.separate)
-        ]
+        fits = (self.pooled, self.batched or self.pooled, *self.separate)
+        branches = [own.predictor for own in fits]
         return Switch(len(self.design.names) - 1, self.design.names[-1], self.routes, branches)
 
     def facet(self, kind: Facet[F]) -> F | None:
-        """It gathers its members' intervals and local lines, where their method has those."""
+        """Offer only the facets that the members have."""
         is_lacking = kind in (ExactInference, LocalLines) and not self.pooled.fit.facet(kind)
         is_lacking |= kind is Forecasts and not self._forecasts
         return None if is_lacking else super().facet(kind)
@@ -201,7 +175,7 @@ class MembersFit(Keyed, ExactInference, Forecasts, LocalLines, Fit):
 
     def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
         def of_member(fit: Fit, own: Floats, at: Positions) -> Columns:
-            held = fit.is_held(own, predictions[at])
+            held = held_at_limits(fit, own, predictions[at])
             return {"": np.zeros(len(own)) if held is None else held.astype(float)}
 
         if self.pooled.method.limits != "learned" or self.batched:
@@ -233,19 +207,10 @@ class MembersFit(Keyed, ExactInference, Forecasts, LocalLines, Fit):
         )
 
     def finish(self, data: Dataset) -> Self:
-        rows = data.rows
-        metrics = metrics_by_level(
-            self.predict(rows.x),
-            rows,
-            codes_of(rows.x[:, -1]),
-            len(self.counts),
-            self.family,
-            centred=self.has_constant,
-        )
+        rows, form = data.rows, self.form
+        by_level = self.predict(rows.x), rows, codes_of(rows.x[:, -1]), len(self.counts)
+        metrics = metrics_by_level(*by_level, form.family, centred=form.has_constant)
         return replace(self, metrics=metrics)
-
-    def update(self, data: Dataset) -> Tuned:
-        raise NotImplementedError
 
     def record(self) -> Record:
         return {
@@ -271,7 +236,7 @@ class MembersFit(Keyed, ExactInference, Forecasts, LocalLines, Fit):
             batched = MemberLines.restore(stored.part("batched"), method, design)
         stored.require(routes[-1] == POOLED, "routes")
         pooled = Member.restore(stored.part("pooled"), method, unkeyed)
-        width = len(Metrics.model_fields) - (pooled.fit.family == GAUSSIAN)
+        width = len(Metrics.model_fields) - (pooled.fit.form.family == GAUSSIAN)
         return cls(
             design,
             restore_link(stored),

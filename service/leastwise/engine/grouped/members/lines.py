@@ -1,23 +1,23 @@
 """The members that were fitted together, as arrays with an entry for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import scipy
 
 from leastwise.core.caching import cached_property
-from leastwise.engine.arrays import Floats, Indices
-from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Columns, ExactInference
 from leastwise.engine.inference.whitening import cooks_distance
-from leastwise.engine.method import Fit, Method, Tuned
+from leastwise.engine.method import Fit, Method
 from leastwise.engine.predictor.switch import DotByLevel
 from leastwise.engine.record import Record, Recorded, RecordReader
 from leastwise.engine.response.links import Link, restore_link
+from leastwise.engine.results import ModelForm
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,10 @@ class Lines(Recorded):
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        names = [field.name for field in fields(cls)]
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def take(self, kept: Mask) -> Self:
+        return type(self)(*(array[kept] for array in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class MemberLines(ExactInference, Fit):
     link: Link = field()
     slots: Indices  # for each level, its place in `lines`
     lines: Lines
+
+    @cached_property
+    def form(self) -> ModelForm:
+        return ModelForm(self.link)
 
     @cached_property
     def predictor(self) -> DotByLevel:
@@ -80,10 +86,8 @@ class MemberLines(ExactInference, Fit):
         quantiles = -scipy.special.stdtrit(df, (1 - level) / 2)[kinds]
         noise = self.lines.rss[places] / df[kinds]
         half = quantiles * np.sqrt(noise * (1 / weights + self.variance(x)))
-        return {
-            "lower": self.link.inverse(centre - half),
-            "upper": self.link.inverse(centre + half),
-        }
+        lower, upper = self.link.inverse(centre - half), self.link.inverse(centre + half)
+        return {"lower": lower, "upper": upper}
 
     def diagnostics(self, rows: Rows) -> Columns:
         lines, places = self.lines, self.predictor.slots_of(rows.x)
@@ -93,9 +97,6 @@ class MemberLines(ExactInference, Fit):
         distance = cooks_distance(leverage, rows.w * residuals**2, unit)
         return {"residuals": residuals, "leverage": leverage, "cooks_distance": distance}
 
-    def update(self, data: Dataset) -> Tuned:
-        raise NotImplementedError
-
     def record(self) -> Record:
         return {"transform": self.link.name, "slots": self.slots} | self.lines.record()
 
@@ -103,12 +104,10 @@ class MemberLines(ExactInference, Fit):
     def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
         terms = len(design.unkeyed.names)
         count = len(origins := stored.floats("origins", None, terms + 1))
-        numbers = {}
-        for key in ("base", "corrections", "rss", "df", "counts", "values"):
-            numbers[key] = stored.floats(key, count)
-            stored.require(
-                (numbers[key] >= (key == "df" and method.has_exact_intervals)).all(), key
-            )
+        keys = "base", "corrections", "rss", "df", "counts", "values"
+        numbers = {key: stored.floats(key, count) for key in keys}
+        for key, array in numbers.items():
+            stored.require((array >= (key == "df" and method.has_exact_intervals)).all(), key)
         lines = Lines(
             origins,
             stored.floats("means", count, terms),

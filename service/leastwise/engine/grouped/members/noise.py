@@ -1,4 +1,4 @@
-"""How large each member's errors are.
+"""Estimates of the size of each member's errors.
 
 A small member knows its own variance poorly, so the logarithms are drawn towards their mean as far
 as chance explains their differences (Smyth 2004, section 6.2, with a normal prior).
@@ -19,7 +19,7 @@ _LEAST_DF = 1e-6
 
 
 def _logarithms(squares: Floats, df: Floats) -> tuple[Floats, Floats]:
-    """Unbiased estimates of log σ², and their variances."""
+    """Estimate each log σ² without bias, and give those estimates' variances."""
     half = np.maximum(df, _LEAST_DF) / 2
     logs = np.log(np.maximum(squares, _TINY) / 2) - scipy.special.digamma(half)
     return logs, 1 / half**2 + 1 / (half + 0.5)  # the trigamma function, to 3%
@@ -44,7 +44,7 @@ class NoisePrior:
         return cls(mean, max(float(excess), 0.0))
 
     def scales(self, squares: Floats, df: Floats) -> Floats:
-        """The shrunken σ of members with these sums of this many squared errors."""
+        """Estimate σ, shrunken, for members with these sums of this many squared errors."""
         logs, sampling = _logarithms(squares, df)
         logs = np.maximum(logs, self.mean + np.log(_EXACT))
         share = self.variance / (self.variance + sampling)

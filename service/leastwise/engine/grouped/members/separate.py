@@ -1,4 +1,4 @@
-"""Fit one member by its method's own code."""
+"""Fitting one member alone, by its method's own code."""
 
 from dataclasses import replace
 
@@ -9,22 +9,21 @@ from leastwise.core.work import passing_memory
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.imputation import refilled_fold
 from leastwise.engine.grouped.members.fit import Member
-from leastwise.engine.grouped.members.task import HELD_OUT_ROWS, MemberErrors, Task
+from leastwise.engine.grouped.members.task import HELD_OUT_ROWS, MemberErrors, MemberTask
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.linalg.problem import Problem, is_constant
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.linear.ols import Ols
-from leastwise.engine.method import Fit, Tuned
+from leastwise.engine.method import Fit, Tuned, held_out_variance
 from leastwise.engine.offset import without_offset
 from leastwise.engine.results import HeldOut
 from leastwise.engine.tuning.transformed import TransformedFit
 
 
-def fit_alone(task: Task, level: int) -> tuple[Member, MemberErrors | None] | None:
+def fit_alone(task: MemberTask, level: int) -> tuple[Member, MemberErrors | None] | None:
     """Fit the level's member and measure its errors. None if its rows determine no model."""
     with passing_memory():
-        method, own = task.method, task.groups.member(level)
+        method, own = task.method, task.rows.member(level)
         try:
             data, refill = refilled_fold(own)
             if isinstance(method, Ols):
@@ -40,49 +39,48 @@ def fit_alone(task: Task, level: int) -> tuple[Member, MemberErrors | None] | No
     if errors and not errors.df[0] and method.is_local:
         return None
     settled = task.method if isinstance(method, Ols) else tuned.method
-    return Member(settled, _with_borrowed_levels(task, fit), refill), errors
+    return Member(settled, _with_pooled_levels(task, fit), refill), errors
 
 
-def _is_singular(task: Task, method: Ols, data: Dataset) -> bool:
+def _is_singular(task: MemberTask, method: Ols, data: Dataset) -> bool:
     found = least_squares(method.problem(without_offset(data).whole))
     is_needed = ~task.dispensable[: found.problem.summary.n_terms] & (method.singular == "error")
     is_needed[found.problem.terms[found.columns]] = False
     return bool(is_needed.any()) or data.count <= len(found.columns) + method.intercept
 
 
-def _with_borrowed_levels(task: Task, fit: Fit) -> Fit:
-    if not len(task.level_terms) or fit.link not in (task.pooled.link, task.link):
+def _with_pooled_levels(task: MemberTask, fit: Fit) -> Fit:
+    """Give a line the pooled model's effects of the levels that its own rows lack."""
+    if not len(task.level_terms) or fit.form.link not in (task.pooled.form.link, task.link):
         return fit
     if isinstance(fit, TransformedFit):
-        return replace(fit, inner=_with_borrowed_levels(task, fit.inner))
+        return replace(fit, inner=_with_pooled_levels(task, fit.inner))
     if not isinstance(fit, LinearFit):
         return fit
     summary, intercept = fit.summary, fit.method.intercept
-    factor = summary.centred * ~is_constant(summary) if intercept else summary.about(0.0)[:, 1:]
+    factor = summary.centred if intercept else summary.about(0.0)[:, 1:]
     old = fit.line.dense(summary.n_terms)
-    new = task.borrowed((factor.T @ factor)[None, :-1, :-1], old)
+    new = task.with_pooled_levels(old, (factor.T @ factor)[None], np.array([summary.weight]))
     if np.array_equal(new, old):
         return fit
-    origin, scales = summary.mean[:-1] * intercept, np.ones(summary.n_terms)
-    problem = Problem.of(summary, intercept=intercept)
-    scales[problem.terms] = problem.scales
+    terms, origin = np.arange(summary.n_terms), summary.mean[:-1] * intercept
     at_origin = fit.line.predict(origin[None])[0]
-    line = LinearFits(
-        np.arange(len(origin)), scales, origin, new, at_origin, at_origin - new @ origin
-    )
+    line = LinearFits(terms, np.ones(len(terms)), origin, new, at_origin, at_origin - new @ origin)
     return replace(fit, coefficients=line)
 
 
-def _member_errors(task: Task, level: int, tuned: Tuned, fit: Fit, data: Dataset) -> MemberErrors:
-    held_out = with_variance(tuned.held_out or fit.hold_out(data.sample(HELD_OUT_ROWS)), fit)
+def _member_errors(
+    task: MemberTask, level: int, tuned: Tuned, fit: Fit, data: Dataset
+) -> MemberErrors:
+    held_out, positions = held_out_rows(tuned, fit, data), task.rows.positions(level)
     squares = held_out.errors(task.link) ** 2
     known = np.flatnonzero(np.isfinite(squares))
     # Its share of the sample is as many rows as were drawn from it.
-    share = int(task.groups.is_sampled[task.groups.positions(level)].sum())
+    share = int(task.rows.is_sampled[positions].sum())
     sample = held_out.take(np.random.default_rng(level).permutation(known)[:share])
-    rows, first = sample.rows, task.groups.positions(level)[0]
-    if rows.time is None and (times := task.groups.keyed.time) is not None:  # it has only one
-        rows = replace(rows, time=np.full(len(rows), times[first]))
+    rows = sample.rows
+    if rows.time is None and (times := task.rows.keyed.time) is not None:  # it has only one
+        rows = replace(rows, time=np.full(len(rows), times[positions[0]]))
         sample = replace(sample, ahead=np.zeros(len(rows)))
     x = np.column_stack([rows.x, np.full(len(rows), level)])
     return MemberErrors(
@@ -94,7 +92,7 @@ def _member_errors(task: Task, level: int, tuned: Tuned, fit: Fit, data: Dataset
     )
 
 
-def with_variance(held_out: HeldOut, fit: Fit) -> HeldOut:
-    if held_out.variance is not None:
-        return held_out
-    return replace(held_out, variance=fit.left_out_variance(held_out.rows))
+def held_out_rows(tuned: Tuned, fit: Fit, data: Dataset) -> HeldOut:
+    """Give the held-out rows of a tuned method's finished `fit`, with their variances."""
+    held_out = tuned.held_out or fit.hold_out(data.sample(HELD_OUT_ROWS))
+    return replace(held_out, variance=held_out_variance(fit, held_out))

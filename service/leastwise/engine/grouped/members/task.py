@@ -1,4 +1,4 @@
-"""The members' rows, what they are all fitted with, and what fitting some of them gives."""
+"""What all the members share: their rows, the method and the pooled fit."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,15 +17,15 @@ from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.links import IDENTITY, LINKS, Link
 from leastwise.engine.results import HeldOut
 
-# Of all the members together, for intervals.
-HELD_OUT_ROWS = 4_000
+HELD_OUT_ROWS = 4_000  # of all the members together, for intervals
 _PROBE_ROWS = 1_000
 # A direction whose variance is under this share of the largest is one that no row varies along.
 _NO_VARIATION = 1e-11
+_ROUNDING = 1e-20  # a dummy with a smaller variance is constant
 
 
 @dataclass(frozen=True)
-class MemberRows:
+class RowsByLevel:
     """A table's rows in memory, and which of them each level of its key has."""
 
     keyed: Rows  # with each row's level as the last column
@@ -56,14 +56,13 @@ class MemberRows:
         return self.order[self.starts[level] : self.starts[level] + self.counts[level]]
 
     def member(self, level: int) -> Dataset:
-        """One level's rows. If they share one time or one group, their folds do without it."""
+        """Take one level's rows. If they share one time or one group, their folds do without it."""
         rows = self.pooled.rows.take(self.positions(level))
         time, groups = (
             own if own is not None and np.ptp(own) else None for own in (rows.time, rows.groups)
         )
-        data = self.pooled.like(
-            replace(rows, time=time, groups=groups), is_fold=self.pooled.is_fold
-        )
+        own = replace(rows, time=time, groups=groups)
+        data = self.pooled.like(own, is_fold=self.pooled.is_fold)
         return replace(data, grouped=groups is not None)
 
     @cached_property
@@ -73,44 +72,45 @@ class MemberRows:
         sampled[sample_positions(len(sampled), HELD_OUT_ROWS)] = True
         return sampled
 
-    def never_varying(self) -> Mask:
-        """The terms that are constant within each level."""
-        x, firsts = self.pooled.rows.x, self.order[self.starts.clip(max=len(self.codes) - 1)]
-
-        def is_constant(column: Floats) -> bool:
-            return all(
-                np.array_equal(column[rows], column[firsts[self.codes[rows]]])
-                for rows in (slice(0, None, 1 + len(x) // _PROBE_ROWS), slice(None))
-            )
-
-        return np.array([is_constant(column) for column in x.T])
+    def is_constant_within(self, column: Floats) -> bool:
+        """Tell whether a column has one value in each level. A few rows usually show that not."""
+        firsts = self.order[self.starts.clip(max=len(column) - 1)]
+        return all(
+            np.array_equal(column[rows], column[firsts[self.codes[rows]]])
+            for rows in (slice(0, None, 1 + len(column) // _PROBE_ROWS), slice(None))
+        )
 
 
 @dataclass(frozen=True)
-class Task:
+class MemberTask:
     """The method, the plan of folds, the rows and the pooled fit that all members share."""
 
     method: Method
     plan: FoldPlan | None
-    groups: MemberRows
+    rows: RowsByLevel
     pooled: Fit
-    constant: Mask  # the terms that vary within no member
 
     @property
     def design(self) -> Design:
-        return self.groups.pooled.design
+        return self.rows.pooled.design
 
     @property
     def holds_out(self) -> bool:
-        return not self.groups.pooled.is_fold
+        return not self.rows.pooled.is_fold
 
     @cached_property
     def link(self) -> Link:
         """The scale that all the members share."""
-        return LINKS.get(self.method.params.get("transform", "none"), IDENTITY)
+        return LINKS.get(self.method.option("transform"), IDENTITY)
 
     @cached_property
-    def pooled_slopes(self) -> Floats | None:
+    def constant(self) -> Mask:
+        """The terms of a line that vary within no member."""
+        columns, is_line = self.rows.pooled.rows.x.T, self.method.expands_terms
+        return np.array([is_line and self.rows.is_constant_within(own) for own in columns], bool)
+
+    @cached_property
+    def _pooled_slopes(self) -> Floats | None:
         found = self.pooled.facet(Coefficients)
         return None if found is None else found.line.dense(len(self.design.names))[0]
 
@@ -120,11 +120,9 @@ class Task:
 
         They are the levels that it may lack, and the terms that tell nothing within any member.
         """
-        dispensable = self.constant.copy()
+        dispensable = self.constant | (self._pooled_slopes == 0)
         dispensable[list(self.design.indicators)] = True
-        return (
-            dispensable if self.pooled_slopes is None else dispensable | (self.pooled_slopes == 0)
-        )
+        return dispensable
 
     @cached_property
     def level_terms(self) -> Indices:
@@ -133,18 +131,19 @@ class Task:
         filled += [shift.source for shift in self.design.shifts]
         return np.setdiff1d(np.array(self.design.indicators, np.intp), filled)
 
-    def borrowed(self, products: Floats, coefficients: Floats) -> Floats:
-        """Members' coefficients, with the pooled model's for the levels that their rows lack.
+    def with_pooled_levels(self, coefficients: Floats, products: Floats, weight: Floats) -> Floats:
+        """Give members' coefficients, with the pooled model's for the levels that their rows lack.
 
-        `products` holds each one's cross-products of the terms. Only directions along which its
-        rows never vary are moved, so none of its fitted values changes.
+        `products` holds each one's cross-products of the terms, and `weight` that of its rows. Only
+        directions along which they never vary are moved, so none of its fitted values changes.
         """
-        terms, pooled = self.level_terms, self.pooled_slopes
+        terms, pooled = self.level_terms, self._pooled_slopes
         if pooled is None or not len(terms):
             return coefficients
         block = products[:, terms[:, None], terms]
-        norms = np.sqrt(np.einsum("gii->gi", block))
-        norms = np.where(norms > 0, norms, 1.0)
+        varies = np.linalg.diagonal(block) > _ROUNDING * weight[:, None]
+        block = block * varies[:, :, None] * varies[:, None]
+        norms = np.sqrt(np.where(varies, np.linalg.diagonal(block), 1.0))
         values, vectors = np.linalg.eigh(block / norms[:, :, None] / norms[:, None])
         free = vectors * (values < _NO_VARIATION)[:, None]
         gaps = (pooled[terms] - coefficients[:, terms]) * norms
@@ -155,7 +154,7 @@ class Task:
 
 @dataclass(frozen=True)
 class MemberErrors:
-    """How some members did on rows that were held out from them."""
+    """The errors of some members on rows that were held out from them."""
 
     levels: Indices
     squares: Floats  # each one's sum of squared errors, as they would be at weight 1 and exact fit

@@ -1,1 +1,1 @@
-"""Linear members, many at a time. Each equals what its method gives for its rows alone."""
+"""Fitting many linear members at once, each exactly as its method would fit it alone."""

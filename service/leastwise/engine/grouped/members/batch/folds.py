@@ -1,112 +1,118 @@
 """Cross-validation within each group of a stack, on the folds that it would get alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.grouped.members.batch.problems import CrossProducts, Stack
-from leastwise.engine.grouped.members.task import MemberRows
+from leastwise.engine.grouped.members.task import MemberTask
 from leastwise.engine.resampling.assignment import assign, random_pattern
 from leastwise.engine.resampling.errors import pooled_errors
 from leastwise.engine.resampling.plan import FoldPlan
-from leastwise.engine.tuning.tune import ROWS_A_TERM_TO_IGNORE_COPIES
+from leastwise.engine.tuning.tune import ROWS_A_TERM_TO_IGNORE_COPIES, simplest
 
 
 @dataclass(frozen=True)
-class StackFolds:
-    """The folds of every group in a stack, and their cross-products."""
+class Validation:
+    """The outcome of cross-validating every group of a stack."""
 
-    stack: Stack
-    segments: Indices  # groups × rows: the fold that tests each row, or `count` for none
-    count: int  # of folds; a small group leaves the last ones empty
-    failed: Mask  # the groups that cannot be split
+    chosen: Indices  # each group's place among its values
+    errors: Floats  # groups × rows: at the chosen value, and NaN for a row that no fold tests
+    # The same at the value that the other folds would choose. Intervals use these, since in a small
+    # group the best of many values looks better than it is.
+    nested_errors: Floats
     ahead: Floats | None  # as `Assignment.ahead`
-    tests: CrossProducts  # groups × folds
-    trainings: CrossProducts
-
-    @classmethod
-    def of(cls, stack: Stack, groups: MemberRows, plan: FoldPlan) -> Self:
-        count, rows, forward = int(plan.folds), groups.pooled.rows, plan.looks_forward
-        segments, failed = np.full(stack.positions.shape, count), np.zeros(len(stack.levels), bool)
-        for size in np.unique(stack.counts).tolist():
-            pattern = random_pattern(size, min(count, size), plan.seed)
-            segments[stack.counts == size, :size] = np.resize(pattern, size)
-        ahead = np.zeros(segments.shape) if forward and rows.time is not None else None
-        for place in np.flatnonzero(_need_their_own(stack, groups, plan)).tolist():
-            member = groups.member(stack.levels[place])
-            try:
-                assignment = assign(member, plan)
-            except InvalidData:
-                failed[place] = True
-                continue
-            own = assignment.segments(member.rows, 0)
-            segments[place, : len(own)] = np.where(own < assignment.folds, own, count)
-            if ahead is not None and assignment.cutoffs is not None:
-                tested = np.flatnonzero(own < assignment.folds)
-                ahead[place, tested] = assignment.ahead(member.rows.take(tested))
-        folds = np.arange(count + 1)
-        parts = stack.moments_of(segments[:, None] == folds[:, None])
-        trains = folds[:-1, None] > folds if forward else folds[:-1, None] != folds
-        trains[:, -1] = True
-        tests, trainings = (
-            _joined(parts, np.eye(count, count + 1)),
-            _joined(parts, trains.astype(float)),
-        )
-        return cls(stack, segments, count, failed, ahead, tests, trainings)
-
-    def rss(self, coefficients: Floats, *, intercept: bool) -> Floats:
-        """The held-out RSS, as groups × folds × values, of coefficients with those first axes."""
-        tests, centre = self.tests, self._centre(intercept=intercept)
-        shifted = tests.sums - tests.weight[:, :, None] / 2 * centre
-        cross = shifted[:, :, :, None] * centre[:, :, None]
-        products = tests.products - cross - cross.mT
-        fitted = coefficients @ products[:, :, :-1]
-        rss = np.vecdot(fitted[..., :-1], coefficients) - 2 * fitted[..., -1]
-        return np.maximum(rss + products[:, :, -1:, -1], 0)
-
-    def errors_of_others(self, rss: Floats) -> Floats:
-        """For each fold, the MSE of each value in all the other folds."""
-        weights = self.tests.weight[:, :, None]
-        others = weights.sum(axis=1, keepdims=True) - weights
-        return (rss.sum(axis=1, keepdims=True) - rss) / others
-
-    def errors(self, rss: Floats) -> tuple[Floats, Floats]:
-        """Each value's MSE, and its standard error."""
-        weights = self.tests.weight
-        return pooled_errors(rss / np.where(weights > 0, weights, 1)[:, :, None], weights)
-
-    def _centre(self, *, intercept: bool) -> Floats:
-        return self.trainings.sums / self.trainings.weight[:, :, None] * intercept
-
-    def residuals(self, coefficients: Floats, *, intercept: bool) -> Floats:
-        """Each row's held-out error, or NaN, given groups × folds × terms of coefficients."""
-        both = np.concatenate([-coefficients, np.ones((*coefficients.shape[:2], 1))], axis=2)
-        at_centre = np.vecdot(both, self._centre(intercept=intercept))
-        by_fold = both @ self.stack.values - at_centre[:, :, None]
-        own = np.take_along_axis(by_fold, self.segments.clip(max=self.count - 1)[:, None], axis=1)
-        return np.where(self.segments < self.count, own[:, 0], np.nan)
+    unsplit: Mask  # the groups that cannot be split into folds
+    doubtful: Mask
 
 
-def _need_their_own(stack: Stack, groups: MemberRows, plan: FoldPlan) -> Mask:
-    """The groups whose folds depend on more than their size. Copies have equal targets."""
-    if plan.looks_forward or groups.pooled.grouped:
+def cross_validate(
+    task: MemberTask,
+    stack: Stack,
+    plan: FoldPlan,
+    solve: Callable[[CrossProducts, Floats], Floats],
+    values: Floats,
+    chosen: Indices,
+) -> Validation:
+    """Test the groups' `values`. A method that does not choose by folds keeps its `chosen` ones.
+
+    `solve` gives the coefficients of each set of rows at each value, or NaN if in doubt.
+    """
+    method, count, groups = task.method, int(plan.folds), np.arange(len(values))
+    segments, unsplit, ahead = _assign(task, stack, plan)
+    folds = np.arange(count + 1)
+    parts = stack.cross_products_of(segments[:, None] == folds[:, None])
+    trains = folds[:-1, None] > folds if plan.looks_forward else folds[:-1, None] != folds
+    trains[:, -1] = True
+    tests, trainings = parts.joined(np.eye(count, count + 1)), parts.joined(trains.astype(float))
+    centres = trainings.sums / trainings.weight[:, :, None] * method.intercept
+    lines = solve(trainings, values.repeat(count, axis=0))
+    lines = lines.reshape(len(groups), count, *lines.shape[1:])
+
+    def errors_at(by_fold: Indices) -> Floats:
+        slopes = lines[groups[:, None], folds[:-1], by_fold]
+        signed = np.concatenate([-slopes, np.ones((len(groups), count, 1))], axis=2)
+        of_each_fold = signed @ stack.values - np.vecdot(signed, centres)[:, :, None]
+        own = np.take_along_axis(of_each_fold, segments.clip(max=count - 1)[:, None], axis=1)
+        return np.where(segments < count, own[:, 0], np.nan)
+
+    nested_errors = None
+    if method.needs_cross_validation:
+        rss, weights = _held_out_rss(tests, centres, lines), tests.weight[:, :, None]
+        mse, spread = pooled_errors(rss / np.where(weights > 0, weights, 1), tests.weight)
+        slack = spread * (plan.rule == "1se")
+        chosen = simplest(values, mse, slack, method)
+        rss, weights = (own.sum(axis=1, keepdims=True) - own for own in (rss, weights))
+        nested_errors = errors_at(simplest(values[:, None], rss / weights, slack[:, None], method))
+    errors, doubtful = errors_at(chosen[:, None]), ~np.isfinite(lines.sum(axis=(1, 2, 3)))
+    nested_errors = errors if nested_errors is None else nested_errors
+    return Validation(chosen, errors, nested_errors, ahead, unsplit, doubtful)
+
+
+def _assign(task: MemberTask, stack: Stack, plan: FoldPlan) -> tuple[Indices, Mask, Floats | None]:
+    """Give groups × rows of the fold that tests each row, then `unsplit` and `ahead`.
+
+    A row that no fold tests gets the count of folds. A small group leaves the last folds empty.
+    """
+    count, unsplit = int(plan.folds), np.zeros(len(stack.levels), bool)
+    segments = np.full(stack.positions.shape, count)
+    for size in np.unique(stack.counts).tolist():
+        pattern = random_pattern(size, min(count, size), plan.seed)
+        segments[stack.counts == size, :size] = np.resize(pattern, size)
+    is_timed = plan.looks_forward and task.rows.keyed.time is not None
+    ahead = np.zeros(segments.shape) if is_timed else None
+    for place in np.flatnonzero(_has_own_folds(task, stack, plan)).tolist():
+        member = task.rows.member(stack.levels[place])
+        try:
+            assignment = assign(member, plan)
+        except InvalidData:
+            unsplit[place] = True
+            continue
+        own = assignment.segments(member.rows, 0)
+        segments[place, : len(own)] = np.where(own < assignment.folds, own, count)
+        if ahead is not None and assignment.cutoffs is not None:
+            tested = np.flatnonzero(own < assignment.folds)
+            ahead[place, tested] = assignment.ahead(member.rows.take(tested))
+    return segments, unsplit, ahead
+
+
+def _has_own_folds(task: MemberTask, stack: Stack, plan: FoldPlan) -> Mask:
+    """Mark the groups whose folds depend on more than their size. Copies have equal targets."""
+    if plan.looks_forward or task.rows.pooled.grouped:
         return np.ones(len(stack.levels), bool)
     targets = np.sort(np.where(stack.is_real, stack.values[:, -1], np.nan), axis=1)
-    is_small = stack.counts <= ROWS_A_TERM_TO_IGNORE_COPIES * len(groups.pooled.names)
+    is_small = stack.counts <= ROWS_A_TERM_TO_IGNORE_COPIES * len(task.design.names)
     return (plan.copies == "together") & is_small & (np.diff(targets) == 0).any(axis=1)
 
 
-def _joined(parts: CrossProducts, sets: Floats) -> CrossProducts:
-    """The cross-products of unions of the parts, which `sets` marks as sets × parts."""
-    groups, count, width = parts.sums.shape
-    products = sets @ parts.products.reshape(groups, count, -1)
-    return CrossProducts(
-        parts.count @ sets.T,
-        parts.weight @ sets.T,
-        parts.origin[:, : len(sets)],
-        sets @ parts.sums,
-        products.reshape(groups, -1, width, width),
-    )
+def _held_out_rss(tests: CrossProducts, centres: Floats, lines: Floats) -> Floats:
+    """Compute groups × folds × values of the RSS of `lines` that pass through the `centres`."""
+    shifted = tests.sums - tests.weight[:, :, None] / 2 * centres
+    cross = shifted[:, :, :, None] * centres[:, :, None]
+    products = tests.products - cross - cross.mT
+    fitted = lines @ products[:, :, :-1]
+    rss = np.vecdot(fitted[..., :-1], lines) - 2 * fitted[..., -1]
+    return np.maximum(rss + products[:, :, -1:, -1], 0)

@@ -1,229 +1,155 @@
 """Each linear method's candidates and coefficients, for many problems at once.
 
-The methods' own files say what is computed and why. These cover the problems whose terms are
-clearly independent; ridge and pcr also those whose terms are clearly dependent.
+The methods' own files say what is computed and why. These solvers cover the problems whose terms
+are clearly independent; those of ridge and pcr also cover clearly dependent terms.
 """
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.grouped.members.batch import searches
 from leastwise.engine.grouped.members.batch.problems import Problems
-from leastwise.engine.grouped.members.batch.searches import (
-    best_subsets,
-    elastic_net,
-    homotopy,
-    stagewise,
-)
 from leastwise.engine.linear.generalised.method import GeneralisedMethod
-from leastwise.engine.linear.lasso import LASSO_CANDIDATES, Lasso
-from leastwise.engine.linear.ridge import RIDGE_CANDIDATES, ridge_grid
-from leastwise.engine.method import Method
+from leastwise.engine.linear.lasso import Lasso
+from leastwise.engine.linear.ridge import ridge_grid
 
-# Cross-products keep about 10 digits of a solution up to this variance inflation.
-_MOST_INFLATION = 1e5
+_MOST_TERMS, _MOST_TERMS_FOR_SUBSETS = 32, 10
+# Least squares refines its solution on the rows, and so bears this much variance inflation.
+_MOST_REFINED_INFLATION = 1e8
 # An eigenvalue under the first share of the largest is 0; under the second it has too few digits.
 _ZERO, _BLURRED = 1e-14, 1e-7
-_MOST_TERMS, _MOST_TERMS_FOR_SUBSETS = 32, 10
-# Least squares refines its solution on the rows, and so can take more.
-_MOST_REFINED_INFLATION = 1e8
+_AT_A_KNOT = 1e-13  # a penalty within this share of a knot's is at that knot
 
 
 @dataclass(frozen=True)
-class Paths(ABC):
-    """One method's coefficients along its tunable, for each of the problems."""
+class Paths:
+    """One method's coefficients along its tunable, for each of many problems."""
 
-    method: Any
-    problems: Problems
+    # From problems × values to scaled coefficients, as problems × values × terms. NaN is a failure.
+    solve: Callable[[Floats], Floats]
+    doubtful: Mask  # the problems whose answers here are not to be trusted
+    grid: Callable[[], Floats] | None = None  # the values for "auto", unless they count from 0
+    last: Floats | float = np.inf  # the largest value that each problem allows
 
-    # The length of its automatic grid, where that is not about one value for each term.
-    grid_size: ClassVar[int] = 0
-
-    @classmethod
-    def covers(cls, method: Any, terms: int) -> bool:
-        return terms <= _MOST_TERMS
-
-    @cached_property
-    def _nearly_dependent(self) -> Mask:
-        problems = self.problems
-        is_dependent = (problems.active & ~problems.cholesky.kept).any(axis=1)
-        return is_dependent | problems.is_unsound(_MOST_INFLATION)
-
-    @property
-    @abstractmethod
-    def doubtful(self) -> Mask:
-        """The problems whose answers here are not to be trusted."""
-
-    @cached_property
-    def usable(self) -> Mask:
-        """The terms that each problem may use: none, if they nearly depend on each other."""
-        return self.problems.active & ~self._nearly_dependent[:, None]
-
-    def candidates(self) -> Floats:
-        """The values to try, as problems × values. A problem that has fewer repeats its last."""
-        if self.method.asked == "auto":
-            return self.grid()
-        asked = np.tile(np.array(self.method.asked, float, ndmin=1), (len(self.problems.total), 1))
-        return np.minimum(asked, self.last[:, None])
-
-    @property
-    def last(self) -> Floats:
-        """The largest value that each problem allows."""
-        return np.full(len(self.problems.total), np.inf)
-
-    def grid(self) -> Floats:
-        return np.minimum(np.arange(self.last.max() + 1), self.last[:, None])
-
-    @abstractmethod
-    def solve(self, values: Floats) -> Floats:
-        """Scaled coefficients, as problems × values × terms. NaN where none were found."""
+    def candidates(self, asked: Any) -> Floats:
+        """List the values to try, as problems × values. A problem with fewer repeats its last."""
+        last = np.broadcast_to(self.last, len(self.doubtful))[:, None]
+        if asked == "auto":
+            asked = self.grid() if self.grid else np.arange(last.max() + 1)
+        values: Floats = np.minimum(asked, last)
+        return values
 
 
-class OlsPaths(Paths):
-    @classmethod
-    def covers(cls, method: Any, terms: int) -> bool:
-        return True
-
-    @property
-    def doubtful(self) -> Mask:
-        return self.problems.is_unsound(_MOST_REFINED_INFLATION)
-
-    def solve(self, values: Floats) -> Floats:
-        return self.problems.least_squares[:, None]
+Solver = Callable[[Problems], Paths]
 
 
-class _Spectral(Paths):
-    @cached_property
-    def _spectrum(self) -> tuple[Floats, Floats, Floats]:
-        """Eigenvalues, largest first; directions; and xᵀy along them."""
-        squares, directions = np.linalg.eigh(self.problems.gram)
-        squares, directions = squares[:, ::-1], directions[:, :, ::-1]
-        is_real = squares > _ZERO * squares[:, :1]
-        xty = np.vecmat(self.problems.xty, directions) * is_real
-        return (
-            np.where(is_real, squares, np.inf),
-            directions * self.problems.active[:, :, None],
-            xty,
-        )
+def solver_for(method: Any, terms: int) -> Solver | None:
+    """Find the stacked solver of a method, or None if its members must be fitted one by one."""
+    is_generalised = isinstance(method, GeneralisedMethod) and method.is_generalised
+    if is_generalised or method.option("transform") == "auto":
+        return None
+    match method.method:
+        case "ols":
+            return _least_squares
+        case _ if terms > _MOST_TERMS:
+            return None
+        case "ridge" | "lasso" if method.asked != "auto" and np.min(method.asked) <= 0:
+            return None
+        case "ridge":
+            return _ridge
+        case "lasso" if method.bound is None:
+            return partial(_lasso if method.l1_ratio == 1 else _elastic_net, method)
+        case "lar":
+            return partial(_least_angle, drops=method.variant == "lasso")
+        case "pcr":
+            return _principal_components
+        case "subset" if terms <= _MOST_TERMS_FOR_SUBSETS and method.search in (None, "best"):
+            return _best_subsets
+        case "stagewise" if not (method.eps is None or method.needs_cross_validation):
+            is_plain = method.directions != "orthogonal"
+            return partial(_stagewise, method.eps, method.asked) if is_plain else None
+    return None
 
-    @property
-    def doubtful(self) -> Mask:
-        squares, problems = self._spectrum[0], self.problems
-        rank = np.isfinite(squares).sum(axis=1)
-        is_blurred = (squares < _BLURRED * squares[:, :1]).any(axis=1)
-        is_blurred |= rank != problems.cholesky.kept.sum(axis=1)
-        return is_blurred | problems.is_unsound(1 / _BLURRED)
+
+def _least_squares(problems: Problems) -> Paths:
+    doubtful = problems.is_unsound(_MOST_REFINED_INFLATION)
+    return Paths(lambda _: problems.least_squares[:, None], doubtful)
 
 
-def _is_positive(method: Method) -> bool:
-    return method.asked == "auto" or bool(np.min(method.asked) > 0)
+def _spectrum(problems: Problems) -> tuple[Floats, Floats, Floats, Mask]:
+    """Find the eigenvalues, their directions, xᵀy along those, and the doubtful problems.
+
+    The largest eigenvalue comes first. One that is 0 is given as infinite, so that it adds nothing.
+    """
+    squares, directions = (own[..., ::-1] for own in np.linalg.eigh(problems.gram))
+    is_real = squares > _ZERO * squares[:, :1]
+    doubtful = (is_real & (squares < _BLURRED * squares[:, :1])).any(axis=1)
+    doubtful |= is_real.sum(axis=1) != problems.cholesky.kept.sum(axis=1)
+    return (
+        np.where(is_real, squares, np.inf),
+        directions * problems.active[:, :, None],
+        np.vecmat(problems.xty, directions) * is_real,
+        doubtful | problems.is_unsound(1 / _BLURRED),
+    )
 
 
-class RidgePaths(_Spectral):
-    grid_size = RIDGE_CANDIDATES
+def _ridge(problems: Problems) -> Paths:
+    squares, directions, xty, doubtful = _spectrum(problems)
 
-    @classmethod
-    def covers(cls, method: Any, terms: int) -> bool:
-        return super().covers(method, terms) and _is_positive(method)
+    def solve(penalties: Floats) -> Floats:
+        return xty[:, None] / (squares[:, None] + penalties[:, :, None]) @ directions.mT
 
-    def grid(self) -> Floats:
-        squares = self._spectrum[0]
+    def grid() -> Floats:
         return np.where(np.isinf(squares[:, :1]), 1, ridge_grid(squares[:, 0], squares.min(axis=1)))
 
-    def solve(self, values: Floats) -> Floats:
-        squares, directions, xty = self._spectrum
-        return xty[:, None] / (squares[:, None] + values[:, :, None]) @ directions.mT
+    return Paths(solve, doubtful, grid)
 
 
-class PcrPaths(_Spectral):
-    @property
-    def doubtful(self) -> Mask:
-        """Also those with components of equal variance, which have no order."""
-        squares = self._spectrum[0]
-        return super().doubtful | (-np.diff(squares) < _BLURRED * squares[:, 1:]).any(
-            axis=1, where=np.isfinite(squares[:, 1:])
-        )
+def _principal_components(problems: Problems) -> Paths:
+    squares, directions, xty, doubtful = _spectrum(problems)
+    is_real = np.isfinite(squares)
+    # Components of equal variance have no order.
+    doubtful |= (is_real[:, 1:] & (-np.diff(squares) < _BLURRED * squares[:, 1:])).any(axis=1)
+    counts = np.arange(1.0, squares.shape[1] + 1)
 
-    @property
-    def last(self) -> Floats:
-        return np.isfinite(self._spectrum[0]).sum(axis=1, dtype=float)
+    def solve(components: Floats) -> Floats:
+        return (counts <= components[:, :, None]) * (xty / squares)[:, None] @ directions.mT
 
-    def grid(self) -> Floats:
-        return super().grid()[:, int(self.last.any()) :]
-
-    def solve(self, values: Floats) -> Floats:
-        squares, directions, xty = self._spectrum
-        kept = np.arange(squares.shape[1]) < values[:, :, None]
-        return kept * (xty / squares)[:, None] @ directions.mT
+    return Paths(solve, doubtful, lambda: counts, is_real.sum(axis=1, dtype=float))
 
 
-class _Homotopy(Paths):
-    @cached_property
-    def _knots(self) -> tuple[Floats, Floats, Mask]:
-        drops = getattr(self.method, "variant", "lasso") == "lasso"
-        return homotopy(self.problems, self.usable, drops=drops)
-
-    @property
-    def doubtful(self) -> Mask:
-        return self._nearly_dependent | self._knots[2]
+def _least_angle(problems: Problems, *, drops: bool) -> Paths:
+    penalties, knots, doubtful = searches.homotopy(problems, drops=drops)
+    return Paths(partial(_at_steps, knots), doubtful, last=(penalties > 0).sum(axis=1, dtype=float))
 
 
-class LarPaths(_Homotopy):
-    @property
-    def last(self) -> Floats:
-        return (self._knots[0] > 0).sum(axis=1, dtype=float)
+def _lasso(method: Lasso, problems: Problems) -> Paths:
+    penalties, knots, doubtful = searches.homotopy(problems, drops=True)
+    widths = -np.diff(penalties, axis=1, prepend=np.inf)
+    slopes = np.diff(knots, axis=1, prepend=0) / np.where(widths > 0, widths, np.inf)[:, :, None]
 
-    def solve(self, values: Floats) -> Floats:
-        return _at_steps(self._knots[1], values)
+    def solve(values: Floats) -> Floats:
+        asked, next_knot = values * problems.weight[:, None], np.zeros(values.shape, np.intp)
+        for penalty in penalties.T:
+            next_knot += penalty[:, None] > asked * (1 + _AT_A_KNOT)
+        distance = asked - np.take_along_axis(penalties, next_knot, axis=1)
+        distance[distance < _AT_A_KNOT * asked] = 0
+        return _at_steps(knots, next_knot) - distance[:, :, None] * _at_steps(slopes, next_knot)
 
-
-class LassoPaths(_Homotopy):
-    grid_size = LASSO_CANDIDATES
-
-    @classmethod
-    def covers(cls, method: Any, terms: int) -> bool:
-        is_plain = method.l1_ratio == 1 and method.bound is None
-        return super().covers(method, terms) and is_plain and _is_positive(method)
-
-    def grid(self) -> Floats:
-        return _lasso_grid(self.method, self.problems)
-
-    def solve(self, values: Floats) -> Floats:
-        penalties, knots, _ = self._knots
-        asked = values * self.problems.weight[:, None]
-        after = np.zeros(asked.shape, np.intp)
-        for penalty in penalties.T:  # a penalty within rounding of a knot is at it
-            after += penalty[:, None] > asked * (1 + 1e-13)
-        widths = -np.diff(penalties, axis=1, prepend=np.inf)
-        slopes = (
-            np.diff(knots, axis=1, prepend=0) / np.where(widths > 0, widths, np.inf)[:, :, None]
-        )
-        short = (asked - np.take_along_axis(penalties, after, axis=1))[:, :, None]
-        short[short < 1e-13 * asked[:, :, None]] = 0
-        return _at_steps(knots, after) - short * _at_steps(slopes, after)
+    return Paths(solve, doubtful, partial(_lasso_grid, method, problems))
 
 
-class ElasticNetPaths(Paths):
-    grid_size = LASSO_CANDIDATES
+def _elastic_net(method: Lasso, problems: Problems) -> Paths:
+    def solve(values: Floats) -> Floats:
+        penalties, share = values * problems.weight[:, None], method.l1_ratio
+        return searches.elastic_net(problems, share * penalties, (1 - share) * penalties)
 
-    @classmethod
-    def covers(cls, method: Any, terms: int) -> bool:
-        return super().covers(method, terms) and method.l1_ratio < 1 and _is_positive(method)
-
-    @property
-    def doubtful(self) -> Mask:
-        return self._nearly_dependent
-
-    def grid(self) -> Floats:
-        return _lasso_grid(self.method, self.problems)
-
-    def solve(self, values: Floats) -> Floats:
-        penalties, share = values * self.problems.weight[:, None], self.method.l1_ratio
-        return elastic_net(self.problems, self.usable, share * penalties, (1 - share) * penalties)
+    return Paths(solve, problems.is_nearly_dependent, partial(_lasso_grid, method, problems))
 
 
 def _lasso_grid(method: Lasso, problems: Problems) -> Floats:
@@ -236,58 +162,18 @@ def _lasso_grid(method: Lasso, problems: Problems) -> Floats:
     return np.where(largest[:, None] > 0, method.penalties(largest, last), 1)
 
 
-class SubsetPaths(Paths):
-    @classmethod
-    def covers(cls, method: Any, terms: int) -> bool:
-        return terms <= _MOST_TERMS_FOR_SUBSETS and method.search in (None, "best")
-
-    @property
-    def last(self) -> Floats:
-        return self.usable.sum(axis=1, dtype=float)
-
-    @property
-    def doubtful(self) -> Mask:
-        return self._nearly_dependent | (self.last >= self.problems.count - 1)
-
-    def solve(self, values: Floats) -> Floats:
-        return _at_steps(best_subsets(self.problems, self.usable), values)
+def _best_subsets(problems: Problems) -> Paths:
+    sizes = problems.usable.sum(axis=1, dtype=float)
+    doubtful = problems.is_nearly_dependent | (sizes >= problems.count - 1)
+    return Paths(partial(_at_steps, searches.best_subsets(problems)), doubtful, last=sizes)
 
 
-class StagewisePaths(Paths):
-    @classmethod
-    def covers(cls, method: Any, terms: int) -> bool:
-        is_fixed = method.eps is not None and not method.needs_cross_validation
-        return super().covers(method, terms) and is_fixed and method.directions != "orthogonal"
-
-    @property
-    def doubtful(self) -> Mask:
-        return self.problems.doubtful
-
-    def solve(self, values: Floats) -> Floats:
-        return stagewise(self.problems, self.method.eps, self.method.asked)[:, None]
+def _stagewise(eps: float, steps: int, problems: Problems) -> Paths:
+    return Paths(lambda _: searches.stagewise(problems, eps, steps)[:, None], problems.doubtful)
 
 
 def _at_steps(path: Floats, steps: Any) -> Floats:
-    """Each problem's coefficients at its own steps, or at its path's end if that comes first."""
+    """Take each problem's coefficients at its own steps, or at its path's end if that is sooner."""
     count, length, terms = path.shape
     rows = np.minimum(steps, length - 1).astype(np.intp) + length * np.arange(count)[:, None]
     return path.reshape(-1, terms).take(rows, axis=0)
-
-
-_BY_METHOD: dict[str, list[type[Paths]]] = {
-    "ols": [OlsPaths],
-    "ridge": [RidgePaths],
-    "lasso": [LassoPaths, ElasticNetPaths],
-    "lar": [LarPaths],
-    "pcr": [PcrPaths],
-    "subset": [SubsetPaths],
-    "stagewise": [StagewisePaths],
-}
-
-
-def paths_for(method: Method, terms: int) -> type[Paths] | None:
-    """The stacked solver for this method, or None if members must be fitted one by one."""
-    is_generalised = isinstance(method, GeneralisedMethod) and method.is_generalised
-    is_alone = is_generalised or method.params.get("transform") == "auto"
-    kinds = [] if is_alone else _BY_METHOD.get(method.method, [])
-    return next((kind for kind in kinds if kind.covers(method, terms)), None)

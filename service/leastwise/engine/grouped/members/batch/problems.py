@@ -5,7 +5,6 @@ square the condition number. So each says whether it is `doubtful`, and such a m
 alone, where the one rank policy decides.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,18 +14,18 @@ from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.imputation import fill_changes
-from leastwise.engine.grouped.members.task import MemberRows
+from leastwise.engine.grouped.members.task import MemberTask
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, SCALE_POWERS
 from leastwise.engine.linear.method import LinearMethod
-from leastwise.engine.response.links import IDENTITY, Link
+from leastwise.engine.response.links import IDENTITY
 
-# The shortest group of a stack is padded by no more than this factor.
-_MOST_PADDING = 1.3
 # A variance under the first share of what it was subtracted from is rounding; under the second it
 # has lost too many digits.
 _CANCELLED, _BLURRED = 1e-13, 1e-6
 # A column with less than this share of its variance to itself depends on the earlier ones.
 _DEPENDENT = 1e-11
+# Cross-products keep about 10 digits of a solution up to this variance inflation.
+_MOST_INFLATION = 1e5
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,16 @@ class CrossProducts:
 
     count: Floats
     weight: Floats
-    origin: Floats
+    origin: Floats  # one for all the sets of a group
     sums: Floats
     products: Floats
+
+    def joined(self, unions: Floats) -> "CrossProducts":
+        """Add up each group's sets into the unions that are marked as unions × sets."""
+        groups, sets, width = self.sums.shape
+        products = unions @ self.products.reshape(groups, sets, -1)
+        count, weight, sums = self.count @ unions.T, self.weight @ unions.T, unions @ self.sums
+        return CrossProducts(count, weight, self.origin, sums, products.reshape(*sums.shape, width))
 
 
 @dataclass(frozen=True)
@@ -53,20 +59,21 @@ class Stack:
     origin: Floats  # the mean, or 0 without an intercept
 
     @classmethod
-    def of(cls, groups: MemberRows, levels: Indices, link: Link, *, intercept: bool) -> Self:
-        rows, counts = groups.pooled.rows, groups.counts[levels]
-        places = np.arange(counts.max())
-        positions = groups.order[groups.starts[levels, None] + places.clip(max=counts[:, None] - 1)]
+    def of(cls, task: MemberTask, levels: Indices) -> Self:
+        by_level, intercept = task.rows, task.method.intercept
+        rows, counts = by_level.pooled.rows, by_level.counts[levels]
+        places, last = np.arange(counts.max()), counts[:, None] - 1
+        positions = by_level.order[by_level.starts[levels, None] + places.clip(max=last)]
         weights = None
         if rows.weights is not None:
-            weights = rows.weights[positions] * (places < counts[:, None])
+            weights = rows.weights[positions] * (places <= last)
         elif counts.min() < len(places):
-            weights = (places < counts[:, None]).astype(float)
+            weights = (places <= last).astype(float)
         columns = np.empty((rows.x.shape[1] + 1, *positions.shape))
         for source, column in zip([*rows.x.T, rows.y], columns, strict=True):
             source.take(positions, out=column, mode="clip")
-        if link != IDENTITY:
-            columns[-1] = link.forward(columns[-1])
+        if task.link != IDENTITY:
+            columns[-1] = task.link.forward(columns[-1])
         if weights is None:
             mean = columns.sum(axis=2) / counts
         else:
@@ -78,6 +85,7 @@ class Stack:
 
     @cached_property
     def is_real(self) -> Mask:
+        """The cells that are not padding."""
         return np.arange(self.positions.shape[1]) < self.counts[:, None]
 
     @cached_property
@@ -85,35 +93,30 @@ class Stack:
         return np.ones(self.positions.shape) if self.weights is None else self.weights
 
     @cached_property
-    def moments(self) -> CrossProducts:
+    def targets(self) -> Floats:
+        return self.values[:, -1] + self.origin[:, -1:]
+
+    @cached_property
+    def cross_products(self) -> CrossProducts:
         values, count = self.values, self.counts.astype(float)
         weighted = values if self.weights is None else values * self.weights[:, None]
         weight = count if self.weights is None else self.weights.sum(axis=1)
         sums = (self.mean - self.origin) * weight[:, None]
         return CrossProducts(count, weight, self.origin, sums, weighted @ values.mT)
 
-    def moments_of(self, members: Mask) -> CrossProducts:
-        """The cross-products of the sets of rows that `members` marks, as groups × sets × rows."""
-        weights, rows = members * self.w[:, None], self.values.mT
+    def cross_products_of(self, sets: Mask) -> CrossProducts:
+        """Compute the cross-products of sets of rows, which are marked as groups × sets × rows."""
+        weights, rows = sets * self.w[:, None], self.values.mT
         products = (weights[:, :, None] * self.values[:, None]) @ rows[:, None]
-        origin = np.broadcast_to(self.origin[:, None], products.shape[:3])
-        count = (members & self.is_real[:, None]).sum(axis=2, dtype=float)
+        count, origin = (
+            (sets & self.is_real[:, None]).sum(axis=2, dtype=float),
+            self.origin[:, None],
+        )
         return CrossProducts(count, weights.sum(axis=2), origin, weights @ rows, products)
 
     def residuals(self, coefficients: Floats) -> Floats:
-        """The residuals of each group's line through its `origin`."""
+        """Compute the residuals of each group's line through its `origin`."""
         return self.values[:, -1] - (coefficients[:, None] @ self.values[:, :-1])[:, 0]
-
-
-def in_stacks(counts: Indices, levels: Indices, most_rows: int, most: int) -> Iterator[Indices]:
-    """The `levels` in sets of at most `most`, which have about `most_rows` rows once padded."""
-    levels = levels[np.argsort(counts[levels], kind="stable")]
-    sizes, start = counts[levels], 0
-    while start < len(levels):
-        alike = int(sizes.searchsorted(_MOST_PADDING * sizes[start], "right"))
-        stop = min(alike, start + int(np.clip(most_rows // sizes[start], 1, most)))
-        yield levels[start:stop]
-        start = stop
 
 
 @dataclass(frozen=True)
@@ -126,8 +129,8 @@ class InverseCholesky:
 
     @classmethod
     def of(cls, gram: Floats) -> Self:
-        """Gram–Schmidt in the inner product `gram`, leaving out columns that depend on others."""
-        inverse, squares = np.zeros_like(gram), np.einsum("bii->bi", gram)
+        """Orthogonalise by Gram–Schmidt, in the inner product `gram`."""
+        inverse, squares = np.zeros_like(gram), np.linalg.diagonal(gram)
         kept = np.zeros(squares.shape, bool)
         for j in range(gram.shape[1]):
             earlier = inverse[:, :j, :j]
@@ -156,19 +159,23 @@ class Problems:
 
     @classmethod
     def of(
-        cls, moments: CrossProducts, method: LinearMethod, design: Design, rounding: Floats
+        cls, sets: CrossProducts, method: LinearMethod, design: Design, rounding: Floats
     ) -> Self:
-        width = moments.products.shape[-1]
-        weight, products = moments.weight.ravel(), moments.products.reshape(-1, width, width)
-        offset = moments.sums.reshape(-1, width) / weight[:, None]
-        origin, before = moments.origin.reshape(-1, width), np.einsum("bii->bi", products)
+        """Make a problem of each set of rows, whose columns have this relative `rounding`."""
+        width = sets.products.shape[-1]
+        weight, products = sets.weight.ravel(), sets.products.reshape(-1, width, width)
+        origin = np.broadcast_to(sets.origin, sets.sums.shape).reshape(-1, width)
+        offset, before = (
+            sets.sums.reshape(-1, width) / weight[:, None],
+            np.linalg.diagonal(products),
+        )
         mean = origin + offset
         if method.intercept:
             products = products - weight[:, None, None] * offset[:, :, None] * offset[:, None]
         refill = _refill(design, origin, offset) if design.fills else None
         if refill is not None:
             products, mean = refill.mT @ products @ refill, np.vecmat(mean, refill)
-        squares = np.einsum("bii->bi", products)
+        squares = np.linalg.diagonal(products)
         raw = squares + method.intercept * weight[:, None] * mean**2
         active = squares > np.maximum(_CANCELLED * before, (INPUT_ROUNDING / 2) ** 2 * raw)
         doubtful = (active & (squares < _BLURRED * before)).any(axis=1)
@@ -183,7 +190,7 @@ class Problems:
             products[:, :-1, :-1],
             products[:, -1, :-1],
             products[:, -1, -1],
-            moments.count.ravel(),
+            sets.count.ravel(),
             weight,
             active[:, :-1],
             scales[:, :-1],
@@ -194,7 +201,7 @@ class Problems:
 
     @cached_property
     def norms(self) -> Floats:
-        return np.sqrt(np.einsum("bii->bi", self.gram))
+        return np.sqrt(np.linalg.diagonal(self.gram))
 
     @cached_property
     def cholesky(self) -> InverseCholesky:
@@ -206,10 +213,24 @@ class Problems:
         return np.einsum("bij,bj->bi", inverse, np.einsum("bi,bij->bj", self.xty, inverse))
 
     def is_unsound(self, most_inflation: float) -> Mask:
-        """Are the kept columns too near to depending on each other, or on their rounding?"""
+        """Mark the problems whose kept terms nearly depend on each other, or on their rounding."""
         inflation = self.cholesky.inflation
         is_near = (inflation > most_inflation) | (inflation * self.noise**2 > _BLURRED)
         return self.doubtful | is_near.any(axis=1)
+
+    @cached_property
+    def is_nearly_dependent(self) -> Mask:
+        return (self.active & ~self.cholesky.kept).any(axis=1) | self.is_unsound(_MOST_INFLATION)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """The terms that each problem's search may use: none, if they are nearly dependent."""
+        return self.active & ~self.is_nearly_dependent[:, None]
+
+    def rss(self, scaled: Floats) -> Floats:
+        """Compute the RSS of problems × models × terms of scaled coefficients."""
+        gain = np.vecdot(scaled, 2 * self.xty[:, None] - scaled @ self.gram)
+        return np.maximum(self.total[:, None] - gain, 0)
 
     def unscaled(self, scaled: Floats) -> Floats:
         """Turn problems × models × terms into coefficients of the terms as the rows hold them."""
@@ -217,14 +238,14 @@ class Problems:
         return coefficients if self.refill is None else coefficients @ self.refill.mT
 
     def solved(self, columns: Mask, right: Floats) -> Floats:
-        """gram⁻¹·right on these columns alone, and 0 for the rest. They are independent."""
+        """Compute gram⁻¹·right on these independent columns alone, with 0 for the rest."""
         both = columns[:, :, None] & columns[:, None]
         matrix = np.where(both, self.gram, np.eye(columns.shape[1]))
         return np.asarray(np.linalg.solve(matrix, right * columns[:, :, None]), float)
 
 
 def _refill(design: Design, origin: Floats, offset: Floats) -> Floats:
-    """For each problem, the linear change of the columns that fills gaps with its own means."""
+    """Find each problem's linear change of the columns that fills gaps with its own means."""
     changes = fill_changes(design, origin, offset)
     refill = np.tile(np.eye(origin.shape[1]), (len(origin), 1, 1))
     for column, source, fills in design.shifts:

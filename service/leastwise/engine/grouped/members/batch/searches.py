@@ -14,12 +14,12 @@ _MOVES_TIE = 1e-13
 _KNOTS_A_TERM, _ROUNDS_AT_ONCE = 3, 4
 
 
-def homotopy(problems: Problems, usable: Mask, *, drops: bool) -> tuple[Floats, Floats, Mask]:
-    """The knots' penalties and coefficients, and the problems that met a tie or did not end.
+def homotopy(problems: Problems, *, drops: bool) -> tuple[Floats, Floats, Mask]:
+    """Give the penalties and coefficients at each knot of LAR or the lasso, and those in doubt.
 
-    A path that has ended repeats least squares, at penalty 0.
+    A tie puts a problem in doubt. A path that has ended repeats least squares, at penalty 0.
     """
-    count, terms = usable.shape
+    count, terms = (usable := problems.usable).shape
     every, signs, penalty = np.arange(count), np.zeros(usable.shape), np.full(count, np.inf)
     floor = _ROUNDING * problems.norms * np.sqrt(problems.total)[:, None]
     penalties, knots, is_tied = [], [], np.zeros(count, bool)
@@ -47,16 +47,17 @@ def homotopy(problems: Problems, usable: Mask, *, drops: bool) -> tuple[Floats, 
         if not len(going):
             break
         signs[going, column[going]] = (np.sign(correlation[every, column]) * ~leaves)[going]
-    return np.stack(penalties, axis=1), np.stack(knots, axis=1), is_tied | (penalty > 0)
+    doubtful = problems.is_nearly_dependent | is_tied | (penalty > 0)
+    return np.stack(penalties, axis=1), np.stack(knots, axis=1), doubtful
 
 
-def elastic_net(problems: Problems, usable: Mask, l1: Floats, l2: Floats) -> Floats:
-    """The coefficients, as problems × penalties × terms, each from the last penalty's signs.
+def elastic_net(problems: Problems, l1: Floats, l2: Floats) -> Floats:
+    """Solve for problems × penalties × terms, starting each from the last penalty's signs.
 
     Every sign that breaks the optimality conditions is changed at once. That can cycle, so after a
     few rounds only the first is (Murty 1974; Júdice and Pires 1994).
     """
-    count, terms = usable.shape
+    count, terms = (usable := problems.usable).shape
     path, signs, unit = np.zeros((*l1.shape, terms)), np.zeros(usable.shape), np.eye(terms)
     slack = _MOVES_TIE * problems.norms * np.sqrt(problems.total)[:, None]
     for value in np.argsort(-l1[0] - l2[0]):
@@ -80,9 +81,9 @@ def elastic_net(problems: Problems, usable: Mask, l1: Floats, l2: Floats) -> Flo
     return path
 
 
-def best_subsets(problems: Problems, usable: Mask) -> Floats:
-    """The best subsets' coefficients, as problems × sizes × terms, by sweeping every subset."""
-    count, terms = usable.shape
+def best_subsets(problems: Problems) -> Floats:
+    """Sweep every subset, and give the best ones' coefficients as problems × sizes × terms."""
+    count, terms = (usable := problems.usable).shape
     left = np.empty((terms + 1, terms + 1, 1, count))
     left[:-1, :-1, 0], left[-1, -1, 0] = problems.gram.T, problems.total
     left[:-1, -1, 0] = left[-1, :-1, 0] = problems.xty.T
@@ -102,14 +103,14 @@ def best_subsets(problems: Problems, usable: Mask) -> Floats:
 
 
 def stagewise(problems: Problems, eps: float, steps: int) -> Floats:
-    """The coefficients after `steps` moves. Move 2j lowers the j-th, and 2j + 1 raises it."""
+    """Make `steps` moves. Move 2j lowers the j-th coefficient, and move 2j + 1 raises it."""
     count, terms = problems.active.shape
-    ways = np.tile([-1.0, 1.0], terms)
+    signs = np.tile([-1.0, 1.0], terms)
     cost = np.where(problems.active, eps / 2 * problems.norms**2, np.inf)
     tie = _MOVES_TIE * (np.abs(problems.xty).max(axis=1) + cost.min(axis=1))
     ranks = 2 * problems.active.cumsum(axis=1).repeat(2, axis=1) + np.tile([-2, -1], terms)
-    changes = cost.repeat(2, axis=1) - ways * problems.xty.repeat(2, axis=1) + tie[:, None] * ranks
-    effects = eps * np.outer(ways, ways) * problems.gram.repeat(2, axis=1).repeat(2, axis=2)
+    changes = cost.repeat(2, axis=1) - signs * problems.xty.repeat(2, axis=1) + tie[:, None] * ranks
+    effects = eps * np.outer(signs, signs) * problems.gram.repeat(2, axis=1).repeat(2, axis=2)
     effects, starts = effects.reshape(-1, 2 * terms), 2 * terms * np.arange(count)
     taken = np.zeros(len(effects))
     for _ in range(steps):
