@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -51,6 +52,11 @@ def requests_a_second(side: Side, path: str, body: Body) -> float:
     return float(re.findall(r"Requests/sec:\s+(\S+)", output)[0])
 
 
+def _rates(own: Sequence[float], theirs: Sequence[float], peer: str) -> str:
+    rates = f"{with_range(own, '{:,.0f}'.format)}; {peer} {np.median(theirs):,.0f}"
+    return f"{rates}; {ratio_with_range(theirs, own)}"
+
+
 def throughput(run: Run) -> None:
     table = Table.linear(run.seed, 1_000, 8)
     untidy = Table.linear(run.seed, 1_000, 8, untidy=True)
@@ -83,10 +89,19 @@ def throughput(run: Run) -> None:
         ("1,000 × 8", "plain's 1,000", "6×"),
     ):
         own, theirs = ([turn[key] for turn in turns] for key in (name, peer))
-        rates = f"{with_range(own, '{:,.0f}'.format)}; {peer} {np.median(theirs):,.0f}"
-        run.line(
-            f"Predict {name}, requests a second", f"{rates}; {ratio_with_range(theirs, own)}", goal
-        )
+        run.line(f"Predict {name}, requests a second", _rates(own, theirs, peer), goal)
+
+
+def fits(run: Run) -> None:
+    body = Table.linear(run.seed, 300, 8).body()
+    with ours() as side, plain() as other:
+        for method, options in ("ols", ""), ("ridge", "&lambda=10"):
+            path = f"/v1/models?method={method}{options}"
+            turns = [[requests_a_second(s, path, body) for s in (side, other)] for _ in range(RUNS)]
+            own, theirs = zip(*turns, strict=True)
+            run.line(
+                f"Fit {method}, 300 × 8, requests a second", _rates(own, theirs, "plain"), "2×"
+            )
 
 
 def latency(run: Run) -> None:
@@ -171,6 +186,6 @@ def abalone(run: Run) -> None:
 
 def main(run: Run) -> None:
     run.header("Measure", "Found", "Goal")
-    for measure in (throughput, latency, start, memory, cycles, abalone):
+    for measure in (throughput, fits, latency, start, memory, cycles, abalone):
         if run.wants(measure.__name__):
             measure(run)

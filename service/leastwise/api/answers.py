@@ -23,31 +23,30 @@ def _plain(value: object) -> Any:
 
 
 def to_json(content: object) -> bytes:
-    """JSON of content that may hold arrays and pydantic models. NaN and infinity become null."""
+    """Serialise content that may hold arrays and pydantic models. NaN and infinity become null."""
     return orjson.dumps(content, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def fit_json(model: Model, rows: dict[str, Any], notes: Sequence[Note] = ()) -> bytes:
-    """A new model's report, with the output for each row sent, and any notes on the request."""
+    """Serialise a new model's report, the output for each row, and any notes on the request."""
     own = model.report
     report = to_json(own.model_copy(update={"notes": [*own.notes, *notes]}) if notes else own)
     return b",".join([report[:-1], memoryview(to_json(rows))[1:]]) if rows else report
 
 
-class _JsonAnswer(Response):
-    """An answer in JSON, without the work of finding out which headers any other body needs."""
+class JsonAnswer(Response):
+    """Ready JSON, sent without the work of finding out which headers any other body needs."""
 
     background = None
 
-    def __init__(self, body: bytes, status: int) -> None:
+    def __init__(self, body: bytes, status: int, headers: Mapping[str, str] | None = None) -> None:
         self.body, self.status_code = body, status
         self.raw_headers = [(b"content-length", b"%d" % len(body)), _JSON_TYPE]
+        for name, value in headers.items() if headers else ():
+            self.raw_headers.append((name.lower().encode(), value.encode("latin-1")))
 
 
 def json_answer(
     content: object, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
-    answer = _JsonAnswer(to_json(content), status)
-    if headers:
-        answer.headers.update(headers)
-    return answer
+    return JsonAnswer(to_json(content), status, headers)

@@ -18,7 +18,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from leastwise.api.answers import json_answer, to_json
+from leastwise.api.answers import JsonAnswer, json_answer, to_json
 from leastwise.api.pool import client_left
 from leastwise.api.problems import crash_report, explain
 from leastwise.api.request.body import Body, read_body
@@ -73,7 +73,7 @@ def answer_of(request: Request, outcome: Outcome) -> Response:
     """The answer to a request that has succeeded."""
     location = f"{request.scope['root_path']}/v1/models/{outcome.model_id}"
     headers = {"Location": location} if outcome.model_id else None
-    return Response(outcome.content, outcome.status, headers, "application/json")
+    return JsonAnswer(outcome.content, outcome.status, headers)
 
 
 async def study(request: Request, work: Callable[[Body], object]) -> Response:

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextvars import copy_context
 from queue import SimpleQueue
@@ -18,8 +19,8 @@ from leastwise.core.work import Stopped, Work, checkpoint
 R = TypeVar("R")
 _Queue = SimpleQueue[Callable[[], None] | None]
 
-_SHORT_SECONDS = 0.004
-_UNWATCHED_SECONDS = 0.02  # a shorter job is not worth a task to see whether its client has left
+_SHORT_SECONDS = 0.01
+_UNWATCHED_SECONDS = 0.1  # a shorter job is not worth a task to see whether its client has left
 
 
 async def client_left(request: Request) -> None:
@@ -48,7 +49,8 @@ class Pool:
     """Runs short jobs in turn on one thread, and long ones side by side.
 
     A short job is mostly Python, so threads would only fight for the GIL. When a job proves long,
-    it keeps its thread and a new thread takes over the queue. Only the event loop calls a pool.
+    it keeps its thread and a new thread takes over the queue. For the same reason, the event loop
+    is woken once for a run of short jobs, and not after each. Only the event loop calls a pool.
     """
 
     def __init__(self, threads: int, queue: int, gauge: Gauge) -> None:
@@ -56,6 +58,7 @@ class Pool:
         self._max_threads, self._places, self._gauge = threads, threads + queue, gauge
         self._queue = _Queue()
         self._workers: list[_Worker] = []  # the last one serves the queue
+        self._ended = deque[asyncio.Event]()  # of the jobs whose callers have not been told
         self._timer: asyncio.TimerHandle | None = None
 
     def require_room(self) -> None:
@@ -84,7 +87,9 @@ class Pool:
                 results.append(context.run(job))
             except BaseException as error:
                 errors.append(error)
-            loop.call_soon_threadsafe(ended.set)
+            self._ended.append(ended)
+            if self._queue.empty():  # otherwise `_keep_moving` is due
+                loop.call_soon_threadsafe(self._wake_callers)
 
         self._queue.put(attempt)
         if self.taken > 1 or not self._workers:
@@ -128,11 +133,17 @@ class Pool:
                 for watcher in watchers:
                     watcher.cancel()
 
+    def _wake_callers(self) -> None:
+        while self._ended:
+            self._ended.popleft().set()
+
     def _keep_moving(self) -> None:
-        """Relieve a thread whose job has proved long, now and for as long as jobs wait."""
+        """Wake the callers of ended jobs, and relieve a busy thread, for as long as jobs wait."""
         if self._timer:
             self._timer.cancel()
-        if self._queue.empty():
+        is_drained = self._queue.empty()  # read first, so that any job that ends later wakes us
+        self._wake_callers()
+        if is_drained:
             return
         if not self._workers or time.monotonic() - self._workers[-1].busy_since > _SHORT_SECONDS:
             self._workers = [worker for worker in self._workers if worker.is_alive()]

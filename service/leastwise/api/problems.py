@@ -1,6 +1,5 @@
 """The one mapping from errors to answers (RFC 9457)."""
 
-import errno
 from http import HTTPStatus
 from typing import Any
 
@@ -59,7 +58,7 @@ def explain(path: str, error: Exception) -> Response | None:
     """The problem document for an error, or None if the service is at fault."""
     if isinstance(error, MemoryError):
         error = errors.Busy("The machine is out of memory.")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if isinstance(error, OSError) and error.errno in errors.NO_DISK:
         error = errors.RegistryFull(f"The upload cannot be spooled: {error.strerror}.")
     if not isinstance(error, errors.LeastwiseError):
         return None

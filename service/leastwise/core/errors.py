@@ -1,11 +1,13 @@
 """What can go wrong, and what is worth telling, in the user's terms."""
 
+import errno
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 Location = Sequence[str | int]
+NO_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # the system's ways to say that it is full
 
 
 class Note(BaseModel):

@@ -113,7 +113,9 @@ class Cache:
                 self.read_aliases()
                 with self.lock:
                     held = list(self._models)
-                for model_id in self._store.missing(held):
+                deleted = self._store.missing(held)
+                self._store.revision()  # which raises if they only seem so, in a replaced store
+                for model_id in deleted:
                     self.forget(model_id)
             except (StoreUnavailable, RegistryFull):
                 self.recheck()  # meanwhile, what is in memory still predicts

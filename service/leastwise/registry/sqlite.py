@@ -253,9 +253,7 @@ class SqliteStore:
 
     def revision(self) -> int:
         self._database.require_in_place()
-        revision = int(self._read_value(_FACT, "revision"))
-        self._database.require_unchanged()  # or held models would be forgotten as deleted
-        return revision
+        return int(self._read_value(_FACT, "revision"))
 
     def usage(self) -> tuple[int, int]:
         self._database.require_in_place()

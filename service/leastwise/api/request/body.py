@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
+from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 
 from leastwise.answers.schemas import NPZ_TYPE
@@ -163,8 +164,8 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
         body.charset = charset_of(content_type)
     if b"content-disposition" in headers:
         body.file_name = file_name_in(headers[b"content-disposition"])
-    if request.scope["query_string"]:
-        body.fields = request.query_params.multi_items()
+    if query := request.scope["query_string"]:
+        body.fields = list(_query_fields(query))
     message, size = await request.receive(), 0
     if kind != "form" and 0 < len(content := message.get("body", b"")) == announced < MIB // 8:
         body.content, body.size = content, announced  # it came whole, as a small one does
@@ -187,6 +188,11 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
         body.charset, body.file_name = form.charset, form.file_name
     body.content, body.size = spool.finish(), size
     return body
+
+
+@lru_cache(maxsize=16)
+def _query_fields(query: bytes) -> list[tuple[str, str]]:
+    return QueryParams(query).multi_items()
 
 
 @lru_cache(maxsize=16)
