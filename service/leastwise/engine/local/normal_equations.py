@@ -11,8 +11,9 @@ from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
 from leastwise.engine.local.layout import Queries, SortedRows, tiles
 from leastwise.engine.local.moments import FLOOR, KernelMoments, Neighbours
 
-REACH = 10.0  # in units of k: rows further away are left out at first
-_FULL_REACH = math.sqrt(-2 * FLOOR)
+_NEGLIGIBLE = 1e-12  # of the tolerance: rows with less weight are left out at first
+REACH = 10.0  # about the distance of such rows, in units of k
+_SMALL_TILE = 64
 
 
 def normal_fits(rows: SortedRows, queries: Queries, ks: Floats, tolerance: float) -> Floats:
@@ -29,12 +30,14 @@ def _fit_tiles(
 ) -> tuple[Floats, Mask]:
     """Give the outputs that pass, and mark the others that might pass without the shortcuts.
 
-    The shortcuts are to interpolate the moments, and to leave out the rows beyond REACH.
+    The shortcuts are to leave out negligible rows, to interpolate the moments, and to let a
+    large tile share one centre, about which a dummy may be all but equal to the constant.
     """
     outputs = np.full((len(ks), len(queries), queries.outputs), np.nan)
     hopeful = np.ones(outputs.shape[:2], bool)
-    reach, widest = REACH if shortcuts else _FULL_REACH, ks.max()
-    sharpness, cells = (widest / ks) ** 2, len(ks) * (rows.terms + 1) ** 2
+    reach = math.sqrt(-2 * (math.log(_NEGLIGIBLE * tolerance) if shortcuts else FLOOR))
+    widest, cells = ks.max(), len(ks) * (rows.terms + 1) ** 2
+    sharpness = (widest / ks) ** 2
 
     def fit(asked: Queries, near: Neighbours) -> tuple[Floats, Mask]:
         interpolated = near.interpolated_moments(sharpness) if shortcuts else None
@@ -52,7 +55,9 @@ def _fit_tiles(
             influence = solution.influence[0, :, 0]
             variances = near.variances(influence, interpolates=shortcuts)
             found = np.column_stack([found[0], variances, np.vecdot(influence, targets[:, 0])])
-        may_pass = bool(interpolated) | (accurate & (left_out > 0))
+        # Elimination takes long over many rows, so a better centre is then worth trying.
+        has_rows = moments.sums[..., 0, 0] > 3 * rows.terms
+        may_pass = bool(interpolated) | (accurate & (left_out > 0)) | has_rows
         return np.where(passed[..., None], found, np.nan), ~passed & may_pass
 
     def fit_tile(tile: Indices) -> None:
@@ -64,8 +69,9 @@ def _fit_tiles(
                 outputs[:, tile], hopeful[:, tile] = fit(asked, near)
 
     # Large tiles spread the cost of setting up; small ones spread the work over the cores.
-    size = 2560 if shortcuts and len(rows.points) == 1 else min(max(len(queries) // 4, 512), 1280)
-    size = max(1, min(max(32, size // len(ks)), 16 * BLOCK_CELLS // cells))
+    size = 2560 if len(rows.points) == 1 else min(max(len(queries) // 4, 512), 1280)
+    size = size // len(ks) if shortcuts else _SMALL_TILE
+    size = max(1, min(max(32, size), 16 * BLOCK_CELLS // cells))
     work.parallel(fit_tile, tiles(rows, queries.points, 1.4 * reach * widest, size), 0.6)
     return outputs, hopeful
 

@@ -88,52 +88,51 @@ def stiff_fits(rows: SortedRows, queries: Queries, k: float, tolerance: float) -
     )
     queries = queries[first]
     kernel = _LogKernel(rows, k)
-    estimates = np.empty((len(queries), queries.outputs))
+    outputs = np.empty((len(queries), queries.outputs))
 
     def fit(tile: Indices) -> None:
         near = kernel.window(queries.points[tile])
         count = near.stop - near.start
         for span in spans(len(tile), 8 * _BATCH_CELLS // count):
             with work.borrowed(32 * len(tile[span]) * count, "Local regression"):
-                estimates[tile[span]] = _fit_tile(kernel, queries[tile[span]], near, tolerance)
+                outputs[tile[span]] = _fit_tile(kernel, queries[tile[span]], near, tolerance)
 
     most = max(8, min(256, 4096 // rows.terms))
     work.parallel(fit, tiles(rows, queries.points, LIVE_REACH * k, most))
-    return estimates[copies]
+    return outputs[copies]
 
 
 def _fit_tile(kernel: _LogKernel, queries: Queries, near: slice, tolerance: float) -> Floats:
+    """Fit each query to its heaviest rows, and to more of them until the rest cannot matter."""
     logs, slack = kernel.rough(queries.points, near)
-    estimates = np.full((len(queries), queries.outputs), np.nan)
-    terms, count = kernel.rows.terms, logs.shape[1]
+    outputs = np.full((len(queries), queries.outputs), np.nan)
+    terms, count, heaviest = kernel.rows.terms, logs.shape[1], near.start + logs.argmax(axis=1)
     # `level` is a log-weight that is thought to matter; rows `depth` below it are left out.
     level, depth = _level_of_heaviest(logs, terms), 15 - np.log(tolerance)
     pending = np.flatnonzero(np.isfinite(slack))  # elsewhere every distance overflows
     while len(pending):
-        cutoff = np.maximum(level[pending] - depth, _LIGHTEST) - slack[pending]
-        kept = logs[pending] >= cutoff[:, None]
-        level[pending] = np.where(kept, -np.inf, logs[pending]).max(axis=1)
-        lighter = level[pending] + slack[pending]
-        rest = np.where(lighter < _LIGHTEST, 0, np.exp(lighter / 2 + _LIFT) * np.sqrt(count))
-        counts = np.count_nonzero(kept, axis=1)
-        finished = np.zeros(len(pending), bool)
+        lighter = logs[pending]
+        kept = lighter >= (np.maximum(level - depth, _LIGHTEST) - slack)[pending, None]
+        lighter[kept] = -np.inf
+        level[pending] = lighter.max(axis=1)
+        top = (level + slack)[pending]
+        rest = np.where(top < _LIGHTEST, 0, np.exp(top / 2 + _LIFT) * np.sqrt(count))
+        counts, finished = np.count_nonzero(kept, axis=1), np.zeros(len(pending), bool)
         for batch in _batches(counts, terms):
-            some, most = pending[batch], counts[batch[0]]
-            size = 8 * len(some) * (terms + 2) * (20 * most + 20 * terms)
-            with work.borrowed(size, "Local regression"):
+            some, most = pending[batch], int(counts[batch[0]])
+            with work.borrowed(160 * len(some) * (terms + 2) * (most + terms), "Local regression"):
                 present = np.arange(most) < counts[batch, None]
-                heaviest = near.start + logs[some].argmax(axis=1)
-                chosen = np.repeat(heaviest[:, None], most, axis=1)
-                chosen[present] = np.broadcast_to(np.r_[near], (len(some), count))[kept[batch]]
-                exact, heaviest = kernel.exact(queries.points[some], chosen, heaviest)
+                chosen = np.repeat(heaviest[some, None], most, axis=1)
+                chosen[present] = near.start + np.flatnonzero(kept[batch]) % count
+                exact, first = kernel.exact(queries.points[some], chosen, heaviest[some])
                 roots = np.exp(exact.clip(_LIGHTEST, 0) / 2 + _LIFT)
                 roots *= present & (exact >= _LIGHTEST)
-                estimates[some], finished[batch] = _fit_batch(
-                    kernel.rows, queries[some], chosen, heaviest, roots, rest[batch], tolerance
+                outputs[some], finished[batch] = _fit_batch(
+                    kernel.rows, queries[some], chosen, first, roots, rest[batch], tolerance
                 )
         pending = pending[~finished]
         depth *= 2
-    return estimates
+    return outputs
 
 
 def _level_of_heaviest(logs: Floats, count: int) -> Floats:
