@@ -154,7 +154,7 @@ class BlendFit(Curves, Limited, Fit):
         return replace(shown, together=together)
 
     def describe(self, data: Dataset | None = None) -> Description:
-        own = self.additive.describe()
+        own = self.additive.describe(data)
         effects = sorted([*(own.effects or ()), self._effect], key=lambda one: -one.importance)
         return replace(own, effects=effects, notes=[*own.notes, self._note()])
 
