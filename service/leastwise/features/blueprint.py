@@ -1,21 +1,21 @@
 """What was learned from the training table, which travels with the model and is replayed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import Design
-from leastwise.features.flags import Bounds
 from leastwise.features.frame.clocks import Clocks
+from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.spread import Spread
-from leastwise.features.frame.values import Values
-from leastwise.features.offsets import Exposure
 from leastwise.features.terms.base import Reads, Scalar, inputs_of
 from leastwise.features.terms.category import Category
+from leastwise.features.terms.number import Exposure
+from leastwise.features.views.design import design_of
 from leastwise.features.views.view import View
 from leastwise.tables.cells.quantities import Notation
 
@@ -38,7 +38,7 @@ class Blueprint:
     view: View
     impute: bool = False
     dates: dict[str, str | None] = field(default_factory=dict)  # each one's format, if needed
-    clocks: dict[str, list[float]] = field(default_factory=dict)  # see `Clocks`
+    clocks: Clocks = field(default_factory=dict)
     notations: dict[str, Notation] = field(default_factory=dict)  # of the target and roles too
     percents: list[str] = field(default_factory=list)  # the columns that were written as 15%
     # Of the columns that enter only through a function, whose terms know that function's range.
@@ -73,23 +73,7 @@ class Blueprint:
 
     @cached_property
     def design(self) -> Design:
-        design, keys = self.view.design, self.view.keys
-        if not keys:
-            return design
-        names = [key.column for key in keys]
-        return replace(
-            design,
-            names=[*design.names, *names],
-            owners=[*(design.owners or design.names), *names],
-            penalties=design.penalties and [*design.penalties, *(key.penalty for key in keys)],
-            slopes=design.slopes and [*design.slopes, *({} for _ in keys)],
-            keys=[key.labels for key in keys],
-            indicators=[
-                column
-                for column, own in enumerate(self.view.monomials if self.view.expanded else ())
-                if not all(isinstance(self.view.all_terms[place], Scalar) for place, _ in own)
-            ],
-        )
+        return design_of(self.view)
 
     @cached_property
     def categories(self) -> dict[str, Category]:
@@ -106,15 +90,29 @@ class Blueprint:
         ]
 
     @cached_property
-    def ranges(self) -> dict[str, Spread]:
-        """Where each column of numbers or dates lay in the training rows, if that is known."""
-        scalars = (term for term in self.view.terms if isinstance(term, Scalar))
-        found = self.raw_ranges | {term.column: term.seen for term in scalars if term.plain}
-        return {name: seen for name, seen in found.items() if seen.weight}
+    def plain_ranges(self) -> dict[str, Spread]:
+        """Where each column that is a term as it stands lay in the training rows."""
+        return {t.column: t.seen for t in self.view.terms if t.plain and isinstance(t, Scalar)}
 
     @cached_property
-    def bounds(self) -> Bounds:
-        return Bounds(self.view.terms, self.view.numeric)
+    def ranges(self) -> dict[str, Spread]:
+        """Where each column of numbers or dates lay in the training rows, if that is known."""
+        return {
+            name: own for name, own in (self.raw_ranges | self.plain_ranges).items() if own.weight
+        }
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        bounds = [self.plain_ranges.get(name, Spread()).bounds for name in self.view.numeric]
+        low, high = np.reshape(bounds, (-1, 2)).T.copy()
+        return low[None], high[None]  # as rows, which spares one row any broadcasting
+
+    def beyond(self, numbers: Floats) -> Mask | None:
+        """Mark a frame's numbers that are well outside their ranges, or give None if none is."""
+        low, high = self._bounds
+        beyond = numbers < low
+        beyond |= numbers > high
+        return beyond if np.count_nonzero(beyond) else None
 
     @cached_property
     def can_impute(self) -> bool:
@@ -128,8 +126,7 @@ class Blueprint:
     @cached_property
     def flag_columns(self) -> list[str]:
         """The numeric features that went from 0 to 1, and so may come as booleans."""
-        scalars = (term for term in self.view.terms if isinstance(term, Scalar) and term.plain)
-        return [term.column for term in scalars if (term.seen.low, term.seen.high) == (0, 1)]
+        return [name for name, own in self.plain_ranges.items() if (own.low, own.high) == (0, 1)]
 
     @cached_property
     def local_clocks(self) -> Clocks:
@@ -146,20 +143,19 @@ class Blueprint:
     def takes_as_is(self, x: Floats) -> bool:
         """Whether these finite rows are already the view's columns, with none to be flagged."""
         fits = x.shape[1:] == (len(self.features),) and self._terms_are_features
-        return fits and self.bounds.beyond(x) is None
+        return fits and self.beyond(x) is None
 
     def along(self, row: Floats, column: int, values: Floats) -> Floats:
         """Copy a row for each of these values of one plain number, with its terms in step."""
         view = self.view
         numbers = np.ones((len(values), len(view.numeric)))
         codes = {place: np.zeros(len(values)) for place in view.categorical}
-        for at, ((place, _), *others) in enumerate(view.monomials):
-            term = view.all_terms[place]
+        for at, (term, *others) in enumerate(view.factors):
             if term.plain and isinstance(term, Scalar) and not others:
                 numbers[:, view.numeric[term.column]] = values if at == column else row[at]
-        rows = Values(0, numbers, view.numeric)
+        rows = Frame(0, numbers, view.numeric)
         codes |= {p: t.raw(rows) for p, t in view.categorical.items() if t.reads == "date"}
         x = view.matrix(rows, codes)
-        still = np.setdiff1d(np.arange(len(row)), [column, *view.design.derived])
+        still = np.setdiff1d(np.arange(len(row)), [column, *self.design.derived])
         x[:, still] = row[still]
         return x

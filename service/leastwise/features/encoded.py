@@ -1,32 +1,29 @@
-"""A frame as the columns of a view: every row sent, for scoring, and the usable ones for a fit."""
+"""Frames as the columns of a view: every row sent, for scoring, and the usable ones for a fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
+from leastwise.core.errors import Note
 from leastwise.core.work import reserve
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats, Mask, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
-from leastwise.features.blueprint import Blueprint
-from leastwise.features.flags import Bounds, Flags, packed, refuse_first, unlinked
-from leastwise.features.frame.account import Account, Affected
-from leastwise.features.frame.reading import Frame
-from leastwise.features.frame.values import Values, any_of
-from leastwise.features.terms.base import inputs_of
+from leastwise.features.flags import Flags, Screening
+from leastwise.features.frame.account import Account
+from leastwise.features.frame.frame import Frame, any_of
 from leastwise.features.views.view import View
-from leastwise.tables.table import Table
+from leastwise.tables import table as tables
+from leastwise.tables.table import Table, check_unpacked, must_stream
 
-_RANGES_SHOWN = 4
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Batch:
     """Encoded rows, with an entry for each row sent. A mask of None stands for every row."""
 
@@ -67,169 +64,87 @@ class Encoded:
     def streamed(self) -> bool:
         return self.table.streamed
 
-    def dataset(self, design: Design, *, grouped: bool = False) -> Dataset:
-        """Return the usable rows, as the engine takes them."""
+    def dataset(self, design: Design, **fields: Any) -> Dataset:
+        """Return the usable rows as the engine takes them, with these other fields."""
         if not self.streamed and self.counts != self.sizes:
             reserve(8 * sum(self.counts) * len(design.names), "The complete rows")
         batches = self.table.derive(self.batches, Batch.usable_rows)
-        return Dataset(batches, self.counts, design, grouped)
-
-
-@dataclass(frozen=True, slots=True)
-class Scrutiny:
-    """How new rows are held against the training rows."""
-
-    bounds: Bounds
-    refuse_unseen: bool
-    strict: bool
+        return Dataset(batches, self.counts, design, **fields)
 
 
 def encode_training(
-    frame: Frame, view: View, account: Account, notes: list[Note], instruments: View | None = None
+    table: Table,
+    frames: Batches[Frame],
+    view: View,
+    account: Account,
+    notes: list[Note],
+    instruments: View | None = None,
 ) -> Encoded:
     """Encode the rows that the view's terms have learned from, and that `account` is of."""
-    cut = frame.cut_for(len(view.names))
-    counts = account.counts if cut is frame else cut.survey()[1].counts
-    _reserve_terms(cut, view)
-    step = partial(_encode, view=view)
-    if instruments:
-        _reserve_terms(cut, instruments)
-        step = partial(_encode_instrumented, view=view, instruments=instruments)
-    batches = cut.table.derive(cut.batches, step)
-    return Encoded(batches, cut.sizes, counts, account.dropped.count, notes, cut.table)
+    table, pieces, sizes = _make_room(table, frames, view, instruments)
+    counts = account.counts
+    if pieces is not frames:
+        counts = [own.counts[0] for own in pieces.map(Account.of)]
+    batches = table.derive(pieces, partial(_encode, view, instruments=instruments))
+    return Encoded(batches, sizes, counts, account.rows_dropped, notes, table)
 
 
 def encode_new(
-    frame: Frame, blueprint: Blueprint, scrutiny: Scrutiny, notes: list[Note]
+    table: Table, frames: Batches[Frame], screening: Screening, notes: list[Note], *, target: bool
 ) -> Encoded:
     """Encode rows for a fitted model, and flag or refuse those unlike its training rows."""
-    view = blueprint.view
-    _reserve_terms(frame, view)
-    step, table = partial(_encode, view=view, scrutiny=scrutiny), frame.table
-    batches = table.derive(frame.batches, step)
+    view = screening.blueprint.view
+    table, frames, sizes = _make_room(table, frames, view)
+    encode = partial(_encode, view, screening=screening)
+    batches = table.derive(frames, encode)
     # Streamed rows are encoded anew at each pass, and this one has no use for their terms.
-    examined = frame.batches.then(partial(step, with_terms=False)) if table.streamed else batches
-    account: Account = reduce(Account.merge, examined.map(attrgetter("account")))
-    notes = notes + account.notes(needs_rows="target" in {*frame.plan.roles, *frame.given})
-    if account.fallen_back.count:
-        notes.append(_fallback_note(view, account.fallen_back))
-    if account.outside.count:
-        notes.append(_outside_note(blueprint, account.outside))
-    return Encoded(batches, frame.sizes, account.counts, account.dropped.count, notes, table)
+    screened = frames.then(partial(encode, with_terms=False)) if table.streamed else batches
+    account: Account = reduce(Account.merge, screened.map(attrgetter("account")))
+    notes = notes + account.notes(needs_rows=target) + screening.notes(account)
+    return Encoded(batches, sizes, account.counts, account.rows_dropped, notes, table)
 
 
-def _reserve_terms(frame: Frame, view: View) -> None:
-    if view.keys or not view.is_plain:
-        width = len(view.names) * (1 + bool(view.keys and not view.is_plain)) + len(view.keys)
-        reserve(8 * max(frame.sizes) * width, f"{max(frame.sizes):,} rows of {width:,} terms")
+def _make_room(
+    table: Table, frames: Batches[Frame], view: View, instruments: View | None = None
+) -> tuple[Table, Batches[Frame], list[int]]:
+    """Claim the memory of a batch's terms, after cutting the frames if they would be too large.
+
+    Returns the table, the frames and their sizes. Rows that were held are streamed from here on,
+    if the budget has no room for all their terms.
+    """
+    sizes = table.sizes
+    if view.is_plain and not view.keys:
+        return table, frames, sizes
+    width = view.width + len(view.keys) + (instruments.width if instruments else 0)
+    most, size = max(1, 2 * tables.piece_bytes() // (8 * width)), 8 * width * sum(sizes)
+    if max(sizes) > most and (table.streamed or (width > table.width and must_stream(size))):
+        check_unpacked(size - 8 * table.width * sum(sizes), "As terms, the table")
+        cuts = [(at, rows) for at, count in enumerate(sizes) for rows in spans(count, most)]
+        whole = Batches([frames.loaders[at] for at, _ in cuts], frames.runner)
+        frames = whole.then(Frame.cut, [rows for _, rows in cuts])
+        table, sizes = replace(table, streamed=True), [rows.stop - rows.start for _, rows in cuts]
+    reserve(8 * max(sizes) * width, f"{max(sizes):,} rows of {width:,} terms")
+    return table, frames, sizes
 
 
 def _encode(
-    rows: Values, *, view: View, scrutiny: Scrutiny | None = None, with_terms: bool = True
+    view: View,
+    rows: Frame,
+    *,
+    instruments: View | None = None,
+    screening: Screening | None = None,
+    with_terms: bool = True,
 ) -> Batch:
-    codes = {place: term.raw(rows) for place, term in view.categorical.items()}
-    keys = [key.raw(rows) for key in view.keys]
-    unseen, flags, account = _unseen(rows, view, codes), None, None
-    if scrutiny is not None:
-        if unseen and scrutiny.refuse_unseen and not rows.impute:
-            raise _unseen_level(rows, view, codes, unseen)
-        flags, account = _scrutinise(rows, view, keys, unseen, scrutiny)
-    x = view.matrix(rows, codes) if with_terms else rows.numbers
-    if keys and with_terms:
-        x = np.concatenate([x.T, *(key[None] for key in keys)]).T
+    codes, keys = view.codes(rows), [key.raw(rows) for key in view.keys]
+    unseen = view.unseen(rows, codes)
+    flags, account = screening.of(rows, codes, keys, unseen) if screening else (None, None)
+    x, roles = view.matrix(rows, codes, keys) if with_terms else rows.numbers, rows.roles
+    if instruments:
+        roles = {**roles, "instruments": instruments.matrix(rows, instruments.codes(rows))}
     if rows.impute:
-        unpredictable = any_of(map(rows.gaps.get, inputs_of(view.offsets)))
+        unpredictable = any_of(rows.gaps.get(name) for t in view.offsets for name in t.inputs)
     else:
         unpredictable = any_of([*rows.gaps.values(), *unseen.values()])
     unusable = any_of([unpredictable, rows.skipped])
-    predictable, usable = (None if mask is None else ~mask for mask in (unpredictable, unusable))
-    return Batch(x, rows.roles, predictable, usable, flags, account)
-
-
-def _encode_instrumented(rows: Values, *, view: View, instruments: View) -> Batch:
-    numbers = rows.numbers[:, [rows.places[name] for name in instruments.numeric]]
-    own = replace(rows, numbers=numbers, places=instruments.numeric)
-    batch = _encode(rows, view=view)
-    return replace(batch, roles={**batch.roles, "instruments": _encode(own, view=instruments).x})
-
-
-def _unseen(rows: Values, view: View, codes: dict[int, Floats]) -> dict[str, Mask]:
-    """Find, for each column, the rows with a level that the terms do not know."""
-    unseen: dict[str, Mask] = {}
-    for place, term in view.categorical.items():
-        new = np.isnan(codes[place])
-        if term.column in rows.gaps:
-            new &= ~rows.gaps[term.column]
-        if np.count_nonzero(new):
-            unseen[term.column] = new | unseen.get(term.column, False)
-    return unseen
-
-
-def _scrutinise(
-    rows: Values, view: View, keys: list[Floats], unseen: dict[str, Mask], scrutiny: Scrutiny
-) -> tuple[Flags | None, Account]:
-    account, unseen = Account.of(rows, unseen), scrutiny.bounds.unseen(rows) | unseen
-    causes = {"missing": rows.gaps, "unseen": unseen, "outside": scrutiny.bounds.outside(rows)}
-    if causes["outside"]:
-        account = replace(account, outside=Affected.of(causes["outside"], rows.start))
-    if keys:
-        strangers, pooled = _fallbacks(rows, view, keys)
-        causes |= {
-            "unseen": unseen | strangers,
-            "pooled": pooled,
-            "unlinked": unlinked(view.keys, keys),
-        }
-        either = strangers | {n: own | strangers.get(n, False) for n, own in pooled.items()}
-        account = replace(account, fallen_back=Affected.of(either, rows.start))
-    flags = packed(causes, len(rows))
-    if scrutiny.strict and flags is not None:
-        refuse_first(causes, rows.start)
-    return flags, account
-
-
-def _fallbacks(
-    rows: Values, view: View, keys: list[Floats]
-) -> tuple[dict[str, Mask], dict[str, Mask]]:
-    """Find, for each key, the rows whose level is new, and those whose level has no member."""
-    unseen, pooled = {}, {}
-    for key, raw in zip(view.keys, keys, strict=True):
-        if (new := np.isnan(raw) & ~rows.gaps.get(key.column, np.False_)).any():
-            unseen[key.column] = new
-        if key.unfitted and (unfitted := key.is_unfitted(raw)).any():
-            pooled[key.column] = unfitted
-    return unseen, pooled
-
-
-def _outside_note(blueprint: Blueprint, rows: Affected) -> Note:
-    ranges = [
-        f"; {quoted(name)} went from {seen.low:.6g} to {seen.high:.6g}"
-        for name in rows.names[:_RANGES_SHOWN]
-        if (seen := blueprint.ranges.get(name)) and name not in blueprint.dates
-    ]
-    message = rows.describe("a value well outside the training rows' range in") + "".join(ranges)
-    return Note(code="outside", message=message)
-
-
-def _fallback_note(view: View, rows: Affected) -> Note:
-    if view.keys[0].role == "by":
-        message = rows.describe("the pooled model, for want of a member for the level of")
-        return Note(code="pooled", message=message)
-    message = rows.describe("the average effect, as the fit never saw the level of")
-    return Note(code="unseen_category", message=message)
-
-
-def _unseen_level(
-    rows: Values, view: View, codes: dict[int, Floats], unseen: dict[str, Mask]
-) -> InvalidData:
-    row, name = min((int(mask.argmax()), name) for name, mask in unseen.items())
-    term = next(
-        t for p, t in view.categorical.items() if t.column == name and np.isnan(codes[p][row])
-    )
-    level = term.text(rows).at(row)
-    return InvalidData(
-        f"Row {rows.start + row + 1:,} of {quoted(term.name)} is {quoted(level)}, "
-        f"a level that the model has not seen; it knows {listed(term.labels)}. Correct the row, "
-        "fit again with it, or predict with unpredictable=null.",
-        columns=list(unseen)[:20],
-        fixes=[] if "target" in rows.roles else [Fix("unpredictable", "null")],
-    )
+    predictable = None if unpredictable is None else ~unpredictable
+    return Batch(x, roles, predictable, None if unusable is None else ~unusable, flags, account)

@@ -1,18 +1,18 @@
-"""Rows whose prediction rests on less than the others': what to flag, and what `strict` refuses."""
+"""New rows that are unlike the training rows: how they are flagged, noted or refused."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.core.caching import cached_property
-from leastwise.core.errors import Fix, InvalidData, quoted
+from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
 from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.engine.grouped.absorbed.identification import NULL_TOLERANCE
-from leastwise.features.frame.values import Values
-from leastwise.features.terms.base import Scalar, Term
+from leastwise.features.blueprint import Blueprint
+from leastwise.features.frame.account import Account
+from leastwise.features.frame.frame import Frame, Masks, by_column
+from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.key import Key
 
@@ -29,80 +29,120 @@ _FAULTS = {
     "pooled": "is a level that had too few rows, or singular ones, for a member of its own",
     "unlinked": "is a level that no training rows link to the other absorbed levels of this row",
 }
+_RANGES_SHOWN = 4
 
 
-@dataclass(frozen=True)
-class Bounds:
-    """Where each numeric column stops being like the training rows."""
+@dataclass(slots=True)
+class Screening:
+    """The checks of new rows against what a model learned of its training rows."""
 
-    terms: Sequence[Term]
-    places: Mapping[str, int]
+    blueprint: Blueprint
+    refuses_unseen: bool  # levels, unless they are imputed
+    strict: bool  # refuses every row that would be flagged
 
-    @cached_property
-    def _limits(self) -> tuple[Floats, Floats]:
-        limits = np.repeat([[-np.inf], [np.inf]], len(self.places), axis=1)
-        for term in self.terms:
-            if term.plain and isinstance(term, Scalar):
-                limits[:, self.places[term.column]] = term.seen.bounds
-        return limits[:1], limits[1:]  # as rows, which spares one row any broadcasting
+    def of(
+        self, rows: Frame, codes: Mapping[int, Floats], keys: Sequence[Floats], unseen: Masks
+    ) -> tuple[Flags | None, Account]:
+        """Flag one batch, given the codes of its categories and keys, and its `unseen` levels."""
+        if unseen and self.refuses_unseen and not rows.impute:
+            raise self._unseen_level(rows, codes, unseen)
+        view = self.blueprint.view
+        coded = list(zip(view.keys, keys, strict=True))
+        new_keys = by_column((key.column, key.is_unseen(rows, own)) for key, own in coded)
+        pooled = by_column((key.column, key.is_unfitted(own)) for key, own in coded if key.unfitted)
+        dates = (term for term in view.computed.values() if isinstance(term, Date))
+        new_times = by_column((date.column, own) for date in dates for own in date.unseen(rows))
+        causes = {
+            "missing": rows.gaps,
+            "unseen": {**new_times, **unseen, **new_keys},
+            "outside": self._outside(rows),
+            "pooled": pooled,
+            "unlinked": _unlinked(coded),
+        }
+        fallback = by_column([*new_keys.items(), *pooled.items()])
+        account = Account.of(rows, unseen=unseen, outside=causes["outside"], fallback=fallback)
+        if not any(causes.values()):
+            return None, account
+        if self.strict:
+            raise _refusal(causes, rows.start)
+        flags = np.zeros(len(rows), np.uint8)
+        for flag, masks in causes.items():
+            for mask in masks.values():
+                flags[mask] |= FLAGS[flag]
+        return flags, account
 
-    @cached_property
-    def _transformed(self) -> list[Scalar]:
-        """A column that enters only through a function is judged by that function's values."""
-        scalars = [term for term in self.terms if isinstance(term, Scalar)]
-        plain = {term.column for term in scalars if term.plain}
-        return [term for term in scalars if term.column not in plain]
+    def notes(self, account: Account) -> list[Note]:
+        """Word the causes that only new rows have."""
+        blueprint, notes = self.blueprint, []
+        if (rows := account.affected.get("fallback")) and blueprint.view.keys[0].role == "by":
+            what = "the pooled model, for want of a member for the level of"
+            notes.append(rows.note("pooled", what))
+        elif rows:
+            what = "the average effect, as the fit never saw the level of"
+            notes.append(rows.note("unseen_category", what))
+        if rows := account.affected.get("outside"):
+            ranges = "".join(
+                f"; {quoted(name)} went from {seen.low:.6g} to {seen.high:.6g}"
+                for name in rows.names[:_RANGES_SHOWN]
+                if (seen := blueprint.ranges.get(name)) and name not in blueprint.dates
+            )
+            what = "a value well outside the training rows' range in"
+            notes.append(rows.note("outside", what, ranges))
+        return notes
 
-    @cached_property
-    def _dates(self) -> list[Date]:
-        return [term for term in self.terms if isinstance(term, Date)]
+    def _outside(self, rows: Frame) -> Masks:
+        """Find the numbers that are beyond their bounds.
 
-    def unseen(self, rows: Values) -> dict[str, Mask]:
-        """Find the rows on a weekday or at an hour that no training row had."""
-        return {date.column: own for date in self._dates if (own := date.unseen(rows)) is not None}
+        A column that enters only through a function is judged by that function's values.
+        """
+        blueprint, found = self.blueprint, []
+        if (beyond := blueprint.beyond(rows.numbers)) is not None:
+            names, places = list(rows.places), np.flatnonzero(beyond.any(axis=0)).tolist()
+            found = [(names[place], beyond[:, place]) for place in places]
+        for term in blueprint.view.computed.values():
+            if isinstance(term, Scalar) and term.column not in blueprint.plain_ranges:
+                raw, (low, high) = term.raw(rows), term.seen.bounds
+                found.append((term.column, (raw < low) | (raw > high)))
+        return by_column(found)
 
-    def beyond(self, numbers: Floats) -> Mask | None:
-        """Mark the cells that are beyond their bounds, or return None if there are none."""
-        low, high = self._limits
-        beyond = numbers < low
-        beyond |= numbers > high
-        return beyond if np.count_nonzero(beyond) else None
-
-    def outside(self, rows: Values) -> dict[str, Mask]:
-        found = {}
-        if (beyond := self.beyond(rows.numbers)) is not None:
-            names = list(self.places)
-            found = {names[p]: beyond[:, p] for p in np.flatnonzero(beyond.any(axis=0)).tolist()}
-        for term in self._transformed:
-            raw, (low, high) = term.raw(rows), term.seen.bounds
-            if (far := (raw < low) | (raw > high)).any():
-                found[term.column] = far | found.get(term.column, False)
-        return found
+    def _unseen_level(self, rows: Frame, codes: Mapping[int, Floats], unseen: Masks) -> InvalidData:
+        row, name = min((int(mask.argmax()), name) for name, mask in unseen.items())
+        terms = self.blueprint.view.categorical.items()
+        term = next(t for place, t in terms if t.column == name and np.isnan(codes[place][row]))
+        level = term.text(rows).at(row)
+        return InvalidData(
+            f"Row {rows.start + row + 1:,} of {quoted(term.name)} is {quoted(level)}, "
+            f"a level that the model has not seen; it knows {listed(term.labels)}. Correct the "
+            "row, fit again with it, or predict with unpredictable=null.",
+            columns=list(unseen)[:20],
+            fixes=[] if "target" in rows.roles else [Fix("unpredictable", "null")],
+        )
 
 
-def unlinked(keys: Sequence[Key], codes: Sequence[Floats]) -> dict[str, Mask]:
+def _unlinked(coded: Sequence[tuple[Key, Floats]]) -> Masks:
     """Find the rows whose sum of absorbed effects is not estimable, under each key's column.
 
     A sum is estimable if it is orthogonal to the null space of the dummies, for which the keys
     hold one random vector.
     """
-    if not all(key.null_vector for key in keys):
+    if not (coded and all(key.null_vector for key, _ in coded)):
         return {}
-    pairs = zip(keys, codes, strict=True)
-    products = sum(np.append(key.null_vector, np.nan)[codes_of(own)] for key, own in pairs)
-    mixed = np.abs(products) > NULL_TOLERANCE
-    return {key.column: mixed for key in keys} if mixed.any() else {}
+    products = sum(np.append(key.null_vector, np.nan)[codes_of(own)] for key, own in coded)
+    return by_column((key.column, np.abs(products) > NULL_TOLERANCE) for key, _ in coded)
 
 
-def packed(causes: Mapping[str, Mapping[str, Mask]], count: int) -> Flags | None:
-    """Pack each flag's masks into one byte a row, or return None if no row has a flag."""
-    if not any(causes.values()):
-        return None
-    flags = np.zeros(count, np.uint8)
-    for flag, masks in causes.items():
-        for mask in masks.values():
-            flags[mask] |= FLAGS[flag]
-    return flags
+def _refusal(causes: Mapping[str, Masks], start: int) -> InvalidData:
+    row, name, flag = min(
+        (int(mask.argmax()), name, flag)
+        for flag, masks in causes.items()
+        for name, mask in masks.items()
+    )
+    return InvalidData(
+        f"Row {start + row + 1:,} of {quoted(name)} {_FAULTS[flag]}, so strict=true refuses it "
+        f"as {quoted(flag)}. Correct the row, or leave `strict` out.",
+        columns=list(dict.fromkeys(name for masks in causes.values() for name in masks))[:20],
+        fixes=[Fix("strict")],
+    )
 
 
 def with_limited(flags: Flags | None, held: Mask | None) -> Flags | None:
@@ -116,17 +156,3 @@ def positions(flags: Flags) -> dict[str, NDArray[np.intp]]:
     """List the rows that have each flag."""
     found = {flag: np.flatnonzero(flags & bit) for flag, bit in FLAGS.items()}
     return {flag: rows for flag, rows in found.items() if flag not in _RARE or len(rows)}
-
-
-def refuse_first(causes: Mapping[str, Mapping[str, Mask]], start: int) -> NoReturn:
-    row, name, flag = min(
-        (int(mask.argmax()), name, flag)
-        for flag, masks in causes.items()
-        for name, mask in masks.items()
-    )
-    raise InvalidData(
-        f"Row {start + row + 1:,} of {quoted(name)} {_FAULTS[flag]}, so strict=true refuses it "
-        f"as {quoted(flag)}. Correct the row, or leave `strict` out.",
-        columns=list(dict.fromkeys(name for masks in causes.values() for name in masks))[:20],
-        fixes=[Fix("strict")],
-    )

@@ -1,194 +1,186 @@
 """Learning a blueprint from the training table, in one reading that serves both views."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from leastwise.core.batches import Batches
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import InvalidRequest, Note
 from leastwise.core.work import reserve
 from leastwise.engine.arrays import Indices, codes_of
+from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame.account import Account
 from leastwise.features.frame.clocks import merged_clocks
-from leastwise.features.frame.reading import Frame, role_values
-from leastwise.features.frame.spread import Spread
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.frame import Frame
+from leastwise.features.frame.reading import read_frames
 from leastwise.features.infer import letter_case
 from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import EXPANDING, Purpose, Roles, TableOptions
 from leastwise.features.outline import Outline, outline_of
-from leastwise.features.terms.base import Term, gapped_columns, inputs_of
+from leastwise.features.terms.base import Term, inputs_of
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
-from leastwise.features.terms.number import Number
-from leastwise.features.terms.plain_numbers import PlainNumbers, observe
-from leastwise.features.views.recipe import (
-    Recipe,
-    affordable_levels,
-    expanded_view,
-    pooled_notes,
-    unexpanded_view,
-)
+from leastwise.features.terms.number import PlainNumbers
+from leastwise.features.views.recipe import Recipe, affordable_levels, pooled_notes
 from leastwise.features.views.view import View
 from leastwise.tables.cells.spelling import PERCENT
 from leastwise.tables.table import Table
 
-
-@dataclass(frozen=True)
-class Learned:
-    """The training frame, and the terms and keys once they have learned from it."""
-
-    options: TableOptions
-    purpose: Purpose
-    outline: Outline
-    frame: Frame
-    account: Account
-    recipe: Recipe
-    keys: Sequence[Key]
-    raw_ranges: dict[str, Spread]
-    notes: list[Note]
-
-    def clusters(self) -> list[Grouping]:
-        """Return the usable rows' groups, for each column of `cluster`."""
-        names, batches = self.outline.clustering, self.frame.batches
-        reserve(24 * sum(self.account.counts) * len(names), "The clusters")
-        keys = {key.column: key for key in self.keys}
-        return [
-            Grouping(
-                name,
-                np.concatenate(list(batches.map(partial(_usable_codes, keys[name])))),
-                len(keys[name].levels),
-            )
-            for name in names
-        ]
-
-    @cached_property
-    def _instruments(self) -> View | None:
-        if self.recipe.instruments is None:
-            return None
-        options = self.options.model_copy(update={"baseline": None})
-        return expanded_view(self.recipe.instruments, options, (), intercept=self.purpose.intercept)
-
-    def design(self, blueprint: Blueprint) -> Design:
-        """Return the design of the training rows, which alone have instruments."""
-        if self._instruments is None:
-            return blueprint.design
-        view, columns = blueprint.view, self.recipe.endogenous
-        inputs = [inputs_of(view.all_terms[place] for place, _ in own) for own in view.monomials]
-        endogenous = [column for column, own in enumerate(inputs) if columns.intersection(own)]
-        if not endogenous:
-            raise InvalidRequest("No endogenous term is left in `formula`. Take out [d ~ z].")
-        return replace(blueprint.design, endogenous=endogenous, instruments=self._instruments.names)
-
-    def view(self, *, expanded: bool) -> tuple[Blueprint, Encoded, dict[str, Any]]:
-        """Return one view's blueprint and rows, and the options that give it with any method."""
-        blank, imputed = self.outline.blueprint, self.account.imputed.columns
-        options = self._settled_options() if expanded else self.options
-        if expanded:
-            gaps = gapped_columns(self.recipe.terms, imputed) if imputed else []
-            view = expanded_view(self.recipe, options, gaps, intercept=self.purpose.intercept)
-        else:
-            view = unexpanded_view(self.recipe, options)
-        if kept := tuple(key for key in self.keys if key.role != "cluster"):
-            view = replace(view, keys=kept)
-        if self.outline.offsets:
-            view = replace(view, offsets=self.outline.offsets)
-        notes = self.notes + pooled_notes(view)
-        encoded = encode_training(self.frame, view, self.account, notes, self._instruments)
-        clocks = merged_clocks({}, self.account.sightings)
-        clocks = {name: own for name, own in clocks.items() if name in blank.dates}
-        params = options.model_dump(exclude_defaults=True, exclude=None if expanded else EXPANDING)
-        cased = options.letter_case == "keep"
-        dormant = tuple(
-            Category(name, levels=cells, weights=(self.account.weight,) * len(cells), cased=cased)
-            for name, cells in self.outline.dormant.items()
-            if not self.keys  # a model with keys is never updated
-        )
-        percents = sorted(name for name, sign in self.account.currencies if sign == PERCENT)
-        blueprint = replace(
-            blank,
-            view=view,
-            clocks=clocks,
-            dormant=dormant,
-            percents=percents,
-            raw_ranges=self.raw_ranges,
-        )
-        return blueprint, encoded, params
-
-    def _settled_options(self) -> TableOptions:
-        """A comparison gives linear methods more than their own defaults would."""
-        options, purpose = self.options, self.purpose
-        if not purpose.comparing:
-            return options
-        settled: dict[str, Any] = {"missing": purpose.missing(options)}
-        if purpose.uses_dates(options) and self.frame.plan.dates:
-            settled["date_parts"] = True
-        if purpose.unexpanded and options.max_levels is None:
-            settled["max_levels"] = affordable_levels(self.recipe.terms, sum(self.account.counts))
-        return options.model_copy(update=settled)
+# Sequences of terms, and what each term saw in the rows, under the same names.
+Groups = Mapping[str, Sequence[Term]]
+Observed = dict[str, list[Any]]
 
 
-def _usable_codes(key: Key, rows: Values) -> Indices:
-    codes = codes_of(key.raw(rows))
-    return codes if rows.skipped is None else codes[~rows.skipped]
-
-
-def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -> Learned:
+def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -> "Learned":
     """Choose the features, read them, and let each term learn from one pass over the rows."""
     table.require_rows()
     table = table.without_rows(options.skip_rows)
     outline, blocks = outline_of(table, options, roles.named(), purpose)
-    plan, asked = outline.plan, outline.recipe
+    plan, groups = outline.plan, outline.recipe.groups
     table.require_own_names(plan.used)
-    frame = Frame.read(table, blocks, plan, role_values(table, roles.given() | {"target": None}))
-    instruments = asked.instruments
-    groups = asked.terms, asked.extras, outline.keys, instruments.terms if instruments else ()
-    wrapped = _wrapped_columns(asked.terms, outline)
-    (*observed, spreads), account = frame.survey(
-        *[partial(observe, terms) for terms in (*groups, wrapped)]
-    )
-    raw_ranges = {term.column: seen for term, seen in zip(wrapped, spreads, strict=True)}
+    frames = read_frames(table, blocks, plan, roles.given() | {"target": None})
+    observed, account = survey(frames, groups)
     notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
-    terms, extras, keys, others = learned = list(map(partial(_learned, frame), groups, observed))
+    orders = plan.level_orders(table)
+    groups = {name: _learned(terms, observed[name], orders) for name, terms in groups.items()}
     if plan.categories:
-        categories = [
-            (term, found)
-            for group, own in zip(learned, observed, strict=True)
-            for term, found in zip(group, own, strict=True)
-            if isinstance(term, Category)
-        ]
-        notes += letter_case.check(frame.batches, categories, options.letter_case)
-        if not plan.numeric:
-            letter_case.require_two_levels(categories, options.letter_case)
+        pairs = (pair for name in groups for pair in zip(groups[name], observed[name], strict=True))
+        categories = [(term, seen) for term, seen in pairs if isinstance(term, Category)]
+        notes += letter_case.check(frames, categories, options.letter_case, alone=not plan.numeric)
     if table.form != "matrix":
-        notes += check_totals(table, plan.roles["target"], outline.reading, lambda: frame.batches)
-    instruments = instruments and replace(instruments, terms=others)
-    recipe = replace(asked, terms=terms, extras=extras, instruments=instruments)
-    return Learned(options, purpose, outline, frame, account, recipe, keys, raw_ranges, notes)
+        notes += check_totals(table, plan.roles["target"], outline.reading, frames)
+    recipe = replace(outline.recipe, **groups)  # type: ignore[arg-type]
+    return Learned(table, options, roles, purpose, outline, frames, account, recipe, notes)
 
 
-def _wrapped_columns(terms: Sequence[Term], outline: Outline) -> list[Number]:
-    """Make a plain term for each column of numbers that has none, to learn its range by."""
-    if isinstance(terms, PlainNumbers) and not outline.offsets:
-        return []
-    plain = {term.column for term in terms if term.plain}
-    numbers = (term for term in (*terms, *outline.offsets) if term.reads != "category")
-    return [Number(name) for name in inputs_of(numbers) if name not in plain]
+def survey(frames: Batches[Frame], groups: Groups) -> tuple[Observed, Account]:
+    """Pass over the rows once, for what each term observes in all of them, and their account."""
+    batches = frames.map(partial(_survey_batch, groups))
+    observed, account = next(batches)
+    for later, later_account in batches:
+        for name, own in observed.items():
+            observed[name] = [one.merge(other) for one, other in zip(own, later[name], strict=True)]
+        account = account.merge(later_account)
+    return observed, account
 
 
-def _learned(frame: Frame, terms: Sequence[Term], observed: list[Any]) -> Sequence[Any]:
+def _survey_batch(groups: Groups, rows: Frame) -> tuple[Observed, Account]:
+    observed = {
+        name: rows.spreads[: len(terms)]  # the columns of any offsets follow
+        if isinstance(terms, PlainNumbers)
+        else [term.observe(rows) for term in terms]
+        for name, terms in groups.items()
+    }
+    return observed, Account.of(rows)
+
+
+def _learned(
+    terms: Sequence[Term], observed: list[Any], orders: Mapping[str, list[str]]
+) -> Sequence[Term]:
     if isinstance(terms, PlainNumbers):
-        return terms.learned(observed)
-    learned = (term.learned(found) for term, found in zip(terms, observed, strict=True))
-    orders = frame.level_orders
+        return PlainNumbers(terms.columns, observed)
+    learned = (term.learned(seen) for term, seen in zip(terms, observed, strict=True))
     return tuple(
         t.in_order(orders.get(t.column, ())) if isinstance(t, Levels) else t for t in learned
     )
+
+
+@dataclass
+class Learned:
+    """A training table's frames, and the terms that have learned from them."""
+
+    table: Table
+    options: TableOptions
+    roles: Roles
+    purpose: Purpose
+    outline: Outline
+    frames: Batches[Frame]
+    account: Account
+    recipe: Recipe
+    notes: list[Note]
+
+    def view(self, *, expanded: bool) -> tuple[Blueprint, Encoded, dict[str, Any]]:
+        """Return one view's blueprint and rows, and the options that give it with any method."""
+        options, params, account = self.options, dict(self.outline.params), self.account
+        if expanded and self.purpose.comparing:
+            options = options.model_copy(update=self._options_of_a_comparison())
+            params = options.model_dump(exclude_defaults=True)
+        if expanded:
+            view = self.recipe.expanded(options, account.imputed_columns, self.purpose.intercept)
+        else:
+            view = self.recipe.unexpanded(options)
+            params = {name: value for name, value in params.items() if name not in EXPANDING}
+        notes = self.notes + pooled_notes(view)
+        encoded = encode_training(self.table, self.frames, view, account, notes, self._instruments)
+        return self._blueprint(view), encoded, params | self.roles.named()
+
+    def dataset(self, blueprint: Blueprint, encoded: Encoded) -> Dataset:
+        """Return the usable rows of a view, as the engine takes them."""
+        return encoded.dataset(
+            self._design(blueprint),
+            grouped=self.roles.groups is not None,
+            is_timed=self.roles.time is not None,
+            clusters=[self._clusters(name) for name in self.outline.clusters],
+        )
+
+    def _options_of_a_comparison(self) -> dict[str, Any]:
+        """Give the options that a comparison sets for linear methods, beyond their defaults."""
+        options, purpose = self.options, self.purpose
+        settled: dict[str, Any] = {"missing": purpose.missing(options)}
+        if purpose.uses_dates(options) and self.outline.plan.dates:
+            settled["date_parts"] = True
+        if purpose.unexpanded and options.max_levels is None:
+            settled["max_levels"] = affordable_levels(self.recipe.terms, sum(self.account.counts))
+        return settled
+
+    def _blueprint(self, view: View) -> Blueprint:
+        known, account, cased = self.outline.known, self.account, self.options.cased
+        zones = merged_clocks({}, account.zones) if account.zones else {}
+        return Blueprint(
+            **known,
+            view=view,
+            clocks={name: offsets for name, offsets in zones.items() if name in known["dates"]},
+            percents=sorted(name for name, sign in account.currencies if sign == PERCENT),
+            raw_ranges={term.column: term.seen for term in self.recipe.arguments},
+            dormant=tuple(
+                Category(name, levels=cells, weights=(account.weight,) * len(cells), cased=cased)
+                for name, cells in self.outline.dormant.items()
+            ),
+        )
+
+    @cached_property
+    def _instruments(self) -> View | None:
+        if not self.recipe.instruments:
+            return None
+        recipe = Recipe(self.recipe.instruments, effects=self.recipe.instrument_effects)
+        options = self.options.model_copy(update={"baseline": None})
+        return recipe.expanded(options, (), self.purpose.intercept)
+
+    def _design(self, blueprint: Blueprint) -> Design:
+        """Return the design of the training rows, which alone have instruments."""
+        if self._instruments is None:
+            return blueprint.design
+        inputs = map(inputs_of, blueprint.view.factors)
+        endogenous = [at for at, own in enumerate(inputs) if self.recipe.endogenous & {*own}]
+        if not endogenous:
+            raise InvalidRequest("No endogenous term is left in `formula`. Take out [d ~ z].")
+        return replace(blueprint.design, endogenous=endogenous, instruments=self._instruments.names)
+
+    def _clusters(self, name: str) -> Grouping:
+        reserve(24 * sum(self.account.counts), "The clusters")
+        key = next(key for key in self.recipe.keys if key.column == name)
+        codes = self.frames.map(partial(_usable_codes, key))
+        return Grouping(name, np.concatenate(list(codes)), len(key.levels))
+
+
+def _usable_codes(key: Key, rows: Frame) -> Indices:
+    return codes_of(key.raw(rows))[rows.used]

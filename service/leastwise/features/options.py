@@ -84,6 +84,10 @@ class TableOptions(RowOptions):
     )
 
     @property
+    def cased(self) -> bool:
+        return self.letter_case == "keep"
+
+    @property
     def expanding(self) -> list[str]:
         """The options that were sent and shape the expanded view alone."""
         return list(self.model_dump(exclude_defaults=True, include=EXPANDING))

@@ -3,25 +3,23 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidRequest, Note
 from leastwise.core.work import limits
-from leastwise.features.blueprint import Blueprint
 from leastwise.features.formula.binding import bind
 from leastwise.features.formula.expansion import formula_recipe
 from leastwise.features.frame.plan import Plan
 from leastwise.features.infer.selection import Selection, select
-from leastwise.features.offsets import Exposure
 from leastwise.features.options import Purpose, TableOptions
-from leastwise.features.request import key_notes, resolve, role_notes, unlearned_keys
-from leastwise.features.terms.base import Scalar, inputs_of
-from leastwise.features.terms.key import Key
-from leastwise.features.terms.plain_numbers import compacted
-from leastwise.features.views.recipe import Recipe, recipe
-from leastwise.features.views.view import View
+from leastwise.features.request import key_notes, resolve, unlearned_keys
+from leastwise.features.terms.base import Term, inputs_of, numeric_inputs_of
+from leastwise.features.terms.number import Exposure, Number
+from leastwise.features.views.recipe import Recipe, recipe_of
+from leastwise.features.views.view import check_count
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table, from_matrix
 
@@ -33,15 +31,14 @@ _CACHED_OUTLINES, _MOST_CACHED_COLUMNS, _MOST_CACHED_TEXT = 16, 10_000, 200_000
 class Outline:
     """Which columns to read, and the terms to make of them. Fits share it, and none changes it."""
 
-    blueprint: Blueprint  # with no terms yet
-    plan: Plan
     reading: Reading
+    plan: Plan
     recipe: Recipe
-    keys: Sequence[Key]
-    clustering: Sequence[str]  # the columns of the keys that give clusters
-    dormant: Mapping[str, tuple[str | None, ...]]  # as `Selection` has them, by name
+    known: Mapping[str, Any]  # the fields of the blueprint that need no pass over the rows
+    clusters: Sequence[str]  # the columns of the keys that give clusters
+    dormant: Mapping[str, tuple[str | None, ...]]  # as `Selection` has them
+    params: Mapping[str, Any]  # the options that were sent
     notes: Sequence[Note]
-    offsets: tuple[Scalar, ...]
 
 
 _cache: dict[Hashable, Outline] = {}
@@ -53,75 +50,25 @@ def outline_of(
     """Return the outline, and the table's settled blocks. `roles` names their columns."""
     if table.form != "matrix" or table.namesakes or table.width > _MOST_CACHED_COLUMNS:
         return _outline(table, options, roles, purpose)
-    text = repr((table.width, table.header, table.y is None, vars(options), roles))
-    if (found := _cache.get(key := (text, purpose, limits().max_terms))) is None:
+    sent = {name: getattr(options, name) for name in options.model_fields_set}
+    text = repr((table.width, table.header, table.y is None, sent, roles))
+    if (outline := _cache.get(key := (text, purpose, limits().max_terms))) is None:
         # Each column of a matrix is a feature, whatever it holds. Planning on a row of zeros
         # keeps one request's cells out of another's fit.
         y = None if table.y is None else np.zeros(1)
         zeros = from_matrix(np.zeros((1, table.width)), y, table.header)
-        found = _outline(zeros, options, roles, purpose)[0]
+        outline, _ = _outline(zeros, options, roles, purpose)
         if len(_cache) >= _CACHED_OUTLINES:
             _cache.clear()
         if len(text) <= _MOST_CACHED_TEXT:
-            _cache[key] = found
-    settled = partial(settle, columns=found.plan.used, reading=found.reading)
-    return found, table.derive(table.blocks, settled)
+            _cache[key] = outline
+    settled = partial(settle, columns=outline.plan.used, reading=outline.reading)
+    return outline, table.blocks.then(settled) if options.na else table.blocks
 
 
 def _outline(
     table: Table, options: TableOptions, roles: Mapping[str, str], purpose: Purpose
 ) -> tuple[Outline, Batches[Block]]:
-    _require_use(options, purpose)
-    bound = None if options.formula is None else bind(options.formula, table, options, roles)
-    request = bound.request if bound else resolve(table, options, roles)
-    selection, names = select(table, request, options, purpose), table.names
-    kinds = {names[column]: kind for column, kind in selection.kinds.items()}
-    asked = (
-        formula_recipe(bound, kinds, options, purpose) if bound else recipe(kinds, options, purpose)
-    )
-    columns = dict(zip(kinds, selection.kinds, strict=True))
-    exposure, offsets = None, asked.offsets
-    if (column := selection.roles.pop("exposure", None)) is not None:  # it rides with the terms
-        exposure = names[column]
-        columns[exposure], offsets = column, (Exposure(exposure), *offsets)
-    view = View((*asked.terms, *asked.extras), expanded=False, offsets=offsets)
-    view.check_count()
-    features = inputs_of(asked.terms)
-    instruments = View(asked.instruments.terms if asked.instruments else ())
-    keys = unlearned_keys(request.keys, names, options)
-    clustering = [names[column] for column in request.keys.get("cluster", ())]
-    read = *asked.terms, *instruments.terms
-    labelled = {t.column: columns[t.column] for t in read if t.reads == "category"}
-    plan = Plan(
-        names,
-        {name: columns[name] for name in view.numeric | instruments.numeric},
-        labelled | {names[column]: column for column in request.key_columns},
-        selection.roles,
-        selection.dates,
-        table.dates,
-        table.zones,
-        skipped_rows=table.skipped_rows,
-        cased=options.letter_case == "keep",
-        missing=purpose.missing(options),
-        transform=purpose.transform,
-        family=purpose.family,
-        exposure=exposure,
-        required=frozenset(
-            [*clustering, *inputs_of([*offsets, *instruments.terms]), *asked.endogenous]
-        ),
-    )
-    others = [*(key for key in keys if key.role != "cluster"), *offsets]
-    needed = list(dict.fromkeys([*features, *inputs_of(others)]))
-    blueprint = _blueprint(table, options, plan, selection, request.target, needed)
-    notes = [*role_notes(table, request), *selection.notes, *key_notes(keys, features)]
-    asked = replace(asked, terms=compacted(asked.terms))
-    dormant = {names[column]: cells for column, cells in selection.dormant.items()}
-    reading = selection.reading
-    outline = Outline(blueprint, plan, reading, asked, keys, clustering, dormant, notes, offsets)
-    return outline, selection.blocks
-
-
-def _require_use(options: TableOptions, purpose: Purpose) -> None:
     for name in () if purpose.expanded else options.expanding:
         raise InvalidRequest(
             f"`{name}` shapes the terms of a linear model, and additive learns its own curves, "
@@ -129,31 +76,88 @@ def _require_use(options: TableOptions, purpose: Purpose) -> None:
             errors=[([name], "not an option of additive")],
             fixes=[Fix(name)],
         )
+    bound = None if options.formula is None else bind(options.formula, table, options, roles)
+    request = bound.request if bound else resolve(table, options, roles)
+    selection, names = select(table, request, options, purpose), table.names
+    kinds = {names[column]: kind for column, kind in selection.kinds.items()}
+    make_recipe = partial(formula_recipe, bound) if bound else recipe_of
+    recipe = make_recipe(kinds, options, purpose)
+    check_count(len(recipe.terms) + len(recipe.extras))
+    exposure = [Exposure(names[request.roles["exposure"]])] if "exposure" in request.roles else []
+    keys = unlearned_keys(request.keys, names, options)
+    offsets = (*exposure, *recipe.offsets)
+    recipe = replace(
+        recipe, offsets=offsets, keys=keys, arguments=_arguments(recipe.terms, offsets)
+    )
+    clusters = [names[column] for column in request.keys.get("cluster", ())]
+    plan = _plan(table, options, purpose, selection, recipe, clusters)
+    features = inputs_of(recipe.terms)
+    notes = [*request.notes, *selection.notes, *key_notes(keys, features)]
+    features = list(dict.fromkeys([*features, *inputs_of([*recipe.kept_keys, *recipe.offsets])]))
+    known = {"target": request.target} | _known_fields(table, options, plan, selection, features)
+    params = options.model_dump(exclude_defaults=True)
+    dormant = {} if keys else selection.dormant  # a model with keys is never updated
+    outline = Outline(selection.reading, plan, recipe, known, clusters, dormant, params, notes)
+    return outline, selection.blocks
 
 
-def _blueprint(
+def _arguments(terms: Sequence[Term], offsets: Sequence[Term]) -> list[Number]:
+    """Make a plain term for each column of numbers that has none, to learn its range by."""
+    functions = [term for term in (*terms, *offsets) if not term.plain]
+    plain = {term.column for term in terms if term.plain}
+    return [Number(name) for name in numeric_inputs_of(functions) if name not in plain]
+
+
+def _plan(
     table: Table,
     options: TableOptions,
-    plan: Plan,
+    purpose: Purpose,
     selection: Selection,
-    target: str,
-    features: list[str],
-) -> Blueprint:
-    used, last = set(features), max([*plan.numeric.values(), *plan.categories.values()])
-    layout = list(plan.names[: max(table.width - table.padding, last + 1)])
-    decimal = options.decimal or table.decimal
-    return Blueprint(
-        target=target,
-        features=features,
-        view=View(()),
-        impute=plan.missing == "impute",
-        dates={n: plan.dates[c] for n, c in plan.numeric.items() if c in plan.dates and n in used},
-        notations={plan.names[column]: own for column, own in selection.notations.items()},
-        weights=plan.names[plan.roles["weights"]] if "weights" in plan.roles else None,
-        layout=None if table.form == "json" or layout == features else layout,
-        headers={name: text for name, text in table.written_names.items() if name in used},
-        delimiter=table.delimiter,
-        decimal=decimal if decimal in (".", ",") else None,
-        na=options.na or [],
-        not_na=options.not_na or [],
+    recipe: Recipe,
+    clusters: Sequence[str],
+) -> Plan:
+    columns = {name: column for column, name in enumerate(table.names)}
+    roles = dict(selection.roles)
+    exposure = roles.pop("exposure", None)  # it is read with the terms
+    others = [*recipe.offsets, *recipe.instruments]
+    terms = [*recipe.terms, *others, *recipe.keys]
+    return Plan(
+        table.names,
+        {name: columns[name] for name in numeric_inputs_of(terms)},
+        {term.column: columns[term.column] for term in terms if term.reads == "category"},
+        roles,
+        selection.dates,
+        table.dates,
+        table.zones,
+        skipped_rows=table.skipped_rows,
+        cased=options.cased,
+        missing=purpose.missing(options),
+        transform=purpose.transform,
+        family=purpose.family,
+        exposure=None if exposure is None else table.names[exposure],
+        required=frozenset([*clusters, *inputs_of(others), *recipe.endogenous]),
     )
+
+
+def _known_fields(
+    table: Table, options: TableOptions, plan: Plan, selection: Selection, features: list[str]
+) -> dict[str, Any]:
+    names, used = table.names, set(features)
+    last = max([*plan.numeric.values(), *plan.categories.values()])
+    layout = names[: max(table.width - table.padding, last + 1)]
+    decimal = selection.reading.decimal
+    return {
+        "features": features,
+        "impute": plan.missing == "impute",
+        "dates": {
+            n: plan.dates[c] for n, c in plan.numeric.items() if c in plan.dates and n in used
+        },
+        "notations": {names[column]: own for column, own in selection.notations.items()},
+        "weights": plan.column_of("weights") if "weights" in plan.roles else None,
+        "layout": None if table.form == "json" or layout == features else layout,
+        "headers": {name: text for name, text in table.written_names.items() if name in used},
+        "delimiter": table.delimiter,
+        "decimal": decimal if decimal in (".", ",") else None,
+        "na": options.na or [],
+        "not_na": options.not_na or [],
+    }

@@ -8,9 +8,11 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, InvalidRequest, Note, counted, listed, quoted
 from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.encoded import Batch, Encoded, Scrutiny, encode_new
+from leastwise.features.encoded import Batch, Encoded, encode_new
+from leastwise.features.flags import Screening
+from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.plan import Plan
-from leastwise.features.frame.reading import Frame, role_values
+from leastwise.features.frame.reading import read_frames
 from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.terms.base import inputs_of
@@ -45,9 +47,9 @@ def replay(
         targets = {"target": table.y} if target and table.y is not None else {}
         held = Batches.held([Batch(table.x, targets)])
         return Encoded(held, table.sizes, table.sizes, 0, [], table)
-    frame, notes = match(blueprint, table, options, roles, target=target)
-    scrutiny = Scrutiny(blueprint.bounds, unseen == "error", strict)
-    return encode_new(frame, blueprint, scrutiny, notes)
+    table, _, frames, notes = match(blueprint, table, options, roles, target=target)
+    screening = Screening(blueprint, unseen == "error", strict)
+    return encode_new(table, frames, screening, notes, target=target)
 
 
 def match(
@@ -58,8 +60,11 @@ def match(
     *,
     target: bool,
     family: Family = GAUSSIAN,
-) -> tuple[Frame, list[Note]]:
-    """Find the model's columns in the table, by name or by position, and read them."""
+) -> tuple[Table, Plan, Batches[Frame], list[Note]]:
+    """Find the model's columns in the table, by name or by position, and read them.
+
+    The table comes back as it was read in the end, which may be a second reading.
+    """
     missing = options.missing or ("impute" if blueprint.impute else "drop")
     if missing == "impute" and not blueprint.can_impute:
         raise InvalidRequest("This model is from a version that did not impute. Fit it again.")
@@ -99,15 +104,15 @@ def match(
     table.require_own_names(plan.used)
     table.require_readable(plan.used)
     reading = Reading(decimal, [*blueprint.na, *(options.na or ())], options.not_na or ())
-    blocks = table.derive(table.blocks, partial(settle, columns=plan.used, reading=reading))
+    blocks = table.blocks.then(partial(settle, columns=plan.used, reading=reading))
     if blueprint.notations:
         named = {given[r]: column for r, column in role_columns.items()} | dict(plan.numeric)
         notations = {named[n]: own for n, own in blueprint.notations.items() if n in named}
         blocks = with_quantities(table, blocks, notations, decimal)
-    frame = Frame.read(table, blocks, plan, role_values(table, given), len(blueprint.terms))
+    frames = read_frames(table, blocks, plan, given)
     if target and table.form != "matrix":
-        notes += check_totals(table, plan.roles["target"], reading, lambda: frame.batches)
-    return frame, [*table.notes, *notes]
+        notes += check_totals(table, plan.roles["target"], reading, frames)
+    return table, plan, frames, [*table.notes, *notes]
 
 
 def _as_trained(

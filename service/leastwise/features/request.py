@@ -20,14 +20,13 @@ _KIND_OPTIONS: dict[str, Reads] = {"numeric": "number", "categorical": "category
 class Request:
     """What the caller asked of each column, by its position in the table."""
 
-    target: str
-    roles: dict[str, int]
     candidates: list[int]  # the columns that may become features
-    kinds: dict[int, Reads]  # where the caller said how a column is read
-    asked: frozenset[int]  # never left out
-    left_out: dict[int, str] = field(default_factory=dict)  # column: why
-    default_target: bool = False
+    target: str = ""
+    roles: dict[str, int] = field(default_factory=dict)
+    kinds: dict[int, Reads] = field(default_factory=dict)  # where the caller said how one is read
+    asked: frozenset[int] = frozenset()  # never left out
     keys: KeyColumns = field(default_factory=dict)
+    notes: Sequence[Note] = ()
 
     @property
     def key_columns(self) -> set[int]:
@@ -63,7 +62,6 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
                 "or exposure too. Name another column as `target`."
             )
         roles["target"], target = column, names[column]
-    by_default = options.target is None and table.y is None
     serving = {role: column for role, column in roles.items() if role != "time"}
     barred = {*table.with_namesakes(columns("exclude")), *serving.values()}
     kinds: dict[int, Reads] = {}
@@ -87,35 +85,38 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         candidates = [column for column in range(table.width) if column not in barred]
         asked = frozenset(candidates if table.form == "matrix" else kinds)
         asked |= {roles["time"]} if "time" in roles else set()
-        return Request(target, roles, candidates, kinds, asked, {}, by_default, keys)
-    features = columns("features")
-    if twice := repeated([names[column] for column in features]):
-        raise InvalidRequest(
-            f"`features` names {listed(twice)} more than once.",
-            columns=twice,
-            fixes=[Fix("features", [names[column] for column in dict.fromkeys(features)])],
-        )
-    for role, column in serving.items():
-        if column in features:
+    else:
+        features = columns("features")
+        if twice := repeated([names[column] for column in features]):
             raise InvalidRequest(
-                f"{quoted(names[column])} is the `{role}` column, so it cannot be a feature too. "
-                "Take it out of `features`.",
-                columns=[names[column]],
-                fixes=[without("features", column)],
+                f"`features` names {listed(twice)} more than once.",
+                columns=twice,
+                fixes=[Fix("features", [names[column] for column in dict.fromkeys(features)])],
             )
-    candidates = [column for column in features if column not in barred]
-    asked = frozenset(candidates)
-    return Request(target, roles, candidates, kinds, asked, {}, by_default, keys)
+        for role, column in serving.items():
+            if column in features:
+                raise InvalidRequest(
+                    f"{quoted(names[column])} is the `{role}` column, so it cannot be a feature "
+                    "too. Take it out of `features`.",
+                    columns=[names[column]],
+                    fixes=[without("features", column)],
+                )
+        candidates = [column for column in features if column not in barred]
+        asked = frozenset(candidates)
+    return Request(
+        candidates, target, roles, kinds, asked, keys, _role_notes(table, options, roles)
+    )
 
 
-def role_notes(table: Table, request: Request) -> list[Note]:
+def _role_notes(table: Table, options: TableOptions, roles: Mapping[str, int]) -> list[Note]:
     """Note the columns that were given a role which the caller may not expect."""
     notes = []
-    if request.default_target:
-        message = f"The target is {quoted(request.target)}, the last column; `target` names another"
+    if options.target is None and table.y is None:
+        name = quoted(table.names[roles["target"]])
+        message = f"The target is {name}, the last column; `target` names another"
         notes.append(Note(code="default_target", message=message))
-    if "groups" in request.roles:
-        name = quoted(table.names[request.roles["groups"]])
+    if "groups" in roles:
+        name = quoted(table.names[roles["groups"]])
         message = f"{name} gives the groups, and was left out of the features"
         notes.append(Note(code="column_left_out", message=message))
     return notes
@@ -161,8 +162,7 @@ def unlearned_keys(keys: KeyColumns, names: Sequence[str], options: TableOptions
     roles: dict[int, KeyRole] = {}
     for role in sorted(keys, key=lambda role: role == "cluster"):
         roles |= {column: role for column in keys[role] if column not in roles}
-    cased = options.letter_case == "keep"
-    return [Key(names[column], role=role, cased=cased) for column, role in roles.items()]
+    return [Key(names[column], role=role, cased=options.cased) for column, role in roles.items()]
 
 
 def key_notes(keys: Sequence[Key], features: Sequence[str]) -> list[Note]:
@@ -175,8 +175,10 @@ def key_notes(keys: Sequence[Key], features: Sequence[str]) -> list[Note]:
             columns=shared,
         )
     idle = [key.column for key in keys if key.role == "cluster" and key.column not in features]
+    if not idle:
+        return []
     message = (
         f"The clusters come from {listed(idle)}, left out of the features; `features` or `formula` "
         "can name a column for both"
     )
-    return [Note(code="column_left_out", message=message)] if idle else []
+    return [Note(code="column_left_out", message=message)]

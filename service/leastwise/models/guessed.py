@@ -39,10 +39,10 @@ def widen(model: Model, bounds: Columns, x: Floats, rows: Indices, level: float)
             added[guessed] += variance
     if not (changed := added + least > 0).any():
         return
-    rows, link = rows[changed], model.fit.link
+    rows, link = rows[changed], model.fit.form.link
     lower, upper = (link.forward(bounds[end][rows]) for end in ("lower", "upper"))
     if spreads:  # which are on the scale of the family's link
-        slopes = model.fit.family.link.slope((lower + upper) / 2) ** 2
+        slopes = model.fit.form.family.link.slope((lower + upper) / 2) ** 2
         least[changed], added[changed] = least[changed] * slopes, added[changed] * slopes
     half, z = (upper - lower) / 2, NormalDist().inv_cdf((1 + level) / 2)
     margin = np.hypot(np.maximum(half, z * least[changed] ** 0.5), z * added[changed] ** 0.5) - half
@@ -80,6 +80,6 @@ def _probed(model: Model, x: Floats, column: int, values: Floats) -> Floats:
     predictions = []
     for value in values:
         x[:, column] = value
-        predictions.append(model.fit.link.forward(model.fit.predict(x)))
+        predictions.append(model.fit.form.link.forward(model.fit.predict(x)))
     variance: Floats = np.var(predictions, axis=0)
     return np.where(np.isfinite(variance), variance, 0)

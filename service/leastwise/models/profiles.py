@@ -18,7 +18,7 @@ from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.results import Effect
 from leastwise.engine.shown import Shown, ShownAxis, ShownPart, Unit
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.frame import Frame
 from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.levels import Levels
 from leastwise.features.views.effects import Atom
@@ -47,7 +47,7 @@ def profiles(model: Model, member: int | None = None) -> Shown:
 class _Profiler:
     def __init__(self, model: Model, member: int | None) -> None:
         self.model, self.view = model, model.blueprint.view
-        self.link = model.fit.link if model.fit.family == GAUSSIAN else model.fit.family.link
+        self.link = model.fit.form.sum_link
         view, self._averages = self.view, dict[Atom, float]()
         # A part of a date is an effect of its own. The terms of one number make one curve.
         self.names = [t.name if isinstance(t, Levels) else t.column for t in view.all_terms]
@@ -93,13 +93,13 @@ class _Profiler:
             self._averages[atom] = 0.0 if is_gap else self._written(atom, np.array([np.nan]))[0]
         return self._averages[atom]
 
-    def _values(self, varied: Mapping[str, Floats], count: int) -> Values:
+    def _values(self, varied: Mapping[str, Floats], count: int) -> Frame:
         ranges, places = self.model.blueprint.ranges, self.view.numeric
         means = [ranges[name].mean if name in ranges else np.nan for name in places]
         numbers = np.tile(means, (count, 1))
         for name, values in varied.items():
             numbers[:, places[name]] = values
-        return Values(0, numbers, places)
+        return Frame(0, numbers, places)
 
     def _sweep(self, name: str) -> _Sweep | None:
         places = [place for place, own in enumerate(self.names) if own == name]
@@ -200,10 +200,10 @@ class _Profiler:
         fit, sample = self.model.fit, self.model.sample
         if estimates := fit.facet(Estimates):
             variance, noise = estimates.variance_of_mean, 1.0
-        elif self.model.report.members or fit.family != GAUSSIAN:
+        elif self.model.report.members or fit.form.family != GAUSSIAN:
             return np.full(len(change), np.nan)
         else:
-            residuals = fit.link.forward(sample.actual) - fit.link.forward(sample.fitted)
+            residuals = fit.form.link.forward(sample.actual) - fit.form.link.forward(sample.fitted)
             roots = np.sqrt(1 if sample.weights is None else sample.weights)
             variance, noise = fit.variance, float(np.nanstd(residuals * roots))
         # The variance is quadratic in the row, so this difference leaves that of the change alone.

@@ -1,7 +1,7 @@
 """The rows of a training table, in the view that each method takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from leastwise.core.errors import Fix, InvalidRequest
@@ -55,7 +55,7 @@ class Views:
             comparing=comparing,
             in_time=in_time,
         )
-        self._learned, self._roles = learn(table, options, roles, purpose), roles
+        self._learned = learn(table, options, roles, purpose)
         self._made: dict[bool, Training] = {}
 
     @property
@@ -77,17 +77,10 @@ class Views:
         return training.params if training else {}
 
     def of(self, method: Method) -> Training:
-        expanded, roles = method.expands_terms, self._roles
+        learned, expanded = self._learned, method.expands_terms
         if expanded not in self._made:
-            blueprint, encoded, params = self._learned.view(expanded=expanded)
-            params |= roles.named()
-            data = encoded.dataset(
-                self._learned.design(blueprint), grouped=roles.groups is not None
-            )
-            if self._learned.outline.clustering or roles.time is not None:
-                clusters = self._learned.clusters()
-                data = replace(data, is_timed=roles.time is not None, clusters=clusters)
-            weighted = roles.weights is not None
+            blueprint, encoded, params = learned.view(expanded=expanded)
+            data, weighted = learned.dataset(blueprint, encoded), learned.roles.weights is not None
             self._made[expanded] = Training(blueprint, encoded, data, weighted, params)
         _require_offset_taken(method, self._made[expanded].blueprint)
         return self._made[expanded]

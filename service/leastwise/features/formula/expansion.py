@@ -13,7 +13,7 @@ from leastwise.features.terms import TERMS
 from leastwise.features.terms.arithmetic import COLUMN, Arithmetic, Step, written
 from leastwise.features.terms.base import Reads, Scalar, Term, inputs_of
 from leastwise.features.terms.category import Category
-from leastwise.features.terms.power import Power
+from leastwise.features.terms.number import Power
 from leastwise.features.views.effects import MAX_FACTORS, Effect
 from leastwise.features.views.recipe import Recipe, extra_terms, plain_term
 
@@ -36,7 +36,13 @@ def formula_recipe(
         return recipe
     instruments = others.recipe(formula.instruments)
     endogenous = _endogenous_columns(others, formula.endogenous, instruments)
-    return replace(recipe, instruments=instruments, endogenous=endogenous)
+    return replace(
+        recipe,
+        smooths=recipe.smooths or instruments.smooths,
+        instruments=instruments.terms,
+        instrument_effects=instruments.effects,
+        endogenous=endogenous,
+    )
 
 
 def _endogenous_columns(expansion: "_Expansion", left: Node, instruments: Recipe) -> frozenset[str]:

@@ -1,1 +1,1 @@
-"""The frame: the columns of a table that a model uses, read and checked."""
+"""The model frame: the columns of a table that a model uses, read and checked."""

@@ -1,15 +1,13 @@
 """An account of the rows that were left out, filled in or otherwise worth a note."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.core.errors import Fix, InvalidData, Note, counted, listed
 from leastwise.engine.arrays import Mask
-from leastwise.features.frame.clocks import Sighting
-from leastwise.features.frame.values import Values, any_of
+from leastwise.features.frame.frame import Frame, Masks, any_of, by_column
 from leastwise.tables.cells.units import check_units
 
 _ROWS_SHOWN = 5
@@ -17,23 +15,17 @@ _ROWS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Affected:
-    """The rows that one cause touches."""
+    """The rows that one cause touches: their count, the first few, and a count for each column."""
 
-    count: int = 0
-    rows: list[int] = field(default_factory=list)
-    columns: Counter[str] = field(default_factory=Counter)
+    count: int
+    rows: list[int]
+    columns: Counter[str]
 
     @staticmethod
-    def of(masks: Mapping[str, Mask], start: int, but: Mask | None = None) -> "Affected":
-        if not masks:
-            return _NONE
-        if but is not None:
-            masks = {name: mask & ~but for name, mask in masks.items()}
-        if (union := any_of(masks.values())) is None:
-            return _NONE
-        rows = np.flatnonzero(union) + start + 1
+    def of(masks: Masks, start: int) -> "Affected":
+        rows = np.flatnonzero(np.logical_or.reduce(list(masks.values()))) + start + 1
         columns = Counter({name: int(np.count_nonzero(mask)) for name, mask in masks.items()})
-        return Affected(len(rows), rows[:_ROWS_SHOWN].tolist(), +columns)
+        return Affected(len(rows), rows[:_ROWS_SHOWN].tolist(), columns)
 
     def merge(self, other: "Affected") -> "Affected":
         rows = (self.rows + other.rows)[:_ROWS_SHOWN]
@@ -43,90 +35,101 @@ class Affected:
     def names(self) -> list[str]:
         return sorted(self.columns, key=lambda name: (-self.columns[name], name))
 
+    def note(self, code: str, what: str, more: str = "") -> Note:
+        return Note(code=code, message=self.describe(what) + more)
+
     def describe(self, what: str) -> str:
         verb, noun = ("has", "row") if self.count == 1 else ("have", "rows")
         rows = listed(self.rows) + (", …" if self.count > len(self.rows) else "")
         return f"{counted(self.count, 'row')} {verb} {what} {listed(self.names)} ({noun} {rows})"
 
 
-_NONE = Affected()
-
-
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Account:
     """What happened to the rows of some batches. Accounts merge in the batches' order."""
 
     counts: list[int]  # usable rows, in each batch
     weight: float  # of the usable rows
-    dropped: Affected
-    imputed: Affected
-    unseen: Affected
+    # By cause: dropped or imputed, and for new rows also unseen, outside or fallback.
+    affected: dict[str, Affected]
     currencies: set[tuple[str, str]]
-    sightings: set[Sighting]
+    zones: set[tuple[str, float | None]]
     impute: bool
     imputable: bool  # in a batch with no usable row, imputing would keep some
-    fallen_back: Affected = _NONE  # the rows whose key has no effect or member of its own
-    outside: Affected = _NONE  # the rows that are well beyond the training rows
 
     @staticmethod
-    def of(rows: Values, unseen: Mapping[str, Mask]) -> "Account":
-        unusable = rows.skipped if rows.impute else any_of([rows.skipped, *unseen.values()])
+    def of(rows: Frame, **causes: Masks) -> "Account":
+        """Account for the frame's missing cells, and for the rows of these other causes."""
+        unusable, causes["dropped"] = rows.skipped, rows.lacking
+        if rows.impute:
+            causes["imputed"] = _without(rows.gaps, unusable)
+        elif unseen := causes.get("unseen"):
+            unusable = any_of([unusable, *unseen.values()])
+            causes["unseen"] = _without(unseen, any_of(rows.gaps.values()))
         count = len(rows) - (0 if unusable is None else int(np.count_nonzero(unusable)))
         weights, usable = rows.roles.get("weights"), True if unusable is None else ~unusable
         return Account(
             [count],
             float(count if weights is None else weights.sum(where=usable)),
-            Affected.of(rows.lacking, rows.start),
-            Affected.of(rows.gaps if rows.impute else {}, rows.start, rows.skipped),
-            Affected.of(unseen, rows.start, None if rows.impute else any_of(rows.gaps.values())),
-            rows.currencies,
-            rows.sightings,
+            {cause: Affected.of(masks, rows.start) for cause, masks in causes.items() if masks},
+            set(rows.currencies),
+            set(rows.zones),
             rows.impute,
             count == 0 and _is_imputable(rows),
         )
 
     def merge(self, other: "Account") -> "Account":
+        both = self.affected.keys() & other.affected.keys()
+        merged = {cause: self.affected[cause].merge(other.affected[cause]) for cause in both}
         return Account(
             self.counts + other.counts,
             self.weight + other.weight,
-            self.dropped.merge(other.dropped),
-            self.imputed.merge(other.imputed),
-            self.unseen.merge(other.unseen),
+            self.affected | other.affected | merged,
             self.currencies | other.currencies,
-            self.sightings | other.sightings,
+            self.zones | other.zones,
             self.impute,
             self.imputable or other.imputable,
-            self.fallen_back.merge(other.fallen_back),
-            self.outside.merge(other.outside),
         )
+
+    @property
+    def rows_dropped(self) -> int:
+        return self.affected["dropped"].count if "dropped" in self.affected else 0
+
+    @property
+    def imputed_columns(self) -> set[str]:
+        return set(self.affected["imputed"].columns if "imputed" in self.affected else ())
 
     def notes(self, *, needs_rows: bool) -> list[Note]:
         """Word the account. With `needs_rows`, refuse a table in which no row can be used."""
         notes = check_units(self.currencies) if self.currencies else []
-        if self.dropped.count:
-            notes.append(Note(code="rows_dropped", message=self.dropped.describe("no value for")))
         if needs_rows and not any(self.counts):
             raise self._no_usable_rows()
-        if self.imputed.count:
-            notes.append(Note(code="imputed", message=self.imputed.describe("imputed values for")))
-        if self.unseen.count:
+        if rows := self.affected.get("dropped"):
+            notes.append(rows.note("rows_dropped", "no value for"))
+        if rows := self.affected.get("imputed"):
+            notes.append(rows.note("imputed", "imputed values for"))
+        if rows := self.affected.get("unseen"):
             outcome = "the average level's effect" if self.impute else "no prediction"
-            message = self.unseen.describe(f"{outcome}, as the fit never saw the level of")
-            notes.append(Note(code="unseen_category", message=message))
+            what = f"{outcome}, as the fit never saw the level of"
+            notes.append(rows.note("unseen_category", what))
         return notes
 
     def _no_usable_rows(self) -> InvalidData:
-        if not self.dropped.count:
+        if not (dropped := self.affected.get("dropped")):
             # scikit-learn's checks of an estimator look for the word "zero".
             return InvalidData("Every row has weight 0 or an unseen level, which leaves zero rows.")
         return InvalidData(
-            f"No row can be used: {self.dropped.describe('no value for')}. Fill in the values or "
+            f"No row can be used: {dropped.describe('no value for')}. Fill in the values or "
             "leave out the columns.",
-            columns=self.dropped.names[:20],
+            columns=dropped.names[:20],
             fixes=[Fix("missing", "impute")] if self.imputable else [],
         )
 
 
-def _is_imputable(rows: Values) -> bool:
+def _without(masks: Masks, rows: Mask | None) -> Masks:
+    return masks if rows is None else by_column((name, own & ~rows) for name, own in masks.items())
+
+
+def _is_imputable(rows: Frame) -> bool:
     others = any_of(mask for name, mask in rows.lacking.items() if name not in rows.gaps)
     return not rows.impute and (others is None or not others.all())

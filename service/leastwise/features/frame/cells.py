@@ -8,9 +8,8 @@ import numpy as np
 
 from leastwise.core.errors import Fix, InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
-from leastwise.features.frame.clocks import Sighting
+from leastwise.features.frame.frame import DayLabel, NumberLabel
 from leastwise.features.frame.plan import Plan
-from leastwise.features.frame.values import DayLabel, NumberLabel
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import readings, rival_formats, split_century, utc_offset, zone_of
@@ -38,11 +37,11 @@ class Cells:
     def __init__(self, block: Block, plan: Plan) -> None:
         self.block, self.plan = block, plan
         self.faults: list[tuple[int, str, str, Sequence[Fix]]] = []
-        self.sightings: set[Sighting] = set()
+        self.zones: set[tuple[str, float | None]] = set()
         self._iso: dict[int, IsoTimes | None] = {}
 
     def flag(self, rows: Mask, name: str, fault: str, fixes: Sequence[Fix] = ()) -> None:
-        if rows.any():
+        if np.count_nonzero(rows):
             self.faults.append((int(rows.argmax()), name, fault, fixes))
 
     def raise_first(self, start: int) -> None:
@@ -121,14 +120,14 @@ class Cells:
             self._iso[column] = None if day_first else iso_times(self.block.texts[column].values)
         return self._iso[column]
 
-    def offsets(self, name: str, column: int) -> Floats | None:
-        """Each time's offset from UTC in days, or NaN. None if no cell names a zone."""
+    def utc_offsets(self, name: str, column: int) -> Floats | None:
+        """Give each time's offset from UTC in days, or NaN; or None if no cell names a zone."""
         offsets = None
         if zone := self.plan.zones.get(column):
             offsets = offsets_in(zone, self.block.numbers[:, column])
-            self._sight(name, offsets)
+            self._note_zones(name, offsets)
         elif column in self.plan.zones:
-            self.sightings.add((name, None))
+            self.zones.add((name, None))
         if not (text := self.block.texts.get(column)):
             return offsets
         if times := self._iso_times(column):
@@ -136,17 +135,17 @@ class Cells:
         else:
             found, has_naive = _stated_offsets(text.values, self.plan.dates[column])
         if has_naive:
-            self.sightings.add((name, None))
+            self.zones.add((name, None))
         if found is None:
             return offsets
-        self._sight(name, found)
+        self._note_zones(name, found)
         return np.append(found, np.nan)[text.codes]
 
-    def _sight(self, name: str, offsets: Floats) -> None:
-        self.sightings |= {(name, own) for own in np.unique(offsets[~np.isnan(offsets)]).tolist()}
+    def _note_zones(self, name: str, offsets: Floats) -> None:
+        self.zones |= {(name, own) for own in np.unique(offsets[~np.isnan(offsets)]).tolist()}
 
     def labels(self, column: int) -> Text:
-        """Every cell as text, numbers included."""
+        """Read every cell as text, numbers included."""
         labels = self.block.labels(column)
         if labels.rounded:
             self.flag(
@@ -180,10 +179,7 @@ def _why_no_number(word: str, way_out: str) -> tuple[str, list[Fix]]:
     if is_number(word):
         return f"has another decimal mark than the rest. Set `decimal`{way_out}", []
     if (form := form_of(word)) in ("a:b", "hh:mm:ss", "seconds", "workbook"):
-        return (
-            f"is a time whose unit is in doubt. Write all alike, as in the fit{way_out}",
-            [],
-        )
+        return f"is a time whose unit is in doubt. Write all alike, as in the fit{way_out}", []
     if form or is_amount(word):
         return f"is more than a number. Take the units out of the cells{way_out}", []
     fixes = [Fix("na", word, adds=True)] if len(word) <= _LONGEST_NA else []
@@ -191,7 +187,7 @@ def _why_no_number(word: str, way_out: str) -> tuple[str, list[Fix]]:
 
 
 def _stated_offsets(texts: Sequence[str], date_format: str | None) -> tuple[Floats | None, bool]:
-    """Each text's offset, or None if none has one; and whether there is a time without."""
+    """Give each text's offset, or None if none has one, and whether some time has no zone."""
     zones = [zone_of(text, date_format) for text in texts]
     if "zoned" not in zones:
         return None, "naive" in zones
@@ -201,7 +197,7 @@ def _stated_offsets(texts: Sequence[str], date_format: str | None) -> tuple[Floa
 
 
 def _group_key(label: str) -> float:
-    """A number that is the same in every batch and process: its own, if it spells one plainly."""
+    """Give a label a number that every batch and process agrees on: its own, if it spells one."""
     label = without_point_zero(label)
     with suppress(ValueError):
         if abs(number := float(label)) < LAST_EXACT and number_label(number) == label:

@@ -10,13 +10,12 @@ from leastwise.engine.arrays import Floats
 # For each column with times of day, the offsets from UTC in days that its cells had. It is empty
 # where they named no zone.
 Clocks = Mapping[str, Sequence[float]]
-# A column's name, and an offset that one of its cells has, or None for a time without a zone.
-Sighting = tuple[str, float | None]
 
 
-def merged_clocks(known: Clocks, sightings: Iterable[Sighting]) -> dict[str, list[float]]:
+def merged_clocks(known: Clocks, zones: Iterable[tuple[str, float | None]]) -> Clocks:
+    """Add columns' offsets to the known ones. None stands for a time without a zone."""
     offsets: dict[str, set[float | None]] = {name: {*own} or {None} for name, own in known.items()}
-    for name, offset in sightings:
+    for name, offset in zones:
         offsets.setdefault(name, set()).add(offset)
     for name, own in offsets.items():
         if None in own and len(own) > 1:
@@ -35,7 +34,7 @@ def _mixed(name: str, trained: Sequence[float] | None) -> InvalidData:
 
 
 def local_offsets(name: str, offsets: Floats, trained: Sequence[float]) -> Floats:
-    """The offsets that put new times on the training rows' clock. NaN is a cell without a zone.
+    """Give the offsets that put new times on the training rows' clock. NaN stands for no zone.
 
     A time keeps the clock that it shows, but UTC says nothing of the place.
     """

@@ -1,4 +1,4 @@
-"""Which of a table's columns serve as what."""
+"""The plan that says which of a table's columns serve as what."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,9 @@ from datetime import tzinfo
 from leastwise.core.caching import cached_property
 from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.features.frame.clocks import Clocks
+from leastwise.features.frame.frame import as_index
 from leastwise.features.options import Missing
+from leastwise.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -37,5 +39,18 @@ class Plan:
         return {name: place for place, name in enumerate(self.numeric)}
 
     @cached_property
+    def numeric_index(self) -> slice | list[int]:
+        return as_index(list(self.numeric.values()))
+
+    @cached_property
     def used(self) -> frozenset[int]:
         return frozenset([*self.numeric.values(), *self.categories.values(), *self.roles.values()])
+
+    def column_of(self, role: str) -> str:
+        """Name the column that has this role, or else the role itself."""
+        return self.names[self.roles[role]] if role in self.roles else role
+
+    def level_orders(self, table: Table) -> dict[str, list[str]]:
+        """Find the levels of each category that the table itself puts in order."""
+        orders = table.level_orders
+        return {name: orders[at] for name, at in self.categories.items() if at in orders}

@@ -1,4 +1,4 @@
-"""Where the numbers of a column lie, in a summary that merges."""
+"""A mergeable summary of where the numbers of a column lie."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, spans
 # A value is well outside once it is this share of the range beyond either end.
 _MARGIN = 0.25
 _ROUNDING = 1e-12
-# numpy reduces long rows far faster than short ones, so this many are read as one.
-_ROWS_JOINED = 64
+# numpy reduces short rows slowly. So up to this many cells are copied into columns, and in a
+# larger matrix this many rows are read as one.
+_FEW_CELLS, _ROWS_JOINED = BLOCK_CELLS // 2, 64
 
 
 class Spread(NamedTuple):
@@ -31,7 +32,7 @@ class Spread(NamedTuple):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """Beyond these a value is flagged as outside. So is a sign that no training row had."""
+        """The limits past which a value is flagged. A sign that no row had is past them too."""
         if not self.weight:
             return -np.inf, np.inf
         margin = _MARGIN * (self.high - self.low) + _ROUNDING * abs(self.high)
@@ -46,31 +47,31 @@ _UNSEEN = Spread()
 def spreads(x: Floats, weights: Floats | None, skipped: Mask | None) -> list[Spread]:
     """Summarise each column's values that are not NaN, in the rows that are not skipped."""
 
-    def of_span(span: slice) -> Floats:
+    def of_span(span: slice) -> tuple[Floats, Floats, Floats, Floats]:
         block = x[span]
         shares = np.ones(len(block)) if weights is None else weights[span]
         if skipped is not None:
             block, shares = block[~skipped[span]], shares[~skipped[span]]
-        found = np.empty((4, x.shape[1]))
-        weight, total = found[0], np.matmul(shares, block, out=found[1])
-        weight[:] = len(block) if weights is None else shares.sum()
+        total = shares @ block
+        weight = np.full(len(total), len(block) if weights is None else shares.sum(), float)
         if np.count_nonzero(gaps := np.isnan(total)):
             present = ~np.isnan(block[:, gaps])
             total[gaps] = shares @ np.where(present, block[:, gaps], 0)
             weight[gaps] = shares @ present
-        found[2], found[3] = _reduce(np.fmin, block), _reduce(np.fmax, block)
-        return found
+        return weight, total, _reduce(np.fmin, block), _reduce(np.fmax, block)
 
-    pieces = spans(len(x), max(_ROWS_JOINED, 4 * BLOCK_CELLS // max(1, x.shape[1])))
-    if len(pieces) < 2:
-        found = of_span(slice(None))
+    if x.size <= _FEW_CELLS:
+        x = np.asfortranarray(x)
+        weight, total, low, high = of_span(slice(None))
     else:
+        pieces = spans(len(x), max(_ROWS_JOINED, 4 * BLOCK_CELLS // x.shape[1]))
         each = np.array(parallel(of_span, pieces))
-        found = each.sum(axis=0)
-        found[2], found[3] = np.fmin.reduce(each[:, 2]), np.fmax.reduce(each[:, 3])
+        weight, total = each[:, :2].sum(axis=0)
+        low, high = np.fmin.reduce(each[:, 2]), np.fmax.reduce(each[:, 3])
     # The mean is kept within the range, so that a constant's is that constant to the last bit.
-    np.fmin(np.fmax(found[1] / found[0], found[2]), found[3], out=found[1])
-    return [Spread._make(own) if own[0] else _UNSEEN for own in found.T.tolist()]
+    mean = np.fmin(np.fmax(total / weight, low), high)
+    columns = zip(weight.tolist(), mean.tolist(), low.tolist(), high.tolist(), strict=True)
+    return [Spread._make(own) if own[0] else _UNSEEN for own in columns]
 
 
 def _reduce(function: np.ufunc, block: Floats) -> Floats:

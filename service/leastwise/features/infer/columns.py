@@ -60,7 +60,9 @@ class ProfiledTable:
         self.reading = Reading(
             options.decimal or table.decimal, options.na or (), options.not_na or ()
         )
-        self.request = request = self._screened(request)
+        self.screened_out = self._screen(request)
+        candidates = [column for column in request.candidates if column not in self.screened_out]
+        self.request = request = replace(request, candidates=candidates)
         needed = [*request.roles.values(), *request.key_columns]
         table.require_readable(needed, request.candidates)
         used = frozenset([*request.candidates, *needed])
@@ -78,11 +80,11 @@ class ProfiledTable:
     def too_many(self) -> str:
         return f"has more than {self.most_levels:,} different values"
 
-    def _screened(self, request: Request) -> Request:
-        """Leave out text whose first batch already differs too much, as the rest is slow."""
+    def _screen(self, request: Request) -> dict[int, str]:
+        """Find the text whose first batch already differs too much, as the rest is slow to read."""
         table, optional = self.table, frozenset(request.candidates) - request.asked
         if not optional or table.sizes[0] < 2 * _ROWS_SCREENED:
-            return request
+            return {}
         most = min(self.most_levels, int(self.rows / self.least_repeats))
         first = Batches(table.blocks.loaders[:1], table.blocks.runner)
         profile = next(first.map(partial(_profile_start, optional, most, self.reading)))
@@ -95,8 +97,7 @@ class ProfiledTable:
                 left_out[column] = self.too_many if most == self.most_levels else FREE_TEXT
             elif not self.uses_dates:
                 left_out[column] = DATES
-        candidates = [column for column in request.candidates if column not in left_out]
-        return replace(request, candidates=candidates, left_out=left_out)
+        return left_out
 
     def _code_columns(self) -> set[int]:
         """Find the columns whose numbers may be codes, by their names or their leading zeros."""

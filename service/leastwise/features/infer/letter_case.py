@@ -9,7 +9,7 @@ import scipy
 
 from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidData, Note, listed, quoted
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.frame import Frame
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.levels import Spellings
 from leastwise.tables.names import repeated
@@ -25,28 +25,29 @@ _CASED, _FOLDED = Category("", cased=True), Category("")
 
 
 def check(
-    values: Batches[Values], categories: Sequence[tuple[Category, Spellings]], asked: str | None
+    frames: Batches[Frame],
+    categories: Sequence[tuple[Category, Spellings]],
+    asked: str | None,
+    *,
+    alone: bool,
 ) -> list[Note]:
-    """Notes on the spellings that were merged or kept apart. Unless `asked`, a doubt is refused."""
+    """Note the spellings that were merged or kept apart. Unless `asked`, refuse any doubt.
+
+    With `alone`, the features are all categories, and merging must not leave them all constant.
+    """
     notes = _similar_notes(term for term, _ in categories)
     found = {} if asked else {term.column: _twins(seen.weights) for term, seen in categories}
     if groups := {name: own for name, own in found.items() if own}:
-        _require_alike(values, groups)
-    return notes + [_merged_note(name, own) for name, own in groups.items()]
-
-
-def require_two_levels(categories: Sequence[tuple[Category, Spellings]], asked: str | None) -> None:
-    """Where the features are all categories, merging must not be what leaves them constant."""
-    if asked or any(len(term.levels) > 1 for term, _ in categories):
-        return
-    for term, seen in categories:
-        for group in _twins(seen.weights):
+        _require_alike(frames, groups)
+        if alone and all(len(term.levels) < 2 for term, _ in categories):
+            name, (group, *_) = next(iter(groups.items()))
             raise InvalidData(
-                f"In {quoted(term.column)}, {listed(group)} differ only in letter case, and no "
+                f"In {quoted(name)}, {listed(group)} differ only in letter case, and no "
                 "feature varies otherwise. Send letter_case=keep if they are different levels.",
-                columns=[term.column],
+                columns=[name],
                 fixes=[Fix("letter_case", "keep")],
             )
+    return notes + [_merged_note(name, own) for name, own in groups.items()]
 
 
 def later_notes(categories: Iterable[tuple[Category, Spellings]]) -> list[Note]:
@@ -80,11 +81,11 @@ def _similar_notes(terms: Iterable[Category]) -> list[Note]:
     return [Note(code="similar_levels", message=message)] if alike else []
 
 
-def _require_alike(values: Batches[Values], groups: Mapping[str, list[list[str]]]) -> None:
+def _require_alike(frames: Batches[Frame], groups: Mapping[str, list[list[str]]]) -> None:
     """One-way analysis of variance within each group, and within all of a column's together."""
     wanted = {name: {text for group in own for text in group} for name, own in groups.items()}
     targets: dict[tuple[str, str], list[Targets]] = defaultdict(list)
-    for found in values.map(partial(_targets, wanted=wanted)):
+    for found in frames.map(partial(_targets, wanted=wanted)):
         for key, own in found:
             targets[key] = [_pooled([*targets[key], own])]
     for name, own_groups in groups.items():
@@ -105,9 +106,9 @@ def _require_alike(values: Batches[Values], groups: Mapping[str, list[list[str]]
 
 
 def _targets(
-    rows: Values, *, wanted: Mapping[str, set[str]]
+    rows: Frame, *, wanted: Mapping[str, set[str]]
 ) -> list[tuple[tuple[str, str], Targets]]:
-    used = slice(None) if rows.skipped is None else ~rows.skipped
+    used = rows.used
     y = rows.roles["target"][used]
     weights = rows.roles["weights"][used] if "weights" in rows.roles else np.ones(len(y))
     found = []

@@ -32,7 +32,7 @@ def preview(
     table = table.without_rows(options.skip_rows)
     shown = range(table.width - table.padding)
     unusable = dict.fromkeys(table.namesakes, "Another column has its name.") | table.unreadable
-    request = Request("", {}, [c for c in shown if c not in unusable], {}, frozenset())
+    request = Request([column for column in shown if column not in unusable])
     selection = select(table, request, options, purpose)
     reasons = {c: f"It {reason}." for c, reason in selection.left_out.items()} | unusable
     first = next(iter(selection.blocks)).cut(0, _FIRST_ROWS)

@@ -35,14 +35,14 @@ class Selection:
     left_out: dict[int, str] = field(default_factory=dict)  # column: why
     # The columns that later rows may make useful, each with the one cell that all its rows hold
     # (None for a missing one), or with none if they differ.
-    dormant: dict[int, tuple[str | None, ...]] = field(default_factory=dict)
+    dormant: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
 
 
 def select(table: Table, request: Request, options: TableOptions, purpose: Purpose) -> Selection:
     found = ProfiledTable(table, request, options, purpose)
     request, names = found.request, found.names
     selection = Selection(
-        found.blocks, found.reading, roles=dict(request.roles), left_out=dict(request.left_out)
+        found.blocks, found.reading, roles=dict(request.roles), left_out=found.screened_out
     )
     for column in request.candidates:
         kind = request.kinds.get(column) or found.feature_kind(column)
@@ -87,7 +87,7 @@ def _consider(found: ProfiledTable, column: int, kind: Reads, selection: Selecti
     if reason in (EMPTY, MOSTLY_EMPTY, ONE_VALUE):
         constant = reason == ONE_VALUE and words.count == found.rows
         cells = (min(words.spellings),) if constant else ()
-        selection.dormant[column] = (None,) if reason == EMPTY else cells
+        selection.dormant[found.names[column]] = (None,) if reason == EMPTY else cells
 
 
 def _choose_time(found: ProfiledTable, selection: Selection) -> None:

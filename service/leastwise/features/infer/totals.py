@@ -6,7 +6,6 @@ without a name adds up in several columns at once.
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +14,7 @@ import numpy as np
 from leastwise.core.batches import Batches
 from leastwise.core.errors import Fix, InvalidData, Note
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.frame import Frame
 from leastwise.features.infer.summaries import MEAN, TOTAL, ends_with_a_statistic, summary_rows
 from leastwise.tables.block import Block, Reading, settle
 from leastwise.tables.table import Table
@@ -54,14 +53,12 @@ class _Named:
         return _Named(*(np.concatenate(pair)[:_MOST_NAMED] for pair in pairs))
 
 
-def check_totals(
-    table: Table, target: int, reading: Reading, read: Callable[[], Batches[Values]]
-) -> list[Note]:
-    """Refuse or note a row that sums up others. The values are `read` only if there is cause."""
+def check_totals(table: Table, target: int, reading: Reading, frames: Batches[Frame]) -> list[Note]:
+    """Refuse or note a row that sums up others."""
     if sum(table.sizes) < 3:
         return []
     try:
-        return _check(table, target, reading, read)
+        return _check(table, target, reading, frames)
     except _Found as found:
         raise _refusal(table, found.rows.tolist(), found.kind) from None
 
@@ -74,14 +71,12 @@ class _Found(Exception):
     kind: str
 
 
-def _check(
-    table: Table, target: int, reading: Reading, read: Callable[[], Batches[Values]]
-) -> list[Note]:
-    notes = _check_sums(table, target, reading, read)
+def _check(table: Table, target: int, reading: Reading, frames: Batches[Frame]) -> list[Note]:
+    notes = _check_sums(table, target, reading, frames)
     last = Batches(table.blocks.loaders[-1:], table.blocks.runner)
     if len(table.sizes) == 1 and (found := next(last.map(partial(summary_rows, reading=reading)))):
         rows, kind = found
-        rows = rows[_Suspects.of(read(), rows).used]
+        rows = rows[_Suspects.of(frames, rows).used]
         if len(rows):
             raise _Found(rows, kind)
     elif not notes and next(last.map(ends_with_a_statistic)):
@@ -89,9 +84,7 @@ def _check(
     return notes
 
 
-def _check_sums(
-    table: Table, target: int, reading: Reading, read: Callable[[], Batches[Values]]
-) -> list[Note]:
+def _check_sums(table: Table, target: int, reading: Reading, frames: Batches[Frame]) -> list[Note]:
     total, targets, named = 0.0, dict[int, float](), dict[int, _Named]()
     look = partial(_first_look, target=target, reading=reading)
     for own_total, own_targets, own_named in table.blocks.map(look, table.starts):
@@ -105,7 +98,7 @@ def _check_sums(
         return []
     rows = np.unique(np.concatenate([np.array(halves, int), *(n.rows for n in named.values())]))
     with np.errstate(all="ignore"):
-        suspects = _Suspects.of(read(), rows)
+        suspects = _Suspects.of(frames, rows)
         notes = [note for own in named.values() for note in _check_named(suspects, own)]
         return (notes + [note for row in halves for note in _check_unnamed(suspects, row)])[:1]
 
@@ -175,7 +168,7 @@ class _Suspects:
     above: Floats
 
     @staticmethod
-    def of(values: Batches[Values], rows: Indices) -> "_Suspects":
+    def of(values: Batches[Frame], rows: Indices) -> "_Suspects":
         cells, used, unlabelled, above = zip(*values.map(partial(_take, rows=rows)), strict=True)
         ends = np.cumsum([np.zeros_like(above[0][-1]), *(own[-1] for own in above)], axis=0)
         shifted = [own[:-1] + before for own, before in zip(above, ends, strict=False)]
@@ -190,7 +183,7 @@ def _tally(cells: Floats) -> Floats:
     return np.stack([cells, present, cells**2], axis=-1)
 
 
-def _take(batch: Values, *, rows: Indices) -> tuple[Floats, Mask, Mask, Floats]:
+def _take(batch: Frame, *, rows: Indices) -> tuple[Floats, Mask, Mask, Floats]:
     own = rows[(rows >= batch.start) & (rows < batch.start + len(batch))] - batch.start
     columns = [batch.roles["target"], *batch.numbers.T[:_COLUMNS_SEEN]]
     with np.errstate(all="ignore"):

@@ -5,8 +5,7 @@ from leastwise.features.terms.base import Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.date_part import Hour, Month, Weekday
-from leastwise.features.terms.number import Log, Number, Sqrt
-from leastwise.features.terms.power import Power
+from leastwise.features.terms.number import Log, Number, Power, Sqrt
 
 # By the name under which each is stored.
 TERMS: dict[str, type[Term]] = {

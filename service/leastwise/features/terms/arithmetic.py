@@ -12,7 +12,7 @@ from pydantic import Field
 from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.predictor.expression import Expression, Refusal, trace, where
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.frame import Frame
 from leastwise.features.terms.base import NumberCell, Scalar
 
 MAX_STEPS = 100
@@ -109,7 +109,7 @@ class Arithmetic(Scalar):
         return _folded(self.steps, float, cells.__getitem__, apply)
 
     @np.errstate(all="ignore")
-    def raw(self, rows: Values) -> Floats:
+    def raw(self, rows: Frame) -> Floats:
         cells = {name: rows.number(name) for name in self.inputs}
         missing = reduce(or_, map(np.isnan, cells.values()))
 

@@ -1,18 +1,18 @@
 """What every term provides, and what the terms that give one number a row share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from leastwise.core.errors import quoted
+from leastwise.core.errors import InvalidData, quoted
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.engine.predictor.expression import Expression, Refusal, trace, where
+from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.spread import Spread, spreads
-from leastwise.features.frame.values import Values
 
 Reads = Literal["number", "category", "date"]
 
@@ -53,19 +53,24 @@ class Term(ABC):
         return (self.column,)
 
     @property
-    @abstractmethod
-    def penalty(self) -> PenaltyKind: ...
+    def is_as_read(self) -> bool:
+        """Whether `raw` is the frame's own column of numbers."""
+        return False
 
-    @abstractmethod
-    def observe(self, rows: Values) -> Any:
+    @property
+    def penalty(self) -> PenaltyKind:
+        return "line"
+
+    def observe(self, rows: Frame) -> Any:
         """Summarise one batch, as a small object whose `merge` joins it with another batch's."""
+        return None
 
-    @abstractmethod
     def learned(self, observed: Any) -> Self:
         """Make the term as it is once it has seen these rows too."""
+        return self
 
     @abstractmethod
-    def raw(self, rows: Values) -> Floats:
+    def raw(self, rows: Frame) -> Floats:
         """Compute one value for each row, or NaN."""
 
     def slots(self, *, full: bool) -> Sequence[int]:
@@ -75,9 +80,9 @@ class Term(ABC):
     def label(self, slot: int) -> str:
         return self.name
 
-    @abstractmethod
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
         """Fill `out`, which holds zeros, with a finite column for each slot."""
+        out[:, 0] = raw
 
     @abstractmethod
     def expression(self) -> Expression:
@@ -100,13 +105,12 @@ class Term(ABC):
 
 def inputs_of(terms: Iterable[Term]) -> list[str]:
     """List the columns that the terms read, each once."""
-    return list(dict.fromkeys(name for term in terms for name in term.inputs))
+    return list({name: None for term in terms for name in term.inputs})
 
 
-def gapped_columns(terms: Iterable[Term], lacking: Container[str]) -> list[str]:
-    """List the terms' own columns that have gaps, given the table's columns that have."""
-    gapped = (t.column for t in terms if any(name in lacking for name in (t.column, *t.inputs)))
-    return list(dict.fromkeys(gapped))
+def numeric_inputs_of(terms: Iterable[Term]) -> list[str]:
+    """List the columns that the terms read as numbers or dates, each once."""
+    return inputs_of([term for term in terms if term.reads != "category"])
 
 
 @dataclass(frozen=True)
@@ -132,10 +136,15 @@ class Scalar(Term):
         """Mark the numbers that are outside its `domain`."""
         raise NotImplementedError
 
-    def raw(self, rows: Values) -> Floats:
+    def raw(self, rows: Frame) -> Floats:
         x = rows.number(self.column)
-        if self.domain:
-            rows.refuse(self.column, self.is_outside(x), f"{self.function} needs {self.domain}")
+        if self.domain and (outside := self.is_outside(x)).any():
+            row = int(outside.argmax())
+            raise InvalidData(
+                f"Row {rows.start + row + 1:,} of {quoted(self.column)} is {x[row]:g}, and "
+                f"{self.function} needs {self.domain}. Correct the cell or the formula.",
+                columns=[self.column],
+            )
         return self.apply(x)
 
     def expression(self) -> Expression:
@@ -153,7 +162,7 @@ class Scalar(Term):
     def penalty(self) -> PenaltyKind:
         return "smooth" if self.curved else "line"
 
-    def observe(self, rows: Values) -> Spread:
+    def observe(self, rows: Frame) -> Spread:
         return spreads(self.raw(rows)[:, None], rows.roles.get("weights"), rows.skipped)[0]
 
     def learned(self, observed: Spread) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.predictor.expression import Expression, trace
-from leastwise.features.frame.values import NumberLabel, Values
+from leastwise.features.frame.frame import Frame, NumberLabel
 from leastwise.features.terms.levels import Levels
 from leastwise.tables.block import Text
 from leastwise.tables.cells.codes import NumberCodes, without_point_zero
@@ -26,7 +26,7 @@ class Category(Levels):
     plain = True
     function = "C"
 
-    def text(self, rows: Values) -> Text:
+    def text(self, rows: Frame) -> Text:
         return rows.labels[self.column]
 
     def spelled(self, text: str) -> str:

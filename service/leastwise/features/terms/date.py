@@ -1,5 +1,6 @@
 """A date or a time, in days since 1970-01-01."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -10,8 +11,8 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.engine.predictor import calendar
 from leastwise.engine.predictor.expression import Expression, trace
+from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.spread import Spread
-from leastwise.features.frame.values import Values
 from leastwise.features.terms.base import NumberCell, Scalar
 
 # Each part of a date: its function, its places in `Date.counts`, and the cycle that follows it.
@@ -55,6 +56,10 @@ class Date(Scalar):
             raise ValueError("a date must have a count for each hour, weekday and month")
 
     @property
+    def is_as_read(self) -> bool:
+        return not self.curved
+
+    @property
     def penalty(self) -> PenaltyKind:
         return "date" if self.curved else "line"
 
@@ -64,11 +69,11 @@ class Date(Scalar):
         days = f"{self.month_days:b}".strip("0")
         return 0 < len(days) <= _DAYS_OF_ONE_PLACE and self.seen.high - self.seen.low > 31
 
-    def raw(self, rows: Values) -> Floats:
+    def raw(self, rows: Frame) -> Floats:
         return rows.clock(self.column) if self.curved else rows.number(self.column)
 
-    def observe(self, rows: Values) -> _Observed:  # type: ignore[override]
-        days = rows.clock(self.column)[slice(None) if rows.skipped is None else ~rows.skipped]
+    def observe(self, rows: Frame) -> _Observed:  # type: ignore[override]
+        days = rows.clock(self.column)[rows.used]
         hours, counts = np.unique(calendar.whole_hours(days[~np.isnan(days)]), return_counts=True)
         found = [
             np.bincount(part(hours / 24).astype(np.intp), counts, own.stop - own.start)
@@ -86,9 +91,8 @@ class Date(Scalar):
         month_days = self.month_days | observed.month_days
         return replace(term, counts=tuple(map(int, counts)), month_days=month_days)
 
-    def unseen(self, rows: Values) -> Mask | None:
-        """Mark the rows in an hour, a weekday or a month that its cycle's curve never saw."""
-        found = None
+    def unseen(self, rows: Frame) -> Iterator[Mask]:
+        """Mark the rows in an hour, in a weekday and in a month that their curves never saw."""
         for part, own, cycle in _PARTS if self.curved and self.cyclic else ():
             counts = self.counts[own]
             levels, span = len(counts) - counts.count(0), self.seen.high - self.seen.low
@@ -96,9 +100,7 @@ class Date(Scalar):
             is_fitted &= cycle == "season" or not self.is_monthly
             if is_fitted and levels < len(counts) and sum(counts) >= _ROWS_A_LEVEL * levels:
                 absent = [level for level, count in enumerate(counts) if not count]
-                new = np.isin(np.floor(part(self.raw(rows))), absent)
-                found = new if found is None else found | new
-        return found if found is not None and found.any() else None
+                yield np.isin(np.floor(part(self.raw(rows))), absent)
 
     def expression(self) -> Expression:
         return NumberCell(self.column, is_local=self.curved)

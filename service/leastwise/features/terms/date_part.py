@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.engine.arrays import Floats
 from leastwise.engine.predictor import calendar
 from leastwise.engine.predictor.expression import Expression, lookup, trace
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.frame import Frame
 from leastwise.features.terms.base import NumberCell
 from leastwise.features.terms.levels import Levels
 from leastwise.tables.block import Text
@@ -36,7 +36,7 @@ class DatePart(Levels):
     def part(self, days: Floats) -> Floats:
         """Compute the part from the days since 1970."""
 
-    def text(self, rows: Values) -> Text:
+    def text(self, rows: Frame) -> Text:
         parts = self.part(rows.clock(self.column).clip(-_FARTHEST_DAY, _FARTHEST_DAY))
         return Text([str(part) for part in range(self.end)], np.fmax(parts, -1).astype(np.int32))
 

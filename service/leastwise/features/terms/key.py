@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask, codes_of
-from leastwise.features.frame.values import DayLabel
+from leastwise.features.frame.frame import DayLabel
 from leastwise.features.options import KeyRole
 from leastwise.features.terms.category import Category
 from leastwise.tables.cells.dates import SECONDS_A_DAY

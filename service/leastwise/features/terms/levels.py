@@ -12,9 +12,9 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidRequest, LimitExceeded, listed, quoted
 from leastwise.core.work import limits
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Mask, codes_of
 from leastwise.engine.data.design import PenaltyKind
-from leastwise.features.frame.values import Values
+from leastwise.features.frame.frame import Frame
 from leastwise.features.terms.base import Term
 from leastwise.tables.block import Text
 from leastwise.tables.cells.spelling import fold, parse_number
@@ -67,7 +67,7 @@ class Levels(Term):
             raise ValueError("the baseline and the pool must be among the levels")
 
     @abstractmethod
-    def text(self, rows: Values) -> Text:
+    def text(self, rows: Frame) -> Text:
         """Give each row's level, as it is written there."""
 
     def key(self, text: str) -> str:
@@ -110,15 +110,12 @@ class Levels(Term):
     def penalty(self) -> PenaltyKind:
         return "levels"
 
-    def observe(self, rows: Values) -> Spellings:
+    def observe(self, rows: Frame) -> Spellings:
         text, weights = self.text(rows), rows.roles.get("weights")
-        codes = text.codes + 1
-        if rows.skipped is not None:
-            codes = codes[~rows.skipped]
-            weights = None if weights is None else weights[~rows.skipped]
-        totals = np.bincount(codes, weights, len(text.values) + 1).astype(float).tolist()
+        weights = None if weights is None else weights[rows.used]
+        totals = np.bincount(text.codes[rows.used] + 1, weights, len(text.values) + 1)
         found: Counter[str | None] = Counter()
-        for value, total in zip([None, *text.values], totals, strict=True):
+        for value, total in zip([None, *text.values], totals.astype(float).tolist(), strict=True):
             if total:
                 found[value] += total
         return Spellings(self.column, found, self.makes_terms).checked()
@@ -193,10 +190,15 @@ class Levels(Term):
             )
         return replace(self, baseline=self.levels[code])
 
-    def raw(self, rows: Values) -> Floats:
+    def raw(self, rows: Frame) -> Floats:
         text = self.text(rows)
         codes = np.array([*map(self.code, text.values), self.missing_code], float)
-        return codes[text.codes]
+        return codes.take(text.codes)
+
+    def is_unseen(self, rows: Frame, raw: Floats) -> Mask:
+        """Mark the rows that have a level, and one that the term does not know."""
+        unknown = np.isnan(raw)
+        return unknown & ~rows.gaps[self.column] if self.column in rows.gaps else unknown
 
     def slots(self, *, full: bool) -> Sequence[int]:
         named = [code for code, level in enumerate(self.levels) if level is not None]
@@ -208,12 +210,10 @@ class Levels(Term):
         return f"{self.name}={self.levels[slot]}"
 
     def write(self, raw: Floats, slots: Sequence[int], out: Floats) -> None:
-        slots = list(slots)
         columns = np.full(len(self.levels) + 1, -1)
-        columns[slots] = np.arange(len(slots))
-        unknown = np.isnan(raw)
-        column = columns[np.where(unknown, -1, raw).astype(np.intp)]
-        rows = np.flatnonzero(column >= 0)
+        columns[list(slots)] = np.arange(len(slots))
+        column = columns.take(codes_of(raw))
+        (rows,) = (column >= 0).nonzero()
         out[rows, column[rows]] = 1
-        if unknown.any():
-            out[unknown] = self.shares[slots]
+        if np.count_nonzero(unknown := np.isnan(raw)):
+            out[unknown] = self.shares[list(slots)]

@@ -39,7 +39,7 @@ def wake(
     expanded = blueprint.view.expanded
     selection = select(
         table,
-        Request("", {}, list(columns.values()), {}, frozenset()),
+        Request(list(columns.values())),
         asked.model_copy(update=sent),
         Purpose(expanded, not expanded, blueprint.impute),
     )
@@ -47,7 +47,7 @@ def wake(
     for earlier in blueprint.dormant:
         column = columns.get(earlier.column, -1)
         kind = selection.kinds.get(column)
-        cells = (None,) if column < 0 else selection.dormant.get(column)
+        cells = (None,) if column < 0 else selection.dormant.get(table.names[column])
         if cells and _are_alike(earlier, cells[0]):
             dormant.append(earlier)
         elif column >= 0 and (term := _woken(blueprint, earlier, kind, cells, asked)):

@@ -1,7 +1,7 @@
 """A blueprint that has learned from more rows, for an update."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,20 +12,20 @@ from leastwise.engine.response.family import Family
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame.clocks import merged_clocks
-from leastwise.features.frame.reading import Frame
 from leastwise.features.infer.letter_case import later_notes
+from leastwise.features.learning import survey
 from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.features.replay import match
-from leastwise.features.terms.base import Scalar, Term, gapped_columns
+from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
 from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import Number
-from leastwise.features.terms.plain_numbers import PlainNumbers, observe
 from leastwise.features.update.dormant import wake
 from leastwise.features.update.recoding import recoding
-from leastwise.features.views.recipe import can_recur, checked, has_column_of_ones
+from leastwise.features.views.design import design_of
+from leastwise.features.views.recipe import can_recur, gapped_columns, has_column_of_ones
 from leastwise.features.views.view import View
 from leastwise.tables.table import Table
 
@@ -48,79 +48,66 @@ def grow(
     `asked`, `intercept` and `family` are those of the first fit. In the unexpanded view, known
     levels keep their codes and new ones come after them.
     """
-    frame, notes = match(parent, table, options, roles, target=True, family=family)
-    blueprint, lacking = wake(parent, frame.table, options, asked)
+    as_read, plan, frames, notes = match(parent, table, options, roles, target=True, family=family)
+    blueprint, lacking = wake(parent, as_read, options, asked)
     old, woken = blueprint.view, dict[int, Term]()
     if blueprint.features != parent.features:
-        frame, notes = match(blueprint, table, options, roles, target=True)
-        woken = {
-            at: term for at, term in enumerate(old.terms) if term.column not in parent.features
-        }
+        as_read, plan, frames, notes = match(blueprint, table, options, roles, target=True)
+        woken = {at: t for at, t in enumerate(old.terms) if t.column not in parent.features}
         names = listed([term.column for term in woken.values()])
         message = f"The model now also uses {names}, which did not vary before"
         notes.append(Note(code="new_features", message=message))
     parts = _date_parts_absent(old, asked)
-    wrapped = [Number(name, seen=seen) for name, seen in blueprint.raw_ranges.items()]
-    observers = [partial(observe, terms) for terms in (old.terms, parts, wrapped)]
-    (observed, of_parts, spreads), account = frame.survey(*observers)
+    arguments = [Number(name, seen=seen) for name, seen in blueprint.raw_ranges.items()]
+    observed, account = survey(frames, {"terms": old.terms, "parts": parts, "arguments": arguments})
     notes += account.notes(needs_rows=True)
 
+    learned = partial(_learned, blueprint, plan.level_orders(as_read))
+    terms = tuple(map(learned, old.terms, observed["terms"]))
     empty = [t.column for t in woken.values() if not isinstance(t, Levels) or None in t.levels]
-    gapped = {*empty, *account.imputed.columns}
-    view = _grown_view(blueprint, _learned(blueprint, frame, observed), gapped, intercept=intercept)
+    view = _grown_view(old, terms, {*empty, *account.imputed_columns}, intercept=intercept)
     notes += _new_level_notes(old, view)
-    seen = ((term, observed[place]) for place, term in old.categorical.items())
+    seen = ((term, observed["terms"][place]) for place, term in old.categorical.items())
     notes += later_notes((term, own) for term, own in seen if isinstance(term, Category))
-    parts = [part.learned(found) for part, found in zip(parts, of_parts, strict=True)]
+    parts = list(map(DatePart.learned, parts, observed["parts"]))
     lacking += [part.name for part in parts if _is_now_informative(part, old, view)]
     notes += _difference_notes(lacking, view, asked.max_levels)
 
     if old.expanded:
-        design = replace(view.design, from_parent=recoding(parent.view, view, woken))
+        design = replace(design_of(view), from_parent=recoding(parent.view, view, woken))
     else:
-        design = replace(view.design, parent_values=list(map(_earlier_value, old.terms)))
+        design = replace(design_of(view), parent_values=list(map(_earlier_value, old.terms)))
     dormant = tuple(
         replace(term, weights=tuple(weight + account.weight for weight in term.weights))
         for term in blueprint.dormant
     )
-    clocks = merged_clocks(blueprint.clocks, account.sightings)
-    ranges = {t.column: t.seen.merge(seen) for t, seen in zip(wrapped, spreads, strict=True)}
+    clocks = merged_clocks(blueprint.clocks, account.zones)
+    ranges = {t.column: t.seen for t in map(Number.learned, arguments, observed["arguments"])}
     grown = replace(blueprint, view=view, clocks=clocks, dormant=dormant, raw_ranges=ranges)
-    return grown, encode_training(frame, view, account, notes), design
+    return grown, encode_training(as_read, frames, view, account, notes), design
 
 
-def _grown_view(
-    blueprint: Blueprint, terms: Sequence[Term], gapped: set[str], *, intercept: bool
-) -> View:
-    old = blueprint.view
+def _grown_view(old: View, terms: Sequence[Term], gapped: set[str], *, intercept: bool) -> View:
     gapped = gapped.union(old.gaps) if old.expanded else set()
-    view = replace(old, terms=terms, gaps=tuple(gapped_columns(terms, gapped)))
+    view = replace(old, terms=terms, gaps=gapped_columns(terms, gapped) if gapped else ())
     # A column of ones stands in for the intercept only as long as it is constant.
     if not intercept and has_column_of_ones(old.terms) and not has_column_of_ones(terms):
         view = replace(view, intercept=False)
-    return checked(view)
+    return view.checked()
 
 
-def _learned(blueprint: Blueprint, frame: Frame, observed: list[Any]) -> Sequence[Term]:
-    terms, orders = blueprint.view.terms, frame.level_orders
-    if isinstance(terms, PlainNumbers) and blueprint.can_impute:
-        return terms.learned(observed)
-
-    def learned(old: Term, found: object) -> Term:
-        if isinstance(old, Scalar) and not blueprint.can_impute:
-            return old  # the range and the mean of the earlier rows are not known
-        new = old.learned(found)
-        if not (isinstance(old, Levels) and isinstance(new, Levels) and blueprint.view.expanded):
-            return new
-        if new.levels == old.levels:
-            return new
-        # Levels that are out of the usual order had one declared, which they keep.
-        declared = (
-            [] if old.in_order() == old else [text for text in old.levels if text is not None]
-        )
-        return new.in_order(orders.get(old.column, declared))
-
-    return tuple(map(learned, terms, observed))
+def _learned(
+    blueprint: Blueprint, orders: Mapping[str, list[str]], old: Term, observed: Any
+) -> Term:
+    if not isinstance(old, Levels):
+        # A model that cannot impute does not know the range and the mean of its earlier rows.
+        return old.learned(observed) if blueprint.can_impute else old
+    new = old.learned(observed)
+    if new.levels == old.levels or not blueprint.view.expanded:
+        return new
+    # Levels that are out of the usual order had one declared, which they keep.
+    declared = [] if old.in_order() == old else [text for text in old.levels if text is not None]
+    return new.in_order(orders.get(old.column, declared))
 
 
 def _new_level_notes(old: View, new: View) -> list[Note]:
@@ -133,7 +120,7 @@ def _new_level_notes(old: View, new: View) -> list[Note]:
     return notes
 
 
-def _date_parts_absent(view: View, asked: TableOptions) -> list[Term]:
+def _date_parts_absent(view: View, asked: TableOptions) -> list[DatePart]:
     """List the parts of dates that the fit was asked for, and left out as uninformative."""
     if not (view.expanded and asked.date_parts and "." in (asked.formula or ".")):
         return []
@@ -143,9 +130,8 @@ def _date_parts_absent(view: View, asked: TableOptions) -> list[Term]:
     return [part for part in parts if part.name not in names]
 
 
-def _is_now_informative(part: Term, old: View, new: View) -> bool:
-    """`part` has learned from the new rows alone, which may show just one of its levels."""
-    assert isinstance(part, DatePart)
+def _is_now_informative(part: DatePart, old: View, new: View) -> bool:
+    """Tell whether a refit may use a part, which has learned from the new rows alone."""
     could, can = (can_recur(part, view.terms) for view in (old, new))
     return can and (not could or bool(part.slots(full=False)))
 

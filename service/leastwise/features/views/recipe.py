@@ -1,23 +1,24 @@
 """Which terms the options ask for, and how the learned terms are arranged in each view."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from leastwise.core.errors import Fix, InvalidData, InvalidRequest, Note, listed, quoted
+from leastwise.core.caching import cached_property
+from leastwise.core.errors import Fix, InvalidRequest, Note, listed, quoted
 from leastwise.core.work import limits
+from leastwise.features.frame.spread import Spread
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.terms.base import Reads, Scalar, Term
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.date import Date
 from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
+from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
-from leastwise.features.terms.number import Number
-from leastwise.features.terms.plain_numbers import PlainNumbers
-from leastwise.features.terms.power import Power
+from leastwise.features.terms.number import Number, PlainNumbers, Power
 from leastwise.features.views.effects import Effect
 from leastwise.features.views.view import View
-from leastwise.tables.names import Finder, repeated
+from leastwise.tables.names import Finder
 
 # Beside a method that shrinks levels by itself, linear candidates get no more dummies than this,
 # and no more cells of them.
@@ -25,30 +26,84 @@ _MOST_DUMMIES = 400
 _MOST_DUMMY_CELLS = 10_000_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Recipe:
-    """The terms of a fit, and the products of them that a formula names."""
+    """The terms of a fit, and what a formula says of them. Both views are made from it."""
 
     terms: Sequence[Term]  # of both views
-    extras: Sequence[Term]  # of the expanded view alone
+    extras: Sequence[Term] = ()  # of the expanded view alone
     effects: tuple[Effect, ...] | None = None
     # The terms that the unexpanded view bends. None stands for every number and date.
     curves: frozenset[int] | None = None
     smooths: Sequence[str] = ()  # the terms that a formula wrote as s(x)
-    offsets: tuple[Scalar, ...] = ()  # what a formula wrote as offset(x)
-    # Of a formula's [d ~ z]: the terms of the right side, and the columns that they stand in for.
-    instruments: "Recipe | None" = None
+    offsets: tuple[Scalar, ...] = ()  # the exposure, and what a formula wrote as offset(x)
+    keys: Sequence[Key] = ()
+    # The columns that enter only through functions, as plain terms that learn their ranges.
+    arguments: Sequence[Scalar] = ()
+    # Of a formula's [d ~ z]: the right side, and the columns that it stands in for.
+    instruments: Sequence[Term] = ()
+    instrument_effects: tuple[Effect, ...] | None = None
     endogenous: frozenset[str] = frozenset()
+
+    @cached_property
+    def groups(self) -> dict[str, Sequence[Term]]:
+        """The fields that hold terms which learn from the rows."""
+        names = "terms", "extras", "keys", "arguments", "instruments"
+        return {name: terms for name in names if (terms := getattr(self, name))}
+
+    @property
+    def kept_keys(self) -> tuple[Key, ...]:
+        """The keys that a model keeps, since its predictions depend on them."""
+        return tuple(key for key in self.keys if key.role != "cluster")
+
+    def unexpanded(self, options: TableOptions) -> View:
+        """Arrange the terms as one column each, for a method that makes its own basis."""
+        for effect in self.effects or ():
+            if len(effect) > 2:
+                name = quoted(":".join(self.terms[place].name for place in effect))
+                raise InvalidRequest(f"additive takes pairs, not {name}. Take it out of `formula`.")
+        terms = list(_pooled(self.terms, options.max_levels))
+        for place, term in enumerate(terms):
+            if isinstance(term, Scalar) and (self.curves is None or place in self.curves):
+                terms[place] = term = replace(term, curved=True)
+            if isinstance(term, Date) and options.date_parts is False:
+                terms[place] = replace(term, cyclic=False)
+        keys, offsets = self.kept_keys, self.offsets
+        return View((*terms,), self.effects, expanded=False, keys=keys, offsets=offsets).checked()
+
+    def expanded(self, options: TableOptions, imputed: Collection[str], intercept: bool) -> View:
+        """Arrange the terms as dummies, powers and products, for a linear method."""
+        if self.smooths:
+            raise InvalidRequest(
+                f"Only additive can fit {listed(self.smooths)}. Send method=additive, or write a "
+                "line or powers in `formula`.",
+                fixes=[Fix("method", "additive")],
+            )
+        terms = _with_baselines(self.terms, options.baseline) if options.baseline else self.terms
+        terms, effects = _pooled(terms, options.max_levels), self.effects
+        crossed = len(terms) if options.interactions else 0
+        intercept = intercept or has_column_of_ones(terms)
+        gaps = gapped_columns(terms, imputed) if imputed else ()
+        if extras := [term for term in self.extras if _is_informative(term, terms)]:
+            alone = [(place,) for place in range(len(terms), len(terms) + len(extras))]
+            terms, effects = (*terms, *extras), effects and (*sorted([*effects, *alone], key=len),)
+        keys, offsets = self.kept_keys, self.offsets
+        return View(terms, effects, crossed, gaps, intercept, keys=keys, offsets=offsets).checked()
 
 
 def plain_term(name: str, kind: Reads, options: TableOptions) -> Term:
     if kind == "category":
-        return Category(name, cased=options.letter_case == "keep")
+        return Category(name, cased=options.cased)
     return Date(name) if kind == "date" else Number(name)
 
 
-def recipe(kinds: Mapping[str, Reads], options: TableOptions, purpose: Purpose) -> Recipe:
-    terms = [plain_term(name, kind, options) for name, kind in kinds.items()]
+def recipe_of(kinds: Mapping[str, Reads], options: TableOptions, purpose: Purpose) -> Recipe:
+    """Make the recipe of a fit without a formula, from its features' kinds."""
+    terms: Sequence[Term]
+    if set(kinds.values()) == {"number"}:
+        terms = PlainNumbers(list(kinds), [Spread()] * len(kinds))
+    else:
+        terms = [plain_term(name, kind, options) for name, kind in kinds.items()]
     return Recipe(terms, extra_terms(kinds, options, purpose))
 
 
@@ -63,45 +118,6 @@ def extra_terms(kinds: Mapping[str, Reads], options: TableOptions, purpose: Purp
     return extras
 
 
-def unexpanded_view(recipe: Recipe, options: TableOptions) -> View:
-    """Arrange the terms as one column each, for a method that makes its own basis."""
-    for effect in recipe.effects or ():
-        if len(effect) > 2:
-            name = quoted(":".join(recipe.terms[place].name for place in effect))
-            raise InvalidRequest(f"additive takes pairs, not {name}. Take it out of `formula`.")
-    terms = [
-        replace(term, curved=True)
-        if isinstance(term, Scalar) and (recipe.curves is None or place in recipe.curves)
-        else term
-        for place, term in enumerate(_pooled(recipe.terms, options.max_levels))
-    ]
-    if options.date_parts is False:
-        terms = [replace(term, cyclic=False) if isinstance(term, Date) else term for term in terms]
-    return checked(View(tuple(terms), recipe.effects, expanded=False))
-
-
-def expanded_view(
-    recipe: Recipe, options: TableOptions, gaps: Sequence[str], *, intercept: bool
-) -> View:
-    """Arrange the terms as dummies, powers and products, for a linear method."""
-    if recipe.smooths:
-        raise InvalidRequest(
-            f"Only additive can fit {listed(recipe.smooths)}. Send method=additive, or write a "
-            "line or powers in `formula`.",
-            fixes=[Fix("method", "additive")],
-        )
-    terms = _pooled(_with_baselines(recipe.terms, options.baseline or ()), options.max_levels)
-    extras = [term for term in recipe.extras if _is_informative(term, terms)]
-    effects = recipe.effects
-    if effects is not None:
-        alone = [(place,) for place in range(len(terms), len(terms) + len(extras))]
-        effects = tuple(sorted([*effects, *alone], key=len))
-    crossed = len(terms) if options.interactions else 0
-    intercept = intercept or has_column_of_ones(terms)
-    terms = (*terms, *extras) if extras else terms
-    return checked(View(terms, effects, crossed, tuple(gaps), intercept))
-
-
 def _is_informative(extra: Term, terms: Sequence[Term]) -> bool:
     """Within one turn of its period, a part of a date only repeats the trend."""
     if not isinstance(extra, DatePart):
@@ -114,6 +130,12 @@ def can_recur(part: DatePart, terms: Sequence[Term]) -> bool:
     date = next(term for term in terms if isinstance(term, Date) and term.column == part.column)
     is_by_chance = isinstance(part, Weekday) and date.is_monthly
     return date.seen.high - date.seen.low > part.period and not is_by_chance
+
+
+def gapped_columns(terms: Sequence[Term], lacking: Collection[str]) -> tuple[str, ...]:
+    """List the terms' own columns that have gaps, given the table's columns that have."""
+    gapped = (t.column for t in terms if any(name in lacking for name in (t.column, *t.inputs)))
+    return tuple(dict.fromkeys(gapped))
 
 
 def has_column_of_ones(terms: Sequence[Term]) -> bool:
@@ -139,14 +161,13 @@ def _pooled(terms: Sequence[Term], most: int | None) -> Sequence[Term]:
 
 
 def pooled_notes(view: View) -> list[Note]:
-    names = [term.name for term in view.categorical.values() if term.pooled]
+    if not (names := [term.name for term in view.categorical.values() if term.pooled]):
+        return []
     message = f"The rarest levels of {listed(names)} were pooled as (other); see `max_levels`"
-    return [Note(code="levels_pooled", message=message)] if names else []
+    return [Note(code="levels_pooled", message=message)]
 
 
 def _with_baselines(terms: Sequence[Term], baselines: Sequence[str]) -> Sequence[Term]:
-    if not baselines:
-        return terms
     terms = list(terms)
     places = {t.column: p for p, t in enumerate(terms) if isinstance(t, Category)}
     places |= {t.name: p for p, t in enumerate(terms) if isinstance(t, Levels)}
@@ -174,24 +195,3 @@ def _with_baselines(terms: Sequence[Term], baselines: Sequence[str]) -> Sequence
             )
         terms[place] = term.measured_from(" ".join(found[0][1].split()))
     return tuple(terms)
-
-
-def checked(view: View) -> View:
-    """Refuse a view with no column, with too many, or with two of one name."""
-    view.check_count()
-    if not view.names:
-        features = list(dict.fromkeys(term.column for term in view.terms))
-        raise InvalidData(
-            f"In the rows that can be used, {listed(features)} never varies, so there is "
-            "nothing to predict from. Add rows or features.",
-            columns=features[:20],
-        )
-    if twice := repeated(view.names):
-        is_column = len(twice) == 1 and any(term.column == twice[0] for term in view.terms)
-        raise InvalidData(
-            f"Two terms would both be named {listed(twice)}. Rename the column that has ^, : or = "
-            "in its name, or leave it out with `exclude`.",
-            columns=twice[:20],
-            fixes=[Fix("exclude", twice[0], adds=True)] if is_column else [],
-        )
-    return view

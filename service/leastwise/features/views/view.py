@@ -1,29 +1,23 @@
 """A model's terms, and the matrix that they make of the rows in one of the two views."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby, product
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.core.errors import Fix, LimitExceeded, quoted
+from leastwise.core.errors import Fix, InvalidData, LimitExceeded, listed, quoted
 from leastwise.core.work import limits
 from leastwise.engine.arrays import Floats
-from leastwise.engine.data.design import Design, Fill, Shift
-from leastwise.features.frame.values import Values
-from leastwise.features.terms.arithmetic import Arithmetic
-from leastwise.features.terms.base import Scalar, Term, inputs_of
-from leastwise.features.terms.date import Date
+from leastwise.features.frame.frame import Frame, Masks, as_index, by_column
+from leastwise.features.terms.base import Scalar, Term, numeric_inputs_of
 from leastwise.features.terms.gap import Gap
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
-from leastwise.features.terms.number import Number
-from leastwise.features.terms.plain_numbers import PlainNumbers
-from leastwise.features.views.effects import Atom, Effect, Monomial, count_columns, monomials
-
-# The kinds of term, and the steps of arithmetic, that rise with what they are first given.
-_RISING = {"number", "date", "log", "sqrt", "log10", "log1p", "exp", "+", "-"}
+from leastwise.features.terms.number import PlainNumbers
+from leastwise.features.views.effects import Atom, Coding, Effect, Monomial
+from leastwise.tables.names import repeated
 
 
 @dataclass(frozen=True)
@@ -44,6 +38,7 @@ class View:
 
     @cached_property
     def all_terms(self) -> Sequence[Term]:
+        """The terms, and then one for each of the gaps."""
         if not (self.expanded and self.gaps):
             return self.terms
         readers = {term.column: term for term in self.terms}
@@ -55,64 +50,45 @@ class View:
 
     @cached_property
     def numeric(self) -> dict[str, int]:
-        """The columns that are read as numbers or dates, with their places in `Values.numbers`."""
-        names = self._plain_names or inputs_of(t for t in self.terms if t.reads != "category")
-        if self.offsets:
-            names = list(dict.fromkeys([*names, *inputs_of(self.offsets)]))
+        """The columns that are read as numbers or dates, with their places in `Frame.numbers`."""
+        names = numeric_inputs_of([*self.terms, *self.offsets])
         return {name: place for place, name in enumerate(names)}
 
-    @property
-    def width(self) -> int:
-        """The number of columns of `matrix`."""
-        return len(self.names) + bool(self.offsets)
+    @cached_property
+    def computed(self) -> dict[int, Term]:
+        """The terms that are more than a copy of the frame's numbers, by place."""
+        terms = () if isinstance(self.all_terms, PlainNumbers) else self.all_terms
+        return {place: term for place, term in enumerate(terms) if not term.is_as_read}
 
     @cached_property
     def categorical(self) -> dict[int, Levels]:
-        terms = () if self._plain_names else self.terms
-        return {place: term for place, term in enumerate(terms) if isinstance(term, Levels)}
-
-    @property
-    def _plain_names(self) -> list[str]:
-        """The terms' names if all are plain numbers, which spares making them; else empty."""
-        return self.terms.columns if isinstance(self.terms, PlainNumbers) else []
+        return {place: term for place, term in self.computed.items() if isinstance(term, Levels)}
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether the columns are just the numbers that were read."""
-        simple = not (self.effects or self.crossed > 1 or (self.gaps and self.expanded))
-        simple &= not self.offsets
-        return simple and bool(self._plain_names or all(map(_is_as_read, self.terms)))
+        return not (self.computed or self.effects or self.crossed > 1 or self.offsets)
 
-    @property
-    def _effects(self) -> Sequence[Effect]:
-        return self.effects or [(place,) for place in range(len(self.terms))]
-
-    def _count(self, crossed: int) -> int:
+    @cached_property
+    def _coding(self) -> Coding | None:
+        """The coding of the effects, or None where each term is one column."""
         if self.is_plain or not self.expanded:
-            return len(self.terms)
-        return count_columns(
-            self.terms, self._effects, crossed, self.gap_places, intercept=self.intercept
-        )
-
-    def check_count(self) -> None:
-        """Refuse more columns than the limit, before any is made."""
-        if (count := self._count(self.crossed)) > limits().max_terms:
-            largest = max(self.categorical.values(), key=lambda t: len(t.levels), default=None)
-            raise LimitExceeded(
-                f"The features make {count:,} terms, and the limit is {limits().max_terms:,} "
-                "(LEASTWISE_MAX_TERMS). Use fewer features, a lower `degree` or no `interactions`."
-                + (f" The category with most levels is {quoted(largest.name)}." if largest else ""),
-                fixes=[Fix("interactions")] if self._count(0) <= limits().max_terms else [],
-            )
+            return None
+        effects = self.effects or [(place,) for place in range(len(self.terms))]
+        return Coding(self.terms, effects, self.crossed, self.gap_places, self.intercept)
 
     @cached_property
     def monomials(self) -> list[Monomial]:
         """For each column, the atoms that it is the product of."""
-        if self.is_plain or not self.expanded:
-            return [((place, 0),) for place in range(len(self.terms))]
-        return monomials(
-            self.terms, self._effects, self.crossed, self.gap_places, intercept=self.intercept
-        )
+        if self._coding:
+            return self._coding.monomials()
+        return [((place, 0),) for place in range(len(self.terms))]
+
+    @cached_property
+    def factors(self) -> list[list[Term]]:
+        """For each column, the terms of those atoms."""
+        terms = self.all_terms
+        return [[terms[place] for place, _ in own] for own in self.monomials]
 
     @cached_property
     def positions(self) -> dict[frozenset[Atom], int]:
@@ -120,198 +96,129 @@ class View:
 
     @cached_property
     def names(self) -> list[str]:
-        if self.is_plain or not self.expanded:
-            return self._plain_names or [term.name for term in self.terms]
         terms = self.all_terms
-        return [":".join([terms[p].label(slot) for p, slot in own]) for own in self.monomials]
+        if self._coding:
+            return [":".join([terms[p].label(slot) for p, slot in own]) for own in self.monomials]
+        return terms.columns if isinstance(terms, PlainNumbers) else [term.name for term in terms]
 
-    @cached_property
-    def owners(self) -> list[str]:
-        """For each column, the feature or the product of features that it belongs to."""
-        terms = self.all_terms
-        return [":".join(dict.fromkeys(terms[p].column for p, _ in own)) for own in self.monomials]
+    @property
+    def width(self) -> int:
+        """The number of columns before those of the keys."""
+        return len(self.names) + bool(self.offsets)
 
-    @cached_property
-    def design(self) -> Design:
-        design = self._design_of_terms()
-        if not self.offsets:
-            return design
-        name = " + ".join(term.name for term in self.offsets)
-        return replace(
-            design,
-            names=[*design.names, name],
-            owners=[*design.owners, name],
-            penalties=design.penalties and [*design.penalties, "line"],
-            slopes=[*design.slopes, {}],
-            offset=len(design.names),
-        )
+    def check_count(self) -> None:
+        """Refuse more columns than the limit, before any is made."""
+        own, pairs = self._coding.counts() if self._coding else (len(self.terms), 0)
+        check_count(own, pairs, list(self.categorical.values()))
 
-    def _slopes(self) -> list[dict[str, float]]:
-        slopes = []
-        for own in self.monomials:
-            terms = [self.all_terms[place] for place, _ in own if place < len(self.terms)]
-            numbers = [term for term in terms if term.reads != "category"]
-            rises = len(own) == 1 and all(map(_rises, numbers))
-            slopes.append(dict.fromkeys(inputs_of(numbers), 1.0 if rises else np.nan))
-        return slopes
-
-    def _design_of_terms(self) -> Design:
-        if not self.expanded:
-            pairs = [(effect[0], effect[1]) for effect in self.effects or () if len(effect) == 2]
-            return Design(
-                self.names,
-                owners=self.owners,
-                penalties=[term.penalty for term in self.terms],
-                acyclic=[
-                    j for j, t in enumerate(self.terms) if isinstance(t, Date) and not t.cyclic
-                ],
-                levels={place: term.labels for place, term in self.categorical.items()},
-                pairs=None if self.effects is None else pairs,
-                slopes=self._slopes(),
+    def checked(self) -> "View":
+        """Refuse a view with no column, with too many, or with two of one name."""
+        self.check_count()
+        if not self.names:
+            features = list(dict.fromkeys(term.column for term in self.terms))
+            raise InvalidData(
+                f"In the rows that can be used, {listed(features)} never varies, so there is "
+                "nothing to predict from. Add rows or features.",
+                columns=features[:20],
             )
-        if self.is_plain:
-            return Design(self.names)
-        fills, shifts = self._fills()
-        kinds = self._products(), self._derived(), self._spare()
-        design = Design(self.names, *kinds, fills, shifts, self.owners, slopes=self._slopes())
-        return replace(design, effects=self._written_effects())
+        if twice := repeated(self.names):
+            is_column = len(twice) == 1 and any(term.column == twice[0] for term in self.terms)
+            raise InvalidData(
+                f"Two terms would both be named {listed(twice)}. Rename the column that has ^, : "
+                "or = in its name, or leave it out with `exclude`.",
+                columns=twice[:20],
+                fixes=[Fix("exclude", twice[0], adds=True)] if is_column else [],
+            )
+        return self
 
-    def _written_effects(self) -> list[tuple[str, ...]]:
-        names = [term.part_of or term.name for term in self.all_terms]
-        return [tuple(dict.fromkeys(names[place] for place, _ in own)) for own in self.monomials]
+    def codes(self, rows: Frame) -> dict[int, Floats]:
+        """Find each row's level of each categorical term, by the term's place."""
+        return {place: term.raw(rows) for place, term in self.categorical.items()}
 
-    def _products(self) -> dict[int, tuple[int, int]]:
-        products = {}
-        named = {name: column for column, name in enumerate(self.names)}
-        for column, monomial in enumerate(self.monomials):
-            term = self.all_terms[monomial[0][0]]
-            if len(monomial) > 1:
-                left, right = (
-                    self.positions.get(frozenset(p)) for p in (monomial[:-1], monomial[-1:])
-                )
-            elif term.factors and term.column not in self.gap_places:
-                left, right = map(named.get, term.factors)
-            else:
-                continue
-            if left is not None and right is not None and max(left, right) < column:
-                products[column] = left, right
-        return products
+    def unseen(self, rows: Frame, codes: Mapping[int, Floats]) -> Masks:
+        """Find the rows with a level that the terms do not know."""
+        terms = self.categorical.items()
+        return by_column((term.column, term.is_unseen(rows, codes[at])) for at, term in terms)
 
-    def _derived(self) -> list[int]:
-        terms = self.all_terms
-        alone = {own[0][0] for own in self.monomials if len(own) == 1}
-        plain = {terms[place].column for place in alone if terms[place].plain}
-        return [
-            column
-            for column, own in enumerate(self.monomials)
-            if (len(own) > 1 or not (terms[own[0][0]].plain or own[0][0] >= len(self.terms)))
-            and plain.issuperset(inputs_of(terms[place] for place, _ in own))
-        ]
-
-    def _spare(self) -> list[int]:
-        spare = {place for place, term in enumerate(self.all_terms) if term.is_spare}
-        for place, term in enumerate(self.terms if self.gaps else ()):
-            # Beside its gaps, a flag has no powers, and a constant nothing of its own.
-            constant = isinstance(term, Scalar) and term.seen.low == term.seen.high
-            if term.column in self.gap_places and (term.factors or constant):
-                spare.add(place)
-        return [c for c, own in enumerate(self.monomials) if any(p in spare for p, _ in own)]
-
-    def _fills(self) -> tuple[list[Fill], list[Shift]]:
-        fills: list[Fill] = []
-        swaps: dict[Atom, tuple[Atom, int]] = {}
-        for place, term in enumerate(self.terms if self.gaps else ()):
-            column = self.positions.get(frozenset([(place, 0)]))
-            if isinstance(term, Scalar) and term.column in self.gap_places and column is not None:
-                gap = self.gap_places[term.column], 0
-                swaps[place, 0] = gap, len(fills)
-                fills.append(Fill(column, self.positions[frozenset([gap])], term.seen.mean))
-        shifts = []
-        for column, own in enumerate(self.monomials if fills else ()):
-            choices = [[(atom, None), *([swaps[atom]] if atom in swaps else ())] for atom in own]
-            for choice in list(product(*choices))[1:]:
-                source = self.positions.get(frozenset(atom for atom, _ in choice))
-                if source is not None:
-                    shifts.append(Shift(column, source, [f for _, f in choice if f is not None]))
-        return fills, shifts
-
-    def matrix(self, rows: Values, codes: Mapping[int, Floats]) -> Floats:
-        """Compute the columns for these rows, given the categorical terms' raw `codes`."""
-        if self.is_plain and not (self.expanded and rows.gaps and rows.impute):
+    def matrix(
+        self, rows: Frame, codes: Mapping[int, Floats], keys: Sequence[Floats] = ()
+    ) -> Floats:
+        """Compute the columns for these rows, given the codes of their categories and keys."""
+        if self.is_plain and not (keys or (self.expanded and rows.gaps and rows.impute)):
             return rows.numbers
 
         def raw(place: int) -> Floats:
             return codes[place] if place in codes else self.all_terms[place].raw(rows)
 
-        x = np.zeros((len(rows), self.width), order="F")
-        for offset in self.offsets:
-            x[:, -1] += offset.raw(rows)
-        for place, start, source, count in self._runs:
-            x[:, start : start + count] = rows.numbers[:, source : source + count]
-            for at, term in enumerate(self.terms[place : place + count] if rows.gaps else ()):
-                if self.expanded and term.column in rows.gaps:
-                    term.write(raw(place + at), (0,), x[:, start + at :])
-        for place, start, slots in self._mains:
+        x = np.zeros((len(rows), self.width + len(keys)), order="F")
+        copied = self._copied
+        sources = as_index([rows.places[name] for name in copied])
+        x[:, as_index([column for _, column in copied.values()])] = rows.numbers[:, sources]
+        filled = [(*copied[name], (0,)) for name in rows.gaps if name in copied]
+        for place, column, slots in (*self._mains, *filled):
             if self.expanded:
-                self.all_terms[place].write(raw(place), slots, x[:, start : start + len(slots)])
+                self.all_terms[place].write(raw(place), slots, x[:, column : column + len(slots)])
             else:
-                x[:, start] = raw(place)
-        atoms: dict[Atom, Floats] = {}
-
-        def values(atom: Atom) -> Floats:
-            if atom not in atoms:
-                if (column := self.positions.get(frozenset([atom]))) is not None:
-                    atoms[atom] = x[:, column]
-                else:
-                    out = np.zeros((len(rows), 1))
-                    self.all_terms[atom[0]].write(raw(atom[0]), atom[1:], out)
-                    atoms[atom] = out[:, 0]
-            return atoms[atom]
-
-        if self._multiplied:
-            with np.errstate(over="ignore", invalid="ignore"):
-                for column, (first, second, *others) in self._multiplied:
-                    np.multiply(values(first), values(second), out=x[:, column])
-                    for atom in others:
-                        x[:, column] *= values(atom)
-            for column in np.flatnonzero(np.isinf(x).any(axis=0))[:1]:
-                last = self.all_terms[self.monomials[column][-1][0]].column
-                rows.refuse_overflow(x[:, column], self.names[column], last)
+                x[:, column] = raw(place)
+        for offset in self.offsets:
+            x[:, len(self.names)] += offset.raw(rows)
+        for column, key in enumerate(keys, self.width):
+            x[:, column] = key
+        if self._products:
+            self._multiply(rows, x, self._atoms(x, raw))
         return x
 
-    @cached_property
-    def _multiplied(self) -> list[tuple[int, Monomial]]:
-        return [(column, own) for column, own in enumerate(self.monomials) if len(own) > 1]
+    def _atoms(self, x: Floats, raw: Callable[[int], Floats]) -> dict[Atom, Floats]:
+        """Give the values of each atom of a product, from its own column if it has one."""
+        atoms = {}
+        for atom in {atom for own in self._products.values() for atom in own}:
+            if (column := self.positions.get(frozenset([atom]))) is not None:
+                atoms[atom] = x[:, column]
+            else:
+                atoms[atom] = np.zeros(len(x))
+                self.all_terms[atom[0]].write(raw(atom[0]), atom[1:], atoms[atom][:, None])
+        return atoms
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _multiply(self, rows: Frame, x: Floats, atoms: Mapping[Atom, Floats]) -> None:
+        for column, (first, second, *others) in self._products.items():
+            np.multiply(atoms[first], atoms[second], out=x[:, column])
+            for atom in others:
+                x[:, column] *= atoms[atom]
+        for column in np.flatnonzero(np.isinf(x[:, : len(self.names)]).any(axis=0))[:1]:
+            rows.refuse_overflow(x[:, column], self.names[column], self.factors[column][-1].column)
 
     @cached_property
-    def _mains(self) -> list[tuple[int, int, list[int]]]:
-        """Each term that is worked out and stands alone: its place, first column and slots."""
-        alone = [(own[0], column) for column, own in enumerate(self.monomials) if len(own) == 1]
-        mains = []
-        for place, group in groupby(alone, lambda item: item[0][0]):
-            own = list(group)
-            if not _is_as_read(self.all_terms[place]):
-                mains.append((place, own[0][1], [slot for (_, slot), _ in own]))
-        return mains
+    def _products(self) -> dict[int, Monomial]:
+        return {column: own for column, own in enumerate(self.monomials) if len(own) > 1}
 
     @cached_property
-    def _runs(self) -> list[list[int]]:
-        """Numbers copied side by side: the first's term, column and source; and how many."""
-        runs: list[list[int]] = []
-        for column, ((place, _), *others) in enumerate(self.monomials):
-            if not others and _is_as_read(term := self.all_terms[place]):
-                start = [place, column, self.numeric[term.column]]
-                if runs and [at + runs[-1][3] for at in runs[-1][:3]] == start:
-                    runs[-1][3] += 1
-                else:
-                    runs.append([*start, 1])
-        return runs
+    def _alone(self) -> list[tuple[int, int, int]]:
+        """The columns that are one atom, each after that atom's place and slot."""
+        return [(*own[0], column) for column, own in enumerate(self.monomials) if len(own) == 1]
+
+    @cached_property
+    def _copied(self) -> dict[str, tuple[int, int]]:
+        """The numbers that are columns as they were read, each with its term's place and column."""
+        alone = ((place, column) for place, _, column in self._alone if place not in self.computed)
+        return {self.terms[place].column: (place, column) for place, column in alone}
+
+    @cached_property
+    def _mains(self) -> list[tuple[int, int, Sequence[int]]]:
+        """The computed terms that stand alone, each as its place, first column and slots."""
+        groups = ((place, list(own)) for place, own in groupby(self._alone, lambda own: own[0]))
+        return [
+            (at, own[0][2], [s for _, s, _ in own]) for at, own in groups if at in self.computed
+        ]
 
 
-def _rises(term: Term) -> bool:
-    steps = term.steps[1:] if isinstance(term, Arithmetic) else [term.kind]
-    return all(step in _RISING for step in steps if isinstance(step, str))
-
-
-def _is_as_read(term: Term) -> bool:
-    return type(term) is Number or (type(term) is Date and not term.curved)
+def check_count(count: int, pairs: int = 0, categories: Sequence[Levels] = ()) -> None:
+    """Refuse more terms than the limit. `pairs` counts those that `interactions` adds."""
+    if count + pairs > (limit := limits().max_terms):
+        largest = max(categories, key=lambda term: len(term.levels), default=None)
+        raise LimitExceeded(
+            f"The features make {count + pairs:,} terms, and the limit is {limit:,} "
+            "(LEASTWISE_MAX_TERMS). Use fewer features, a lower `degree` or no `interactions`."
+            + (f" The category with most levels is {quoted(largest.name)}." if largest else ""),
+            fixes=[Fix("interactions")] if count <= limit else [],
+        )

@@ -10,14 +10,12 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
 from leastwise.engine.record import Record
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.frame.spread import Spread
-from leastwise.features.offsets import Exposure
 from leastwise.features.options import MAX_ABSORBED, MAX_DEGREE
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.base import Scalar, Term, inputs_of
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
-from leastwise.features.terms.number import Number
-from leastwise.features.terms.plain_numbers import PlainNumbers, compacted
+from leastwise.features.terms.number import Exposure, Number, PlainNumbers
 from leastwise.features.views.effects import MAX_FACTORS
 from leastwise.features.views.view import View
 from leastwise.models.report import Document
@@ -88,7 +86,7 @@ class BlueprintRecord(_Written):
     @cached_property
     def blueprint(self) -> Blueprint:
         effects = self.effects and tuple(map(tuple, self.effects))
-        terms = compacted([_term(record) for record in self.terms])
+        terms = tuple(map(_term, self.terms))
         keys = tuple(_restored(Key, record) for record in self.keys)
         shape = effects or None, self.crossed, (*self.gaps,), self.intercept, self.expanded
         view = View(terms, *shape, keys, tuple(map(_offset, self.offsets)))
