@@ -53,6 +53,9 @@ class _MembersMethod(Method):
     def params(self) -> dict[str, Any]:
         return self.inner.params
 
+    def option(self, name: str) -> Any:
+        return self.inner.option(name)
+
     def with_options(self, **options: Any) -> Self:
         return self.model_copy(update={"inner": self.inner.with_options(**options)})
 
