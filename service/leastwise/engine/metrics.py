@@ -1,16 +1,19 @@
 """How well predictions match their targets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from leastwise.engine.arrays import EPSILON, Floats, Indices, defined, norm
+from leastwise.engine.arrays import EPSILON, Floats, Indices, defined
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.data.summary import Summary, merge, summarise_pair
+from leastwise.engine.data.summary import Summary
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, is_constant
 from leastwise.engine.response.family import GAUSSIAN, Family
+
+_LIKE_TARGET = np.array([1.0, 0.0, 1.0])  # of predictions, residuals and targets
 
 
 class Metrics(BaseModel):
@@ -32,63 +35,88 @@ class Metrics(BaseModel):
 
 @dataclass(frozen=True)
 class Residuals:
-    """A mergeable summary of residuals beside their targets, with Σw·|r| and a family's loss."""
+    """The weighted moments of predictions, residuals and targets, in that order.
 
-    summary: Summary
-    absolute: float
-    loss: float = np.nan
+    They add up over batches (Chan, Golub and LeVeque 1983). As in a `Summary`, an origin amid the
+    rows keeps the digits of targets that are far from zero.
+    """
+
+    count: int
+    weight: float
+    origin: Floats
+    offset: Floats  # the means less the origin
+    products: Floats  # 3 × 3, about the means
+    absolute: float = np.nan  # Σw·|r|
+    loss: float = np.nan  # of a family
 
     @classmethod
     def of(
         cls, predictions: Floats, y: Floats, weights: Floats | None, family: Family = GAUSSIAN
-    ) -> "Residuals":
-        residuals = y - predictions
-        summary = summarise_pair(residuals, y, weights)
-        np.abs(residuals, out=residuals)
-        if family == GAUSSIAN:
-            return cls(summary, _total(residuals, weights))
-        return cls(
-            summary, _total(residuals, weights), _total(_losses(family, y, predictions), weights)
-        )
+    ) -> Self:
+        w = np.ones(len(y)) if weights is None else weights
+        columns = np.array([predictions, y - predictions, y])
+        weight, absolute = len(y) if weights is None else w.sum(), np.abs(columns[1]) @ w
+        origin = columns[:, 0 if weights is None else w.argmax()].copy()
+        columns -= origin[:, None]
+        offset = columns @ w / weight
+        columns -= offset[:, None]
+        products = np.vecdot((columns if weights is None else columns * w)[:, None], columns)
+        loss = np.nan if family == GAUSSIAN else _losses(family, y, predictions) @ w
+        return cls(len(y), float(weight), origin, offset, products, float(absolute), float(loss))
 
     @classmethod
-    def from_summary(cls, line: LinearFits, summary: Summary) -> "Residuals":
+    def from_summary(cls, line: LinearFits, summary: Summary) -> Self:
         """Derive all but the absolute errors from the summary of the rows."""
-        factor = summary.factor
-        columns = np.column_stack([factor[:, 0], line.residual_factor(summary), factor[:, -1]])
-        origin = np.array([0.0, summary.origin[-1]])
-        return cls(replace(summary, origin=origin, factor=columns, bits=np.zeros(2)), np.nan)
+        residuals, y = line.residual_factor(summary)[:, 0], summary.factor[:, -1]
+        columns, origin = np.array([y - residuals, residuals, y]), summary.origin[-1] * _LIKE_TARGET
+        offset, centred = columns[:, 0] / summary.factor[0, 0], columns[:, 1:]
+        return cls(summary.count, summary.weight, origin, offset, centred @ centred.T)
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
 
     def __add__(self, other: "Residuals") -> "Residuals":
-        summary = merge([self.summary, other.summary])
-        return Residuals(summary, self.absolute + other.absolute, self.loss + other.loss)
+        return self._pooled(other, 1) if self.weight >= other.weight else other._pooled(self, 1)
+
+    def __sub__(self, other: "Residuals") -> "Residuals":
+        return self._pooled(other, -1)
+
+    def _pooled(self, other: "Residuals", sign: int) -> "Residuals":
+        weight = self.weight + sign * other.weight
+        share = np.divide(sign * other.weight, weight)
+        gap = (other.origin - self.origin) + (other.offset - self.offset)
+        return Residuals(
+            self.count + sign * other.count,
+            weight,
+            self.origin,
+            self.offset + share * gap,
+            self.products + sign * other.products + self.weight * share * np.outer(gap, gap),
+            self.absolute + sign * other.absolute,
+            self.loss + sign * other.loss,
+        )
 
     def metrics(
         self, *, centred: bool, exact_rss: float | None = None, share: float = 1
     ) -> Metrics:
         """Compute the metrics. `share` is the part of all the weight that these rows sample."""
-        summary = self.summary
-        rss = summary.raw_norms[0] ** 2 if exact_rss is None else np.float64(exact_rss)
-        spread = np.nan if is_constant(summary)[1] else summary.centred_norms[1]
-        target = summary.centred[:, 1]
-        predicted = target - summary.centred[:, 0]
-        predicted_spread = norm(predicted)
-        # Predictions are known here as a difference, so only to the rounding of its two sides.
-        if predicted_spread <= 8 * EPSILON * summary.raw_norms.sum() + 1e-11 * spread:
-            predicted_spread = np.float64(np.nan)
-        correlation = (target / spread) @ predicted / predicted_spread
+        squares = self.products.diagonal()
+        _, rss, total = squares + self.weight * self.mean**2
+        predicted, _, spread = np.sqrt(squares)
+        if spread <= INPUT_ROUNDING / 2 * total**0.5:
+            spread = np.float64(np.nan)
+        # From a summary, predictions are a difference, and so have the rounding of its two sides.
+        if predicted <= 8 * EPSILON * (rss**0.5 + total**0.5) + 1e-11 * spread:
+            predicted = np.float64(np.nan)
+        rss = rss if exact_rss is None else np.float64(exact_rss)
         return Metrics(
             rss=defined(rss / share),
-            correlation=defined(min(max(correlation, -1.0), 1.0)),
-            r2=defined(1 - rss / (spread if centred else summary.raw_norms[1]) ** 2),
-            rmse=defined(np.sqrt(rss / summary.weight)),
-            mae=defined(self.absolute / summary.weight),
+            correlation=defined(min(max(self.products[0, 2] / spread / predicted, -1.0), 1.0)),
+            r2=defined(1 - rss / (spread**2 if centred else total)),
+            rmse=defined((rss / self.weight) ** 0.5),
+            mae=defined(self.absolute / self.weight),
             deviance=defined(self.loss / share),
         )
-
-
-def _total(values: Floats, weights: Floats | None) -> float:
-    return float(values.sum() if weights is None else values @ weights)
 
 
 def _losses(family: Family, y: Floats, predictions: Floats) -> Floats:

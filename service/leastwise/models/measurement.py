@@ -92,7 +92,7 @@ class Measurement:
             message = f"The metrics are estimates from a seeded sample of {len(sample):,} rows."
             notes.append(Note(code="sampled", message=message))
         residuals = Residuals.of(fitted, sample.y, sample.weights, fit.form.family)
-        share = residuals.summary.weight / tuned.path.weight
+        share = residuals.weight / tuned.path.weight
         return cls(scores, sample, fitted, residuals, share, notes)
 
 

@@ -23,6 +23,8 @@ def new_id() -> str:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """All that the registry keeps under an id: the fit, its report, and how it reads rows."""
+
     report: Report
     method: Method
     blueprint: Blueprint

@@ -43,6 +43,8 @@ Quantiles = Annotated[
 
 
 class LocalOutput(Options):
+    """The option to list each row's own line."""
+
     local_coefficients: bool = Field(
         False, description="For `lwlr`: add each row's own intercept and coefficients."
     )
@@ -56,6 +58,8 @@ class LocalOutput(Options):
 
 
 class PredictOptions(LocalOutput):
+    """What a prediction answers for each row, and which rows it refuses."""
+
     interval: float | None = Field(
         None, gt=0, lt=1, description="Add `lower` and `upper` at this level."
     )
@@ -85,6 +89,7 @@ class PredictOptions(LocalOutput):
 
 
 def failure_note(failed: list[int]) -> Note:
+    """Name the rows, counted from 0, that got no prediction."""
     rows = listed([row + 1 for row in failed])
     return Note(code="unpredictable", message=f"No prediction is determined for row {rows}.")
 
@@ -191,7 +196,7 @@ def predict(
         if scores.residuals is None or scores.checkup is None:
             raise InvalidData("No row has both a prediction and a target to compare it with.")
         answer["metrics"] = scores.residuals.metrics(centred=model.fit.form.has_constant)
-        answer["n_rows"] = scores.residuals.summary.count
+        answer["n_rows"] = scores.residuals.count
         answer["rows_dropped"] = encoded.rows_dropped
         fields, warnings = evaluation.verdict(
             model, scores.checkup, checked, answer["metrics"], answer["n_rows"]
@@ -236,11 +241,9 @@ def _more_columns(
         flags = None if batch.flags is None else batch.flags[answered]
 
         def bounds(level: float) -> Columns:
-            rows, is_free = (
-                (x, weights, predictions[answered], flags),
-                options.interval_method != "t",
-            )
-            return intervals.bounds(model, level, method, *rows, looks_forward=is_free)
+            rows = x, weights, predictions[answered], flags
+            is_exact = options.interval_method == "t"
+            return intervals.bounds(model, level, method, *rows, looks_forward=not is_exact)
 
         columns |= bounds(options.interval) if options.interval else {}
         for share in options.quantiles or ():

@@ -15,6 +15,8 @@ _PROBE_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Grouping:
+    """The level of each row in one column, such as its cluster."""
+
     name: str
     codes: Indices  # for each row, from 0
     size: int  # the number of levels
@@ -24,12 +26,12 @@ class Grouping:
         return np.bincount(self.codes, minlength=self.size)
 
     def weights(self, weights: Floats | None) -> Floats:
-        """Each level's total weight, where None gives every row weight 1."""
+        """Sum the weights of each level, where None gives every row weight 1."""
         totals = self.counts if weights is None else np.bincount(self.codes, weights, self.size)
         return totals.astype(float)
 
     def summing(self, weights: Floats) -> Any:
-        """The sparse matrix that takes a column to each level's weighted sum of it.
+        """Make the sparse matrix that takes a column to each level's weighted sum of it.
 
         Unlike `bincount`, its products let other threads run.
         """
@@ -42,18 +44,18 @@ class Grouping:
         return type(self)(self.name, self.codes[rows], self.size)
 
     def compacted(self) -> Self:
-        """The same grouping without the levels that have no rows."""
+        """Drop the levels that have no rows."""
         if (present := self.counts > 0).all():
             return self
         return type(self)(self.name, (present.cumsum() - 1)[self.codes], int(present.sum()))
 
     def crossed(self, other: Self) -> Self:
-        """The grouping with a level for each combination that occurs."""
+        """Make the grouping with a level for each combination that occurs."""
         cells, codes = np.unique(self.codes * other.size + other.codes, return_inverse=True)
         return type(self)(f"{self.name}:{other.name}", codes, len(cells))
 
     def is_nested_in(self, other: Self) -> bool:
-        """Does each of its levels lie within one of the other's?"""
+        """Tell whether each of its levels lies within one of the other's."""
         outer = np.empty(self.size, np.intp)
         for rows in (slice(_PROBE_ROWS), slice(None)):
             outer[self.codes[rows]] = other.codes[rows]

@@ -21,7 +21,7 @@ _LEAST_PRESENT = 1e-9
 
 
 def fill_changes(design: Design, origin: Floats, offset: Floats) -> list[Floats]:
-    """How far each fill is from its present cells' mean, in rows whose mean is origin + offset."""
+    """Compute each fill's distance to the mean of its present cells, from the rows' means."""
     changes = []
     for column, indicator, value in design.fills:
         present = 1 - (origin[..., indicator] + offset[..., indicator])
@@ -31,7 +31,7 @@ def fill_changes(design: Design, origin: Floats, offset: Floats) -> list[Floats]
 
 
 def refilling(design: Design, training: Summary) -> tuple[Recoding, Design]:
-    """The change to the means of the `training` rows, and the design after it."""
+    """Find the change that fills gaps with the `training` means, and the design after it."""
     changes = list(map(float, fill_changes(design, training.origin, training.offset)))
     additions = [
         Addition(column, source, prod(changes[fill] for fill in fills))
@@ -42,7 +42,7 @@ def refilling(design: Design, training: Summary) -> tuple[Recoding, Design]:
 
 
 def refilled_parts(training: Part, test: Part) -> tuple[Part, Part]:
-    """Both parts of a fold, with the gaps filled from its training part alone."""
+    """Fill the gaps in both parts of a fold from its training part alone."""
     if not training.design.fills:
         return training, test
     recoding, design = refilling(training.design, training.summary)
@@ -54,7 +54,7 @@ def refilled_parts(training: Part, test: Part) -> tuple[Part, Part]:
 
 
 def refilled_fold(training: Dataset) -> tuple[Dataset, Recoding | None]:
-    """A fold's training rows, filled from themselves, and the change that its test rows need."""
+    """Fill a fold's training rows from themselves, and give the change that its test rows need."""
     if not training.design.fills:
         return training, None
     recoding, design = refilling(training.design, training.summary)

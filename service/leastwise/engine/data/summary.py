@@ -6,7 +6,6 @@ from functools import partial, reduce
 from typing import Self
 
 import numpy as np
-import scipy
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint, parallel
@@ -121,25 +120,6 @@ def summarise(rows: Rows, index: Indices | None = None) -> Summary:
     return merge(parallel(lambda piece: _summarise_span(*piece), pieces))
 
 
-def summarise_pair(x: Floats, y: Floats, weights: Floats | None) -> Summary:
-    """Summarise rows of one term, by Gram–Schmidt. It leaves `bits` and `log_weight` at 0."""
-    w = np.ones(len(y)) if weights is None else weights
-    weight, heaviest = float(w.sum()), 0 if weights is None else w.argmax()
-    origin = np.array([x[heaviest], y[heaviest]])
-    both = np.array([x, y])
-    both -= origin[:, None]
-    offset = both @ w / weight
-    both -= offset[:, None]
-    if weights is not None:
-        both *= np.sqrt(w)
-    length = scipy.linalg.blas.dnrm2(both[0])
-    along = both[0] / (length or 1.0) @ both[1]
-    rest = scipy.linalg.blas.dnrm2(both[1] - along / (length or 1.0) * both[0])
-    root = weight**0.5
-    factor = np.array([[root, *offset * root], [0, length, along], [0, 0, rest]])
-    return Summary(len(y), weight, 0.0, origin, factor, np.zeros(2))
-
-
 def summarise_each(rows: Rows, indices: Sequence[Indices]) -> list[Summary]:
     """Summarise several sets of the rows, such as folds, each given in rising order."""
     if rows.x.size < _LEAST_PARALLEL_CELLS:
@@ -205,7 +185,8 @@ class _Shifted:
         self._weights, self._bits = weights, _significand_bits(probes)
         self._is_by_column = _by_column(some.x) or self.width < 12
         # Medians that occur in the data, so that a constant column shifts to exactly zero.
-        self._origin = np.sort(probes, axis=0)[len(probes) // 2].copy()
+        probes.sort(axis=0)
+        self._origin = probes[len(probes) // 2].copy()
         if weights is not None and weights.max() > 100 * weights.min():
             place = int(weights.argmax())
             heaviest = self._take(slice(place, place + 1))
@@ -238,8 +219,9 @@ class _Shifted:
 
 def _significand_bits(values: Floats) -> Floats:
     """Find each column's longest significand, among its values that are not whole."""
+    fractions = values.view(np.uint64) * (values != np.rint(values))
+    significands = np.bitwise_or.reduce(fractions)
     # With the leading 1 put back, the lowest set bit tells how many of the 53 are unused.
-    significands = values.view(np.uint64) | _LEADING_BIT
-    lengths = 54.0 - np.bitwise_count(significands ^ (significands - _ONE))
-    lengths *= values != np.rint(values)
-    return np.maximum.reduce(lengths)
+    marked = significands | _LEADING_BIT
+    lengths: Floats = 54.0 - np.bitwise_count(marked ^ (marked - _ONE))
+    return lengths * (significands != 0)

@@ -29,11 +29,8 @@ _NEGATIVE = 1e-10
 
 def clustered(regression: Regression, data: Dataset) -> tuple[Covariance, list[Note]]:
     """Compute the covariance that allows for any correlation within the clusters of `data`."""
-    clusters, absorbed, classic = (
-        data.clusters,
-        regression.absorbed,
-        regression.classic_covariance(),
-    )
+    clusters, absorbed = data.clusters, regression.absorbed
+    classic = regression.classic_covariance()
     fewest = min(clusters, key=lambda cluster: cluster.size)
     if fewest.size < 2:
         raise InvalidData(

@@ -33,6 +33,8 @@ def mean_variance(terms: Any, count: Any, coefficients: Floats) -> Any:
 
 @dataclass(frozen=True)
 class Leverage:
+    """The variance of a shrunken fit at any row, in units of the noise's."""
+
     problem: Problem
     # A root of the covariance of the scaled coefficients, in units of σ²; or one variance for all.
     root: Floats | float
@@ -50,7 +52,7 @@ class Leverage:
 
     @property
     def is_exact(self) -> bool:
-        """Is it a true leverage, which is lower at a training row than if that were left out?"""
+        """Whether it is a true leverage, and so lower at a training row than without that row."""
         return isinstance(self.root, np.ndarray)
 
     def variance(self, x: Floats) -> Floats:

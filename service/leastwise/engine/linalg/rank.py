@@ -60,11 +60,8 @@ class Basis:
 
     def copy(self) -> "Basis":
         other = Basis(self.problem)
-        other.size, other._columns, other._noise = (
-            self.size,
-            self._columns.copy(),
-            self._noise.copy(),
-        )
+        other.size = self.size
+        other._columns[:], other._noise[:] = self._columns, self._noise
         other._rows[: self.size] = self._rows[: self.size]
         return other
 
@@ -128,6 +125,7 @@ class LeastSquares:
 
     @property
     def coefficients(self) -> Floats:
+        """The scaled coefficients of all the problem's terms, with 0 for those left out."""
         scaled = np.zeros(self.problem.n_terms)
         scaled[self.columns] = self.solve(self.rotated_y)
         return scaled

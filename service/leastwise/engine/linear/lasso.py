@@ -135,7 +135,7 @@ class Lasso(GeneralisedMethod, PenalisedMethod):
 
 
 def _saturated_at(problem: Problem, least: float) -> float:
-    """The λ with nearly as many terms in as the rows allow. Below it, noise is being fitted."""
+    """Find the λ with nearly as many terms in as the rows allow. Below it, noise is fitted."""
     weight, most = problem.summary.weight, max(20, _SATURATED * problem.most_rank)
     path = _path_until(
         problem, lambda knot: knot.penalty <= least * weight or len(knot.columns) >= most
@@ -144,7 +144,7 @@ def _saturated_at(problem: Problem, least: float) -> float:
 
 
 def _path_until(problem: Problem, is_last: Callable[[Knot], bool]) -> list[Knot]:
-    """The knots are kept with the problem, since choosing its grid walks the same path."""
+    """Follow the path to a knot. The problem keeps it, since its grid walks the same one."""
     path = problem.factorised.get("lasso", [])
     if not (path and is_last(path[-1])):
         path = problem.factorised["lasso"] = []
@@ -170,9 +170,9 @@ def _lasso_path(problem: Problem, l1: Floats) -> Floats:
 
 
 def _prefer_better_knots(problem: Problem, path: list[Knot], scaled: Floats, l1: Floats) -> None:
-    """Where huge coefficients cancel, their rounding can hide a miss of the optimality conditions.
+    """Replace each doubtful point by any knot whose objective clearly beats it.
 
-    The objective still tells, so such a point gives way to any knot that clearly beats it.
+    Where huge coefficients cancel, their rounding can hide a miss of the optimality conditions.
     """
     sizes = np.abs(scaled) @ problem.norms
     if not len(doubtful := np.flatnonzero(sizes > _CANCELLING * np.linalg.norm(problem.y))):
@@ -180,7 +180,7 @@ def _prefer_better_knots(problem: Problem, path: list[Knot], scaled: Floats, l1:
     steps, weights = np.arange(float(len(path))), np.array([np.ones(len(doubtful)), l1[doubtful]])
 
     def parts(points: Floats) -> Floats:
-        """Half the RSS, and ‖b‖₁."""
+        """Compute half the RSS, and ‖b‖₁."""
         lengths = column_norms(problem.y[:, None] - problem.x @ points.T)
         return np.column_stack([lengths**2 / 2, np.abs(points).sum(axis=1)])
 
@@ -194,7 +194,7 @@ def _prefer_better_knots(problem: Problem, path: list[Knot], scaled: Floats, l1:
 
 
 def _within_bounds(problem: Problem, bounds: Floats) -> Floats:
-    """‖b‖₁ grows linearly between knots."""
+    """Solve for each limit on ‖b‖₁, which grows linearly between the knots of the path."""
     most = bounds.max()
     path = _path_until(problem, lambda knot: np.abs(knot.coefficients).sum() >= most)
     stations = np.maximum.accumulate([np.abs(knot.coefficients).sum() for knot in path])

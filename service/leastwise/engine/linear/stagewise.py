@@ -137,9 +137,8 @@ class Stagewise(LinearMethod):
     def _stalls(self, problem: Problem) -> bool:
         """Tell whether the whole walk falls short of ridge by more than chance (Mallows 1973)."""
         count = problem.summary.count
-        if problem.n_terms > _MOST_TERMS_A_ROW * (count - 1) or not (
-            problem.most_rank and problem.y.any()
-        ):
+        is_crowded = problem.n_terms > _MOST_TERMS_A_ROW * (count - 1)
+        if is_crowded or not (problem.most_rank and problem.y.any()):
             return False
         values = spectrum(problem).values
         if not len(values) or values[0] < _STALLING_CONDITION * values[-1]:

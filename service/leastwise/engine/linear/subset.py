@@ -20,7 +20,7 @@ MOST_TERMS_FOR_BEST = 40
 
 
 def _default_search(rows: int, terms: int) -> Literal["best", "forward"]:
-    """With few rows nearly every subset fits well, and bounds prune little."""
+    """Search exactly where that is quick. With few rows, the bounds prune little."""
     return "best" if terms <= (20 if rows > 2 * terms else 12) else "forward"
 
 
@@ -69,10 +69,8 @@ class Subset(LinearMethod):
     ) -> tuple[Floats, list[Note]]:
         require_at_most_terms("size", values, names)
         # Whether a term counts depends only on earlier ones, so the first few may settle it.
-        first = np.arange(min(int(values.max()), problem.n_terms))
-        if len(first) < problem.n_terms and len(least_squares(problem, first).columns) == len(
-            first
-        ):
+        most = int(values.max())
+        if most < problem.n_terms and len(least_squares(problem, np.arange(most)).columns) == most:
             return values, []
         return capped("size", values, len(least_squares(problem).columns))
 

@@ -58,15 +58,7 @@ class Folds:
         cls, data: Dataset, plan: FoldPlan, sample: int, *, sample_only: bool = False
     ) -> "Folds":
         """Make them once for all the methods that are fitted to `data`."""
-        key = (
-            "folds",
-            plan.folds,
-            plan.seed,
-            plan.split,
-            plan.copies,
-            sample,
-            sample_only,
-        )
+        key = ("folds", plan.folds, plan.seed, plan.split, plan.copies, sample, sample_only)
         if key not in data.derived:
             # The folds get a copy, since a cycle would hold the rows until the next collection.
             data.derived[key] = cls(replace(data), plan, sample, sample_only=sample_only)

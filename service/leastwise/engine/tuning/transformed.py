@@ -93,17 +93,8 @@ def response_of(fit: Fit) -> Response:
     return fit.response if isinstance(fit, TransformedFit) else Response()
 
 
-def _moments(residuals: Residuals, without: Residuals | None = None) -> Moments:
-    """Compute the moments of some rows, or of those that are not among `without`."""
-    summary, origin = residuals.summary, residuals.summary.origin
-    factor = summary.about(origin)
-    products = factor.T @ factor
-    if without:
-        products -= without.summary.about(origin).T @ without.summary.about(origin)
-    offset = products[0, 1:] / products[0, 0]
-    covariance = products[1:, 1:] / products[0, 0] - np.outer(offset, offset)
-    change = np.array([[-1.0, 1.0], [1.0, 0.0]])  # from (residual, y) to (z, residual)
-    return Moments.of(change @ (origin + offset), change @ covariance @ change.T)
+def _moments(residuals: Residuals) -> Moments:
+    return Moments.of(residuals.mean[:2], residuals.products[:2, :2] / residuals.weight)
 
 
 @dataclass(frozen=True)
@@ -168,8 +159,8 @@ class TransformedFit(ExactInference, LocalLines, WrappedFit):
         before, after = known.residuals(), facet_of(inner.fit, KnownResiduals).residuals()
         # Only the new rows have spoken. The line has moved, and with it the earlier residuals.
         new = Residuals.from_summary(facet_of(inner.fit, Coefficients).line, added.summary)
-        earlier = self.response.sums_of(before.summary.count, before.summary.weight)
-        earlier = earlier.moved(self.form.link, _moments(before), _moments(after, without=new))
+        earlier = self.response.sums_of(before.count, before.weight)
+        earlier = earlier.moved(self.form.link, _moments(before), _moments(after - new))
         assert isinstance(tuned.fit, TransformedFit)
         later = tuned.fit.response.sums_of(data.count, added.summary.weight)
         fit = TransformedFit(inner.fit, self.response.smeared(earlier + later))

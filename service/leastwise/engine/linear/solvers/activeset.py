@@ -32,12 +32,10 @@ def is_optimal(problem: Problem, scaled: Floats, l1: Floats) -> Mask:
     held = np.abs(gradient[:, used] - l1[:, None] * np.sign(active)) * (active != 0)
     tolerance = _tolerance(problem, np.abs(active) @ problem.norms[used])
     optimal: Mask = (held <= np.outer(tolerance, problem.norms[used])).all(axis=1)
-    rows, columns = np.divmod(
-        np.flatnonzero(np.abs(gradient, out=gradient) > l1[:, None]), max(1, problem.n_terms)
-    )
-    optimal[rows[gradient[rows, columns] - tolerance[rows] * problem.norms[columns] > l1[rows]]] = (
-        False
-    )
+    past = np.flatnonzero(np.abs(gradient, out=gradient) > l1[:, None])
+    rows, columns = np.divmod(past, max(1, problem.n_terms))
+    excess = gradient[rows, columns] - tolerance[rows] * problem.norms[columns]
+    optimal[rows[excess > l1[rows]]] = False
     return optimal
 
 
