@@ -10,11 +10,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import scipy
 
 from leastwise.core.errors import InvalidData, Note, listed, quoted
 from leastwise.core.work import parallel, reserve
-from leastwise.engine.arrays import Floats, Indices, column_norms
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, column_norms, spans
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
@@ -79,8 +78,9 @@ def group_scores(regression: Regression, data: Dataset, ways: Sequence[Grouping]
     for batch in data.map(partial(_batch_scores, regression, terms, mean, sizes), codes):
         for total, (present, sums) in zip(totals, batch, strict=True):
             total[present] += sums
-    root = scipy.linalg.block_diag(problem.summary.weight**-0.5, whitening.slopes)
-    return [total @ root[:, int(not problem.intercept) :] for total in totals]
+    first, root = int(not problem.intercept), np.zeros((1 + len(terms),) * 2)
+    root[0, 0], root[1:, 1:] = problem.summary.weight**-0.5, whitening.slopes
+    return [total @ root[:, first:] for total in totals]
 
 
 def _batch_scores(
@@ -96,14 +96,16 @@ def _batch_scores(
     weighted = regression.weighted_residuals(rows)
     summing = [way.compacted().summing(weighted) for way in ways]
 
-    def sums(term: int) -> list[Floats]:
-        centred = rows.x[:, term] - mean[term] if mean[term] else rows.x[:, term]
+    def sums(some: slice) -> list[Floats]:
+        centred = rows.x[:, terms[some]]
+        centred -= mean[terms[some]]
         return [matrix @ centred for matrix in summing]
 
-    by_way = zip([matrix.sum(axis=1) for matrix in summing], *parallel(sums, terms), strict=True)
+    constants = [matrix @ np.ones((len(rows), 1)) for matrix in summing]
+    blocks = parallel(sums, spans(len(terms), BLOCK_CELLS // len(rows)))
     return [
-        (np.flatnonzero(way.counts), np.transpose(own))
-        for way, own in zip(ways, by_way, strict=True)
+        (way.counts.nonzero()[0], np.hstack(own))
+        for way, *own in zip(ways, constants, *blocks, strict=True)
     ]
 
 

@@ -66,7 +66,7 @@ class ResidualSeries:
     def usual_lags(self) -> int:
         """Choose Andrews' (1991) bandwidth for an AR(1), and at least 4·(T/100)^(2/9)."""
         count = self.periods.size
-        rho = min(abs(np.nan_to_num(self.autocorrelation)), _MOST_AUTOCORRELATION)
+        rho = min(np.fmax(abs(self.autocorrelation), 0), _MOST_AUTOCORRELATION)
         bandwidth = 1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * count) ** (1 / 3)
         return math.floor(min(max(bandwidth, 4 * (count / 100) ** (2 / 9)), count / 2))
 
