@@ -39,7 +39,7 @@ def spans(count: int, size: int) -> list[slice]:
 
 def count_byte(data: bytes | memoryview, character: str) -> int:
     """Count a character, on long data several times as fast as `bytes.count`."""
-    if len(data) < 8_000:
+    if len(data) < BLOCK_CELLS:
         return bytes(data).count(ord(character))
     array = np.frombuffer(data, np.uint8)
     parts = spans(len(array), 4 * BLOCK_CELLS)

@@ -15,7 +15,7 @@ _LONGEST_FILE_NAME = 255
 
 
 def base_name(path: str) -> str | None:
-    """A file's name as a model keeps it: printable, and without the folders of any system."""
+    """Give a file's name as a model keeps it: printable, and without the folders of any system."""
     name = path.replace("\\", "/").rpartition("/")[2][:_LONGEST_FILE_NAME]
     return "".join(c if c.isprintable() else " " for c in name).strip() or None
 
@@ -28,10 +28,12 @@ def optional(description: str, **limits: Any) -> Any:
 class Document(BaseModel):
     """A part of an answer, which is frozen and holds only finite numbers."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Failure(Document):
+    """An error, by its code and its message."""
+
     code: str
     detail: str
 
@@ -87,6 +89,3 @@ class Report(Listing):
     comparison: list[Result] | None = optional("The ranking that `method=auto` chose from.")
     parent: str | None = optional("The model that this one is an update of.")
     notes: list[Note]
-
-    def listing(self) -> Listing:
-        return Listing(**{name: getattr(self, name) for name in Listing.model_fields})
