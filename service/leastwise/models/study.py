@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.core.progress import stage
 from leastwise.engine.arrays import defined
 from leastwise.engine.comparison.bias_variance import decompose
-from leastwise.engine.comparison.compare import Standing, compare, first_with_a_view
+from leastwise.engine.comparison.compare import Standing, compare, first_view
 from leastwise.engine.methods import Method
 from leastwise.models.report import Failure, Result
 from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec
@@ -16,7 +16,7 @@ from leastwise.tables.table import Table
 
 
 def result(standing: Standing, views: Views) -> Result:
-    """A candidate's line in a ranking, with the options that would fit it again."""
+    """Make a candidate's line in a ranking, with the options that would fit it again."""
     error, tuned = standing.error, standing.tuned
     return Result(
         method=standing.method.method,
@@ -32,12 +32,12 @@ def result(standing: Standing, views: Views) -> Result:
 
 @np.errstate(all="ignore")
 def comparison(table: Table, spec: ComparisonSpec) -> dict[str, Any]:
-    """The candidates ranked on the same folds, in the shape of `schemas.Comparison`."""
+    """Rank the candidates on the same folds, in the shape of `schemas.Comparison`."""
     with stage("Reading the columns", 0.05):
         views = spec.views(table)
     with stage("Comparing methods"):
         standings, notes = compare(spec.candidates, views.data, spec.plan)
-    training = views.of(first_with_a_view([Standing(s.method) for s in standings], views.data))
+    training = first_view([standing.method for standing in standings], views.of)
     return {
         "results": [result(standing, views) for standing in standings],
         "n_rows": training.data.count,
@@ -47,7 +47,7 @@ def comparison(table: Table, spec: ComparisonSpec) -> dict[str, Any]:
 
 @np.errstate(all="ignore")
 def bias_variance(table: Table, spec: BiasVarianceSpec) -> dict[str, Any]:
-    """The method's errors along its tuning parameter, in the shape of `schemas.BiasVariance`."""
+    """Measure the method's errors along its tunable, in the shape of `schemas.BiasVariance`."""
     method, resampling = spec.method, spec.resampling
     with stage("Reading the columns", 0.05):
         training = spec.views(table).of(method)

@@ -98,6 +98,17 @@ def test_a_long_tail_counts_in_the_mean(api, tail, seed):
     assert np.mean(model["predictions"]) == pytest.approx(y.mean(), rel=0.1)
 
 
+@pytest.mark.parametrize("rows", [400, 5_000])
+@pytest.mark.parametrize("kind", ["exposed count", "exposed claims", "exposed amount"])
+def test_a_gross_error_beside_an_exposure_is_named(api, kind, rows):
+    sound, options = table(kind, rows), {"target": "y", "method": "auto", "exposure": "years"}
+    assert "outliers" not in codes(api.fit(csv(sound), **options))
+    sound.loc[6, "y"] = slip = round(300 * sound["y"].max(), -3)
+    notes = api.fit(csv(sound), **options)["notes"]
+    (message,) = (note["message"] for note in notes if note["code"] == "outliers")
+    assert f"{slip:.0f}" in message
+
+
 def test_a_negative_count_with_an_exposure_is_refused_by_row(api):
     rows = table("exposed count")
     rows.loc[6, "y"] = -1

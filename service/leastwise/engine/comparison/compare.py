@@ -7,6 +7,7 @@ tune gains nothing from having seen the rows that score it. All are scored on th
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from leastwise.engine.resampling.assignment import assign, leaves_one_row_out
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.response.family import GAUSSIAN
+
+T = TypeVar("T")
 
 _INNER_FOLDS = 5
 _ROUNDING = (100 * EPSILON) ** 2  # of a squared error, over the target's mean square
@@ -53,6 +56,7 @@ class Standing:
 
     @contextmanager
     def failing_alone(self) -> Iterator[None]:
+        """Record a block's error as the candidate's own, so that the others can go on."""
         try:
             yield
         except (Stopped, Busy):
@@ -64,19 +68,18 @@ class Standing:
 class Contest:
     """The rows on which candidates are scored, and what is left of the budget.
 
-    The rows are sampled and split in the view of `first`, and that serves every view. Errors are
-    the loss of the family that the candidates share, and otherwise squared.
+    The rows are sampled and split in one view, `data`, and that serves every view. Errors are the
+    loss of the family that the candidates share, and otherwise squared.
     """
 
     def __init__(
-        self, view: View, first: Method, plan: FoldPlan, methods: Sequence[Method]
+        self, view: View, data: Dataset, plan: FoldPlan, methods: Sequence[Method]
     ) -> None:
         self.view, self.plan, self._spent = view, plan, 0.0
         families = {method.objective for method in methods}
         self.family = families.pop() if len(families) == 1 else GAUSSIAN
-        self.data = view(first)
-        sample = RowSample.of(self.data)
-        self.notes, self._size = sample.notes, sample.data.count
+        sample = RowSample.of(data)
+        self.notes, self._size, self._offset = sample.notes, sample.data.count, data.design.offset
         self._by_row = leaves_one_row_out(plan, sample.data)
         self.splits = (
             Splits.one_row_each(self._size) if self._by_row else Splits.of(sample.data, plan)
@@ -98,6 +101,11 @@ class Contest:
                 costs[standing] = self._cost(standing)
         return costs
 
+    def run(self, standings: Sequence[Standing]) -> None:
+        """Score those of the candidates that are still in, as far as the budget goes."""
+        self.admit([standing for standing in standings if not standing.error])
+        self.score(standings)
+
     def admit(self, standings: Sequence[Standing]) -> None:
         """Share the budget out, cheapest first.
 
@@ -117,6 +125,7 @@ class Contest:
                 )
 
     def _cost(self, standing: Standing) -> float:
+        """Count the fit to all the rows, and the folds' fits unless a closed form spared them."""
         method, data = standing.method, self.view(standing.method)
         terms, tuned = len(data.names), method.needs_cross_validation
         folds = self.plan.count(data.count)
@@ -130,11 +139,8 @@ class Contest:
     def tune(self, standing: Standing, *, to_keep: bool) -> None:
         """Fit on all the rows. A model to keep gets the error and intervals that its plan gives."""
         method = standing.method
-        plan = (
-            self.plan
-            if to_keep or method.needs_cross_validation or self.plan.looks_forward
-            else None
-        )
+        is_tested = to_keep or method.needs_cross_validation or self.plan.looks_forward
+        plan = self.plan if is_tested else None
         with standing.failing_alone():
             if not (standing.error or standing.tuned):
                 with stage(f"Fitting {method.method}", 0.8):
@@ -156,17 +162,18 @@ class Contest:
         standing.tuned = replace(standing.tuned, plan=standing.plan, own_error=error)
 
     def score(self, standings: Sequence[Standing]) -> None:
+        """Predict the tested rows by each candidate, and measure its error."""
         for standing in standings:
             method = standing.method
-            asked = method.asked if method.parameter else "auto"
-            standing.plan = self.plan.model_copy(update={"tuned_from": asked})
+            tuned_from = method.asked if method.parameter else "auto"
             with standing.failing_alone():
                 if not standing.error and standing.held_out is None and not self._by_row:
-                    data = self.view(standing.method)
+                    data = self.view(method)
                     with stage(f"Testing {method.method}", 0 if method.expands_terms else 0.3):
                         standing.held_out = method.predict_splits(data, self.splits, self.plan)
                     if standing.held_out is not None:  # its own fit measures the same error
-                        standing.plan = self.plan.model_copy(update={"tuned_from": None})
+                        tuned_from = None
+            standing.plan = self.plan.model_copy(update={"tuned_from": tuned_from})
         for expanded in (True, False):
             waiting = [s for s in standings if not s.error and s.held_out is None]
             if waiting := [s for s in waiting if s.method.expands_terms == expanded]:
@@ -201,14 +208,23 @@ class Contest:
                             )
             return predictions.T
 
-        for standing, own in zip(
-            standings, self.splits.cross_predict(sample, predict).T, strict=True
-        ):
+        predictions = self.splits.cross_predict(sample, predict)
+        for standing, own in zip(standings, predictions.T, strict=True):
             standing.held_out = own
+
+    def gain(self, better: Standing, worse: Standing) -> tuple[float, float]:
+        """Compute the share of one's error that the other saves, and its standard error."""
+        assert better.held_out is not None
+        assert worse.held_out is not None
+        rows, unit = self.tested, worse.cv_mse or 1.0
+        loss = self.family.scaled_to(rows.y - better.held_out, rows.w).loss
+        gains = (loss(rows.y, worse.held_out) - loss(rows.y, better.held_out)) / unit
+        gains *= rows.w / rows.w.mean()
+        return float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
 
     def error_of_constant(self) -> float:
         """Compute the held-out error of predicting each fold's best constant, with any offset."""
-        family, x, offset = self.family, self._rows.x, self.data.design.offset
+        family, x, offset = self.family, self._rows.x, self._offset
 
         def constant(training: Dataset, test: Rows) -> Floats:
             rows = training.rows
@@ -238,14 +254,10 @@ def compare(
 
     With `folds=auto`, fewer rows are tested rather than any candidate skipped.
     """
-    standings = [Standing(method) for method in methods]
-    first = first_with_a_view(standings, view)
-    contest = Contest(view, first, plan.in_full(), methods)
-    if (
-        plan.folds == "auto"
-        and sum(contest.costs(standings).values()) > limits().max_compare_operations
-    ):
-        contest = Contest(view, first, plan, methods)
+    standings, data = [Standing(method) for method in methods], first_view(methods, view)
+    contest, budget = Contest(view, data, plan.in_full(), methods), limits().max_compare_operations
+    if plan.folds == "auto" and sum(contest.costs(standings).values()) > budget:
+        contest = Contest(view, data, plan, methods)
     contest.admit(standings)
     for standing in steps(standings, 0.3):
         contest.tune(standing, to_keep=False)
@@ -260,15 +272,21 @@ def compare(
 def with_nested_error(tuned: Tuned, view: View, plan: FoldPlan) -> Tuned:
     """Replace a fit's held-out error by that of choosing its value from `plan.tuned_from`."""
     standing = Standing(tuned.method.with_asked(plan.tuned_from))
-    contest = Contest(view, standing.method, plan, [standing.method])
-    contest.admit([standing])
-    contest.score([standing])
+    Contest(view, view(standing.method), plan, [standing.method]).run([standing])
     if standing.error:
         raise standing.error
     return replace(tuned, plan=plan, own_error=(standing.cv_mse, standing.cv_se))
 
 
-def first_with_a_view(standings: Sequence[Standing], view: View) -> Method:
+def first_view(methods: Sequence[Method], view: Callable[[Method], T]) -> T:
+    """Give the view of the first method for which the table has a usable column."""
+    for method in methods[:-1]:
+        with Standing(method).failing_alone():
+            return view(method)
+    return view(methods[-1])
+
+
+def first_with_a_view(standings: Sequence[Standing], view: View) -> Method:  # OLD
     """Find the first method whose view of the table has a usable column."""
     for standing in standings[:-1]:
         with standing.failing_alone():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.core.errors import Note
+from leastwise.core.errors import Note, listed
 from leastwise.engine.arrays import Floats
 from leastwise.engine.comparison.gross_errors import gross_errors, suspects
 from leastwise.engine.data.rows import Rows
@@ -29,7 +29,7 @@ _MAY_LOSE, _MUST_GAIN, _MAY_LOSE_IN_SQUARES = 1.0, 1.0, 2.0
 _SLIGHT = 0.02  # the share of either that counts as no loss, where the target calls for it
 _WIDE = 10.0  # the ratio of high means to low ones, from which the power of a variance matters
 _DOUBT = 0.5  # the share of squared error that doubtful gross errors must add
-
+_EXPLAINED = 0.25  # a held-out prediction of this share of a far target shows that it is no error
 
 _REASONS = {
     "poisson": "the target is a count",
@@ -41,6 +41,7 @@ _REASONS = {
 
 
 def family_notes(family: Family) -> list[Note]:
+    """Say why `auto` chose a family, unless that is the Gaussian."""
     if family.name not in _REASONS:
         return []
     message = (
@@ -64,7 +65,7 @@ def natural_family(y: Floats, *, has_exposure: bool = False) -> Family | None:
     return (Poisson() if is_whole else Gamma()) if has_exposure else None
 
 
-def standard_gain(gains: Floats, w: Floats) -> float:
+def _z_score(gains: Floats, w: Floats) -> float:
     """Give the weighted mean of the rows' gains, in standard errors."""
     gains = gains * w / (np.abs(gains * w).max() or 1.0)
     return float(gains.mean() / (gains.std() or 1e-150) * np.sqrt(len(gains)))
@@ -113,9 +114,7 @@ class Evidence:
         own, gaussian = (np.clip(means, margin, most - margin) for means in (own, gaussian))
         is_natural = family in (natural_family(targets), Poisson())
         in_deviance, in_squares = (
-            standard_gain(
-                (1 + _SLIGHT * is_natural) * each.loss(y, gaussian) - each.loss(y, own), w
-            )
+            _z_score((1 + _SLIGHT * is_natural) * each.loss(y, gaussian) - each.loss(y, own), w)
             for each in (family, GAUSSIAN)
         )
         needed = -_MAY_LOSE if is_natural else _MUST_GAIN
@@ -128,6 +127,7 @@ class Evidence:
         return bool(dispersion > _POISSON_DISPERSIONS[1] and high > _WIDE * low)
 
     def prefers_for_counts(self, own: Floats, poisson: Floats) -> bool:
+        """Tell whether some predictions beat those of Poisson's family, by its own deviance."""
         y, loss = self.rows.y, Poisson().loss
         return bool(self.rows.w @ (loss(y, poisson) - loss(y, own)) > 0)
 
@@ -138,7 +138,28 @@ class Evidence:
         y = np.append(y, np.setdiff1d(self.sample.extremes, y))
         return len(gross_errors(y, np.full(len(y), np.median(y)), np.ones(len(y)))) > 0
 
+    def gross_error_notes(self, predictions: Floats) -> list[Note]:
+        """Name the targets that are gross errors for their exposures, which no family resists."""
+        rows = self.sample.data.rows
+        y = np.append(rows.y, np.setdiff1d(self.sample.extremes[1], rows.y))
+        exposures = np.exp(rows.x[:, self.sample.data.design.offset])
+        exposures = np.pad(exposures, (0, len(y) - len(rows)), "maximum")
+        # They pull every prediction, so they are found by the usual rate instead.
+        usual = np.median((y / exposures)[y > 0]) * exposures
+        gross = y[gross_errors(y, usual, np.ones(len(y)))]
+        # The features may explain them, as held-out predictions would show.
+        shares = (predictions / self.rows.y)[np.isin(self.rows.y, gross)]
+        if not len(gross) or (len(shares) and np.median(shares) > _EXPLAINED):
+            return []
+        message = (
+            "Some targets are far beyond the others for their exposure: "
+            f"{listed(gross.tolist())}. They pull this fit, as no family that "
+            "takes an exposure resists them. Check them for slips, and correct or remove them."
+        )
+        return [Note(code="outliers", message=message)]
+
     def suspects_errors(self, predictions: Floats) -> bool:
+        """Tell whether Huber's family is worth a trial."""
         return len(suspects(self.rows.y, predictions, self.rows.w)) > 0 or self._gross_targets
 
     def prefers_huber(self, own: Floats, other: Floats) -> bool:
@@ -150,10 +171,11 @@ class Evidence:
         y, w, other, sound = (np.delete(values, gross) for values in (y, w, other, own))
         # Where the prediction is the wild one, the row may as well have unusual features.
         is_wild = len(gross) and not ((y.min() < own[gross]) & (own[gross] < y.max())).any()
-        gain = standard_gain((y - other) ** 2 - (1 + _DOUBT * is_wild) * (y - sound) ** 2, w)
+        gain = _z_score((y - other) ** 2 - (1 + _DOUBT * is_wild) * (y - sound) ** 2, w)
         return gain > 0 if len(gross) else gain > _CLEARLY and self._gross_targets
 
 
 def _follows(sizes: Floats, means: Floats) -> bool:
+    """Tell whether the sizes clearly grow with the means, by Spearman's correlation."""
     ranks = [np.sort(own).searchsorted(own) for own in (sizes, means)]
     return bool(np.corrcoef(ranks).flat[1] > max(_FOLLOWS, _CLEARLY / np.sqrt(len(sizes))))
