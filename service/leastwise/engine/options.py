@@ -11,7 +11,7 @@ class Options(BaseModel):
     """A group of options, which is frozen and refuses unknown names."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True
+        extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True, defer_build=True
     )
 
 

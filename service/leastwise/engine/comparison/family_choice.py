@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.core.errors import Note, listed
 from leastwise.engine.arrays import Floats
-from leastwise.engine.comparison.gross_errors import gross_errors, suspects
+from leastwise.engine.comparison.gross_errors import far_errors, gross_errors, suspects
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.response.family import GAUSSIAN, Binomial, Family, Gamma, Poisson, Tweedie
@@ -146,7 +146,7 @@ class Evidence:
         exposures = np.pad(exposures, (0, len(y) - len(rows)), "maximum")
         # They pull every prediction, so they are found by the usual rate instead.
         usual = np.median((y / exposures)[y > 0]) * exposures
-        gross = y[gross_errors(y, usual, np.ones(len(y)))]
+        gross = y[far_errors(y, usual, np.ones(len(y)))]
         # The features may explain them, as held-out predictions would show.
         shares = (predictions / self.rows.y)[np.isin(self.rows.y, gross)]
         if not len(gross) or (len(shares) and np.median(shares) > _EXPLAINED):

@@ -24,12 +24,17 @@ def suspects(y: Floats, predictions: Floats, w: Floats) -> Indices:
     return _far(y, predictions, w, *_SUSPECT)
 
 
+def far_errors(y: Floats, predictions: Floats, w: Floats) -> Indices:
+    """Find the rows whose errors are clearly beyond the tail of the others'."""
+    return _far(y, predictions, w, *_SURE)
+
+
 def gross_errors(y: Floats, predictions: Floats, w: Floats) -> Indices:
     """Find the gross errors, by robust predictions.
 
     An amount must also be too far off by ratio, for a tail that is exponential in logarithms.
     """
-    far, usual = _far(y, predictions, w, *_SURE), _usual(y)
+    far, usual = far_errors(y, predictions, w), _usual(y)
     if not len(far) or y.min() < 0:
         return far
     shift = np.median(y[usual]) / 10

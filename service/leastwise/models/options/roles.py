@@ -68,5 +68,6 @@ class Truth(Options):
 
 
 def take_roles(sent: SentOptions, *kinds: type[Options]) -> Roles:
-    given = {name: value for kind in kinds for name, value in sent.take(kind) if value is not None}
+    taken = (vars(sent.take(kind)).items() for kind in kinds)
+    given = {name: value for own in taken for name, value in own if value is not None}
     return Roles(**given) if given else _NO_ROLES
