@@ -44,8 +44,7 @@ def prediction_of(model: Model) -> Expression:
         flaws = [term.is_missing() for term in model.blueprint.view.offsets]
     else:
         flaws = columns.flaws()
-    count = Total([where(flaw, 1.0, 0.0) for flaw in flaws])
-    return where(count > 0, np.nan, checked) if flaws else checked
+    return where(Total(flaws) > 0, np.nan, checked) if flaws else checked
 
 
 class DesignColumns:

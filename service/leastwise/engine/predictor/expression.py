@@ -5,6 +5,7 @@ the lines that compute a link, a term or a cycle of the calendar also describe i
 NaN stands for no value, as it does in arrays.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,13 +29,14 @@ class Expression(NDArrayOperatorsMixin):
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *inputs: Any, **more: Any) -> Any:
         if method != "__call__" or more:
             return NotImplemented
-        return _log10(self) if function is np.log10 else Call(function, inputs)
+        derived = _DERIVED.get(function.__name__)
+        return derived(*inputs) if derived else Call(function.__name__, inputs)
 
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
         if function is np.interp and not options:
             x, knots, values = inputs
             return Grid([Scale(x, knots, is_curve=True)], np.append(values, np.nan))
-        return Call(function, inputs) if function is np.where else NotImplemented
+        return where(*inputs) if function is np.where else NotImplemented
 
     def __bool__(self) -> NoReturn:
         raise TypeError("An expression has no truth of its own. Choose with np.where.")
@@ -45,9 +47,9 @@ Operand = Expression | float
 
 @dataclass(frozen=True, eq=False)
 class Call(Expression):
-    """A ufunc of numpy's or scipy's, or `np.where`, applied to its arguments."""
+    """A ufunc or `where`, by its name in numpy, applied to its operands."""
 
-    function: Callable[..., Any]
+    function: str
     arguments: Sequence[Operand]
 
     @property
@@ -165,7 +167,7 @@ def trace(function: Callable[..., Any], *operands: Operand) -> Expression:
 
 def function_name(node: Operand) -> str:
     """Give the name of the function that a node calls, if it is a `Call`."""
-    return node.function.__name__ if isinstance(node, Call) else ""
+    return node.function if isinstance(node, Call) else ""
 
 
 def uses(root: Expression) -> Counter[Expression]:
@@ -180,7 +182,12 @@ def uses(root: Expression) -> Counter[Expression]:
 
 
 def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Expression:
-    return Call(np.where, (condition, chosen, otherwise))
+    return Call("where", (condition, chosen, otherwise))
+
+
+def lookup(code: Expression, values: Floats) -> Expression:
+    """Pick a value by its position. The last one is for any other code."""
+    return Grid([Scale(code, np.arange(len(values) - 1.0), is_curve=False)], values)
 
 
 def _log10(x: Expression) -> Expression:
@@ -190,6 +197,15 @@ def _log10(x: Expression) -> Expression:
     return where(10.0**whole == x, whole, near)
 
 
-def lookup(code: Expression, values: Floats) -> Expression:
-    """Pick a value by its position. The last one is for any other code."""
-    return Grid([Scale(code, np.arange(len(values) - 1.0), is_curve=False)], values)
+# Ufuncs that are stated in terms of others, so that no format has to know them.
+_DERIVED: dict[str, Callable[..., Any]] = {
+    "negative": lambda x: 0 - x,
+    "reciprocal": lambda x: 1 / x,
+    "square": lambda x: x * x,
+    "log10": _log10,
+    "log1p": lambda x: np.log(1 + x),
+    "expm1": lambda x: np.exp(x) - 1,
+    "expit": lambda x: 1 / (1 + np.exp(np.minimum(-x, 700))),  # PostgreSQL refuses an overflow
+    "not_equal": lambda x, y: ~np.equal(x, y),
+    "isfinite": lambda x: abs(x) <= sys.float_info.max,
+}

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -20,7 +20,6 @@ from leastwise.engine.predictor.expression import (
     RadialSum,
     Refusal,
     Total,
-    function_name,
     trace,
     uses,
     where,
@@ -43,12 +42,11 @@ _ARITHMETIC = {
     "multiply": "Mul",
     "divide": "Div",
     "power": "Pow",
-    "negative": "Neg",
     "absolute": "Abs",
     "minimum": "Min",
     "maximum": "Max",
     "where": "Where",
-} | {name: name.title() for name in ("sqrt", "floor", "log", "exp", "reciprocal")}
+} | {name: name.title() for name in ("sqrt", "floor", "log", "exp")}
 _CONDITIONS = {
     "equal": "Equal",
     "less": "Less",
@@ -59,14 +57,6 @@ _CONDITIONS = {
 }
 _CONNECTIVES = {"bitwise_and": "And", "bitwise_or": "Or", "invert": "Not"}
 _OPERATORS = _ARITHMETIC | _CONDITIONS | _CONNECTIVES
-_REWRITES: dict[str, Callable[..., Any]] = {
-    "not_equal": lambda x, y: ~np.equal(x, y),
-    "isfinite": lambda x: abs(x) < math.inf,
-    "square": lambda x: x * x,
-    "log1p": lambda x: np.log(1 + x),
-    "expm1": lambda x: np.exp(x) - 1,
-    "expit": lambda x: 1 / (1 + np.exp(-x)),
-}
 
 
 def serialised(prediction: Expression, blueprint: Blueprint) -> bytes:
@@ -77,7 +67,7 @@ def serialised(prediction: Expression, blueprint: Blueprint) -> bytes:
         raise InvalidRequest("The model has no features, so an ONNX graph would have no input.")
     graph = Graph("_" * (1 + max(len(name) - len(name.lstrip("_")) for name in names)))
     cells = CellReader(blueprint, graph)
-    writer = _Writer(graph, cells)
+    writer = _GraphWriter(graph, cells)
     value = Tensor(writer.number(prediction))
     faults = Total([*cells.faults, *_refusals(prediction)])
     output = unused("prediction", cells.inputs)
@@ -101,7 +91,7 @@ def _refusals(root: Expression) -> list[Any]:
         if isinstance(node, Refusal):
             return [1.0]
         found = [within(own) for own in node.operands] if isinstance(node, Expression) else []
-        if isinstance(node, Call) and node.function is np.where and (found[1] or found[2]):
+        if isinstance(node, Call) and node.function == "where" and (found[1] or found[2]):
             branches = [Total(own) if len(own) > 1 else (own or [0.0])[0] for own in found[1:]]
             found[1:] = [[where(node.arguments[0], *branches)]]
         return list(dict.fromkeys(condition for own in found for condition in own))
@@ -109,7 +99,7 @@ def _refusals(root: Expression) -> list[Any]:
     return within(root)
 
 
-class _Writer:
+class _GraphWriter:
     """A writer of expressions. Addends of the same form are computed side by side, as a matrix."""
 
     def __init__(self, graph: Graph, cells: CellReader) -> None:
@@ -142,8 +132,6 @@ class _Writer:
                 return self._plain(self._for_each_row(merged(node)))
             case Refusal():
                 return math.nan
-            case Call(_, arguments) if function_name(node) in _REWRITES:
-                return self._plain(_REWRITES[function_name(node)](*arguments))
         return node
 
     def _form_of(self, node: Operand) -> int:
@@ -177,15 +165,12 @@ class _Writer:
         return first.name
 
     def _call(self, calls: Sequence[Call]) -> str:
-        if (name := function_name(calls[0])) not in _OPERATORS:
+        if (name := calls[0].function) not in _OPERATORS:
             raise InvalidRequest(f"The model computes {name}, which ONNX has no operator for.")
-        columns = zip(*(call.arguments for call in calls), strict=True)
-        inputs = [
-            (self._truth if name in _CONNECTIVES or (name, at) == ("where", 0) else self.number)(
-                *own
-            )
-            for at, own in enumerate(columns)
-        ]
+        inputs = []
+        for at, column in enumerate(zip(*(call.arguments for call in calls), strict=True)):
+            takes_truths = name in _CONNECTIVES or (name, at) == ("where", 0)
+            inputs.append(self._truth(*column) if takes_truths else self.number(*column))
         output = self._graph.apply(_OPERATORS[name], *inputs)
         if name not in _ARITHMETIC:
             self._truths.add(output)
@@ -216,7 +201,7 @@ class _Writer:
         lengths = own_length + Tensor(body.apply("ReduceSumSquare", block, body.integers(0)))
         squares = lengths - 2 * Tensor(body.apply("MatMul", point, block))
         r = trace(np.sqrt, where(squares < _ROUNDING * lengths, 0.0, squares))
-        inner = _Writer(body, self._cells)
+        inner = _GraphWriter(body, self._cells)
         if isinstance(node, RadialSum):
             weights.flat[:count], start = node.weights, 0.0
             step = body.apply("MatMul", inner.number(trace(node.profile, r)), own_weights)

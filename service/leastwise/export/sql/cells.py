@@ -1,4 +1,4 @@
-"""What the readers of a database's cells share.
+"""The parts that the readers of a database's cells share.
 
 A reader knows the spellings that it reads just as the service does. Any other cell stops the query
 with an error that names its column, so that no row gets another number than the service's.
@@ -25,6 +25,12 @@ def whole(text: str, least: int, most: int) -> str:
     return case([(is_whole, f"CAST({text} AS INTEGER)")])
 
 
+def trimmed(dialect: Dialect, text: str) -> str:
+    """Write a number's or a date's text with plain spaces, and none around it."""
+    changes = [*((space, " ") for space in _OTHER_SPACES), ("−", "-")]
+    return "TRIM(" + dialect.replaced(f"COALESCE({text}, '')", changes) + ")"
+
+
 @dataclass(frozen=True)
 class Column:
     """One of a model's features, as a column of the table that the query reads."""
@@ -41,17 +47,12 @@ class Column:
     def cell(self) -> str:
         return f"{TABLE_ALIAS}.{quoted_name(self.blueprint.headers.get(self.name, self.name))}"
 
-    def trimmed(self, text: str) -> str:
-        """Give a number's or a date's text with plain spaces, and none around it."""
-        changes = [*((space, " ") for space in _OTHER_SPACES), ("−", "-")]
-        return "TRIM(" + self.dialect.replaced(f"COALESCE({text}, '')", changes) + ")"
-
-    def is_blank(self, text: str) -> str:
-        """Test whether the trimmed text of a number or a date stands for no value."""
-        blanks = {*spellings.missing(self.blueprint), *PLACEHOLDERS}
-        if math.inf in spellings.sentinels(self.blueprint):
-            blanks |= {"inf", "-inf", "infinity", "-infinity"}
-        return f"{self.dialect.lower(text)} IN {self.dialect.texts(sorted(blanks))}"
+    @property
+    def blanks(self) -> frozenset[str]:
+        """The folded texts that stand for no value in a column of numbers or dates."""
+        has_infinity = math.inf in spellings.sentinels(self.blueprint)
+        infinities = ("inf", "-inf", "infinity", "-infinity") if has_infinity else ()
+        return frozenset({*spellings.missing(self.blueprint), *PLACEHOLDERS, *infinities})
 
     def refusal(self, meant: str) -> str:
         fault = f"A cell of {quoted(self.name)} cannot be read here as {meant}:"

@@ -1,13 +1,13 @@
-"""Reading a cell as a date, in days since 1970: typed, ISO 8601, a quarter, or as in training.
+"""The SQL that reads a cell as a date, in days since 1970.
 
-The query parses the text itself, since the databases' own parsers each accept other forms, and none
-names the column in its error.
+A date may be typed, ISO 8601, a quarter, or written as in training. The query parses the text
+itself, since the databases' own parsers each accept other forms, and none names the column.
 """
 
 import re
 from collections.abc import Sequence
 
-from leastwise.export.sql.cells import DIGITS, Column, whole
+from leastwise.export.sql.cells import DIGITS, Column, trimmed, whole
 from leastwise.export.sql.dialects import case
 from leastwise.export.sql.steps import Steps
 from leastwise.tables.cells.dates import SECONDS_A_DAY, USUAL_FIRST_YEAR, split_century
@@ -24,7 +24,7 @@ _DAYS_BEFORE_1970 = 719_469  # from the last day of February in the year 0
 def read_date(column: Column, *, is_local: bool) -> str:
     """Write a cell's days since 1970, by UTC or by the local clock. A missing cell is NULL."""
     dialect, scope = column.dialect, column.steps.scope()
-    text = scope.let("text", dialect.lower(column.trimmed(dialect.iso_text(column.cell))))
+    text = scope.let("text", dialect.lower(trimmed(dialect, dialect.iso_text(column.cell))))
     colon = scope.let("colon", f"{dialect.find}({text} || ':', ':')")
     has_time = f"{colon} <= LENGTH({text})"
     head, tail = f"SUBSTR({text}, 1, {colon} - 1)", f"SUBSTR({text}, {colon} + 1)"
@@ -39,10 +39,10 @@ def read_date(column: Column, *, is_local: bool) -> str:
     seconds = scope.let("seconds", case([(has_time, time)], "0"))
     days = f"({_day(column, scope, date)} * {SECONDS_A_DAY} + {seconds}) / {SECONDS_A_DAY}"
     offsets = column.blueprint.clocks.get(column.name)
-    refusal = column.refusal(
-        f"a date {'in a zone of the training rows' if offsets else 'with no zone'}"
-    )
-    read = scope.result(case([(column.is_blank(text), "NULL")], f"COALESCE({days}, {refusal})"))
+    kind = "in a zone of the training rows" if offsets else "with no zone"
+    refusal = column.refusal(f"a date {kind}")
+    is_blank = dialect.is_among(text, column.blanks)
+    read = scope.result(case([(is_blank, "NULL")], f"COALESCE({days}, {refusal})"))
     if offsets or column.blueprint.na or _is_day_second(column):
         return read
     # Most dates need none of that.
@@ -89,9 +89,8 @@ def _day(column: Column, scope: Steps, date: str) -> str:
     short = [(f"{month} IN (4, 6, 9, 11)", "30"), (f"{month} = 2", case([(is_leap, "29")], "28"))]
     is_real = f"{month} BETWEEN 1 AND 12 AND {day} BETWEEN 1 AND {case(short, '31')}"
     # In years that start on 1 March, a leap day comes last (Neri and Schneider 2023).
-    years = scope.let(
-        "years", f"CAST({year} - {case([(f'{month} < 3', '1')], '0')} AS {dialect.double})"
-    )
+    earlier = case([(f"{month} < 3", "1")], "0")
+    years = scope.let("years", f"CAST({year} - {earlier} AS {dialect.double})")
     days = (
         f"FLOOR({years} * 1461 / 4) - FLOOR({years} / 100) + FLOOR({years} / 400)\n"
         f"+ FLOOR((({month} + 9) % 12 * 153 + 2) / 5) + {day} - {_DAYS_BEFORE_1970}"

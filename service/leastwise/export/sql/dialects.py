@@ -55,15 +55,17 @@ class Dialect(ABC):
     def text(self, text: str) -> str:
         """Write a text as a value. Characters that cannot be seen are given by their numbers."""
         pieces = []
-        for is_visible, run in groupby(text, lambda own: own.isprintable() and own != "\\"):
+        for is_visible, run in groupby(text, str.isprintable):
             if is_visible:
-                pieces.append("'" + "".join(run).replace("'", "''") + "'")
+                # A backslash is an escape under some settings of PostgreSQL's.
+                quoted = "".join(run).replace("'", "''")
+                pieces.append("'" + quoted.replace("\\", f"' || {self.character}(92) || '") + "'")
             else:
                 pieces += [f"{self.character}({ord(own)})" for own in run]
         return " || ".join(pieces) or "''"
 
-    def texts(self, texts: Iterable[str]) -> str:
-        return f"({', '.join(map(self.text, texts))})"
+    def is_among(self, sql: str, texts: Iterable[str]) -> str:
+        return f"{sql} IN ({', '.join(map(self.text, sorted(texts)))})"
 
     def number(self, number: float) -> str:
         return repr(float(number) + 0.0)

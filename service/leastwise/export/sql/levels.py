@@ -1,4 +1,4 @@
-"""Reading a cell as the code of a category's level.
+"""The SQL that reads a cell as the code of a category's level.
 
 No database folds Unicode as the service does. So the query replaces the characters that could make
 a cell one of this category's levels, and calls a cell unseen only where it is sure.
@@ -20,6 +20,7 @@ _ASCII = " -~"
 _DEEPEST = 8  # calls within one another, for SQLite's parser
 _TRUTHS = dict.fromkeys(("yes", "y", "t"), "true") | dict.fromkeys(("no", "n", "f"), "false")
 _MOST_WORDS = 1_000
+_TIDIED_CATEGORIES = "Cc", "Cf", "Sm", "Zs", "Zl", "Zp"  # controls, formats, symbols and spaces
 
 
 def read_level(column: Column, term: Category) -> str:
@@ -47,9 +48,7 @@ def _searched(column: Column, term: Category, values: dict[float, set[int]], exa
     key = text if term.cased else scope.let("key", dialect.lower(text))
 
     refusal = column.refusal("a level")
-    is_missing = (
-        f"{dialect.lower(text)} IN {dialect.texts(spellings.missing_texts(column.blueprint))}"
-    )
+    is_missing = dialect.is_among(dialect.lower(text), spellings.missing_texts(column.blueprint))
     doubts = _doubts(column, term, key)
     # A typed number is only new among numbers, and while it has all its digits.
     doubts.append(f"ABS({number}) >= {LAST_EXACT:.0f}" if values else f"{number} IS NOT NULL")
@@ -105,9 +104,7 @@ def _tidied(scope: Steps, text: str, term: Category) -> str:
 def _tidying() -> dict[str, str]:
     """Ask the service which characters are spaces, which are invisible, and which a minus."""
     others = (chr(code) for code in range(1, 0xFFFF) if code != ord(" "))
-    kinds = (
-        own for own in others if unicodedata.category(own) in ("Cc", "Cf", "Sm", "Zs", "Zl", "Zp")
-    )
+    kinds = (own for own in others if unicodedata.category(own) in _TIDIED_CATEGORIES)
     changes = {own: tidy(f"a{own}a")[1:-1] for own in kinds}
     return {old: new for old, new in changes.items() if new != old and new.isascii()}
 

@@ -1,12 +1,12 @@
-"""Reading a cell as a number: typed, plain, in thousands, with a sign, or as a duration."""
+"""The SQL that reads a cell as a number: typed, plain, grouped, with a sign, or as a duration."""
 
 import math
 from collections import defaultdict
-from functools import cache
+from functools import cache, lru_cache
 
 from leastwise.export import spellings
-from leastwise.export.sql.cells import Column, whole
-from leastwise.export.sql.dialects import LARGEST, case
+from leastwise.export.sql.cells import Column, trimmed, whole
+from leastwise.export.sql.dialects import LARGEST, Dialect, case
 from leastwise.export.sql.steps import ITEM, Lambdas, Steps
 from leastwise.tables.cells.quantities import Notation, read_quantity
 from leastwise.tables.cells.spelling import read_amount
@@ -19,6 +19,8 @@ _LOSSES = "-9", "-$9", "$-9", "-9$", "($9)", "$(9)", "(9$)"
 _TRUTHS = ("true", "1"), ("false", "0")
 _AROUND = "+-() "
 _THOUSANDS = ",___" * 5
+# The places in a reader for a cell's text and for its refusal. `Dialect.text` writes neither.
+_TEXT, _REFUSAL = "\1", "\2"
 
 
 @cache
@@ -34,48 +36,55 @@ def _scales() -> dict[float, list[str]]:
 def read_number(column: Column) -> str:
     """Write a cell's number, which is NULL if the cell is missing."""
     dialect, sentinels = column.dialect, spellings.sentinels(column.blueprint)
-    is_usual = column.name not in column.blueprint.notations and math.inf not in sentinels
-    number = (_shared_reading if is_usual and not dialect.has_row_subqueries else _reading)(column)
+    value, refusal = dialect.as_number(column.cell), column.refusal("a number")
+    is_infinite = f"LOWER(CAST({column.cell} AS TEXT)) LIKE '%inf%'"
+    if_infinite = "NULL" if math.inf in sentinels else refusal
+    typed = case([(f"ABS({value}) <= {LARGEST}", value), (is_infinite, if_infinite)])
+    number = case([(dialect.is_number(column.cell), typed)], _from_text(column, refusal))
     for sentinel in filter(math.isfinite, sentinels):
         number = f"NULLIF({number}, {dialect.number(sentinel)})"
     return number
 
 
-def _reading(column: Column) -> str:
-    dialect, cell = column.dialect, f"CAST({column.cell} AS TEXT)"
-    value, refusal = dialect.as_number(column.cell), column.refusal("a number")
-    infinite = "NULL" if math.inf in spellings.sentinels(column.blueprint) else refusal
-    typed = case([(f"ABS({value}) <= {LARGEST}", value), (f"LOWER({cell}) LIKE '%inf%'", infinite)])
-    written = _from_text(column, column.steps.scope(), cell, refusal)
-    return case([(dialect.is_number(column.cell), typed)], written)
+def _from_text(column: Column, refusal: str) -> str:
+    dialect, blueprint, text = column.dialect, column.blueprint, f"CAST({column.cell} AS TEXT)"
+    notation, is_flag = blueprint.notations.get(column.name), column.name in blueprint.flag_columns
+    reader = _reader(dialect, column.blanks, blueprint.decimal, notation, is_flag).split(_REFUSAL)
+    if dialect.has_row_subqueries:
+        number = refusal.join(piece.replace(_TEXT, text) for piece in reader)
+    else:
+        # DuckDB takes milliseconds to plan each copy of a reader, so the columns share one. It
+        # gives infinity for what it cannot read, since an error would have to name the column.
+        shared = "CAST('inf' AS DOUBLE)".join(reader).replace(_TEXT, ITEM)
+        item = case([(dialect.is_number(column.cell), "NULL")], text)
+        read = column.steps.mapped(case([(f"{ITEM} IS NOT NULL", shared)]), item)
+        number = case([(f"ISINF({read})", refusal)], read)
+    if notation == "m:ss":  # a database takes 4:30 for hours and minutes
+        is_time = f"{dialect.is_truth_or_time(column.cell)} AND {column.cell} IS NOT NULL"
+        return case([(is_time, refusal)], number)
+    return number
 
 
-def _shared_reading(column: Column) -> str:
-    """Let the columns share one reader of text, as DuckDB takes milliseconds to plan each copy.
-
-    It gives infinity for what it cannot read: one that raised errors would run for typed cells too.
-    """
-    dialect, steps = column.dialect, column.steps
-    reader = _from_text(column, Lambdas(dialect), ITEM, f"CAST('inf' AS {dialect.double})")
-    is_typed = dialect.is_number(column.cell)
-    text = case([(is_typed, "NULL")], f"CAST({column.cell} AS TEXT)")
-    written = steps.mapped(case([(f"{ITEM} IS NOT NULL", reader)]), text)
-    value = steps.let("number", case([(is_typed, dialect.as_number(column.cell))], written))
-    return case([(f"ISFINITE({value})", value), (f"ISINF({value})", column.refusal("a number"))])
-
-
-def _from_text(column: Column, scope: Steps, cell: str, refusal: str) -> str:
-    dialect, text = column.dialect, scope.let("text", column.trimmed(cell))
-    branches = [(column.is_blank(text), "NULL")]
-    if column.name in column.blueprint.flag_columns:
+@lru_cache(maxsize=64)
+def _reader(
+    dialect: Dialect,
+    blanks: frozenset[str],
+    decimal: str | None,
+    notation: Notation | None,
+    is_flag: bool,
+) -> str:
+    """Write the reading of _TEXT, which most columns of most models have in common."""
+    scope = Steps(dialect) if dialect.has_row_subqueries else Lambdas(dialect)
+    text = scope.let("text", trimmed(dialect, _TEXT))
+    branches = [(dialect.is_among(dialect.lower(text), blanks), "NULL")]
+    if is_flag:
         branches += [(f"{dialect.lower(text)} = '{word}'", value) for word, value in _TRUTHS]
-    decimal, notation = column.blueprint.decimal, column.blueprint.notations.get(column.name)
     amount = (_scaled if notation == "scaled" else _amount)(scope, text, decimal)
     if notation and notation != "scaled":
-        amount = f"{amount}, {_duration(column, scope, text, notation)}"
-    written = scope.result(case(branches, f"COALESCE({amount}, {refusal})"))
+        amount = f"{amount}, {_duration(scope, text, notation)}"
+    written = scope.result(case(branches, f"COALESCE({amount}, {_REFUSAL})"))
     # Most text is plain, and is spared the rest.
-    return written if decimal == "," else f"COALESCE({dialect.parsed(cell)}, {written})"
+    return written if decimal == "," else f"COALESCE({dialect.parsed(_TEXT)}, {written})"
 
 
 def _scaled(scope: Steps, text: str, decimal: str | None) -> str:
@@ -88,7 +97,7 @@ def _scaled(scope: Steps, text: str, decimal: str | None) -> str:
     return f"{_amount(scope, head, decimal)} * {factor}"
 
 
-def _duration(column: Column, scope: Steps, text: str, notation: Notation) -> str:
+def _duration(scope: Steps, text: str, notation: Notation) -> str:
     """Write the number in a text such as 4:30 or 1:23:45.6, in the notation's unit, or NULL."""
     dialect = scope.dialect
     colon = scope.let("colon", f"{dialect.find}({text} || ':', ':')")
@@ -103,8 +112,6 @@ def _duration(column: Column, scope: Steps, text: str, notation: Notation) -> st
             last = dialect.parsed(f"SUBSTR({rest}, {len(before) + 1})")
             test = f"({rest} LIKE '{before}__' OR {rest} LIKE '{before}__._%')"
             test += f" AND NOT ({dialect.has_other_than(rest, '0-9:.')}) AND {last} < 60"
-            if notation == "m:ss":  # a database takes 4:30 for hours and minutes
-                test += f" AND NOT ({dialect.is_truth_or_time(column.cell)})"
             unit = dialect.number(found.value / count)
             branches.append((test, f"(60 * {leading} + {last}) * {unit}"))
     return case(branches)
@@ -112,19 +119,14 @@ def _duration(column: Column, scope: Steps, text: str, notation: Notation) -> st
 
 def _amount(scope: Steps, text: str, decimal: str | None) -> str:
     """Write the number in a trimmed text, or NULL."""
-    dialect, scales = scope.dialect, _scales()
+    dialect, among, scales = scope.dialect, scope.dialect.is_among, _scales()
     letters = "".join(sorted({*"".join(sign for own in scales.values() for sign in own)}))
     digits = scope.let("digits", f"TRIM({text}, {dialect.text(_AROUND + letters)})")
     sign = scope.let("sign", f"TRIM(REPLACE({text}, {digits}, ''), '{_AROUND}')")
     layout = f"REPLACE(REPLACE(REPLACE({text}, {digits}, '9'), {sign}, '$'), ' ', '')"
     layout = scope.let("layout", layout)
-    direction = case(
-        (f"{layout} IN {dialect.texts(own)}", value)
-        for own, value in ((_GAINS, "1"), (_LOSSES, "-1"))
-    )
-    scale = case(
-        (f"{sign} IN {dialect.texts(own)}", dialect.number(value)) for value, own in scales.items()
-    )
+    direction = case([(among(layout, _GAINS), "1"), (among(layout, _LOSSES), "-1")])
+    scale = case((among(sign, own), dialect.number(value)) for value, own in scales.items())
     is_zero = f"{layout} = '$-' AND {sign} <> '%'"  # as accountants write it
     value = case([(is_zero, "0")], f"{_ungrouped(scope, digits, decimal)}\n* {direction}")
     return f"{value}\n* {scale}"

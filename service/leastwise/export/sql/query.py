@@ -22,14 +22,7 @@ from leastwise.export.prediction import prediction_of, require_size
 from leastwise.export.sql.cells import Column
 from leastwise.export.sql.centres import DISTANCE, CentreLists, CentreTable
 from leastwise.export.sql.dates import read_date
-from leastwise.export.sql.dialects import (
-    DIALECTS,
-    LARGEST,
-    NAME_BREAK,
-    bracketed,
-    case,
-    quoted_name,
-)
+from leastwise.export.sql.dialects import DIALECTS, NAME_BREAK, bracketed, case, quoted_name
 from leastwise.export.sql.grids import GridWriter, Side, total
 from leastwise.export.sql.levels import read_level
 from leastwise.export.sql.numbers import read_number
@@ -44,33 +37,24 @@ _SHORT = 40  # characters, below which a value is written again rather than name
 # Each is by the name of its ufunc.
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _FUNCTIONS = {
-    "negative": "(0 - {0})",
     "absolute": "ABS({0})",
-    "reciprocal": "(1 / {0})",
-    "square": "POWER({0}, 2)",
     "power": "POWER({0}, {1})",
     "sqrt": "SQRT({0})",
     "floor": "FLOOR({0})",
     "log": "LN({0})",
-    "log1p": "LN(1 + {0})",
-    # PostgreSQL raises an error for an exponential that underflows.
-    "exp": "EXP({greatest}({0}, -700))",
-    "expm1": "(EXP({greatest}({0}, -700)) - 1)",
-    "expit": "(1 / (1 + EXP({greatest}({least}(0 - {0}, 700), -700))))",
+    "exp": "EXP({greatest}({0}, -700))",  # PostgreSQL raises an error for an underflow
     "minimum": "{least}({0}, {1})",
     "maximum": "{greatest}({0}, {1})",
 }
 # Those that pass over a NULL in some databases, where numpy gives NaN.
-_SKIPPING_NULL = {"minimum", "maximum", "exp", "expm1", "expit"}
+_SKIPPING_NULL = {"minimum", "maximum", "exp"}
 _CONDITIONS = {
     "equal": "{0} = {1}",
-    "not_equal": "({0} = {1}) IS NOT TRUE",
     "less": "{0} < {1}",
     "less_equal": "{0} <= {1}",
     "greater": "{0} > {1}",
     "greater_equal": "{0} >= {1}",
     "isnan": "{0} IS NULL",
-    "isfinite": f"ABS({{0}}) <= {LARGEST}",
 }
 _CONNECTIVES = {
     "bitwise_and": "({0} AND {1})",
@@ -85,13 +69,13 @@ def query(model: Model, dialect: str, table: str) -> bytes:
 
 def select(prediction: Expression, blueprint: Blueprint, dialect: str, table: str) -> str:
     steps = Steps(DIALECTS[dialect])
-    value = _Writer(blueprint, steps, prediction).value(prediction)
+    value = _QueryWriter(blueprint, steps, prediction).value(prediction)
     source = ".".join(map(quoted_name, table.split(".")))
     written = steps.query(source, f"CAST({value} AS {steps.dialect.double})", "prediction")
     return written.replace(NAME_BREAK, "\n") + "\n"
 
 
-class _Writer:
+class _QueryWriter:
     """A writer of one expression, with NULL for NaN and a name for each value used again."""
 
     def __init__(self, blueprint: Blueprint, steps: Steps, root: Expression) -> None:
@@ -130,10 +114,11 @@ class _Writer:
         return self._steps.let("position", self.value(node))
 
     def _condition(self, node: Operand) -> str:
-        if (name := function_name(node)) in _CONDITIONS:
-            return _CONDITIONS[name].format(*map(self._operand, _operands(node)))
-        if name in _CONNECTIVES:
-            return _CONNECTIVES[name].format(*map(self._condition, _operands(node)))
+        match node:
+            case Call(name, arguments) if name in _CONDITIONS:
+                return _CONDITIONS[name].format(*map(self._operand, arguments))
+            case Call(name, arguments) if name in _CONNECTIVES:
+                return _CONNECTIVES[name].format(*map(self._condition, arguments))
         return f"{self._operand(node)} <> 0"
 
     def _write(self, node: Expression) -> str:
@@ -159,7 +144,7 @@ class _Writer:
         return self.value(node) if function_name(node) == "multiply" else self._operand(node)
 
     def _call(self, node: Call) -> str:
-        name, dialect = function_name(node), self._dialect
+        name, dialect = node.function, self._dialect
         if name == "where":
             condition, chosen, otherwise = node.arguments
             return case([(self._condition(condition), self.value(chosen))], self.value(otherwise))
@@ -210,7 +195,3 @@ class _Writer:
                 sql = read_number(column)
             self._cells[name, way] = self._steps.let(name, sql)
         return self._cells[name, way]
-
-
-def _operands(node: Operand) -> list[Operand]:
-    return list(node.operands) if isinstance(node, Expression) else []

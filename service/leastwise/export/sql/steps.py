@@ -1,8 +1,7 @@
 """Named values, which a query works out once for each row in a chain of common tables."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from collections.abc import Iterable, Sequence
 
 from leastwise.export.sql.dialects import Dialect, bracketed, indented
 
@@ -11,16 +10,15 @@ TABLE_ALIAS = "t"
 ITEM = "lw_item"  # what a function of `Steps.mapped` calls its argument
 # PostgreSQL takes 1,664 columns in a query, and names of 63 bytes.
 _MOST_NAMES, _LONGEST_DESCRIPTION = 1_600, 30
-_NAME = re.compile(r"\blw[0-9]+_[a-z0-9_]*")
+_NAME = re.compile(r"lw[0-9]+_[a-z0-9_]*")
 _TEXT_OR_NAME = re.compile(f"'[^']*'|{_NAME.pattern}")
 
 
 class Steps:
     """The named values of a query, or of one subquery."""
 
-    def __init__(self, dialect: Dialect, numbers: Iterator[int] | None = None) -> None:
+    def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self._numbers = numbers or count(1)
         self._names: dict[str, str] = {}  # by their SQL
         self._step_of: dict[str, int] = {}
         self._steps: list[list[str]] = []
@@ -35,8 +33,9 @@ class Steps:
             if self.dialect.has_row_subqueries and len(self._names) >= _MOST_NAMES:
                 return bracketed(sql)
             words = re.sub("[^a-z0-9]+", "_", description.lower())[:_LONGEST_DESCRIPTION]
-            name = self._names[sql] = f"lw{next(self._numbers)}_{words.strip('_')}"
-            step = 1 + max((self._step_of.get(used, -1) for used in _NAME.findall(sql)), default=-1)
+            name = self._names[sql] = f"lw{len(self._step_of) + 1}_{words.strip('_')}"
+            used = self._step_of.keys() & _NAME.findall(sql)
+            step = 1 + max((self._step_of[own] for own in used), default=-1)
             self._steps += [[]] * (step == len(self._steps))
             self._steps[step].append(f"{sql} AS {name}")
             self._step_of[name] = step
@@ -45,7 +44,7 @@ class Steps:
     def mapped(self, function: str, item: str) -> str:
         """Apply a function to an item of the table's own. The query has each function only once."""
         if function not in self._lists:
-            self._lists[function] = f"lw{next(self._numbers)}_read", []
+            self._lists[function] = f"lw{len(self._step_of) + 1}_read", []
             self._step_of[self._lists[function][0]] = 0
             self._steps += [[]] * (not self._steps)
         name, items = self._lists[function]
@@ -54,14 +53,14 @@ class Steps:
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         """Name a table of constants, which the database builds once."""
-        name = f"lw_table{next(self._numbers)}"
+        name = f"lw_table{len(self._tables) + 1}"
         values = bracketed("VALUES\n" + ",\n".join(f"({', '.join(row)})" for row in rows))
         self._tables.append(f"{name}({', '.join(columns)}) AS MATERIALIZED {values}")
         return name
 
     def scope(self) -> "Steps":
         """Give steps for one value's own use, which run only for the rows that need that value."""
-        return Steps(self.dialect, self._numbers) if self.dialect.has_row_subqueries else self
+        return Steps(self.dialect) if self.dialect.has_row_subqueries else self
 
     def result(self, sql: str) -> str:
         """Make a value of one that uses the names of this scope."""
