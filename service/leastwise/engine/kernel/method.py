@@ -44,7 +44,6 @@ class KernelMethod(Method):
     # Whether held-out rows decide the kernel's weight. Otherwise it is 1.
     is_blend: ClassVar[bool]
     expands_terms = False
-    has_centres = True
     most_scored_rows = 100_000
     held_out_rows = Additive.held_out_rows
 

@@ -81,13 +81,13 @@ class Neighbours:
         sum_error = np.full_like(weight_error, 2 * EPSILON)
         return KernelMoments(self._sums(sharpness), sum_error, weight_error, math.exp(FLOOR))
 
-    def variances(self, influence: Floats, *, interpolates: bool) -> Floats:
+    def variances(self, influence: Floats) -> Floats:
         """Compute the variance of each query's fit, at sharpness 1.
 
         The fit is Σ lᵢyᵢ with lᵢ = weightᵢ·Kᵢ·influence·termsᵢ (Loader 1999, section 2.3).
         """
         # K² is a kernel of twice the sharpness.
-        if interpolates and (squared := self.interpolated_moments(np.full(1, 2.0))):
+        if squared := self.interpolated_moments(np.full(1, 2.0)):
             return np.vecdot(influence, np.matvec(squared.sums[0, :, :-1, :-1], influence))
         left, right, safe = self._exponent_factors(np.ones(1))
         terms = self.table[:-1] if self.weights is None else self.table[:-1] * self.weights**0.5

@@ -1,6 +1,7 @@
 """Local fits by the normal equations, kept only where an error bound vouches for them."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,9 +12,12 @@ from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask
 from leastwise.engine.local.layout import Queries, SortedRows, tiles
 from leastwise.engine.local.moments import FLOOR, KernelMoments, Neighbours
 
-_NEGLIGIBLE = 1e-12  # of the tolerance: rows with less weight are left out at first
-REACH = 10.0  # about the distance of such rows, in units of k
+# In units of k. Rows further away are left out at first, and a variance needs fewer digits.
+REACH, _VARIANCE_REACH, _FULL_REACH = 10.0, 6.0, math.sqrt(-2 * FLOOR)
 _SMALL_TILE = 64
+_RIDGE = 1e-10  # lets a variance pass over the directions that its query does not need
+# Under this total weight, relative to the heaviest row's, rows out of reach may matter.
+_LEAST_WEIGHT = 1e-4
 
 
 def normal_fits(rows: SortedRows, queries: Queries, ks: Floats, tolerance: float) -> Floats:
@@ -30,16 +34,14 @@ def _fit_tiles(
 ) -> tuple[Floats, Mask]:
     """Give the outputs that pass, and mark the others that might pass without the shortcuts.
 
-    The shortcuts are to leave out negligible rows, to interpolate the moments, and to let a
+    The shortcuts are to leave out the rows beyond REACH, to interpolate the moments, and to let a
     large tile share one centre, about which a dummy may be all but equal to the constant.
     """
     outputs = np.full((len(ks), len(queries), queries.outputs), np.nan)
     hopeful = np.ones(outputs.shape[:2], bool)
-    reach = math.sqrt(-2 * (math.log(_NEGLIGIBLE * tolerance) if shortcuts else FLOOR))
-    widest, cells = ks.max(), len(ks) * (rows.terms + 1) ** 2
-    sharpness = (widest / ks) ** 2
+    reach, sharpness = REACH if shortcuts else _FULL_REACH, (ks.max() / ks) ** 2
 
-    def fit(asked: Queries, near: Neighbours) -> tuple[Floats, Mask]:
+    def fit(tile: Indices, asked: Queries, near: Neighbours) -> None:
         interpolated = near.interpolated_moments(sharpness) if shortcuts else None
         moments = interpolated or near.moments(sharpness)
         targets, shift = asked.targets_about(near.centre)
@@ -53,27 +55,65 @@ def _fit_tiles(
         passed = accurate & (solution.sensitivity * unseen[:, None, None] <= allowed).all(axis=-1)
         if asked.with_variance:
             influence = solution.influence[0, :, 0]
-            variances = near.variances(influence, interpolates=shortcuts)
+            variances = near.variances(influence)
             found = np.column_stack([found[0], variances, np.vecdot(influence, targets[:, 0])])
         # Elimination takes long over many rows, so a better centre is then worth trying.
         has_rows = moments.sums[..., 0, 0] > 3 * rows.terms
         may_pass = bool(interpolated) | (accurate & (left_out > 0)) | has_rows
-        return np.where(passed[..., None], found, np.nan), ~passed & may_pass
+        outputs[:, tile] = np.where(passed[..., None], found, np.nan)
+        hopeful[:, tile] = ~passed & may_pass
 
-    def fit_tile(tile: Indices) -> None:
+    _for_each_tile(fit, rows, queries, ks, reach, math.inf if shortcuts else _SMALL_TILE)
+    return outputs, hopeful
+
+
+def normal_variances(rows: SortedRows, queries: Queries, k: float) -> Floats:
+    """Compute the fitted values' variances to a few digits, with NaN for a stiff query."""
+    variances, sharpness = np.full(len(queries), np.nan), np.ones(1)
+
+    def measure(tile: Indices, asked: Queries, near: Neighbours) -> None:
+        moments = near.interpolated_moments(sharpness) or near.moments(sharpness)
+        scaled, norms = _unit_diagonal(moments.sums[0, :, :-1, :-1])
+        target = asked.targets_about(near.centre)[0][:, 0] / norms
+        influence = np.matvec(inverses(scaled + _RIDGE * np.eye(rows.terms)), target)
+        found = near.variances(influence / norms)
+        is_sound = _RIDGE * np.abs(influence).max(axis=1) <= 1e-5 * np.abs(target).max(axis=1)
+        is_sound &= (norms[:, 0] ** 2 >= _LEAST_WEIGHT) & (found >= 0)
+        variances[tile] = np.where(is_sound, found, np.nan)
+
+    _for_each_tile(measure, rows, queries, np.array([k]), _VARIANCE_REACH)
+    return variances
+
+
+def _for_each_tile(
+    action: Callable[[Indices, Queries, Neighbours], None],
+    rows: SortedRows,
+    queries: Queries,
+    ks: Floats,
+    reach: float,
+    most: float = math.inf,
+) -> None:
+    """Call `action` in parallel on tiles of at most `most` queries, if they have rows in reach."""
+    k, cells = ks.max(), len(ks) * (rows.terms + 1) ** 2
+
+    def in_budget(tile: Indices) -> None:
         asked = queries[tile]
-        window = rows.window(asked.points, reach * widest)
+        window = rows.window(asked.points, reach * k)
         numbers = (window.stop - window.start) * (4 * len(rows.points) + 2 * rows.terms + 8)
         with work.borrowed(8 * (numbers + 10 * len(tile) * cells), "Local regression"):
-            if near := Neighbours.gathered(rows, asked.points, window, widest, reach):
-                outputs[:, tile], hopeful[:, tile] = fit(asked, near)
+            if near := Neighbours.gathered(rows, asked.points, window, k, reach):
+                action(tile, asked, near)
 
     # Large tiles spread the cost of setting up; small ones spread the work over the cores.
     size = 2560 if len(rows.points) == 1 else min(max(len(queries) // 4, 512), 1280)
-    size = size // len(ks) if shortcuts else _SMALL_TILE
-    size = max(1, min(max(32, size), 16 * BLOCK_CELLS // cells))
-    work.parallel(fit_tile, tiles(rows, queries.points, 1.4 * reach * widest, size), 0.6)
-    return outputs, hopeful
+    size = max(1, int(min(max(32, size // len(ks)), most, 16 * BLOCK_CELLS // cells)))
+    work.parallel(in_budget, tiles(rows, queries.points, 1.4 * reach * k, size), 0.6)
+
+
+def _unit_diagonal(sums: Floats) -> tuple[Floats, Floats]:
+    """Scale matrices of cross-products to a diagonal of 1, and give the columns' norms."""
+    norms = np.sqrt(np.diagonal(sums, axis1=-2, axis2=-1)) + 1e-145
+    return sums / norms[..., None] / norms[..., None, :], norms
 
 
 @dataclass(frozen=True)
@@ -96,8 +136,7 @@ def solve(moments: KernelMoments, targets: Floats, extent: Floats) -> Solution:
     w·max|h·x|·max|y − b·x|. The last two are the Cauchy–Schwarz inequality.
     """
     identity = np.eye(targets.shape[-1])
-    norms = np.sqrt(np.diagonal(moments.sums, axis1=-2, axis2=-1)) + 1e-145
-    scaled = moments.sums / norms[..., None] / norms[..., None, :]
+    scaled, norms = _unit_diagonal(moments.sums)
     finite = np.isfinite(scaled.sum(axis=(-2, -1)))
     gram = np.where(finite[..., None, None] & (identity == 0), scaled[..., :-1, :-1], identity)
     norms, size = norms[..., :-1], norms[..., -1:]

@@ -14,7 +14,7 @@ from leastwise.core.progress import steps
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.local.curve import MANY_QUERIES, curve_values
 from leastwise.engine.local.layout import Queries, SortedRows
-from leastwise.engine.local.normal_equations import REACH, normal_fits
+from leastwise.engine.local.normal_equations import REACH, normal_fits, normal_variances
 from leastwise.engine.local.stiff import LIVE_REACH, stiff_fits
 
 # What the error bounds may reach, relative to the value. Actual errors are well below them.
@@ -78,10 +78,17 @@ class LocalRegression:
         """
         return self._solve(queries, ks, _SCORING_TOLERANCE, stiff_budget)[..., 0].T
 
+    @np.errstate(all="ignore")
     def variances(self, queries: Floats, k: float) -> Floats:
         """Compute the fitted values' variances, in units of the noise's variance at weight 1."""
-        found = self._solve(queries, np.array([k]), _VARIANCE_TOLERANCE, with_variance=True)
-        return found[0, :, 1] / self._heaviest
+        variances = np.zeros(len(queries))
+        for run in self._runs(len(queries), 1):
+            asked = self._ask(queries[run], 1, with_variance=True)
+            variances[run] = normal_variances(self._rows, asked, k)
+            if len(stiff := np.flatnonzero(np.isnan(variances[run]))):
+                found = stiff_fits(self._rows, asked[stiff], k, _VARIANCE_TOLERANCE)
+                variances[run][stiff] = found[:, 1]
+        return variances / self._heaviest
 
     @np.errstate(all="ignore")
     def leave_one_out(self, positions: Indices, k: float) -> tuple[Floats, Floats, Floats]:
@@ -112,22 +119,25 @@ class LocalRegression:
     ) -> Floats:
         """Compute ks × queries × the outputs that `Queries` lists, in the data's units."""
         functions = 1 + with_coefficients * self._width
-        shape = len(ks), len(queries), functions + 2 * with_variance
-        if not (self._width and len(queries)):
-            return np.zeros(shape)
-        rows, run_length = self._rows, _TARGET_CELLS // (functions * self._width + self._x.shape[1])
-        with work.borrowed(24.0 * len(ks) * len(queries) * shape[-1], "Local regression"):
-            found = np.empty(shape)
-            for run in steps(spans(len(queries), run_length), 0.9 / len(ks)):
-                asked = self._ask(queries[run], functions, with_variance)
+        outputs = functions + 2 * with_variance
+        with work.borrowed(24.0 * len(ks) * len(queries) * outputs, "Local regression"):
+            found = np.zeros((len(ks), len(queries), outputs))
+            for run in steps(self._runs(len(queries), functions), 0.9 / len(ks)):
+                rows, asked = self._rows, self._ask(queries[run], functions, with_variance)
                 for group in self._groups(ks):
                     found[group, run] = normal_fits(rows, asked, ks[group], tolerance)
                 for own, k in zip(found[:, run], ks, strict=True):
                     stiff = np.flatnonzero(np.isnan(own[:, 0]))
                     if len(stiff) and len(stiff) * self._stiff_operations(k) <= stiff_budget:
                         own[stiff] = stiff_fits(rows, asked[stiff], k, tolerance)
-            found[..., :functions] *= rows.units[-1] / np.append(1, rows.units[: functions - 1])
+                units = np.append(1, rows.units[: functions - 1])
+                found[:, run, :functions] *= rows.units[-1] / units
             return np.where(np.isfinite(found), found, np.nan)
+
+    def _runs(self, count: int, functions: int) -> list[slice]:
+        """Split the queries into runs. Without regressors there are none, and each value is 0."""
+        size = _TARGET_CELLS // (functions * self._width + self._x.shape[1])
+        return spans(count, size) if self._width else []
 
     def _ask(self, queries: Floats, functions: int, with_variance: bool) -> Queries:
         """Put queries in the rows' units. The functions after the first are the coefficients."""
