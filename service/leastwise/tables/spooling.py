@@ -10,7 +10,7 @@ from typing import Any
 from leastwise.core.batches import Batches, Keeper, run_here
 from leastwise.core.work import checkpoint, limits, reserve, scratch, scratch_file
 from leastwise.tables.block import Block
-from leastwise.tables.table import must_stream
+from leastwise.tables.table import most_held
 
 
 def gather(blocks: Iterable[Block], streamed: bool) -> tuple[Batches[Block], list[int]]:
@@ -46,7 +46,7 @@ def read_once(blocks: Batches[Block], size: int) -> Batches[Block]:
         return Batches(runner.kept(loaders, size), runner)
     if runner is not run_here:
         return blocks
-    if not must_stream(size, size):
+    if size <= most_held(copies=1):
         reserve(size, "The table")
         return Batches([cache(load) for load in loaders])
     if size > min(limits().max_unpacked_bytes, shutil.disk_usage(scratch()).free // 4):

@@ -187,12 +187,19 @@ def piece_bytes() -> int:
     return min(PIECE_BYTES, max(_SMALLEST_PIECE_BYTES, share))
 
 
-def must_stream(peak: int, size: int = 0) -> bool:
-    """Whether to read in pieces a table of `size` bytes, that takes `peak` to read in one.
+def most_held(copies: float) -> int:
+    """Return the size past which a table is streamed, if reading it whole takes so many copies."""
+    return min(limits().stream_above_bytes, int(_reading_room() / copies))
 
-    Half of what the budget has left is kept for the terms and the fit.
-    """
-    return size > limits().stream_above_bytes or peak > max(room() // 2, 4 * PIECE_BYTES)
+
+def must_stream(peak: int) -> bool:
+    """Tell whether to stream a table that takes `peak` bytes to read whole."""
+    return peak > _reading_room()
+
+
+def _reading_room() -> int:
+    # Half of what the budget has left is kept for the terms and the fit.
+    return max(room() // 2, 4 * PIECE_BYTES)
 
 
 def text_mark(block: Block) -> Mark:

@@ -35,10 +35,11 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
     limits: Limits
     most_bytes: int
+    is_last: bool
 
 
 class _WithoutPandas:
-    """pyarrow's conversions import pandas if they can, which takes long and serves nothing here."""
+    """An import hook that hides pandas, which pyarrow would take long to import for nothing."""
 
     def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":
@@ -55,29 +56,46 @@ def serve(parent: int) -> NoReturn:
 
     with _memory_cap(0):  # the first use measures the process at rest
         send(replies, os.getpid())
-    file = None
+    gc.disable()  # a collection follows each file
+    file = _OpenFile()
     with suppress(EOFError):
         while True:
-            if (call := receive(sys.stdin.buffer)) is None:
-                file = None
-                gc.collect()  # at once, or a cycle would keep the file's memory from the next
-                gc.freeze()  # what is left is modules, which no later collection need walk
-                continue
-            try:
-                with _memory_cap(call.most_bytes), Work(Budget(call.limits)), reading(call.kind):
-                    file = call.open() if call.open else file
-                    reply = call.function(file, *call.arguments)
-            except (LeastwiseError, MemoryError, OSError) as error:
-                if error.__cause__:  # a cause does not pickle, and a developer will want it
-                    error.add_note("".join(traceback.format_exception(error.__cause__)))
-                reply = MemoryError() if isinstance(error, MemoryError) else error
-            send(replies, reply)
-            del call, reply
+            if call := receive(sys.stdin.buffer):
+                reply = file.run(call)
+                if call.is_last:
+                    del call  # which may hold the file's bytes
+                    file.close()
+                send(replies, reply)
+                del reply
+            else:
+                file.close()
     os._exit(0)
 
 
+class _OpenFile:
+    _reader: Any = None
+
+    def run(self, call: Call) -> Any:
+        """Return the call's result, or its error."""
+        try:
+            with _memory_cap(call.most_bytes), Work(Budget(call.limits)), reading(call.kind):
+                self._reader = call.open() if call.open else self._reader
+                return call.function(self._reader, *call.arguments)
+        except MemoryError:
+            return MemoryError()  # a library's own kind may not pickle
+        except (LeastwiseError, OSError) as error:
+            if error.__cause__:  # a cause does not pickle, and a developer will want it
+                error.add_note("".join(traceback.format_exception(error.__cause__)))
+            return error
+
+    def close(self) -> None:
+        self._reader = None
+        gc.collect()  # at once, or a cycle would keep the file's memory from the next
+        gc.freeze()  # what is left is modules, which no later collection need walk
+
+
 def _die_with(parent: int) -> None:
-    """An idle child sees its pipe close. This ends a busy one."""
+    """Arrange for a busy child to end with its parent. An idle one sees its pipe close."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         return
@@ -94,7 +112,7 @@ def _die_with(parent: int) -> None:
 
 @contextmanager
 def _memory_cap(size: int) -> Iterator[None]:
-    """On Linux, an allocation that would pass `size` bytes fails before any of it is touched."""
+    """On Linux, make an allocation past `size` bytes fail before any of it is touched."""
     if sys.platform != "linux":
         yield
         return

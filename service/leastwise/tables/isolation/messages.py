@@ -52,7 +52,7 @@ def _lend(pipe: Any, part: memoryview) -> int:
 
 
 def receive(pipe: Any) -> Any:
-    """The next value, or EOFError. Only `send`, in our own process or its child, writes here."""
+    """Read a value, or raise EOFError. Only `send`, in this process or its child, writes here."""
     (count,) = struct.unpack("q", _read(pipe, 8))
     sizes = struct.unpack(f"{count}q", _read(pipe, 8 * count))
     pickled, *buffers = [_read(pipe, size) for size in sizes]

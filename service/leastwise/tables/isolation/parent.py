@@ -47,7 +47,7 @@ _OUT_OF_MEMORY = (-6, -9)
 
 
 class Isolated(Generic[F]):
-    """What `open` returns, kept in a child process. All that travels must pickle.
+    """A file that `open` opens in a child process. All that travels must pickle.
 
     `size` is the number of bytes that the file says it holds, unpacked; None if it does not say.
     """
@@ -63,6 +63,16 @@ class Isolated(Generic[F]):
         self, function: Callable[Concatenate[F, P], R], *arguments: P.args, **_: P.kwargs
     ) -> R:
         """Run `function(file, *arguments)` in the child. After an error the file is closed."""
+        return self._call(function, arguments, is_last=False)
+
+    def last_call(
+        self, function: Callable[Concatenate[F, P], R], *arguments: P.args, **_: P.kwargs
+    ) -> R:
+        """Make a call, and close the file before the result is sent, which reuses its memory."""
+        with self:
+            return self._call(function, arguments, is_last=True)
+
+    def _call(self, function: Callable[..., R], arguments: Any, *, is_last: bool) -> R:
         checkpoint()
         opening = None if self._child else self._open
         child = self._child = self._child or _Child.take()
@@ -74,7 +84,7 @@ class Isolated(Generic[F]):
         # A service's settings hold more than its limits, such as its key.
         plain = Limits.model_construct(**{n: getattr(allowed, n) for n in Limits.model_fields})
         try:
-            call = Call(self._kind, opening, function, arguments, plain, most_bytes)
+            call = Call(self._kind, opening, function, arguments, plain, most_bytes, is_last)
             result: R = child.ask(call, seconds)
         except BaseException as error:
             self.close()
@@ -162,7 +172,7 @@ class _Child:
             _idle.append(self)
 
     def ask(self, call: Call, seconds: float) -> Any:
-        """A call that overruns raises MemoryError or TimeoutError, and a crash EOFError."""
+        """Make a call. An overrun raises MemoryError or TimeoutError, and a crash EOFError."""
         with self._lock:
             self._watch = watch = _Watch(call.most_bytes, seconds)
             self._called.set()
@@ -186,7 +196,7 @@ class _Child:
         return reply
 
     def _supervise(self, started: Future[None]) -> None:
-        """Linux ends the child with the thread that started it, so this one lives as long."""
+        """Run as long as the child, since Linux ends it with the thread that started it."""
         try:
             self._start()
         except (OSError, EOFError, psutil.Error) as error:

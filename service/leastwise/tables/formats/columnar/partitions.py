@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from leastwise.core.batches import Batches, Runner
 from leastwise.core.errors import InvalidData, listed, quoted
-from leastwise.tables.formats.columnar.arrays import kind_of, typed_table
+from leastwise.tables.block import Block, Text
 from leastwise.tables.formats.columnar.parquet import ParquetFile
+from leastwise.tables.formats.columnar.schema import kind_of, typed_table
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.spooling import read_once
 from leastwise.tables.table import Table
@@ -28,7 +30,7 @@ def read_partitions(
     schema = files[0].footer.schema
     # Some writers keep a partition's column in the files too.
     names = tuple(name for name in partitions[0] if name not in schema.names)
-    stored, expected = schema.names, {*_outline(schema, partitions[0])}
+    every, expected = [*schema.names, *names], {*_outline(schema, partitions[0])}
     loaders, sizes = [], []
     for path, file, values in zip(paths, files, partitions, strict=True):
         differing = expected ^ {*_outline(file.footer.schema, values)}
@@ -39,18 +41,29 @@ def read_partitions(
                 "kinds.",
                 columns=columns[:20],
             )
+        constants = {column: values[name] for column, name in enumerate(names, len(schema))}
         for start, count in file.footer.cuts():
-            loaders.append(partial(file.block, stored, start, count, [values[n] for n in names]))
+            loaders.append(partial(_block, file, every, start, count, constants))
             sizes.append(count)
     blocks = read_once(Batches(loaders, runner), sum(file.footer.unpacked for file in files))
     table = typed_table(schema, files[0].footer.orders, blocks, sizes, True, options, names)
-    table.originals = partial(_originals, files, partitions, [*schema.names, *names])
+    table.originals = partial(_originals, files, partitions, every)
     table.constant = frozenset(
         column
         for column, name in enumerate(names, len(schema))
         if len({values[name] for values in partitions}) == 1
     )
     return table
+
+
+def _block(
+    file: ParquetFile, names: list[str], start: int, count: int, constants: dict[int, str | None]
+) -> Block:
+    """Read a slice of a file, with the one value of each column that stands in its path."""
+    block = file.block(names, start, count)
+    for column, value in constants.items():
+        block.texts[column] = Text([value or ""], np.zeros(count, np.int32))
+    return block
 
 
 def _originals(
@@ -78,9 +91,9 @@ def _originals(
 
 
 def _surveyed(path: Path) -> ParquetFile:
-    """The file with its footer read, and closed until its rows are wanted."""
+    """Read a file's footer, and close the file until its rows are wanted."""
     file = ParquetFile(path, f"Parquet ({quoted(path.name)})")
-    file.close()
+    file.reader.close()
     return file
 
 
@@ -89,7 +102,10 @@ def _shown(path: Path, partition: Mapping[str, str | None]) -> str:
 
 
 def _outline(schema: pa.Schema, partition: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
-    """Numbers, text and nulls can share a column. Times with and without a zone cannot."""
+    """Yield each column's name and kind, in which all files must agree.
+
+    Numbers, text and nulls can share a column. Times with and without a zone cannot.
+    """
     for field in schema:
         kind = kind_of(field.type)
         zoned = " with a zone" if getattr(field.type, "tz", None) else ""

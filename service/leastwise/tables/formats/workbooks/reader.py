@@ -41,8 +41,7 @@ def read_workbook(
     check_size(size)
     # The caller's options may be of a subclass, which the child would have to import.
     plain = ReadOptions(**{name: getattr(options, name) for name in ReadOptions.model_fields})
-    with Isolated(kind, open, size, _ADVICE) as book:
-        table = book.call(_read, plain)
+    table = Isolated(kind, open, size, _ADVICE).last_call(_read, plain)
     reserve(12 * table.width * sum(table.sizes), "The workbook")
     return table
 
