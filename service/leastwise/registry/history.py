@@ -1,29 +1,24 @@
 """What an alias has named, where a step back leads, and what a move changes for its callers."""
 
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime
 
-from leastwise.answers.schemas import AliasEntry
+from leastwise.answers.schemas import Alias
 from leastwise.core.errors import Note, listed, quoted
 from leastwise.models.model import Model
 from leastwise.registry.store import Move
 
 
-def entries(history: Sequence[Move], deleted: Collection[str]) -> list[AliasEntry]:
-    """A history as it is shown."""
-    return [
-        AliasEntry(
-            id=move.id,
-            time=None if move.time is None else datetime.fromtimestamp(move.time, UTC),
-            back=move.back,
-            deleted=move.id in deleted,
-        )
-        for move in history
+def described(name: str, history: Sequence[Move], deleted: Collection[str]) -> Alias:
+    """Give an alias and its history as they are shown."""
+    entries = [
+        {"id": model_id, "time": time, "back": back, "deleted": model_id in deleted}
+        for model_id, time, back in history
     ]
+    return Alias.model_validate({"name": name, "id": history[0].id, "history": entries})
 
 
 def previous(history: Sequence[Move], deleted: Collection[str]) -> str | None:
-    """The model to go back to, as an undo would: after A, B and C come B and then A.
+    """Find the model to go back to, as an undo would: after A, B and C come B and then A.
 
     The history is newest first. Deleted models are passed over.
     """
@@ -37,7 +32,7 @@ def previous(history: Sequence[Move], deleted: Collection[str]) -> str | None:
 
 
 def notes_on_move(name: str, old: Model, new: Model) -> list[Note]:
-    """What will surprise or break the callers of an alias that moves from `old` to `new`."""
+    """Say what will surprise or break the callers of an alias that moves from `old` to `new`."""
     notes, before, after = [], old.blueprint, new.blueprint
     if before.target.casefold() != after.target.casefold():
         message = (

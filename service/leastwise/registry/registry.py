@@ -25,7 +25,7 @@ from leastwise.models.model import ID_PATTERN, Model
 from leastwise.models.report import Listing
 from leastwise.models.stored.document import dump, load
 from leastwise.registry.cache import Cache
-from leastwise.registry.history import entries, notes_on_move, previous
+from leastwise.registry.history import described, notes_on_move, previous
 from leastwise.registry.store import AliasMove, Item, Move, Receipt, Store, alias_moved, not_found
 
 ALIAS_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
@@ -195,9 +195,8 @@ class Registry:
             raise not_found(name)
         return moves, self.store.missing({move.id for move in moves})
 
-    def describe_alias(self, name: str, notes: Sequence[Note] = ()) -> Alias:
-        history = entries(*self._history(name))
-        return Alias(name=name, id=history[0].id, history=history, notes=list(notes))
+    def describe_alias(self, name: str) -> Alias:
+        return described(name, *self._history(name))
 
     def set_alias(self, name: str, target: str) -> Alias:
         require_alias_name(name)
@@ -226,7 +225,7 @@ class Registry:
         before = self.cache.revision
         self.store.set_alias(move, model_id)
         self.cache.note_own(before, [(move.name, model_id)])
-        return self.describe_alias(move.name, notes)
+        return self.describe_alias(move.name).model_copy(update={"notes": notes})
 
     def notes_on_move(self, name: str, model: Model) -> list[Note]:
         """Say what an alias's callers should know if it now moved to this model."""

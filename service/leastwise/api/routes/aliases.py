@@ -28,7 +28,12 @@ def list_aliases(request: Request) -> Response:
 @described(schemas.Alias, errors=[404], body=AliasTarget, examples=examples.ALIAS_TARGETS)
 async def set_alias(request: Request, name: str) -> Response:
     service = service_of(request)
-    target = await service.process(request, lambda body: body.options(AliasTarget).id, kind="json")
+    target = await service.process(
+        request,
+        lambda body: body.options(AliasTarget).id,
+        is_quick=lambda body: body.size < 1_000,
+        kind="json",
+    )
     alias = await service.write(request, lambda: service.registry.set_alias(name, target))
     return json_answer(alias)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from leastwise.api.answers import to_json
@@ -44,14 +43,14 @@ class TableWriter(Writer):
                     name += "_"
                 own[name] = pl.Series(numbers, nan_to_null=True)
         count = len(columns["predictions"])
-        own["flags"] = _FLAG_TEXTS.gather(np.zeros(count, np.uint8) if flags is None else flags)
+        own["flags"] = _FLAG_TEXTS.clear(count) if flags is None else _FLAG_TEXTS[flags]
         if not kept:
             return pl.DataFrame(own)
         self._renamed = [name for name in self.kept_names if name in own]
         taken = {*own, *self.kept_names}
         names = [unused(f"{n} (input)", taken) if n in own else n for n in self.kept_names]
-        frames = [pl.DataFrame([self.writable(series) for series in frame]) for frame in kept]
-        return pl.DataFrame(dict(zip(names, pl.concat(frames).get_columns(), strict=True)) | own)
+        pieces = zip(*(map(self.writable, frame) for frame in kept), strict=True)
+        return pl.DataFrame(dict(zip(names, map(pl.concat, pieces), strict=True)) | own)
 
     def writable(self, series: pl.Series) -> pl.Series:
         return as_texts(series) if series.dtype == pl.Object else series

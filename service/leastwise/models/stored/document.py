@@ -58,7 +58,7 @@ def load(document: bytes) -> Model:
         distribution = Distribution.restore(_reader(stored.distribution, "distribution"), terms)
     if stored.calibration is not None:
         record = _reader(stored.calibration, "calibration")
-        calibration = Calibration.restore(record, terms, fit.family)
+        calibration = Calibration.restore(record, terms, fit.form.family)
     model = Model(
         report=stored.report,
         method=method,
