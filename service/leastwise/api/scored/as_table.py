@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from leastwise.api.answers import to_json
@@ -43,7 +44,7 @@ class TableWriter(Writer):
                     name += "_"
                 own[name] = pl.Series(numbers, nan_to_null=True)
         count = len(columns["predictions"])
-        own["flags"] = _FLAG_TEXTS.clear(count) if flags is None else _FLAG_TEXTS[flags]
+        own["flags"] = _FLAG_TEXTS[np.zeros(count, np.uint8) if flags is None else flags]
         if not kept:
             return pl.DataFrame(own)
         self._renamed = [name for name in self.kept_names if name in own]

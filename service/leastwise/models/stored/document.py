@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from leastwise.core.errors import InvalidData, LimitExceeded
 from leastwise.core.work import limits, reserve
@@ -24,7 +24,8 @@ from leastwise.models.stored.records import FORMAT, StoredModel, Tree, to_json, 
 from leastwise.models.stored.upgrade import StoredModelV1
 
 _ANY_FORMAT = TypeAdapter[StoredModel | StoredModelV1](
-    Annotated[StoredModel | StoredModelV1, Field(discriminator="format")]
+    Annotated[StoredModel | StoredModelV1, Field(discriminator="format")],
+    config=ConfigDict(defer_build=True),
 )
 
 
