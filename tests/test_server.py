@@ -11,7 +11,7 @@ import pytest
 import uvicorn
 from starlette.responses import Response
 
-from leastwise.serving.connection import Connection
+from leastwise.serving.connection import HttpConnection
 from tests.servers import Nginx, eventually, free_port
 
 ROWS = {"x": [1, 2, 3], "y": [2, 4, 7]}
@@ -19,7 +19,12 @@ ROWS = {"x": [1, 2, 3], "y": [2, 4, 7]}
 
 def test_an_idle_connection_is_closed_after_the_keep_alive_time():
     port = free_port()
-    options = {"http": Connection, "timeout_keep_alive": 1, "lifespan": "off", "log_config": None}
+    options = {
+        "http": HttpConnection,
+        "timeout_keep_alive": 1,
+        "lifespan": "off",
+        "log_config": None,
+    }
     server = uvicorn.Server(uvicorn.Config(Response(b"done"), port=port, **options))
     thread = threading.Thread(target=server.run)
     thread.start()

@@ -85,7 +85,7 @@ async def _finish_jobs(service: Service) -> None:
 
 
 def create_app(settings: Settings | None = None) -> Envelope:
-    """The service as an ASGI application, with these settings or those of the environment."""
+    """Build the ASGI application, with these settings or those of the environment."""
     _tune_the_process()
     service = Service(settings or Settings())
 

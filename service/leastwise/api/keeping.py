@@ -7,11 +7,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
+from leastwise.api import jobs
 from leastwise.api.answers import fit_json
-from leastwise.api.jobs import Finished, answer_as_job, answer_of, patience
 from leastwise.api.request.body import Body
-from leastwise.api.request.idempotency import fingerprint_of, idempotency_key, receipt_of, replayed
+from leastwise.api.request.idempotency import idempotency_key, receipt_of
 from leastwise.api.request.naming import claim_naming
+from leastwise.api.running_job import Finished
 from leastwise.api.service import service_of
 from leastwise.core.errors import ModelNotFound
 from leastwise.core.progress import stage
@@ -60,7 +61,7 @@ async def _keep(
     kind: str | None = None,
     parent: str | None = None,
 ) -> Response:
-    service, key, fingerprint = service_of(request), idempotency_key(request), ""
+    service, key = service_of(request), idempotency_key(request)
 
     def task(body: Body, fingerprint: str) -> Finished:
         if key and (earlier := service.registry.store.receipt(key)):
@@ -77,22 +78,4 @@ async def _keep(
         checkpoint()  # nobody is waiting for the id of a stopped request
         return Finished(outcome, entry)
 
-    def in_request(body: Body) -> Finished:
-        nonlocal fingerprint
-        if key:
-            fingerprint = fingerprint_of(request, body, parent)
-        finished = task(body, fingerprint)
-        if not (finished.entry and service.has_one_job()):
-            return finished
-        service.registry.add(finished.entry)  # with no write to share, no change of thread pays
-        return Finished(finished.outcome)
-
-    if (wait := patience(request)) is not None:
-        return await answer_as_job(request, task, wait, kind=kind, parent=parent)
-    try:
-        outcome, entry = await service.process(request, in_request, kind=kind)
-        if entry:
-            await service.commits.add(entry)
-    except KeyUsed as used:
-        outcome = replayed(used.receipt, fingerprint)
-    return answer_of(request, outcome)
+    return await jobs.answer(request, task, kind=kind, parent=parent)

@@ -62,7 +62,9 @@ _EXAMPLE_FILE = "area,age,price\n50,30,152\n65,12,221\n80,25,243\n95,5,318\n120,
 
 
 @dataclass(frozen=True)
-class Operation:
+class OperationSpec:
+    """What a route takes and gives, as its OpenAPI operation is to show it."""
+
     answer: type[BaseModel] | None = None
     status: int = 200
     errors: Sequence[int] = ()
@@ -78,19 +80,23 @@ class Operation:
 
 
 def described(answer: type[BaseModel] | None = None, **more: Any) -> Callable[[F], F]:
+    """Attach an `OperationSpec` of these arguments to a route's function."""
+
     def mark(endpoint: F) -> F:
-        vars(endpoint)["operation"] = Operation(answer, **more)
+        vars(endpoint)["operation"] = OperationSpec(answer, **more)
         return endpoint
 
     return mark
 
 
 class _Generator(GenerateJsonSchema):
+    """Writes JSON Schema in the forms that generators of clients handle well."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
     def default_schema(self, schema: Any) -> Schema:
-        """openapi-typescript takes a field with a `default` for required, so use another key."""
+        """Rename `default`, as openapi-typescript takes a field that has one for required."""
         found = super().default_schema(schema)
         if (default := found.pop("default", None)) not in (None, []):
             found[_DEFAULT] = default
@@ -173,7 +179,7 @@ def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
 
 
 def _responses(
-    operation: Operation, refs: dict[type[BaseModel], Schema], checks_options: bool
+    operation: OperationSpec, refs: dict[type[BaseModel], Schema], checks_options: bool
 ) -> Schema:
     content = {"application/json": {"schema": refs[operation.answer]}} if operation.answer else {}
     # What `Accept` chooses is the same answer in another encoding. Called a string, it would make
@@ -200,7 +206,7 @@ def _responses(
     return responses
 
 
-def _request_body(operation: Operation, shapes: list[Schema]) -> Schema:
+def _request_body(operation: OperationSpec, shapes: list[Schema]) -> Schema:
     named = {name: {"value": value} for name, value in operation.examples.items()}
     json: Schema = {"schema": shapes[0] if len(shapes) == 1 else {"oneOf": shapes}}
     content: Schema = {"application/json": json | ({"examples": named} if named else {})}
@@ -220,7 +226,7 @@ def _branches(schema: Schema) -> list[Schema]:
 
 
 def _as_parameter(option: Schema) -> Schema:
-    """An option's schema without null, and with a union of words as one list to choose from."""
+    """Drop null from an option's schema, and make a union of words one list to choose from."""
     branches = _branches({k: v for k, v in option.items() if k not in (_DEFAULT, "description")})
     if len(branches) == 1:
         return branches[0]
@@ -230,8 +236,8 @@ def _as_parameter(option: Schema) -> Schema:
     return {"anyOf": branches}
 
 
-def _query_parameters(operation: Operation, variants: list[Schema]) -> list[Schema]:
-    """The options as parameters. They have no defaults, which an explorer would always send."""
+def _query_parameters(operation: OperationSpec, variants: list[Schema]) -> list[Schema]:
+    """List the options as parameters, without defaults, which an explorer would always send."""
     parameters: dict[str, Schema] = {}
     for properties in variants:
         for name, found in properties.items():

@@ -55,7 +55,7 @@ def status_of(error: errors.LeastwiseError) -> int:
 
 
 def explain(path: str, error: Exception) -> Response | None:
-    """The problem document for an error, or None if the service is at fault."""
+    """Build the problem document for an error, or return None if the service is at fault."""
     if isinstance(error, MemoryError):
         error = errors.Busy("The machine is out of memory.")
     if isinstance(error, OSError) and error.errno in errors.NO_DISK:

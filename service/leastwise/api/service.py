@@ -73,7 +73,7 @@ class Service:
         self.cluster = Cluster(settings.dask_url) if settings.dask_url else None
 
     async def model(self, name: str) -> Model:
-        """The model with this id or alias."""
+        """Return the model with this id or alias."""
         return self.registry.cache.get(name) or await run_in_threadpool(self.registry.get, name)
 
     async def process(
@@ -99,7 +99,7 @@ class Service:
             return await self.pool.run(work, request, job)
 
     def has_one_job(self) -> bool:
-        """Whether the calling job is alone, and so delays no other by waiting for the store."""
+        """Tell whether the calling job is alone, and so delays none by waiting for the store."""
         return self.pool.taken + self._writes.taken == 1 and self.settings.threads > 1
 
     async def write(self, request: Request, change: Callable[[], R]) -> R:
@@ -109,7 +109,7 @@ class Service:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """A turn for a job that nobody waits for. Those leave a thread to other requests."""
+        """Take a turn for a job that nobody waits for. Those leave a thread to other requests."""
         try:
             await asyncio.wait_for(self._turns.acquire(), self.settings.job_seconds)
         except TimeoutError:

@@ -78,7 +78,7 @@ class Telemetry:
         self._lines.append(line | {"error": type(error).__name__, "frames": frames})
 
     def exposition(self, usage: tuple[int, int] | None) -> bytes:
-        """The metrics of all workers as text. `usage` is the store's models and bytes."""
+        """Write the metrics of all workers. `usage` is the store's models and bytes."""
         registry = self._own
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]

@@ -18,7 +18,7 @@ Runner = Callable[[Sequence[Callable[[], Any]]], Iterator[Any]]
 
 
 def run_here(jobs: Sequence[Callable[[], R]]) -> Iterator[R]:
-    """The default `Runner`, which runs each job in the calling thread when its result is due."""
+    """Run each job in the calling thread when its result is due. This is the default `Runner`."""
     for job in ticks(jobs, _PASS_SHARE) if len(jobs) > 1 else jobs:
         checkpoint()
         yield job()
@@ -48,7 +48,7 @@ class Keeper(Protocol):
     """A runner that can hold batches where it works."""
 
     def kept(self, loaders: Sequence[Callable[[], T]], size: int) -> Sequence[Callable[[], T]]:
-        """Loaders of the same batches, `size` bytes in all, that load each only once."""
+        """Return loaders of the same batches, `size` bytes in all, that load each only once."""
 
 
 def _itself(value: T) -> T:
@@ -64,7 +64,7 @@ class Batches(Generic[T_co]):
 
     @staticmethod
     def held(values: Iterable[T]) -> "Batches[T]":
-        """Batches that are in memory already."""
+        """Wrap batches that are in memory already."""
         return Batches([partial(_itself, value) for value in values])
 
     def then(self, function: Callable[..., R], *extras: Iterable[Any]) -> "Batches[R]":

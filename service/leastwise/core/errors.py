@@ -121,13 +121,13 @@ class StoreUnavailable(LeastwiseError):
 
 
 def quoted(text: object, limit: int = 60) -> str:
-    """A user's name or cell for a message, cut short so that errors never echo bulk input."""
+    """Quote a user's name or cell, cut short so that errors never echo bulk input."""
     shown = str(text)
     return repr(shown if len(shown) <= limit else shown[:limit] + "…")
 
 
 def listed(items: Sequence[object], limit: int = 8) -> str:
-    """The first few names (quoted) or numbers, and how many more there are."""
+    """List the first few names (quoted) or numbers, and say how many more there are."""
     shown = ", ".join(quoted(i) if isinstance(i, str) else str(i) for i in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 

@@ -26,22 +26,22 @@ class Progress:
 
     def tracking(self) -> AbstractContextManager[None]:
         """Count the stages and steps within a block as the whole of this job."""
-        return _inside(_Span(self, 1.0))
+        return _inside(_Piece(self, 1.0))
 
 
 @dataclass
-class _Span:
+class _Piece:
     """A piece of a job. `left` is how much of the job it has not yet handed to smaller pieces."""
 
     progress: Progress
     left: float
     nudges: int = 0
 
-    def take(self, share: float) -> "_Span":
+    def take(self, share: float) -> "_Piece":
         with self.progress.lock:
             taken = self.left * min(share, 1.0)
             self.left -= taken
-        return _Span(self.progress, taken)
+        return _Piece(self.progress, taken)
 
     def finish(self) -> None:
         with self.progress.lock:
@@ -49,23 +49,23 @@ class _Span:
             self.left = 0.0
 
 
-_span: ContextVar[_Span | None] = ContextVar("span", default=None)
+_piece: ContextVar[_Piece | None] = ContextVar("piece", default=None)
 _UNTRACKED = nullcontext()
 
 
 @contextmanager
-def _inside(span: _Span, name: str | None = None) -> Iterator[None]:
-    progress, outer, before = span.progress, _span.get(), span.progress.stage
-    _span.set(span)
+def _inside(piece: _Piece, name: str | None = None) -> Iterator[None]:
+    progress, outer, before = piece.progress, _piece.get(), piece.progress.stage
+    _piece.set(piece)
     if name:
         progress.stage = name
     try:
         yield
     finally:
-        _span.set(outer)
+        _piece.set(outer)
         if name and progress.stage == name:
             progress.stage = before
-        span.finish()
+        piece.finish()
 
 
 def nudge() -> None:
@@ -74,37 +74,37 @@ def nudge() -> None:
     Each counts for less than the last, so that a hundred take about a fifth of what was left, and
     a million about half.
     """
-    if span := _span.get():
-        span.nudges += 1
-        place = span.nudges + 20
-        span.take(0.5 / (place * math.log(place))).finish()
+    if piece := _piece.get():
+        piece.nudges += 1
+        place = piece.nudges + 20
+        piece.take(0.5 / (place * math.log(place))).finish()
 
 
 def stage(name: str | None, share: float = 1.0) -> AbstractContextManager[None]:
     """Count a block as `share` of what is left of the work around it. Users see the name."""
-    span = _span.get()
-    return _UNTRACKED if span is None else _inside(span.take(share), name)
+    piece = _piece.get()
+    return _UNTRACKED if piece is None else _inside(piece.take(share), name)
 
 
 def steps(items: Collection[T], share: float = 1.0) -> Iterable[T]:
     """Count a loop as `share` of what is left of the work around it, in equal parts."""
-    span = _span.get()
-    return items if span is None else _stepped(items, span.take(share))
+    piece = _piece.get()
+    return items if piece is None else _stepped(items, piece.take(share))
 
 
-def _stepped(items: Collection[T], span: _Span) -> Iterator[T]:
+def _stepped(items: Collection[T], piece: _Piece) -> Iterator[T]:
     count = len(items)
     try:
         for index, item in enumerate(items):
-            with _inside(span.take(1 / max(count - index, 1))):
+            with _inside(piece.take(1 / max(count - index, 1))):
                 yield item
     finally:
-        span.finish()  # a loop that is left early is done
+        piece.finish()  # a loop that is left early is done
 
 
 def ticks(items: Collection[T], share: float) -> Iterator[T]:
-    """As `steps`, for a loop in a generator, whose consumer's stages are no part of its items."""
-    whole = span.take(share) if (span := _span.get()) else None
+    """Count as `steps` does, in a generator, whose consumer's stages are no part of its items."""
+    whole = piece.take(share) if (piece := _piece.get()) else None
     for index, item in enumerate(items):
         yield item
         if whole:
@@ -113,12 +113,12 @@ def ticks(items: Collection[T], share: float) -> Iterator[T]:
 
 def parts(function: Callable[[T], R], count: int, share: float = 1.0) -> Callable[[T], R]:
     """Count `count` calls of a function, on any threads, as `share` of what is left."""
-    if (span := _span.get()) is None or not count:
+    if (piece := _piece.get()) is None or not count:
         return function
-    each = span.take(share).left / count
+    each = piece.take(share).left / count
 
     def counted(item: T) -> R:
-        with _inside(_Span(span.progress, each)):
+        with _inside(_Piece(piece.progress, each)):
             return function(item)
 
     return counted

@@ -41,7 +41,7 @@ def _show_bar(stage: str, done: float) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """A function that draws a stage and the share that is done. The bar goes with the block."""
+    """Yield a function that draws a stage and its progress. The bar goes with the block."""
     with status_line(""):
         yield _show_bar
 

@@ -36,7 +36,7 @@ _SCRATCH = "leastwise-upload-"
 
 
 def _container_limit(name: str) -> list[int]:
-    """The numbers in a cgroup v2 file; none when it is absent or says "max"."""
+    """Read the numbers in a cgroup v2 file. There are none if it is absent or says "max"."""
     with suppress(OSError, ValueError):
         return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
     return []
@@ -44,14 +44,14 @@ def _container_limit(name: str) -> list[int]:
 
 @cache
 def cores() -> int:
-    """The number of cores that this process may use."""
+    """Count the cores that this process may use."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quota = _container_limit("cpu.max")
     return min(count or 1, math.ceil(quota[0] / quota[1])) if quota else count or 1
 
 
 def machine_memory() -> int:
-    """The bytes of memory that the machine has, or its container if that has less."""
+    """Return the bytes of memory that the machine has, or its container if that has less."""
     return int(min([psutil.virtual_memory().total, *_container_limit("memory.max")]))
 
 
@@ -161,7 +161,7 @@ class Stopped(LimitExceeded):
 
 
 def limits() -> Limits:
-    """The limits of the running request, or the default ones."""
+    """Return the limits of the running request, or the default ones."""
     work = _current.get()
     return work.budget.limits if work else _default_limits()
 
@@ -187,7 +187,7 @@ def reserve(size: float, what: str) -> None:
 
 
 def room() -> int:
-    """The memory that no running request has claimed."""
+    """Return the bytes of memory that no running request has claimed."""
     work = _current.get()
     return limits().work_memory_bytes - (work.budget.used if work else 0)
 
@@ -237,14 +237,14 @@ def remove_stale_scratch() -> None:
 
 
 def scratch() -> Path:
-    """A private folder that is removed when the request ends, however it ends."""
+    """Return a private folder that is removed when the request ends, however it ends."""
     if (work := _current.get()) is None:
         raise RuntimeError("This needs a `with Work(...)` around it.")
     return work.scratch()
 
 
 def scratch_file() -> Path:
-    """A new name in the scratch folder."""
+    """Return a new path in the scratch folder."""
     return scratch() / secrets.token_hex(8)
 
 

@@ -82,7 +82,7 @@ class JobReport(NamedTuple):
     outcome: Outcome | None
 
     def document(self) -> dict[str, Any]:
-        """The job in the shape of `schemas.Job`."""
+        """Describe the job in the shape of `schemas.Job`."""
         shown = {"id": self.id} | self.state
         del shown["fingerprint"]
         if self.outcome is None:
@@ -116,7 +116,7 @@ class JobBoard:
         return JobReport(job.id, orjson.loads(state), None)
 
     def _holds_its_key(self, job: JobReport) -> bool:
-        """As without a job, a request that failed frees its key, and so does deleting its model."""
+        """Tell whether a job holds its key, which a failure or deleting its model frees."""
         if (outcome := job.outcome) is None:
             return True
         is_deleted = outcome.model_id and self._store.missing([outcome.model_id])

@@ -47,7 +47,7 @@ def _translated(error: Exception) -> RegistryFull | StoreUnavailable:
 
 
 def _evaluation(script: str, *values: object) -> tuple[object, ...]:
-    """The command that runs a script."""
+    """Build the command that runs a script."""
     return "EVAL", scripts.PRELUDE + script, len(KEYS), *KEYS.values(), *values
 
 

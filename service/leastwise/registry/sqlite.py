@@ -60,7 +60,7 @@ _FACT = "SELECT value FROM facts WHERE name = ?"
 
 
 def _value(connection: sqlite3.Connection, query: str, key: str) -> Any:
-    """The one value that a query finds, or None."""
+    """Return the one value that a query finds, or None."""
     row = connection.execute(query, (key,)).fetchone()
     return row and row[0]
 
@@ -85,7 +85,7 @@ def _point_alias(connection: sqlite3.Connection, move: AliasMove, model_id: str)
 
 
 def _conflict(connection: sqlite3.Connection, item: Item) -> Exception | None:
-    """Why the item cannot be stored after what another request has stored, if it cannot."""
+    """Find any reason why the item cannot be stored after what other requests have stored."""
     if item.job and not _value(connection, _LIVE_JOB, item.job.job_id):
         return JobEnded()
     if item.receipt and (earlier := _value(connection, _RECEIPT, item.receipt.key)):

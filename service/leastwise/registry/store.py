@@ -94,7 +94,7 @@ class JobStore(Protocol):
         """Write a job's outcome, unless it has one."""
 
     def newest_first(self) -> list[tuple[str, float, int]]:
-        """Each job's id and age, and the size of its outcome."""
+        """List each job's id and age, and the size of its outcome."""
 
     def remove(self, job_ids: Sequence[str]) -> None: ...
 
@@ -120,7 +120,7 @@ class Store(Protocol):
         """Raise ModelNotFound, or ModelInUse while an alias names the model."""
 
     def page(self, before: int | None, limit: int) -> list[tuple[int, bytes]]:
-        """Serial numbers and listings, newest first."""
+        """List serial numbers and listings, newest first."""
 
     def missing(self, model_ids: Collection[str]) -> set[str]: ...
 
@@ -129,7 +129,7 @@ class Store(Protocol):
     def aliases(self) -> dict[str, str]: ...
 
     def history(self, name: str) -> list[Move]:
-        """What an alias has named, newest first and the present model included."""
+        """List what an alias has named, newest first and the present model included."""
 
     def set_alias(self, move: AliasMove, model_id: str) -> None:
         """Raise ModelNotFound if the model is not there, or AliasMoved."""
@@ -137,19 +137,19 @@ class Store(Protocol):
     def delete_alias(self, name: str) -> bool: ...
 
     def revision(self) -> int:
-        """The number of times that a model was deleted or an alias changed."""
+        """Count the times that a model was deleted or an alias changed."""
 
     def usage(self) -> tuple[int, int]:
-        """The number of models, and their bytes."""
+        """Count the models, and their bytes."""
 
     def keep(self, name: str, value: str) -> str:
-        """The value kept under `name`, which is `value` if there was none."""
+        """Return the value kept under `name`, after keeping `value` there if there was none."""
 
     def close(self) -> None: ...
 
 
 def history_of(named: str | None, moves: list[Move]) -> list[Move]:
-    """An alias's recorded moves, led by the model that it names if 0.2.0 pointed it there."""
+    """Complete an alias's recorded moves with its present model, if 0.2.0 pointed it there."""
     if named is None:
         return []
     return moves if moves and moves[0].id == named else [Move(named), *moves]

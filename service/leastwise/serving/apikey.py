@@ -8,7 +8,7 @@ from leastwise.registry.location import open_store
 
 
 def generated_key(settings: Settings) -> str:
-    """The key, made on first use. With a store in memory, the default store keeps it."""
+    """Return the key, made on first use. With a store in memory, the default store keeps it."""
     location = default_store() if settings.store == "memory" else settings.store
     with closing(open_store(location, settings.store_bytes)) as store:
         return store.keep("api_key", secrets.token_hex(24))

@@ -25,7 +25,7 @@ _STALL_SECONDS_WHEN_STOPPING = 5  # within the 10 s that `docker stop` allows
 _INTERIM = b"HTTP/1.1 1"  # such as 100 Continue, which the client is waiting for
 
 
-class _Reading(Enum):
+class _Awaited(Enum):
     """The part of a request that the client sends next."""
 
     HEAD = auto()
@@ -33,7 +33,7 @@ class _Reading(Enum):
     REFUSED = auto()
 
 
-_HEAD, _BODY, _REFUSED = _Reading
+_HEAD, _BODY, _REFUSED = _Awaited
 
 
 class _Flow(FlowControl):
@@ -72,14 +72,14 @@ class _OneWrite:
 
 
 def _closing_answer(status: HTTPStatus, detail: str) -> bytes:
-    """An error in the API's form (RFC 9457), for a request that the application cannot answer."""
+    """Write an error in the API's form (RFC 9457), for a request that the app cannot answer."""
     problem = {"status": status, "title": status.phrase, "code": status.name.lower()}
     body = orjson.dumps(problem | {"detail": detail})
     headers = b"content-type: application/problem+json\r\nconnection: close\r\n"
     return b"%b%bcontent-length: %d\r\n\r\n%b" % (STATUS_LINE[status], headers, len(body), body)
 
 
-class Connection(HttpToolsProtocol):
+class HttpConnection(HttpToolsProtocol):
     """One client's connection. It declines every `Upgrade`, and serves that request as it is."""
 
     stall_seconds: ClassVar[float] = 30
@@ -87,7 +87,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.flow, self._reading = _Flow(transport), _HEAD
+        self.flow, self._awaited = _Flow(transport), _HEAD
         self._is_stopping, self._unsent, self._allowed = False, 0, self.stall_seconds
         self._bytes_without_progress = self._seconds_without_progress = 0
         self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)
@@ -101,7 +101,7 @@ class Connection(HttpToolsProtocol):
         super().shutdown()
 
     def data_received(self, data: bytes) -> None:
-        if self._reading is not _REFUSED:
+        if self._awaited is not _REFUSED:
             self._parse(data)
             return
         self._bytes_without_progress += len(data)
@@ -110,7 +110,7 @@ class Connection(HttpToolsProtocol):
 
     def _parse(self, data: bytes | memoryview) -> None:
         """Feed the parser in steps. What follows a whole request waits for that one's answer."""
-        while data and self._reading is not _REFUSED:
+        while data and self._awaited is not _REFUSED:
             if self._owes_an_earlier_answer():
                 self.flow.unparsed = data
                 self.flow.pause_reading()
@@ -123,7 +123,7 @@ class Connection(HttpToolsProtocol):
                     "so may its trailers. Send long options in a JSON body or as fields of a form.",
                 )
                 return
-            if self._reading is not _BODY and step > _HEAD_STEP_BYTES:
+            if self._awaited is not _BODY and step > _HEAD_STEP_BYTES:
                 step = _HEAD_STEP_BYTES
             piece = data if len(data) <= step else (data := memoryview(data))[:step]
             self._bytes_without_progress += len(piece)
@@ -136,8 +136,8 @@ class Connection(HttpToolsProtocol):
                 self._refuse(HTTPStatus.BAD_REQUEST, "The request is not valid HTTP/1.1.")
 
     def _owes_an_earlier_answer(self) -> bool:
-        """Whether a request before the one being read is still to be answered."""
-        if self._reading is _BODY:
+        """Tell whether a request before the one being read is still to be answered."""
+        if self._awaited is _BODY:
             return bool(self.pipeline)
         return self.cycle is not None and not self.cycle.response_complete
 
@@ -157,8 +157,8 @@ class Connection(HttpToolsProtocol):
 
     def _refuse(self, status: HTTPStatus, detail: str) -> None:
         """End the connection, with this error where it is the request's turn to be answered."""
-        cycle, is_in_body = self.cycle, self._reading is _BODY
-        is_behind, self._reading = self._owes_an_earlier_answer(), _REFUSED
+        cycle, is_in_body = self.cycle, self._awaited is _BODY
+        is_behind, self._awaited = self._owes_an_earlier_answer(), _REFUSED
         if is_behind:
             if is_in_body:
                 self.pipeline.popleft()
@@ -172,7 +172,7 @@ class Connection(HttpToolsProtocol):
         self._end_output()
 
     def _end_output(self) -> None:
-        """Input is still read, or a reset could overtake the answer (RFC 9112, section 9.6)."""
+        """Stop writing but read on, or a reset could overtake the answer (RFC 9112, 9.6)."""
         self._seconds_without_progress = 0
         self.transport.write_eof()
         self.flow.resume_reading()
@@ -181,7 +181,7 @@ class Connection(HttpToolsProtocol):
         if self.parser.should_upgrade():
             return
         super().on_headers_complete()
-        self._reading, self.headers = _BODY, []  # trailers must not join the request's headers
+        self._awaited, self.headers = _BODY, []  # trailers must not join the request's headers
         self._bytes_without_progress = self._seconds_without_progress = 0
         if self.scope["method"] == "POST":  # its answer always has a body to write, unlike HEAD's
             self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
@@ -191,8 +191,8 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        if self._reading is _BODY:
-            self._reading, self._bytes_without_progress = _HEAD, 0
+        if self._awaited is _BODY:
+            self._awaited, self._bytes_without_progress = _HEAD, 0
             self.cycle.more_body = False
             self.cycle.message_event.set()
 
@@ -203,7 +203,7 @@ class Connection(HttpToolsProtocol):
             return
         if self.pipeline:
             super().on_response_complete()
-        elif self._reading is _REFUSED:
+        elif self._awaited is _REFUSED:
             self._end_output()
         if unparsed := self.flow.unparsed:
             self.flow.unparsed = b""
@@ -216,17 +216,17 @@ class Connection(HttpToolsProtocol):
         super().resume_writing()
 
     def _allowed_seconds(self) -> float:
-        """How long the client may make no progress, given what the connection is waiting for."""
+        """Return how long the client may make no progress, given what it is to do next."""
         stall, cycle = self.stall_seconds, self.cycle
         if self._is_stopping:
             stall = min(stall, _STALL_SECONDS_WHEN_STOPPING)
         if self._unsent:
             return stall
-        if self.pipeline or (self._reading is not _BODY and self._owes_an_earlier_answer()):
+        if self.pipeline or (self._awaited is not _BODY and self._owes_an_earlier_answer()):
             return math.inf
-        if self._reading is _HEAD and cycle and self.scope is cycle.scope:  # no byte of it yet
+        if self._awaited is _HEAD and cycle and self.scope is cycle.scope:  # no byte of it yet
             return self.timeout_keep_alive
-        if self._reading is not _BODY or cycle.response_complete:
+        if self._awaited is not _BODY or cycle.response_complete:
             return stall
         # An upload may pause for longer, since its sender may be making the rows as it goes.
         is_held_up = self.flow.read_paused or cycle.waiting_for_100_continue
@@ -240,7 +240,7 @@ class Connection(HttpToolsProtocol):
             self._seconds_without_progress = 0
         elif self._seconds_without_progress < allowed:
             self._seconds_without_progress += _CHECK_SECONDS
-        elif self._reading is _BODY and not (self._unsent or self.cycle.response_started):
+        elif self._awaited is _BODY and not (self._unsent or self.cycle.response_started):
             self._refuse(HTTPStatus.REQUEST_TIMEOUT, f"The upload stalled for {allowed:g} s.")
         else:
             self.transport.abort()

@@ -20,7 +20,7 @@ from leastwise.core.startup import loading
 from leastwise.core.work import remove_stale_scratch
 from leastwise.registry.location import open_store
 from leastwise.serving.apikey import generated_key
-from leastwise.serving.connection import Connection
+from leastwise.serving.connection import HttpConnection
 
 
 def _is_loopback(host: str) -> bool:
@@ -42,7 +42,7 @@ def _stop_when_ended(parent: multiprocessing.process.BaseProcess) -> None:
 def worker_app() -> ASGIApp:
     """Build a worker's app. A worker whose parent is killed finishes its requests and stops."""
     settings = Settings()
-    Connection.stall_seconds = settings.stall_seconds
+    HttpConnection.stall_seconds = settings.stall_seconds
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_when_ended, args=[parent], daemon=True).start()
     with loading():
@@ -91,7 +91,7 @@ def serve(host: str, port: int, workers: int) -> None:
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            http=Connection,
+            http=HttpConnection,
             ws="none",
             timeout_graceful_shutdown=math.ceil(settings.max_seconds + settings.stall_seconds),
             timeout_keep_alive=75,  # longer than a proxy's, which would reuse a closed connection

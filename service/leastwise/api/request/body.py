@@ -59,6 +59,8 @@ _PARSERS = {"json": parse_object, "npz": parse_arrays}
 
 @dataclass(slots=True)
 class Body:
+    """A request's content as it arrived, with the options that came beside it."""
+
     kind: str  # "json", "npz", "file", "export" or "none"
     content: bytes | Path = b""
     # Options that came as text: the query string's, and a form's other fields.
@@ -70,7 +72,7 @@ class Body:
     _values: dict[str, Any] | None = None
 
     def values(self) -> dict[str, Any]:
-        """The options and arrays in a JSON or npz body."""
+        """Parse the options and arrays of a JSON or npz body, once."""
         if self._values is None:
             parse = _PARSERS.get(self.kind)
             self._values = parse(self.take_bytes()) if parse else {}
@@ -101,7 +103,7 @@ class Body:
 
 
 def _buffer(size: int) -> io.BytesIO:
-    """A buffer for `size` bytes, in huge pages if large: small ones cost a sixth of a CSV fit."""
+    """Make a buffer for `size` bytes. Huge pages take a fifth off the fit of a large CSV file."""
     if size <= 2 * _UNANNOUNCED_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
         return io.BytesIO()
     buffer = io.BytesIO(bytes(size))  # untouched, so it takes memory only as it is written
@@ -111,7 +113,9 @@ def _buffer(size: int) -> io.BytesIO:
     return buffer
 
 
-class _Spool:
+class _Upload:
+    """Collects a body in memory up to `most_held` bytes, and past that in a scratch file."""
+
     def __init__(self, most_held: int) -> None:
         self._held = _buffer(most_held)  # it hands its bytes over without a copy
         self._room = most_held
@@ -171,22 +175,22 @@ async def read_body(request: Request, kind: str | None = None) -> Body:
         body.content, body.size = content, announced  # it came whole, as a small one does
         return body
     held = allowed.most_held_bytes
-    spool = _Spool(announced if 0 < announced <= held else min(held, _UNANNOUNCED_BYTES))
-    form = Form(content_type, spool.write, body.fields) if kind == "form" else None
+    upload = _Upload(announced if 0 < announced <= held else min(held, _UNANNOUNCED_BYTES))
+    form = Form(content_type, upload.write, body.fields) if kind == "form" else None
     while True:
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunk = message.get("body", b"")
         if (size := size + len(chunk)) > most:
             raise _too_large(kind, most)
-        (form or spool).write(chunk)
+        (form or upload).write(chunk)
         if not message.get("more_body"):
             break
         message = await request.receive()
     if form:
         form.require_whole()
         body.charset, body.file_name = form.charset, form.file_name
-    body.content, body.size = spool.finish(), size
+    body.content, body.size = upload.finish(), size
     return body
 
 

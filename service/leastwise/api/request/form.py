@@ -18,7 +18,7 @@ def charset_of(content_type: bytes) -> str | None:
 
 
 def file_name_in(disposition: bytes) -> str | None:
-    """The name in a Content-Disposition (RFC 6266), without any folders."""
+    """Read the file name in a Content-Disposition (RFC 6266), without any folders."""
     header = Message()
     header.set_raw("Content-Disposition", disposition[:4096].decode(errors="replace"))
     return base_name(header.get_filename() or "")

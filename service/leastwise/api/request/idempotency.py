@@ -19,7 +19,7 @@ _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')  # a string of RFC 8941, sectio
 
 
 def idempotency_key(request: Request) -> str | None:
-    """The header's key, which may be sent bare or as a quoted string."""
+    """Read the header's key, which may be sent bare or as a quoted string."""
     if (sent := request.scope["header_values"].get(b"idempotency-key")) is None:
         return None
     key: str = sent.decode("latin-1")
@@ -31,7 +31,7 @@ def idempotency_key(request: Request) -> str | None:
 
 
 def fingerprint_of(request: Request, body: Body, parent: str | None) -> str:
-    """Two digests of what a request means, leaving out what differs between tries of it.
+    """Hash what a request means, and not what differs between tries of it, into two digests.
 
     The first is of the route, the options and the rows. The second is of the model to update and
     of how the rows are read, and a receipt that version 0.2.0 stored lacks it.
@@ -62,7 +62,7 @@ def receipt_of(key: str, fingerprint: str, outcome: Outcome) -> Receipt:
 
 
 def replayed(receipt: bytes, fingerprint: str) -> Outcome:
-    """The answer in a receipt, if that is of the same request."""
+    """Return the answer in a receipt, which must be of the same request."""
     earlier, model_id, content = receipt.split(b" ", 2)
     require_same(earlier.decode(), fingerprint)
     return Outcome(201, content, model_id.decode())

@@ -13,13 +13,15 @@ from leastwise.registry.registry import require_alias_name
 
 
 class Naming(Options):
+    """The options that label a new model."""
+
     alias: str | None = Field(None, description="Point this name at the new model.")
     description: str | None = Field(
         None, max_length=LONGEST_DESCRIPTION, description="Your own words, kept with the model."
     )
 
     def labelled(self, model: Model, file_name: str | None) -> Model:
-        """The model with this description and the name of its file, where there are any."""
+        """Give the model this description and the name of its file, where there are any."""
         if self.description is None and file_name is None:
             return model
         report = model.report

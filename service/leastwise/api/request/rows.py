@@ -77,10 +77,14 @@ class Inline(Options):
 
 
 class Labelled(Inline):
+    """Rows inside a JSON body, with their targets."""
+
     y: NumberList | None = Field(None, description="The target of each row of `x`.")
 
 
 class Source(Options):
+    """The option that names files on the server."""
+
     source: str | None = Field(
         None,
         max_length=1_000,
@@ -89,6 +93,8 @@ class Source(Options):
 
 
 class SameTarget(Options):
+    """The option by which new rows may repeat their model's target."""
+
     target: str | None = Field(None, description="If given, it must be the model's own target.")
 
     def require(self, model: Model) -> None:
@@ -117,7 +123,7 @@ _WEB_CHARSETS = {
 
 
 def _in_charset(options: ReadOptions, charset: str | None) -> ReadOptions:
-    """The options with the Content-Type's charset as `encoding`, unless that was sent.
+    """Take the Content-Type's charset as `encoding`, unless that option was sent.
 
     UTF-8 is passed over: it is tried first anyway, and many clients claim it for any file.
     """

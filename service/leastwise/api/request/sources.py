@@ -29,6 +29,8 @@ _LITTER = ("_$folder$", ".crc", "Thumbs.db", "desktop.ini")
 
 
 class SourceFile(NamedTuple):
+    """A Parquet file under the data root."""
+
     path: Path
     partition: dict[str, str | None]  # from folders such as year=2024
 
@@ -41,7 +43,7 @@ class SourceHost(Protocol):
 
 
 def files_under(root: Path | None, pattern: str) -> list[SourceFile]:
-    """The files that a glob matches, or that lie in the folder that it names."""
+    """Find the files that a glob matches, or that lie in the folder that it names."""
     if root is None:
         raise InvalidRequest(
             "`source` is off, since LEASTWISE_DATA_ROOT is not set. Upload the rows."
@@ -82,14 +84,14 @@ def _matches(root: Path, pattern: str) -> Iterator[Path]:
 
 
 def _holds_data(path: Path) -> bool:
-    """Copies from object stores leave empty files that stand for folders, under many names."""
+    """Tell data from litter, such as the empty files that stand for an object store's folders."""
     if not path.is_file() or path.name.endswith(_LITTER):
         return False
     return path.suffix.lower() in (".parquet", ".parq", ".pq") or path.stat().st_size > 0
 
 
 def _is_hidden(name: str) -> bool:
-    """Whether it is what Spark, Hive and Dask leave beside the data, such as _SUCCESS."""
+    """Tell whether it is what Spark, Hive and Dask leave beside the data, such as _SUCCESS."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
@@ -103,7 +105,7 @@ def _partition(place: PurePath) -> dict[str, str | None]:
 
 
 def _refuse_versioned(root: Path, files: list[SourceFile], places: Iterable[PurePath]) -> None:
-    """A table format keeps the files of its earlier versions, whose rows would count again.
+    """Refuse a table format that keeps its earlier versions, whose rows would count again.
 
     The table's folder may lie above the root, or be reached by a link.
     """
@@ -136,7 +138,7 @@ def _table_format(folder: Path, names: Mapping[Path, list[str]]) -> str | None:
 
 
 def _is_first_version(log: Path, names: Iterable[str]) -> bool:
-    """Whether a Delta log has one commit, which adds each of these files with all of its rows."""
+    """Tell whether a Delta log has one commit, which adds each of these files whole."""
     versions = {entry.name[:20] for entry in log.iterdir() if entry.name[:20].isdecimal()}
     if versions != {_FIRST_VERSION}:
         return False

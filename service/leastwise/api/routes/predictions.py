@@ -13,7 +13,7 @@ from leastwise.api.openapi import described
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Inline, Labelled, SameTarget, Source, Submission
 from leastwise.api.scored.as_json import JsonWriter
-from leastwise.api.scored.writer import CSV, JSON, PARQUET, Keep, Writer, accepted_type
+from leastwise.api.scored.writer import CSV, JSON, PARQUET, AnswerWriter, Keep, accepted_type
 from leastwise.api.service import service_of
 from leastwise.features.options import RowOptions
 from leastwise.models import predict
@@ -61,7 +61,7 @@ def _bare_answer(model: Model, body: Body) -> dict[str, Any] | None:
     return predict.bare_answer(model, rows, level)
 
 
-def _writer(media_type: str) -> type[Writer]:
+def _writer(media_type: str) -> type[AnswerWriter]:
     if media_type == JSON:
         return JsonWriter
     from leastwise.api.scored.as_table import CsvWriter, ParquetWriter  # polars is slow to import

@@ -1,4 +1,4 @@
-"""A JSON answer goes by columns, so each is spooled in pieces and put in order at the end."""
+"""Scored rows as JSON."""
 
 import json
 from collections import defaultdict
@@ -8,13 +8,15 @@ from typing import Any
 import orjson
 
 from leastwise.api.answers import to_json
-from leastwise.api.scored.writer import JSON, Span, Writer
+from leastwise.api.scored.writer import JSON, AnswerWriter, Span
 from leastwise.engine.facets import Columns
 from leastwise.features.flags import Flags, positions
 from leastwise.models.predict import place_in_json
 
 
-class JsonWriter(Writer):
+class JsonWriter(AnswerWriter):
+    """Writes JSON, whose columns are spooled in pieces and put in order at the end."""
+
     media_type = JSON
 
     def __init__(self, keep: Sequence[str], terms: Sequence[str]) -> None:
@@ -36,7 +38,7 @@ class JsonWriter(Writer):
             self._extend("flags", name, to_json(rows + self.rows))
 
     def _extend(self, group: str, name: str, array: bytes) -> None:
-        """Each piece but the first starts with a comma in place of its bracket."""
+        """Add an array's items to a list, after a comma if it has some already."""
         pieces = self._lists[group][name]
         if len(array) > len(b"[]"):
             pieces.append(self.spool.add(b"," * bool(pieces) + array[1:-1]))
@@ -59,7 +61,7 @@ def _members(lists: dict[str, list[Span]]) -> Iterator[Span | bytes]:
 
 
 def cells_json(cells: object) -> bytes:
-    """Whatever JSON has no type for, such as a decimal or a duration, becomes text."""
+    """Serialise cells, as text where JSON has no type for them, as for decimals and durations."""
     try:
         return orjson.dumps(cells, default=as_text)
     except orjson.JSONEncodeError:  # a whole number of more than 64 bits

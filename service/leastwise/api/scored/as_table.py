@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.api.answers import to_json
 from leastwise.api.scored.as_json import as_text, cells_json
-from leastwise.api.scored.writer import CSV, PARQUET, Span, Writer
+from leastwise.api.scored.writer import CSV, PARQUET, AnswerWriter, Span
 from leastwise.core.errors import Note, listed
 from leastwise.engine.facets import Columns
 from leastwise.features.flags import FLAGS, Flags
@@ -28,7 +28,9 @@ _FORMULA = r"^(?:[\t\r\n]|\s*[-+=@－＋＝＠])"
 _NUMBER = r"^ *[-+]+$|^ *[-+] ?[$€£]?[0-9.,' ]*[0-9][.,]?(?:[eE][-+]?[0-9]+)? ?[%€]? *$"
 
 
-class TableWriter(Writer):
+class TableWriter(AnswerWriter):
+    """The base of the writers that make a polars frame of each batch."""
+
     def __init__(self, keep: Sequence[str], terms: Sequence[str]) -> None:
         super().__init__(keep, terms)
         self._renamed: list[str] = []
@@ -89,7 +91,7 @@ class CsvWriter(TableWriter):
 
 @lru_cache(maxsize=4)
 def csv_header(names: tuple[str, ...], delimiter: str) -> bytes:
-    """The line of names. It is cached, as it takes as long to write as 300 rows do."""
+    """Write the line of names. It is cached, as it takes as long as 300 rows do."""
     header = pl.DataFrame([defused(pl.Series(names)).to_list()], orient="row")
     return header.write_csv(include_header=False, separator=delimiter).encode()
 
@@ -116,7 +118,7 @@ class ParquetWriter(TableWriter):
 
 
 def as_texts(series: pl.Series) -> pl.Series:
-    """Cells of a type that the format lacks, as text."""
+    """Spell out cells of a type that the format lacks."""
 
     def spell(cell: object) -> str | None:
         if isinstance(cell, list | dict | bool):
@@ -127,7 +129,7 @@ def as_texts(series: pl.Series) -> pl.Series:
 
 
 def defused(texts: pl.Series) -> pl.Series:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
     if not (risky := texts.str.contains(_FORMULA)).any():
         return texts
     places = risky.arg_true()

@@ -22,18 +22,20 @@ from leastwise.tables.table import Table
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 _TYPES = {JSON: JSON, CSV: CSV, PARQUET: PARQUET, "application/x-parquet": PARQUET}
 _CELLS_AT_ONCE = 1 << 20
-
-
 _HELD_BYTES = 4 * MIB
 _CHUNK_BYTES = MIB
 
 
 class Span(NamedTuple):
+    """A range of bytes in a spool."""
+
     start: int
     length: int
 
 
 class Spool:
+    """The pieces of an answer, in memory while they are small and then on disk."""
+
     def __init__(self) -> None:
         # It has no name, so it outlives the request's scratch folder and never the process.
         self.file = tempfile.SpooledTemporaryFile(_HELD_BYTES)  # noqa: SIM115
@@ -47,7 +49,7 @@ class Spool:
     def response(
         self, parts: Sequence[Span | bytes], media_type: str, headers: Mapping[str, str]
     ) -> Response:
-        """The parts in this order. The file is closed once they are sent."""
+        """Answer with the parts in this order. The file is closed once they are sent."""
         length = sum(part.length if isinstance(part, Span) else len(part) for part in parts)
         if length <= _HELD_BYTES:
             return Response(b"".join(self._chunks(parts)), 200, headers, media_type)
@@ -66,6 +68,8 @@ class Spool:
 
 
 class Keep(Options):
+    """The option that copies input columns into the answer."""
+
     keep: list[str] | None = Field(
         None, description="Input columns to copy, unchanged, into the answer; `*` for all."
     )
@@ -73,7 +77,7 @@ class Keep(Options):
 
 @lru_cache(maxsize=32)
 def accepted_type(accept: bytes) -> str:
-    """The first of the types with the highest quality in an Accept header, or else JSON."""
+    """Choose the first of the types with the highest quality in an Accept header, or else JSON."""
     best, best_quality = JSON, 0.0
     for item in accept.decode("latin-1").lower().replace(" ", "").split(","):
         name, _, parameters = item.partition(";")
@@ -97,7 +101,7 @@ def _copying() -> Iterator[None]:
         ) from error
 
 
-class Writer(ABC):
+class AnswerWriter(ABC):
     """An answer in the making, which takes the scored rows batch by batch, in order."""
 
     media_type: ClassVar[str]
@@ -145,7 +149,7 @@ class Writer(ABC):
             count -= min(count, len(frame))
 
     def finish(self, answer: dict[str, Any]) -> Response:
-        """The response. `answer` has all but the rows; a table has its gist in the headers."""
+        """Build the response. `answer` has all but the rows, and its gist goes in the headers."""
         parts = self.close(answer)
         notes: list[Note] = answer["notes"]
         headers = {"Leastwise-Model": answer["model"], "Leastwise-Rows": str(self.rows)}

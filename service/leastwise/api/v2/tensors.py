@@ -95,7 +95,7 @@ def _bad(tensor: InputTensor, fault: str) -> InvalidData:
 
 
 def _as_numbers(tensor: InputTensor, values: Any) -> Any:
-    """The values as floats, unless they are a column of long whole numbers, and so maybe codes."""
+    """Convert to floats, but for a column of long whole numbers, which may be codes."""
     numbers = values.astype(np.float64)
     is_column = "INT" in tensor.datatype and values.size == tensor.shape[0]
     return values if is_column and may_be_rounded(numbers) else numbers

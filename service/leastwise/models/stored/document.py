@@ -118,7 +118,7 @@ def _reader(tree: Tree, place: str) -> RecordReader:
 
 
 def _method(stored: StoredModel) -> Method:
-    """Options added since the model was stored take their defaults."""
+    """Restore the method. Options added since the model was stored take their defaults."""
     try:
         method = METHODS[stored.report.method].model_validate(stored.method, strict=True)
     except (KeyError, ValidationError):
