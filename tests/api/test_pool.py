@@ -43,6 +43,26 @@ def test_long_jobs_run_side_by_side_up_to_the_limit():
     assert run_all([job] * 9) == [3] * 9
 
 
+def test_a_short_job_is_answered_while_a_long_one_behind_it_runs():
+    queued, answered = threading.Event(), threading.Event()
+
+    async def call(pool, job):
+        with pool:
+            return await pool.call(job)
+
+    async def main():
+        with closing(Pool(1, 1, Gauge("jobs", "", registry=None))) as pool:
+            short = asyncio.create_task(call(pool, lambda: queued.wait(30)))
+            long = asyncio.create_task(call(pool, lambda: answered.wait(30)))
+            await asyncio.sleep(0)
+            queued.set()
+            await short
+            answered.set()
+            return await long
+
+    assert asyncio.run(main())
+
+
 def test_a_failed_job_frees_its_arrays_without_a_collection():
     references = []
 
