@@ -21,7 +21,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.grouped.absorbed.absorbing import absorb, with_inference
+from leastwise.engine.grouped.absorbed.absorbing import absorb
 from leastwise.engine.grouped.members.fitting import fit_members
 from leastwise.engine.linear.ols import Ols
 from leastwise.engine.methods import METHODS
@@ -74,8 +74,8 @@ def _dataset(rows: Rows, sizes: tuple[int, ...]) -> Dataset:
 
 def absorbed(rows: Rows) -> list[float | None]:
     cluster = Grouping("", codes_of(rows.x[:, -2]), LEVELS[0])
-    found = absorb(replace(_dataset(rows, LEVELS), clusters=[cluster]), drops_terms=False)
-    inference = with_inference(found, Ols()).description.inference
+    fit, _ = absorb(Ols(), replace(_dataset(rows, LEVELS), clusters=[cluster]))
+    inference = fit.description.inference
     assert inference is not None
     return inference.t_values
 

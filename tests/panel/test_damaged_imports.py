@@ -5,7 +5,7 @@ import pytest
 
 from tests.models.test_import import damaged, filled, places
 from tests.panel.data import csv
-from tests.panel.test_members import shops
+from tests.panel.shops import shops
 
 KINDS = ["linear", "absorbed", "members", "transformed"]
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -29,7 +30,7 @@ _QUOTED, _SIGN, _WORD = map(re.compile, [r"`(?:[^`]|``)+`", r"==|[-+*/()=]", r"[
 _JOINED = re.compile(r"\w\w")
 
 # The multiple of each coefficient, by its place after the intercept's 0, and of the number 1.
-Linear = Mapping[int, float]
+LinearForm = Mapping[int, float]
 _ONE = -1
 
 
@@ -59,10 +60,8 @@ def wald_test(model: Model, texts: list[str]) -> dict[str, Any]:
     estimates = multiples @ np.concatenate([fit.line.intercepts, *fit.line.dense(len(terms)), [1]])
     tested, directions = _independent(multiples, labels), multiples[:, :_ONE] @ directions
     wald = covariance.wald(directions[tested], estimates[tested])
-    joint, errors = (
-        f_test("", covariance, wald, len(tested)),
-        covariance.variances(directions) ** 0.5,
-    )
+    joint = f_test("", covariance, wald, len(tested))
+    errors = covariance.variances(directions) ** 0.5
     margin = t_quantile(covariance.df, 0.95) * errors
     return {name: value for name, value in joint.items() if name != "term"} | {
         "df_tests": None if covariance.df == np.inf else int(covariance.df),
@@ -83,79 +82,88 @@ def _independent(multiples: Floats, labels: tuple[str, ...]) -> Indices:
     unit /= column_norms(unit[:, :_ONE].T)[:, None]
     triangle, order = scipy.linalg.qr(unit[:, :_ONE].T, mode="r", pivoting=True)
     rank = int(np.count_nonzero(np.abs(triangle.diagonal()) > _REPEATED))
-    recipes = scipy.linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:])
+    weights = scipy.linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:])
     chosen, others = np.split(unit[order, _ONE], [rank])
-    for place in order[rank:][np.abs(chosen @ recipes - others) > 1e-9 * np.abs(chosen).max()]:
+    for place in order[rank:][np.abs(chosen @ weights - others) > 1e-9 * np.abs(chosen).max()]:
         raise InvalidRequest(f"{quoted(labels[place])} contradicts the other hypotheses.")
     return np.asarray(order[:rank])
 
 
-def _equations(texts: list[str], places: Mapping[str, int]) -> Iterator[tuple[str, Linear]]:
+def _equations(texts: list[str], places: Mapping[str, int]) -> Iterator[tuple[str, LinearForm]]:
     """Yield each equation as a form that is 0. a = b = 0 is two, and a side alone equals 0."""
     lengths, count = sorted(set(map(len, places)), reverse=True), 0
     for number, text in enumerate(texts):
         checkpoint()
-        reader = _Reader(text, number, places, lengths)
-        sides = [reader.side()]
-        while reader.accept("=", "=="):
-            sides.append(reader.side())
-        if reader.at < len(text):
-            raise reader.mistake("A sign such as + or = is expected.")
+        parser = _HypothesisParser(text, number, places, lengths)
+        sides = parser.sides()
         for (left, first), (right, second) in pairwise(sides + [("0", {})] * (len(sides) == 1)):
             form = _added(first, second, -1)
             if not np.isfinite(list(form.values())).all() or _is_number(form):
-                raise reader.mistake("It must have a coefficient, and finite numbers.")
+                raise parser.mistake("It must have a coefficient, and finite numbers.")
             if (count := count + 1) > _MOST_HYPOTHESES:
-                raise reader.mistake(f"A test may have at most {_MOST_HYPOTHESES} equations.")
+                raise parser.mistake(f"A test may have at most {_MOST_HYPOTHESES} equations.")
             yield f"{left} = {right}", form
 
 
-def _added(first: Linear, second: Linear, times: float) -> Linear:
+def _added(first: LinearForm, second: LinearForm, times: float) -> LinearForm:
     total = defaultdict(float, first)
     for place, multiple in second.items():
         total[place] += times * multiple
     return total
 
 
-def _is_number(form: Linear) -> bool:
+def _is_number(form: LinearForm) -> bool:
     return not any(multiple for place, multiple in form.items() if place != _ONE)
 
 
-class _Reader:
-    """Reads one hypothesis. Terms have signs in their names, so the longest that fits is taken."""
+@dataclass
+class _HypothesisParser:
+    """A recursive-descent parser. Names may hold signs, so the longest that matches is taken."""
 
-    def __init__(self, text: str, number: int, places: Mapping[str, int], lengths: list[int]):
-        self._text, self._number, self._places, self._lengths = text, number, places, lengths
-        self.at = len(text) - len(text.lstrip())
+    text: str
+    number: int  # of the hypothesis, from 0
+    places: Mapping[str, int]  # of each name
+    lengths: list[int]  # of the names, the longest first
+    at: int = 0
+
+    def sides(self) -> list[tuple[str, LinearForm]]:
+        """Read each side of the equation, as its text and its form."""
+        self._skip(0)
+        sides = [self._side()]
+        while self._accept("=", "=="):
+            sides.append(self._side())
+        if self.at < len(self.text):
+            raise self.mistake("A sign such as + or = is expected.")
+        return sides
 
     def mistake(self, message: str) -> InvalidRequest:
-        where = f"Hypothesis {self._number + 1} ({quoted(self._text)}), at character {self.at + 1}"
+        where = f"Hypothesis {self.number + 1} ({quoted(self.text)}), at character {self.at + 1}"
         return InvalidRequest(
-            f"{where}: {message}", errors=[(["hypotheses", self._number], message)]
+            f"{where}: {message}", errors=[(["hypotheses", self.number], message)]
         )
 
     def _skip(self, length: int) -> None:
-        self.at = len(self._text) - len(self._text[self.at + length :].lstrip())
+        self.at = len(self.text) - len(self.text[self.at + length :].lstrip())
 
-    def accept(self, *signs: str) -> str | None:
-        if not ((match := _SIGN.match(self._text, self.at)) and match[0] in signs):
+    def _accept(self, *signs: str) -> str | None:
+        if not ((match := _SIGN.match(self.text, self.at)) and match[0] in signs):
             return None
         self._skip(len(match[0]))
         return match[0]
 
-    def side(self) -> tuple[str, Linear]:
+    def _side(self) -> tuple[str, LinearForm]:
         start, form = self.at, self._sum(0)
-        return self._text[start : self.at].rstrip(), form
+        return self.text[start : self.at].rstrip(), form
 
-    def _sum(self, depth: int) -> Linear:
+    def _sum(self, depth: int) -> LinearForm:
         form = self._product(depth)
-        while sign := self.accept("+", "-"):
+        while sign := self._accept("+", "-"):
             form = _added(form, self._product(depth), 1 if sign == "+" else -1)
         return form
 
-    def _product(self, depth: int) -> Linear:
+    def _product(self, depth: int) -> LinearForm:
         form = self._operand(depth)
-        while sign := self.accept("*", "/"):
+        while sign := self._accept("*", "/"):
             other = self._operand(depth)
             if sign == "*" and _is_number(form):
                 form, other = other, form
@@ -165,32 +173,32 @@ class _Reader:
             form = _added({}, form, number if sign == "*" else 1 / number)
         return form
 
-    def _operand(self, depth: int) -> Linear:
-        text, at = self._text, self.at
+    def _operand(self, depth: int) -> LinearForm:
+        text, at = self.text, self.at
         if depth > MAX_NESTING:
             raise self.mistake(f"Brackets may be nested at most {MAX_NESTING} deep.")
-        ends = (at + n for n in self._lengths if not _JOINED.match(text, at + n - 1))
-        name = next((text[at:end] for end in ends if text[at:end] in self._places), "")
+        ends = (at + n for n in self.lengths if not _JOINED.match(text, at + n - 1))
+        name = next((text[at:end] for end in ends if text[at:end] in self.places), "")
         number, in_backticks = NUMBER.match(text, at), _QUOTED.match(text, at)
         if number and len(number[0]) >= len(name):
             self._skip(len(number[0]))
             return {_ONE: float(number[0])}
         if in_backticks and not name:
             name = in_backticks[0][1:-1].replace("``", "`")
-        if name in self._places:
+        if name in self.places:
             self._skip(len(in_backticks[0] if in_backticks else name))
-            return {self._places[name]: 1.0}
-        if sign := self.accept("+", "-"):
+            return {self.places[name]: 1.0}
+        if sign := self._accept("+", "-"):
             return _added({}, self._operand(depth + 1), 1 if sign == "+" else -1)
-        if self.accept("("):
+        if self._accept("("):
             form = self._sum(depth + 1)
-            if not self.accept(")"):
+            if not self._accept(")"):
                 raise self.mistake("`)` is expected.")
             return form
         raise self._unknown(name or next(iter(_WORD.findall(text, at)), ""))
 
     def _unknown(self, word: str) -> InvalidRequest:
-        terms = [name for name, place in self._places.items() if place]
+        terms = [name for name, place in self.places.items() if place]
         if levels := [name for name in terms if name.startswith(f"{word}=")]:
             advice = f"Name its levels, {listed(levels)}; `inference.anova` tests them together."
         elif close := near_miss(word, terms):

@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 
 from leastwise.core.batches import Batches
-from leastwise.core.errors import Fix, InvalidRequest
+from leastwise.core.errors import InvalidRequest
 from leastwise.engine.arrays import Mask
-from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.grouped.absorbed.absorbing import absorb, absorbed_fold, with_inference
+from leastwise.engine.grouped.absorbed.absorbing import absorb, absorbed_fold
 from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
 from leastwise.engine.instrumented.fit import fit_of_fold, two_stage
 from leastwise.engine.linear.ols import Ols
-from leastwise.engine.method import Tuned
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.refitting import with_held_out
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.links import LINKS
@@ -21,43 +20,35 @@ from leastwise.engine.results import Path
 from leastwise.engine.tuning.transformed import transformed
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Batch
-from leastwise.models.assemble import FitOutput
 from leastwise.models.training import Training
 
 
-def tune_instrumented(training: Training, method: Ols, plan: FoldPlan | None) -> Tuned:
-    _require_no_offset(training, "instruments")
-    link = LINKS[method.transform]
-    data = transformed(training.data, link)
-    return with_held_out(two_stage(method, data), data, link, plan, partial(fit_of_fold, method))
-
-
-def _require_no_offset(training: Training, what: str) -> None:
-    if training.data.design.offset is not None:
+def tune(training: Training, method: Method, plan: FoldPlan | None) -> tuple[Training, Tuned]:
+    """Fit with fixed effects or instruments, and give the rows that were used: no singletons."""
+    assert isinstance(method, Ols)
+    design, link = training.data.design, LINKS[method.transform]
+    if design.offset is not None:
+        what = "`absorb`" if design.keys else "instruments"
         raise InvalidRequest(f"An offset cannot go with {what}. Subtract it from the target.")
+    if not design.keys:
+        data, fit_fold = transformed(training.data, link), partial(fit_of_fold, method)
+        return training, with_held_out(two_stage(method, data), data, link, plan, fit_fold)
+    training = replace(training, data=training.data.in_memory())
+    fit, kept = absorb(method, transformed(training.data, link))
+    training = training if kept is None else _only(training, kept)
+    tuned = Tuned(method, fit, Path.unscored(0, fit.weight))
+    tuned = with_held_out(tuned, transformed(training.data, link), link, plan, absorbed_fold)
+    return replace(training, blueprint=_with_null_vectors(training.blueprint, fit)), tuned
 
 
 def tune_absorbed(
-    training: Training, method: Ols, plan: FoldPlan | None, output: FitOutput
+    training: Training, method: Ols, plan: FoldPlan | None, output: object
 ) -> tuple[Training, Tuned]:
-    """Fit with fixed effects, and give the rows that were used, which leave out singletons."""
-    _require_no_offset(training, "`absorb`")
-    link, training = LINKS[method.transform], replace(training, data=training.data.in_memory())
+    return tune(training, method, plan)
 
-    def on_scale() -> Dataset:
-        return transformed(training.data, link)
 
-    found, leverages = absorb(on_scale(), drops_terms=method.singular == "drop"), None
-    if found.kept is not None:
-        training = _only(training, found.kept)
-    if output.diagnostics or method.covariance == "hc3":
-        _require_leverages(found.fit, "diagnostics" if output.diagnostics else "covariance")
-    if method.covariance == "hc3":
-        leverages = found.fit.effect_leverages(training.data.rows)
-    absorbed = with_inference(found, method, leverages)
-    tuned = Tuned(method, absorbed, Path.unscored(0, absorbed.weight))
-    tuned = with_held_out(tuned, on_scale(), link, plan, absorbed_fold)
-    return replace(training, blueprint=_with_null_vectors(training.blueprint, absorbed)), tuned
+def tune_instrumented(training: Training, method: Ols, plan: FoldPlan | None) -> Tuned:
+    return tune(training, method, plan)[1]
 
 
 def _with_null_vectors(blueprint: Blueprint, fit: AbsorbedFit) -> Blueprint:
@@ -70,16 +61,6 @@ def _with_null_vectors(blueprint: Blueprint, fit: AbsorbedFit) -> Blueprint:
         for key, own in zip(view.keys, fit.factors, strict=True)
     )
     return replace(blueprint, view=replace(view, keys=keys))
-
-
-def _require_leverages(fit: AbsorbedFit, option: str) -> None:
-    if not fit.has_exact_leverages:
-        raise InvalidRequest(
-            f"`{option}` needs each row's leverage, and the absorbed columns have too many levels "
-            f"for that. Leave `{option}` out; `cluster` also allows for unequal variances.",
-            errors=[([option], "needs exact leverages")],
-            fixes=[Fix(option)],
-        )
 
 
 def _only(training: Training, kept: Mask) -> Training:

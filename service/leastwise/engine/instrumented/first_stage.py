@@ -34,7 +34,9 @@ _WEAK = 10.0
 Solver = Callable[[Summary, int], LeastSquares]
 
 
-class _Settled(NamedTuple):
+class _SettledErrors(NamedTuple):
+    """The options that give the second stage's kind of covariance again."""
+
     covariance: CovarianceOption | None
     lags: int | None
 
@@ -74,12 +76,11 @@ class FirstStage:
         slopes = _line(solve(second, len(names))).dense(len(names))[0, :terms]
         products = {term: own for term, own in design.products.items() if term not in endogenous}
         project = partial(_projected, endogenous, lines, slopes)
-        return cls(
-            wide, fits, residuals, _mapped(wide, project, replace(design, products=products))
-        )
+        projected = _mapped(wide, project, replace(design, products=products))
+        return cls(wide, fits, residuals, projected)
 
     def added_to(self, second: Analysis) -> Analysis:
-        """Add the tests of the instruments, and mend what took the stand-in for the target."""
+        """Add the tests of the instruments, and correct the statistics of the stand-in target."""
         whitening, summary = second.regression.whitening, self.wide.summary
         centred = has_constant(summary, intercept=whitening.fit.problem.intercept)
         total = (summary.centred_norms if centred else summary.raw_norms)[-1] ** 2
@@ -101,7 +102,7 @@ class FirstStage:
         rss = float((line.residual_factor(fit.problem.summary) ** 2).sum())
         regression = replace(like, whitening=replace(like.whitening, fit=fit), line=line, rss=rss)
         data = _mapped(self.wide, partial(_with_target, term), self.wide.design)
-        asked = _Settled(None if kind == "cluster" else kind, second.options.get("lags"))
+        asked = _SettledErrors(None if kind == "cluster" else kind, second.options.get("lags"))
         covariance = analyse(replace(regression, design=data.design), data, asked).covariance
         tested = _instruments_in(fit, len(like.design.names))
         wald = covariance.wald(covariance.root[1 + tested], line.dense(len(data.names))[0, tested])
@@ -109,19 +110,19 @@ class FirstStage:
 
     def _weak_notes(self, second: Analysis, tests: Sequence[TermTest]) -> list[Note]:
         """Judge several terms also by the F of each given the others (Sanderson-Windmeijer)."""
-        strengths = np.array([test["f"] for test in tests], float)
+        f_values = np.array([test["f"] for test in tests], float)
         if len(tests) > 1:
             root = second.covariance.root[1:][list(self.projected.design.endogenous)]
             inverse, spare = root @ root.T, tests[0]["df"] - len(tests) + 1
             df = replace(second.regression.whitening, fit=self.fits[0]).df_residual
             given = inverse.diagonal() / column_norms(self.residuals @ inverse) ** 2 * df / spare
-            strengths = np.fmin(strengths, given)
-        if not (weak := [t["term"] for t, f in zip(tests, strengths, strict=True) if f < _WEAK]):
+            f_values = np.fmin(f_values, given)
+        if not (weak := [t["term"] for t, f in zip(tests, f_values, strict=True) if f < _WEAK]):
             return []
         message = (
             f"The instruments are weak for {listed(weak)}: the first stage's F"
             f"{', given the other endogenous terms,' * (len(tests) > 1)} is "
-            f"{np.nanmin(strengths):.2g}, under {_WEAK:g}. The estimates lean toward least "
+            f"{np.nanmin(f_values):.2g}, under {_WEAK:g}. The estimates lean toward least "
             "squares', and their errors and tests cannot be trusted. Use stronger instruments."
         )
         return [Note(code="weak_instruments", message=message)]
@@ -157,10 +158,9 @@ def _with_target(column: int, rows: Rows) -> Rows:
 def _projected(
     endogenous: list[int], lines: Sequence[LinearFits], slopes: Floats, wide: Rows
 ) -> Rows:
-    x, fitted = (
-        wide.x[:, : len(slopes)].copy("F"),
-        np.hstack([own.predict(wide.x) for own in lines]),
-    )
+    """Make the rows of the second stage."""
+    x = wide.x[:, : len(slopes)].copy("F")
+    fitted = np.hstack([line.predict(wide.x) for line in lines])
     y = wide.y - (x[:, endogenous] - fitted) @ slopes[endogenous]
     x[:, endogenous] = fitted
     return replace(wide, x=x, y=y)

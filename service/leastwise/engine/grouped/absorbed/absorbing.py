@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from leastwise.core.errors import Fix, InvalidData, Note, SingularMatrix, counted, listed
+from leastwise.core.errors import Fix, Note, SingularMatrix, counted, listed
 from leastwise.engine.arrays import Floats, Mask, codes_of, defined
 from leastwise.engine.data.dataset import Dataset, check_magnitudes
-from leastwise.engine.data.design import Design
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.data.summary import Summary, summarise
-from leastwise.engine.grouped.absorbed.fit import AbsorbedFactor, AbsorbedFit, level_roots
-from leastwise.engine.grouped.absorbed.identification import NullSpace
+from leastwise.engine.grouped.absorbed.effects import finished_factors
+from leastwise.engine.grouped.absorbed.fit import AbsorbedFit
+from leastwise.engine.grouped.absorbed.identification import NullSpace, for_every_level
 from leastwise.engine.grouped.absorbed.singletons import Singletons
 from leastwise.engine.grouped.absorbed.within import Within
-from leastwise.engine.inference.analysis import ErrorOptions, analyse
+from leastwise.engine.inference.analysis import analyse
 from leastwise.engine.inference.regression import Regression
 from leastwise.engine.inference.whitening import Whitening
 from leastwise.engine.instrumented.first_stage import FirstStage, with_instruments
@@ -24,6 +25,7 @@ from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem, input_round
 from leastwise.engine.linalg.rank import LeastSquares, least_squares
 from leastwise.engine.linalg.singular import dependent_terms, idle_products
 from leastwise.engine.linear.least_squares import EXACT_FIT
+from leastwise.engine.linear.ols import Ols
 from leastwise.engine.results import Description
 
 # The share of a demeaned column that may be the iteration's error, as far as rank is concerned.
@@ -32,112 +34,116 @@ _PROBE_ROWS = 500
 
 
 @dataclass(frozen=True)
-class Absorption:
-    """A fit with absorbed effects, and the regression on demeaned rows that gave its slopes."""
+class _WithinRegression:
+    """The regression of the demeaned target on the demeaned terms, which gives the slopes."""
 
-    fit: AbsorbedFit
-    kept: Mask | None  # the rows that are not singletons; None for all
-    demeaned: Dataset  # those rows
-    regression: Regression
     within: Within
+    demeaned: Dataset  # with instruments, the rows of the second stage
+    regression: Regression
     first_stage: FirstStage | None
 
+    @classmethod
+    def of(cls, data: Dataset, factors: Sequence[Grouping]) -> Self:
+        """Regress rows without keys, of which every level of the `factors` has several."""
+        rows, design, terms = data.rows, data.design, len(data.names)
+        probe = summarise(with_instruments(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS))))
+        check_magnitudes(probe, [*design.names, *design.instruments])
+        instruments = () if rows.instruments is None else rows.instruments.T
+        within = Within.of([*rows.x.T, *instruments, rows.y], rows.weights, factors)
+        roundings, left = within.raw_norms * input_rounding(probe), within.demeaned
 
-def absorb(data: Dataset, *, drops_terms: bool) -> Absorption:
-    """Absorb the keys of `data`. A term that they leave nothing of is refused, or dropped."""
-    design, keyed = data.design.unkeyed, data.rows
-    terms = len(design.names)
-    columns = enumerate(data.design.keys, terms)
-    factors = [Grouping(data.names[c], codes_of(keyed.x[:, c]), len(own)) for c, own in columns]
-    every = rows = replace(keyed, x=keyed.x[:, :terms])
-    singletons, used, clusters = Singletons.of(factors), factors, data.clusters
-    if singletons.kept is not None:
-        if not singletons.kept.any():
-            raise _all_singletons(factors)
-        rows = every.take(np.flatnonzero(singletons.kept))
-        used = [factor.take(singletons.kept) for factor in factors]
-        clusters = [cluster.take(singletons.kept).compacted() for cluster in clusters]
-    compact = [factor.compacted() for factor in used]
+        def solve(summary: Summary, target: int) -> LeastSquares:
+            own = np.append(roundings[: summary.n_terms], roundings[target])
+            return _least_squares(summary, own, len(factors))
 
-    probe = summarise(with_instruments(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS))))
-    check_magnitudes(probe, [*design.names, *design.instruments])
-    instruments = () if rows.instruments is None else rows.instruments.T
-    within = Within.of([*rows.x.T, *instruments, rows.y], rows.weights, compact)
-    roundings, left = within.raw_norms * input_rounding(probe), within.demeaned
+        rows = replace(rows, x=left[:, :terms], y=left[:, -1], instruments=left[:, terms:-1])
+        demeaned = replace(data.like(rows), clusters=data.clusters)
+        first_stage = FirstStage.of(demeaned, solve) if design.instruments else None
+        demeaned = first_stage.projected if first_stage else demeaned
+        found = solve(demeaned.whole.summary, -1)
+        whitening = Whitening(found, sum(factor.size - 1 for factor in factors) + 1)
+        slopes = found.problem.fits(found.coefficients[None])
+        rss = float(slopes.rss(demeaned.whole)[0])
+        regression = Regression(whitening, slopes, rss, design, absorbed=factors)
+        return cls(within, demeaned, regression, first_stage)
 
-    def solve(summary: Summary, target: int) -> LeastSquares:
-        own = np.append(roundings[: summary.n_terms], roundings[target])
-        return _least_squares(summary, own, len(factors))
 
-    rows = replace(rows, x=left[:, :terms], y=left[:, -1], instruments=left[:, terms:-1])
-    demeaned = replace(data.like(rows), design=design, clusters=clusters)
-    first_stage = FirstStage.of(demeaned, solve) if design.instruments else None
-    demeaned = first_stage.projected if first_stage else demeaned
-    within, summary = within.only([*range(terms), -1]), demeaned.summary
-    check_magnitudes(summary, design.names)
-    found = solve(summary, -1)
-    if not drops_terms:
-        _require_full_rank(found, design, compact)
-    whitening = Whitening(found, sum(factor.size - 1 for factor in compact) + 1)
-    slopes = found.problem.fits(found.coefficients[None])
+def absorb(method: Ols, data: Dataset) -> tuple[AbsorbedFit, Mask | None]:
+    """Fit with an effect for each level of the keys, and with the covariance, tests and notes.
 
-    effects = [np.zeros((factor.size + 1, terms + 1)) for factor in factors]
-    for effect, factor, own in zip(effects, used, within.effects, strict=True):
-        effect[np.flatnonzero(factor.counts)] = own
-    singletons.fit_exactly(effects, every.x, every.y, within.mean)
-    if null_space := NullSpace.of(factors):
-        effects = null_space.least_norm(effects)
-        for effect, factor, kept in zip(effects, factors, used, strict=True):
-            mean = np.average(effect[:-1], axis=0, weights=kept.weights(rows.weights))
-            effect[np.flatnonzero(factor.counts)] -= mean
-    root = np.zeros((terms, len(found.columns)))
-    root[found.problem.terms[found.columns]] = whitening.slopes
-    fit = AbsorbedFit(
-        data.design,
-        _through(slopes, within.mean),
-        _finished(factors, effects, slopes.dense(terms)[0], every.weights, null_space),
-        within.mean[:-1],
-        root,
-        summary.weight,
-        float((slopes.residual_factor(summary) ** 2).sum()),
-        whitening.df_residual,
-        len(found.columns) + whitening.absorbed,
-    )
-    regression = Regression(whitening, slopes, fit.rss, design, absorbed=compact)
-    return Absorption(fit, singletons.kept, demeaned, regression, within, first_stage)
+    The mask is of the rows that count, which are all but singletons. It is None if all count.
+    """
+    fit, found, kept = _fit(data)
+    if method.singular == "error":
+        _require_full_rank(found.regression)
+    regression = found.regression
+    if method.covariance == "hc3":
+        leverages = fit.effect_leverages(data.rows)
+        leverages = leverages if kept is None else leverages[kept]
+        regression = replace(regression, absorbed_leverages=leverages)
+    analysis = analyse(regression, found.demeaned, method)
+    analysis = found.first_stage.added_to(analysis) if found.first_stage else analysis
+
+    within, noise = found.within, np.divide(fit.rss, fit.df_residual or np.nan)
+    variance = within.centred_norms[-1] ** 2 / (found.demeaned.count - 1)
+    more = {
+        "absorbed": {factor.name: factor.size for factor in regression.absorbed},
+        "within_r2": defined(1 - fit.rss / within.norms[-1] ** 2),
+        "adjusted_r2": defined(1 - noise / variance),
+    }
+    notes = [*_notes(fit, regression, kept), *analysis.notes]
+    notes += [EXACT_FIT] * bool(fit.rss <= (INPUT_ROUNDING * within.raw_norms[-1]) ** 2)
+    inference = analysis.inference.model_copy(update=more)
+    description = Description(inference, exact_rss=fit.rss, notes=notes, options=analysis.options)
+    robust = None if analysis.covariance.kind == "classic" else analysis.covariance
+    return replace(fit, robust=robust, description=description), kept
 
 
 def absorbed_fold(training: Dataset) -> AbsorbedFit | None:
-    """Fit a fold, to which a level that it lacks is unseen."""
-    fit = absorb(training, drops_terms=True).fit
+    """Fit a fold's rows, or give None if they leave no degrees of freedom."""
+    fit = _fit(training)[0]
     return fit if fit.df_residual else None
 
 
-def _finished(
-    factors: Sequence[Grouping],
-    effects: Sequence[Floats],
-    slopes: Floats,
-    weights: Floats | None,
-    null_space: NullSpace | None,
-) -> list[AbsorbedFactor]:
-    """Make the factors as a fit keeps them, from their `effects` on the terms and the target."""
-    roots: Sequence[Floats | None] = level_roots(factors, weights) or [None] * len(factors)
-    finished = [
-        AbsorbedFactor(
-            own @ np.append(-slopes, 1), own[:, :-1], np.append(factor.weights(weights), 0), root
-        )
-        for own, factor, root in zip(effects, factors, roots, strict=True)
+def _fit(data: Dataset) -> tuple[AbsorbedFit, _WithinRegression, Mask | None]:
+    design, keyed = data.design.unkeyed, data.rows
+    terms = len(design.names)
+    keys = enumerate(data.design.keys, terms)
+    factors = [Grouping(data.names[c], codes_of(keyed.x[:, c]), len(own)) for c, own in keys]
+    every = rows = replace(keyed, x=keyed.x[:, :terms])
+    singletons, used, clusters = Singletons.of(factors), factors, data.clusters
+    if (kept := singletons.kept) is not None:
+        rows, used = every.take(np.flatnonzero(kept)), [factor.take(kept) for factor in factors]
+        clusters = [cluster.take(kept).compacted() for cluster in clusters]
+    unkeyed = replace(data.like(rows), design=design, clusters=clusters)
+    found = _WithinRegression.of(unkeyed, [factor.compacted() for factor in used])
+
+    columns = [*range(terms), -1]  # the instruments' effects are of no more use
+    mean, regression = found.within.mean[columns], found.regression
+    effects = [
+        for_every_level(factor, own[:, columns])
+        for factor, own in zip(used, found.within.effects, strict=True)
     ]
-    if null_space is None:
-        return finished
-    pairs = zip(finished, factors, strict=True)
-    total = np.sum([own.effects[factor.codes] for own, factor in pairs], axis=0)
-    total *= 1 if weights is None else weights
-    sums = [np.append(factor.weights(total), 0) for factor in factors]
-    return [
-        replace(own, null_vector=vector, level_means=summed / np.where(own.weights, own.weights, 1))
-        for own, summed, vector in zip(finished, sums, null_space.random_vector(), strict=True)
-    ]
+    singletons.fit_exactly(effects, every, mean)
+    if null_space := NullSpace.of(factors):
+        effects = null_space.least_norm(effects)
+        for effect, factor, counted_rows in zip(effects, factors, used, strict=True):
+            average = np.average(effect[:-1], axis=0, weights=counted_rows.weights(rows.weights))
+            effect[np.flatnonzero(factor.counts)] -= average
+    fit = AbsorbedFit(
+        data.design,
+        _through(regression.line, mean),
+        finished_factors(
+            factors, effects, regression.line.dense(terms)[0], every.weights, null_space
+        ),
+        mean[:-1],
+        regression.classic_covariance().root[1:],
+        found.demeaned.summary.weight,
+        regression.rss,
+        regression.whitening.df_residual,
+        regression.whitening.rank + regression.whitening.absorbed,
+    )
+    return fit, found, kept
 
 
 def _through(slopes: LinearFits, mean: Floats) -> LinearFits:
@@ -157,8 +163,9 @@ def _least_squares(summary: Summary, roundings: Floats, factors: int) -> LeastSq
     return least_squares(replace(problem, rounding=rounding + _SOLVER_ERROR * (factors > 1)))
 
 
-def _require_full_rank(fit: LeastSquares, design: Design, factors: Sequence[Grouping]) -> None:
-    problem, effects = fit.problem, listed([factor.name for factor in factors])
+def _require_full_rank(regression: Regression) -> None:
+    fit, design = regression.whitening.fit, regression.design
+    problem, effects = fit.problem, listed([factor.name for factor in regression.absorbed])
     idle = [*idle_products(problem, design.products), *design.spare]
     gone = np.setdiff1d(np.arange(len(design.names)), [*problem.terms, *idle])
     if len(gone):
@@ -176,60 +183,27 @@ def _require_full_rank(fit: LeastSquares, design: Design, factors: Sequence[Grou
     raise SingularMatrix(message, columns=columns, fixes=[Fix("singular", "drop")])
 
 
-def _all_singletons(factors: Sequence[Grouping]) -> InvalidData:
-    names = [factor.name for factor in factors]
-    return InvalidData(
-        f"The effects of {listed(names)} fit every row exactly, so none is left to estimate from. "
-        "Name columns in `absorb` whose values repeat.",
-        columns=names,
-    )
-
-
-def with_inference(
-    found: Absorption, asked: ErrorOptions, leverages: Floats | None = None
-) -> AbsorbedFit:
-    """Add the covariance, tests and notes. HC3 needs the effects' `leverages` of the kept rows."""
-    regression, data = replace(found.regression, absorbed_leverages=leverages), found.demeaned
-    analysis, whitening, rss = analyse(regression, data, asked), regression.whitening, found.fit.rss
-    analysis = found.first_stage.added_to(analysis) if found.first_stage else analysis
-    noise = np.divide(rss, whitening.df_residual or np.nan)
-    more = {
-        "absorbed": {factor.name: factor.size for factor in regression.absorbed},
-        "within_r2": defined(1 - rss / found.within.norms[-1] ** 2),
-        "adjusted_r2": defined(1 - noise * (data.count - 1) / found.within.centred_norms[-1] ** 2),
-    }
-    notes = [*_notes(found), *analysis.notes]
-    notes += [EXACT_FIT] * bool(rss <= (INPUT_ROUNDING * found.within.raw_norms[-1]) ** 2)
-    inference = analysis.inference.model_copy(update=more)
-    return replace(
-        found.fit,
-        robust=None if analysis.covariance.kind == "classic" else analysis.covariance,
-        description=Description(inference, exact_rss=rss, notes=notes, options=analysis.options),
-    )
-
-
-def _notes(found: Absorption) -> list[Note]:
-    notes, fit, names = [], found.regression.whitening.fit, found.demeaned.names
-    if found.kept is not None:
+def _notes(fit: AbsorbedFit, regression: Regression, kept: Mask | None) -> list[Note]:
+    notes, found, names = [], regression.whitening.fit, regression.design.names
+    if kept is not None:
         message = (
-            f"Left out as singletons: {counted(int((~found.kept).sum()), 'row')} that an absorbed "
+            f"Left out as singletons: {counted(int((~kept).sum()), 'row')} that an absorbed "
             "effect fits exactly. They count in `rows_dropped`, and their levels get effects."
         )
         notes.append(Note(code="singletons", message=message))
-    dropped = np.setdiff1d(np.arange(len(names)), fit.problem.terms[fit.columns])
+    dropped = np.setdiff1d(np.arange(len(names)), found.problem.terms[found.columns])
     if len(dropped):
         message = (
             f"Coefficient 0 for {listed([names[term] for term in dropped])}: linearly dependent on "
             "the absorbed effects and earlier terms."
         )
         notes.append(Note(code="dependent_terms_dropped", message=message))
-    if found.fit.factors[0].null_vector is not None:
-        absorbed = listed([factor.name for factor in found.regression.absorbed])
+    if fit.factors[0].null_vector is not None:
+        absorbed = listed([factor.name for factor in regression.absorbed])
         message = (
-            f"The levels of {absorbed} form sets that no "
-            "row links. The slopes are sound, but the data do not determine a prediction that "
-            "mixes sets: it gets the flag `unlinked` and a wide interval. Degrees of freedom count "
-            "every level, as in fixest."
+            f"The levels of {absorbed} form sets that no row links. The slopes are sound, but the "
+            "data do not determine a prediction that mixes sets: it gets the flag `unlinked` and a "
+            "wide interval. Degrees of freedom count every level, as in fixest."
         )
         notes.append(Note(code="effects_disconnected", message=message))
     return notes

@@ -7,7 +7,6 @@ square. If that is still slow, a banded Cholesky factor takes the place of the d
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -51,6 +50,7 @@ class Equations:
             return
         places = [f.codes + start for f, start in zip(others, self._starts, strict=False)]
         self._links = _coupling([(first.codes, own) for own in places], weights, (first.size, size))
+        self._transposed = self._links.T
         pairs = list(combinations(places, 2))
         self._among = _coupling(pairs, weights, (size, size)) if pairs else None
         self._diagonal = np.concatenate(self.totals[1:])
@@ -58,7 +58,7 @@ class Equations:
         self._most_steps = _QUICK_STEPS
 
     def solve(self, sums: Sequence[Floats], lengths: Floats) -> tuple[list[Floats], Floats]:
-        """Each factor's effects on the columns, from its levels' weighted sums of them.
+        """Find each factor's effects on the columns, from its levels' weighted sums of them.
 
         With them comes a bound on each column's residual, which is infinite if links are weak.
         """
@@ -68,7 +68,7 @@ class Equations:
         width, others = len(lengths), np.concatenate(sums[1:])
 
         def solved(columns: slice) -> tuple[Floats, Floats, bool]:
-            right = others[:, columns] - self._links.T @ means[:, columns]
+            right = others[:, columns] - self._transposed @ means[:, columns]
             found, converged = self._iterate(right, lengths[columns])
             return means[:, columns] - self._links @ found / self.totals[0], found, converged
 
@@ -79,19 +79,19 @@ class Equations:
         effects = [np.hstack(firsts), *np.split(np.hstack(rests), self._starts[1:-1])]
         return effects, np.full(width, np.inf) if self.is_weak else _TOLERANCE * lengths
 
-    def _times(self, effects: Floats, links: Sparse, transposed: Sparse) -> Floats:
-        """The Schur complement times `effects`."""
-        product = self._diagonal * effects - transposed @ (links @ effects / self.totals[0])
+    def _times(self, effects: Floats) -> Floats:
+        """Multiply `effects` by the Schur complement."""
+        of_first = self._links @ effects / self.totals[0]
+        product = self._diagonal * effects - self._transposed @ of_first
         if self._among is not None:
             product += self._among @ effects + self._among.T @ effects
         return product
 
     def _iterate(self, residuals: Floats, lengths: Floats) -> tuple[Floats, bool]:
-        """Conjugate gradients' best iterate, and whether it converged.
+        """Run conjugate gradients, and give the best iterate and whether it converged.
 
         The last may be worse: once rounding is reached, the steps of a singular system stray.
         """
-        times = partial(self._times, links=self._links, transposed=self._links.T)
         enough = ((_WEAK_TOLERANCE if self.is_weak else _TOLERANCE) * lengths) ** 2
         effects, best, direction = np.zeros((3, *residuals.shape))
         least, earlier = np.full((2, len(lengths)), np.inf)
@@ -107,7 +107,7 @@ class Equations:
             preconditioned = self._precondition(residuals)
             energy = np.einsum("ij,ij->j", residuals, preconditioned)
             direction = preconditioned + direction * _ratio(energy, earlier * unfinished)
-            image = times(direction)
+            image = self._times(direction)
             step = _ratio(energy, np.einsum("ij,ij->j", direction, image) * unfinished)
             effects, residuals = effects + step * direction, residuals - step * image
             earlier = energy
@@ -115,7 +115,7 @@ class Equations:
 
     def _prepare_for_weak_links(self, width: int) -> None:
         self.is_weak, self._links = True, self._links.tocsr()
-        links = self._links.nnz + self._links.shape[0]
+        self._transposed, links = self._links.T, self._links.nnz + self._links.shape[0]
         if self._among is not None:
             self._among = self._among.tocsr()
             links += self._among.nnz
@@ -126,14 +126,14 @@ class Equations:
             self._most_steps = int(min(_STEPS_A_LEVEL * self._size + _QUICK_STEPS, affordable))
 
     def _banded(self) -> Preconditioner | None:
-        """A Cholesky solver in the order of Cuthill and McKee (1969), if its band is narrow."""
+        """Factorise by Cholesky in the order of Cuthill and McKee (1969), if the band is thin."""
         sparse, size = scipy.sparse, self._size
         products = float((np.diff(self._links.indptr).astype(float) ** 2).sum())
         if products > _MOST_PRODUCTS or (cells := min(products, size**2)) > _MOST_BAND_CELLS:
             return None
         reserve(64 * cells, "Solving for weakly connected effects")
         scaled = sparse.diags_array(1 / self.totals[0][:, 0]) @ self._links
-        matrix = sparse.diags_array(self._diagonal[:, 0]) - self._links.T @ scaled
+        matrix = sparse.diags_array(self._diagonal[:, 0]) - self._transposed @ scaled
         if self._among is not None:
             matrix = matrix + self._among + self._among.T
         matrix = _without_hubs(matrix.tocsr())
@@ -157,7 +157,7 @@ class Equations:
 
 
 def _without_hubs(matrix: Sparse) -> Sparse:
-    """A few levels that meet all the others, as years do, keep only their diagonal.
+    """Keep only the diagonal for the few levels that meet all the others, as years do.
 
     They would fill any band, and leaving out each one costs only a step or two.
     """
@@ -172,7 +172,7 @@ def _without_hubs(matrix: Sparse) -> Sparse:
 
 
 def _coupling(pairs: Sequence[tuple[Any, Any]], weights: Floats, shape: tuple[int, int]) -> Sparse:
-    """The weight that each pair of levels shares. Repeats stay apart, as sorting them is dear."""
+    """Tabulate the weight that each pair of levels shares, without sorting out repeats."""
     places = tuple(np.concatenate(side, dtype=np.int32) for side in zip(*pairs, strict=True))
     entries = np.tile(weights, len(pairs)) if len(pairs) > 1 else weights
     return scipy.sparse.coo_array((entries, places), shape=shape)

@@ -42,7 +42,7 @@ class NullSpace:
 
     @classmethod
     def of(cls, factors: Sequence[Grouping]) -> Self | None:
-        """None if every combination of levels is estimable."""
+        """Find the null space, or None if every combination of levels is estimable."""
         if len(factors) == 1:
             return None
         compact = [factor.compacted() for factor in factors]
@@ -53,7 +53,7 @@ class NullSpace:
         return None if is_trivial else cls(factors, by_set, others)
 
     def least_norm(self, effects: Sequence[Floats]) -> list[Floats]:
-        """The effects with the same fit and the least sum of squares, as the pseudo-inverse gives.
+        """Find the effects that give the same fit with the least sum of squares.
 
         They depend on neither the solver nor the order of the factors. Each is levels × columns.
         """
@@ -63,24 +63,26 @@ class NullSpace:
         return self._by_factor(stacked - self.others @ (self.others.T @ stacked))
 
     def random_vector(self) -> list[Floats]:
-        """A null vector, by factor. Almost surely, only the estimable rows are orthogonal to it."""
+        """Draw a null vector, by factor, to which only the estimable rows are orthogonal."""
         rng = np.random.default_rng(0)
         vector = self.by_set.sign() @ rng.uniform(-_SET_SCALE, _SET_SCALE, self.by_set.shape[1])
         others = self.others @ rng.normal(size=self.others.shape[1])
         return self._by_factor(vector + others / (np.abs(others).max() or 1))
 
     def _by_factor(self, stacked: Floats) -> list[Floats]:
-        """Each factor's part, with 0 for levels without rows and in a last entry."""
-        parts = []
-        for factor in self.factors:
-            present = np.flatnonzero(factor.counts)
-            parts.append(np.zeros((factor.size + 1, *stacked.shape[1:])))
-            parts[-1][present], stacked = stacked[: len(present)], stacked[len(present) :]
-        return parts
+        ends = np.cumsum([np.count_nonzero(factor.counts) for factor in self.factors])
+        return list(map(for_every_level, self.factors, np.split(stacked, ends[:-1])))
+
+
+def for_every_level(factor: Grouping, values: Floats) -> Floats:
+    """Spread the values of the levels that have rows, with 0 for the others and in a last entry."""
+    spread = np.zeros((factor.size + 1, *values.shape[1:]))
+    spread[np.flatnonzero(factor.counts)] = values
+    return spread
 
 
 def _set_vectors(factors: Sequence[Grouping]) -> Iterator[Sparse]:
-    """For pairs of factors, the null vectors of their connected sets, as levels × sets."""
+    """Yield the null vectors of the connected sets of pairs of factors, as levels × sets."""
     starts = np.cumsum([0, *(factor.size for factor in factors)])
     largest = np.argsort([-factor.size for factor in factors], kind="stable").tolist()
     paired, rest = largest[:_MOST_FACTORS_PAIRED], largest[_MOST_FACTORS_PAIRED:]
@@ -94,7 +96,7 @@ def _set_vectors(factors: Sequence[Grouping]) -> Iterator[Sparse]:
 
 
 def _connected_sets(first: Grouping, second: Grouping) -> Indices:
-    """The set of each level of the two factors, where a row links its two levels."""
+    """Find the connected set of each level of two factors, where a row links its two levels."""
     size, count = first.size + second.size, len(first.codes)
     some = np.random.default_rng(0).integers(count, size=min(_LINKS_A_LEVEL * size, count // 2))
     for rows in (some, slice(None)):
@@ -108,14 +110,14 @@ def _connected_sets(first: Grouping, second: Grouping) -> Indices:
 
 
 def _project_out(vectors: Sparse, columns: Floats) -> Floats:
-    """The part of each column that is orthogonal to the `vectors`."""
+    """Take the part of each column that is orthogonal to the `vectors`."""
     fits = [scipy.sparse.linalg.lsqr(vectors, own, atol=1e-14, btol=1e-14)[0] for own in columns.T]
     rest: Floats = columns - vectors @ np.transpose(fits)
     return rest
 
 
 def _other_vectors(factors: Sequence[Grouping], known: Sparse) -> Floats:
-    """An orthonormal basis of the null vectors beyond the `known`, from draws until one adds none.
+    """Find an orthonormal basis of the null vectors beyond the `known`, drawing until none is new.
 
     If the draws run out first, the basis still tells the estimable rows, but `least_norm` then
     leaves part of the solver's choice.
@@ -133,7 +135,7 @@ def _other_vectors(factors: Sequence[Grouping], known: Sparse) -> Floats:
 
 
 def _null_part(factors: Sequence[Grouping], effects: Floats) -> Floats:
-    """Levels × columns of effects, less those that are fitted to their sum in each row."""
+    """From levels × columns of effects, subtract those that are fitted to their sum in each row."""
     reserve(16.0 * len(factors[0].codes) * effects.shape[1], "Finding the linked levels")
     tables = np.split(effects, np.cumsum([factor.size for factor in factors[:-1]]))
     sums = sum(table.T[:, factor.codes] for table, factor in zip(tables, factors, strict=True))

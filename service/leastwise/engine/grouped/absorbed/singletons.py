@@ -10,9 +10,11 @@ from typing import Self
 
 import numpy as np
 
+from leastwise.core.errors import InvalidData, listed
 from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.grouping import Grouping
+from leastwise.engine.data.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,19 @@ class Singletons:
                     own.append(touched := factor.codes[rows])
                     np.subtract.at(count, touched, 1)
                     np.subtract.at(total, touched, rows)
+        if not kept.any():
+            names = [factor.name for factor in factors]
+            raise InvalidData(
+                f"The effects of {listed(names)} fit every row exactly, so none is left to "
+                "estimate from. Name columns in `absorb` whose values repeat.",
+                columns=names,
+            )
         return cls(factors, removals, kept)
 
-    def fit_exactly(self, effects: Sequence[Floats], x: Floats, y: Floats, mean: Floats) -> None:
+    def fit_exactly(self, effects: Sequence[Floats], every: Rows, mean: Floats) -> None:
         """Set the effects of the singletons' levels, on [x, y] less `mean`, as dummies would."""
         for place, rows in reversed(self.removals):
-            rest = np.column_stack([x[rows], y[rows]]) - mean
+            rest = np.column_stack([every.x[rows], every.y[rows]]) - mean
             for factor, effect in zip(self.factors, effects, strict=True):
                 rest -= effect[factor.codes[rows]]
             effects[place][self.factors[place].codes[rows]] += rest

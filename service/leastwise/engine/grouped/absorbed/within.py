@@ -6,7 +6,7 @@ tolerance is too coarse for what is left, so convergence is judged on the rows, 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -22,7 +22,6 @@ from leastwise.engine.linalg.problem import INPUT_ROUNDING
 # A column is done when its levels' means are this share of what is left of it.
 _CONVERGED, _CONVERGED_IF_WEAK = 1e-10, 1e-12
 _MOST_ROUNDS = 6
-_BY_COLUMN = "norms", "mean", "raw_norms", "centred_norms"
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,6 @@ class Within:
         # Medians that occur in the data, so that columns far from zero keep their digits.
         probes = np.sort([column[:: 1 + count // 9] for column in columns])
         origin = probes[:, probes.shape[1] // 2]
-
         summing = [factor.summing(w) for factor in factors]
 
         def measure(column: Floats, error: float = np.inf) -> list[Floats]:
@@ -94,12 +92,6 @@ class Within:
         centred = [e - total.T @ e / weight for e, total in zip(effects, totals, strict=True)]
         in_order = [centred[order.index(place)] for place in range(len(factors))]
         return cls(demeaned.T, norms, origin + offset, in_order, raw_norms, centred_norms)
-
-    def only(self, columns: list[int]) -> Self:
-        """Keep what was learned of some columns, and none of the rows."""
-        arrays = {name: own[..., columns] for name, own in vars(self).items() if name in _BY_COLUMN}
-        effects = [own[:, columns] for own in self.effects]
-        return replace(self, **arrays, effects=effects, demeaned=self.demeaned[:0, columns])
 
 
 def _by_factor(by_column: list[list[Floats]]) -> tuple[list[Floats], Floats]:
