@@ -10,7 +10,7 @@ from leastwise.core.errors import LimitExceeded, Note
 from leastwise.core.work import limits
 from leastwise.engine.arrays import Indices, codes_of
 from leastwise.engine.comparison.choice import Choice, choose_method
-from leastwise.engine.comparison.compare import Standing, View, first_with_a_view
+from leastwise.engine.comparison.compare import Standing, View, first_view
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.forecast.layout import Layout
@@ -71,7 +71,7 @@ class _MembersMethod(Method):
 
 def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choice:
     """Rank the methods for the members. None is tuned, as each member chooses its own values."""
-    first = view(first_with_a_view([Standing(method) for method in methods], view))
+    first = first_view(methods, view)
     codes = np.concatenate(list(first.map(_levels)))
     counts = np.bincount(codes)
     drawn = np.random.default_rng(plan.seed).permutation(len(counts))
