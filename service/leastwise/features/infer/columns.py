@@ -1,7 +1,7 @@
 """A table's columns as a fit finds them: the kind of each, and what speaks against its use."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from leastwise.features.infer.kinds import (
     are_few,
     is_named_like_a_postcode,
     is_named_like_an_id,
-    is_suspect,
     notation_for,
+    suspect_columns,
     usual_kind,
 )
 from leastwise.features.infer.profile import (
@@ -21,7 +21,6 @@ from leastwise.features.infer.profile import (
     MAX_SHRUNK_LEVELS,
     Profile,
     Words,
-    merged,
     profile_block,
 )
 from leastwise.features.options import Purpose, TableOptions
@@ -72,9 +71,22 @@ class ProfiledTable:
         step = partial(settle, columns=used | self.spare, reading=self.reading)
         self.blocks = table.derive(table.blocks, step)
         self.unnamed = table.blank if table.header else frozenset()
-        self.codes = self._code_columns()
-        self.profile = self._profile(all_dates=self.uses_dates or purpose.in_time)
-        self.counts: list[int] = self.profile.numbers.tolist()
+        suspects = suspect_columns(table.header or ())
+        self.codes = self._code_columns(suspects)
+        optional = set(request.candidates) - request.asked
+        dated = {c for c in request.asked if request.kinds.get(c, "date") == "date"}
+        dated |= optional | self.spare if self.uses_dates or purpose.in_time else set()
+        look = partial(
+            profile_block,
+            suspects=(suspects | self.unnamed) & optional | self.codes,
+            dated=dated | {request.roles.get("time", -1)},
+            date_format=options.date_format,
+        )
+        self.profile = profile = reduce(Profile.merge, self.blocks.map(look))
+        self.counts: list[int] = profile.numbers.tolist()
+        # Any other column is full of numbers under an ordinary name, and needs no judging.
+        self.doubtful = {column for column, count in enumerate(self.counts) if count < self.rows}
+        self.doubtful.update(profile.smallest, request.kinds, table.dates, table.factors)
 
     @property
     def too_many(self) -> str:
@@ -99,10 +111,10 @@ class ProfiledTable:
                 left_out[column] = DATES
         return left_out
 
-    def _code_columns(self) -> set[int]:
+    def _code_columns(self, suspects: set[int]) -> set[int]:
         """Find the columns whose numbers may be codes, by their names or their leading zeros."""
         table = self.table
-        found = {c for c, name in enumerate(table.header or ()) if is_named_like_a_postcode(name)}
+        found = {column for column in suspects if is_named_like_a_postcode(self.names[column])}
         if not table.streamed:  # where cells came as text, as in JSON and workbooks
             texts = next(iter(self.blocks)).unsettled
             found |= {c for c, text in texts.items() if are_padded(text.values[:_ROWS_SCREENED])}
@@ -116,16 +128,6 @@ class ProfiledTable:
         values = np.unique(values[~np.isnan(values)])
         return len(values) if (values % 1 == 0).all() and (values >= 0).all() else 0
 
-    def _profile(self, *, all_dates: bool) -> Profile:
-        request, date_format = self.request, self.options.date_format
-        optional = [column for column in request.candidates if column not in request.asked]
-        suspects = {c for c in optional if c in self.unnamed or is_suspect(self.names[c])}
-        suspects |= self.codes
-        dated = {c for c in request.asked if request.kinds.get(c, "date") == "date"}
-        dated |= {request.roles.get("time", -1), *([*optional, *self.spare] if all_dates else ())}
-        look = partial(profile_block, suspects=suspects, dated=dated, date_format=date_format)
-        return merged(self.blocks.map(look))
-
     def words(self, column: int) -> Words:
         return self.profile.words.get(column, _NO_WORDS)
 
@@ -137,7 +139,7 @@ class ProfiledTable:
         return usual_kind(self.counts[column], words, periods_are_dates=periods_are_dates)
 
     def feature_kind(self, column: int) -> Reads:
-        """A feature's kind. Where dates are left out, quarters that recur serve as levels."""
+        """Tell a feature's kind. Where dates are left out, quarters that recur are levels."""
         if self.code_levels(column) > 1:
             return "category"
         if not (words := self.words(column)).count and column not in self.table.dates:
@@ -158,7 +160,7 @@ class ProfiledTable:
         return notation_for(self.names[column], self.counts[column], self.words(column))
 
     def objection(self, column: int, name: str, kind: Reads) -> str | None:
-        """Why a column that nobody asked for is left out. `name` is empty if it has none."""
+        """Give any reason to leave out a column that nobody asked for. `name` may be empty."""
         numbers, words = self.counts[column], self.words(column)
         if reason := self._objection_to_cells(name, kind, numbers, words):
             return reason
@@ -198,7 +200,7 @@ class ProfiledTable:
         return FREE_TEXT if all_differ or seldom_repeat else None
 
     def _objection_to_dates(self, column: int) -> str | None:
-        """Dates that nobody asked for must not be why a table is refused."""
+        """Leave out dates that cannot be read, so that the table is not refused for them."""
         words = self.words(column)
         has_numbers = self.counts[column] and column not in self.table.dates
         if has_numbers or words.filled > words.dates + words.periods:
@@ -209,7 +211,7 @@ class ProfiledTable:
         return None if plain else "holds dates that need a `date_format`"
 
     def _objection_to_quantities(self, column: int) -> str | None:
-        """Times and amounts that nobody asked for must not be why a table is refused."""
+        """Leave out times and amounts that cannot be read, for the same reason."""
         notation, mark = self.notation(column), self.reading.decimal
         words = self.words(column)
         alike = len(words.forms - {"hh:mm:ss"}) == 1 and "a:b" not in words.forms
@@ -220,7 +222,7 @@ class ProfiledTable:
 
 
 def _profile_start(columns: frozenset[int], most: int, reading: Reading, block: Block) -> Profile:
-    """The profile of the first rows, in the columns that hold more than `most` different texts."""
+    """Profile the first rows, in the columns that hold more than `most` different texts."""
     varied = {c for c, text in block.texts.items() if len(text.values) > most} & columns
     texts = {c: Text.of(map(block.texts[c].at, range(_ROWS_SCREENED))) for c in varied}
     start = settle(Block(block.numbers[:_ROWS_SCREENED], texts), columns, reading)

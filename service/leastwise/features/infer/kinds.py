@@ -1,7 +1,8 @@
-"""Whether a column holds numbers, categories, dates or identifiers, going by its profile."""
+"""The rules that tell numbers, categories, dates and identifiers apart, by their profiles."""
 
 import re
-from functools import partial
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Literal
 
 import numpy as np
@@ -59,7 +60,7 @@ _LEAST_ROWS = 4
 
 
 def usual_kind(numbers: int, words: Words, *, periods_are_dates: bool = True) -> Reads:
-    """What most cells are. A few bad cells are then errors, and do not make a category."""
+    """Tell what most cells are. A few bad cells are then errors, and do not make a category."""
     levels = len(words.distinct)
     few = not numbers and are_few(words)
     if _are_quantities(numbers, words):
@@ -93,7 +94,7 @@ def _are_slots(words: Words) -> bool:
 
 
 def notation_for(name: str, numbers: int, words: Words) -> Notation | None:
-    """How the text in a column of numbers is read, if it holds quantities."""
+    """Tell how the text in a column of numbers is read, if it holds quantities."""
     if not _are_quantities(numbers, words):
         return None
     notation = notation_of(words.forms, mostly_numbers=numbers > words.quantities)
@@ -135,7 +136,7 @@ def are_few(words: Words) -> bool:
 
 
 def _cells(block: Block, *, column: int) -> tuple[set[float], int, set[str]]:
-    """Enough of the different numbers to judge by, the count of all, and some of the words."""
+    """Give enough of the different numbers to judge by, their count, and some of the words."""
     numbers = block.numbers[:, column]
     numbers = numbers[~np.isnan(numbers)]
     fractions = numbers[numbers != np.rint(numbers)][:1]
@@ -152,12 +153,18 @@ def is_named_like_a_postcode(name: str) -> bool:
     return bool(_POSTCODE_LIKE.fullmatch(name[:_LONGEST_NAME]))
 
 
-def is_suspect(name: str) -> bool:
-    return is_named_like_an_id(name) or bool(_COUNTER_LIKE.fullmatch(name[:_LONGEST_NAME]))
+def suspect_columns(names: Sequence[str]) -> set[int]:
+    """Find the columns that are named like identifiers, counters or postcodes."""
+    return {column for column, name in enumerate(names) if _is_suspect(name[:_LONGEST_NAME])}
+
+
+@lru_cache(maxsize=10_000)
+def _is_suspect(name: str) -> bool:
+    return any(pattern.fullmatch(name) for pattern in (_ID_LIKE, _COUNTER_LIKE, _POSTCODE_LIKE))
 
 
 def what_is_named(name: str, values: Floats, most_groups: int) -> Literal["rows", "groups"] | None:
-    """What a column identifies, going by its smallest values, sorted. `name` may be empty."""
+    """Tell what a column identifies, by its smallest values, sorted. `name` may be empty."""
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return None

@@ -1,4 +1,4 @@
-"""Whether spellings that differ only in letter case are one level, judged by their targets."""
+"""A test, by their targets, of whether spellings that differ in letter case are one level."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,7 +36,8 @@ def check(
     With `alone`, the features are all categories, and merging must not leave them all constant.
     """
     notes = _similar_notes(term for term, _ in categories)
-    found = {} if asked else {term.column: _twins(seen.weights) for term, seen in categories}
+    merged = [(term, seen) for term, seen in categories if len(seen.weights) > len(term.levels)]
+    found = {} if asked else {term.column: _twins(seen.weights) for term, seen in merged}
     if groups := {name: own for name, own in found.items() if own}:
         _require_alike(frames, groups)
         if alone and all(len(term.levels) < 2 for term, _ in categories):
@@ -51,14 +52,14 @@ def check(
 
 
 def later_notes(categories: Iterable[tuple[Category, Spellings]]) -> list[Note]:
-    """Notes on the spellings that an update merges, as its fit did."""
+    """Note the spellings that an update merges, as its fit did."""
     found = {t.column: _twins([*t.levels, *seen.weights]) for t, seen in categories if not t.cased}
     advice = "a new fit with letter_case=keep"
     return [_merged_note(name, own, advice) for name, own in found.items() if own]
 
 
 def _twins(texts: Iterable[str | None]) -> list[list[str]]:
-    """The groups of spellings that differ in letter case alone."""
+    """Find the groups of spellings that differ in letter case alone."""
     groups = defaultdict(set)
     for text in filter(None, texts):
         groups[_FOLDED.key(text)].add(_CASED.key(text))
@@ -82,7 +83,7 @@ def _similar_notes(terms: Iterable[Category]) -> list[Note]:
 
 
 def _require_alike(frames: Batches[Frame], groups: Mapping[str, list[list[str]]]) -> None:
-    """One-way analysis of variance within each group, and within all of a column's together."""
+    """Test each group, and all of a column's together, by one-way analysis of variance."""
     wanted = {name: {text for group in own for text in group} for name, own in groups.items()}
     targets: dict[tuple[str, str], list[Targets]] = defaultdict(list)
     for found in frames.map(partial(_targets, wanted=wanted)):
@@ -93,9 +94,9 @@ def _require_alike(frames: Batches[Frame], groups: Mapping[str, list[list[str]]]
         between, df_between, within, df_within = np.vstack([tables, tables.sum(axis=0)]).T
         with np.errstate(all="ignore"):
             ratio = (between / df_between) / (within / df_within)
-        chances = np.where(df_within > 1, scipy.special.fdtrc(df_between, df_within, ratio), 1)
-        if (chances < _SIGNIFICANCE / len(tables)).any():
-            group = own_groups[int(np.nan_to_num(chances[:-1], nan=1).argmin())]
+        p_values = np.where(df_within > 1, scipy.special.fdtrc(df_between, df_within, ratio), 1)
+        if (p_values < _SIGNIFICANCE / len(tables)).any():
+            group = own_groups[int(np.nan_to_num(p_values[:-1], nan=1).argmin())]
             raise InvalidData(
                 f"In {quoted(name)}, {listed(group)} differ only in letter case, yet their targets "
                 "differ. Send letter_case=keep if they are different levels, or "
@@ -132,7 +133,7 @@ def _pooled(parts: list[Targets]) -> Targets:
 
 
 def _variance_table(spellings: list[Targets]) -> tuple[float, int, float, int]:
-    """The squares between the spellings and within them, each with its degrees of freedom."""
+    """Give the squares between the spellings and within them, with their degrees of freedom."""
     count, weight, mean, total = _pooled(spellings)
     within = sum(squares for *_, squares in spellings)
     rounding = weight * (1e-12 * mean) ** 2

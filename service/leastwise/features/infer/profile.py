@@ -1,8 +1,7 @@
-"""What columns hold, in summaries that stay small and merge alike however the rows are cut."""
+"""Summaries of what columns hold, which stay small and merge alike however the rows are cut."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
@@ -83,17 +82,13 @@ class Profile:
         return Profile(self.numbers + other.numbers, words, smallest)
 
 
-def merged(profiles: Iterable[Profile]) -> Profile:
-    return reduce(Profile.merge, profiles)
-
-
 def profile_block(
     block: Block, *, suspects: Collection[int], dated: Collection[int], date_format: str | None
 ) -> Profile:
     """Profile a block. `suspects` may be identifiers, and `dated` columns need a date format."""
     numbers = np.full(block.numbers.shape[1], len(block))
-    if block.gaps:
-        numbers -= np.count_nonzero(np.isnan(block.numbers), axis=0)
+    for column in block.gaps:
+        numbers[column] -= np.count_nonzero(np.isnan(block.numbers[:, column]))
     words = {
         column: _words(text, date_format, find_format=column in dated and not date_format)
         for column, text in block.texts.items()

@@ -1,4 +1,4 @@
-"""Which columns become features, of which kind, and why the others are left out."""
+"""The choice of the columns that become features, with the reasons to leave others out."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -45,11 +45,12 @@ def select(table: Table, request: Request, options: TableOptions, purpose: Purpo
         found.blocks, found.reading, roles=dict(request.roles), left_out=found.screened_out
     )
     for column in request.candidates:
-        kind = request.kinds.get(column) or found.feature_kind(column)
-        if column in request.asked:
-            selection.kinds[column] = kind
+        if column not in found.doubtful:
+            selection.kinds[column] = "number"
+        elif column in request.asked:
+            selection.kinds[column] = request.kinds.get(column) or found.feature_kind(column)
         else:
-            _consider(found, column, kind, selection)
+            _consider(found, column, selection)
     selection.notes += _code_notes(found, selection.kinds)
     if found.seeks_time:
         _choose_time(found, selection)
@@ -68,11 +69,12 @@ def select(table: Table, request: Request, options: TableOptions, purpose: Purpo
     return selection
 
 
-def _consider(found: ProfiledTable, column: int, kind: Reads, selection: Selection) -> None:
+def _consider(found: ProfiledTable, column: int, selection: Selection) -> None:
     """Take or leave a column that nobody asked for."""
     table, numbers, words = found.table, found.counts[column], found.words(column)
     if not numbers + words.count and (column in table.blank or not table.header):
         return  # a stray separator, not a column
+    kind = found.feature_kind(column)
     name, named = "" if column in found.unnamed else found.names[column], None
     is_suspect = not name or column not in found.codes or is_named_like_an_id(name)
     if is_suspect and column in found.profile.smallest and (kind == "number" or not words.count):
@@ -140,12 +142,14 @@ def _code_notes(found: ProfiledTable, kinds: dict[int, Reads]) -> list[Note]:
         and column not in {*found.request.kinds, *found.table.factors}
         and found.counts[column] > _NUMBERS_TO_A_RARE_WORD * words.count
     ]
-    message = (
-        f"The numbers in {listed(coded)} were read as levels, as a few cells hold words; "
-        "list those in `na` if they are missing numbers"
-    )
-    notes = [Note(code="numbers_as_levels", message=message)] if coded else []
-    if codes := [found.names[c] for c in kinds if found.code_levels(c) > 1]:
+    notes = []
+    if coded:
+        message = (
+            f"The numbers in {listed(coded)} were read as levels, as a few cells hold words; "
+            "list those in `na` if they are missing numbers"
+        )
+        notes.append(Note(code="numbers_as_levels", message=message))
+    if codes := [found.names[c] for c in kinds if c in found.codes and found.code_levels(c) > 1]:
         message = (
             f"The numbers in {listed(codes)} look like codes, and were read as categories; "
             "list any that are amounts in `numeric`"
@@ -155,7 +159,7 @@ def _code_notes(found: ProfiledTable, kinds: dict[int, Reads]) -> list[Note]:
 
 
 def _left_out_notes(left_out: list[tuple[str, str]]) -> list[Note]:
-    """A note for each column, or for each reason where there are many."""
+    """Make a note for each column, or for each reason where there are many."""
     groups = defaultdict(list)
     for place, (name, reason) in enumerate(left_out):
         groups[reason, min(place, _NOTES_SHOWN)].append(name)

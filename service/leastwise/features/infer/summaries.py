@@ -26,7 +26,7 @@ def _deviations(x: Floats) -> Floats:
 
 
 def _quantiles(share: float) -> Callable[[Floats], list[float]]:
-    """As spreadsheets give them, with the ends included and excluded."""
+    """Compute a quantile as spreadsheets do, with the ends included and with them excluded."""
     return lambda x: [np.quantile(x, share), np.quantile(x, share, method="weibull")]
 
 
@@ -69,7 +69,7 @@ def ends_with_a_statistic(block: Block) -> bool:
 
 
 def summary_rows(block: Block, reading: Reading) -> tuple[Indices, str] | None:
-    """The rows of a whole table that hold statistics of the others, and a word for them."""
+    """Find the rows of a whole table that hold statistics of the others, and a word for them."""
     for text in block.texts.values():
         ends = {*text.codes[:_FIRST_ROWS].tolist(), *text.codes[-_LAST_ROWS:].tolist()} - {-1}
         if all(_statistic(text.values[code]) == _NONE for code in ends):
@@ -80,9 +80,9 @@ def summary_rows(block: Block, reading: Reading) -> tuple[Indices, str] | None:
         for named in (lone[text.codes], statistics[text.codes]):
             rows = np.flatnonzero(named != _NONE)
             if 0 < len(rows) <= min(_MOST_ROWS, len(block) - _FEWEST_PARTS):
-                with np.errstate(all="ignore"):
-                    if found := _borne_out(_numbers(block, rows, reading), named, rows):
-                        return found
+                found = _borne_out(_numbers(block, rows, reading), named, rows)
+                if found:
+                    return found
     return None
 
 
@@ -100,7 +100,7 @@ def _numbers(block: Block, rows: Indices, reading: Reading) -> Floats:
 
 
 def _borne_out(numbers: Floats, named: Indices, rows: Indices) -> tuple[Indices, str] | None:
-    """Each row may sum up the whole table, or the stretch of rows above it."""
+    """Keep the named rows that sum up the whole table, or the stretch of rows above them."""
     data = np.flatnonzero(named == _NONE)
     stretches = np.split(data, np.flatnonzero(np.diff(data) > 1) + 1)
     verdicts = np.full((len(rows), numbers.shape[1]), np.nan)
@@ -121,7 +121,7 @@ def _borne_out(numbers: Floats, named: Indices, rows: Indices) -> tuple[Indices,
 
 
 def _agrees(cell: float, others: Floats, statistic: int) -> float:
-    """1 if the cell is this statistic of the others, 0 if not, and NaN if they cannot show it."""
+    """Give 1 if the cell is this statistic of the others, 0 if not, and NaN if they cannot tell."""
     others = others[np.isfinite(others)]
     if len(others) < _FEWEST_PARTS:
         return np.nan

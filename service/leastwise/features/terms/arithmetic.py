@@ -84,7 +84,8 @@ class Arithmetic(Scalar):
     def of(cls, steps: Sequence[Step]) -> Self:
         return cls(_owner(steps), tuple(steps))
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        super().check()
         try:
             is_sound = self.column == _owner(self.steps)
         except (KeyError, ValueError):

@@ -52,6 +52,9 @@ class Term(ABC):
         """The columns that it reads."""
         return (self.column,)
 
+    def check(self) -> None:  # noqa: B027
+        """Raise a `ValueError` if the fields, as an import gave them, do not fit together."""
+
     @property
     def is_as_read(self) -> bool:
         """Whether `raw` is the frame's own column of numbers."""
@@ -131,6 +134,10 @@ class Scalar(Term):
     def apply(self, x: Floats) -> Floats:
         """Compute the term from its column's numbers."""
         return x
+
+    def check(self) -> None:
+        if not self.seen.low <= self.seen.mean <= self.seen.high:
+            raise ValueError("a term's mean must be within its range")
 
     def is_outside(self, x: Floats) -> Mask:
         """Mark the numbers that are outside its `domain`."""

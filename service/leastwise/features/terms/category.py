@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.predictor.expression import Expression, trace
-from leastwise.features.frame.frame import Frame, NumberLabel
+from leastwise.features.frame.frame import DayLabel, Frame, NumberLabel
 from leastwise.features.terms.levels import Levels
 from leastwise.tables.block import Text
 from leastwise.tables.cells.codes import NumberCodes, without_point_zero
@@ -18,6 +18,8 @@ SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 @dataclass(frozen=True, kw_only=True)
 class Category(Levels):
+    """A column as levels, in which spellings that differ only in form are one."""
+
     cased: bool = False  # `Aa` and `AA` are different levels
     by_value: bool = False  # `0117` and `117` are one level, as in models of format 1
 
@@ -33,8 +35,8 @@ class Category(Levels):
         return without_point_zero(text) if text.endswith((".0", ",0")) else str(text)
 
     def key(self, text: str) -> str:
-        if text.isdecimal() and text.isascii():  # as most identifiers are, which come in thousands
-            return text
+        if text.isdecimal() and text.isascii() and type(text) is not DayLabel:
+            return text  # as most identifiers are, which come in thousands
         text = self.spelled(text)
         return unicodedata.normalize("NFKC", text) if self.cased else fold(text)
 

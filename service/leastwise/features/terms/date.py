@@ -38,7 +38,7 @@ class _Observed(NamedTuple):
 
 @dataclass(frozen=True)
 class Date(Scalar):
-    """A line follows the instant. Curves follow the local clock, as people's days do."""
+    """A date as its days. A line follows the instant, and curves follow the local clock."""
 
     # The training rows in each hour, weekday and month. Formats 1 and 2 do not have them.
     counts: tuple[int, ...] = field(default=(), kw_only=True)
@@ -51,7 +51,8 @@ class Date(Scalar):
     reads = "date"
     plain = True
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        super().check()
         if len(self.counts) not in (0, _COUNTS):
             raise ValueError("a date must have a count for each hour, weekday and month")
 

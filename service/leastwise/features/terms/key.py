@@ -29,6 +29,8 @@ def _spelled_time(text: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Key(Category):
+    """A column of `absorb`, `by` or `cluster`."""
+
     role: KeyRole
     # For `by`: the positions of the levels that use the pooled model.
     unfitted: tuple[int, ...] = field(default=(), repr=False)
@@ -38,22 +40,19 @@ class Key(Category):
     kind = "key"
     makes_terms = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         if not all(0 <= code < len(self.levels) for code in self.unfitted):
             raise ValueError("each unfitted member must be among the levels")
         if self.null_vector and np.isfinite(self.null_vector).tolist() != [True] * len(self.levels):
             raise ValueError("the null vector must have a finite entry for each level")
 
     def spelled(self, text: str) -> str:
-        """Dates are often keys, and each has one spelling whether it came typed or as ISO text."""
-        if isinstance(text, DayLabel) or _ISO_TIME.match(text):
+        """Spell a date in one way, whether it came typed or as ISO text."""
+        if isinstance(text, DayLabel) or (":" in text and _ISO_TIME.match(text)):
             with suppress(ValueError, OverflowError):
                 return _spelled_time(text)
         return super().spelled(text)
-
-    def key(self, text: str) -> str:
-        return super().key(self.spelled(text) if isinstance(text, DayLabel) else text)
 
     @cached_property
     def _unfitted(self) -> Mask:

@@ -56,7 +56,7 @@ class Levels(Term):
 
     makes_terms: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if len(self._own_codes) + (None in self.levels) < len(self.levels):
             raise ValueError("the levels of a category must differ")
         if len(self.weights) != len(self.levels) or not all(0 < w < math.inf for w in self.weights):
@@ -114,28 +114,29 @@ class Levels(Term):
         text, weights = self.text(rows), rows.roles.get("weights")
         weights = None if weights is None else weights[rows.used]
         totals = np.bincount(text.codes[rows.used] + 1, weights, len(text.values) + 1)
-        found: Counter[str | None] = Counter()
+        found: dict[str | None, float] = {}
         for value, total in zip([None, *text.values], totals.astype(float).tolist(), strict=True):
             if total:
-                found[value] += total
-        return Spellings(self.column, found, self.makes_terms).checked()
+                found[value] = found.get(value, 0) + total
+        return Spellings(self.column, Counter(found), self.makes_terms).checked()
 
     def learned(self, observed: Spellings) -> Self:
-        """Known levels keep their positions. A new one takes its commonest spelling."""
+        """Add the new levels after the known ones, each in its commonest spelling."""
         levels, weights, pooled = list(self.levels), list(self.weights), list(self.pooled)
         new: dict[str | None, int] = {}
-        found = observed.weights
-        for text in sorted(found, key=lambda text: (-found[text], text or "")):
+        for text, weight in sorted(
+            observed.weights.items(), key=lambda own: (-own[1], own[0] or "")
+        ):
             code = self.missing_code if text is None else self.code(text) if self.levels else None
             if code is None and text is not None and pooled:
                 pooled.append(text)
                 code = self.codes[POOLED_LABEL]
             if code is None:
-                code = new.setdefault(None if text is None else self.key(text), len(levels))
+                code = new.setdefault(text and self.key(text), len(levels))
             if code == len(levels):
-                levels.append(None if text is None else self.spelled(text))
+                levels.append(text and self.spelled(text))
                 weights.append(0.0)
-            weights[code] += found[text]
+            weights[code] += weight
         return replace(self, levels=tuple(levels), weights=tuple(weights), pooled=tuple(pooled))
 
     def in_order(self, declared: Sequence[str] = ()) -> Self:
@@ -146,10 +147,10 @@ class Levels(Term):
             level = self.levels[code]
             if level is None or (self.pooled and level == POOLED_LABEL):
                 return len(declared) + 1 + (level is None), 0, "", ""
-            folded = fold(level)
-            is_whole = folded.isdecimal() and folded.isascii()  # as keys by the thousand are
-            number = float(folded) if is_whole else parse_number(folded, "point?")
             rank = ranks.get(self.key(level), len(declared)) if ranks else 0
+            if level.isdecimal() and level.isascii():  # as keys by the thousand are
+                return rank, float(level), level, level
+            number = parse_number(folded := fold(level), "point?")
             return rank, math.inf if number is None else number, folded, level
 
         return self._only(sorted(range(len(self.levels)), key=order))
@@ -157,8 +158,8 @@ class Levels(Term):
     def _only(self, codes: Sequence[int]) -> Self:
         return replace(
             self,
-            levels=tuple(self.levels[code] for code in codes),
-            weights=tuple(self.weights[code] for code in codes),
+            levels=tuple([self.levels[code] for code in codes]),
+            weights=tuple([self.weights[code] for code in codes]),
         )
 
     def at_most(self, count: int) -> Self:

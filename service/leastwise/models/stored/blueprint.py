@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import orjson
 from pydantic import Field, NonNegativeInt, TypeAdapter, model_validator
@@ -22,6 +22,8 @@ from leastwise.models.report import Document
 from leastwise.tables.cells.quantities import Notation
 from leastwise.tables.names import repeated
 from leastwise.tables.options import DateFormat
+
+T = TypeVar("T", bound=Term)
 
 
 @cache
@@ -157,17 +159,16 @@ def _fields(term: Term) -> Record:
     return fields
 
 
-def _restored(kind: type, record: Record) -> Any:
-    return _adapter(kind).validate_json(orjson.dumps(record), strict=True)
+def _restored(kind: type[T], record: Record) -> T:
+    term: T = _adapter(kind).validate_json(orjson.dumps(record), strict=True)
+    term.check()
+    return term
 
 
 def _term(record: dict[str, Any]) -> Term:
     if (kind := TERMS.get(str(record.get("kind")))) is None:
         raise ValueError("a term is of a kind that this version does not know")
-    term: Term = _restored(kind, record)
-    if isinstance(term, Scalar) and not term.seen.low <= term.seen.mean <= term.seen.high:
-        raise ValueError("a term's mean must be within its range")
-    return term
+    return _restored(kind, record)
 
 
 def _offset(record: dict[str, Any]) -> Scalar:
