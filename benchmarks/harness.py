@@ -42,6 +42,10 @@ class Side:
     def __post_init__(self) -> None:
         self._connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=900)
 
+    def disconnect(self) -> None:
+        """Have the next call connect afresh, as a server drops a connection that was long idle."""
+        self._connection.close()
+
     def call(
         self, path: str, body: Body = _NO_BODY, verb: str = "", accept: str = "*/*", /, **query: Any
     ) -> bytes:

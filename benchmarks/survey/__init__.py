@@ -15,6 +15,7 @@ def _measure(run: Run, name: str, case: Case, side: Side, other: Side) -> None:
     rows, width = case.shape
     tenth = (rows, width // 10) if width > rows else (rows // 10, width)
     table = case.table(run.seed, *case.shape)
+    side.disconnect()
     calls = case.prepare(side, table, False), case.prepare(other, table, True)
     own, peer = alternated(calls, (side, other), budget=0.3)
     growth = difference = ""
