@@ -88,9 +88,10 @@ def test_threads_draw_the_same_bytes(api):
     assert len(set(images)) == len(KINDS)
 
 
-@pytest.mark.filterwarnings("error:Glyph")
-def test_chinese_and_japanese_are_drawn_in_any_font_that_has_them(api):
+def test_chinese_japanese_and_korean_are_drawn_in_any_font_that_has_them(api):
     if not canvas._cjk_fonts():
-        pytest.skip("needs a font for Chinese and Japanese")
-    model = api.fit(x=X[:, :2], y=Y, feature_names=["面积", "ひろさ"], target="価格")
-    assert plot(api, model, "effects.png").status_code == 200
+        pytest.skip("needs a font such as Debian's fonts-wqy-microhei")
+    # A character that no font has is drawn as a box, which is the same for its whole script.
+    for names in (["价格", "面积"], ["ひろさ", "たかさ"], ["가격", "면적"]):
+        models = [api.fit(x=X, y=Y, target=name) for name in names]
+        assert len({plot(api, model, "fit.png").content for model in models}) == 2

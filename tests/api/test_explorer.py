@@ -41,6 +41,10 @@ def test_the_example_comes_first_and_takes_another_method(serve):
             operation.locator(".opblock-summary-control").click()
             assert execute(page, operation).status == 201
 
+        expect(operation.locator("tbody h3").first).to_have_text("Common options")
+        first = operation.locator("tr[data-param-in=query]").first
+        expect(first).to_have_attribute("data-param-name", "target")
+
         example = operation.locator("textarea")
         method = operation.locator('tr[data-param-name="method"] select')
         assert example.bounding_box()["y"] < method.bounding_box()["y"]

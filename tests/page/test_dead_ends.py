@@ -76,6 +76,17 @@ def test_a_typed_row_is_offered_no_fix_that_is_meant_for_a_file(user, server):
     expect(user.page.get_by_role("alert").get_by_role("button")).to_have_count(0)
 
 
+def test_leaving_a_column_out_ends_its_error_which_is_in_sight(user, server):
+    user.page.set_viewport_size(PHONE)
+    others = {f"x{place}": RNG.normal(size=40) for place in range(15)}
+    user.start(user.file("slip.csv", csv(**others, depth=[*X[:7], "unknown", *X[8:]], y=Y)))
+    user.set_options(OLS)
+    user.press("Fit a model")
+    expect(user.page.get_by_role("alert")).to_be_in_viewport()
+    user.press("Leave out depth")
+    assert server.api.read({"id": user.model_id()})["features"] == [*others]
+
+
 def test_the_button_stays_put_and_progress_is_in_sight(user, gate):
     user.page.set_viewport_size(PHONE)
     user.start(POWER)

@@ -1,5 +1,6 @@
 """Results that could mislead: each says what was fitted, in the units that the user has."""
 
+import re
 from datetime import date, datetime, time
 from xml.etree import ElementTree
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.user import HOUSES, POWER, number
+from tests.page.user import EXAMPLES, HOUSES, PHONE, POWER, number
 
 RNG = np.random.default_rng(0)
 ROWS = pd.read_csv(HOUSES)
@@ -35,6 +36,7 @@ def test_a_value_out_of_range_is_named_and_an_absurd_one_has_no_number(user, ser
     user.sees("Formula: log(price) ~ area + age + log(rooms)")
     assert float(user.field("rooms").input_value()) == pytest.approx(ROWS.rooms.mean(), abs=0.01)
     user.predict({"age": "-15"})
+    user.sees("If the pattern goes on this far, in about 95 of 100")
     user.sees(f"age is outside what the model learned from, which was {ROWS.age.min()} to")
     user.enter("area", "100K")
     user.press("Predict")
@@ -99,6 +101,8 @@ def test_pooled_members_are_counted_and_each_member_has_its_effects(user, server
     rows = ROWS.assign(city=["Narvik", *ROWS.city[1:]]).to_csv(index=False).encode()
     user.open(server.api.fit(rows, method="additive", by="city", exclude="rooms", pairs=0))
     user.sees("of its 4 values, 3 have a model of their own. The other 1 has too little data")
+    user.sees("One model of all the rows serves 1 of 4", ".notes")
+    user.sees("an average row if its city is Bergen")
     first = user.page.locator("#baseline").inner_text()
     user.enter("Effects for which city", "Oslo")
     expect(user.page.locator("#baseline")).not_to_have_text(first)
@@ -155,5 +159,50 @@ def test_a_blend_names_what_its_columns_do_together(user, server):
     x = RNG.normal(size=(150, 3))
     user.open(server.api.fit(x=x, y=np.sin(1.5 * x.sum(axis=1)), method="blend", pairs=0, folds=2))
     user.sees("What the columns do only in combination", "#effects")
+    expect(user.page.locator(".notes")).not_to_contain_text("centres")
     user.predict({})
     user.sees("all columns together", ".reasons")
+
+
+def test_a_rare_level_is_drawn_in_the_order_of_its_effect(user, server):
+    rows = ROWS.assign(city=["Narvik"] * 3 + [*ROWS.city[3:]])
+    rows.loc[:2, "price"] += 250
+    user.open(model := server.api.fit(rows.to_csv(index=False).encode()))
+    expect(user.page.locator("#effects figcaption").nth(1)).to_have_text("city")
+    drawn = [text for text in labels_in(server, model, "effects/1") if text.isalpha()]
+    assert drawn == ["Narvik", "Oslo", "Bergen", "Tromsø"]
+
+
+def test_percentages_are_shown_and_drawn_as_percentages(user, server):
+    rows = "".join(f"{cut}%,{40 - cut + cut % 3}%\n" for cut in range(31))
+    user.open(model := server.api.fit(f"discount,margin\n{rows}".encode()))
+    expect(user.page.locator("#error")).to_have_text(re.compile(r"^0\.8\d+%$"))
+    assert user.predict({"discount": "10"}) == pytest.approx(0.31, abs=0.002)
+    for plot in ("plots/fit", "effects/0"):
+        ticks = [text for text in labels_in(server, model, plot) if re.fullmatch("[−.0-9%]+", text)]
+        assert {"10%", "20%"} <= set(ticks)
+        assert all(text.endswith("%") for text in ticks)
+
+
+def test_parts_of_dates_are_named_in_words(user, server):
+    demand = (EXAMPLES / "demand.csv").read_bytes()
+    user.open(server.api.fit(demand, method="additive", pairs="season(month):product"))
+    user.predict({"month": "2025-06-01"})
+    user.sees("month (season) with product", ".reasons")
+    user.sees("month (season)", "#effects")
+    assert "Take care" not in user.page.locator("#prediction").inner_text()
+
+
+def test_counts_on_a_phone_have_whole_bounds_and_whole_p_values(user, server):
+    policies = (EXAMPLES / "policies.csv").read_bytes()
+    counts = {"formula": "claims ~ age + region", "family": "poisson", "exposure": "years"}
+    user.page.set_viewport_size(PHONE)
+    user.open(server.api.fit(policies, **counts))
+    user.predict({})
+    user.sees("between 0 and 3.", "#prediction")
+    user.unfold("Tests of whole terms")
+    table = user.page.get_by_role("region", name="Tests of whole terms")
+    assert table.evaluate("region => region.scrollWidth <= region.clientWidth")
+
+    user.open(server.api.fit(policies, method="additive", **counts))
+    user.sees("an average row, with years at 1, which is")

@@ -1,9 +1,11 @@
 """The page's answers, without a browser."""
 
+import ast
 import html
 import io
 import re
 from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -13,9 +15,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import leastwise
 from leastwise.answers import display
-from leastwise.api.page import fields, labels, typed
+from leastwise.api.page import advice, fields, labels, typed
 from leastwise.api.page.advice import FormError, plain
+from leastwise.cli import wording
 from leastwise.engine.methods import METHODS
 from tests.driver import FIXED
 from tests.page.user import HOUSES
@@ -155,6 +159,17 @@ def test_options_are_reworded_and_users_text_is_not():
     assert plain(message) == message.replace(
         "set missing=drop", "set “Rows with empty cells” to “Leave them out”"
     )
+
+
+@pytest.mark.parametrize("phrases", [advice._PHRASES, wording._PHRASES], ids=["page", "terminal"])
+def test_each_phrase_that_is_reworded_is_in_some_message(phrases):
+    files = Path(leastwise.__file__).parent.rglob("*.py")
+    trees = (
+        ast.parse(path.read_text()) for path in files if path.stem not in ("advice", "wording")
+    )
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    messages = "".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    assert [phrase for phrase in phrases if phrase.strip() not in messages] == []
 
 
 @given(st.floats(-1e300, 1e300), st.floats(1e-300, 1e300))

@@ -123,4 +123,4 @@ class User:
 
 
 def number(text):
-    return float(text.replace(",", ""))
+    return float(text.replace(",", "").removesuffix("%")) / (100 if "%" in text else 1)

@@ -62,10 +62,14 @@ def number(value: float | None, digits: int = 5) -> str:
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
-def rounded(value: float | None, scale: float | None = None, *, signed: bool = False) -> str:
+def rounded(
+    value: float | None, scale: float | None = None, *, signed: bool = False, percent: bool = False
+) -> str:
     """Write a number for a sentence, to the third digit of `scale`, or else of the value itself."""
     if value is None or not math.isfinite(value):
         return "–"
+    if percent:
+        return rounded(100 * value, scale and 100 * scale, signed=signed) + "%"
     decimals = 2 - math.floor(math.log10(scale or abs(value) or 100))
     value, sign = round(float(value), decimals) + 0.0, "+" if signed else ""
     if decimals > _MOST_DECIMALS or abs(value) >= _LARGEST_SPELLED:

@@ -10,6 +10,7 @@ from leastwise.engine.facets import Coefficients
 from leastwise.engine.methods import METHODS
 from leastwise.engine.metrics import Metrics
 from leastwise.models.model import Model
+from leastwise.models.options.sent import fields_of
 from leastwise.models.report import Report, Result
 
 # The heading and the significant digits of each column that the answers' tables have.
@@ -37,7 +38,7 @@ STYLES = {
     "bias2": ("Bias²", 5),
     "noise": ("Noise", 5),
 }
-_TERM_DEFAULTS = {"degree": 1, "interactions": False}
+_PLAIN_FIT = {"degree": 1, "interactions": False, "family": "gaussian"}
 
 
 def overview(report: Report) -> list[Grid | str]:
@@ -63,7 +64,8 @@ def overview(report: Report) -> list[Grid | str]:
 def changed(method: str, params: Mapping[str, Any]) -> dict[str, Any]:
     """Find the method's options that are not at their defaults."""
     usual = METHODS[method].model_validate({})
-    defaults = usual.model_dump() | usual.params | _TERM_DEFAULTS
+    defaults = {name: usual.option(name) for name in fields_of(type(usual))}
+    defaults |= usual.params | _PLAIN_FIT
     return {name: value for name, value in params.items() if defaults.get(name, value) != value}
 
 

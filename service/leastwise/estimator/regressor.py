@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from leastwise.answers import frames
 from leastwise.core.errors import LeastwiseError, Note
 from leastwise.core.work import Budget, Limits, Work
+from leastwise.engine.facets import LocalLines
 from leastwise.estimator import columns, inputs
 from leastwise.estimator.inputs import InputRows
 from leastwise.features.options import Roles, RowOptions
@@ -126,7 +127,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             spec = FitSpec.of(SentOptions(options | {"predictions": False}))
             model = fit(inputs.as_table(rows, spec.table, targets), spec)[0]
             # A local model holds its rows, which are still the caller's own array.
-            self._model = document.load(document.dump(model)) if model.method.is_local else model
+            is_local = model.fit.facet(LocalLines)
+            self._model = document.load(document.dump(model)) if is_local else model
         self._slope_units = self._measure_slope_units(rows)
         return self
 

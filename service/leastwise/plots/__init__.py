@@ -45,11 +45,11 @@ def of_model(model: Model, kind: str, image_format: str, *, small: bool = False)
     return canvas.render(partial(drawers[kind], model), image_format, small=small)
 
 
-def of_effect(part: ShownPart | ShownTogether) -> bytes:
+def of_effect(model: Model, part: ShownPart | ShownTogether) -> bytes:
     """Draw one effect without a title, for a page that lays them out and names them itself."""
     from leastwise.plots import canvas, effects
 
-    return canvas.render(partial(effects.effect, part), "svg")
+    return canvas.render(partial(effects.effect, model, part), "svg")
 
 
 def of_bias_variance(found: dict[str, Any], *, small: bool = False) -> bytes:

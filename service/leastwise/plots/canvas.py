@@ -1,4 +1,4 @@
-"""The one style, and the one way to turn a drawing into bytes."""
+"""What all plots share: their style, their labels, and the way from a drawing to bytes."""
 
 import io
 import logging
@@ -14,13 +14,18 @@ from unicodedata import east_asian_width
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import findSystemFonts, fontManager
 from matplotlib.ft2font import FT2Font
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from leastwise.answers.display import distinguished, printable
+from leastwise.answers.display import distinguished
 from leastwise.core.work import checkpoint
+from leastwise.engine.arrays import Floats
+from leastwise.models.model import Model
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers.
 BLUE, RED, GREEN, ORANGE, PINK, SKY = COLOURS = (
@@ -29,6 +34,7 @@ BLUE, RED, GREEN, ORANGE, PINK, SKY = COLOURS = (
 GREY, INK = "#aab1b9", "#20262c"
 _CJK_SAMPLES = "价価あ한"  # simplified Chinese, Japanese in both scripts, and Korean
 _LEAST_CJK_BYTES = 1 << 20
+_FARTHEST_DAY = 700_000  # from 1970, within matplotlib's calendar
 
 _SIZE, _SMALL_SIZE = (7.2, 4.4), (3.6, 3.4)  # in inches
 _SAVING: dict[str, dict[str, Any]] = {
@@ -80,31 +86,25 @@ def _style() -> Any:
         "xtick.major.size": 0,
         "ytick.major.size": 0,
         "legend.frameon": False,
-        "date.converter": "concise",
     }
 
 
 def label(name: str, limit: int = 48) -> str:
-    return printable(name, _fitting([name], limit))
+    return labels([name], limit)[0]
 
 
 def labels(names: Sequence[str], limit: int) -> list[str]:
     """Shorten the names of one plot, so that they still differ."""
-    return distinguished(names, _fitting(names, limit))
-
-
-def _fitting(names: Sequence[str], limit: int) -> int:
-    """A Chinese, Japanese or Korean character is as wide as two letters."""
-    wide = max(
-        (sum(east_asian_width(c) in "WF" for c in name[:limit]) for name in names), default=0
-    )
-    return max(limit - wide, limit // 2, 8)
+    # A Chinese, Japanese or Korean character is as wide as two letters.
+    wide = (sum(east_asian_width(c) in "WF" for c in name[:limit]) for name in names)
+    return distinguished(names, max(limit - max(wide, default=0), limit // 2, 8))
 
 
 def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = False) -> bytes:
     with _lock, matplotlib.rc_context(_style()), np.errstate(all="ignore"):
         checkpoint()
         figure = Figure(_SMALL_SIZE if small else _SIZE, dpi=130)
+        FigureCanvasAgg(figure)  # so that the layout and the drawing measure each text once
         draw(figure)
         ConstrainedLayoutEngine().execute(figure)  # left to savefig, it would draw everything twice
         image = io.BytesIO()
@@ -112,20 +112,57 @@ def render(draw: Callable[[Figure], None], image_format: str, *, small: bool = F
     return image.getvalue()
 
 
-def is_small(figure: Figure) -> bool:
-    return figure.get_figwidth() < _SIZE[0]
+def is_small(figure: Figure | SubFigure) -> bool:
+    return bool(figure.bbox.width < _SIZE[0] * figure.dpi)
 
 
 def title(axes: Axes, text: str) -> None:
-    """For finished axes. Finding a title's place takes an eighth of a plot's time.
+    """Give finished axes a title, which has to move only for a note such as 1e7 above them.
 
-    It has to move only for a note such as 1e7 above the y axis.
+    Left to matplotlib, finding its place would take an eighth of the plot's time.
     """
     formatter = axes.yaxis.get_major_formatter()
     formatter.format_ticks(list(axes.yaxis.get_majorticklocs()))
     axes.set_title(text, y=None if formatter.get_offset() else 1)
 
 
+def heading(figure: Figure, text: str) -> None:
+    figure.suptitle(text, x=0.01, horizontalalignment="left", fontsize=11)
+
+
 def legend(figure: Figure) -> None:
-    columns = 2 if is_small(figure) else 4
-    figure.legend(loc="outside lower center", ncols=columns, handlelength=1.4, columnspacing=1.2)
+    count = sum(len(axes.get_legend_handles_labels()[1]) for axes in figure.axes)
+    columns = 2 if is_small(figure) and count > 3 else 4
+    figure.legend(loc="outside lower center", ncols=columns, handlelength=1.2, columnspacing=0.9)
+
+
+def in_units(axis: Axis, model: Model, column: str) -> None:
+    """Label an axis in percent, if that is how the column was written."""
+    if column in model.blueprint.percents:
+        axis.set_major_formatter(
+            lambda value, _: f"{round(100 * value, 10) + 0.0:g}%".replace("-", "−")
+        )
+
+
+def as_dates(days: Floats) -> Any:
+    """Convert days since 1970 to dates, unless they pass the ends of the calendar."""
+    return (days * 86_400).astype("datetime64[s]") if np.all(abs(days) < _FARTHEST_DAY) else days
+
+
+def few_dates(axis: Axis) -> None:
+    """Label an axis with no more dates than it has room for."""
+    inches = axis.axes.bbox.width / axis.figure.dpi
+    locator = AutoDateLocator(minticks=2, maxticks=5 if inches < 4 else 9)  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def bars(axes: Axes, names: Sequence[str], values: Floats, colour: str | None = None) -> None:
+    """Draw a bar for each name from the top down, coloured by its sign unless `colour` is given."""
+    colours = colour or [BLUE if value >= 0 else RED for value in values]
+    axes.barh(range(len(names)), values, 0.66, color=colours)
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.locator_params(axis="x", nbins=4)
+    axes.grid(axis="y", visible=False)

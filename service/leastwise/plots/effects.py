@@ -4,17 +4,29 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.answers.display import rounded
 from leastwise.engine.predictor.calendar import MONTH_STARTS
 from leastwise.engine.shown import ShownAxis, ShownPart, ShownTogether
 from leastwise.models.effects import as_times, ranked, shown_of
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, GREY, INK, ORANGE, RED, label, labels
+from leastwise.plots.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    bars,
+    few_dates,
+    heading,
+    in_units,
+    label,
+    labels,
+)
 
 _MOST_PANELS, _MOST_BARS, _MOST_MAP_LEVELS = 9, 12, 10
 _PANEL_WIDTH, _PANEL_HEIGHT = 3.3, 2.5
@@ -37,58 +49,55 @@ def effects(model: Model, figure: Figure) -> None:
     for index, part in enumerate(shown):
         axes = figure.add_subplot(down, across, index + 1)
         axes.set_title(names[index], fontsize=10)
-        _draw(part, axes)
-    average = f"{baseline:,.{_decimals(baseline)}f}"
-    title = f"Effects on {label(model.report.target, 30)}, from a baseline of {average}"
+        _draw(model, part, axes)
+    target = model.report.target
+    average = rounded(baseline, percent=target in model.blueprint.percents)
+    title = f"Effects on {label(target, 30)}, from a baseline of {average}"
     if len(shown) < len(parts):
         title += f" (the {len(shown)} largest of {len(parts)})"
-    figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=11)
+    heading(figure, title)
 
 
-def effect(part: ShownPart | ShownTogether, figure: Figure) -> None:
+def effect(model: Model, part: ShownPart | ShownTogether, figure: Figure) -> None:
     figure.set_size_inches(_PANEL_WIDTH, _PANEL_HEIGHT)
-    _draw(part, figure.subplots())
+    _draw(model, part, figure.subplots())
 
 
-def _draw(part: ShownPart | ShownTogether, axes: Axes) -> None:
+def _draw(model: Model, part: ShownPart | ShownTogether, axes: Axes) -> None:
     axes.tick_params(labelsize=_SMALL_TEXT)
     if isinstance(part, ShownTogether):
-        return _relevance(part, axes)
-    draw = _map if len(part.axes) == 2 else _bars if part.axes[0].labels else _curve
-    return draw(part, axes)
+        names = labels(part.features[:_MOST_BARS], 24)
+        bars(axes, names, part.relevance[: len(names)], GREY)
+        axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+        axes.set_xlabel("each column's share in it", fontsize=_SMALL_TEXT)
+    elif len(part.axes) == 2:
+        _map(model, part, axes)
+    elif part.axes[0].labels:
+        _levels(part, axes)
+        in_units(axes.xaxis, model, model.report.target)
+    else:
+        _curve(model, part, axes)
+        in_units(axes.yaxis, model, model.report.target)
 
 
-def _relevance(part: ShownTogether, axes: Axes) -> None:
-    names = labels(part.features[:_MOST_BARS], 24)
-    axes.barh(range(len(names)), part.relevance[: len(names)], 0.66, color=GREY)
-    axes.set_yticks(range(len(names)), names)
-    axes.invert_yaxis()
-    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    axes.xaxis.set_major_locator(MaxNLocator(3))
-    axes.grid(axis="y", visible=False)
-    axes.set_xlabel("each column's share in it", fontsize=_SMALL_TEXT)
-
-
-def _decimals(value: float) -> int:
-    return int(np.clip(2 - np.floor(np.log10(abs(value) or 1)), 0, 12))
-
-
-def _placed(axis: ShownAxis, ticks: Any) -> Any:
-    """The axis's points as matplotlib wants them. `ticks` is its x or y axis."""
+def _placed(model: Model, axis: ShownAxis, ticks: Axis) -> Any:
+    """Set the `ticks` up for an effect's axis, and give its points as matplotlib wants them."""
+    if axis.unit == "date":
+        few_dates(ticks)
+        return as_times(axis.points)
     if axis.unit == "day of year":
         ticks.set_ticks(MONTH_STARTS[::3] + 1, _QUARTERS)
-    elif axis.unit == "number":
-        ticks.set_major_locator(MaxNLocator(4, integer=bool((axis.points % 1 == 0).all())))
     else:
-        ticks.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))  # type: ignore[no-untyped-call]
-        ticks.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    return as_times(axis.points) if axis.unit == "date" else axis.points
+        is_whole = bool((axis.points % 1 == 0).all())
+        ticks.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=is_whole))
+        in_units(ticks, model, axis.name)
+    return axis.points
 
 
-def _curve(part: ShownPart, axes: Axes) -> None:
+def _curve(model: Model, part: ShownPart, axes: Axes) -> None:
     assert part.band is not None
     assert part.rows is not None
-    x, (lower, upper) = _placed(part.axes[0], axes.xaxis), part.band
+    x, (lower, upper) = _placed(model, part.axes[0], axes.xaxis), part.band
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.fill_between(x, lower[:-1], upper[:-1], color=BLUE, alpha=0.18, linewidth=0)
     axes.plot(x, part.effect[:-1], color=BLUE, linewidth=1.8 if len(x) < 100 else 1.0)
@@ -105,39 +114,26 @@ def _curve(part: ShownPart, axes: Axes) -> None:
         axes.fill_between(x, 0, hill, transform=along, color=GREY, alpha=0.6, linewidth=0)
 
 
-def _extremes(values: Floats, most: int) -> Indices:
-    """The highest and the lowest, highest first."""
-    order = np.argsort(-values, kind="stable")
-    return order if len(order) <= most else np.append(order[: most // 2], order[-most // 2 :])
-
-
-def _bars(part: ShownPart, axes: Axes) -> None:
+def _levels(part: ShownPart, axes: Axes) -> None:
     assert part.band is not None
     levels, (lower, upper) = part.axes[0].labels or [], part.band
-    shown = _extremes(part.effect[:-1], _MOST_BARS)
-    values, places = part.effect[shown], np.arange(len(shown))
-    axes.barh(places, values, 0.66, color=[BLUE if value >= 0 else RED for value in values])
-    axes.hlines(places, lower[shown], upper[shown], color=INK, linewidth=1)
-    axes.axvline(0, color=INK, linewidth=0.8)
-    axes.set_yticks(places, labels([levels[level] for level in shown], 24))
-    axes.set_ylim(len(shown) - 0.4, -0.6)
-    axes.xaxis.set_major_locator(MaxNLocator(3))
-    axes.grid(axis="y", visible=False)
-    if len(shown) < len(levels):
+    shown = np.argsort(-part.effect[:-1], kind="stable")
+    if len(shown) > _MOST_BARS:
+        shown = np.append(shown[: _MOST_BARS // 2], shown[-_MOST_BARS // 2 :])
         axes.set_xlabel(f"highest and lowest of {len(levels):,}", fontsize=_SMALL_TEXT)
+    axes.hlines(range(len(shown)), lower[shown], upper[shown], color=INK, linewidth=1)
+    bars(axes, labels([levels[level] for level in shown], 24), part.effect[shown])
 
 
-def _map(part: ShownPart, axes: Axes) -> None:
+def _map(model: Model, part: ShownPart, axes: Axes) -> None:
     sides, cells = part.axes, part.effect.T
-    if sides[0].labels and len(sides[0].labels) > len(
-        sides[1].labels or ()
-    ):  # they read best upright
+    if len(sides[0].labels or ()) > len(sides[1].labels or ()):  # labels read best on the y axis
         sides, cells = sides[::-1], cells.T
     places = []
     for side, ticks, dimension in zip(sides, (axes.xaxis, axes.yaxis), (1, 0), strict=True):
         ticks.set_label_text(label(side.name, 28), fontsize=_SMALL_TEXT)
         if side.labels is None:
-            places.append(_placed(side, ticks))
+            places.append(_placed(model, side, ticks))
             continue
         strongest = np.argsort(-np.abs(cells).mean(axis=1 - dimension), kind="stable")
         kept = np.sort(strongest[:_MOST_MAP_LEVELS])
@@ -150,5 +146,6 @@ def _map(part: ShownPart, axes: Axes) -> None:
     mesh = axes.pcolormesh(*places, cells, cmap=_DIVERGING, norm=norm, shading="nearest")
     scale = axes.inset_axes((1.02, 0, 0.04, 1))
     axes.figure.colorbar(mesh, cax=scale, ticks=MaxNLocator(4))
+    in_units(scale.yaxis, model, model.report.target)
     scale.tick_params(labelsize=_SMALL_TEXT)
     scale.set_ylabel("added to their own effects", fontsize=_SMALL_TEXT)

@@ -11,7 +11,18 @@ from leastwise.answers.reports import headline
 from leastwise.engine.arrays import Floats
 from leastwise.models import intervals
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, INK, RED, is_small, label, legend, title
+from leastwise.plots.canvas import (
+    BLUE,
+    INK,
+    RED,
+    as_dates,
+    few_dates,
+    in_units,
+    is_small,
+    label,
+    legend,
+    title,
+)
 
 _CURVE_POINTS = 400
 
@@ -37,6 +48,9 @@ def fit(model: Model, figure: Figure) -> None:
         ends = [sample.actual.min(), sample.actual.max()]
         axes.plot(ends, ends, color=RED, linewidth=1.4, label="perfect prediction")
         axes.set(xlabel=f"Actual {target}", ylabel=f"Predicted {target}")
+        in_units(axes.xaxis, model, model.report.target)
+        axes.locator_params(nbins=6)
+    in_units(axes.yaxis, model, model.report.target)
     if not is_small(figure):
         title(axes, label(headline(model.report), int(11 * figure.get_figwidth())))
     legend(figure)
@@ -48,27 +62,24 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
     assert sample.row is not None
     along = np.linspace(sample.x.min(), sample.x.max(), _CURVE_POINTS)
     x = blueprint.along(sample.row, term, along)
-    curve = model.fit.predict(x)
-
-    def placed(values: Floats) -> Any:
-        is_date = blueprint.terms[term] in blueprint.dates and np.abs(along).max() < 700_000
-        return (values * 86_400).astype("datetime64[s]") if is_date else values
-
-    _points(axes, placed(sample.x), sample.actual, _rows_shown(model))
-    # A narrow local fit can swing far in a gap between rows, and must not squash the rest.
-    low, high = axes.get_ylim()
-    axes.plot(placed(along), curve, color=RED, linewidth=1.8, label="fit")
+    curve, name, points = model.fit.predict(x), blueprint.terms[term], sample.x
+    if name in blueprint.dates:
+        along, points = as_dates(along), as_dates(points)
+    _points(axes, points, sample.actual, _rows_shown(model))
+    # The rows alone set the scale. A narrow local fit can swing far in a gap between them.
+    axes.margins(y=0.15)
+    axes.set_ylim(axes.get_ylim())
+    axes.plot(along, curve, color=RED, linewidth=1.8, label="fit")
     weights = None if sample.weights is None else np.median(sample.weights, keepdims=True)
     if level := intervals.usual_level(model):
         method = intervals.choose_method(model, level)[0]
         lower, upper = intervals.bounds(model, level, method, x, weights, curve).values()
-        name = f"{level:.0%} interval" + ("" if weights is None else " at the median weight")
-        axes.fill_between(
-            placed(along), lower, upper, color=RED, alpha=0.12, linewidth=0, label=name
-        )
-    bottom, top = axes.get_ylim()
-    axes.set_ylim(max(bottom, low - (high - low) / 3), min(top, high + (high - low) / 3))
-    axes.set_xlabel(label(blueprint.terms[term]))
+        about = f"{level:.0%} interval" + ("" if weights is None else " at the median weight")
+        axes.fill_between(along, lower, upper, color=RED, alpha=0.12, linewidth=0, label=about)
+    axes.set_xlabel(label(name))
+    in_units(axes.xaxis, model, name)
+    if along.dtype.kind == "M":
+        few_dates(axes.xaxis)
 
 
 def residuals(model: Model, figure: Figure) -> None:
@@ -78,9 +89,8 @@ def residuals(model: Model, figure: Figure) -> None:
     else:
         left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
     sample = model.sample
-    errors = (sample.actual - sample.fitted) * np.sqrt(
-        1 if sample.weights is None else sample.weights
-    )
+    weights = 1 if sample.weights is None else sample.weights
+    errors = (sample.actual - sample.fitted) * np.sqrt(weights)
     _points(left, sample.fitted, errors)
     left.axhline(0, color=INK, linewidth=0.8)
     rows = _rows_shown(model).replace("rows", "training rows")
@@ -89,6 +99,8 @@ def residuals(model: Model, figure: Figure) -> None:
         xlabel=f"Fitted {label(model.report.target, 36)}",
         ylabel="Actual − fitted" + ("" if sample.weights is None else ", times √weight"),
     )
+    for axis in (left.xaxis, left.yaxis):
+        in_units(axis, model, model.report.target)
     # Blom's (1958) plotting positions, and a line through the quartiles.
     quantiles = scipy.special.ndtri((np.arange(len(errors)) + 0.625) / (len(errors) + 0.25))
     _points(right, quantiles, np.sort(errors))

@@ -1,23 +1,31 @@
 """The history of a model's largest series, each with its forecast and that forecast's band."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Forecasts
 from leastwise.engine.forecast.history import History
 from leastwise.engine.grouped.members.fit import MembersFit
 from leastwise.engine.method import Fit, facet_of
 from leastwise.models.model import Model
-from leastwise.plots.canvas import BLUE, RED, is_small, label, legend, title
+from leastwise.plots.canvas import (
+    BLUE,
+    RED,
+    as_dates,
+    few_dates,
+    in_units,
+    is_small,
+    label,
+    legend,
+    title,
+)
 
 _MOST_SERIES, _LEVEL = 4, 0.8
 _CYCLES_AHEAD, _HISTORY_A_FORECAST = 2, 5
-_FARTHEST_DAY = 700_000  # that matplotlib's calendar reaches
 
 
 class _Series(NamedTuple):
@@ -50,16 +58,17 @@ def forecast(model: Model, figure: Figure) -> None:
     labels = {**design.levels, **{len(design.names) - 1: own for own in design.keys}}
     for axes, series in zip(panels, shown, strict=True):
         _draw(model, series, axes, is_named=axes is panels[0])
+        in_units(axes.yaxis, model, model.report.target)
         cells = series.cells.items()
         names = [
             labels[j][int(at)] if at < len(labels.get(j, ())) else f"{at:g}" for j, at in cells
         ]
-        axes.set_ylabel(
-            label(", ".join(names) or model.report.target, 20 if is_small(figure) else 28)
-        )
+        axes.set_ylabel(label(", ".join(names) or model.report.target, 20))
     if not is_small(figure):
-        which = f": the {len(shown)} largest of {len(everyone):,} series" * (
-            len(everyone) > len(shown)
+        which = (
+            f": the {len(shown)} largest of {len(everyone):,} series"
+            if everyone[len(shown) :]
+            else ""
         )
         title(panels[0], f"Forecast of {label(model.report.target)}{which}")
     legend(figure)
@@ -77,15 +86,13 @@ def _draw(model: Model, series: _Series, axes: Axes, *, is_named: bool) -> None:
         x[:, design.offset] = history.others[place, -1]
     predictions = model.fit.predict(x)
     band = facet_of(model.fit, Forecasts).forecast_bounds(x, predictions, _LEVEL)
-
-    def placed(days: Floats) -> Any:
-        return (days * 86_400).astype("datetime64[s]") if abs(last) < _FARTHEST_DAY else days
-
     steps = np.flatnonzero(history.is_seen[place])[-_HISTORY_A_FORECAST * count :]
-    past = placed(last + layout.step * (steps + 1 - history.weights.shape[1]))
-    future = placed(x[:, layout.column])
+    seen = last + layout.step * (steps + 1 - history.weights.shape[1])
+    past, future = np.split(as_dates(np.append(seen, x[:, layout.column])), [len(seen)])
     names = ["history", "forecast", f"{_LEVEL:.0%} interval"] if is_named else [None] * 3
     axes.plot(past, history.actual[place, steps], color=BLUE, linewidth=1.3, label=names[0])
     axes.plot(future, predictions, color=RED, linewidth=1.6, label=names[1])
     lower, upper = (model.fit.form.domain(band[end]) for end in ("lower", "upper"))
     axes.fill_between(future, lower, upper, color=RED, alpha=0.15, linewidth=0, label=names[2])
+    if past.dtype.kind == "M":
+        few_dates(axes.xaxis)

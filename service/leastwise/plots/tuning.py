@@ -54,7 +54,6 @@ def _along(axes: Axes, method: str, parameter: str, values: Floats) -> Indices:
     axes.update_datalim([(values.min(), 1), (values.max(), 1)], updatey=False)
     axes.xaxis.set_inverted(kind.larger_is_simpler)
     axes.margins(x=0.02)
-    assert isinstance(axes.figure, Figure)
     gap = "\n" if is_small(axes.figure) else "  "
     axes.set_xlabel(f"{name}{gap}(simpler ← → more flexible)")
     points: Indices = order[np.unique(np.linspace(0, len(order) - 1, _MOST_POINTS).astype(int))]
@@ -111,7 +110,7 @@ def path(model: Model, figure: Figure) -> None:
 
 
 def _spread(heights: Floats, gap: float = 0.055) -> Floats:
-    """Rising heights in [0, 1], moved as little as keeps labels apart."""
+    """Move rising heights in [0, 1] as little as keeps their labels apart."""
     steps = gap * np.arange(len(heights))
     slack = heights - steps
     level = (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
@@ -120,7 +119,7 @@ def _spread(heights: Floats, gap: float = 0.055) -> Floats:
 
 
 def _error_axis(axes: Axes, errors: Floats, loss: str = "squared error") -> None:
-    """From zero; or on a log scale, where the least error would otherwise be lost."""
+    """Start the y axis at zero, or make it logarithmic where the least error would be lost."""
     known = errors[np.isfinite(errors) & (errors > 0)]
     if len(known) and known.max() > 8 * known.min():
         axes.set_yscale("log")
@@ -136,7 +135,7 @@ def _error_axis(axes: Axes, errors: Floats, loss: str = "squared error") -> None
 
 
 def _errors(axes: Axes, x: Floats, errors: Floats, name: str, colour: str) -> None:
-    """The training error is dashed, since it often lies on top of the other."""
+    """Draw a curve of errors. The training error is dashed, as it often covers another."""
     style = "--" if name == "training" else "-"
     marker = "o" if len(x) <= 30 else ""
     axes.plot(x, errors, style + marker, color=colour, markersize=3.5, label=name)

@@ -49,6 +49,11 @@ _PHRASES = {
     " in float64": "",
     " for float64": "",
     "Send ": "Use ",
+    "The pooled model serves": "One model of all the rows serves",
+    "whose rows are too few or singular": "whose own rows cannot determine a model",
+    "centres, each a training row or the mean of a few, rescaled": "of its rows, or means of a few",
+    "needs no centres": "keeps none",
+    "and inference are on the scale of the mean's": "apply to the prediction's",
     "An alias is": "A name is",
     " is not valid: input should": " should",
     "be a valid integer, unable to parse string as an integer": "be a whole number",
@@ -58,7 +63,7 @@ _PHRASES = {
 
 @dataclass(frozen=True)
 class Button:
-    """It changes a field of the form, and tries again."""
+    """A button that changes a field of the form, and tries again."""
 
     label: str
     field: str  # an option's name, `column:NAME`, or empty where only the next try differs
@@ -78,13 +83,15 @@ class FormError(InvalidRequest):
 
 @dataclass(frozen=True)
 class Advice:
+    """An error as the page's script shows it."""
+
     message: str
     field: str | None  # where to show it
     fixes: list[Button]
 
 
 def plain(message: str) -> str:
-    """The message with each option under its label on the page."""
+    """Put a message in the page's words, with each option under its label."""
     return reworded(message, _PHRASES, LABELS, _labelled, unticks=True)
 
 
@@ -135,7 +142,7 @@ def offers(column: Column) -> list[Button]:
 
 
 def _button(fix: Fix) -> Button | None:
-    """None where the form has no such control."""
+    """Make the button for a fix, unless the form has no control for its option."""
     option, value = fix.option, fields.as_text(fix.value)
     if fix.adds and option == "exclude":
         return Button(f"Leave out {value}", f"column:{value}", option)

@@ -1,4 +1,4 @@
-"""The page's name for each option, and the form fields that are drawn from the options' schemas."""
+"""The form's fields, which are drawn from the options' schemas."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -34,7 +34,9 @@ _VALIDATED = ("fit", "compare")
 
 
 @dataclass(frozen=True)
-class Field:
+class FormField:
+    """An option as the form shows it."""
+
     name: str
     label: str
     help: str
@@ -48,13 +50,13 @@ class Field:
 
     @property
     def id(self) -> str:
-        """Methods give one name different meanings, so each has its own field."""
+        """The HTML id, which names the method, as methods give one name different meanings."""
         owner = [*self.methods] if len(self.methods) == 1 else []
         return "-".join([*owner, self.name, *["2"] * self.is_second])
 
 
 def as_text(value: Any) -> str:
-    """An option's value as a query string has it."""
+    """Write an option's value as a query string has it."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -69,7 +71,7 @@ def _holds(name: str, forms: list[dict[str, Any]]) -> Holds:
     return "texts" if is_list else "text"
 
 
-def _field(name: str, schema: dict[str, Any]) -> Field:
+def _field(name: str, schema: dict[str, Any]) -> FormField:
     forms = schema.get("anyOf") or schema.get("oneOf") or [schema]
     values = [True, False] if forms[0].get("type") == "boolean" else forms[0].get("enum", [])
     choices = {text: choice_label(name, text) for text in map(as_text, values) if text != "auto"}
@@ -77,7 +79,9 @@ def _field(name: str, schema: dict[str, Any]) -> Field:
     label, about = LABELS.get(
         name, (label_of(name), schema.get("description", "").replace("`", ""))
     )
-    return Field(name, label, about, "choice" if choices else _holds(name, forms), default, choices)
+    return FormField(
+        name, label, about, "choice" if choices else _holds(name, forms), default, choices
+    )
 
 
 def label_of(name: str) -> str:
@@ -97,24 +101,24 @@ def choice_label(name: str, value: str) -> str:
     return CHOICES.get(name, {}).get(value) or {"true": "Yes", "false": "No"}.get(value, value)
 
 
-def _fields(options: type[BaseModel], *names: str, **where: Any) -> list[Field]:
-    """The fields of the options called `names`, or else of all."""
+def _fields(options: type[BaseModel], *names: str, **where: Any) -> list[FormField]:
+    """Make the fields of the options called `names`, or else of all."""
     schemas = options.model_json_schema()["properties"]
     return [replace(_field(name, schemas[name]), **where) for name in names or schemas]
 
 
-def _second(first: Field) -> Field:
+def _second(first: FormField) -> FormField:
     return replace(first, label=f"{first.label} (second)", help="", is_second=True)
 
 
 @cache
-def reading() -> list[Field]:
+def reading() -> list[FormField]:
     return _fields(ReadOptions)
 
 
 @cache
-def groups() -> dict[str, list[Field]]:
-    """The expert options, under their headings. A new one appears with those of its model."""
+def groups() -> dict[str, list[FormField]]:
+    """List the expert options under their headings. A new one appears with those of its model."""
     expanding = ["auto", *(name for name, method in METHODS.items() if method.expands_terms)]
     of_table = [
         replace(field, methods=expanding) if field.name in _OF_EXPANDED_TERMS else field
@@ -166,5 +170,5 @@ def groups() -> dict[str, list[Field]]:
 
 
 @cache
-def by_name() -> dict[str, Field]:
+def by_name() -> dict[str, FormField]:
     return {field.name: field for own in (reading(), *groups().values()) for field in own}

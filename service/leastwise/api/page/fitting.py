@@ -3,19 +3,18 @@
 from dataclasses import replace
 from functools import partial
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from leastwise import plots
 from leastwise.api import jobs
 from leastwise.api.keeping import keep_new
 from leastwise.api.page import fields, summary, typed
 from leastwise.api.page.advice import FormError
-from leastwise.api.page.rendering import advised, html, rendered
+from leastwise.api.page.rendering import AdvisingRouter, html, rendered
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Submission
 from leastwise.api.service import service_of
 from leastwise.core.errors import Fix
-from leastwise.engine.local.lwlr import Lwlr
 from leastwise.engine.method import Method
 from leastwise.engine.methods import METHODS
 from leastwise.features.infer.preview import preview
@@ -27,7 +26,7 @@ from leastwise.models.options.methods import NamedOrAuto
 from leastwise.models.spec import BiasVarianceSpec, ComparisonSpec, FitSpec
 from leastwise.tables.table import Table
 
-router = APIRouter(prefix="/ui", include_in_schema=False)
+router = AdvisingRouter(prefix="/ui")
 
 _USE_RIDGE = [Fix("method", "ridge")]
 
@@ -47,7 +46,6 @@ def _purpose(name: str) -> Purpose:
 
 
 @router.post("/columns")
-@advised
 async def columns(request: Request) -> Response:
     service = service_of(request)
 
@@ -63,7 +61,6 @@ async def columns(request: Request) -> Response:
 
 
 @router.post("/fit")
-@advised
 async def fit_model(request: Request) -> Response:
     def make(body: Body) -> Made:
         return _submission(request, body).run(FitSpec, fit)
@@ -72,7 +69,6 @@ async def fit_model(request: Request) -> Response:
 
 
 @router.post("/compare")
-@advised
 async def compare(request: Request) -> Response:
     def job(body: Body) -> str:
         found = _submission(request, body).run(ComparisonSpec, study.comparison)
@@ -82,7 +78,6 @@ async def compare(request: Request) -> Response:
 
 
 @router.post("/bias-variance")
-@advised
 async def bias_variance(request: Request) -> Response:
     def job(body: Body) -> str:
         submission = _submission(request, body)
@@ -114,7 +109,6 @@ async def bias_variance(request: Request) -> Response:
 
 
 @router.post("/local")
-@advised
 async def three_widths(request: Request) -> Response:
     def job(body: Body) -> str:
         models = _submission(request, body).run(FitSpec, _at_three_widths)
@@ -137,13 +131,13 @@ def _at_three_widths(table: Table, spec: FitSpec) -> list[Model]:
     def at(local: Method) -> Model:
         return fit(table, replace(spec, method=local))[0]
 
-    if not isinstance(method := spec.method, Lwlr):
+    if not ((method := spec.method) and method.takes("local_coefficients")):
         raise FormError("Only local lines have a width.", "method")
-    if isinstance(method.k, list):
-        if len(method.k) != 3:
+    if isinstance(asked := method.asked, list):
+        if len(asked) != 3:
             raise FormError("Give three widths, or only the middle one, or none.", "k")
-        return [at(method.with_value(k)) for k in sorted(method.k)]
-    middle = at(method).method.asked if method.k == "auto" else method.k
+        return [at(method.with_value(k)) for k in sorted(asked)]
+    middle = at(method).method.asked if asked == "auto" else asked
     # Each is fitted at the digits that are shown, so that typing it in gives the same fit.
     widths = [float(f"{middle * factor:.4g}") for factor in (1 / 6, 1, 6)]
     return [at(method.with_value(k)) for k in widths]

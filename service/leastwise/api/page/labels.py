@@ -71,8 +71,8 @@ CHOICES = {
     "transform": {"none": "As it is", "log": "Logarithm", "sqrt": "Square root"},
     "missing": {"impute": "Use them", "drop": "Leave them out", "error": "Refuse them"},
     "limits": {
-        "learned": "Also by the values seen",
-        "natural": "Such as never below 0",
+        "learned": "Also ones learned from the rows",
+        "natural": "Only natural ones, such as 0",
         "none": "None",
     },
     "letter_case": {"ignore": "Make no difference", "keep": "Make a difference"},

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from leastwise.api.page import inputs, typed
 from leastwise.api.page.checking import check
-from leastwise.api.page.rendering import advised, html
+from leastwise.api.page.rendering import AdvisingRouter, html
 from leastwise.api.page.stored import open_model
-from leastwise.api.page.summary import Accuracy, part_name
+from leastwise.api.page.summary import Accuracy, part_name, unit_exposure
 from leastwise.api.request.body import Body
 from leastwise.api.request.rows import Submission
 from leastwise.api.service import service_of
@@ -20,7 +20,7 @@ from leastwise.models.model import Model
 from leastwise.models.predict import PredictOptions, predict
 from leastwise.tables.formats.records import from_records
 
-router = APIRouter(prefix="/ui/models", include_in_schema=False)
+router = AdvisingRouter(prefix="/ui/models")
 
 _MOST_BARS = 10
 _WARNINGS = ("error_grew", "coverage_low", "drift")
@@ -28,6 +28,8 @@ _WARNINGS = ("error_grew", "coverage_low", "drift")
 
 @dataclass(frozen=True)
 class Contribution:
+    """How far one part of the model moves a typed row's prediction."""
+
     name: str
     cell: str  # as it was read; empty for a pair, the rest, or an empty cell
     size: float
@@ -39,10 +41,10 @@ def _options(model: Model, *, explain: bool = False) -> PredictOptions:
 
 
 def _contributions(model: Model, answer: dict[str, Any], row: dict[str, Any]) -> list[Contribution]:
-    """The row's contributions, largest first. The smallest are joined, so they still add up."""
+    """List the row's contributions, largest first. The smallest are joined, and so add up."""
     found = [
         Contribution(
-            part_name(name, model.report),
+            part_name(name, model),
             inputs.written(model.blueprint, name, row.get(name)),
             float(sizes[0]),
         )
@@ -57,7 +59,6 @@ def _contributions(model: Model, answer: dict[str, Any], row: dict[str, Any]) ->
 
 
 @router.post("/{id}/row")
-@advised
 async def predict_row(request: Request, id: str) -> Response:
     model = await open_model(request, id)
 
@@ -68,14 +69,13 @@ async def predict_row(request: Request, id: str) -> Response:
             answer = predict(model, from_records([row], reading), reading, Roles(), options)
         except InvalidData as error:
             raise inputs.refusal(model.blueprint, error) from None
-        accuracy = Accuracy.of(model)
         return html(
             "prediction",
             target=model.report.target,
             level=options.interval,
-            scale=accuracy.scale,
-            is_absurd=accuracy.is_absurd,
+            accuracy=Accuracy.of(model),
             beyond=inputs.beyond(model.blueprint, row),
+            unit_exposure=unit_exposure(model),
             answer=answer,
             contributions=_contributions(model, answer, row),
         )
@@ -84,7 +84,6 @@ async def predict_row(request: Request, id: str) -> Response:
 
 
 @router.post("/{id}/rows.{form}")
-@advised
 async def predict_file(request: Request, id: str, form: Literal["html", "csv", "xlsx"]) -> Response:
     from leastwise.api.page import sheets  # polars is slow to import
 
@@ -96,22 +95,19 @@ async def predict_file(request: Request, id: str, form: Literal["html", "csv", "
         submission.sent.finish()
         writer = sheets.WRITERS[form](["*"], model.report.terms)
         if isinstance(writer, sheets.SameDialectCsv):
-            writer.trained_with_points = (model.blueprint.delimiter, model.blueprint.decimal) == (
-                ";",
-                ".",
-            )
+            blueprint = model.blueprint
+            writer.trained_with_points = (blueprint.delimiter, blueprint.decimal) == (";", ".")
         table = submission.table(reading)
         answer = predict(model, table, reading, Roles(), options, sink=writer)
         if not isinstance(writer, sheets.FirstRows):
             return writer.finish(answer)
-        checked, accuracy = check(model, table, reading, options), Accuracy.of(model)
+        checked = check(model, table, reading, options)
         warnings = [note for note in checked.get("notes", ()) if note.code in _WARNINGS]
         return html(
             "predictions",
             target=model.report.target,
             level=options.interval,
-            scale=accuracy.scale,
-            is_absurd=accuracy.is_absurd,
+            accuracy=Accuracy.of(model),
             first=writer,
             checked=checked,
             notes=answer["notes"] + warnings,

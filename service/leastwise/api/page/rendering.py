@@ -1,12 +1,12 @@
 """How the page's routes answer: HTML from templates, and advice in place of errors."""
 
 import base64
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any
 
-from fastapi import Response
+from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
 from leastwise.answers import display, reports
@@ -18,8 +18,6 @@ from leastwise.core.errors import LeastwiseError, counted
 
 if TYPE_CHECKING:
     from jinja2 import Environment
-
-P = ParamSpec("P")
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -61,12 +59,15 @@ def html(template: str, /, **values: Any) -> Response:
     return HTMLResponse(rendered(template, **values), headers=_HEADERS)
 
 
-def advised(route: Callable[P, Awaitable[Response]]) -> Callable[P, Awaitable[Response]]:
-    @wraps(route)
-    async def answer(*arguments: P.args, **named: P.kwargs) -> Response:
-        try:
-            return await route(*arguments, **named)
-        except LeastwiseError as error:
-            return json_answer(advise(error), status_of(error))
+class AdvisingRouter(APIRouter):
+    """A router of the page, whose routes answer an error with advice, and are no public API."""
 
-    return answer
+    def add_api_route(self, path: str, endpoint: Callable[..., Any], **settings: Any) -> None:
+        @wraps(endpoint)
+        async def advised(*arguments: Any, **named: Any) -> Any:
+            try:
+                return await endpoint(*arguments, **named)
+            except LeastwiseError as error:
+                return json_answer(advise(error), status_of(error))
+
+        super().add_api_route(path, advised, **settings | {"include_in_schema": False})

@@ -4,22 +4,22 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.staticfiles import StaticFiles
 
 from leastwise.api.answers import json_answer
 from leastwise.api.page import fitting, predicting, stored
 from leastwise.api.page.advice import advise_on_document
-from leastwise.api.page.rendering import advised, html
+from leastwise.api.page.rendering import AdvisingRouter, html
 from leastwise.api.service import service_of
 
-_own = APIRouter(include_in_schema=False)
+_own = AdvisingRouter()
 ROUTERS = [_own, fitting.router, stored.router, predicting.router]
 
 
 class Static(StaticFiles):
-    """Browsers must ask whether their copy is current, or an old script could meet a new page."""
+    """The page's files, which a browser must check, or an old script could meet a new page."""
 
     def __init__(self) -> None:
         super().__init__(directory=Path(__file__).with_name("static"))
@@ -31,12 +31,11 @@ class Static(StaticFiles):
 
 
 @_own.get("/")
-def page() -> Response:
-    return html("page")
+async def page() -> Response:
+    return await run_in_threadpool(html, "page")
 
 
 @_own.get("/ui/jobs/{id}")
-@advised
 async def job(request: Request, id: str) -> Response:
     """Answer as /v1/jobs does, but with advice in place of an error."""
     found = await run_in_threadpool(service_of(request).jobs.read, id)

@@ -77,7 +77,7 @@ class SameDialectCsv(CsvWriter):
         self.spool.add(codecs.BOM_UTF8)
 
     def writable(self, series: pl.Series) -> pl.Series:
-        """A workbook's padded codes and its dates are written as it shows them."""
+        """Write a workbook's padded codes and its dates as it shows them."""
         if series.dtype.is_integer() and re.fullmatch(
             "0+", code := str(self._formats.get(series.name))
         ):
@@ -126,7 +126,7 @@ class Workbook(TableWriter):
                     self._write_cell(row, column, cell)
 
     def _write_cell(self, row: int, column: int, cell: Any) -> None:
-        """A code such as 007 stays text, and 1.50 keeps its zero."""
+        """Write a cell in its own type. A code such as 007 stays text, and 1.50 keeps its zero."""
         own_format = self._formats.get(column)
         if isinstance(cell, bool | list | dict):  # from a column of mixed cells
             cell = cells_json(cell).decode()
@@ -176,7 +176,7 @@ def _as_moment(text: str) -> date | str:
 
 
 def _is_held(number: re.Match[str]) -> bool:
-    """Does a sheet's number keep its digits? A fraction may lose what a float would."""
+    """Tell whether a sheet keeps a number's digits. A fraction may lose what a float would."""
     digits = re.sub(r"\D", "", number[0]).lstrip("0")
     return len(digits) <= (_FLOAT_DIGITS if number[1] else _SHEET_DIGITS)
 

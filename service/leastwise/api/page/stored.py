@@ -4,13 +4,13 @@ import re
 import shlex
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from leastwise import plots
 from leastwise.api.page import inputs, summary
 from leastwise.api.page.advice import Button, FormError
-from leastwise.api.page.rendering import advised, html
+from leastwise.api.page.rendering import AdvisingRouter, html
 from leastwise.api.routes import models as api
 from leastwise.api.service import service_of
 from leastwise.core.errors import (
@@ -21,15 +21,15 @@ from leastwise.core.errors import (
     NotFound,
     quoted,
 )
+from leastwise.engine.facets import LocalLines
 from leastwise.models.effects import ranked, shown_of
 from leastwise.models.model import Model
 from leastwise.models.report import Report
 from leastwise.registry.registry import Registry
 
-router = APIRouter(prefix="/ui/models", include_in_schema=False)
+router = AdvisingRouter(prefix="/ui/models")
 
 _MODELS_LISTED = 10
-_FILE_TO_FILL_IN = "YOUR-FILE"
 
 
 async def open_model(request: Request, id: str) -> Model:
@@ -44,7 +44,6 @@ def _names(registry: Registry, model: Model) -> list[str]:
 
 
 @router.get("")
-@advised
 async def stored_models(
     request: Request, cursor: api.Cursor = None, search: str = "", alone: bool = False
 ) -> Response:
@@ -56,7 +55,6 @@ async def stored_models(
 
 
 @router.post("/import")
-@advised
 async def import_export(request: Request) -> Response:
     try:
         return await api.import_model(request)
@@ -66,11 +64,10 @@ async def import_export(request: Request) -> Response:
 
 
 @router.get("/{id}")
-@advised
 async def report(request: Request, id: str, has_file: bool = False) -> Response:
     """Show the model's report. With `has_file`, the tab still holds the table it was fitted on."""
     service, model = service_of(request), await open_model(request, id)
-    found, needs_key = model.report, bool(service.settings.required_key)
+    found = model.report
 
     def job() -> Response:
         key = model.blueprint.view.keys[0] if found.members else None
@@ -78,10 +75,9 @@ async def report(request: Request, id: str, has_file: bool = False) -> Response:
         return html(
             "report",
             model=model,
-            report=found,
             names=_names(service.registry, model),
             has_file=has_file,
-            accuracy=summary.Accuracy.of(model),
+            is_local=bool(model.fit.facet(LocalLines)),
             promises=summary.promises(found),
             left_out=summary.left_out(model),
             notes=summary.decisions(model),
@@ -93,19 +89,16 @@ async def report(request: Request, id: str, has_file: bool = False) -> Response:
             settings=summary.settings(found.method, found.params),
             plots=plots.kinds(model),
             inputs=inputs.of(model, list(effects["importances"])),
-            curl=_curl(
-                found,
-                (not found.parent and found.file_name) or _FILE_TO_FILL_IN,
-                str(request.base_url),
-                needs_key,
-            ),
+            curl=_curl(found, str(request.base_url), bool(service.settings.required_key)),
             **effects,
         )
 
     return await service.compute(request, job)
 
 
-def _curl(report: Report, file: str, base_url: str, needs_key: bool) -> str:
+def _curl(report: Report, base_url: str, needs_key: bool) -> str:
+    """Write the command that fits the same model."""
+    file = (not report.parent and report.file_name) or "YOUR-FILE"
     options = summary.query({"method": report.method, "target": report.target} | report.params)
     if not re.fullmatch(r"[\w .-]+", file):  # curl reads ; , and " in a form field itself
         file = '"' + re.sub(r'(["\\])', r"\\\1", file) + '"'
@@ -115,7 +108,6 @@ def _curl(report: Report, file: str, base_url: str, needs_key: bool) -> str:
 
 
 @router.get("/{id}/plots/{kind}")
-@advised
 async def plot(request: Request, id: str, kind: str, small: bool = False) -> Response:
     model = await open_model(request, id)
     image = await service_of(request).compute(
@@ -125,7 +117,6 @@ async def plot(request: Request, id: str, kind: str, small: bool = False) -> Res
 
 
 @router.get("/{id}/effects")
-@advised
 async def effects_of_member(request: Request, id: str, member: str) -> Response:
     model = await open_model(request, id)
     return await service_of(request).compute(
@@ -134,27 +125,24 @@ async def effects_of_member(request: Request, id: str, member: str) -> Response:
 
 
 @router.get("/{id}/effects/{rank}")
-@advised
 async def effect(request: Request, id: str, rank: int, member: str | None = None) -> Response:
     model = await open_model(request, id)
 
     def draw() -> bytes:
         if not 0 <= rank < len(parts := ranked(shown_of(model, member))):
             raise NotFound("The model has no such effect.")
-        return plots.of_effect(parts[rank])
+        return plots.of_effect(model, parts[rank])
 
     image = await service_of(request).compute(request, draw)
     return Response(image, media_type=plots.MEDIA_TYPES["svg"])
 
 
 @router.get("/{id}/export")
-@advised
 async def export(request: Request, id: str) -> Response:
     return await api.export_model(request, (await open_model(request, id)).id)
 
 
 @router.post("/{id}/names")
-@advised
 async def add_name(request: Request, id: str, name: str = "", move: bool = False) -> Response:
     service, model = service_of(request), await open_model(request, id)
 
@@ -167,26 +155,24 @@ async def add_name(request: Request, id: str, name: str = "", move: bool = False
                 Button("Move the name here", "", "move"),
             )
         service.registry.set_alias(name, model.id)
-        return html("names", report=model.report, names=_names(service.registry, model))
+        return html("names", names=_names(service.registry, model))
 
     return await service.write(request, change)
 
 
 @router.delete("/{id}/names")
-@advised
 async def remove_name(request: Request, id: str, name: str) -> Response:
     service, model = service_of(request), await open_model(request, id)
 
     def change() -> Response:
         if name in _names(service.registry, model):  # it may have moved since it was shown
             service.registry.delete_alias(name)
-        return html("names", report=model.report, names=_names(service.registry, model))
+        return html("names", names=_names(service.registry, model))
 
     return await service.write(request, change)
 
 
 @router.delete("/{id}")
-@advised
 async def delete(
     request: Request, id: str, name: Annotated[list[str] | None, Query()] = None
 ) -> Response:

@@ -1,8 +1,9 @@
 """What a report leads with: how good the model is, what matters in it, and how it was chosen."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 from urllib.parse import urlencode
 
 import numpy as np
@@ -11,7 +12,6 @@ from leastwise.answers import display, reports
 from leastwise.api.page import fields
 from leastwise.core.errors import Note, quoted
 from leastwise.engine.response.links import IDENTITY
-from leastwise.engine.shown import ShownPart, ShownTogether
 from leastwise.models.effects import has_effects, ranked, shown_of
 from leastwise.models.members import Paging, members_page
 from leastwise.models.model import Model
@@ -22,18 +22,18 @@ _LEAST_GAIN = 0.02
 _ABSURD_SPREADS = 1_000
 _NEGLIGIBLE, _WORTH_DRAWING = 0.005, 0.05  # of the largest importance
 _MOST_PLOTS, _MEMBERS_SHOWN, _TERMS_SHOWN = 9, 20, 12
-_TOGETHER = "all columns together"
 _RETOLD = ("method_chosen", "default_target", "target_transformed", "forecast")
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Root mean squared errors, in the target's units."""
+    """A model's root mean squared errors, which also decide how its figures are written."""
 
     held_out: float | None
     of_average: float
     training: float | None
     average: float
+    is_percent: bool
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -42,11 +42,12 @@ class Accuracy:
             spread = rmse / (1 - r2) ** 0.5
         else:
             spread = float(np.cov(sample.actual, aweights=sample.weights, ddof=0)) ** 0.5
-        return cls(model.held_out_rmse, spread, rmse, float(sample.actual.mean()))
+        is_percent = model.report.target in model.blueprint.percents
+        return cls(model.held_out_rmse, spread, rmse, float(sample.actual.mean()), is_percent)
 
     @property
     def gain(self) -> float:
-        """The share by which the error is less than the average's, or 0 if hardly any."""
+        """The share by which the error is below the average's; 0 if that is hardly any."""
         if self.held_out is None or not self.of_average:
             return 0.0
         gain = 1 - self.held_out / self.of_average
@@ -57,46 +58,48 @@ class Accuracy:
         reach = _ABSURD_SPREADS * (self.of_average or abs(self.average) or 1)
         return prediction is not None and abs(prediction - self.average) > reach
 
-    @property
-    def scale(self) -> float:
-        """Digits far below this mean nothing in a prediction."""
-        return max(self.held_out or self.training or 0.0, 1e-6 * self.of_average)
+    def error(self, value: float | None, scale: float | None = None) -> str:
+        """Write a size in the target's units, to its own third digit or that of `scale`."""
+        return display.rounded(value, scale, percent=self.is_percent)
 
+    def prediction(self, value: float | None, *, signed: bool = False) -> str:
+        """Write a prediction without the digits that lie far below the model's error."""
+        scale = max(self.held_out or self.training or 0.0, 1e-6 * self.of_average)
+        return display.rounded(value, scale, signed=signed, percent=self.is_percent)
 
-@dataclass(frozen=True)
-class Drawn:
-    """One effect, as the page names it."""
-
-    name: str
-    kind: Literal["column", "pair", "together"]
-    importance: float
+    def bounds(self, lower: float, upper: float) -> list[str]:
+        """Write an interval's ends, which for counts are whole numbers."""
+        is_whole = lower % 1 == upper % 1 == 0 and upper < 1e6 and not self.is_percent
+        return [f"{end:,.0f}" if is_whole else self.prediction(end) for end in (lower, upper)]
 
 
 def effects(model: Model, member: str | None) -> dict[str, Any]:
-    """Gather what the plots of effects need, for the model or for one of its members."""
-    about = {"target": model.report.target, "scale": Accuracy.of(model).scale, "member": member}
+    """Gather what `effects.html` shows, for the model or for one of its members."""
+    about = {"report": model.report, "accuracy": Accuracy.of(model), "member": member}
     if not has_effects(model):
         sizes = sorted(reports.importances(model).items(), key=lambda item: -item[1])
         return about | {"effects": None, "importances": dict(sizes)}
     shown = shown_of(model, member)
-    every = [_drawn(part) for part in ranked(shown)]
-    largest = every[0].importance if every else 0.0
+    parts = [(part_name(part.summary.name, model), part) for part in ranked(shown)]
+    largest = max((part.summary.importance for _, part in parts), default=0.0)
+    parts = [
+        (name, part) for name, part in parts if part.summary.importance > _NEGLIGIBLE * largest
+    ]
     return about | {
         "baseline": shown.baseline,
+        "unit_exposure": unit_exposure(model),
         "effects": [
-            one for one in every[:_MOST_PLOTS] if one.importance > _WORTH_DRAWING * largest
+            (name, part)
+            for name, part in parts[:_MOST_PLOTS]
+            if part.summary.importance > _WORTH_DRAWING * largest
         ],
-        "importances": {
-            o.name: o.importance for o in every if o.importance > _NEGLIGIBLE * largest
-        },
+        "importances": {name: part.summary.importance for name, part in parts},
     }
 
 
-def _drawn(part: ShownPart | ShownTogether) -> Drawn:
-    if isinstance(part, ShownTogether):
-        return Drawn(_TOGETHER, "together", part.summary.importance)
-    name = " with ".join(axis.name for axis in part.axes)
-    return Drawn(name, "pair" if part.axes[1:] else "column", part.summary.importance)
+def unit_exposure(model: Model) -> str | None:
+    """Name the column of exposure if the baseline has it at 1. A line has it at its average."""
+    return model.blueprint.exposure if model.report.effects is not None else None
 
 
 def promises(report: Report) -> list[str]:
@@ -125,17 +128,25 @@ def left_out(model: Model) -> list[str]:
     return [name for name in model.blueprint.layout or () if name not in used]
 
 
-def part_name(name: str, report: Report) -> str:
-    """Name a contribution in words. A column may have a colon in its own name."""
-    if name == "(together)":
-        return _TOGETHER
-    first, _, second = name.partition(":")
-    is_pair = name not in report.features and {first, second} <= set(report.features)
-    return f"{first} with {second}" if is_pair else name
+def part_name(name: str, model: Model) -> str:
+    """Put a name such as `season(sold):city` in words. A column's own name stays as it is."""
+    blueprint = model.blueprint
+    if name in blueprint.features:
+        return name
+    for colon in re.finditer(":", name):
+        pair = name[: colon.start()], name[colon.end() :]
+        words = [part_name(own, model) for own in pair]
+        if all(
+            new != own or own in blueprint.features for own, new in zip(pair, words, strict=True)
+        ):
+            return " with ".join(words)
+    if (part := re.fullmatch(r"(\w+)\((.*)\)", name)) and part[2] in blueprint.dates:
+        return f"{part[2]} ({part[1].replace('_', ' ')})"
+    return "all columns together" if name == "(together)" else name
 
 
 def decisions(model: Model) -> list[Note]:
-    """The notes, but for those that the report says in its own way."""
+    """List the notes, but for those that the report says in its own way."""
     target, link = model.report.target, model.fit.form.link
     notes = [note for note in model.report.notes if note.code not in _RETOLD]
     if link is not IDENTITY:
@@ -156,9 +167,9 @@ def members(model: Model) -> display.Grid | None:
         return None
     found = members_page(model, Paging(limit=_MEMBERS_SHOWN))["members"]
     grid = reports.members(found, report.terms[:_TERMS_SHOWN])
-    own = {"Key": str(report.params["by"]), "RMSE": "Training error", "Pooled": "Shared"}
-    styles = {name: (heading, 4) for name, heading in (own | {"(intercept)": "Constant"}).items()}
-    return replace(grid, styles={**grid.styles, **styles})
+    headings = {"Key": str(report.params["by"]), "RMSE": "Training error", "Pooled": "Shared"}
+    headings["(intercept)"] = "Constant"
+    return replace(grid, styles={**grid.styles, **{k: (v, 5) for k, v in headings.items()}})
 
 
 def query(options: Mapping[str, Any]) -> str:
@@ -172,6 +183,8 @@ def query(options: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Ranked:
+    """A method's place in a comparison."""
+
     method: str
     error: float | None
     margin: float | None  # a standard error of `error`
@@ -197,10 +210,9 @@ def _ranked(result: Result, loss: str | None) -> Ranked:
 
 
 def settings(method: str, params: Mapping[str, Any]) -> str:
-    """The method's options that are not at their defaults, by their labels."""
-    known = fields.by_name()
+    """List the method's options that are not at their defaults, by their labels."""
     return "; ".join(
-        f"{known[name].label if name in known else name}: "
+        f"{fields.label_of(name)}: "
         + (display.number(value, 4) if isinstance(value, float) else _words(name, value))
         for name, value in reports.changed(method, params).items()
     )

@@ -83,7 +83,7 @@ def _values(name: str, text: str) -> list[str]:
 
 
 def as_api_options(body: Body) -> Body:
-    """The request with its options as the API takes them."""
+    """Rewrite the request's options as the API takes them."""
     if body.kind == "none":
         raise InvalidData("This file is empty. Choose another.")
     body.fields = [(name, value) for name, text in body.fields for value in _values(name, text)]
@@ -95,5 +95,5 @@ class _Row(Options):
 
 
 def texts(body: Body) -> dict[str, str]:
-    """What was typed for each column of one row."""
+    """Give what was typed for each column of one row."""
     return SentOptions(body.values()).take(_Row).cells
