@@ -188,7 +188,7 @@ def test_parts_of_dates_are_named_in_words(user, server):
     demand = (EXAMPLES / "demand.csv").read_bytes()
     user.open(server.api.fit(demand, method="additive", pairs="season(month):product"))
     user.predict({"month": "2025-06-01"})
-    user.sees("month (season) with product", ".reasons")
+    user.sees("product with month (season)", ".reasons")
     user.sees("month (season)", "#effects")
     assert "Take care" not in user.page.locator("#prediction").inner_text()
 

@@ -22,9 +22,8 @@ _PHRASES = {
     "Cross-validation needs": "Testing the model needs",
     "Send more, or fix the value": "Choose a longer file",
     "Take it out of `features`": "Leave it out",
-    "have imputed values for": "have empty cells, which the model allows for, in",
-    "has imputed values for": "has empty cells, which the model allows for, in",
-    "the average level's effect, as the fit never saw the level of": (
+    "imputed values for": "empty cells, which the model allows for, in",
+    "the average effect, as the fit never saw the level of": (
         "a value that the model never saw, which counts as an average one, in"
     ),
     "The RMSE of these rows": "The error on these rows",
