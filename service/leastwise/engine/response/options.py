@@ -111,6 +111,8 @@ class FamilyOptions(Options):
         A name wins over `*`, which stands for every feature that is a number or a date.
         """
         signs = np.zeros(len(design.names))
+        if not self.is_constrained:
+            return signs
         asked = [(name, "increasing", 1) for name in self.increasing or ()]
         asked += [(name, "decreasing", -1) for name in self.decreasing or ()]
         slopes = design.slopes or [{name: 1.0} for name in design.unkeyed.names]

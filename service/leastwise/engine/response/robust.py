@@ -1,5 +1,6 @@
 """The losses that a gross error pulls only so far: Huber's, and a quantile's."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from statistics import NormalDist
@@ -115,7 +116,10 @@ class Quantile(Robust):
 
 def weighted_quantile(values: Floats, w: Floats, level: float) -> float:
     """Interpolate between the values, each of which stands at the middle of its weight."""
-    if w.min() == w.max():
-        return float(np.quantile(values, level, method="hazen"))
+    if w.min() == w.max():  # which spares the sort
+        place = min(max(level * len(values) - 0.5, 0), len(values) - 1)
+        ends = [math.floor(place), math.ceil(place)]
+        low, high = np.partition(values, ends)[ends]
+        return float(low + (high - low) * (place % 1))
     order = values.argsort()
     return float(np.interp(level * w.sum(), w[order].cumsum() - w[order] / 2, values[order]))

@@ -22,8 +22,9 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.linear.generalised.errors import Information, reweighted, with_dispersion
-from leastwise.engine.linear.generalised.reweighting import Minimiser
-from leastwise.engine.linear.generalised.working import quadratic_loss, with_target
+from leastwise.engine.linear.generalised.objective import Objective
+from leastwise.engine.linear.generalised.reweighting import descend
+from leastwise.engine.linear.generalised.working import loss_of_squares, with_target
 from leastwise.engine.linear.least_squares import LeastSquaresMethod
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import MOST_LEVERAGE, F, Facet, Tuned
@@ -63,19 +64,19 @@ class GeneralisedFit(Estimates, LinearFit):
     @classmethod
     def of(
         cls,
-        minimiser: Minimiser,
+        objective: Objective,
         design: Design,
         line: LinearFits,
         information: Information,
         working: Summary | None = None,
     ) -> Self:
-        """Make the fit of a minimiser's rows. `working` is their summary, if it is at hand."""
-        data = minimiser.data
+        """Make the fit of an objective's rows. `working` is their summary, if it is at hand."""
+        data = objective.data
         working = working or reweighted(data, line, information.expected).summary
-        summary, sample = data.summary, minimiser.sample
+        summary, sample = data.summary, objective.sample
         summary = summary if information.family == GAUSSIAN else with_target(summary, line)
         offset = 0.0 if sample.offset is None else np.average(sample.offset, weights=sample.w)
-        return cls(minimiser.method, design, summary, line, working, information, float(offset))
+        return cls(objective.method, design, summary, line, working, information, float(offset))
 
     @cached_property
     def form(self) -> ModelForm:
@@ -85,11 +86,11 @@ class GeneralisedFit(Estimates, LinearFit):
         return ModelForm(family=family, domain=domain, has_constant=centred)
 
     def facet(self, kind: Facet[F]) -> F | None:
-        if kind is KnownResiduals and (
-            self.information.family != GAUSSIAN or self.design.offset is not None
-        ):
-            return None
-        is_lacking = kind is Estimates and not isinstance(self.method, LeastSquaresMethod)
+        is_plain = self.form.family == GAUSSIAN and self.design.offset is None
+        has_errors = isinstance(self.method, LeastSquaresMethod)
+        is_lacking = (kind is KnownResiduals and not is_plain) or (
+            kind is Estimates and not has_errors
+        )
         return None if is_lacking else super().facet(kind)
 
     @cached_property
@@ -98,7 +99,7 @@ class GeneralisedFit(Estimates, LinearFit):
 
     @cached_property
     def predictor(self) -> Predictor:
-        link = self.information.family.link
+        link = self.form.family.link
         return self._sum if link == IDENTITY else Linked(self._sum, Response.plain(link).mean)
 
     def _whitening(self, working: Summary) -> Whitening:
@@ -118,21 +119,15 @@ class GeneralisedFit(Estimates, LinearFit):
         """Compute the variances of the sums, over the dispersion."""
         return self._precision.variance(x[:, : self.summary.n_terms]) * self.information.curvature
 
-    def _left_out(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Take one of Newton's steps away from each row (Pregibon 1981): its sum and variance."""
+    def hold_out(self, rows: Rows) -> HeldOut:
+        """Take one of Newton's steps away from each row (Pregibon 1981)."""
         sums, variance = self._sum.predict(rows.x), self.variance(rows.x)
         weights, residuals = self.information.expected(rows.y, sums)
         leverage = rows.w * weights * variance / self.information.curvature
         spare = np.where(leverage < MOST_LEVERAGE, 1 - leverage, np.nan)
-        return sums - residuals * leverage / spare, variance / spare
-
-    def left_out_variance(self, rows: Rows) -> Floats:
+        predictions = self.form.family.link.inverse(sums - residuals * leverage / spare)
         is_rough = isinstance(self._precision, Leverage) and not self._precision.is_exact
-        return self.variance(rows.x) if is_rough else self._left_out(rows)[1]
-
-    def hold_out(self, rows: Rows) -> HeldOut:
-        sums, variance = self._left_out(rows)
-        return HeldOut(rows, self.information.family.link.inverse(sums), variance)
+        return HeldOut(rows, predictions, variance if is_rough else variance / spare)
 
     def _analysed(self, data: Dataset | None, dispersion: float | None = None) -> Self:
         """Estimate the errors of `ols`. A sandwich has the observed curvature for its bread."""
@@ -140,21 +135,21 @@ class GeneralisedFit(Estimates, LinearFit):
         if not isinstance(method, LeastSquaresMethod):
             return self
         whitening, design = self._whitening(self.working), self.design.without_offset
-        rss = float(np.sum(line.residual_factor(self.working) ** 2)) * information.inflation
+        rss = _rss(line, self.working) * information.inflation
         regression, notes = Regression(whitening, line, rss, design, dispersion), []
         if data is None:
             found = analyse(regression, None, method)
         else:
             rows = without_offset(data)
             regression, notes, details = with_dispersion(
-                self.information.family, regression, rows, self.added_loss
+                information.family, regression, rows, self.added_loss
             )
             found = analyse(regression, reweighted(rows, line, information.expected), method)
             if found.covariance.kind != "classic" and not information.is_canonical:
                 observed = reweighted(rows, line, information.observed)
                 regression = replace(regression, whitening=self._whitening(observed.summary))
                 found = analyse(regression, observed, method.with_options(**found.options))
-        if self.information.family != GAUSSIAN:
+        if information.family != GAUSSIAN:
             blank = dict.fromkeys(["adjusted_r2", "residual_std", "aic", "bic"])
             details = blank | (details if data else {})
             found = replace(found, notes=notes + found.notes, details=found.details | details)
@@ -171,7 +166,7 @@ class GeneralisedFit(Estimates, LinearFit):
 
     def describe(self, data: Dataset | None = None) -> Description:
         notes = super().describe(None).notes
-        if (link := self.information.family.link) != IDENTITY:
+        if (link := self.form.family.link) != IDENTITY:
             message = f"Coefficients and inference are on the scale of the mean's {link.title}."
             notes.append(Note(code="link", message=message))
         plain = Description(notes=notes, added_loss=self.added_loss)
@@ -183,11 +178,7 @@ class GeneralisedFit(Estimates, LinearFit):
 
     def update(self, data: Dataset) -> Tuned:
         """Refit with the earlier rows' quadratic approximation (Luo and Song 2020)."""
-        family, rows, recoding = (
-            self.information.family,
-            without_offset(data),
-            data.design.from_parent,
-        )
+        family, rows, recoding = self.form.family, without_offset(data), data.design.from_parent
         if isinstance(family, Quantile):
             raise _no_update("a quantile depends on which side of the line each of them lies")
         summary, working = (
@@ -196,21 +187,22 @@ class GeneralisedFit(Estimates, LinearFit):
         signs, whole = signs_of(self.method, data.design), merge([summary, rows.summary])
         values = np.array([self.method.asked], float)
         notes = self.method.require_solvable(Part.without_rows(whole, rows.design), values)
-        minimiser = Minimiser.of(self.method, signs, rows, whole)
-        minimiser = replace(minimiser, family=family, earlier=working, rescales=False)
-        start = minimiser.solve(working, values, np.zeros(1 + minimiser.problem.n_terms))[0]
-        step = minimiser.descend(values[0], start, family)
-        line = minimiser.lines(step.point)
-        moved = np.linalg.norm(line.residual_factor(summary)) / summary.weight**0.5
+        objective = Objective.of(self.method, signs, rows, whole)
+        earlier = objective.factor_of(working)
+        objective = replace(objective, family=family, earlier=earlier, rescales=False)
+        start = objective.solve(earlier, values, np.zeros(1 + objective.problem.n_terms))[0]
+        step = descend(objective, values[0], start, family)
+        line = objective.lines(step.point)
+        moved = (_rss(line, summary) / summary.weight) ** 0.5
         if family != GAUSSIAN and moved > _FURTHEST_UPDATE * family.unit:
             raise _no_update("the new rows move the fit too far for their summary to stand in")
-        new = self.of(minimiser, data.design, line, self.information)
+        new = self.of(objective, data.design, line, self.information)
         fit = replace(
             new,
             summary=merge([summary, new.summary]),
             working=merge([working, new.working]),
             usual_offset=self.usual_offset,
-            added_loss=step.loss - quadratic_loss(self.working, self.line, family),
+            added_loss=step.quadratic.loss - loss_of_squares(_rss(self.line, self.working), family),
         )
         is_fixed = self.stored_covariance is not None and self.stored_covariance.df == np.inf
         message = (
@@ -246,6 +238,10 @@ class GeneralisedFit(Estimates, LinearFit):
 
 def signs_of(method: LinearMethod, design: Design) -> Floats:
     return cast(FamilyOptions, method).signs(design.without_offset)
+
+
+def _rss(line: LinearFits, summary: Summary) -> float:
+    return float(np.sum(line.residual_factor(summary) ** 2))
 
 
 def _no_update(reason: str) -> InvalidRequest:

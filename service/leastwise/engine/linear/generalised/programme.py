@@ -17,7 +17,7 @@ from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.generalised.interior import interior_point
-from leastwise.engine.linear.generalised.reweighting import Minimiser
+from leastwise.engine.linear.generalised.objective import Objective
 from leastwise.engine.linear.generalised.working import sums_of
 from leastwise.engine.response.robust import Huber, Quantile, weighted_quantile
 
@@ -26,40 +26,39 @@ _ZERO = 1e-8  # a coefficient that moves the sums by this share of the errors' s
 _REPAIRS, _FEW_ROWS = 3, 2_000
 
 
-def exact_minima(minimiser: Minimiser, values: Floats) -> Floats:
+def exact_minima(objective: Objective, values: Floats) -> Floats:
     """Find the point with the least robust loss, plus the method's penalty, at each value."""
-    data, width = minimiser.data, 1 + minimiser.problem.n_terms
-    if isinstance(minimiser.family, Quantile) and data.count > _FEW_ROWS:
-        return np.array([_by_reduction(minimiser, minimiser.family.level, v) for v in values])
+    data, width = objective.data, 1 + objective.problem.n_terms
+    if isinstance(objective.family, Quantile) and data.count > _FEW_ROWS:
+        return np.array([_by_reduction(objective, objective.family.level, v) for v in values])
     reserve(32.0 * data.count * len(data.names), "Holding the rows")
     # Small programmes are bound by numpy's overhead, so they share their steps. One with no
     # penalty has other columns and rows than the rest.
     together = BLOCK_CELLS // ((data.count + width) * width) if values.all() else 1
     chunks = spans(len(values), together)
-    return np.concatenate([_solve(minimiser, data.rows, values[chunk]) for chunk in chunks])
+    return np.concatenate([_solve(objective, data.rows, values[chunk]) for chunk in chunks])
 
 
-def _by_reduction(minimiser: Minimiser, level: float, value: float) -> Floats:
+def _by_reduction(objective: Objective, level: float, value: float) -> Floats:
     """Solve for a quantile on the rows near a sample's line, with the others averaged."""
-    data, values = minimiser.data, np.array([value])
-    size = int((1 + minimiser.problem.n_terms) ** 0.5 * data.count ** (2 / 3))
+    data, values = objective.data, np.array([value])
+    size = int((1 + objective.problem.n_terms) ** 0.5 * data.count ** (2 / 3))
     while 3 * size < data.count:
         reserve(64.0 * size * len(data.names), "The rows near the quantile")
         sample = data.sample(size)
-        scaled_up = replace(sample, weights=sample.w * (data.summary.weight / sample.w.sum()))
-        lines = [minimiser.lines(_solve(minimiser, scaled_up, values, gap=1e-4))]
-        band = _Band.of(minimiser, lines[0], sample, level, size / data.count)
-        near = band.reduced(minimiser, lines)[0]
+        lines = [objective.lines(_solve(objective, objective.scaled_up(sample), values, gap=1e-4))]
+        band = _Band.of(objective, lines[0], sample, level, size / data.count)
+        near = band.reduced(objective, lines)[0]
         for _ in range(_REPAIRS + 1):
             if len(near) > 3 * size:
                 break
-            lines.append(minimiser.lines(point := _solve(minimiser, near, values)[0]))
-            near, misplaced = band.reduced(minimiser, lines)
+            lines.append(objective.lines(point := _solve(objective, near, values)[0]))
+            near, misplaced = band.reduced(objective, lines)
             if not misplaced:
                 return point
         size *= 2
     reserve(32.0 * data.count * len(data.names), "Holding the rows")
-    return _solve(minimiser, data.rows, values)[0]
+    return _solve(objective, data.rows, values)[0]
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,9 @@ class _Band:
 
     @classmethod
     def of(
-        cls, minimiser: Minimiser, line: LinearFits, sample: Rows, level: float, share: float
+        cls, objective: Objective, line: LinearFits, sample: Rows, level: float, share: float
     ) -> "_Band":
-        problem = minimiser.problem
+        problem = objective.problem
         precisions = np.zeros(problem.summary.n_terms)
         precisions[problem.terms] = problem.summary.weight / (problem.norms * problem.scales) ** 2
         band = cls(problem.summary.mean[:-1] * problem.intercept, precisions, 0.0, 0.0)
@@ -91,12 +90,12 @@ class _Band:
         squares *= squares
         return (rows.y - sums_of(line, rows)[:, 0]) / np.sqrt(1 + squares @ self.precisions)
 
-    def reduced(self, minimiser: Minimiser, lines: Sequence[LinearFits]) -> tuple[Rows, int]:
+    def reduced(self, objective: Objective, lines: Sequence[LinearFits]) -> tuple[Rows, int]:
         """Keep the rows in the band and those that a line has crossed, and average the others.
 
         The count is of the rows that only the last line has crossed. With none, it is the best.
         """
-        pieces, counts = zip(*minimiser.data.map(partial(self._reduce, lines)), strict=True)
+        pieces, counts = zip(*objective.data.map(partial(self._reduce, lines)), strict=True)
         return concatenate(pieces), sum(counts)
 
     def _reduce(self, lines: Sequence[LinearFits], rows: Rows) -> tuple[Rows, int]:
@@ -113,16 +112,16 @@ class _Band:
         return concatenate(pieces), int(crossed.sum())
 
 
-def _solve(minimiser: Minimiser, rows: Rows, values: Floats, gap: float = _GAP) -> Floats:
+def _solve(objective: Objective, rows: Rows, values: Floats, gap: float = _GAP) -> Floats:
     """Find the least point of rows in memory at each value, of which all or none are 0.
 
     An L1 penalty, or a sign, is one more row for its term.
     """
-    problem, family, usual = minimiser.problem, minimiser.family, float(rows.w.mean())
-    norm_weights = [minimiser.method.norm_weights(v, problem.summary.weight) for v in values]
+    problem, family, usual = objective.problem, objective.family, float(rows.w.mean())
+    norm_weights = [objective.method.norm_weights(v, problem.summary.weight) for v in values]
     l1, l2 = np.array(norm_weights).T[..., None] / usual
     columns = np.arange(problem.n_terms) if np.any(norm_weights) else least_squares(problem).columns
-    first, signs = int(problem.intercept), minimiser.signs[problem.terms[columns]]
+    first, signs = int(problem.intercept), objective.signs[problem.terms[columns]]
     y = rows.y if rows.offset is None else rows.y - rows.offset
     middle = float(np.median(y)) * first
     unit = float(np.median(np.abs(y - middle)) or np.abs(y - middle).mean()) or 1.0

@@ -16,8 +16,15 @@ from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import is_constant
 from leastwise.engine.linear.generalised.errors import Information
 from leastwise.engine.linear.generalised.fit import GeneralisedFit, signs_of
+from leastwise.engine.linear.generalised.objective import Objective
 from leastwise.engine.linear.generalised.programme import exact_minima
-from leastwise.engine.linear.generalised.reweighting import Minimiser
+from leastwise.engine.linear.generalised.reweighting import (
+    POINT_TOLERANCE,
+    descend,
+    exact_path,
+    minimum,
+    rough_path,
+)
 from leastwise.engine.linear.generalised.working import sums_of
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import Tuned
@@ -47,8 +54,8 @@ def tune_generalised(
             fixes=[Fix("family", "gaussian")],
         )
     _, values, _, notes = method.candidates(rows.whole, is_fold=data.is_fold)
-    minimiser = _minimiser(method, data)
-    values = _grid(minimiser) if method.asked == "auto" else values
+    objective = _objective(method, data)
+    values = _grid(objective) if method.asked == "auto" else values
     is_tall = data.count >= ROWS_A_TERM_FOR_LEVERAGES * len(rows.names)
     # Leverages stand in for folds, unless a penalty or a quantile's corner bends them.
     is_smooth = method.has_exact_intervals and not isinstance(method.objective, Quantile)
@@ -76,17 +83,19 @@ def tune_generalised(
         notes += sample.notes * is_scored
         plan = plan.as_made(splits.assignment.folds)
 
-    minimiser = replace(minimiser, method=method.with_value(values[chosen]))
-    fit, point = _fitted(minimiser, data.design, values[chosen])
+    objective = replace(objective, method=method.with_value(values[chosen]))
+    fit, point = _fitted(objective, data.design, values[chosen])
     points = point[None]
     if len(values) > 1 and not data.is_fold:
-        points = _points(minimiser, values)
+        points = _points(
+            objective, values, is_rough=method.asked == "auto" and objective.has_many_rows
+        )
         points[chosen] = point
-    lines = minimiser.lines(points) if len(points) == len(values) else None
-    losses = _losses(fit.form.family, minimiser, lines) if lines else np.full(len(values), np.nan)
+    lines = objective.lines(points) if len(points) == len(values) else None
+    losses = _losses(fit.form.family, objective, lines) if lines else np.full(len(values), np.nan)
     cv_mse, cv_se = errors if is_scored else errors * np.nan
     path = Path(values, lines, losses, cv_mse, cv_se, chosen, rows.summary.weight)
-    notes += _sign_notes(minimiser, fit.line)
+    notes += _sign_notes(objective, fit.line)
     return Tuned(fit.method, fit, path, plan if is_scored else None, held_out, notes)
 
 
@@ -99,10 +108,11 @@ def _validated(
     """
     # The lasso's best λ falls as 1/√n (Bickel, Ritov and Tsybakov 2009), and ridge's stays.
     factor = (count / sample.count) ** 0.5 if method.penalises_per_weight else 1.0
+    is_rough = method.asked == "auto" and len(values) > 1
 
     def predict(training: Dataset, test: Rows) -> Floats:
-        minimiser = _minimiser(method, training)
-        lines = minimiser.lines(_points(minimiser, values * factor))
+        objective = _objective(method, training)
+        lines = objective.lines(_points(objective, values * factor, is_rough=is_rough))
         test = test if training.design.offset is None else split_offset(test)
         return method.objective.link.inverse(sums_of(lines, test))
 
@@ -118,81 +128,74 @@ def _is_at_bound(method: LinearMethod, data: Dataset) -> bool:
     return bool(is_constant(summary)[-1]) and summary.mean[-1] in method.objective.bounds
 
 
-def _minimiser(method: LinearMethod, data: Dataset) -> Minimiser:
+def _objective(method: LinearMethod, data: Dataset) -> Objective:
     """Set up the method's loss on these rows.
 
     Beside a penalty, Huber's threshold is fixed by a fit with none, or else by the constant. If it
     followed the errors, shrinking would widen it, and a wider one would undo the shrinking.
     """
-    found = Minimiser.of(method, signs_of(method, data.design), without_offset(data))
+    found = Objective.of(method, signs_of(method, data.design), without_offset(data))
     if not (isinstance(found.family, Huber) and method.parameter):
         return found
     point, family = found.constant()
     if data.count >= _ROWS_A_TERM_FOR_A_SCALE * len(point):
-        scale = found.descend(0.0, point, family, 1e-2 if data.is_fold else 1e-7).family.unit
+        scale = descend(found, 0.0, point, family, 1e-2 if data.is_fold else 1e-7).family.unit
         family = replace(found.family, scale=max(scale, 1e-6 * family.unit))
     return replace(found, family=family, rescales=False)
 
 
-def _is_rough(minimiser: Minimiser) -> bool:
-    """Tell whether many values are fitted along one path, rather than each on its own."""
-    is_few = isinstance(minimiser.family, Robust) and minimiser.data.count <= _EXACTLY_TUNED_ROWS
-    return minimiser.family == GAUSSIAN or (minimiser.method.asked == "auto" and not is_few)
-
-
-def _grid(minimiser: Minimiser) -> Floats:
+def _grid(objective: Objective) -> Floats:
     """Draw the candidates from the working problem at the best constant."""
-    method, working = minimiser.method, minimiser.linearised(*minimiser.constant())[0]
-    ratio = working.weight / minimiser.problem.summary.weight
-    grid = method.grid(minimiser.scaled(working)) * (ratio if method.penalises_per_weight else 1)
-    most = _ROBUST_CANDIDATES if isinstance(minimiser.family, Robust) else _CANDIDATES
+    factor = objective.linearised(*objective.constant()).factor
+    grid = objective.method.grid(objective.working_problem(factor))
+    most = _ROBUST_CANDIDATES if isinstance(objective.family, Robust) else _CANDIDATES
     return np.geomspace(grid[0], grid[-1], most) if len(grid) > most else grid
 
 
-def _is_programme(minimiser: Minimiser) -> bool:
+def _is_programme(objective: Objective) -> bool:
     """Tell whether the least point is found by `exact_minima`, rather than by reweighting."""
-    is_penalised_huber = not (minimiser.rescales or minimiser.has_many_rows)
-    return is_penalised_huber or isinstance(minimiser.family, Quantile)
+    is_penalised_huber = not (objective.rescales or objective.has_many_rows)
+    return is_penalised_huber or isinstance(objective.family, Quantile)
 
 
-def _points(minimiser: Minimiser, values: Floats) -> Floats:
-    """Find the least point at each value."""
-    if _is_at_bound(minimiser.method, minimiser.data):  # only a fold gets here
-        return np.tile(minimiser.constant()[0], (len(values), 1))
-    if len(values) > 1 and _is_rough(minimiser):
-        return minimiser.path(values)
-    if _is_programme(minimiser):
-        return exact_minima(minimiser, values)
-    return np.array([minimiser.minimum(value).point for value in values])
+def _points(objective: Objective, values: Floats, *, is_rough: bool = False) -> Floats:
+    """Find the least point at each value. With `is_rough`, points near them will do."""
+    if _is_at_bound(objective.method, objective.data):  # only a fold gets here
+        return np.tile(objective.constant()[0], (len(values), 1))
+    is_few = isinstance(objective.family, Robust) and objective.data.count <= _EXACTLY_TUNED_ROWS
+    if objective.family == GAUSSIAN or (is_rough and not is_few):
+        return rough_path(objective, values)
+    return (exact_minima if _is_programme(objective) else exact_path)(objective, values)
 
 
-def _fitted(minimiser: Minimiser, design: Design, value: float) -> tuple[GeneralisedFit, Floats]:
+def _fitted(objective: Objective, design: Design, value: float) -> tuple[GeneralisedFit, Floats]:
     """Make the fit at one value, and give its point too."""
-    family, rows, working, loss = minimiser.family, minimiser.sample, None, np.nan
-    if _is_programme(minimiser) or _is_at_bound(minimiser.method, minimiser.data):
-        point = _points(minimiser, np.array([value]))[0]
-        residuals = replace(rows, y=rows.y - sums_of(minimiser.lines(point), rows)[:, 0])
-        family = family.scaled_to(residuals.y, residuals.w) if minimiser.rescales else family
+    family, rows, working, loss = objective.family, objective.sample, None, np.nan
+    if _is_programme(objective) or _is_at_bound(objective.method, objective.data):
+        point = _points(objective, np.array([value]))[0]
+        residuals = replace(rows, y=rows.y - sums_of(objective.lines(point), rows)[:, 0])
+        family = family.scaled_to(residuals.y, residuals.w) if objective.rescales else family
     else:
-        point, working, family, loss, residuals = minimiser.minimum(value)
-    terms = np.count_nonzero(point[1:]) + minimiser.method.intercept
-    information = Information.of(family, residuals, minimiser.data.count, int(terms))
+        tolerance = POINT_TOLERANCE if objective.data.is_fold else None
+        point, (_, loss, residuals, working), family = minimum(objective, value, tolerance)
+    terms = np.count_nonzero(point[1:]) + objective.method.intercept
+    information = Information.of(family, residuals, objective.data.count, int(terms))
     working = working if information.is_canonical else None
-    fit = GeneralisedFit.of(minimiser, design, minimiser.lines(point), information, working)
+    fit = GeneralisedFit.of(objective, design, objective.lines(point), information, working)
     return replace(fit, added_loss=loss), point
 
 
-def _losses(family: Family, minimiser: Minimiser, lines: LinearFits) -> Floats:
+def _losses(family: Family, objective: Objective, lines: LinearFits) -> Floats:
     """Sum each line's loss on the training rows, or estimate that from a sample of them."""
-    rows = minimiser.sample
+    rows = objective.sample
     losses = rows.w @ family.loss(rows.y[:, None], family.link.inverse(sums_of(lines, rows)))
-    return losses * (minimiser.problem.summary.weight / rows.w.sum())
+    return losses * (objective.problem.summary.weight / rows.w.sum())
 
 
-def _sign_notes(minimiser: Minimiser, line: LinearFits) -> list[Note]:
-    names = minimiser.data.names
-    is_held = (minimiser.signs != 0) & (line.dense(len(names))[0] == 0)
-    if minimiser.method.norm_weights(1, 1)[0] or not is_held.any():  # the lasso has its own zeros
+def _sign_notes(objective: Objective, line: LinearFits) -> list[Note]:
+    names = objective.data.names
+    is_held = (objective.signs != 0) & (line.dense(len(names))[0] == 0)
+    if objective.method.norm_weights(1, 1)[0] or not is_held.any():  # the lasso has its own zeros
         return []
     held = listed([names[term] for term in np.flatnonzero(is_held).tolist()])
     message = f"Coefficient 0 for {held}: the rows alone would give the sign that was ruled out."

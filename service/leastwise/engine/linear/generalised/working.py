@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.core.work import parallel
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, spans
+from leastwise.engine.arrays import Floats
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.summary import Summary, summarise
 from leastwise.engine.linalg.lines import LinearFits
@@ -37,10 +36,9 @@ def with_target(summary: Summary, line: LinearFits | None = None) -> Summary:
     return replace(summary, origin=origin, factor=factor)
 
 
-def quadratic_loss(working: Summary, line: LinearFits, family: Family) -> float:
-    """Approximate a line's loss from a working summary, but for a constant."""
-    rss = float(np.sum(line.residual_factor(working) ** 2))
-    return rss / 2 if isinstance(family, Robust) else rss
+def loss_of_squares(rss: float, family: Family) -> float:
+    """Turn the RSS of working rows into the loss that it stands for, but for a constant."""
+    return float(rss / 2 if isinstance(family, Robust) else rss)
 
 
 def _reweighted(rows: Rows, sums: Floats, linearise: Linearise) -> Rows:
@@ -61,21 +59,8 @@ def summarise_batch(
     return summarise(_reweighted(rows, sums, family.newton)), loss, residuals
 
 
-def with_gradient(working: Summary, line: LinearFits, family: Family, rows: Rows) -> Summary:
-    """Give a working summary the gradient that the rows have at this line, and keep its curvature.
-
-    That takes a quarter of the time of a new summary, as each block is read once from memory.
-    """
-
-    def gradient(span: slice) -> Floats:
-        block = rows.take(span)
-        weights, residuals = family.working(block.y, sums_of(line, block)[:, 0])
-        scores = weights * residuals if block.weights is None else weights * residuals * block.w
-        return np.append(scores.sum(), scores @ block.x)
-
-    total = np.sum(parallel(gradient, spans(len(rows), 4 * BLOCK_CELLS // working.n_terms)), axis=0)
-    total[1:] -= total[0] * working.origin[:-1]
-    factor, norms = working.factor.copy(), column_norms(working.factor[:, :-1]) + 1e-300
-    wanted = np.linalg.lstsq((factor[:, :-1] / norms).T, np.nan_to_num(total / norms))[0]
-    factor[:, -1] += wanted - line.residual_factor(working)[:, 0]
-    return replace(working, factor=factor)
+def gradient_of(line: LinearFits, family: Family, rows: Rows) -> Floats:
+    """Compute half the fall of the rows' deviance with the intercept, and with each coefficient."""
+    weights, residuals = family.working(rows.y, sums_of(line, rows)[:, 0])
+    scores = weights * residuals if rows.weights is None else weights * residuals * rows.weights
+    return np.append(scores.sum(), scores @ rows.x)
