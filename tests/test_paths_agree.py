@@ -66,11 +66,16 @@ def options(draw, name):
     chosen["transform"] = draw(st.sampled_from(["none", "log", "sqrt", "auto"]))
     chosen["missing"] = draw(st.sampled_from(["impute", "drop"]))
     terms = [{"features": FEATURES}, *({"formula": own} for own in FORMULAS[method.expands_terms])]
-    keys = [{}, {"by": "shop"}, *[{"absorb": "shop"}] * method.fits_panels]
+    keys = [{}, {"by": "shop"}, *[{"absorb": "shop"}] * method.takes("absorb")]
     for choices in (terms, keys, [{}, {"weights": "w"}], [{}, {"time": "sold"}]):
         chosen |= draw(st.sampled_from(choices))
     chosen["limits"] = draw(st.sampled_from(["learned", "natural", "none"]))
-    if method.fits_panels and not chosen.keys() & {"by", "quantile", "increasing", "decreasing"}:
+    if method.takes("absorb") and not chosen.keys() & {
+        "by",
+        "quantile",
+        "increasing",
+        "decreasing",
+    }:
         chosen |= draw(st.sampled_from([{}, {"covariance": "hc1"}, {"covariance": "hac"}]))
     return chosen | ({"scale": "std"} if method.is_local else {})
 

@@ -1,6 +1,6 @@
 """From a table and a spec to a model: choose the method, tune it, and assemble the report."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from leastwise.core.progress import stage
 from leastwise.engine.comparison.choice import choose_method
 from leastwise.engine.comparison.compare import with_nested_error
 from leastwise.engine.grouped.members.choice import choose_for_members
-from leastwise.engine.linear.ols import Ols
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.tuning.limited import limited
@@ -63,13 +62,12 @@ def fit(table: Table, spec: FitSpec) -> Made:
 def _tuned(
     spec: FitSpec, method: Method, views: Views, plan: FoldPlan | None
 ) -> tuple[Training, Tuned]:
+    """Fit a named method, and give the rows that it used."""
     training = views.of(method)
     if spec.table.by is not None:
         return members.tune(training, method, plan)
-    if spec.table.absorb:
-        return panel.tune_absorbed(training, cast(Ols, method), plan, spec.output)
-    if training.data.design.instruments:
-        return training, panel.tune_instrumented(training, cast(Ols, method), plan)
+    if spec.table.absorb or training.data.design.instruments:
+        return panel.tune(training, method, plan)
     tuned = method.fit(training.data, plan)
     if plan and plan.tuned_from is not None:
         tuned = with_nested_error(tuned, views.data, plan)

@@ -284,12 +284,3 @@ def first_view(methods: Sequence[Method], view: Callable[[Method], T]) -> T:
         with Standing(method).failing_alone():
             return view(method)
     return view(methods[-1])
-
-
-def first_with_a_view(standings: Sequence[Standing], view: View) -> Method:  # OLD
-    """Find the first method whose view of the table has a usable column."""
-    for standing in standings[:-1]:
-        with standing.failing_alone():
-            view(standing.method)
-            return standing.method
-    return standings[-1].method

@@ -165,7 +165,7 @@ class GeneralisedFit(Estimates, LinearFit):
         return self._analysed(data)
 
     def describe(self, data: Dataset | None = None) -> Description:
-        notes = super().describe(None).notes
+        notes = super().describe().notes
         if (link := self.form.family.link) != IDENTITY:
             message = f"Coefficients and inference are on the scale of the mean's {link.title}."
             notes.append(Note(code="link", message=message))
