@@ -20,6 +20,7 @@ R = TypeVar("R")
 _Queue = SimpleQueue[Callable[[], None] | None]
 
 _SHORT_SECONDS = 0.01
+_LONGEST_RUN_SECONDS = 0.05  # for which the end of a job is kept from its caller while others wait
 _UNWATCHED_SECONDS = 0.1  # a shorter job is not worth a task to see whether its client has left
 
 
@@ -50,7 +51,8 @@ class Pool:
 
     A short job is mostly Python, so threads would only fight for the GIL. When a job proves long,
     it keeps its thread and a new thread takes over the queue. For the same reason, the event loop
-    is woken once for a run of short jobs, and not after each. Only the event loop calls a pool.
+    is woken once for a run of short jobs, whose models then share one commit. Only the event loop
+    calls a pool.
     """
 
     def __init__(self, threads: int, queue: int, gauge: Gauge) -> None:
@@ -58,7 +60,7 @@ class Pool:
         self._max_threads, self._places, self._gauge = threads, threads + queue, gauge
         self._queue = _Queue()
         self._workers: list[_Worker] = []  # the last one serves the queue
-        self._ended = deque[asyncio.Event]()  # of the jobs whose callers have not been told
+        self._ended = deque[tuple[float, asyncio.Event]]()  # jobs whose callers are yet to be told
         self._timer: asyncio.TimerHandle | None = None
 
     def require_room(self) -> None:
@@ -87,7 +89,7 @@ class Pool:
                 results.append(context.run(job))
             except BaseException as error:
                 errors.append(error)
-            self._ended.append(ended)
+            self._ended.append((time.monotonic(), ended))
             if self._queue.empty():  # otherwise `_keep_moving` is due
                 loop.call_soon_threadsafe(self._wake_callers)
 
@@ -135,17 +137,19 @@ class Pool:
 
     def _wake_callers(self) -> None:
         while self._ended:
-            self._ended.popleft().set()
+            self._ended.popleft()[1].set()
 
     def _keep_moving(self) -> None:
         """Wake the callers of ended jobs, and relieve a busy thread, for as long as jobs wait."""
         if self._timer:
             self._timer.cancel()
-        is_drained = self._queue.empty()  # read first, so that any job that ends later wakes us
-        self._wake_callers()
-        if is_drained:
+        if self._queue.empty():  # so any job that ends from now on wakes its caller itself
+            self._wake_callers()
             return
-        if not self._workers or time.monotonic() - self._workers[-1].busy_since > _SHORT_SECONDS:
+        now = time.monotonic()
+        if self._ended and now - self._ended[0][0] > _LONGEST_RUN_SECONDS:
+            self._wake_callers()
+        if not self._workers or now - self._workers[-1].busy_since > _SHORT_SECONDS:
             self._workers = [worker for worker in self._workers if worker.is_alive()]
             if len(self._workers) < self._max_threads:
                 self._workers.append(_Worker(self._queue))
