@@ -41,16 +41,6 @@ def tune(training: Training, method: Method, plan: FoldPlan | None) -> tuple[Tra
     return replace(training, blueprint=_with_null_vectors(training.blueprint, fit)), tuned
 
 
-def tune_absorbed(
-    training: Training, method: Ols, plan: FoldPlan | None, output: object
-) -> tuple[Training, Tuned]:
-    return tune(training, method, plan)
-
-
-def tune_instrumented(training: Training, method: Ols, plan: FoldPlan | None) -> Tuned:
-    return tune(training, method, plan)[1]
-
-
 def _with_null_vectors(blueprint: Blueprint, fit: AbsorbedFit) -> Blueprint:
     """Give the blueprint keys that can tell, and so flag, a row whose levels are not linked."""
     view = blueprint.view
