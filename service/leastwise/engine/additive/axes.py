@@ -69,6 +69,15 @@ class Axis(Recorded):
         column = x[:, self.feature]
         return CYCLES[self.cycle](column) if self.cycle else column
 
+    def read(self, table: Floats, points: Floats) -> Floats:
+        """Evaluate functions that are given at the slots, along the table's last dimension."""
+        places = Locator([Axis(0, self.knots, self.is_curve)])(points[:, None])
+        return interpolate(table, places.slots[0], places.fractions[0])
+
+    def regridded(self, table: Floats, other: "Axis") -> Floats:
+        """Return the same functions at the slots of another axis."""
+        return self.read(table, np.append(other.knots, np.nan))
+
 
 @dataclass(slots=True)
 class Places:

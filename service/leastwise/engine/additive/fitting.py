@@ -12,7 +12,7 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.progress import steps
 from leastwise.engine.additive.bases import Basis, weights_at_slots
-from leastwise.engine.additive.forecast import Forecaster
+from leastwise.engine.additive.forecaster import Forecaster
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.additive.monotone import made_monotone

@@ -4,7 +4,7 @@ There, the parts that only follow the time give way to a forecast of what they s
 target, less the effects of the other features. That forecast is again a sum of parts.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -17,24 +17,18 @@ from leastwise.engine.additive.model import AdditiveModel, AdditivePart
 from leastwise.engine.additive.predictor import SumOfGrids
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
-from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.data.sample import RowSample
 from leastwise.engine.facets import Columns
 from leastwise.engine.forecast.history import History, looked_up
-from leastwise.engine.forecast.layout import MONTH, Layout, series_codes
+from leastwise.engine.forecast.layout import MONTH, Layout
 from leastwise.engine.forecast.tables import ForecastTables, moved
-from leastwise.engine.offset import with_offset
 from leastwise.engine.predictor.explanation import Explanation
 from leastwise.engine.predictor.expression import Expression, Inputs, Operand, Total, where
-from leastwise.engine.predictor.nodes import Linked, Predictor
+from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.family import GAUSSIAN, Family, Robust
-from leastwise.engine.response.links import LOGIT
-from leastwise.engine.response.response import Response
+from leastwise.engine.response.family import Robust
 
-_CLOCK_CORRELATION = 0.98  # of ranks
-_ROWS_COMPARED = 2_000
+_ROWS_FOR_BIAS = 2_000  # of each batch
 
 
 @dataclass(frozen=True)
@@ -125,28 +119,12 @@ class Forecast:
         """Compute the interval of each row that is forecast, and NaN for the others."""
         ends, (rows, at) = np.full((2, len(x)), np.nan), self.later(x)
         if len(rows):
-            tables, response = self.tables, self.model.response
-            absolute, relative = (
-                tables.at_horizons(own, at[:, 0].astype(np.intp), at[:, 1])
-                for own in (tables.absolute, tables.relative)
-            )
-            z, means = (
-                tables.quantile(level) * np.array([[-1], [1]]),
-                response.mean(self.parts.sums(at)),
-            )
-            adjusted = means * np.exp(np.arcsinh(z * relative)) + z * absolute
-            link = response.link
-            least = (
-                0.0
-                if (self.history.adjusted >= 0).all() or not link.admits(-np.ones(1))
-                else -np.inf
-            )
-            others = (
-                np.nan_to_num(link.forward(predictions[rows]) - link.forward(means)) + self.bias
-            )
-            ends[:, rows] = moved(
-                link, adjusted.clip(least, link.inverse(np.array(np.inf))), others
-            )
+            link, means = self.model.response.link, self.model.response.mean(self.parts.sums(at))
+            adjusted = self.tables.interval(means, at[:, 0].astype(np.intp), at[:, 1], level)
+            may_be_negative = (self.history.adjusted < 0).any() and link.admits(-np.ones(1))
+            least, most = -np.inf if may_be_negative else 0.0, link.inverse(np.array(np.inf))
+            others = np.nan_to_num(link.forward(predictions[rows]) - link.forward(means))
+            ends[:, rows] = moved(link, adjusted.clip(least, most), others + self.bias)
         return {"lower": ends[0], "upper": ends[1]}
 
     def predictor(self, past: SumOfGrids, features: Sequence[str]) -> Predictor:
@@ -176,72 +154,6 @@ class Forecast:
         return cls(model, followers, stored.number("bias"), history, tables)
 
 
-@dataclass(frozen=True)
-class Forecaster:
-    """What a table's rows settle about its forecast, before any model is fitted."""
-
-    layout: Layout
-    followers: Indices
-    is_whole: bool  # does the forecast of one series take the place of every part?
-
-    @classmethod
-    def of(cls, data: Dataset, family: Family, signs: Collection[int]) -> Self | None:
-        """Give None without a date, and where a forecast could break a sign or a probability."""
-        if not (layout := Layout.of(data)) or layout.column in signs or family.link == LOGIT:
-            return None
-        x = RowSample.of(data).data.rows.x[:, : data.design.offset]
-        followers = np.setdiff1d(_followers(layout, x), list(signs)).astype(np.intp)
-        is_plain = len(data.names) == 1 and family == GAUSSIAN
-        return cls(layout, followers, is_plain and layout.step >= MONTH and layout.period > 1)
-
-    def __call__(self, model: AdditiveModel, data: Dataset) -> Forecast | None:
-        return Forecast.of(model, self.layout, self.followers, data)
-
-    def predictor(self, model: AdditiveModel, data: Dataset) -> Callable[[Floats], Floats]:
-        """Give the function with which a fold's model predicts."""
-        if not (forecast := self(model, data)):
-            return model.predict
-        sums = forecast.predictor(SumOfGrids(model, [""] * len(model.parts)), data.names)
-        return Linked(with_offset(sums, data.design), model.response).predict
-
-    def side_by_side(self, folds: Sequence[tuple[Rows, Rows]]) -> Floats:
-        """Predict each fold's test rows from its training rows, where the forecast `is_whole`.
-
-        The folds run as the series of one table, which takes hardly longer than one does.
-        """
-
-        def stacked(each: Sequence[Rows]) -> Rows:
-            rows, sizes = concatenate(each), [len(own) for own in each]
-            return replace(rows, x=np.column_stack([rows.x, np.repeat(range(len(each)), sizes)]))
-
-        training, test = map(stacked, zip(*folds, strict=True))
-        layout = replace(self.layout, markers=np.array([1]), borrows=False)
-        data = replace(Dataset.of(training, Design(["date", "fold"])), is_fold=True)
-        nothing = AdditiveModel(0.0, [], [], Response(), noise=1.0, weight=1.0, weight_unit=1.0)
-        return replace(self, layout=layout).predictor(nothing, data)(test.x)
-
-
-def _followers(layout: Layout, x: Floats) -> Indices:
-    """List the date, the features that are constant within each series, and other clocks.
-
-    A clock is a number that only rises or falls with the date, such as a population. Its curve and
-    the trend can be huge and cancel, so it is their sum that is forecast.
-    """
-    is_follower = np.arange(x.shape[1]) == layout.column
-    if len(layout.markers):
-        series = series_codes(x[:, layout.markers])
-        own = x[np.unique(series, return_index=True)[1][series]]
-        is_follower |= ((x == own) | np.isnan(x + own)).all(axis=0)
-    x = x[:: 1 + len(x) // _ROWS_COMPARED]
-    for feature in np.flatnonzero(~is_follower).tolist():
-        pairs = x.T[[feature, layout.column]]
-        pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
-        if pairs.shape[1] > len(x) / 2 and np.ptp(pairs, axis=1).all():
-            ranks = [np.sort(values).searchsorted(values) for values in pairs]
-            is_follower[feature] = abs(np.corrcoef(ranks)[0, 1]) > _CLOCK_CORRELATION
-    return np.flatnonzero(is_follower)
-
-
 def _lasting(model: AdditiveModel, layout: Layout, followers: Indices) -> AdditiveModel:
     """Keep the parts that hold for later rows too, without the constant."""
     # A season of months is forecast whole. One of days is more than the forecast's cycle can hold.
@@ -252,7 +164,7 @@ def _lasting(model: AdditiveModel, layout: Layout, followers: Indices) -> Additi
 
 
 def _spread_rows(rows: Rows) -> Rows:
-    return rows.take(slice(None, None, 1 + len(rows) // _ROWS_COMPARED))
+    return rows.take(slice(None, None, 1 + len(rows) // _ROWS_FOR_BIAS))
 
 
 def _bias(model: AdditiveModel, data: Dataset) -> float:

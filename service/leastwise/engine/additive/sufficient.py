@@ -5,6 +5,7 @@ from typing import Self, cast, get_args
 
 import numpy as np
 
+from leastwise.core.caching import cached_property
 from leastwise.engine.additive.axes import Axis
 from leastwise.engine.additive.bases import Basis, Kind
 from leastwise.engine.additive.blocks import FIXED, Block
@@ -12,7 +13,7 @@ from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel, restore_axis_indices
 from leastwise.engine.additive.products import CrossProducts
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.record import Record, RecordReader
 
 
@@ -38,6 +39,18 @@ class SufficientStatistics:
         gram = products.shared.take(posterior.active, 0).take(posterior.active, 1)
         return cls(bases, blocks, gram, products.within, products.most_information)
 
+    def used(self, basis: Basis) -> Indices:
+        """Return the functions of a basis that some column has as a factor."""
+        return np.array(sorted(self._used.get(basis, ())), np.intp)
+
+    @cached_property
+    def _used(self) -> dict[Basis, set[int]]:
+        used: dict[Basis, set[int]] = {}
+        for block in self.blocks:
+            for basis, functions in block.factors:
+                used.setdefault(basis, set()).update(functions.tolist())
+        return used
+
     def cross_products(self, matrix: ModelMatrix, residual_squares: float) -> CrossProducts:
         """Return those of the earlier rows in a wider matrix, with their residuals as the target.
 
@@ -52,10 +65,7 @@ class SufficientStatistics:
 
     def record(self) -> Record:
         index = {basis: position for position, basis in enumerate(self.bases)}
-        used = dict.fromkeys(self.bases, 0)
-        for block in self.blocks:
-            for basis, functions in block.factors:
-                used[basis] = max(used[basis], int(functions.max()) + 1)
+        counts = {basis: max(self._used.get(basis, ()), default=-1) + 1 for basis in self.bases}
         return {
             "bases": [
                 {
@@ -63,7 +73,7 @@ class SufficientStatistics:
                     "table": None if basis.table is None else basis.table[:count],
                     "outer_knots": basis.outer_knots,
                 }
-                for basis, count in used.items()
+                for basis, count in counts.items()
             ],
             "blocks": [
                 {

@@ -60,13 +60,18 @@ class ForecastTables(Recorded):
         scores, origins, backtest = _tested(history, found, response.link)
         return cls(HORIZONS, trends, seasons, absolute, relative, scores, origins, backtest)
 
-    def at_horizons(self, table: Floats, series: Indices, ahead: Floats) -> Floats:
+    def interval(self, means: Floats, series: Indices, ahead: Floats, level: float) -> Floats:
+        """Compute the lower and upper bounds about forecasts that are these many steps ahead."""
         place = np.interp(ahead, self.horizons, np.arange(len(self.horizons)))
         below = np.minimum(place.astype(np.intp), len(self.horizons) - 2)
-        low, high = table[series, below], table[series, below + 1]
-        return low + (place - below) * (high - low)
+        absolute, relative = (
+            own[series, below] + (place - below) * (own[series, below + 1] - own[series, below])
+            for own in (self.absolute, self.relative)
+        )
+        z = self._quantile(level) * np.array([[-1], [1]])
+        return means * np.exp(np.arcsinh(z * relative)) + z * absolute
 
-    def quantile(self, level: float) -> float:
+    def _quantile(self, level: float) -> float:
         """Estimate the size that this share of the standardised errors stay within."""
         prior = _PRIOR_SCALE * float(scipy.special.stdtrit(_PRIOR_DF, (1 + level) / 2))
         if not len(self.scores):
