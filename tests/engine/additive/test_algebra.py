@@ -15,7 +15,7 @@ from leastwise.engine.additive.blocks import (
     main_block,
     pair_block,
 )
-from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.products import cross_products
 from leastwise.engine.data.design import Design
@@ -45,34 +45,37 @@ def problem():
         level_block(levels),
         level_curves_block(levels, coarse[1], 2),
     ]
-    return ModelMatrix(blocks), x, rng.normal(size=(1, 400)), rng.uniform(0.5, 2, 400)
+    return ModelMatrix(blocks), LocatedRows(x), rng.normal(size=(1, 400)), rng.uniform(0.5, 2, 400)
 
 
 def test_the_solution_and_leverages_are_those_of_ridge_regression(problem):
-    matrix, x, y, w = problem
+    matrix, rows, y, w = problem
     assert (len(matrix.formed), len(matrix.summed), len(matrix.by_level)) == (2, 2, 2)
-    components = {component: 0.7 for block in matrix.blocks for component in block.shapes}
-    mixed = MixedModel(matrix, cross_products(matrix, x, y, w), components)
+    components = {component: 0.7 for block in matrix.blocks for component in block.components}
+    mixed = MixedModel(matrix, cross_products(matrix, rows, y, w), components)
 
-    (shared, by_level, level), posterior = matrix.at(x), mixed.posterior
+    (shared, by_level, level), posterior = matrix.at(rows), mixed.posterior
     own = np.eye(matrix.levels)[level][:, :, None] * by_level.T[:, None]
     z = np.hstack([shared.T[:, posterior.active], own.reshape(400, -1)])
     variances = np.append(posterior.variances, np.tile(posterior.levels.variances, matrix.levels))
     hat = z @ np.linalg.solve(z.T * w @ z + np.diag(1 / variances), z.T * w)
-    assert_allclose(mixed.fitted(x, [0])[0], hat @ y[0], atol=1e-8)
-    assert_allclose(mixed.fitted(np.tile(x, (9, 1)), [0])[0, :400], hat @ y[0], atol=1e-8)
+    assert_allclose(mixed.fitted(rows, [0])[0], hat @ y[0], atol=1e-8)
+    assert_allclose(
+        mixed.fitted(LocatedRows(np.tile(rows.x, (9, 1))), [0])[0, :400], hat @ y[0], atol=1e-8
+    )
     left_out = y - (y - hat @ y[0]) / (1 - hat.diagonal())
-    assert_allclose(mixed.left_out(x, y, w), left_out, atol=1e-8)
+    assert_allclose(mixed.left_out(rows, y, w), left_out, atol=1e-8)
     assert mixed.noise == pytest.approx(w * y[0] @ (y[0] - hat @ y[0]) / (w.sum() - 1))
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-3)])
 def test_cross_products_add_up_over_batches(problem, precision, tolerance):
-    matrix, x, y, w = problem
+    matrix, rows, y, w = problem
     first, second = (
-        cross_products(matrix, x[s], y[:, s], w[s], precision) for s in (slice(99), slice(99, None))
+        cross_products(matrix, LocatedRows(rows.x[s]), y[:, s], w[s], precision)
+        for s in (slice(99), slice(99, None))
     )
-    whole = cross_products(matrix, x, y, w)
+    whole = cross_products(matrix, rows, y, w)
     for name in ("shared", "across", "within"):
         assert_allclose(getattr(first + second, name), getattr(whole, name), atol=tolerance)
 

@@ -6,11 +6,13 @@ level. A function on it is one value for each slot, joined by straight lines bet
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.core.work import parallel
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, Mask, spans
 from leastwise.engine.predictor.calendar import CYCLES, Cycle
 from leastwise.engine.record import Recorded
 
@@ -81,7 +83,7 @@ class Axis(Recorded):
 
 @dataclass(slots=True)
 class Places:
-    """For each axis and row: a slot, and how far the row is from there to the next one."""
+    """The places of rows, as axes × rows: a slot, and the fraction of the way to the next."""
 
     slots: Indices
     fractions: Floats
@@ -92,21 +94,26 @@ class Locator:
 
     def __init__(self, axes: Sequence[Axis]) -> None:
         self._axes = axes
-        self._features = np.array([axis.feature for axis in axes], np.intp)
         self._cyclic = [(index, axis) for index, axis in enumerate(axes) if axis.cycle]
+        self._features = np.array([axis.feature for axis in axes], np.intp)
         self._is_curve = np.array([axis.is_curve for axis in axes], bool)[:, None]
-        self._last = np.array([len(axis.knots) for axis in axes], np.intp)[:, None]
-        self._starts = np.cumsum(self._last, axis=0) - self._last
-        self._knots = np.concatenate([np.zeros(0), *(axis.knots for axis in axes)])
-        self._gaps = np.concatenate(
-            [np.zeros(0), *(np.append(np.diff(axis.knots), np.inf) for axis in axes)]
-        )
-        self._least = self._knots[self._starts]
-        self._most = self._knots[self._starts + self._last - 1]
-        # Complex numbers sort by their real part first, so one search serves every axis.
-        self._numbers = np.arange(len(axes), dtype=complex)[:, None]
-        # Without the very first key, the count of those up to a value is the last one's place.
-        self._keys = (np.repeat(self._numbers[:, 0], self._last[:, 0]) + 1j * self._knots)[1:]
+        self._counts = np.array([len(axis.knots) for axis in axes], np.intp)[:, None]
+        # All the axes' knots are held end to end.
+        self._knots = knots = np.concatenate([[], *(axis.knots for axis in axes)])
+        lasts = self._counts.cumsum(axis=0) - 1
+        self._starts = lasts + 1 - self._counts
+        self._least, self._most = knots[self._starts], knots[lasts]
+        self._gaps = _rises(knots)
+        self._gaps[lasts] = np.inf
+
+    @cached_property
+    def _keys(self) -> tuple[Any, Any]:
+        """The axes' numbers, and a key for each knot but the very first.
+
+        Complex numbers sort by their real part first, so one search serves every axis.
+        """
+        numbers = np.arange(len(self._axes), dtype=complex)
+        return numbers[:, None], (numbers.repeat(self._counts[:, 0]) + 1j * self._knots)[1:]
 
     def __call__(self, x: Floats) -> Places:
         values = x.T[self._features]
@@ -114,9 +121,10 @@ class Locator:
             values[index] = axis.values(x)
         within = np.fmin(np.fmax(values, self._least), self._most)
         if len(x) < _FEW_ROWS:
-            keys = self._numbers.repeat(len(x), axis=1)
-            keys.imag = within
-            below = self._keys.searchsorted(keys, "right")
+            numbers, keys = self._keys
+            wanted = numbers.repeat(len(x), axis=1)
+            wanted.imag = within
+            below = keys.searchsorted(wanted, "right")
         else:
             below = np.empty(within.shape, np.intp)
             for index, axis in enumerate(self._axes):
@@ -127,12 +135,12 @@ class Locator:
         slots, fractions = below - self._starts, (within - knots) / self._gaps.take(below)
         if np.count_nonzero(known) == known.size:
             return Places(slots, fractions)
-        return Places(np.where(known, slots, self._last), fractions * known)
+        return Places(np.where(known, slots, self._counts), fractions * known)
 
 
 def _rises(table: Floats) -> Floats:
     """Return the rise from each slot to the next, along the last axis."""
-    rises = np.zeros_like(table)
+    rises = np.zeros(table.shape, table.dtype)
     np.subtract(table[..., 1:], table[..., :-1], out=rises[..., :-1])
     return rises
 
@@ -140,7 +148,7 @@ def _rises(table: Floats) -> Floats:
 def interpolate(table: Floats, slots: Indices, fractions: Floats) -> Floats:
     """Return functions × rows, from their values at each slot."""
     values = table.take(slots, axis=-1)
-    if fractions.any():
+    if np.count_nonzero(fractions):
         rises = _rises(table).take(slots, axis=-1)
         rises *= fractions
         values += rises
@@ -149,7 +157,7 @@ def interpolate(table: Floats, slots: Indices, fractions: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class SlotValues:
-    """One table, with the positions of its axes."""
+    """A function's value at each slot of one axis, or at each cell of two."""
 
     axes: tuple[int, ...]
     values: Floats
@@ -161,11 +169,15 @@ class Lookup:
     def __init__(self, tables: Sequence[SlotValues]) -> None:
         singles = [table for table in tables if len(table.axes) == 1]
         pairs = [table for table in tables if len(table.axes) == 2]
+        self.count = len(tables)
         self._axis = np.array([table.axes[0] for table in singles], np.intp)
+        self._starts, values = _starts(singles), np.concatenate([[], *(s.values for s in singles)])
+        self._lines = np.array([values, _rises(values)])
+        self._lines[1, self._starts - 1] = 0  # one table does not run on into the next
         self._first, self._second = np.array([p.axes for p in pairs], np.intp).reshape(-1, 2).T
         self._stride = np.array([table.values.shape[1] for table in pairs], np.intp)[:, None]
-        self._starts, self._lines = _packed([[s.values, _rises(s.values)] for s in singles], 2)
-        self._pair_starts, self._planes = _packed([_corners(pair.values) for pair in pairs], 4)
+        self._pair_starts = _starts(pairs)
+        self._planes = np.concatenate([np.zeros((4, 0)), *(_corners(p.values) for p in pairs)], 1)
 
     def __call__(self, places: Places) -> Floats:
         """Return tables × rows, with the tables of one axis first."""
@@ -181,13 +193,26 @@ class Lookup:
         return np.concatenate([singles, value + down * first + (right + twist * first) * second])
 
 
-def _corners(values: Floats) -> list[Floats]:
-    """Return the terms of bilinear interpolation in each cell."""
+def _corners(values: Floats) -> Floats:
+    """Return the four terms of bilinear interpolation × cells."""
     down = _rises(values.T).T
-    return [values, down, _rises(values), _rises(down)]
+    return np.array([values, down, _rises(values), _rises(down)]).reshape(4, -1)
 
 
-def _packed(tables: Sequence[Sequence[Floats]], layers: int) -> tuple[Indices, Floats]:
-    flat = [np.reshape(table, (layers, -1)) for table in tables]
-    sizes = np.array([table.shape[1] for table in flat], np.intp)
-    return (np.cumsum(sizes) - sizes)[:, None], np.hstack([np.zeros((layers, 0)), *flat])
+def _starts(tables: Sequence[SlotValues]) -> Indices:
+    """Return a column of where each table starts, when they are held end to end."""
+    sizes = np.array([table.values.size for table in tables], np.intp)
+    return (sizes.cumsum() - sizes)[:, None]
+
+
+def totals(locate: Locator, lookups: Sequence[Lookup], x: Floats) -> Floats:
+    """Return the sum of each lookup's tables, as lookups × rows."""
+
+    def of_stretch(rows: slice) -> Floats:
+        places = locate(x[rows])
+        return np.array([np.add.reduce(lookup(places)) for lookup in lookups])
+
+    stretch = BLOCK_CELLS // (1 + lookups[0].count)
+    if len(x) <= stretch:
+        return of_stretch(slice(None))
+    return np.concatenate(parallel(of_stretch, spans(len(x), stretch)), axis=1)

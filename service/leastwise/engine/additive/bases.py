@@ -5,9 +5,11 @@ Marx 1996), from the straightest to the most wiggly. A prior on smoothness is th
 for each function, and functions that it leaves no room for can be dropped one by one.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
@@ -27,6 +29,9 @@ STRAIGHT, MISSING = 0.0, -1.0
 
 _DAYS_A_YEAR = 366
 _OUTER_KNOTS = len(constants.FADING_WIDTHS)
+# How far the outer knots lie, and how far a slope of 1 has risen there, in central ranges.
+_REACH = constants.FADING_WIDTHS.cumsum()
+_TRAVEL = (constants.FADING_WIDTHS * constants.FADING_SLOPES).cumsum()
 _NEVER_FADES = 1e6
 
 
@@ -83,11 +88,8 @@ def feature_bases(x: Floats, feature: int, design: Design, resolution: Resolutio
         basis = _levels_basis(axis, values, resolution, len(design.levels[feature]))
     else:
         basis = curve_basis(axis, values, kind, resolution)
-    cycles = (
-        cycle_bases(x, feature, resolution)
-        if kind == "trend" and feature not in design.acyclic
-        else []
-    )
+    has_cycles = kind == "trend" and feature not in design.acyclic
+    cycles = cycle_bases(x, feature, resolution) if has_cycles else []
     return [basis, *cycles] if basis else cycles
 
 
@@ -148,7 +150,8 @@ def _fourier_basis(axis: Axis, days: Floats, resolution: Resolution) -> Basis | 
 
 def curve_basis(axis: Axis, values: Floats, kind: Kind, resolution: Resolution) -> Basis | None:
     """Return centred functions: an indicator of any gaps, a straight line, and then waves."""
-    present = np.sort(values[~np.isnan(values)])
+    ordered = np.sort(values)
+    present = ordered[: ordered.searchsorted(np.nan)]
     if not len(present):
         return None
     knots, gaps = _knots(present, kind, resolution), 1 - len(present) / len(values)
@@ -156,15 +159,13 @@ def curve_basis(axis: Axis, values: Floats, kind: Kind, resolution: Resolution) 
         return None
     table, frequencies = _waves(len(knots))
     if len(knots) == 2 or (len(knots) > 2 and not resolution.for_pairs):
-        span = knots[-1] - knots[0]  # squares of the values themselves may overflow
-        straight = (knots - knots[0]) / span / ((present - knots[0]) / span).std()
-        table = np.concatenate([straight[None], table])
+        table = np.concatenate([_straight(present, knots)[None], table])
         frequencies = np.concatenate([[STRAIGHT], frequencies])
-    position = np.interp(present, knots, np.arange(len(knots)))
+    position = np.interp(present, knots, np.arange(float(len(knots))))
     below = position.astype(np.intp)
-    shares = slot_weights(below, position - below, 1 / len(present), len(knots))
-    table = table - (table @ shares)[:, None]
-    mean_squares = table**2 @ shares * (1 - gaps)
+    shares = _slot_weights(below, position - below, 1 / len(present), len(knots))
+    table = table - table.dot(shares)[:, None]
+    mean_squares = (table * table).dot(shares) * (1 - gaps)
     outer = _OUTER_KNOTS if len(knots) > 1 and not resolution.for_pairs else 0
     if outer:
         knots, table = _extrapolated(present, knots, table, kind)
@@ -175,6 +176,14 @@ def curve_basis(axis: Axis, values: Floats, kind: Kind, resolution: Resolution) 
         mean_squares = np.append(gaps - gaps**2, mean_squares)
     axis = Axis(axis.feature, knots, True, axis.cycle)
     return Basis(axis, kind, table, frequencies, mean_squares, outer)
+
+
+def _straight(present: Floats, knots: Floats) -> Floats:
+    """Return a straight line at the knots, whose variance over the values is 1."""
+    span = knots[-1] - knots[0]  # squares of the values themselves may overflow
+    deviations = (present - knots[0]) / span
+    deviations -= deviations.sum() / len(present)
+    return (knots - knots[0]) / (span * (deviations.dot(deviations) / len(present)) ** 0.5)
 
 
 def with_missing_slot(table: Floats) -> Floats:
@@ -197,9 +206,8 @@ def _knots(ordered: Floats, kind: Kind, resolution: Resolution) -> Floats:
         return _spread(ordered, min(most, int(days) + 1) if is_long else most)
     knots = _spread(ordered, 2 if kind == "line" else resolution.knots)
     # One odd row could bend the curve at an inner knot that has few rows beyond it.
-    up_to, before = ordered.searchsorted(knots, "right"), ordered.searchsorted(knots)
     least = min(constants.ROWS_BEYOND_A_KNOT, len(ordered) // 20)
-    kept = np.minimum(up_to, len(ordered) - before) > least
+    kept = (ordered[least] <= knots) & (knots <= ordered[-1 - least])
     kept[0] = kept[-1] = True
     return knots[kept]
 
@@ -210,13 +218,13 @@ def _spread(ordered: Floats, most: int) -> Floats:
     distinct = ordered[edges[:-1]]
     if len(distinct) <= most:
         return distinct
-    ranks, by_rows = np.arange(len(distinct)), (edges[:-1] + edges[1:]) / (2 * len(ordered))
-    by_value = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
-    blend = 0.45 * by_rows + 0.4 / ranks[-1] * ranks + 0.15 * by_value
+    ranks, span = np.arange(float(len(distinct))), distinct[-1] - distinct[0]
+    by_rows, by_value = 0.45 / (2 * len(ordered)) * (edges[:-1] + edges[1:]), distinct - distinct[0]
+    blend = by_rows + 0.4 / ranks[-1] * ranks + by_value / span * 0.15
     wanted = blend[0] + (blend[-1] - blend[0]) / (most - 1) * ranks[:most]
     # The offset keeps evenly spaced values from ties, which rounding would decide.
-    nearest = np.interp(wanted, blend, ranks) + 0.499_123
-    return distinct[sorted(set(nearest.astype(np.intp).tolist()))]
+    nearest = np.interp(wanted, blend, ranks).tolist()
+    return distinct.take(sorted({int(rank + 0.499_123) for rank in nearest}))
 
 
 @lru_cache(maxsize=64)
@@ -235,20 +243,20 @@ def _extrapolated(
 ) -> tuple[Floats, Floats]:
     """Add knots past both ends, along which each function's slope fades."""
     tail, span = len(ordered) // 20, knots[-1] - knots[0]
-    widths = constants.FADING_WIDTHS * max(ordered[-1 - tail] - ordered[tail], span / 20)
+    central = max(ordered[-1 - tail] - ordered[tail], span / 20)
     if kind == "trend":  # it stays level, and `forecast` takes over
         reach, travel = constants.TREND_REACH * span, np.zeros(_OUTER_KNOTS)
     elif kind == "line":
-        reach = travel = (widths * _NEVER_FADES).cumsum()
+        reach = travel = _REACH * (central * _NEVER_FADES)
     else:
-        reach, travel = widths.cumsum(), (widths * constants.FADING_SLOPES).cumsum()
+        reach, travel = _REACH * central, _TRAVEL * central
     # A slope over the last quarter of the knots is steadier than the one between the last two.
     inner = max(1, len(knots) // 4)
     first, last = table[:, :1], table[:, -1:]
     left = first - (table[:, inner, None] - first) / (knots[inner] - knots[0]) * travel[::-1]
     right = last + (last - table[:, -1 - inner, None]) / (knots[-1] - knots[-1 - inner]) * travel
     # Where the values are huge beside their spread, a short reach would round to nothing.
-    step = 4 * np.spacing(max(-knots[0], knots[-1]))
+    step = 4 * math.ulp(max(-knots[0], knots[-1]))
     reach = np.maximum(reach, step * np.arange(1, _OUTER_KNOTS + 1))
     return (
         np.concatenate([knots[0] - reach[::-1], knots, knots[-1] + reach]),
@@ -256,19 +264,20 @@ def _extrapolated(
     )
 
 
-def located(bases: Sequence[Basis], x: Floats) -> Iterator[tuple[Indices, Floats]]:
-    """Yield the rows' slots and fractions on each basis's axis, holding a few at a time."""
-    for some in spans(len(bases), BLOCK_CELLS // len(x)):
-        places = Locator([basis.axis for basis in bases[some]])(x)
-        yield from zip(places.slots, places.fractions, strict=True)
-
-
-def slot_weights(slots: Indices, fractions: Floats, w: Floats | float, count: int) -> Floats:
+def _slot_weights(slots: Indices, fractions: Floats, w: Floats | float, count: int) -> Floats:
     """Sum the rows' weight at each slot. A row between two knots is shared between them."""
-    above = np.bincount(slots + 1, w * fractions, count + 1)[:-1]
-    return np.bincount(slots, w * (1 - fractions), count).astype(float) + above
+    above = w * fractions
+    weights = np.bincount(slots.ravel() + 1, above.ravel(), count + 1)[:-1]
+    return weights + np.bincount(slots.ravel(), (w - above).ravel(), count)
 
 
 def weights_at_slots(bases: Sequence[Basis], x: Floats, w: Floats) -> dict[Basis, Floats]:
-    places = zip(bases, located(bases, x), strict=True)
-    return {basis: slot_weights(*own, w, basis.axis.slots) for basis, own in places}
+    """Sum the rows' weight at each slot of each basis's axis."""
+    weights = {}
+    for some in spans(len(bases), BLOCK_CELLS // len(x)):
+        places = Locator([basis.axis for basis in bases[some]])(x)
+        starts = [0, *accumulate(basis.axis.slots for basis in bases[some])]
+        slots = places.slots + np.array(starts[:-1])[:, None]
+        sums = _slot_weights(slots, places.fractions, w, starts[-1])
+        weights |= {b: sums[i:j] for b, (i, j) in zip(bases[some], pairwise(starts), strict=True)}
+    return weights

@@ -5,10 +5,12 @@ times its shape at that column. `mixed` estimates the components. Those that blo
 features borrow strength from one another; a block's own let it stand out.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from leastwise.core.caching import cached_property
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import AxisName
 from leastwise.engine.additive.bases import MISSING, STRAIGHT, Basis
@@ -21,6 +23,7 @@ VarianceComponents = dict[Component, float]
 
 # The one component of a block whose prior variances are no longer estimated. It is 1.
 FIXED: Component = ((), "fixed")
+_OWN, _SHARED = False, True
 _KNEE = 4.0  # the frequency up to which a curve of a few even waves has its variance
 
 
@@ -34,7 +37,8 @@ class Block:
 
     bases: tuple[Basis, ...]
     functions: Indices  # bases × columns
-    shapes: dict[Component, Floats]
+    components: tuple[Component, ...]
+    shapes: Floats  # components × columns
     by_level: bool = False
 
     @property
@@ -45,24 +49,26 @@ class Block:
     def name(self) -> BlockName:
         return name_of(*self.bases)
 
-    @property
+    @cached_property
     def factors(self) -> list[tuple[Basis, Indices]]:
         """Each basis whose functions are multiplied, with the function for each column."""
-        return list(zip(self.bases[self.by_level :], self.functions, strict=True))
+        return [(b, self.functions[row]) for row, b in enumerate(self.bases[self.by_level :])]
 
-    def prior_variances(self, components: VarianceComponents) -> Floats:
-        return np.dot([components[name] for name in self.shapes], list(self.shapes.values()))
-
+    @cached_property
     def mean_squares(self) -> Floats:
-        """Estimate each column's mean square over the rows, as if its factors were independent."""
+        """Each column's mean square over the rows, as if its factors were independent."""
         squares = np.ones(self.width)
         for basis, functions in self.factors:
             squares *= basis.mean_squares[functions]
         return squares
 
+    def prior_variances(self, components: VarianceComponents) -> Floats:
+        return np.array([components[name] for name in self.components]).dot(self.shapes)
+
     def only(self, columns: Mask) -> "Block":
-        shapes = {component: shape[columns] for component, shape in self.shapes.items()}
-        return replace(self, functions=self.functions[:, columns], shapes=shapes)
+        """Return a block of the marked columns."""
+        functions, shapes = self.functions.compress(columns, 1), self.shapes.compress(columns, 1)
+        return Block(self.bases, functions, self.components, shapes, self.by_level)
 
     def tabulated(self, coefficients: Floats) -> Floats:
         """Return its value at each slot or cell. By level, `coefficients` has a row for each."""
@@ -82,56 +88,69 @@ def name_of(*bases: Basis) -> BlockName:
 
 def main_block(basis: Basis) -> Block:
     """Make the block of a main effect."""
-    own, frequencies = name_of(basis), basis.frequencies
+    own, frequencies = name_of(basis), tuple(basis.frequencies.tolist())
+    names, shapes = _main_shapes(frequencies, is_curve=basis.kind != "levels")
+    components = tuple((() if is_shared else own, name) for name, is_shared in names)
+    return Block((basis,), np.arange(len(frequencies))[None], components, shapes)
+
+
+@lru_cache(maxsize=256)
+def _main_shapes(
+    of_functions: tuple[float, ...], *, is_curve: bool
+) -> tuple[list[tuple[str, bool]], Floats]:
+    """Return the components for these frequencies, each with whether it is shared, and shapes."""
+    frequencies = np.array(of_functions)
     waves = frequencies > 0
     slowness = waves / np.maximum(frequencies, 1)
-    if basis.kind == "levels":
-        is_shared = len(waves) <= constants.FEW_LEVELS
-        shapes = {(own, "levels"): slowness, ((), "levels"): slowness * is_shared}
-    else:
+    if is_curve:
         # A shape's divisor sets where it starts: the wigglier ones must earn their variance.
-        straight, missing = 1.0 * (frequencies == STRAIGHT), 1.0 * (frequencies == MISSING)
         shapes = {
-            (own, "straight"): straight,
-            ((), "straight"): straight,
-            (own, "smooth"): slowness**4,
-            (own, "waves"): waves / (1 + (frequencies / _KNEE) ** 10) / 40,
-            (own, "rough"): slowness**2 / 3,
-            (own, "jagged"): waves / len(waves) / 10,
-            ((), "smooth"): slowness**3,
-            (own, "missing"): missing,
+            ("straight", _OWN): frequencies == STRAIGHT,
+            ("straight", _SHARED): frequencies == STRAIGHT,
+            ("smooth", _OWN): slowness**4,
+            ("waves", _OWN): waves / (1 + (frequencies / _KNEE) ** 10) / 40,
+            ("rough", _OWN): slowness**2 / 3,
+            ("jagged", _OWN): waves / len(waves) / 10,
+            ("smooth", _SHARED): slowness**3,
+            ("missing", _OWN): frequencies == MISSING,
         }
-    shapes = {component: shape for component, shape in shapes.items() if np.count_nonzero(shape)}
-    return Block((basis,), np.arange(len(frequencies))[None], shapes)
+    else:
+        are_few = len(waves) <= constants.FEW_LEVELS
+        shapes = {("levels", _OWN): slowness, ("levels", _SHARED): slowness * are_few}
+    names = [name for name, shape in shapes.items() if shape.any()]
+    return names, np.array([shapes[name] for name in names], float)
 
 
-def pair_shapes(first: Floats, second: Floats) -> dict[str, Floats]:
+def pair_shapes(first: Floats, second: Floats) -> Floats:
     """Return two priors for products of functions with these frequencies.
 
     One favours a product of two gentle curves, and one a surface that is isotropically rough.
     """
     first, second = np.maximum(first, 1), np.maximum(second, 1)
-    return {"product": (first * second) ** -3.0, "surface": ((first**2 + second**2) / 2) ** -1.25}
+    return np.array([(first * second) ** -3.0, ((first**2 + second**2) / 2) ** -1.25])
+
+
+def _pair_components(first: Basis, second: Basis) -> tuple[Component, ...]:
+    return (name_of(first, second), "product"), (name_of(first, second), "surface")
 
 
 def pair_block(first: Basis, second: Basis, width: int) -> Block:
     """Make a tensor product, cut to the `width` columns with the most prior variance."""
     functions = np.indices((len(first.frequencies), len(second.frequencies))).reshape(2, -1)
     shapes = pair_shapes(first.frequencies[functions[0]], second.frequencies[functions[1]])
-    own = name_of(first, second)
-    block = Block((first, second), functions, {(own, key): s for key, s in shapes.items()})
-    promise = np.round(np.log(block.mean_squares() * sum(shapes.values()) + 1e-300), 6)
+    block = Block((first, second), functions, _pair_components(first, second), shapes)
+    promise = np.round(np.log(block.mean_squares * shapes.sum(axis=0) + 1e-300), 6)
     return block.only(np.argsort(np.argsort(-promise, kind="stable")) < width)
 
 
 def level_block(levels: Basis) -> Block:
     """Make a random intercept for each of very many levels."""
-    shapes = {(name_of(levels), "levels"): np.ones(1)}
-    return Block((levels,), np.zeros((0, 1), np.intp), shapes, by_level=True)
+    components = ((name_of(levels), "levels"),)
+    return Block((levels,), np.zeros((0, 1), np.intp), components, np.ones((1, 1)), by_level=True)
 
 
 def level_curves_block(levels: Basis, other: Basis, width: int) -> Block:
     """Make a gentle random curve in `other` for each of very many levels."""
-    frequencies, own = np.maximum(other.frequencies[:width], 1), name_of(levels, other)
-    shapes = {(own, "product"): frequencies**-4.0, (own, "surface"): frequencies**-2.0}
-    return Block((levels, other), np.arange(len(frequencies))[None], shapes, by_level=True)
+    frequencies = np.maximum(other.frequencies[:width], 1)
+    functions, shapes = np.arange(len(frequencies))[None], frequencies ** np.array([[-4.0], [-2.0]])
+    return Block((levels, other), functions, _pair_components(levels, other), shapes, by_level=True)

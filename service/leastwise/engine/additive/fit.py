@@ -20,23 +20,21 @@ from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
-from leastwise.engine.facets import Columns, Curves, Forecasts
+from leastwise.engine.facets import Columns, Curves, Forecasts, Limited
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.method import F, Facet, Fit, Method, Tuned
 from leastwise.engine.offset import with_offset
 from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.family import Family
-from leastwise.engine.response.links import Link
-from leastwise.engine.results import Description, Effect, Path
+from leastwise.engine.results import Description, Effect, ModelForm, Path
 from leastwise.engine.shown import Shown
 
 _IMPORTANCE_ROWS = 5_000
 
 
 @dataclass(frozen=True)
-class AdditiveFit(Curves, Forecasts, Fit):
+class AdditiveFit(Curves, Forecasts, Limited, Fit):
     """An additive model with its parts' names and importances, and what an update needs."""
 
     kind = "additive"
@@ -64,13 +62,9 @@ class AdditiveFit(Curves, Forecasts, Fit):
         labels = [axis_label(axis.name, self.design) for axis in self.model.axes]
         return [":".join(labels[axis] for axis in part.axes) for part in self.model.parts]
 
-    @property
-    def link(self) -> Link:
-        return self.model.transform
-
-    @property
-    def family(self) -> Family:
-        return self.model.family
+    @cached_property
+    def form(self) -> ModelForm:
+        return ModelForm(self.model.transform, self.model.family)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -120,7 +114,7 @@ class AdditiveFit(Curves, Forecasts, Fit):
         ]
         return Shown(float(model.response(np.array([model.constant]))[0]), parts)
 
-    def describe(self, data: Dataset | None) -> Description:
+    def describe(self, data: Dataset | None = None) -> Description:
         return Description(effects=list(self._effects().values()))
 
     def update(self, data: Dataset) -> Tuned:

@@ -26,7 +26,7 @@ from leastwise.engine.predictor.explanation import Explanation
 from leastwise.engine.predictor.expression import Expression, Inputs, Operand, Total, where
 from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.family import Robust
+from leastwise.engine.response.robust import Robust
 
 _ROWS_FOR_BIAS = 2_000  # of each batch
 

@@ -175,7 +175,8 @@ def _placed(block: Block, *sides: Functions) -> Block:
     return Block(
         tuple(side.basis for side in sides),
         np.array([side.positions[own] for side, own in zip(sides, block.functions, strict=True)]),
-        {component: scale * shape for component, shape in block.shapes.items()},
+        block.components,
+        scale * block.shapes,
     )
 
 

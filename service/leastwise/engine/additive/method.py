@@ -24,11 +24,12 @@ from leastwise.engine.method import Method, Refit, Tuned
 from leastwise.engine.options import Tunable
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
-from leastwise.engine.response.family import GAUSSIAN, Huber
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.limits import Limits
 from leastwise.engine.response.links import IDENTITY, LINKS, Link, Transform, possible_links
 from leastwise.engine.response.options import FamilyOptions
 from leastwise.engine.response.response import transform_notes
+from leastwise.engine.response.robust import Huber
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.tuning.tune import choose
 
@@ -77,10 +78,7 @@ class Additive(FamilyOptions, Method):
     larger_is_simpler = True
     expands_terms = False
     held_out_rows = 4_000
-
-    @property
-    def takes_offset(self) -> bool:
-        return True
+    extras = ("offset",)
 
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         values, sample = self._values(), RowSample.of(data)
@@ -118,7 +116,7 @@ class Additive(FamilyOptions, Method):
             return Tuned(method, fit, Path.unscored(values[chosen], weight))
         if len(values) > 1:
             rss = _refit(result, values).train_mse * weight
-        if held_out and fit.link != IDENTITY:  # a fold that chose none may go below zero
+        if held_out and fit.form.link != IDENTITY:  # a fold that chose none may go below zero
             held_out = replace(held_out, predictions=held_out.predictions.clip(min=rows.y.min()))
         path = Path(values, None, rss, cv_mse, cv_se, chosen, weight)
         notes += _notes(fit, rows.x, is_sampled=len(rows) < data.count)
@@ -233,7 +231,7 @@ def _notes(fit: AdditiveFit, x: Floats, *, is_sampled: bool) -> list[Note]:
         where = " in the sample" if is_sampled else ""
         message = f"These never vary{where}, so they have no effect: {listed(constant)}."
         notes.append(Note(code="constant_column", message=message))
-    notes += transform_notes(fit.link, "The effects, which add up,")
+    notes += transform_notes(fit.form.link, "The effects, which add up,")
     sums = response.mean(fit.model.sums_with_offset(x[: Additive.held_out_rows]))
     limits = [f"below {response.floor:.6g}"] * bool(sums.min() < response.floor)
     limits += [f"above {response.ceiling:.6g}"] * bool(sums.max() > response.ceiling)

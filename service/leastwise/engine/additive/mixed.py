@@ -15,16 +15,17 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.axes import Locator, Lookup, SlotValues
+from leastwise.engine.additive.axes import Locator, Lookup, SlotValues, totals
 from leastwise.engine.additive.blocks import FIXED, Block, VarianceComponents
-from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
 from leastwise.engine.additive.monotone import Signs, constrained
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import CrossProducts
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
+from leastwise.engine.arrays import Floats, Indices, spans
 
 _LONGEST_STEP, _LARGEST_COMPONENT = 30.0, 1e14
 _CELLS_AT_ONCE = 1 << 20
+_TABLES_FROM = 1 << 18  # cells of the model matrix, from which it pays to tabulate the blocks
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,9 @@ class MixedModel:
         is_free = np.array([name != FIXED for name in self.matrix.components], float)
         least_ratio = np.where(is_free, 1 / _LONGEST_STEP, 1.0)
         for _ in range(constants.UPDATES_A_SOLUTION):
-            precision = 1 / (transposed @ values + errors)
-            size, edf = (
-                values * (shapes @ (estimates * precision**2)),
-                values * (shapes @ precision),
-            )
+            precision = np.reciprocal(transposed.dot(values) + errors)
+            size = values * shapes.dot(estimates * precision * precision)
+            edf = values * shapes.dot(precision)
             doubt = is_free / (edf + inertia)
             usual_ratio = min((doubt.dot(size) + pooled) / (doubt.dot(edf) + pooled), 1.0)
             ratio = np.maximum((size + inertia * usual_ratio) * doubt, least_ratio)
@@ -124,7 +123,7 @@ class MixedModel:
             kept[self.matrix.spans[block]] = False
         products = replace(
             self.products,
-            shared=self.products.shared[kept][:, kept],
+            shared=self.products.shared.compress(kept, 0).compress(kept, 1),
             across=self.products.across[..., kept],
         )
         matrix = ModelMatrix([block for block in self.matrix.blocks if block not in dropped])
@@ -150,48 +149,42 @@ class MixedModel:
             for block, span in self.matrix.spans.items()
         }
 
-    def _lookup(self, target: int) -> tuple[float, Lookup]:
-        (constant, tables), axes = self.tables(target), self.matrix.bases
-        slot_values = [SlotValues(tuple(axes[a] for a in b.bases), v) for b, v in tables.items()]
-        return constant, Lookup(slot_values)
-
-    def fitted(self, x: Floats, targets: Sequence[int]) -> Floats:
-        """Return the fitted values as targets × rows."""
-        if len(x) * self.matrix.width <= BLOCK_CELLS:  # too few cells to pay for making tables
-            return self.solution.fitted(*self.matrix.at(x))[list(targets)]
-        return _read(
-            self.matrix.locate, list(map(self._lookup, targets)), len(self.matrix.blocks), x
-        )
+    def _function_of(self, targets: Sequence[int]) -> Callable[[Floats], Floats]:
+        """Return a function that reads these targets' fitted values from tables."""
+        index = {basis: position for position, basis in enumerate(self.matrix.bases)}
+        levels, lookups = [], []
+        for constant, tables in map(self.tables, targets):
+            own = [SlotValues(tuple(map(index.__getitem__, b.bases)), v) for b, v in tables.items()]
+            levels.append([constant])
+            lookups.append(Lookup(own))
+        return partial(_read, np.array(levels), Locator([basis.axis for basis in index]), lookups)
 
     def function(self) -> Callable[[Floats], Floats]:
-        """Return the fitted function alone, which is small enough to send to each batch."""
-        lookup, parts = self._lookup(self.target), len(self.matrix.blocks)
-        return partial(_read_one, self.matrix.locate, lookup, parts)
+        """Return the fitted function as 1 × rows. It is small enough to send to each batch."""
+        return self._function_of([self.target])
 
-    def left_out(self, x: Floats, z: Floats, w: Floats) -> Floats:
+    def fitted(self, rows: LocatedRows, targets: Sequence[int]) -> Floats:
+        """Return the fitted values as targets × rows."""
+        if len(rows) * self.matrix.width > _TABLES_FROM:
+            return self._function_of(targets)(rows.x)
+        return self.solution.fitted(self.matrix.at(rows))[list(targets)]
+
+    def left_out(self, rows: LocatedRows, z: Floats, w: Floats) -> Floats:
         """Return leave-one-out predictions of training rows, whose targets × rows are `z`."""
         posterior = self.solution
-        average = (posterior.edf.sum() + posterior.level_edf.sum()) / posterior.weight
+        average = posterior.total_edf / posterior.weight
         is_costly = len(w) * len(posterior.active) ** 2 > constants.LEVERAGE_OPERATIONS
         if is_costly or average < constants.SLIGHT_LEVERAGE:
-            return z - (z - self.fitted(x, range(len(z)))) / (1 - min(average, 0.9))
+            return z - (z - self.fitted(rows, range(len(z)))) / (1 - min(average, 0.9))
         fitted, leverages = np.empty(z.shape), np.empty(len(w))
-        for rows in spans(len(w), _CELLS_AT_ONCE // self.matrix.width):
-            columns = self.matrix.at(x[rows])
-            fitted[:, rows] = posterior.fitted(*columns)
-            leverages[rows] = posterior.leverages(*columns) * w[rows]
-        return z - (z - fitted) / np.maximum(1 - leverages, 1e-6)
+        for some in spans(len(w), _CELLS_AT_ONCE // self.matrix.width):
+            columns = self.matrix.at(rows.stretch(some), self.products.precision)
+            fitted[:, some], leverages[some] = (
+                posterior.fitted(columns),
+                posterior.leverages(columns),
+            )
+        return z - (z - fitted) / np.maximum(1 - leverages * w, 1e-6)
 
 
-def _read(
-    locate: Locator, lookups: Sequence[tuple[float, Lookup]], parts: int, x: Floats
-) -> Floats:
-    fitted = np.empty((len(lookups), len(x)))
-    for rows in spans(len(x), BLOCK_CELLS // (1 + parts)):
-        places = locate(x[rows])
-        fitted[:, rows] = [constant + read(places).sum(axis=0) for constant, read in lookups]
-    return fitted
-
-
-def _read_one(locate: Locator, lookup: tuple[float, Lookup], parts: int, x: Floats) -> Floats:
-    return _read(locate, [lookup], parts, x).ravel()
+def _read(levels: Floats, locate: Locator, lookups: Sequence[Lookup], x: Floats) -> Floats:
+    return levels + totals(locate, lookups, x)

@@ -6,16 +6,16 @@ from typing import Self, cast
 import numpy as np
 
 from leastwise.core.caching import cached_property
-from leastwise.core.work import checkpoint, parallel
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.axes import Axis, Locator, Lookup, SlotValues
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
+from leastwise.engine.additive.axes import Axis, Locator, Lookup, SlotValues, totals
+from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
 from leastwise.engine.predictor.calendar import CYCLES, Cycle
 from leastwise.engine.record import Record, RecordReader
-from leastwise.engine.response.family import GAUSSIAN, Family, Robust
+from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import Response
+from leastwise.engine.response.robust import Robust
 
 _LARGEST_VARIANCE = 1e100
 _LEAST = 1e-300
@@ -61,18 +61,8 @@ class AdditiveModel:
         """Return parts × rows, on the link's scale."""
         return self._values(self.locate(x))
 
-    def _in_stretches(self, lookup: Lookup, x: Floats) -> Floats:
-        def total(rows: slice) -> Floats:
-            checkpoint()
-            return lookup(self.locate(x[rows])).sum(axis=0)
-
-        stretch = BLOCK_CELLS // (1 + len(self.parts))
-        if len(x) <= stretch:
-            return np.add.reduce(lookup(self.locate(x)))
-        return np.concatenate(parallel(total, spans(len(x), stretch)))
-
     def sums(self, x: Floats) -> Floats:
-        return self.constant + self._in_stretches(self._values, x)
+        return self.constant + totals(self.locate, [self._values], x)[0]
 
     def sums_with_offset(self, x: Floats) -> Floats:
         return self.sums(x) if self.offset is None else self.sums(x) + x[:, self.offset]
@@ -93,7 +83,7 @@ class AdditiveModel:
         the degrees of freedom.
         """
         of_pairs = sum(part.df for part in self.parts if len(part.axes) == 2)
-        within = (1 + of_pairs) / self.weight + self._in_stretches(self._leverages, x)
+        within = (1 + of_pairs) / self.weight + totals(self.locate, [self._leverages], x)[0]
         features, least, most, slopes = self._ends
         values = x.T[features]
         beyond = np.fmax(np.fmax(least - values, values - most), 0) * slopes
@@ -104,17 +94,13 @@ class AdditiveModel:
     def _leverages(self) -> Lookup:
         tables = []
         for part in self.parts:
-            if part.weights is not None and part.errors is not None:
-                shares, variances = (
-                    part.weights / part.weights.sum(),
-                    (part.errors / self.noise) ** 2,
-                )
-                leverages = variances * min(
-                    1, part.df / self.weight / (variances @ shares + 1e-300)
-                )
-                if not shares[-1]:  # a gap or a new level could stand for any value
-                    leverages[-1] = (part.values / self.noise) ** 2 @ shares
-                tables.append(SlotValues(part.axes, leverages))
+            if part.weights is None or part.errors is None:
+                continue
+            shares, variances = part.weights / part.weights.sum(), (part.errors / self.noise) ** 2
+            leverages = variances * min(1, part.df / self.weight / (variances.dot(shares) + _LEAST))
+            if not shares[-1]:  # a gap or a new level could stand for any value
+                leverages[-1] = shares.dot((part.values / self.noise) ** 2)
+            tables.append(SlotValues(part.axes, leverages))
         return Lookup(tables)
 
     @cached_property
@@ -125,20 +111,13 @@ class AdditiveModel:
             axis = self.axes[part.axes[0]]
             if part.weights is None or not axis.is_curve or axis.cycle:
                 continue
-            seen = np.flatnonzero(part.weights[:-1])
-            if len(seen) > 1:
-                least, most = axis.knots[seen[[0, -1]]]
-                rise = np.ptp(part.values[seen]) + 2 * self.noise / np.sqrt(self.weight)
+            if len(seen := part.weights[:-1].nonzero()[0]) > 1:
+                values = part.values[seen].tolist()
                 features.append(axis.feature)
-                ends.append(
-                    (
-                        least,
-                        most,
-                        constants.EXTRAPOLATION_ERROR * rise / self.noise / (most - least),
-                    )
-                )
-        least, most, slopes = np.reshape(ends, (-1, 3)).T[:, :, None]
-        return features, least, most, slopes
+                ends.append((axis.knots[seen[0]], axis.knots[seen[-1]], max(values) - min(values)))
+        least, most, ranges = np.array(ends).reshape(-1, 3).T[:, :, None]
+        rises = ranges / self.noise + 2 / self.weight**0.5
+        return features, least, most, constants.EXTRAPOLATION_ERROR * rises / (most - least)
 
     def record(self) -> Record:
         return {

@@ -7,6 +7,7 @@ prior variances. The `residuals` here are weighted and standardised: w·r/σ.
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import Locator, interpolate
-from leastwise.engine.additive.bases import Basis, located
+from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import (
     Block,
     level_curves_block,
@@ -23,7 +24,7 @@ from leastwise.engine.additive.blocks import (
     pair_shapes,
 )
 from leastwise.engine.additive.matrix import ModelMatrix
-from leastwise.engine.arrays import Floats, Indices, spans
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
 
 _WITHIN_MONTH = ("day of month", "days to month end")
 _ROWS_AT_ONCE = 4_096
@@ -56,12 +57,14 @@ class PairSelection:
             if curves_evidence > evidence.max():  # the pairs' evidence may only be a proxy of it
                 return offers
         chosen = self._best(evidence, most - len(offers))
+        if not chosen:
+            return offers
         # Evidence grows with the rows, and so does what a column costs.
         worth = constants.COLUMNS_FOR_EVIDENCE / (1 + len(residuals) / 3_000)
         sizes = np.array([len(basis.frequencies) for basis in self._bases])
         wanted = np.minimum(constants.USUAL_PAIR_COLUMNS + worth * evidence, np.outer(sizes, sizes))
         wanted = np.minimum([wanted[pair] for pair in chosen], constants.MOST_PAIR_COLUMNS)
-        widths = (wanted * min(1, room / max(wanted.sum(), 1))).clip(constants.LEAST_PAIR_COLUMNS)
+        widths = (wanted * min(1, room / wanted.sum())).clip(constants.LEAST_PAIR_COLUMNS)
         return offers + [
             (pair_block(self._bases[i], self._bases[j], int(width)), variances[i, j] / 2)
             for (i, j), width in zip(chosen, widths, strict=True)
@@ -132,24 +135,29 @@ def _log_bayes_factor(scores: Any, variances: Any, prior: Any) -> Floats:
     return (scores**2 * prior / (1 + information) - np.log1p(information)) / 2
 
 
+def _tested_functions(basis: Basis) -> int:
+    return constants.TESTED_LEVELS if basis.kind == "levels" else constants.TESTED_CURVES
+
+
 class ScoreTests:
     """Tests of products of each basis's gentlest functions, at the rows of the search."""
 
     def __init__(self, bases: Sequence[Basis], x: Floats) -> None:
         self.bases = bases
-        most = [
-            constants.TESTED_LEVELS if b.kind == "levels" else constants.TESTED_CURVES
-            for b in bases
-        ]
-        frequencies = [b.frequencies[:count] for b, count in zip(bases, most, strict=True)]
+        frequencies = [basis.frequencies[: _tested_functions(basis)] for basis in bases]
         self._frequencies = np.concatenate(frequencies)
-        ends = np.cumsum([len(own) for own in frequencies])
-        self._starts = np.append(0, ends[:-1])
-        self._values = np.empty((ends[-1], len(x)), np.float32)
-        self._own = np.split(self._values, ends[:-1])
-        for basis, values, places in zip(bases, self._own, located(bases, x), strict=True):
-            assert basis.table is not None
-            values[:] = interpolate(basis.table[: len(values)], *places)
+        self._starts = [0, *accumulate(map(len, frequencies))]
+        self._values = np.empty((self._starts.pop(), len(x)), np.float32)
+        self._own = [
+            self._values[i : i + len(own)] for i, own in zip(self._starts, frequencies, strict=True)
+        ]
+        for some in spans(len(bases), BLOCK_CELLS // len(x)):
+            places = Locator([basis.axis for basis in bases[some]])(x)
+            for basis, values, *own in zip(
+                bases[some], self._own[some], places.slots, places.fractions, strict=True
+            ):
+                assert basis.table is not None
+                values[:] = interpolate(basis.table[: len(values)], *own)
 
     def pairs(self, residuals: Floats) -> tuple[Floats, Floats]:
         """Return bases × bases of evidence, and of the best prior variance."""
@@ -164,11 +172,9 @@ class ScoreTests:
             squares = values**2 * roots[rows]
             variances += squares @ squares.T
         shapes = pair_shapes(self._frequencies[:, None], self._frequencies)
-        shape = np.mean(list(shapes.values()), axis=0).astype(np.float32)
+        shape = shapes.mean(axis=0).astype(np.float32)
         priors = constants.PAIR_VARIANCES / len(residuals)
-        by_column = np.array(
-            [_log_bayes_factor(scores, variances, s * shape) for s in priors.tolist()]
-        )
+        by_column = _log_bayes_factor(scores, variances, np.float32(priors)[:, None, None] * shape)
         evidence = np.add.reduceat(np.add.reduceat(by_column, self._starts, 1), self._starts, 2)
         return evidence.max(axis=0), priors[evidence.argmax(axis=0)]
 

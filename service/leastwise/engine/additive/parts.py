@@ -42,7 +42,7 @@ def centred_parts(
         rows = weights[own[0]]
         shares = rows / rows.sum()
         variances = sum((_variances(mixed, b, shares) for b in blocks[own]), np.zeros(len(rows)))
-        mean, errors = float(values @ shares), np.sqrt(variances * mixed.noise) * scale
+        mean, errors = float(values.dot(shares)), np.sqrt(variances * mixed.noise) * scale
         mains.append(AdditivePart(axes, values - mean, edf, rows, errors))
         shift += mean
     return shift, mains + pairs
@@ -62,8 +62,8 @@ def _variances(mixed: MixedModel, block: Block, shares: Floats) -> Floats:
         table = (functions[:, None] == np.arange(len(shares))).astype(float)
     else:
         table = basis.table[functions]
-    centred = table - (table @ shares)[:, None]
-    variances = np.maximum((posterior.covariance(own) @ centred * centred).sum(axis=0), 0)
+    centred = table - table.dot(shares)[:, None]
+    variances = posterior.variances_of(own, centred)
     if basis.table is None:  # a level without a column is known only as well as its prior says
         variances[~table.any(axis=0)] += posterior.variances[own].mean()
     return variances

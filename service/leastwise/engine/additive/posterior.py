@@ -7,6 +7,7 @@ units. Columns by level are eliminated first, a level at a time (Henderson 1975)
 
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -14,8 +15,9 @@ import scipy
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import SingularMatrix
 from leastwise.engine.additive import constants
+from leastwise.engine.additive.matrix import ColumnValues, Precision
 from leastwise.engine.additive.products import CrossProducts
-from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, Mask, spans
 
 # A column's information is its prior's variance over the variance that the data alone would leave.
 _CONSTANT_INFORMATION = 1e8
@@ -36,7 +38,7 @@ class Posterior:
     """The Gaussian posterior of the coefficients, for each target. Idle columns are left out."""
 
     def __init__(self, products: CrossProducts, variances: Floats, level_variances: Floats) -> None:
-        """`variances` is for the shared columns after the constant, which is all but free."""
+        """Solve with these prior variances. The constant comes before them, and is all but free."""
         self.width = len(variances) + 1
         squares = products.shared.diagonal()[: self.width]
         self.weight = float(squares[0])
@@ -44,31 +46,52 @@ class Posterior:
         self.active = (information > constants.INFORMATION_TO_SOLVE).nonzero()[0]
         capped = np.minimum(information[self.active], products.most_information)
         self.variances = capped / squares[self.active]
-        used = np.concatenate([self.active, np.arange(self.width, len(products.shared))])
-        gram = products.shared.take(used, 0).take(used, 1)
-        size = len(self.active)
-        total_squares = gram.diagonal()[size:].copy()
+        used, size = np.append(self.active, range(self.width, len(products.shared))), len(capped)
         self.levels = _eliminate(products, level_variances, used)
-        if len(level_variances):
-            flat = self.levels.across.reshape(-1, len(used))
-            gram -= flat.T @ flat
         self._scales = scales = np.sqrt(self.variances)
-        system = gram[:size, :size] * scales
-        system *= scales[:, None]
-        system.flat[:: size + 1] += 1
-        self._factor, failed = scipy.linalg.lapack.dpotrf(system.T, lower=True, overwrite_a=True)
+        # The levels' elimination takes downdateᵀ·downdate from the cross-products.
+        downdate = self.levels.across.reshape(-1, len(used))
+        self._factor = self._factorised(products, downdate[:, :size], products.precision)
+        with_targets = products.shared[used, self.width :]
+        least = with_targets[size:].diagonal() * _LEAST_NOISE
+        if len(downdate):
+            with_targets -= downdate.T @ downdate[:, size:]
+        xty = with_targets[:size] * scales[:, None]
+        solved = _lapack("potrs", self._factor)(self._factor, xty, lower=True)[0]
+        self.active_coefficients = scales[:, None] * solved
+        penalised = with_targets[size:].diagonal() - np.vecdot(xty.T, solved.T)
+        # For each target, the noise's variance at a weight of 1.
+        self.noise = np.maximum(penalised, least) / max(self.weight - 1, 0.5)
+
+    def _factorised(self, products: CrossProducts, downdate: Floats, precision: Precision) -> Any:
+        """Return the Cholesky factor of A. One triangle is made, in strips that fit the cache."""
+        active, scales = self.active, self._scales
+        system = np.empty((len(active), len(active)), precision)
+        for rows in spans(len(active), BLOCK_CELLS // len(active)):
+            rest = slice(rows.start, None)
+            strip = products.shared.take(active[rows], 0).take(active[rest], 1)
+            if len(downdate):
+                strip -= downdate[:, rows].T @ downdate[:, rest]
+            strip *= scales[rest]
+            np.multiply(strip, scales[rows, None], out=system[rows, rest])
+        system.ravel()[:: len(active) + 1] += 1
+        factor, failed = _lapack("potrf", system)(system.T, lower=True, overwrite_a=True)
+        if failed and precision is np.float32:
+            return self._factorised(products, downdate, np.float64)
         if failed:
             raise SingularMatrix("The additive model cannot be solved in float64. Raise smoothing.")
-        xty = gram[:size, size:] * scales[:, None]
-        solved = scipy.linalg.lapack.dpotrs(self._factor, xty, lower=True)[0]
-        self.active_coefficients = scales[:, None] * solved
-        penalised = gram.diagonal()[size:] - (xty * solved).sum(axis=0)
-        # For each target, the noise's variance at a weight of 1.
-        self.noise = np.maximum(penalised, total_squares * _LEAST_NOISE) / max(self.weight - 1, 0.5)
+        return factor
 
     @cached_property
-    def _inverse_factor(self) -> Floats:
-        return scipy.linalg.lapack.dtrtri(self._factor, lower=True)[0]
+    def _inverse_factor(self) -> Any:
+        """The factor's inverse, which takes its memory: a fresh matrix costs as much as a solve."""
+        factor = vars(self).pop("_factor")
+        return _lapack("trtri", factor)(factor, lower=True, overwrite_c=True)[0]
+
+    def _whitened(self, coefficients: Floats) -> Floats:
+        """Map active coefficients to where the posterior's covariance is the identity."""
+        inverse, scaled = self._inverse_factor, (coefficients.T / self._scales).T
+        return scipy.linalg.solve_triangular(inverse, scaled, trans="T", lower=True)
 
     @property
     def coefficients(self) -> Floats:
@@ -87,17 +110,22 @@ class Posterior:
     @cached_property
     def edf(self) -> Floats:
         """The effective degrees of freedom of each active column."""
-        return 1 - np.einsum("ij,ij->j", self._inverse_factor, self._inverse_factor)
+        columns = self._inverse_factor.T
+        return 1 - np.vecdot(columns, columns).astype(float)
 
     @property
     def level_edf(self) -> Floats:
-        """Those of the columns by level, with the shared taken as known: a little too many."""
+        """The same for the columns by level. The shared count as known, so it is a little high."""
         return 1 - (self.levels.roots**2).sum(axis=2) / self.levels.variances
 
-    def covariance(self, columns: slice) -> Floats:
-        """Return the covariance of these active columns' coefficients, over the noise's."""
+    @property
+    def total_edf(self) -> float:
+        return float(self.edf.sum() + self.level_edf.sum())
+
+    def variances_of(self, columns: slice, combinations: Floats) -> Floats:
+        """Return the variances, over the noise's, of combinations of these active coefficients."""
         root = self._inverse_factor[columns.start :, columns] * self._scales[columns]
-        return root.T @ root
+        return np.maximum(np.vecdot(root.T.dot(root).dot(combinations).T, combinations.T), 0)
 
     def nearest(self, target: int, constraints: Floats) -> tuple[Floats, Mask]:
         """Return the likeliest active coefficients b with constraints·b ≥ 0, and which rows bind.
@@ -108,40 +136,46 @@ class Posterior:
         mean, root = self.active_coefficients[:, target], self._inverse_factor * self._scales
         normals = root @ constraints.T
         normals /= np.linalg.norm(normals, axis=0)
-        centre = np.tril(self._factor).T @ (mean / self._scales)
+        centre = self._whitened(mean)
         multipliers = scipy.optimize.nnls(normals, -centre, maxiter=30 * len(constraints))[0]
         return mean + normals @ multipliers @ root, multipliers > 0
 
     def moved(self, active_coefficients: Floats) -> "Posterior":
         """Return it about other shared coefficients, which those by level then follow."""
+        added = (self._whitened(active_coefficients - self.active_coefficients) ** 2).sum(axis=0)
         other = copy(self)
         other.active_coefficients = active_coefficients
-        moves = (active_coefficients - self.active_coefficients) / self._scales[:, None]
-        added = ((np.tril(self._factor).T @ moves) ** 2).sum(axis=0)
         other.noise = self.noise + added / max(self.weight - 1, 0.5)
         vars(other).pop("level_coefficients", None)
         return other
 
-    def fitted(self, shared: Floats, own: Floats, level: Indices | None) -> Floats:
-        """Return the fitted values as targets × rows, from `ModelMatrix.at` those rows."""
-        fitted = self.coefficients.T @ shared
+    def fitted(self, columns: ColumnValues) -> Floats:
+        """Return the fitted values at some rows, as targets × rows."""
+        shared, by_level, level = columns
+        fitted = np.asarray(self.coefficients.T.astype(shared.dtype) @ shared, float)
         if level is not None:
-            fitted += np.einsum("rct,cr->tr", self.level_coefficients[level], own)
+            fitted += np.einsum("rct,cr->tr", self.level_coefficients[level], by_level)
         return fitted
 
-    def leverages(self, shared: Floats, own: Floats, level: Indices | None) -> Floats:
-        """Return the fit's variance at those rows over the noise's: leverages at a weight of 1."""
-        shared, local = shared[self.active], 0.0
+    def leverages(self, columns: ColumnValues) -> Floats:
+        """Return the fit's variance at some rows over the noise's: leverages at a weight of 1."""
+        shared, level, local = columns.shared[self.active], columns.level, 0.0
         if level is not None:
-            own = np.einsum("rij,ir->rj", self.levels.roots[level], own)
+            own = np.einsum("rij,ir->rj", self.levels.roots[level], columns.by_level)
             for column, values in enumerate(own.T):
                 shared -= self.levels.across[level, column, : len(self.active)].T * values
             local = (own**2).sum(axis=1)
-        shared *= self._scales[:, None]
-        solved = scipy.linalg.blas.dtrmm(
-            1.0, self._inverse_factor, shared.T, side=1, lower=1, trans_a=1
+        shared *= self._scales[:, None].astype(shared.dtype)
+        multiply = scipy.linalg.get_blas_funcs("trmm", dtype=self._inverse_factor.dtype)
+        solved = multiply(
+            1.0, self._inverse_factor, shared.T, side=1, lower=1, trans_a=1, overwrite_b=1
         )
         return np.einsum("ij,ij->i", solved, solved) + local
+
+
+def _lapack(routine: str, matrix: Any) -> Any:
+    """Return the routine for the matrix's precision."""
+    return scipy.linalg.get_lapack_funcs(routine, dtype=matrix.dtype)
 
 
 def _eliminate(products: CrossProducts, variances: Floats, used: Indices) -> Eliminated:

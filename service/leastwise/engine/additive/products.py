@@ -1,6 +1,6 @@
 """The cross-products of a model's columns and targets. They add up over batches of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -11,19 +11,15 @@ import numpy as np
 import scipy
 
 from leastwise.core.work import checkpoint, cores, parallel
-from leastwise.engine.additive.axes import Places
 from leastwise.engine.additive.blocks import Block
-from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix, Precision
 from leastwise.engine.arrays import Floats, Indices, spans
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.response.links import Link
 
 _STRETCH_CELLS, _LEAST_STRETCH = 1 << 20, 2_048
-_THREADED_FROM = 300_000  # cells
 # The most information (see `posterior`) that rounding leaves room for, in each precision.
 MOST_INFORMATION = {np.float64: 1e11, np.float32: 1e6}
-
-Precision = type[np.float64] | type[np.float32]
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,11 @@ class CrossProducts:
     across: Floats  # levels × columns by level × [shared columns, targets]
     within: Floats  # levels × columns by level × the same
     most_information: float
+
+    @property
+    def precision(self) -> Precision:
+        """The precision that they were made in, which is all that solving them needs."""
+        return np.float32 if self.most_information <= MOST_INFORMATION[np.float32] else np.float64
 
     def __add__(self, other: "CrossProducts") -> "CrossProducts":
         return CrossProducts(
@@ -62,7 +63,7 @@ class Targets:
     def learn(cls, links: list[Link], rows: Rows) -> "Targets":
         z = np.array([link.forward(rows.y) for link in links])
         # About the first value, a constant target is centred exactly.
-        centres = z[:, 0] + np.average(z - z[:, :1], axis=1, weights=rows.w)
+        centres = z[:, 0] + (z - z[:, :1]).dot(w := rows.w) / w.sum()
         scales = np.abs(z - centres[:, None]).max(axis=1)
         return cls(links, centres, np.where(scales > 0, scales, 1.0), float(rows.w.mean()))
 
@@ -78,61 +79,63 @@ class Targets:
         return values * self.scales[:, None] + self.centres[:, None]
 
     def products(self, matrix: ModelMatrix, precision: Precision, rows: Rows) -> CrossProducts:
-        return cross_products(matrix, rows.x, self.of(rows), self.weights(rows), precision)
+        return cross_products(
+            matrix, LocatedRows(rows.x), self.of(rows), self.weights(rows), precision
+        )
 
 
 class _Sums(dict[str, Floats]):
-    """Partial cross-products: of the formed columns, of slots, and of each level's own."""
+    """Partial cross-products in float64: of the formed columns, of slots, and of the levels."""
 
-    def __add__(self, other: "_Sums") -> "_Sums":
+    def __add__(self, other: Mapping[str, Floats]) -> "_Sums":
         for name, sums in other.items():
-            self[name] += sums
+            if name in self:
+                self[name] += sums
+            else:
+                self[name] = np.asarray(sums, float)
         return self
 
 
 def cross_products(
-    matrix: ModelMatrix, x: Floats, targets: Floats, w: Floats, precision: Precision = np.float64
+    matrix: ModelMatrix, rows: LocatedRows, z: Floats, w: Floats, precision: Precision = np.float64
 ) -> CrossProducts:
-    """Compute the cross-products with `targets` × rows. Stretches are added up in float64."""
+    """Compute the cross-products with targets `z`, which are targets × rows."""
     # A stretch must be long enough to pay for adding up its products.
-    cells = max(
-        _STRETCH_CELLS, matrix.levels * matrix.level_width * matrix.width, matrix.width**2 // 2
-    )
+    by_level = matrix.levels * matrix.level_width * matrix.width
+    cells = max(_STRETCH_CELLS, by_level, matrix.width**2 // 2)
     stretch = max(cells // (matrix.formed_width + 8 * len(matrix.bases)), _LEAST_STRETCH)
-    threads = cores() if len(w) * matrix.width >= _THREADED_FROM else 1
+    threads = cores() if len(w) > stretch else 1
     count = threads * -(-len(w) // (stretch * threads))
     stretches = spans(len(w), -(-len(w) // count))
 
-    def of_stretch(rows: slice) -> _Sums:
+    def of_stretch(some: slice) -> dict[str, Floats]:
         checkpoint()
-        places = matrix.locate(x[rows])
-        return _sums(matrix, places, targets[:, rows], np.sqrt(w[rows]), precision)
+        return _sums(matrix, rows.stretch(some), z[:, some], np.sqrt(w[some]), precision)
 
-    shares = [stretches[thread::threads] for thread in range(min(threads, len(stretches)))]
-    sums = reduce(add, parallel(lambda share: reduce(add, map(of_stretch, share)), shares))
+    shares = [stretches[thread::threads] for thread in range(threads)]
+    sums = reduce(add, parallel(lambda share: reduce(add, map(of_stretch, share), _Sums()), shares))
     return _arranged(matrix, sums, MOST_INFORMATION[precision])
 
 
 def _sums(
-    matrix: ModelMatrix, places: Places, targets: Floats, roots: Floats, precision: Precision
-) -> _Sums:
-    formed = np.empty((matrix.formed_width + len(targets), len(roots)), precision)
-    formed[0], formed[matrix.formed_width :] = 1.0, targets
-    matrix.fill(formed, matrix.formed, places)
-    if (roots != 1).any():
+    matrix: ModelMatrix, rows: LocatedRows, z: Floats, roots: Floats, precision: Precision
+) -> dict[str, Floats]:
+    formed = np.empty((matrix.formed_width + len(z), len(rows)), precision)
+    formed[matrix.formed_width :] = z
+    _, by_level, level = matrix.fill(formed, matrix.formed, rows)
+    if np.count_nonzero(roots != 1):
         roots = roots.astype(precision).astype(float)
         formed *= roots.astype(precision)
-    sums = _Sums(formed=(formed @ formed.T).astype(float))
-    level = matrix.level_of(places)
+    sums = {"formed": formed @ formed.T}
     if level is None and not matrix.summed:
         return sums
-    by_row = np.ascontiguousarray(formed.T).astype(float, copy=False)
+    by_row = np.ascontiguousarray(formed.T, float)
     if matrix.summed:
-        blocks = [_Slots.of(block, matrix, places) for block in matrix.summed]
+        blocks = [_Slots.of(block, rows) for block in matrix.summed]
         slots = _slot_matrix(blocks, roots)
         sums |= {"slots": _slot_products(blocks, roots**2), "slots_formed": slots.T @ by_row}
     if level is not None:
-        own, width = (matrix.level_values(places) * roots).T, matrix.level_width
+        own, width = (by_level * roots).T, matrix.level_width
         copies = _sparse(own, level[:, None] * width + np.arange(width), matrix.levels * width).T
         sums |= {"within": copies @ own, "levels_formed": copies @ by_row}
         if matrix.summed:
@@ -149,9 +152,9 @@ class _Slots:
     shares: list[Floats]  # of each row at its slot and, on a curve, at the next one
 
     @classmethod
-    def of(cls, block: Block, matrix: ModelMatrix, places: Places) -> "_Slots":
-        (basis, functions), axis = block.factors[0], matrix.bases[block.bases[0]]
-        slots, fractions = places.slots[axis], places.fractions[axis]
+    def of(cls, block: Block, rows: LocatedRows) -> "_Slots":
+        basis, functions = block.factors[0]
+        slots, fractions = rows.places[basis]
         if basis.table is not None:
             return cls(basis.axis.slots, slots, [1 - fractions, fractions])
         # Levels without a column share one last slot.
@@ -229,4 +232,7 @@ def _arranged(matrix: ModelMatrix, sums: _Sums, most_information: float) -> Cros
     across = across.reshape(levels, width, len(shared))
     within = sums.get("within", np.zeros(0)).reshape(levels, width, width)
     across[-1:], within[-1:] = 0.0, 0.0  # the slot of unseen levels has no effect
-    return CrossProducts(shared, across, within, most_information)
+    # It is symmetric, so of itself and its transpose take the one whose rows are contiguous.
+    return CrossProducts(
+        shared.T if np.isfortran(shared) else shared, across, within, most_information
+    )

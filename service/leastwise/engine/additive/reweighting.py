@@ -13,9 +13,9 @@ import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix, Precision
 from leastwise.engine.additive.mixed import MixedModel
-from leastwise.engine.additive.products import CrossProducts, Precision, Targets, cross_products
+from leastwise.engine.additive.products import CrossProducts, Targets, cross_products
 from leastwise.engine.additive.search import Search, SearchOptions
 from leastwise.engine.arrays import Floats, Indices, Mask
 from leastwise.engine.data.dataset import Dataset
@@ -52,21 +52,20 @@ class Linearisation:
         return at + residuals / self.scale, rows.w * weights / self.weight_unit
 
     def products(self, matrix: ModelMatrix, precision: Precision, rows: Rows) -> CrossProducts:
-        ends = [step(rows.x) for step in self.steps] or [np.zeros(len(rows))]
+        ends = [step(rows.x)[0] for step in self.steps] or [np.zeros(len(rows))]
         z, w = self.working(rows, reduce(self.moved, ends))
-        return cross_products(matrix, rows.x, z[None], w, precision)
+        return cross_products(matrix, LocatedRows(rows.x), z[None], w, precision)
 
     def solved(
         self, solve: Callable[["Linearisation"], MixedModel]
     ) -> tuple[MixedModel, "Linearisation"]:
         """Solve and reweight until no part moves. Return that model, and what gave it."""
         point, mixed = self, solve(self)
-        unit = self.family.scale if isinstance(self.family, Robust) else 1.0
         for _ in range(constants.MOST_PASSES * (self.family != GAUSSIAN)):
             point = replace(point, steps=[*point.steps, mixed.function()])
             before, mixed = mixed.tables(0)[1], solve(point)
             moves = [np.abs(v - before[block]).max() for block, v in mixed.tables(0)[1].items()]
-            if max(moves, default=0) * self.scale < constants.SETTLED_MOVE * unit:
+            if max(moves, default=0) * self.scale < constants.SETTLED_MOVE * self.family.unit:
                 break
         return mixed, point
 
@@ -138,11 +137,11 @@ class ReweightedSearch(Search):
         share = constants.QUANTILE_STEP if isinstance(self.family, Quantile) else 1.0
         for done in range(1, constants.MOST_REWEIGHTINGS + 1):
             super()._fit(1)
-            move = self._point.moved(self._at, self.mixed.fitted(self.rows.x, [0])[0]) - self._at
+            move = self._point.moved(self._at, self.mixed.fitted(self._located, [0])[0]) - self._at
             size = float(self._w @ move**2) / self.mixed.noise  # in degrees of freedom
             if self.family.link != IDENTITY:  # a robust loss's steps never overshoot
                 stride, earlier = (stride / 2 if size > earlier else min(1.5 * stride, 1.0)), size
-            edf = float(self.mixed.posterior.edf.sum() + self.mixed.posterior.level_edf.sum())
+            edf = self.mixed.posterior.total_edf
             self._reweight(self._at + stride * move, edf)
             settled = max(constants.SETTLED_SHARE * edf, 1)
             typical = np.sqrt(np.average(move**2, weights=self._w)) * self._point.scale
@@ -170,7 +169,7 @@ class ReweightedSearch(Search):
 
     def _choose_response(self) -> None:
         rows, family, transform = self.rows, self.family, self._point.transform
-        left_out = self.mixed.left_out(rows.x, self._z, self._w)[0]
+        left_out = self.mixed.left_out(self._located, self._z, self._w)[0]
         sums = self._base + self._point.scale * self._point.moved(self._at, left_out)
         self.clean = clean = np.flatnonzero(~is_gross(family, self._y - sums))
         sums, y, w = sums[clean], rows.y[clean], self._row_weights[clean]

@@ -11,29 +11,27 @@ from operator import add
 
 import numpy as np
 
-from leastwise.core.work import borrowed, limits, reserve
+from leastwise.core.work import borrowed, reserve
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import AxisName, Locator
 from leastwise.engine.additive.bases import Basis, Resolution, feature_bases, resolutions
 from leastwise.engine.additive.blocks import (
     Block,
-    VarianceComponents,
     level_block,
     main_block,
     pair_block,
 )
-from leastwise.engine.additive.matrix import BYTES_A_PRODUCT, ModelMatrix
+from leastwise.engine.additive.columns import ColumnPool
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.monotone import Signs
 from leastwise.engine.additive.pairs import PairSelection, level_evidence
 from leastwise.engine.additive.products import (
-    MOST_INFORMATION,
     CrossProducts,
-    Precision,
     Targets,
     cross_products,
 )
-from leastwise.engine.arrays import Floats, Mask
+from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.resampling.copies import without_copies
@@ -41,9 +39,6 @@ from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.limits import limited_response
 from leastwise.engine.response.links import Link
 from leastwise.engine.response.response import NO_LIMIT, choose_response
-
-_BUDGET_SHARE = 0.4  # of the memory, past which the model is made smaller
-_SINGLE_PRECISION_FROM = 1e9  # operations in a pass
 
 
 @dataclass(frozen=True)
@@ -69,10 +64,9 @@ class Search:
         # Copies of a row would pass its noise off as signal.
         self.rows, self.design = without_copies(data), data.design.without_offset
         self._count, self._options, self.offset = data.count, options, data.design.offset
+        self._located = LocatedRows(self.rows.x)
         self._set_targets(data)
-        self._components: VarianceComponents = {}
-        # For each block: the share of each column that the other columns do not already hold.
-        self._unique_shares: dict[Block, Floats] = {}
+        self._pool = ColumnPool()
         self._target = min(1, len(options.links) - 1)  # the middle one suits either neighbour
         fine, coarse = resolutions(round(self._w.sum()), len(self.design.names))
         self.bases = self._bases(fine)
@@ -92,6 +86,7 @@ class Search:
             self._add_pairs(options.most_pairs, self._bases(coarse))
         if len(options.links) == 1 or self.mixed is not main_effects:
             self._choose_response()
+        del self._located  # the finished search is kept, and this may be large
 
     def _set_targets(self, data: Dataset) -> None:
         self.targets = Targets.learn(self._options.links, self.rows)
@@ -106,61 +101,29 @@ class Search:
         return [b for b in found if not (b.axis.cycle and b.axis.feature in signs)]
 
     def _mixed(self, matrix: ModelMatrix, products: CrossProducts) -> MixedModel:
-        mixed = MixedModel(matrix, products, self._components, self._target)
-        return replace(mixed, known_noise=self._known_noise, signs=self._options.signs)
+        components, noise, signs = self._pool.components, self._known_noise, self._options.signs
+        return MixedModel(
+            matrix, products, components, self._target, known_noise=noise, signs=signs
+        )
 
     def _products(self, matrix: ModelMatrix, rows: Rows) -> CrossProducts:
         return self.targets.products(matrix, self._precision, rows)
 
     def _add(self, block: Block, variance: float) -> None:
-        self._unique_shares[block] = np.ones(block.width)
-        self._components = dict.fromkeys(block.shapes, variance) | self._components
+        self._pool.add(block, variance)
         # A pair is centred, so a cycle that had too little evidence alone must join with it.
         for name in block.name if len(block.bases) == 2 else ():
-            has_main = any(other.name == (name,) for other in self._unique_shares)
+            has_main = any(other.name == (name,) for other in self._pool.unique_shares)
             if name[1] in constants.SPECIAL_DAYS and not has_main:
                 self._add(main_block(next(b for b in self.bases if b.axis.name == name)), variance)
 
-    def _kept(self, weight: float) -> tuple[dict[Block, Mask], float]:
-        """Mark the columns worth their cost at this weight, and give the most information."""
-        information = {
-            b: b.prior_variances(self._components) * b.mean_squares() * weight
-            for b in self._unique_shares
-        }
-        worth = {b: information[b] * share for b, share in self._unique_shares.items()}
-        ranked = -np.sort(-np.concatenate([np.zeros(1), *worth.values()]))
-        affordable = int(np.sqrt(_BUDGET_SHARE * limits().work_memory_bytes / BYTES_A_PRODUCT))
-        plausible = max(4 * round(weight), len(self.bases) + 400)
-        most = min(constants.MOST_COLUMNS, affordable, plausible)
-        least = max(constants.INFORMATION_TO_FORM, ranked[min(most, len(ranked) - 1)])
-        kept = {block: (own > least) | block.by_level for block, own in worth.items()}
-        return kept, max((own.max() for own in information.values()), default=0.0)
-
-    def _matrix(self, share: float = 1.0) -> tuple[ModelMatrix, Precision]:
-        """Choose the columns and precision for a table of which these rows are this share."""
-        # Detail too fine for the search's rows to show is worth little, however many there are.
-        kept, information = self._kept(self._w.sum() / share**constants.DETAIL_POWER)
-        information /= share ** (1 - constants.DETAIL_POWER)
-        self._origins = {b.only(mask): (b, mask) for b, mask in kept.items() if mask.any()}
-        matrix = ModelMatrix(list(self._origins), many_rows=share < 1)
-        is_costly = len(self._w) / share * matrix.formed_width**2 > _SINGLE_PRECISION_FROM
-        is_safe = information < 3 * MOST_INFORMATION[np.float32]
-        return matrix, np.float32 if is_costly and is_safe else np.float64
-
     def _fit(self, solutions: int) -> None:
-        matrix, self._precision = self._matrix()
+        """Form the columns that now matter, and estimate their priors."""
+        matrix, self._precision = self._pool.matrix(self._w, len(self.bases))
         with borrowed(matrix.working_bytes, "The additive model"):
-            products = cross_products(matrix, self.rows.x, self._z, self._w, self._precision)
+            products = cross_products(matrix, self._located, self._z, self._w, self._precision)
             self._adopt(self._mixed(matrix, products).estimated(solutions))
-        posterior = self.mixed.posterior
-        edf, unique_share = posterior.edf.clip(0, 1 - 1e-9), np.ones(matrix.width)
-        size = posterior.active_coefficients[:, self._target] ** 2 / posterior.variances
-        shown = np.maximum(edf / (1 - edf), size / self.mixed.noise)
-        alone = posterior.variances * products.shared.diagonal()[posterior.active]
-        unique_share[posterior.active] = np.minimum(shown / alone, 1)
-        for block in matrix.shared:
-            origin, mask = self._origins[block]
-            self._unique_shares[origin][mask] = unique_share[matrix.spans[block]]
+        self._pool.measure(self.mixed)
 
     def with_rows(self, rows: Rows) -> MixedModel:
         """Return the model after a few more rows have joined those of the search."""
@@ -169,7 +132,9 @@ class Search:
 
     def on_all(self, data: Dataset) -> MixedModel:
         """Return the model from one pass over the larger table that these rows sample."""
-        matrix, self._precision = self._matrix(self._count / data.count)
+        matrix, self._precision = self._pool.matrix(
+            self._w, len(self.bases), self._count / data.count
+        )
         reserve(matrix.working_bytes, "The additive model")
         return self._on_all(data, matrix)
 
@@ -183,10 +148,14 @@ class Search:
         return replace(mixed, products=mixed.products - theirs).estimated(1)
 
     def _adopt(self, mixed: MixedModel) -> None:
-        self.mixed, self._components, self._target = mixed, mixed.components, mixed.target
+        self.mixed, self._pool.components, self._target = (
+            mixed,
+            dict(mixed.components),
+            mixed.target,
+        )
 
     def _residuals(self) -> Floats:
-        fitted = self.mixed.fitted(self.rows.x, [self._target])[0]
+        fitted = self.mixed.fitted(self._located, [self._target])[0]
         return self._w * (self._z[self._target] - fitted) / np.sqrt(self.mixed.noise)
 
     def _refine(self, resolution: Resolution) -> bool:
@@ -195,7 +164,7 @@ class Search:
         knots = min(constants.REFINEMENT * resolution.knots, most)
         room, refined = constants.MOST_REFINED_COLUMNS, False
         shares = {
-            self._origins[block][0]: self.mixed.edf(block) / resolution.knots
+            block: self.mixed.edf(block) / resolution.knots
             for block in self.mixed.matrix.shared
             if block.bases[0].kind == "curve" and not block.bases[0].axis.cycle
         }
@@ -205,7 +174,7 @@ class Search:
             (old,), finer = block.bases, replace(resolution, knots=knots)
             (new,) = feature_bases(self.rows.x, old.axis.feature, self.design, finer)
             if new.axis.slots > old.axis.slots:
-                del self._unique_shares[block]
+                self._pool.remove(block)
                 self.bases[self.bases.index(old)] = new
                 self._add(main_block(new), 1 / len(self.bases))
                 room, refined = room - new.axis.slots, True
@@ -233,7 +202,7 @@ class Search:
 
     def _choose_response(self) -> None:
         """Choose by the leave-one-out error in the target's own units."""
-        sums = self.targets.unscaled(self.mixed.left_out(self.rows.x, self._z, self._w))
+        sums = self.targets.unscaled(self.mixed.left_out(self._located, self._z, self._w))
         y, trend = self.rows.y, self.mixed.matrix.has_trend
         scaled = zip(self.targets.links, sums, strict=True)
         found = [(limited_response(link, z, y, self._w, trend=trend), z) for link, z in scaled]
@@ -281,7 +250,7 @@ class Search:
         pairs = [block for block in matrix.shared if len(block.bases) == 2]
         idle = [b for b in pairs if evidence[matrix.spans[b]].sum() < constants.IDLE_EVIDENCE]
         for block in idle:
-            del self._unique_shares[self._origins[block][0]]
+            self._pool.remove(block)
         if idle:
             self._adopt(self.mixed.without_blocks(idle))
         return len(idle)

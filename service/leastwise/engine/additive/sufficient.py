@@ -35,7 +35,7 @@ class SufficientStatistics:
         for block, span in mixed.matrix.spans.items():
             own = (posterior.levels.variances if block.by_level else variances)[span]
             if own.any():
-                blocks.append(replace(block, shapes={FIXED: own}).only(own > 0))
+                blocks.append(replace(block, components=(FIXED,), shapes=own[None]).only(own > 0))
         gram = products.shared.take(posterior.active, 0).take(posterior.active, 1)
         return cls(bases, blocks, gram, products.within, products.most_information)
 
@@ -79,7 +79,7 @@ class SufficientStatistics:
                 {
                     "axes": np.array([index[basis] for basis in block.bases]),
                     "functions": block.functions,
-                    "variances": block.shapes[FIXED],
+                    "variances": block.shapes[0],
                     "by_level": block.by_level,
                 }
                 for block in self.blocks
@@ -123,4 +123,4 @@ def _restore_block(stored: RecordReader, bases: list[Basis]) -> Block:
     counts = np.array([len(basis.frequencies) for basis in factors])
     stored.require(len(variances) and (functions < counts[:, None]).all(), "functions")
     stored.require(len(own) == 1 or all(basis.table is not None for basis in factors), "axes")
-    return Block(own, functions, {FIXED: variances}, by_level)
+    return Block(own, functions, (FIXED,), variances[None], by_level)

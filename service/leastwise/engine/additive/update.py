@@ -20,7 +20,7 @@ from leastwise.engine.additive import constants
 from leastwise.engine.additive.bases import weights_at_slots
 from leastwise.engine.additive.blocks import FIXED
 from leastwise.engine.additive.growth import Growth
-from leastwise.engine.additive.matrix import ModelMatrix
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel, AdditivePart
 from leastwise.engine.additive.monotone import Signs, made_monotone
@@ -32,7 +32,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
-from leastwise.engine.response.family import GAUSSIAN, Robust
+from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.limits import limited_response, with_limits
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import NO_LIMIT, Response
@@ -61,7 +61,7 @@ def updated(
         residuals = _working_residuals(model.response, sums, sample.y)
         unit = max(unit, float(np.abs(residuals).max()))  # after an exact fit, the noise is 0
 
-    matrix = ModelMatrix([*growth.statistics.blocks, *growth.added])
+    matrix = ModelMatrix([*growth.statistics.blocks, *growth.added], data.count)
     reserve(matrix.working_bytes, "The update")
     squares = max(model.weight - 1, 0.5) * (model.noise / unit) ** 2
     earlier = growth.statistics.cross_products(matrix, squares)
@@ -86,7 +86,7 @@ def updated(
     shift, parts = centred_parts(mixed, unit, growth.changed(changes), weights)
     response = model.response
     if not is_gaussian:
-        sums += unit * mixed.fitted(x, [0])[0]
+        sums += unit * mixed.fitted(LocatedRows(x), [0])[0]
         sound = np.flatnonzero(~is_gross(model.family, model.transform.forward(sample.y) - sums))
         if len(sound) and min(-response.floor, response.ceiling) < NO_LIMIT:
             rows = sums[sound], sample.y[sound], w[sound]
@@ -94,7 +94,7 @@ def updated(
                 response, with_limits(response, *rows, trend=matrix.has_trend), *rows
             )
     elif response.link != IDENTITY or min(-response.floor, response.ceiling) < NO_LIMIT:
-        left_out = sums + unit * mixed.left_out(x, residuals[None] / unit, w)[0]
+        left_out = sums + unit * mixed.left_out(LocatedRows(x), residuals[None] / unit, w)[0]
         moments = _moments_of_change(mixed, earlier, model, unit)
         weight, trend = standing_for_all.sum(), matrix.has_trend
         response = _updated_response(model, moments, left_out, sample, weight, trend=trend)
@@ -110,8 +110,7 @@ def updated(
 
 
 def _require_near(model: AdditiveModel, change: Moments) -> None:
-    unit = model.family.scale if isinstance(model.family, Robust) else 1.0
-    if change.z_mean**2 + change.noise > (constants.MOST_MOVE * unit) ** 2:
+    if change.z_mean**2 + change.noise > (constants.MOST_MOVE * model.family.unit) ** 2:
         raise InvalidData(
             f"The new rows move the fit too far for an update to match a refit. Under "
             f"family={model.family.name} the earlier rows are known only near the old fit, as "
@@ -148,7 +147,8 @@ def _residual_products(
     model: AdditiveModel, matrix: ModelMatrix, unit: float, rows: Rows
 ) -> CrossProducts:
     residuals = _working_residuals(model.response, model.sums_with_offset(rows.x), rows.y)
-    return cross_products(matrix, rows.x, residuals[None] / unit, rows.w / model.weight_unit)
+    z, w = residuals[None] / unit, rows.w / model.weight_unit
+    return cross_products(matrix, LocatedRows(rows.x), z, w)
 
 
 def _moments_of_change(
@@ -161,7 +161,7 @@ def _moments_of_change(
     squares = change @ summed + np.einsum("li,lij,lj->", by_level, earlier.within, by_level)
     mean = unit * summed[0] / model.weight
     # A change that only removes the old fit's own error lowers the held-out errors by as much.
-    edf = posterior.edf.sum() + posterior.level_edf.sum()
+    edf = posterior.total_edf
     own_error = min(edf * (1 / model.weight - 1 / posterior.weight), 0.5) * model.noise**2
     variance = max(unit**2 * squares / model.weight - mean**2, 0)
     return Moments(mean, 1, -mean, 0, variance - 2 * min(own_error, variance))
