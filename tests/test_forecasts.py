@@ -11,6 +11,7 @@ from leastwise.engine.forecast.kalman import filtered
 from leastwise.engine.forecast.layout import MONTH
 from leastwise.engine.forecast.priors import SEASON, settings_for
 from tests.driver import codes
+from tests.test_paths_agree import from_sql
 
 
 def csv(frame):
@@ -228,3 +229,35 @@ def test_a_straight_series_goes_on_straight(api):
 def test_many_members_keep_their_forecast_under_a_small_budget(make_api):
     model = fit(make_api(max_compare_operations=1e9), shops().query("item == 'tea'"), by="shop")
     assert model["method"] == "additive"
+
+
+def daily_counts(means):
+    dates = pd.date_range("2022-01-03", periods=len(means))  # from a Monday
+    return pd.DataFrame({"date": dates, "y": np.random.default_rng(0).poisson(means)})
+
+
+@pytest.mark.parametrize("transform", ["none", "sqrt"])
+def test_a_day_that_was_always_closed_stays_at_zero_as_the_others_grow(api, transform):
+    means = (20 + 0.3 * np.arange(428)) * np.resize([1, 0.9, 0.9, 1, 1.2, 1.4, 0], 428)
+    frame, is_closed = daily_counts(means), means[400:] == 0
+    model = fit(api, frame[:400], method="additive", time="date", transform=transform)
+    answer = forecast(api, model, frame[400:], interval=0.8, explain=True)
+    predictions = np.array(answer["predictions"])
+    assert not np.array([predictions, answer["lower"], answer["upper"]])[:, is_closed].any()
+    np.testing.assert_allclose(predictions[~is_closed], means[400:][~is_closed], rtol=0.12)
+    explained = answer["baseline"] + np.sum(list(answer["contributions"].values()), axis=0)
+    np.testing.assert_allclose(explained, predictions, atol=1e-6)
+    later = frame[400:].assign(date=frame.date.dt.strftime("%F"))
+    np.testing.assert_allclose(from_sql(api, model, later), predictions, rtol=1e-9)
+
+
+def test_zeros_that_chance_or_another_feature_explains_close_no_day(api):
+    sparse = daily_counts(np.full(42, 0.3))
+    assert (sparse[:35].groupby(sparse.date.dt.day_of_week).y.sum() == 0).any()
+    model = fit(api, sparse[:35], method="additive")
+    assert min(forecast(api, model, sparse[35:], interval=0.9)["upper"]) > 0
+
+    is_open = (np.arange(207) % 7 < 6) & (np.arange(207) % 11 > 0)
+    frame = daily_counts(50.0 * is_open).assign(open=1 * is_open)
+    model = fit(api, frame[:200], method="additive")
+    assert min(forecast(api, model, frame[200:].assign(open=1))["predictions"]) > 40

@@ -10,7 +10,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
-from leastwise.engine.facets import Forecasts
+from leastwise.engine.facets import Coefficients, Forecasts
 from leastwise.engine.forecast.layout import Layout, date_column, series_codes
 from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.intervals.calibration import Calibration
@@ -90,7 +90,7 @@ def _held_out_forward(method: Method, fit: Fit, data: Dataset, column: int) -> H
     """Predict stretches of a sample, each from the rows before it."""
     if data.design.keys or data.design.instruments:  # the method alone does not fit those
         return None
-    is_line = method.expands_terms and not method.is_local
+    is_line = fit.facet(Coefficients) is not None
     rows = data.sample(_ROWS_OF_LINES if is_line else _ROWS_OF_CURVES)
     rows = rows.take(np.flatnonzero(~np.isnan(rows.x[:, column])))
     if len(np.unique(rows.x[:, column])) < _LEAST_DATES:

@@ -69,8 +69,9 @@ class AdditiveFit(Curves, Forecasts, Limited, Fit):
     @cached_property
     def predictor(self) -> Predictor:
         past = SumOfGrids(self.model, self.names)
-        sums = self.forecast.predictor(past, self.design.names) if self.forecast else past
-        return Linked(with_offset(sums, self.design), self.model.response)
+        if self.forecast:
+            return self.forecast.predictor(past, self.design)
+        return Linked(with_offset(past, self.design), self.model.response)
 
     def facet(self, kind: Facet[F]) -> F | None:
         has_series = self.forecast and self.forecast.history.layout.is_series

@@ -4,7 +4,6 @@ There, the parts that only follow the time give way to a forecast of what they s
 target, less the effects of the other features. That forecast is again a sum of parts.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -14,17 +13,17 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.engine.additive.axes import Axis
 from leastwise.engine.additive.model import AdditiveModel, AdditivePart
-from leastwise.engine.additive.predictor import SumOfGrids
+from leastwise.engine.additive.predictor import Closed, Continued, SumOfGrids
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
+from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.facets import Columns
 from leastwise.engine.forecast.history import History, looked_up
 from leastwise.engine.forecast.layout import MONTH, Layout
 from leastwise.engine.forecast.tables import ForecastTables, moved
-from leastwise.engine.predictor.explanation import Explanation
-from leastwise.engine.predictor.expression import Expression, Inputs, Operand, Total, where
-from leastwise.engine.predictor.nodes import Predictor
+from leastwise.engine.offset import with_offset
+from leastwise.engine.predictor.nodes import Linked, Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.robust import Robust
 
@@ -115,6 +114,19 @@ class Forecast:
     def _earliest_end(self) -> float:
         return float(self.history.roster.lasts.min())
 
+    @cached_property
+    def _closed_cells(self) -> Floats:
+        """The closed phases of all the series, end to end. Any other feature might open them."""
+        features = {self.model.axes[at].feature for part in self.lasting.parts for at in part.axes}
+        is_alone = self.history.layout.is_series and features <= set(self.followers.tolist())
+        return np.flatnonzero(self.history.closed & is_alone).astype(float)
+
+    def is_closed(self, column: Any) -> Any:
+        """Mark the later rows at a phase that has always been 0. An export traces this."""
+        (series, _, phase), cells = self.coordinates(column), self._closed_cells
+        marks = np.append(np.ones(len(cells)), 0.0)
+        return looked_up(series * self.history.layout.period + phase, cells, marks) > 0
+
     def bounds(self, x: Floats, predictions: Floats, level: float) -> Columns:
         """Compute the interval of each row that is forecast, and NaN for the others."""
         ends, (rows, at) = np.full((2, len(x)), np.nan), self.later(x)
@@ -125,18 +137,25 @@ class Forecast:
             least, most = -np.inf if may_be_negative else 0.0, link.inverse(np.array(np.inf))
             others = np.nan_to_num(link.forward(predictions[rows]) - link.forward(means))
             ends[:, rows] = moved(link, adjusted.clip(least, most), others + self.bias)
+            if len(self._closed_cells):
+                ends[:, self.is_closed(x.T.__getitem__)] = 0
         return {"lower": ends[0], "upper": ends[1]}
 
-    def predictor(self, past: SumOfGrids, features: Sequence[str]) -> Predictor:
-        """Continue the model's own sum, which is `past`."""
-        layout, kept = self.history.layout, {part.axes for part in self.lasting.parts}
+    def predictor(self, past: SumOfGrids, design: Design) -> Predictor:
+        """Return the target's mean at any date, where `past` is the model's own sum."""
+        layout, features = self.history.layout, design.names
+        kept = {part.axes for part in self.lasting.parts}
         names = [
             n for n, part in zip(past.names, self.model.parts, strict=True) if part.axes in kept
         ]
         date, series = features[layout.column], ":".join(features[j] for j in layout.markers)
         named = {(0,): series, (0, 1): date, (0, 2): f"{layout.cycle}({date})"}
         future = SumOfGrids(self.parts, [named[part.axes] for part in self.parts.parts])
-        return _Continued(self, past, SumOfGrids(self.lasting, names), future)
+        sums = Continued(
+            past, SumOfGrids(self.lasting, names), future, self.later, self.coordinates
+        )
+        means = Linked(with_offset(sums, design), self.model.response)
+        return Closed(means, self.is_closed, named[0, 2]) if len(self._closed_cells) else means
 
     def record(self) -> Record:
         return {
@@ -179,58 +198,3 @@ def _adjusted(lasting: AdditiveModel, rows: Rows) -> Floats:
     if not others.any():
         return np.array([rows.y, others])
     return np.array([moved(link, np.where(link.admits(rows.y), rows.y, 0), -others), others])
-
-
-@dataclass(frozen=True)
-class _Continued(Predictor):
-    """The fitted parts up to each series' end, and then the lasting ones and the forecast."""
-
-    forecast: Forecast
-    past: SumOfGrids
-    lasting: SumOfGrids
-    future: SumOfGrids  # of the forecast's coordinates
-
-    def predict(self, x: Floats) -> Floats:
-        rows, at = self.forecast.later(x)
-        sums = self.past.predict(x) if len(rows) < len(x) else np.empty(len(x))
-        if len(rows):
-            others = self.lasting.predict(x[rows]) if self.lasting.names else 0.0
-            sums[rows] = self.future.predict(at) + others
-        return sums
-
-    def explain(self, x: Floats) -> Explanation:
-        (rows, at), past = self.forecast.later(x), self.past.explain(x)
-        parts = {name: past.contributions.get(name, np.zeros(len(x))) for name in self.part_names}
-        if len(rows):
-            for name in parts.keys() - set(self.lasting.names):
-                parts[name][rows] = 0
-            for name, values in self.future.explain(at).contributions.items():
-                parts[name][rows] += values
-        return Explanation(past.baseline, parts)
-
-    def expression(self, inputs: Inputs) -> Operand:
-        at = self.forecast.coordinates(inputs.column)
-        future = self.future.expression(_Coordinates(at))
-        later = Total([future, self.lasting.expression(inputs)])
-        return where(at[0] >= 0, later, self.past.expression(inputs))
-
-    @cached_property
-    def part_names(self) -> Sequence[str]:
-        return list(dict.fromkeys([*self.past.names, *self.future.names]))
-
-    @property
-    def is_quick(self) -> bool:
-        return self.past.is_quick
-
-
-@dataclass(frozen=True)
-class _Coordinates:
-    """A forecast's coordinates, as the inputs of its parts."""
-
-    columns: Sequence[Expression]
-
-    def column(self, index: int) -> Expression:
-        return self.columns[index]
-
-    def dot(self, *_: Any, **__: Any) -> Operand:
-        raise NotImplementedError

@@ -15,8 +15,6 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.forecast.layout import MONTH, Layout, series_codes
-from leastwise.engine.offset import with_offset
-from leastwise.engine.predictor.nodes import Linked
 from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.links import LOGIT
 from leastwise.engine.response.response import Response
@@ -50,8 +48,7 @@ class Forecaster:
         """Give the function with which a fold's model predicts."""
         if not (forecast := self(model, data)):
             return model.predict
-        sums = forecast.predictor(SumOfGrids(model, [""] * len(model.parts)), data.names)
-        return Linked(with_offset(sums, data.design), model.response).predict
+        return forecast.predictor(SumOfGrids(model, [""] * len(model.parts)), data.design).predict
 
     def side_by_side(self, folds: Sequence[tuple[Rows, Rows]]) -> Floats:
         """Predict each fold's test rows from its training rows, where the forecast `is_whole`.

@@ -1,4 +1,4 @@
-"""An additive model's sum of parts, as a node of a `Predictor`."""
+"""The nodes of an additive model's `Predictor`: its sum of parts, and those of its forecast."""
 
 from array import array
 from bisect import bisect_right
@@ -10,11 +10,20 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.additive.model import AdditiveModel
-from leastwise.engine.arrays import Floats
+from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.predictor.calendar import CYCLES
 from leastwise.engine.predictor.explanation import Explanation
-from leastwise.engine.predictor.expression import Grid, Inputs, Operand, Scale, Total, trace
-from leastwise.engine.predictor.nodes import Predictor
+from leastwise.engine.predictor.expression import (
+    Expression,
+    Grid,
+    Inputs,
+    Operand,
+    Scale,
+    Total,
+    trace,
+    where,
+)
+from leastwise.engine.predictor.nodes import Predictor, Wrapper
 
 _FEW_PARTS = 200  # read for one row in about the time that a thread takes to start
 
@@ -94,3 +103,77 @@ class SumOfGrids(Predictor):
     @property
     def is_quick(self) -> bool:
         return len(self.names) <= _FEW_PARTS
+
+
+@dataclass(frozen=True)
+class Continued(Predictor):
+    """The fitted parts up to each series' end, and then the lasting ones and the forecast."""
+
+    past: SumOfGrids
+    lasting: SumOfGrids
+    future: SumOfGrids  # of the forecast's coordinates
+    later: Callable[[Floats], tuple[Indices, Floats]]  # the rows that are forecast, and theirs
+    coordinates: Callable[[Any], list[Any]]  # of every row, from a reader of columns
+
+    def predict(self, x: Floats) -> Floats:
+        rows, at = self.later(x)
+        sums = self.past.predict(x) if len(rows) < len(x) else np.empty(len(x))
+        if len(rows):
+            others = self.lasting.predict(x[rows]) if self.lasting.names else 0.0
+            sums[rows] = self.future.predict(at) + others
+        return sums
+
+    def explain(self, x: Floats) -> Explanation:
+        (rows, at), past = self.later(x), self.past.explain(x)
+        parts = {name: past.contributions.get(name, np.zeros(len(x))) for name in self.part_names}
+        if len(rows):
+            for name in parts.keys() - set(self.lasting.names):
+                parts[name][rows] = 0
+            for name, values in self.future.explain(at).contributions.items():
+                parts[name][rows] += values
+        return Explanation(past.baseline, parts)
+
+    def expression(self, inputs: Inputs) -> Operand:
+        at = self.coordinates(inputs.column)
+        future = self.future.expression(_Coordinates(at))
+        later = Total([future, self.lasting.expression(inputs)])
+        return where(at[0] >= 0, later, self.past.expression(inputs))
+
+    @cached_property
+    def part_names(self) -> Sequence[str]:
+        return list(dict.fromkeys([*self.past.names, *self.future.names]))
+
+    @property
+    def is_quick(self) -> bool:
+        return self.past.is_quick
+
+
+@dataclass(frozen=True)
+class _Coordinates:
+    """A forecast's coordinates, as the inputs of its parts."""
+
+    columns: Sequence[Expression]
+
+    def column(self, index: int) -> Expression:
+        return self.columns[index]
+
+    def dot(self, *_: Any, **__: Any) -> Operand:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Closed(Wrapper):
+    """A prediction that is 0 at some rows, which an explanation puts down to one part."""
+
+    is_closed: Callable[[Any], Any]  # of a reader of columns
+    part: str
+
+    def predict(self, x: Floats) -> Floats:
+        return np.where(self.is_closed(x.T.__getitem__), 0.0, self.inner.predict(x))
+
+    def explain(self, x: Floats) -> Explanation:
+        change = self.predict(x) - self.inner.predict(x)
+        return self.inner.explain(x) + Explanation(0.0, {self.part: change})
+
+    def expression(self, inputs: Inputs) -> Operand:
+        return where(self.is_closed(inputs.column), 0.0, self.inner.expression(inputs))

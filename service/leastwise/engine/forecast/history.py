@@ -19,6 +19,8 @@ from leastwise.engine.record import Recorded, RecordReader
 
 # Many series keep fewer steps each, down to the least.
 _MOST_CELLS, _LEAST_STEPS = 500_000, 40
+# A phase is closed after this many zeros, if chance would give them all less often than this.
+_LEAST_ZEROS, _CHANCE_OF_ZEROS = 3, 1e-3
 # For each row: its target without the effects of the other features, and the sum of those.
 Adjust = Callable[[Rows], Floats]
 
@@ -125,6 +127,22 @@ class History(Recorded):
     @cached_property
     def is_seen(self) -> Mask:
         return self.weights > 0
+
+    @property
+    def closed(self) -> Mask:
+        """The series × phases that have always been 0, as the Sundays of a shop that shuts then."""
+        count, period = len(self.weights), self.layout.period
+        cells = (np.arange(count)[:, None] * period + self.phases).ravel()
+        seen, zeros = (
+            np.bincount(cells, own.ravel(), count * period).reshape(count, period)
+            for own in (self.is_seen, self.is_seen & (self.actual == 0))
+        )
+        is_open = zeros < seen
+        # How often the open phases are 0, by Laplace's rule of succession.
+        chance = (np.vecdot(zeros, is_open) + 1) / (np.vecdot(seen, is_open) + 2)
+        is_clear = (zeros >= _LEAST_ZEROS) & (chance[:, None] ** zeros < _CHANCE_OF_ZEROS)
+        closed: Mask = is_clear & ~is_open & is_open.any(axis=1, keepdims=True)
+        return closed
 
     @classmethod
     def restore(cls, stored: RecordReader, n_terms: int) -> Self:
