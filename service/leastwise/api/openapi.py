@@ -6,6 +6,7 @@ Routes read their own bodies, for speed, so each says what it takes with `@descr
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal, TypeVar
 
 import orjson
@@ -119,63 +120,71 @@ class _Generator(GenerateJsonSchema):
         return found if "discriminator" in found else {"anyOf": found["oneOf"]}
 
 
-def _flattened(name: str, method: str, models: Models) -> type[BaseModel]:
-    fields: dict[str, Any] = {
-        key: (info.annotation, info) for model in models for key, info in model.model_fields.items()
-    }
-    if method:
-        fields["method"] = (Literal[method], Field("ols" if method == "ols" else ...))
-    title = f"{method}_{name}_request".title().replace("_", "")
-    return create_model(title, __config__={"extra": "forbid"}, **fields)
+def _bodies(name: str, operation: OperationSpec) -> Models:
+    """Make the models of a route's JSON body: one for each method, with all of its options."""
+    if not operation.options:
+        return [operation.body] if operation.body else []
+    bodies = []
+    for method, own in operation.variants.items():
+        fields: dict[str, Any] = {
+            key: (info.annotation, info)
+            for model in (*own, *operation.options)
+            for key, info in model.model_fields.items()
+        }
+        if method:
+            fields["method"] = (Literal[method], Field("ols" if method == "ols" else ...))
+        title = f"{method}_{name}_request".title().replace("_", "")
+        bodies.append(create_model(title, __config__={"extra": "forbid"}, **fields))
+    return bodies
 
 
 def build_schema(app: FastAPI, routes: Sequence[BaseRoute]) -> Schema:
+    """Complete FastAPI's document with what `@described` says of each route."""
     schema = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
-    marked: list[Any] = [r for r in routes if getattr(r, "include_in_schema", False)]
-    bodies: dict[str, Models] = {}
-    for route in marked:
-        operation = route.endpoint.operation
-        bodies[route.name] = [operation.body] if operation.body else []
-        if operation.options:
-            variants = operation.variants.items()
-            bodies[route.name] = [
-                _flattened(route.name, m, [*more, *operation.options]) for m, more in variants
-            ]
-    operations = [route.endpoint.operation for route in marked]
-    models = [m for o in operations for m in (o.answer, o.error) if m] + [
-        m for ms in bodies.values() for m in ms
-    ]
+    shown: list[Any] = [route for route in routes if getattr(route, "include_in_schema", False)]
+    operations = {route.name: route.endpoint.operation for route in shown}
+    bodies = {name: _bodies(name, operation) for name, operation in operations.items()}
+    answers = [model for own in operations.values() for model in (own.answer, own.error) if model]
     references, definitions = models_json_schema(
-        [(model, "validation") for model in dict.fromkeys(models)],
+        [(model, "validation") for model in dict.fromkeys(chain(answers, *bodies.values()))],
         ref_template=_REF + "{model}",
         schema_generator=_Generator,
     )
     refs: dict[Any, Schema] = {model: reference for (model, _), reference in references.items()}
     components = definitions["$defs"]
-    for route, operation in zip(marked, operations, strict=True):
+    for route in shown:
         entry = schema["paths"][route.path_format][min(route.methods).lower()]
-        entry["operationId"] = route.name
-        entry["responses"] = _responses(operation, refs, route.path.startswith("/v1"))
-        if "DELETE" not in route.methods and not route.path.endswith(examples.NEED_MORE):
-            for parameter in (p for p in entry.get("parameters", []) if p["in"] == "path"):
-                parameter["example"] = parameter["schema"].get("enum", [examples.ALIAS])[0]
-        if shapes := [refs[model] for model in bodies[route.name]]:
-            entry["requestBody"] = _request_body(operation, shapes)
-        if operation.options:
-            flat = [components[shape["$ref"].removeprefix(_REF)]["properties"] for shape in shapes]
-            entry["parameters"] = entry.get("parameters", []) + _query_parameters(operation, flat)
-        for model in operation.query:
-            own = [model.model_json_schema(schema_generator=_Generator)["properties"]]
-            entry["parameters"] = entry.get("parameters", []) + _query_parameters(operation, own)
-        if operation.status == 201 or operation.may_be_job:
-            entry["parameters"] = [*entry.get("parameters", []), _IDEMPOTENCY_KEY, _PREFER]
-            entry["responses"]["202"] = _ACCEPTED
+        _complete(entry, route, [refs[model] for model in bodies[route.name]], refs, components)
     key = {"type": "http", "scheme": "bearer", "description": "Where the service has an API key."}
     schema["components"] = {"schemas": components, "securitySchemes": {"key": key}}
     schema["security"] = [{}, {"key": []}]
     return schema
+
+
+def _complete(
+    entry: Schema, route: Any, bodies: list[Schema], refs: dict[Any, Schema], components: Schema
+) -> None:
+    """Add its name, answers, body and parameters to a route's entry in the document."""
+    operation, parameters = route.endpoint.operation, entry.pop("parameters", [])
+    entry["operationId"] = route.name
+    entry["responses"] = _responses(operation, refs, route.path.startswith("/v1"))
+    if bodies:
+        entry["requestBody"] = _request_body(operation, bodies)
+    if "DELETE" not in route.methods and not route.path.endswith(examples.NEED_MORE):
+        for parameter in (own for own in parameters if own["in"] == "path"):
+            parameter["example"] = parameter["schema"].get("enum", [examples.ALIAS])[0]
+    if operation.options:
+        variants = [components[body["$ref"].removeprefix(_REF)] for body in bodies]
+    else:
+        variants = [own.model_json_schema(schema_generator=_Generator) for own in operation.query]
+    parameters += _query_parameters(operation, [variant["properties"] for variant in variants])
+    if operation.status == 201 or operation.may_be_job:
+        parameters += [_IDEMPOTENCY_KEY, _PREFER]
+        entry["responses"]["202"] = _ACCEPTED
+    if parameters:
+        entry["parameters"] = parameters
 
 
 def _responses(

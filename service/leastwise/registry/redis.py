@@ -214,9 +214,8 @@ class RedisStore:
         return int(self._send("HGET", KEYS["facts"], "revision") or 0)
 
     def usage(self) -> tuple[int, int]:
-        return self._send("ZCARD", KEYS["order"]), int(
-            self._send("HGET", KEYS["facts"], "bytes") or 0
-        )
+        size = int(self._send("HGET", KEYS["facts"], "bytes") or 0)
+        return self._send("ZCARD", KEYS["order"]), size
 
     def keep(self, name: str, value: str) -> str:
         self._send("HSETNX", KEYS["facts"], name, value)

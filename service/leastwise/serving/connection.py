@@ -193,8 +193,7 @@ class HttpConnection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if self._awaited is _BODY:
             self._awaited, self._bytes_without_progress = _HEAD, 0
-            self.cycle.more_body = False
-            self.cycle.message_event.set()
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         """Go on to the next request. `_check_progress` stands in for uvicorn's keep-alive timer."""
