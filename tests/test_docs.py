@@ -2,13 +2,16 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from leastwise.cli import app
 from leastwise.core.settings import Settings
 from tests.shared import DATA
 
@@ -41,6 +44,18 @@ def test_the_commands_of_a_page(page, serve, tmp_path):
     assert output
     for line in "".join(blocks(text, "text")).splitlines():
         assert " ".join(line.split()) in " ".join(output.split())
+
+
+def test_the_recipes_run_in_their_order(tmp_path, monkeypatch):
+    table = (ROOT / "docs" / "README.md").read_text().partition("## ")[0]
+    cells = [row.split(" | ")[1] for row in table.splitlines() if row.startswith("| ")][1:]
+    assert len(cells) >= 15
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "examples"))
+    monkeypatch.setenv("LEASTWISE_STORE", str(tmp_path / "models.db"))
+    for recipe in (recipe for cell in cells for recipe in cell.strip("`").split("`, `")):
+        done = CliRunner().invoke(app, shlex.split(recipe))
+        assert done.exit_code == 0, (recipe, done.output)
+        assert done.stdout or Path(recipe.split()[-1]).stat().st_size
 
 
 def test_a_new_method_is_one_file_and_one_entry(tmp_path):

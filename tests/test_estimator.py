@@ -261,3 +261,19 @@ def test_sizes_that_the_model_does_not_know_are_not_given_as_zero():
     curved = Regressor("ols", absorb="city", degree=2).fit(frame, price)
     assert not hasattr(curved, "coef_") or curved.coef_[:2].all()
     assert not hasattr(Regressor("lwlr", k=2).fit(X, Y), "feature_importances_")
+
+
+@pytest.mark.parametrize("options", [{}, {"features": ["c", "a"]}, {"na": "-999"}], ids=str)
+def test_a_frame_of_plain_numbers_is_predicted_as_any_other_frame(options):
+    frame = pd.DataFrame({"a": X[:, 0], "b": np.arange(len(Y)) % 7, "c": X[:, 2]})
+    fitted = Regressor("ridge", **options).fit(frame, Y)
+    for odd in (0.5, -999, np.nan, 1e6):
+        rows = frame[fitted.report_.features].assign(a=[odd, *frame.a[1:]])
+        quick, full = (fitted.predict_frame(own) for own in (rows, rows.assign(more="x")))
+        pd.testing.assert_frame_equal(quick, full)
+        assert_allclose(fitted.predict(rows), full.prediction)
+
+
+def test_the_report_is_shown_as_the_clients_is():
+    report = Regressor("ridge").fit(X, Y).report_
+    assert (len(repr(report)) < 300, len(report.to_frame())) == (True, 5)

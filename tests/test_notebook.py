@@ -81,6 +81,16 @@ def test_plots_display_and_are_still_bytes(client):
     assert png._repr_mimebundle_() == {"image/png": png}
 
 
+def test_a_table_displays_with_its_line_breaks_and_is_still_text(client):
+    table = client.table(client.fit(ROWS, target="price"))
+    assert table._repr_mimebundle_() == {"text/plain": table}
+    assert isinstance(table, str)
+
+
+def test_a_fits_summary_names_its_family(client):
+    assert "ols (family=gamma) on 120" in repr(client.fit(ROWS, target="price", family="gamma"))
+
+
 def test_a_lines_effects_are_its_coefficients_in_the_targets_units(client):
     fit = client.fit(ROWS, target="price", covariance="hc3")
     found, table = client.effects(fit).to_frame(), fit.to_frame().set_index("term")

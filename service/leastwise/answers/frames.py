@@ -122,10 +122,10 @@ def prediction_columns(answer: Mapping[str, Any]) -> Cells:
     for share, values in (answer.get("quantiles") or {}).items():
         own[f"q{share}"] = np.asarray(values, float)
     count = len(own["prediction"])
-    flags = np.full(count, "", object)
+    own["flags"] = flags = [""] * count
     for flag, rows in dict(answer.get("flags") or {}).items():
-        flags[rows] += f" {flag}"
-    own["flags"] = [words.lstrip() for words in flags]
+        for row in rows:
+            flags[row] = f"{flags[row]} {flag}".lstrip()
     if answer.get("baseline") is not None:
         own["baseline"] = np.full(count, answer["baseline"])
         for name, values in answer["contributions"].items():

@@ -90,3 +90,12 @@ class Image(bytes):
 
     def __repr__(self) -> str:
         return f"<Image of {len(self):,} bytes>"
+
+
+class Printout(str):
+    """A text of several lines, such as a table, which a notebook displays as it would print."""
+
+    __slots__ = ()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return {"text/plain": str(self)}

@@ -31,8 +31,8 @@ class ProblemDetails(Document):
     fixes: list[parts.OptionChange] | None = optional("Each one alone gets past this error.")
 
 
-class Fit(Displayed, parts.PerRow, Report):
-    diagnostics: parts.Diagnostics | None = optional("With `diagnostics`.")
+class DisplayedReport(Displayed, Report):
+    """A model's report as Python callers get it."""
 
     def _columns(self) -> Cells:
         if (grid := reports.coefficients(self)) is None:
@@ -41,6 +41,10 @@ class Fit(Displayed, parts.PerRow, Report):
 
     def overview(self) -> list[Grid | str]:
         return reports.overview(self)
+
+
+class Fit(parts.PerRow, DisplayedReport):
+    diagnostics: parts.Diagnostics | None = optional("With `diagnostics`.")
 
 
 class Prediction(Displayed, parts.PerRow):

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from leastwise.answers import frames, schemas
-from leastwise.answers.notebook import Image
+from leastwise.answers.notebook import Image, Printout
 from leastwise.answers.side_by_side import TableFormat, side_by_side
 from leastwise.client.connection import Connection, ServiceError, whole_file, with_query
 from leastwise.client.payload import Payload, payload
@@ -152,7 +152,7 @@ class Client(Connection):
             f"({place})" if re.fullmatch(ID_PATTERN, _name(model)) else _name(model)
             for place, model in enumerate(named, 1)
         ]
-        return side_by_side(list(map(self._report, named)), titles, format)
+        return Printout(side_by_side(list(map(self._report, named)), titles, format))
 
     def models(self, **filters: Any) -> Iterator[schemas.ListedModel]:
         """List the stored models, newest first. Filter with `method` and `target`."""
@@ -185,7 +185,7 @@ class Client(Connection):
 
     def sql(self, model: Named, **options: Any) -> str:
         """Get one SELECT that adds a column `prediction`. It takes `table` and `dialect`."""
-        return self.export_model(model, format="sql", **options).decode()
+        return Printout(self.export_model(model, format="sql", **options).decode())
 
     def import_model(
         self, document: bytes, alias: str | None = None, description: str | None = None

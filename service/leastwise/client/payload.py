@@ -28,6 +28,8 @@ _PER_ROW = ("y", "weights", "groups", "truth")
 
 @dataclass(frozen=True)
 class Payload:
+    """A request's body, and the options that go beside it."""
+
     content: bytes | Path
     media_type: str
     query: dict[str, Any] = field(default_factory=dict)
@@ -35,7 +37,7 @@ class Payload:
 
     @contextmanager
     def as_request(self, progress: Callable[[int, int], None] | None) -> Iterator[dict[str, Any]]:
-        """The arguments for httpx."""
+        """Give the arguments for httpx, while the file is open."""
         content = self.content
         size = len(content) if isinstance(content, bytes) else content.stat().st_size
 
@@ -97,7 +99,7 @@ def _require_same_index(data: Any, values: Any, name: str) -> None:
 
 
 def _json_body(path: Path) -> bytes | None:
-    """A request's own body, or records or columns to make one of. None for JSON Lines."""
+    """Read a request's body, or make one of records or columns. JSON Lines give None."""
     with path.open("rb") as file:
         first, more = file.readline(), file.read(_CHUNK_BYTES).strip()
     if more and first.rstrip().endswith(b"}"):
@@ -115,7 +117,7 @@ def _json_body(path: Path) -> bytes | None:
 
 
 def _array(values: Any) -> Any:
-    """Masked cells become NaN."""
+    """Convert values to an array, with NaN for masked cells."""
     return values.astype(float).filled(np.nan) if hasattr(values, "filled") else np.asarray(values)
 
 
@@ -132,7 +134,7 @@ def _take_arrays(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _frame(data: Any, options: dict[str, Any], *, is_training: bool) -> Payload:
-    """A pandas, polars or Arrow frame goes as Arrow, with any per-row values as more columns."""
+    """Send a pandas, polars or Arrow frame as Arrow, with per-row values as more columns."""
     import pyarrow as pa
 
     frame = to_arrow(data, named_in(options) if is_training else None)

@@ -13,7 +13,7 @@ from leastwise.models.model import Model
 
 
 def sole_terms(model: Model) -> dict[str, int]:
-    """The columns that enter a linear model as one plain term, with that term's position.
+    """Find the columns that enter a linear model as one plain term, with that term's position.
 
     A term for a column's missing cells is not counted, as it leaves the others' slope alone.
     """
@@ -31,7 +31,7 @@ def sole_terms(model: Model) -> dict[str, int]:
 
 
 def coefficients(model: Model, columns: Sequence[str], units: Mapping[str, float]) -> Floats:
-    """A column's own coefficient if it has one, and otherwise its importance times its unit."""
+    """Give each column its own coefficient if it has one, or else its importance times its unit."""
     assert model.report.coefficients is not None
     by_term, sole = model.report.coefficients, sole_terms(model)
     is_enough = all(term.column in sole for term in model.blueprint.view.terms)
@@ -45,7 +45,7 @@ def coefficients(model: Model, columns: Sequence[str], units: Mapping[str, float
 
 
 def slope_unit(values: Floats, contributions: Floats) -> float:
-    """What makes a slope of the standard deviation of a number's effect, however curved that is.
+    """Find the factor that turns the standard deviation of a number's effect into a slope.
 
     It is 1 / sd(values), negative where the effect falls as they rise. For a straight line the
     product is the coefficient.
@@ -58,7 +58,7 @@ def slope_unit(values: Floats, contributions: Floats) -> float:
 
 
 def importances(model: Model) -> dict[str, float]:
-    """The standard deviation of each column's effect. A pair's variance is shared equally."""
+    """Give the standard deviation of each column's effect. A pair's variance is split evenly."""
     if not (parts := reports.importances(model)):
         raise AttributeError(f"This {model.report.method} model has no one size for each effect.")
     terms = [*model.blueprint.view.terms, *model.blueprint.view.offsets]
@@ -72,7 +72,7 @@ def importances(model: Model) -> dict[str, float]:
 
 
 def _columns_of(part: str, owners: Mapping[str, set[str]]) -> set[str]:
-    """The columns in a name such as `a`, `a:b` or `weekday(t)`. Their own may hold a colon."""
+    """Find the columns in a name such as `a`, `a:b` or `weekday(t)`. Their own may hold a colon."""
     if part in owners:
         return owners[part]
     for at in (at for at, character in enumerate(part) if character == ":"):

@@ -18,14 +18,14 @@ InputRows: TypeAlias = Floats | pa.Table
 
 
 def as_json(value: Any) -> Any:
-    """The value as JSON would have it. A grid search hands over tuples and numpy's numbers."""
+    """Convert a value as JSON would. A grid search hands over tuples and numpy's numbers."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     return [as_json(item) for item in value] if isinstance(value, tuple | list | range) else value
 
 
 def array_rows(array: Any, names: list[str], *, as_matrix: bool) -> InputRows:
-    """A checked array as named columns; or, with `as_matrix`, as it is if it is all finite."""
+    """Name a checked array's columns. With `as_matrix`, a finite array stays as it is."""
     if not is_numeric(array):  # mixed objects are read as a file's cells would be
         texts = ([None if cell is None else str(cell) for cell in own] for own in array.T)
         return pa.table([pa.array(own, pa.large_string()) for own in texts], names)
@@ -40,7 +40,7 @@ def is_numeric(X: Any) -> bool:
 
 
 def is_float_array(values: Any, ndim: int, least: int = 1) -> bool:
-    """Whether scikit-learn's checks, which take longer than a prediction, would change nothing."""
+    """Tell whether scikit-learn's checks, which outlast a prediction, would change nothing."""
     is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim
     return is_plain and len(values) >= least and values.size > 0
 
@@ -56,7 +56,7 @@ def checked_targets(y: Any, count: int) -> Floats:
 
 
 def target_name(rows: pa.Table, y: Any, options: dict[str, Any]) -> str:
-    """The name under which `y` joins the frame, which is set as `target` in the options."""
+    """Choose the name under which `y` joins the frame, and set it as `target` in the options."""
     own = getattr(y, "name", None)
     name: str = options.setdefault(
         "target", own if isinstance(own, str) else unused("y", set(rows.column_names))
@@ -67,7 +67,7 @@ def target_name(rows: pa.Table, y: Any, options: dict[str, Any]) -> str:
 
 
 def per_row_option(values: Any) -> Any:
-    """A column's name, or the values as a JSON body's would have been read."""
+    """Give a column's name as it is, and values as a JSON body's would have been read."""
     if isinstance(values, str):
         return values
     array = np.array(values)
@@ -83,14 +83,19 @@ def warn_if_reordered(X: Any, values: Any, name: str) -> None:
         warnings.warn(message, stacklevel=3)
 
 
-def as_table(rows: InputRows, options: ReadOptions, targets: Floats | None = None) -> Table:
+def as_table(
+    rows: InputRows,
+    options: ReadOptions,
+    targets: Floats | None = None,
+    names: list[str] | None = None,
+) -> Table:
     if isinstance(rows, np.ndarray):
-        return from_matrix(rows, targets, None)
+        return from_matrix(rows, targets, names)
     return from_arrow(rows, options)
 
 
 def column_numbers(rows: InputRows, column: int) -> Any:
-    """A column as floats, with NaN for a cell that is not plainly a number."""
+    """Read a column as floats, with NaN for a cell that is not plainly a number."""
     if isinstance(rows, np.ndarray):
         return rows[:, column]
     import polars as pl

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from leastwise.answers import frames
+from leastwise.answers.schemas import DisplayedReport
 from leastwise.core.errors import LeastwiseError, Note
 from leastwise.core.work import Budget, Limits, Work
 from leastwise.engine.facets import LocalLines
@@ -23,7 +24,6 @@ from leastwise.models import predict
 from leastwise.models.fit import fit
 from leastwise.models.model import Model
 from leastwise.models.options.sent import SentOptions
-from leastwise.models.report import Report
 from leastwise.models.spec import FitSpec
 from leastwise.models.stored import document
 from leastwise.tables.names import column_names
@@ -78,7 +78,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self._options = options
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """`regressor.degree = 2` sets the option, as it does on any other estimator."""
+        """Let `regressor.degree = 2` set the option, as it does on any other estimator."""
         is_state = name.startswith("_") or (name.endswith("_") and name != "lambda_")
         if is_state or name == "method" or hasattr(type(self), name):
             super().__setattr__(name, value)
@@ -94,7 +94,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return {"method": self.method} | self._options
 
     def set_params(self, **options: Any) -> Self:
-        """`fit` checks the names and the values, since which are allowed depends on the method."""
+        """Set options. `fit` checks them, since which are allowed depends on the method."""
         self.method = options.pop("method", self.method)
         self._options = self._options | options
         return self
@@ -113,9 +113,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         for name, values in per_row.items():
             if values is not None:
                 inputs.warn_if_reordered(X, values, name)
-                options["weights" if name == "sample_weight" else name] = inputs.per_row_option(
-                    values
-                )
+                option = "weights" if name == "sample_weight" else name
+                options[option] = inputs.per_row_option(values)
         if y is None and not (hasattr(X, "columns") and options.keys() & {"target", "formula"}):
             raise ValueError("Regressor requires y to be passed, but the target y is None.")
         inputs.warn_if_reordered(X, y, "y")
@@ -144,20 +143,23 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return frames.to_arrow(X, frames.named_in(options))
         if not inputs.is_float_array(X, 2, least=2):
             dtype = float if inputs.is_numeric(X) else None
-            X = check_array(
-                X,
-                dtype=dtype,
-                ensure_all_finite=False,
-                ensure_min_samples=2,
-                estimator=self,
-                input_name="X",
-            )
+            rules = {"ensure_all_finite": False, "ensure_min_samples": 2}
+            X = check_array(X, dtype=dtype, estimator=self, input_name="X", **rules)
         self.n_features_in_ = X.shape[1]
         self._columns = [f"x{column}" for column in range(X.shape[1])]
         return inputs.array_rows(X, self._columns, as_matrix=True)
 
     def _new_rows(self, X: Any) -> InputRows:
-        features, has_names = self._model.blueprint.features, hasattr(self, "feature_names_in_")
+        """Read rows to predict. As a matrix, they are exactly the model's features."""
+        blueprint, has_names = self._fitted.blueprint, hasattr(self, "feature_names_in_")
+        features = blueprint.features
+        is_plain = has_names and blueprint.view.is_plain and hasattr(X, "iloc")
+        if (
+            is_plain
+            and X.columns.tolist() == features
+            and inputs.is_float_array(x := X.to_numpy(), 2)
+        ):
+            return inputs.array_rows(x, features, as_matrix=True)  # far quicker than through Arrow
         if hasattr(X, "columns"):
             if has_names or self._came_as_frame:
                 return frames.to_arrow(X, features)
@@ -169,7 +171,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return inputs.array_rows(X, self._columns, as_matrix=features == self._columns)
 
     def _measure_slope_units(self, rows: InputRows) -> dict[str, float]:
-        """For `coef_`: the unit of each column of numbers that has no one coefficient."""
+        """Measure, for `coef_`, the unit of each column of numbers that has no one coefficient."""
         model = self._model
         if model.report.coefficients is None or model.blueprint.view.is_plain:
             return {}
@@ -194,19 +196,19 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return column_names(self._columns).names
 
     def predict(self, X: Any) -> np.ndarray:
-        """A frame's columns are matched by name, and others may stand beside them."""
-        self._require_fit()
+        """Predict rows. A frame's columns are matched by name, and others may stand beside them."""
         return np.asarray(self._answer(self._new_rows(X), {})["predictions"])
 
     def predict_frame(self, X: Any, **options: Any) -> Any:
-        """A data frame of predictions, with options such as `interval=0.9` and `explain=True`."""
-        self._require_fit()
+        """Make a data frame of predictions, with options such as `interval` and `explain`."""
         answer = self._answer(self._new_rows(X), options)
         return frames.as_frame(frames.prediction_columns(answer), True, X)
 
-    def _require_fit(self) -> None:
+    @property
+    def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow to pass
             check_is_fitted(self)
+        return self._model
 
     def _answer(self, rows: InputRows, options: dict[str, Any]) -> dict[str, Any]:
         with _as_one_request():
@@ -215,27 +217,24 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             sent = SentOptions({name: inputs.as_json(value) for name, value in options.items()})
             reading, output = sent.take(RowOptions), sent.take(predict.PredictOptions)
             sent.finish()
-            return predict.predict(
-                self._model, inputs.as_table(rows, reading), reading, Roles(), output
-            )
+            table = inputs.as_table(rows, reading, names=self._model.blueprint.features)
+            return predict.predict(self._model, table, reading, Roles(), output)
 
     def export(self) -> bytes:
-        """The model as a document for `Client.import_model`."""
-        self._require_fit()
-        return document.dump(self._model)
+        """Write the model as a document for `Client.import_model`."""
+        return document.dump(self._fitted)
 
     @property
-    def report_(self) -> Report:
-        self._require_fit()
-        return self._model.report
+    def report_(self) -> DisplayedReport:
+        return DisplayedReport.model_construct(**vars(self._fitted.report))
 
     @property
     def notes_(self) -> list[Note]:
-        return self.report_.notes
+        return self._fitted.report.notes
 
     @property
     def coef_(self) -> np.ndarray:
-        """One for each column of X, and 0 for one that is not used.
+        """A coefficient for each column of X, and 0 for one that is not used.
 
         A column with several terms gets the standard deviation of its effect: over its own, and
         with the sign of the trend, if it holds numbers. `report_` has each term's coefficient.
@@ -247,8 +246,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def feature_importances_(self) -> np.ndarray:
         """For each column of X, the standard deviation of its effect on the training rows."""
-        self._require_fit()
-        sizes = columns.importances(self._model)
+        sizes = columns.importances(self._fitted)
         return np.array([sizes.get(name, 0.0) for name in self._model_names])
 
     @property
@@ -266,7 +264,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the stored format, which later versions read."""
+        """Pickle the model in the stored format, which later versions read."""
         state = dict(super().__getstate__())
         return state | ({"_model": self.export()} if "_model" in state else {})
 
