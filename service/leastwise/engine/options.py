@@ -1,8 +1,10 @@
-"""The kinds of option that methods share."""
+"""The kinds of option that methods share, and the error that refuses an option."""
 
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+
+from leastwise.core.errors import Fix, InvalidRequest
 
 T = TypeVar("T")
 
@@ -13,6 +15,12 @@ class Options(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True, defer_build=True
     )
+
+
+def refusal(option: str, reason: str, remedy: str, *fixes: Fix) -> InvalidRequest:
+    """Make the error that reads "`option` reason. Remedy.", and that points at the option."""
+    message = f"`{option}` {reason}. {remedy}."
+    return InvalidRequest(message, errors=[([option], reason)], fixes=fixes)
 
 
 def _form(value: Any) -> str:

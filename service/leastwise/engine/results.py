@@ -12,7 +12,7 @@ from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.inference.table import Inference
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.record import Record, RecordReader
+from leastwise.engine.record import Recorded, RecordReader
 from leastwise.engine.resampling.errors import pooled_errors
 from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.limits import UNLIMITED, Domain
@@ -35,7 +35,7 @@ class ModelForm:
 
 
 @dataclass(frozen=True)
-class Path:
+class Path(Recorded):
     """Errors, and coefficients where the method has them, for each value tried. NaN is unknown."""
 
     values: Floats
@@ -48,19 +48,9 @@ class Path:
 
     @classmethod
     def unscored(cls, value: float, weight: float) -> "Path":
+        """Make the path of one value, whose errors are not known."""
         unknown = np.full(1, np.nan)
         return cls(np.array([value], float), None, unknown, unknown, unknown, 0, weight)
-
-    def record(self) -> Record:
-        return {
-            "values": self.values,
-            "lines": self.lines and self.lines.record(),
-            "rss": self.rss,
-            "cv_mse": self.cv_mse,
-            "cv_se": self.cv_se,
-            "chosen": self.chosen,
-            "weight": self.weight,
-        }
 
     @classmethod
     def restore(cls, stored: RecordReader, n_terms: int) -> "Path":

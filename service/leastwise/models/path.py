@@ -9,6 +9,7 @@ from leastwise.models.study import shown_values
 
 
 def path_of(model: Model) -> dict[str, Any]:
+    """Give the errors and coefficients at each value, in the shape of the route's answer."""
     path, terms = model.path, model.blueprint.terms
     if model.report.members:
         raise NotFound(

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.comparison.bias_variance import Resampling
 from leastwise.engine.methods import METHODS, Method
+from leastwise.engine.options import refusal
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.features.formula.syntax import Formula
 from leastwise.features.formula.syntax import parse as parse_formula
@@ -29,6 +30,7 @@ from leastwise.tables.table import Table
 
 Models = Sequence[type[BaseModel]]
 
+_NOT_LEAST_SQUARES = ("family", "increasing", "decreasing")
 _EACH_METHOD: Mapping[str, Models] = {name: [method] for name, method in METHODS.items()}
 
 
@@ -59,7 +61,7 @@ class Spec(ABC):
     @classmethod
     @contextmanager
     def parsed(cls, sent: SentOptions) -> Iterator[Self]:
-        """The spec, for a block whose errors then keep only the fixes that suit these options."""
+        """Give the spec to a block, whose errors then keep only the fixes that suit it."""
         with sent.checking_fixes(cls.of):
             yield cls.of(sent)
 
@@ -68,6 +70,7 @@ class Spec(ABC):
     def _taken_from(cls, sent: SentOptions) -> Self: ...
 
     def views(self, table: Table) -> Views:
+        """Read the table for its method, or for its candidates."""
         methods = [self.method] if self.method else self.candidates
         in_time = self.plan is not None and self.plan.looks_forward
         return Views(
@@ -101,13 +104,13 @@ class FitSpec(Spec):
             _check_panel(table, method)
         if plan.tuned_from is not None and (table.by or table.absorb):
             reason = "repeats a comparison of single models, so it cannot go with `by` or `absorb`"
-            raise _clash("tuned_from", reason, "Leave it out", Fix("tuned_from"))
+            raise refusal("tuned_from", reason, "Leave it out", Fix("tuned_from"))
         output.require_method(method)
         asked = plan if is_tested or roles.time is not None else None
         return cls(table, roles, method, candidates, asked, output)
 
     def as_json(self) -> dict[str, Any]:
-        """The options of a request that gives this spec."""
+        """Write the options of a request that gives this spec."""
 
         def of_method(method: Method) -> dict[str, Any]:
             return {"method": method.method} | method.model_dump(exclude_unset=True)
@@ -182,36 +185,33 @@ def _take_plan(sent: SentOptions, roles: Roles) -> FoldPlan:
     return sent.take(FoldPlan)
 
 
-def _clash(name: str, reason: str, remedy: str, *fixes: Fix) -> InvalidRequest:
-    return InvalidRequest(f"`{name}` {reason}. {remedy}.", errors=[([name], reason)], fixes=fixes)
+def _asks_for(method: Method, option: str) -> bool:
+    """Tell whether an option makes the method more than plain least squares."""
+    return method.option(option) not in (None, [], "classic", "gaussian")
 
 
 def _check_members(keys: Keys, methods: list[Method]) -> None:
     """Refuse what cannot go with `by`."""
     clashing: list[str] = [name for name in keys.key_names if name != "by"]
-    clashing += ["covariance"] * any(
-        m.params.get("covariance", "classic") != "classic" for m in methods
-    )
+    clashing += ["covariance" for method in methods if _asks_for(method, "covariance")]
     for name in clashing:
         reason = f"cannot go with `{name}`: members have no absorbed effects or standard errors"
-        raise _clash("by", reason, "Leave one of them out", Fix(name), Fix("by"))
+        raise refusal("by", reason, "Leave one of them out", Fix(name), Fix("by"))
 
 
 def _check_instruments(spec: Spec) -> None:
     """Refuse what cannot go with a formula's [d ~ z]."""
     if not (isinstance(spec, FitSpec) and spec.method and spec.method.takes("instruments")):
         fixes = [Fix("method", "ols")] * isinstance(spec, FitSpec)
-        raise _clash("formula", "has instruments, which are for a fit by ols", "Send that", *fixes)
-    params = spec.method.params
+        raise refusal("formula", "has instruments, which are for a fit by ols", "Send that", *fixes)
     clashes = {
         "by": spec.table.by is not None,
         "diagnostics": spec.output.diagnostics,
         "tuned_from": spec.plan and spec.plan.tuned_from is not None,
-        "transform": params.get("transform") == "auto",
-        "family": params.get("family", "gaussian") != "gaussian",
-    } | {name: params.get(name) for name in ("increasing", "decreasing")}
+        "transform": spec.method.option("transform") == "auto",
+    } | {name: _asks_for(spec.method, name) for name in _NOT_LEAST_SQUARES}
     for name in filter(clashes.get, clashes):
-        raise _clash(name, "cannot go with instruments", "Leave it out", Fix(name))
+        raise refusal(name, "cannot go with instruments", "Leave it out", Fix(name))
 
 
 def _check_panel(keys: Keys, method: Method | None) -> None:
@@ -219,23 +219,22 @@ def _check_panel(keys: Keys, method: Method | None) -> None:
     name = "absorb" if keys.absorb else "cluster"
     if method is None or not method.takes(name):
         remedy = f"Send method=ols, or leave `{name}` out"
-        raise _clash(name, "is for ols only", remedy, Fix("method", "ols"), Fix(name))
-    params = method.params
-    if keys.cluster and params.get("covariance", "classic") != "classic":
+        raise refusal(name, "is for ols only", remedy, Fix("method", "ols"), Fix(name))
+    if keys.cluster and _asks_for(method, "covariance"):
         reason = "`cluster` gives its own errors, which allow for unequal variances too"
         raise InvalidRequest(
             f"{reason}. Leave `covariance` out.",
             errors=[(["covariance"], reason)],
             fixes=[Fix("covariance")],
         )
-    for option in ("family", "increasing", "decreasing") if keys.absorb else ():
-        if params.get(option, "gaussian") != "gaussian":
+    for option in _NOT_LEAST_SQUARES if keys.absorb else ():
+        if _asks_for(method, option):
             remedy = "Make its columns features, with `categorical` if they hold numbers"
-            raise _clash(name, f"cannot go with `{option}`", remedy, Fix(option), Fix(name))
+            raise refusal(name, f"cannot go with `{option}`", remedy, Fix(option), Fix(name))
     if keys.absorb and not method.intercept:
         reason = "always includes a constant, among its effects"
-        raise _clash(name, reason, "Leave `intercept` out", Fix("intercept"))
-    if keys.absorb and params.get("transform") == "auto":
+        raise refusal(name, reason, "Leave `intercept` out", Fix("intercept"))
+    if keys.absorb and method.option("transform") == "auto":
         fixes = Fix("transform", "log"), Fix("transform", "none")
         remedy = "Send transform=log or transform=none"
-        raise _clash(name, "cannot choose a transform", remedy, *fixes)
+        raise refusal(name, "cannot choose a transform", remedy, *fixes)

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from leastwise.core.errors import Fix, InvalidRequest, listed, quoted
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design
-from leastwise.engine.options import Options
+from leastwise.engine.options import Options, refusal
 from leastwise.engine.response.family import (
     GAUSSIAN,
     Binomial,
@@ -69,6 +69,7 @@ class FamilyOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _with_implied(cls, sent: Any) -> Any:
+        """Fill in the family that a quantile implies, and the default of a family's own option."""
         if not isinstance(sent, dict):
             return sent
         if sent.get("quantile") is not None and sent.get("family") in (None, "auto"):
@@ -132,8 +133,4 @@ class FamilyOptions(Options):
 
 
 def _clash(option: str, reason: str, *fixes: Fix) -> InvalidRequest:
-    return InvalidRequest(
-        f"`{option}` {reason}. Correct it, or leave it out.",
-        errors=[([option], reason)],
-        fixes=[*fixes, Fix(option)],
-    )
+    return refusal(option, reason, "Correct it, or leave it out", *fixes, Fix(option))

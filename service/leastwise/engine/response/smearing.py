@@ -34,7 +34,7 @@ class Smearing:
 
     @property
     def _knot_count(self) -> int:
-        return int(np.clip(round(self.sums[:, _COUNT].sum()) // ROWS_A_KNOT, 1, _MOST_KNOTS))
+        return min(max(round(float(self.sums[:, _COUNT].sum())) // ROWS_A_KNOT, 1), _MOST_KNOTS)
 
     def _grouped(self, bands: int) -> Floats:
         """Add the sums up in bands of about equal counts. Equal predictions stay together."""
@@ -44,7 +44,8 @@ class Smearing:
         counts = sums[:, _COUNT]
         ranks = (counts.cumsum() - (counts + 1) / 2)[z.searchsorted(z)]
         band = np.ceil(ranks * bands / max(counts.sum() - 1, 1)).clip(1, bands)
-        return np.add.reduceat(sums, np.flatnonzero(np.diff(band, prepend=0)))
+        starts = np.concatenate([[True], band[1:] != band[:-1]]).nonzero()[0]
+        return np.add.reduceat(sums, starts)
 
     def compacted(self) -> Self:
         """Keep few enough bands that none tells of a single row."""
@@ -61,7 +62,7 @@ class Smearing:
         overall, means = sums[_WE].sum() / sums[_W].sum(), sums[_WE] / sums[_W]
         chance = (sums[_WWEE] - 2 * means * sums[_WWE] + means**2 * sums[_WW]) / sums[_W] ** 2
         chance = np.maximum(chance, 0)
-        between = max(float(np.mean((means - overall) ** 2 - 2 * chance)), 0.0)
+        between = max(float(((means - overall) ** 2 - 2 * chance).mean()), 0.0)
         trust = np.divide(between, between + chance, out=np.zeros_like(chance), where=between > 0)
         return sums[_WZ] / sums[_W], overall + trust * (means - overall)
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from leastwise.core.errors import Fix, InvalidRequest, Location
 from leastwise.engine.additive.method import Pairs, Smoothing
 from leastwise.engine.methods import METHODS, Method
-from leastwise.engine.options import Options
+from leastwise.engine.options import Options, refusal
 from leastwise.engine.response.limits import Limits
 from leastwise.engine.response.links import Transform
 from leastwise.engine.response.options import FamilyOptions
@@ -26,17 +26,21 @@ _OF_AUTO = ["ols", "ridge", "lasso", "subset", "additive", "blend"]
 
 
 class Named(Options):
+    """The option that names one method."""
+
     method: MethodName = Field("ols", description="How to fit.")
 
 
 class NamedOrAuto(Options):
+    """The option that names one method, or leaves the choice open."""
+
     method: Literal[MethodName, "auto"] = Field(
         "ols", description="How to fit. `auto` compares the methods and fits the winner."
     )
 
 
 def _from_json_text(value: Any) -> Any:
-    """In a query string, candidates are one JSON list, or a name or a JSON object each."""
+    """Read candidates from a query string: one JSON list, or a name or a JSON object each."""
 
     def parsed(item: Any) -> Any:
         is_json = isinstance(item, str) and item.lstrip()[:1] in tuple('[{"')
@@ -47,6 +51,8 @@ def _from_json_text(value: Any) -> Any:
 
 
 class Candidates(FamilyOptions):
+    """The methods to compare, and the options that they all get."""
+
     candidates: Annotated[
         list[str | dict[str, Any]],
         Field(min_length=1, max_length=_MOST_CANDIDATES),
@@ -76,14 +82,11 @@ class Candidates(FamilyOptions):
         for name in sorted(self.model_fields_set & _OF_ADDITIVE):
             if not any(method.method == "additive" for method in found):
                 reason = "is an option of additive, which is not among the `candidates`"
-                raise InvalidRequest(
-                    f"`{name}` {reason}. Leave it out.",
-                    errors=[([name], reason)],
-                    fixes=[Fix(name)],
-                )
+                raise refusal(name, reason, "Leave it out", Fix(name))
         return found
 
     def for_auto(self) -> list[Method]:
+        """Make the candidates of `auto`, which also choose their limits, family and transform."""
         defaults = {"limits": self.limits or "learned", "family": self.family or "auto"}
         defaults["transform"] = self.transform or "auto"
         return self.model_copy(update=defaults).methods(_OF_AUTO)
@@ -126,11 +129,9 @@ def finish(sent: SentOptions, method: Method | None) -> None:
         if name in fields_of(Keys) and not within:
             detail = f"`{name}` is an option of a fit, and cannot go with this. Leave it out."
         elif owners and name != "method":
-            why = (
-                f"the method is {method.method}"
-                if method
-                else "goes inside an item of `candidates`"
-            )
+            why = "goes inside an item of `candidates`"
+            if method:
+                why = f"the method is {method.method}"
             detail = f"`{name}` is an option of {', '.join(owners)}, and {why}."
         else:
             raise

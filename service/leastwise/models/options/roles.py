@@ -27,7 +27,7 @@ def _numbers_form(value: Any) -> str:
 
 
 def _groups_form(value: Any) -> str:
-    """Lists of plain numbers arrive as arrays, unless a float would round one of them."""
+    """Tell labels from numbers, which arrive as an array unless a float would round one."""
     if isinstance(value, list) and any(isinstance(cell, str) or is_long(cell) for cell in value):
         return "labels"
     return _numbers_form(value)

@@ -17,6 +17,7 @@ from leastwise.core.errors import (
     quoted,
 )
 from leastwise.core.suggestions import near_miss
+from leastwise.engine.options import refusal
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -27,7 +28,7 @@ _BRANCHES = {"one", "list", "word", "rows", "name", "labels", "str", "int", "con
 
 @cache
 def fields_of(model: type[BaseModel]) -> dict[str, FieldInfo]:
-    """The model's fields, under the names that callers use."""
+    """Give the model's fields, under the names that callers use."""
     return {field.alias or name: field for name, field in model.model_fields.items()}
 
 
@@ -77,7 +78,7 @@ class SentOptions:
         return not (names.isdisjoint(self._values) and names.isdisjoint(self._texts))
 
     def peek(self, name: str) -> Any:
-        """An option that is still to be taken, as it was sent."""
+        """Give an option that is still to be taken, as it was sent."""
         return self._values[name] if name in self._values else self._texts.get(name, [None])[0]
 
     def imply(self, name: str, value: str | bool, reason: str) -> None:
@@ -89,6 +90,7 @@ class SentOptions:
         self._values[name] = value
 
     def take(self, model: type[M]) -> M:
+        """Claim the options that are the model's fields, and validate them."""
         self._known.append(model)
         names = fields_of(model).keys()
         is_untouched = not self.mentions(model) and names.isdisjoint(self.defaults)
@@ -108,12 +110,9 @@ class SentOptions:
         except ValidationError as error:
             raise invalid(error, self._where) from None
 
-    def left_over(self) -> str | None:
-        """The name of an option that nothing has taken."""
-        return next(iter(self._values or self._texts), None)
-
     def finish(self) -> None:
-        if (name := self.left_over()) is not None:
+        """Refuse an option that nothing has taken."""
+        if (name := next(iter(self._values or self._texts), None)) is not None:
             known = [option for model in self._known for option in fields_of(model)]
             raise unknown_option(name, known, self._where)
 
@@ -160,7 +159,7 @@ class SentOptions:
         return True
 
     def _from_text(self, model: type[BaseModel], name: str, texts: list[str]) -> Any:
-        """One value if the option takes one, and otherwise a list, whose key repeats."""
+        """Parse one value if the option takes one, and otherwise a list, whose key repeats."""
         adapter, failure = _text_adapter(model, name), None
         for attempt in (texts[0], texts) if len(set(texts)) == 1 else (texts,):
             try:
@@ -185,12 +184,11 @@ def unknown_option(name: str, known: Iterable[str], where: Location = ()) -> Inv
 
 
 def given_twice(name: str) -> InvalidRequest:
-    message = "is given twice with different values"
-    return InvalidRequest(f"`{name}` {message}. Give it once.", errors=[([name], message)])
+    return refusal(name, "is given twice with different values", "Give it once")
 
 
 def _means(sent: Any, value: Any) -> bool:
-    """Whether `sent`, which may be text, stands for `value`."""
+    """Tell whether `sent`, which may be text, stands for `value`."""
     try:
         return bool(TypeAdapter(type(value)).validate_python(sent) == value)
     except ValidationError:
@@ -206,7 +204,7 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def _as_meant(model: type[BaseModel], name: str, value: Any) -> Any:
-    """JSON does not tell 5.0 from 5; and one name, where a list is due, is a list of one."""
+    """Read 5.0 as 5, which JSON does not tell apart, and one name as a list where one is due."""
     if isinstance(value, float) and value.is_integer() and 0 <= value < 2**53:
         return int(value)
     if isinstance(value, list) and len(value) <= 10_000:
@@ -217,7 +215,7 @@ def _as_meant(model: type[BaseModel], name: str, value: Any) -> Any:
 
 
 def invalid(error: ValidationError, where: Location = ()) -> LeastwiseError:
-    """Pydantic's error as ours, which says where and why without echoing the input."""
+    """Turn pydantic's error into ours, which says where and why without echoing the input."""
     reasons: dict[tuple[str | int, ...], list[str]] = {}
     for item in error.errors(include_url=False, include_input=False)[:10]:
         path = [*where, *item["loc"]]

@@ -1,5 +1,8 @@
 """The linear methods that take a family, an offset and signs."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 from leastwise.core.errors import Fix, InvalidRequest, Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
@@ -18,7 +21,7 @@ _PASSES, _PASSES_OF_A_PATH = 6, 25
 class GeneralisedMethod(FamilyOptions, LinearMethod):
     """A linear method that goes back to its rows whenever one summary of them is not enough."""
 
-    extras = ("offset",)
+    extras: ClassVar[Sequence[str]] = ("offset",)
 
     @property
     def is_generalised(self) -> bool:
