@@ -37,7 +37,7 @@ def outcome(text):
     return np.where(np.isnan(block.numbers), None, block.numbers).tolist(), texts
 
 
-@pytest.mark.parametrize(("setting", "size"), [("_SMALL_BYTES", 10**6), ("_LARGE_BYTES", 200)])
+@pytest.mark.parametrize(("setting", "size"), [("_FEW_LINES", 10**6), ("_LARGE_BYTES", 200)])
 @settings(max_examples=80)
 @given(st.lists(NUMBERS, min_size=9, max_size=9), st.sampled_from(",;\t "), st.randoms())
 def test_plain_and_batched_readings(monkeypatch, setting, size, numbers, delimiter, random):
@@ -47,7 +47,7 @@ def test_plain_and_batched_readings(monkeypatch, setting, size, numbers, delimit
     rows = [delimiter.join(cells[at : at + 3]) for at in range(0, len(cells), 3)]
     text = "\n".join([delimiter.join("aby"), *rows]) + random.choice(["", "\n", "\r\n\n"])
     with monkeypatch.context() as patch:
-        patch.setattr("leastwise.tables.formats.delimited.parsing._SMALL_BYTES", 0)
+        patch.setattr("leastwise.tables.formats.delimited.parsing._FEW_LINES", 0)
         general = outcome(text)
         patch.setattr(f"leastwise.tables.formats.delimited.parsing.{setting}", size)
         assert outcome(text) == general

@@ -1,11 +1,10 @@
 """Tables from the plain Python values of a JSON body."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,46 +13,30 @@ from leastwise.core.batches import Batches
 from leastwise.core.errors import InvalidData, counted, quoted
 from leastwise.core.work import borrowed, checkpoint, reserve
 from leastwise.engine.arrays import Floats
-from leastwise.tables.block import Block, Text
+from leastwise.tables.block import Block, Text, Written
 from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.names import check_width, column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.table import ONLY_CELLS, Table, text_mark
 
-_NUMERIC = {int, float, type(None)}
+NUMERIC = {int, float, type(None)}
 
 
 def from_records(records: Sequence[Any], options: ReadOptions) -> Table:
-    return from_columns(_columns_of(records, _cells_by_row(records)), options)
-
-
-def compact_columns(records: Sequence[Any]) -> dict[str, Any]:
-    """Records as columns, each of which is an array if that loses nothing."""
-    cells = _cells_by_row(records)
-    if cells and str not in map(type, records[0].values()):
-        numbers = _compact(cells)
-        if isinstance(numbers, np.ndarray):
-            return dict(zip(records[0], numbers.reshape(len(records), -1).T, strict=True))
-    return {key: _compact(column) for key, column in _columns_of(records, cells).items()}
-
-
-def _cells_by_row(records: Sequence[Any]) -> list[Any] | None:
-    """All the cells in one list, if the records have the same keys, as most have."""
-    for row, record in enumerate(records if set(map(type, records)) != {dict} else (), 1):
+    for row, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise InvalidData(
                 f"Row {row:,} of `data` is not an object. Send records such as "
                 '{"area": 50}, or send rows of numbers as `x`.'
             )
-    if records and len(records[0]) > 1 and len(set(map(len, records))) == 1:
-        with suppress(KeyError):
-            return list(chain.from_iterable(map(itemgetter(*records[0]), records)))
-    return None
+    keys = keys_of(records)
+    with borrowed(8 * len(records) * len(keys), "The records"):
+        columns = {key: [record.get(key) for record in records] for key in keys}
+    return from_columns(columns, options)
 
 
-def _columns_of(records: Sequence[Any], by_row: list[Any] | None) -> dict[str, list[Any]]:
-    if by_row:
-        return {key: by_row[place :: len(records[0])] for place, key in enumerate(records[0])}
+def keys_of(records: Sequence[dict[str, Any]]) -> list[str]:
+    """List the keys in order of appearance, unless the table would be far larger than its text."""
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     check_width(len(keys))
     cells = len(records) * len(keys)
@@ -62,8 +45,7 @@ def _columns_of(records: Sequence[Any], by_row: list[Any] | None) -> dict[str, l
             f"The records have {len(keys):,} different keys, and most lack nearly all of them. "
             "Give every record the same keys."
         )
-    with borrowed(8 * cells, "The records"):
-        return {key: [record.get(key) for record in records] for key in keys}
+    return keys
 
 
 def from_columns(columns: Mapping[str, Any], options: ReadOptions) -> Table:
@@ -78,22 +60,45 @@ def from_columns(columns: Mapping[str, Any], options: ReadOptions) -> Table:
 
 
 def to_columns_block(columns: Mapping[str, Any], start: int = 0) -> tuple[Block, dict[int, str]]:
-    """A block, and what is wrong with some of its columns: an error only if they are used."""
+    """Make a block, and say what is wrong with some columns: an error only if they are used."""
     numbers = np.empty((len(next(iter(columns.values()))), len(columns)), order="F")
-    texts, unreadable, mixed = {}, {}, {}
+    texts, unreadable = {}, {}
     for column, (name, cells) in enumerate(columns.items()):
         checkpoint()
         try:
-            numbers[:, column], text = split_cells(cells)
+            numbers[:, column], text = _split_cells(cells)
         except UnreadableCell as cell:
             numbers[:, column], text = np.nan, None
             place = f"Row {start + cell.row:,} of {quoted(name)}"
             unreadable[column] = f"{place} holds {cell.what}, {ONLY_CELLS}"
         if text:
             texts[column] = text
-        if not isinstance(cells, np.ndarray) or cells.dtype.kind != "f":
-            mixed[column] = cells
-    return Block(numbers, texts, written=partial(_long_integers, mixed)), unreadable
+    return Block(numbers, texts, written=_digits_in(columns.values())), unreadable
+
+
+def to_block(cells: Any) -> Block:
+    """Make a block of one column, from a list or an array of cells."""
+    numbers, text = _split_cells(cells)
+    return Block(numbers[:, None], {0: text} if text else {}, written=_digits_in([cells]))
+
+
+def _digits_in(columns: Iterable[Any]) -> Written:
+    """Keep the columns that may hold whole numbers which a float would round."""
+    return partial(_digits, {at: own for at, own in enumerate(columns) if not _are_floats(own)})
+
+
+def _digits(columns: Mapping[int, Any], column: int) -> Text | None:
+    if column not in columns:
+        return None
+    return Text.of([str(cell) if is_long(cell) else None for cell in _as_list(columns[column])])
+
+
+def _are_floats(cells: Any) -> bool:
+    return isinstance(cells, np.ndarray) and cells.dtype.kind == "f"
+
+
+def _as_list(cells: Any) -> Any:
+    return cells.tolist() if isinstance(cells, np.ndarray) else cells
 
 
 def _originals(cells: Sequence[Any], columns: list[int]) -> Iterator[Any]:
@@ -101,18 +106,16 @@ def _originals(cells: Sequence[Any], columns: list[int]) -> Iterator[Any]:
 
 
 def frame_of(columns: Sequence[Any]) -> Any:
-    """Lists or arrays of cells as a polars frame. Cells of mixed types stay Python objects."""
+    """Make a polars frame of lists or arrays of cells. Cells of mixed types stay Python objects."""
     import polars as pl
 
     def series(cells: Any) -> pl.Series:
-        if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
-            numbers = pl.Series(cells, nan_to_null=True)
-            whole = not may_be_rounded(cells) and not (np.mod(cells, 1) > 0).any()
-            return numbers.cast(pl.Int64) if whole else numbers
-        cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
+        numbers = cells if _are_floats(cells) else as_exact_numbers(cells := _as_list(cells))
+        if numbers is not None:
+            whole = not may_be_rounded(numbers) and not (np.mod(numbers, 1) > 0).any()
+            found = pl.Series(numbers, nan_to_null=True)
+            return found.cast(pl.Int64) if whole else found
         cells = [_as_sent(cell) if type(cell) is float else cell for cell in cells]
-        if isinstance(numbers := _compact(cells), np.ndarray):
-            return series(numbers)
         types = set(map(type, cells)) - {type(None)}
         if types == {int} and all(-(2**63) <= (cell or 0) < 2**63 for cell in cells):
             return pl.Series(cells, dtype=pl.Int64)
@@ -122,33 +125,10 @@ def frame_of(columns: Sequence[Any]) -> Any:
 
 
 def _as_sent(number: float) -> float | None:
-    """The cell as JSON had it, before null became NaN and a whole number a float."""
+    """Return the cell as JSON had it, before null became NaN and a whole number a float."""
     if number != number:
         return None
     return int(number) if number.is_integer() and abs(number) < LAST_EXACT else number
-
-
-def _compact(cells: list[Any]) -> Any:
-    """An array, with NaN for null, if that loses nothing; else the same list."""
-    numbers = as_numbers(cells)
-    return cells if numbers is None or may_be_rounded(numbers) else numbers
-
-
-def to_block(cells: Any) -> Block:
-    """A list or an array of cells as one column."""
-    numbers, text = split_cells(cells)
-    return Block(
-        numbers[:, None], {0: text} if text else {}, written=partial(_long_integers, {0: cells})
-    )
-
-
-def _long_integers(columns: Mapping[int, Any], column: int) -> Text | None:
-    """The digits of whole numbers that a float would round."""
-    cells = columns.get(column)
-    if cells is None or (isinstance(cells, np.ndarray) and cells.dtype.kind == "f"):
-        return None
-    cells = cells.tolist() if isinstance(cells, np.ndarray) else cells
-    return Text.of(str(cell) if is_long(cell) else None for cell in cells)
 
 
 def is_long(cell: Any) -> bool:
@@ -156,7 +136,7 @@ def is_long(cell: Any) -> bool:
 
 
 def may_be_rounded(numbers: Floats) -> bool:
-    """Whether any is so large that, if it was a whole number, the float has lost digits."""
+    """Tell whether any is so large that, if it was a whole number, the float has lost digits."""
     return bool((np.abs(numbers) >= LAST_EXACT).any())
 
 
@@ -181,13 +161,20 @@ def _common_length(columns: Mapping[str, Any]) -> int:
 
 
 class UnreadableCell(Exception):
+    """A cell that is no number, text or boolean. Its row counts from 1."""
+
     def __init__(self, row: int, what: str) -> None:
         self.row, self.what = row, what
 
 
-def as_numbers(cells: Sequence[Any]) -> Floats | None:
-    """The cells as floats, with NaN for null; or None, if any is something else."""
-    if _NUMERIC.issuperset(map(type, cells)):
+def as_exact_numbers(cells: Sequence[Any]) -> Floats | None:
+    """Return the cells as floats, with NaN for null, if that loses nothing."""
+    numbers = _as_numbers(cells)
+    return None if numbers is None or may_be_rounded(numbers) else numbers
+
+
+def _as_numbers(cells: Sequence[Any]) -> Floats | None:
+    if NUMERIC.issuperset(map(type, cells)):
         numbers = np.empty(len(cells))
         with suppress(struct.error):  # three times as quick as numpy, but it takes no null
             struct.pack_into(f"{len(cells)}d", numbers.data, 0, *cells)
@@ -197,13 +184,13 @@ def as_numbers(cells: Sequence[Any]) -> Floats | None:
     return None
 
 
-def split_cells(cells: Any) -> tuple[Floats, Text | None]:
-    """A list or an array of cells as numbers, and as text if any of them is."""
+def _split_cells(cells: Any) -> tuple[Floats, Text | None]:
+    """Split a list or an array of cells into its numbers, and its text if it has any."""
     if isinstance(cells, np.ndarray):
         if cells.dtype.kind in "fiu":
             return cells.astype(float, copy=False), None
         cells = cells.tolist()
-    if (plain := as_numbers(cells)) is not None:
+    if (plain := _as_numbers(cells)) is not None:
         return plain, None
     if {str, type(None)}.issuperset(map(type, cells)):
         return np.full(len(cells), np.nan), Text.of(cells)

@@ -8,7 +8,6 @@ from itertools import islice
 
 import numpy as np
 import polars as pl
-import simdjson
 
 from leastwise.core.work import MIB, borrowed, checkpoint
 from leastwise.engine.arrays import count_byte
@@ -19,7 +18,7 @@ from leastwise.tables.formats.delimited.repair import Repair, rewrite, squeeze
 from leastwise.tables.formats.json.pieces import parse_numbers
 from leastwise.tables.formats.text import not_text
 
-_SMALL_BYTES = MIB // 8  # polars takes longer to start than simdjson takes to read this much
+_FEW_LINES = 2_000  # polars takes longer to start on a column than simdjson takes to read so many
 _LARGE_BYTES = 16 * MIB
 _MOST_BATCHED_COLUMNS = 100  # with more, copying each column of each batch costs what batches save
 
@@ -66,15 +65,15 @@ def _may_be_regular(data: bytes, delimiter: str, quoted: bool) -> bool:
 
 
 def _parse_plain(data: bytes, skip: int, dialect: Dialect, lines: int) -> Block | None:
-    """A short text with a plain number in each cell, which brackets turn into JSON; else None."""
-    if len(data) > _SMALL_BYTES or dialect.words or dialect.decimal not in (".", "point?"):
+    """Read a few lines of plain numbers, which brackets turn into JSON; or return None."""
+    if lines > _FEW_LINES or dialect.words or dialect.decimal not in (".", "point?"):
         return None
     rows = data[_offset(data, skip) :].removesuffix(b"\n")
     if dialect.delimiter != ",":
         if b"," in rows:
             return None
         rows = rows.replace(dialect.delimiter.encode(), b",")
-    numbers = parse_numbers(b"[[%s]]" % rows.replace(b"\n", b"],["), simdjson.Parser())
+    numbers = parse_numbers(b"[[%s]]" % rows.replace(b"\n", b"],["))
     if numbers is None or numbers.shape != (lines, dialect.layout.width):
         return None
     return Block(np.array(numbers, order="F"))

@@ -1,7 +1,7 @@
 """JSON Lines: one record a line, as jsonlines.org describes."""
 
+import json
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,22 +16,11 @@ from leastwise.core.errors import InvalidData
 from leastwise.core.work import checkpoint, reserve
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
-from leastwise.tables.formats.json.pieces import (
-    PIECE_BYTES,
-    Columns,
-    filled,
-    merged,
-    parse_exactly,
-    quick_columns,
-)
-from leastwise.tables.formats.records import (
-    compact_columns,
-    frame_of,
-    from_columns,
-    to_columns_block,
-)
+from leastwise.tables.formats.json.columns import Packed, merged
+from leastwise.tables.formats.json.pieces import PIECE_BYTES, parse_exactly
+from leastwise.tables.formats.records import frame_of, from_columns, to_columns_block
 from leastwise.tables.formats.text import MAX_ROW_BYTES, Decoder, row_too_long
-from leastwise.tables.names import check_width, column_names
+from leastwise.tables.names import column_names
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, Stream, opened, start_of
 from leastwise.tables.spooling import gather
@@ -42,8 +31,8 @@ _WHOLE_DOCUMENT = re.compile(rb'"(?:data|x)"\s*:\s*[\[{]')
 
 
 def read(source: Source | Stream, options: ReadOptions) -> Table:
-    is_utf16 = start_of(source, 2) in (BOM_UTF16_LE, BOM_UTF16_BE)
-    source = Decoder(options.encoding or ("utf-16" if is_utf16 else "utf-8")).to_utf8(source)
+    encoding = options.encoding or json.detect_encoding(start_of(source, 4)).removesuffix("-sig")
+    source = Decoder(encoding).to_utf8(source)
     if not isinstance(source, bytes) or must_stream(needed := _BYTES_A_BYTE * len(source)):
         return _streamed(source, options)
     reserve(needed, "The records")
@@ -53,37 +42,36 @@ def read(source: Source | Stream, options: ReadOptions) -> Table:
 
 
 def _streamed(source: Source | Stream, options: ReadOptions) -> Table:
-    keys: dict[str, None] = {}
+    keys: list[str] = []
     unreadable: dict[int, str] = {}
 
     def blocks() -> Iterator[Block]:
-        """Each block is as wide as the keys that have been seen so far."""
+        """Yield blocks, each as wide as the keys that have been seen so far."""
         rows = 0
-        for columns in _batches(source):
-            keys.update(dict.fromkeys(columns))
-            check_width(len(keys))
-            block, faults = to_columns_block(filled(columns, list(keys)), rows)
+        for parts in _batches(source):
+            keys[:] = columns = merged(parts, keys)
+            block, faults = to_columns_block(columns, rows)
             unreadable.update(faults | unreadable)
             rows += len(block)
             yield block
 
     narrow, sizes = gather(blocks(), streamed=True)
-    header = column_names(list(keys))
+    header = column_names(keys)
     table = Table.headed(header, narrow.then(partial(_widen, width=len(keys))), sizes, True)
     table.unreadable = unreadable
     table.decimal = options.decimal or text_mark(narrow.loaders[0]())
-    table.originals = partial(_originals, source, list(keys))
+    table.originals = partial(_originals, source, keys)
     return table
 
 
 def _originals(source: Source | Stream, keys: list[str], columns: list[int]) -> Iterator[Any]:
-    """A column has one type in all frames, so the records are read once to find it."""
+    """Yield frames of these columns. A first pass finds the one type that each has in all."""
     import polars as pl
 
-    wanted = [keys[column] for column in columns]
-
     def frames() -> Iterator[pl.DataFrame]:
-        return (frame_of(list(filled(batch, wanted).values())) for batch in _batches(source))
+        for parts in _batches(source):
+            every = merged(parts, keys)
+            yield frame_of([every[keys[column]] for column in columns])
 
     found: list[set[Any]] = [set() for _ in columns]
     for frame in frames():
@@ -103,14 +91,14 @@ def _widen(block: Block, *, width: int) -> Block:
     return replace(block, numbers=numbers)
 
 
-def _batches(source: Source | Stream) -> Iterator[Columns]:
+def _batches(source: Source | Stream) -> Iterator[list[Packed]]:
     most = max(1, tables.piece_bytes() // (4 * PIECE_BYTES))
     pieces = _pieces(source)
     for first in pieces:
-        yield merged([first, *islice(pieces, most - 1)])
+        yield [first, *islice(pieces, most - 1)]
 
 
-def _pieces(source: Source | Stream) -> Iterator[Columns]:
+def _pieces(source: Source | Stream) -> Iterator[Packed]:
     before = 0  # lines
     with opened(source) as file:
         while text := file.read(min(PIECE_BYTES, tables.piece_bytes())):
@@ -121,8 +109,8 @@ def _pieces(source: Source | Stream) -> Iterator[Columns]:
                 _refuse_a_document(lines)
             if len(rest) == MAX_ROW_BYTES:
                 raise row_too_long()
-            if columns := _columns(lines, before):
-                yield columns
+            if any(map(bytes.strip, lines)):
+                yield _packed(lines, before)
             before += len(lines) - 1
 
 
@@ -137,13 +125,13 @@ def _refuse_a_document(lines: list[bytes]) -> None:
         )
 
 
-def _columns(lines: list[bytes], before: int) -> Columns:
+def _packed(lines: list[bytes], before: int) -> Packed:
     with suppress(ValueError):
-        return quick_columns([orjson.loads(line) for line in lines if line.strip()])
+        return Packed.from_orjson([orjson.loads(line) for line in lines if line.strip()])
     records = [_record(line, at) for at, line in enumerate(lines, before + 1) if line.strip()]
-    if records and not any(records):
+    if not any(records):
         raise InvalidData("A stretch of the records is empty. Give every record the same keys.")
-    return compact_columns(records)
+    return Packed.of(records)
 
 
 def _record(line: bytes, number: int) -> dict[str, Any]:
