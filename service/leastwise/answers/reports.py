@@ -47,7 +47,7 @@ def overview(report: Report) -> list[Grid | str]:
     if tests and set(tests.columns["term"]) <= set(report.terms):
         tests = None  # the coefficients' own tests say all that these do
     file = f" of {report.file_name}" if report.file_name and not report.parent else ""
-    parts = [
+    parts: list[Grid | str | None] = [
         f"{printable(report.target, 100)}: {headline(report)}{file}",
         ranking(report.comparison or []),
         coefficients(report),

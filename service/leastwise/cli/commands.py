@@ -1,6 +1,5 @@
-"""The commands, in the order of `leastwise --help`."""
+"""The commands that work with models, in the order of `leastwise --help`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,8 +7,7 @@ import typer
 from typer import Argument, Option
 
 from leastwise.cli.arguments import rows_in, split_arguments, split_with_rows, with_options_of
-from leastwise.cli.session import Session, app, command, explained
-from leastwise.core.startup import loading
+from leastwise.cli.session import Session, command
 from leastwise.core.terminal import show_status
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="An id or an alias.")]
@@ -270,35 +268,3 @@ def aliases(session: Session) -> None:
 
     found = [ListedAlias(name=name, id=id) for name, id in session.client.aliases().items()]
     session.print(AliasList(aliases=found))
-
-
-@app.command()
-def serve(
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
-    workers: Annotated[int, Option(min=1, help="How many processes.")] = 1,
-    root_path: Annotated[
-        str | None, Option(help="The path under which a proxy serves it, such as /regression.")
-    ] = None,
-) -> None:
-    """Start the service. Its other settings are LEASTWISE_* variables."""
-    with loading():
-        from leastwise.serving import server
-
-    if root_path is not None:
-        os.environ["LEASTWISE_ROOT_PATH"] = root_path
-    with explained():
-        server.serve(host, port, workers)
-
-
-@app.command()
-def key() -> None:
-    """Print the API key of the service on this machine."""
-    from leastwise.core.settings import KEY_OFF, Settings
-    from leastwise.serving.apikey import generated_key
-
-    with explained():
-        settings = Settings()
-        if settings.api_key == KEY_OFF:
-            raise SystemExit("There is no key, since LEASTWISE_API_KEY is `off`.")
-        print(settings.api_key or generated_key(settings))

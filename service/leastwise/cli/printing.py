@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Mapping, Sequence
 from functools import singledispatch
-from itertools import pairwise
 from typing import Any
 
 from pydantic_core import to_json
@@ -24,13 +23,12 @@ def json(answer: Any) -> None:
 
 def _print(blocks: Sequence[Grid | str], notes: Sequence[Note] = ()) -> None:
     """Print lines and tables, with a blank line around each table, and then the notes."""
-    texts = []
-    for before, block in pairwise([None, *blocks]):
-        is_table = isinstance(block, Grid)
-        if before is not None and (is_table or isinstance(before, Grid)):
-            texts.append("")
-        texts.append(_table(block) if is_table else printable(block, LONGEST_DESCRIPTION))
-    sys.stdout.buffer.write("\n".join([*texts, ""]).encode(sys.stdout.encoding, "replace"))
+    texts = [
+        f"\n{_table(block)}\n" if isinstance(block, Grid) else printable(block, LONGEST_DESCRIPTION)
+        for block in blocks
+    ]
+    text = "\n".join(texts).replace("\n\n\n", "\n\n").strip("\n")
+    sys.stdout.buffer.write(f"{text}\n".encode(sys.stdout.encoding, "replace"))
     sys.stdout.flush()
     for note in notes:
         print(f"Note: {printable(respelled(note.message), 1_000)}", file=sys.stderr)
@@ -76,15 +74,16 @@ def _fit(model: schemas.Fit, alias: str | None = None, is_copy: bool = False) ->
 
 @show.register
 def _effects(answer: schemas.Effects) -> None:
-    _print([f"Baseline {number(answer.baseline)}"])
+    blocks: list[Grid | str] = [f"Baseline {number(answer.baseline)}", ""]
     for part in answer.effects:
-        title = f"{printable(part.name, 100)}: importance {number(part.importance, 4)}"
-        across = [f"Across: {printable(part.features[1], 100)}"] if part.y else []
-        _print(["", title, *across])
         grid, count = Grid(_points(part), digits=4), len(part.levels or part.x or ())
-        _print([grid])
+        title = f"{printable(part.name, 100)}: importance {number(part.importance, 4)}"
+        if part.y:
+            title += f", with {printable(part.features[1], 100)} across"
         if len(grid) < count:
-            _print([f"({len(grid)} of {count:,} points; --json has them all)"])
+            title += f" ({len(grid)} of {count:,} points; --json has them all)"
+        blocks += [title, grid]
+    _print(blocks)
 
 
 def _points(part: parts.Curve) -> Cells:

@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import urlencode
@@ -91,12 +91,13 @@ class Connection:
         """Send a request, and give its successful answer, whose body is still to be read."""
         answer = None
         try:
-            with body.as_request(self._progress) if body else nullcontext({}) as sent:
+            with ExitStack() as stack:
+                sent = stack.enter_context(body.as_request(self._progress)) if body else {}
                 sent["headers"] = sent.get("headers", {}) | headers
-                with self.http.stream(method, url, **sent) as answer:
-                    if not answer.is_success:
-                        raise self._refusal(answer)
-                    yield answer
+                answer = stack.enter_context(self.http.stream(method, url, **sent))
+                if not answer.is_success:
+                    raise self._refusal(answer)
+                yield answer
         except httpx.TransportError as error:
             if answer is not None:
                 detail = f"The answer broke off before its end ({error}). Send the request again."

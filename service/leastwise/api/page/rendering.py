@@ -70,4 +70,5 @@ class AdvisingRouter(APIRouter):
             except LeastwiseError as error:
                 return json_answer(advise(error), status_of(error))
 
-        super().add_api_route(path, advised, **settings | {"include_in_schema": False})
+        settings["include_in_schema"] = False
+        super().add_api_route(path, advised, **settings)
