@@ -1,4 +1,4 @@
-"""What was learned from the training table, which travels with the model and is replayed."""
+"""The blueprint holds what was learned from the training table, to be replayed on new rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -97,9 +97,8 @@ class Blueprint:
     @cached_property
     def ranges(self) -> dict[str, Spread]:
         """Where each column of numbers or dates lay in the training rows, if that is known."""
-        return {
-            name: own for name, own in (self.raw_ranges | self.plain_ranges).items() if own.weight
-        }
+        ranges = self.raw_ranges | self.plain_ranges
+        return {name: own for name, own in ranges.items() if own.weight}
 
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats]:
@@ -141,7 +140,7 @@ class Blueprint:
         return self.view.is_plain and not (self.na or reordered or self.view.keys)
 
     def takes_as_is(self, x: Floats) -> bool:
-        """Whether these finite rows are already the view's columns, with none to be flagged."""
+        """Tell whether these finite rows are the view's columns as they stand, with no flag."""
         fits = x.shape[1:] == (len(self.features),) and self._terms_are_features
         return fits and self.beyond(x) is None
 

@@ -1,6 +1,6 @@
 """The terms of one record, from what `replay` made of the same cells before.
 
-Nearly all the time that `replay` takes over one row goes to being ready for any table. Here a
+`replay` takes about a hundred times as long over one row, as it is ready for any table. Here a
 number within its bounds is copied, and any other cell gets the columns that `replay` gave it the
 first time. What a cell means is decided there alone: whatever it flags, notes or refuses, or has
 not been shown, has no row here.
@@ -16,6 +16,7 @@ from leastwise.engine.arrays import Floats
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import replay
+from leastwise.features.terms.gap import Gap
 from leastwise.features.terms.number import Number
 from leastwise.tables.formats.records import from_records
 
@@ -31,32 +32,29 @@ _Cell = tuple[str, type, Any]
 
 
 class KnownCells:
+    """A cache of the columns that a model makes of each level and date that it was sent."""
+
     def __init__(self, blueprint: Blueprint) -> None:
         self._blueprint, view = blueprint, blueprint.view
-        self._width = len(view.names) + len(view.keys)
         self._numbers: list[tuple[str, int, float, float]] = []  # with a column and bounds
-        self._labels: dict[str, list[int]] = {}  # categories and dates, with their columns
+        # The columns of each category and date. One of a single level has none, and is checked.
+        self._labels: dict[str, list[int]] = {name: [] for name in blueprint.categories}
         # Whether absorbed levels are linked depends on a row's keys together.
-        self._applies = not (
-            blueprint.na or view.offsets or any(key.null_vector for key in view.keys)
-        )
-        for column, ((place, _), *factors) in enumerate(view.monomials):
-            term = view.all_terms[place]
-            self._applies &= len(term.inputs) == 1
-            if term.column in view.numeric and term.column not in blueprint.dates:
-                if type(term) is Number:
-                    low, high = np.clip(term.seen.bounds, -_LARGEST, _LARGEST).tolist()
-                    self._numbers.append((term.column, column, low, high))
-                elif place < len(view.terms):  # the others are gaps, which stay 0
-                    self._applies = False
-            else:
+        is_linked = not any(key.null_vector for key in view.keys)
+        is_apart = view.numeric.keys().isdisjoint(blueprint.categories)
+        self._applies = is_linked and is_apart and not (blueprint.na or view.offsets)
+        columns = [*view.factors, *([key] for key in view.keys)]
+        for column, (term, *others) in enumerate(columns):
+            if others or len(term.inputs) > 1:
+                self._applies = False
+            elif term.column not in view.numeric or term.column in blueprint.dates:
                 self._labels.setdefault(term.column, []).append(column)
-            self._applies &= not factors
-        for column, key in enumerate(view.keys, len(view.names)):
-            self._labels.setdefault(key.column, []).append(column)
-        # A category of one level has no column, and its cell is still checked.
-        self._labels = {name: [] for name in blueprint.categories} | self._labels
-        self._applies &= view.numeric.keys().isdisjoint(blueprint.categories)
+            elif isinstance(term, Number):
+                low, high = np.clip(term.seen.bounds, -_LARGEST, _LARGEST).tolist()
+                self._numbers.append((term.column, column, low, high))
+            elif not isinstance(term, Gap):  # which stays 0
+                self._applies = False
+        self._width = len(columns)
         self._most_cells = _SPARE_CELLS + sum(len(c.levels) for c in blueprint.categories.values())
         # The columns that are not 0, or None for a cell that `replay` has something to say of.
         self._cells: dict[_Cell, list[tuple[int, float]] | None] = {}

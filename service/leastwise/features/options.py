@@ -1,8 +1,8 @@
-"""What a caller may say about the rows and columns that a model uses."""
+"""The options that say which rows and columns a model uses."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
@@ -121,13 +121,9 @@ class Keys(Options):
 
     @property
     def key_names(self) -> dict[KeyRole, list[str]]:
-        by = None if self.by is None else [self.by]
-        named: dict[KeyRole, list[str] | None] = {
-            "absorb": self.absorb,
-            "by": by,
-            "cluster": self.cluster,
-        }
-        return {role: names for role, names in named.items() if names}
+        roles: tuple[KeyRole, ...] = ("absorb", "by", "cluster")
+        names = self.absorb, None if self.by is None else [self.by], self.cluster
+        return {role: own for role, own in zip(roles, names, strict=True) if own}
 
 
 class KeyedOptions(Keys, TableOptions):
@@ -154,12 +150,11 @@ class Roles:
         return {role: name for role, name in vars(self).items() if isinstance(name, str)}
 
 
-@dataclass(frozen=True)
-class Purpose:
+class Purpose(NamedTuple):
     """What the rows are for, which settles the options that the caller left open."""
 
-    expanded: bool = True  # will a method want that view?
-    unexpanded: bool = False
+    expanded: bool = True  # a method will want that view
+    unexpanded: bool = False  # or this one
     impute: bool = False
     intercept: bool = True
     transform: str | None = None  # of the target, if every method has the same

@@ -16,7 +16,7 @@ from leastwise.features.frame.plan import Plan
 from leastwise.features.infer.selection import Selection, select
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.request import key_notes, resolve, unlearned_keys
-from leastwise.features.terms.base import Term, inputs_of, numeric_inputs_of
+from leastwise.features.terms.base import inputs_of, numeric_inputs_of
 from leastwise.features.terms.number import Exposure, Number
 from leastwise.features.views.recipe import Recipe, recipe_of
 from leastwise.features.views.view import check_count
@@ -85,10 +85,9 @@ def _outline(
     check_count(len(recipe.terms) + len(recipe.extras))
     exposure = [Exposure(names[request.roles["exposure"]])] if "exposure" in request.roles else []
     keys = unlearned_keys(request.keys, names, options)
-    offsets = (*exposure, *recipe.offsets)
-    recipe = replace(
-        recipe, offsets=offsets, keys=keys, arguments=_arguments(recipe.terms, offsets)
-    )
+    recipe = replace(recipe, offsets=(*exposure, *recipe.offsets), keys=keys)
+    if bound or exposure:
+        recipe = replace(recipe, arguments=_arguments(recipe))
     clusters = [names[column] for column in request.keys.get("cluster", ())]
     plan = _plan(table, options, purpose, selection, recipe, clusters)
     features = inputs_of(recipe.terms)
@@ -101,11 +100,11 @@ def _outline(
     return outline, selection.blocks
 
 
-def _arguments(terms: Sequence[Term], offsets: Sequence[Term]) -> list[Number]:
+def _arguments(recipe: Recipe) -> list[Number]:
     """Make a plain term for each column of numbers that has none, to learn its range by."""
-    functions = [term for term in (*terms, *offsets) if not term.plain]
-    plain = {term.column for term in terms if term.plain}
-    return [Number(name) for name in numeric_inputs_of(functions) if name not in plain]
+    plain = {term.column for term in recipe.terms if term.plain}
+    names = numeric_inputs_of([*recipe.terms, *recipe.offsets])
+    return [Number(name) for name in names if name not in plain]
 
 
 def _plan(
@@ -145,13 +144,12 @@ def _known_fields(
     names, used = table.names, set(features)
     last = max([*plan.numeric.values(), *plan.categories.values()])
     layout = names[: max(table.width - table.padding, last + 1)]
+    dates = {name: plan.dates[at] for name, at in plan.numeric.items() if at in plan.dates}
     decimal = selection.reading.decimal
     return {
         "features": features,
         "impute": plan.missing == "impute",
-        "dates": {
-            n: plan.dates[c] for n, c in plan.numeric.items() if c in plan.dates and n in used
-        },
+        "dates": {name: own for name, own in dates.items() if name in used},
         "notations": {names[column]: own for column, own in selection.notations.items()},
         "weights": plan.column_of("weights") if "weights" in plan.roles else None,
         "layout": None if table.form == "json" or layout == features else layout,

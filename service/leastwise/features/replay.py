@@ -79,18 +79,15 @@ def match(
     given = roles.given() | ({"target": blueprint.target} if target else {})
     features, role_columns, notes = _match_columns(table, blueprint, given)
     places = dict(zip(blueprint.features, features, strict=True))
+    formats = blueprint.dates.items()
+    dates = {places[name]: replayed_format(options.date_format, own) for name, own in formats}
     plan = Plan(
         table.names,
         {name: places[name] for name in blueprint.view.numeric},
         {name: places[name] for name in blueprint.categories},
         role_columns,
-        dates={
-            places[name]: replayed_format(options.date_format, own)
-            for name, own in blueprint.dates.items()
-        },
-        days=frozenset(places[name] for name in blueprint.dates)
-        if table.form == "matrix"
-        else table.dates,
+        dates,
+        days=frozenset(dates) if table.form == "matrix" else table.dates,
         zones=table.zones,
         clocks=blueprint.clocks,
         local_clocks=blueprint.local_clocks,
@@ -144,7 +141,7 @@ def _as_trained(
 
 
 def _is_one_column(table: Table, blueprint: Blueprint) -> bool:
-    """Whether the delimiter that was found is part of a value, as in 1,5 or New York."""
+    """Tell whether the delimiter that was found is part of a value, as in 1,5 or New York."""
     if table.delimiter not in (",", " "):
         return False
     cell = fold(table.delimiter.join(table.first_row))
@@ -159,7 +156,7 @@ def _is_one_column(table: Table, blueprint: Blueprint) -> bool:
 
 
 def _starts_with_data(table: Table, blueprint: Blueprint) -> bool:
-    """Whether what was taken for a header holds a level that the model knows for each category."""
+    """Tell whether what was taken for a header has a known level for each category."""
     names = _positional_names(table, blueprint, with_target=False)
     if names is None or not blueprint.categories:
         return False
@@ -203,11 +200,11 @@ def _match_columns(
         notes.append(Note(code="column_order", message=message))
     finder = Finder(names)
     wanted = [*features, *([named["target"]] if "target" in named else [])]
-    found = [finder.find(name) for name in wanted]
     # A column with exactly one feature's name does not also stand in for a feature like it.
     taken = {finder.exact[name] for name in wanted if name in finder.exact}
     columns, lacking = [], []
-    for name, column in zip(wanted, found, strict=True):
+    for name in wanted:
+        column = finder.find(name)
         if column is None or (name not in finder.exact and column in taken):
             lacking.append(name)
         else:

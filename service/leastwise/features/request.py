@@ -35,77 +35,86 @@ class Request:
 
 def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Request:
     """Find the columns that the options and the `given` roles name, and refuse contradictions."""
-    names = table.names
-    finder = Finder(names)
-
-    def columns(option: str) -> list[int]:
-        return [finder.require(name, option) for name in getattr(options, option) or ()]
-
-    def without(option: str, column: int) -> Fix:
-        return Fix(option, [names[other] for other in columns(option) if other != column] or None)
-
-    roles = {r: finder.require(name, r) for r, name in given.items() if isinstance(name, str)}
-    if options.exposure is not None:
-        roles["exposure"] = finder.require(options.exposure, "exposure")
-    if table.y is not None:
-        if options.target in finder.exact:
-            raise InvalidRequest(
-                "`target` names a column of `x`, and `y` is given too. Drop one.",
-                fixes=[Fix("target")],
-            )
-        target = options.target or unused("y", set(names))
+    finder = Finder(table.names)
+    named = {**given, "exposure": options.exposure}
+    roles = {r: finder.require(name, r) for r, name in named.items() if isinstance(name, str)}
+    if table.y is None:
+        roles["target"] = _target_column(table, options, finder, roles)
+        target = finder.names[roles["target"]]
+    elif options.target in finder.exact:
+        raise InvalidRequest(
+            "`target` names a column of `x`, and `y` is given too. Drop one.",
+            fixes=[Fix("target")],
+        )
     else:
-        column = _target_column(table, options, finder)
-        if column in (roles.get("weights"), roles.get("groups"), roles.get("exposure")):
-            raise InvalidRequest(
-                f"{quoted(names[column])} is the target, so it cannot give the weights, groups "
-                "or exposure too. Name another column as `target`."
-            )
-        roles["target"], target = column, names[column]
+        target = options.target or unused("y", set(finder.names))
     serving = {role: column for role, column in roles.items() if role != "time"}
-    barred = {*table.with_namesakes(columns("exclude")), *serving.values()}
-    kinds: dict[int, Reads] = {}
-    for option, kind in _KIND_OPTIONS.items():
-        for column in columns(option):
-            if column == roles.get("target") and kind != "number":
-                raise InvalidRequest(
-                    f"The target {quoted(target)} must be a number, not `{option}`.",
-                    fixes=[without(option, column)],
-                )
-            if kinds.setdefault(column, kind) != kind:
-                raise InvalidRequest(
-                    f"{quoted(names[column])} cannot be both a {kinds[column]} and a {kind}. "
-                    f"Take it out of `{option}`.",
-                    columns=[names[column]],
-                    fixes=[without(option, column)],
-                )
-    keys = _find_keys(finder, options, roles)
+    barred = {*table.with_namesakes(_columns(finder, options, "exclude")), *serving.values()}
+    kinds = _stated_kinds(finder, options, roles.get("target"))
+    keys = _find_keys(finder, options, roles.get("target"))
     if options.features is None:
         barred |= {*table.constant, *(column for own in keys.values() for column in own)}
         candidates = [column for column in range(table.width) if column not in barred]
         asked = frozenset(candidates if table.form == "matrix" else kinds)
         asked |= {roles["time"]} if "time" in roles else set()
     else:
-        features = columns("features")
-        if twice := repeated([names[column] for column in features]):
-            raise InvalidRequest(
-                f"`features` names {listed(twice)} more than once.",
-                columns=twice,
-                fixes=[Fix("features", [names[column] for column in dict.fromkeys(features)])],
-            )
-        for role, column in serving.items():
-            if column in features:
-                raise InvalidRequest(
-                    f"{quoted(names[column])} is the `{role}` column, so it cannot be a feature "
-                    "too. Take it out of `features`.",
-                    columns=[names[column]],
-                    fixes=[without("features", column)],
-                )
-        candidates = [column for column in features if column not in barred]
+        candidates = [c for c in _features(finder, options, serving) if c not in barred]
         asked = frozenset(candidates)
-    return Request(
-        candidates, target, roles, kinds, asked, keys, _role_notes(table, options, roles)
-    )
+    notes = _role_notes(table, options, roles)
+    return Request(candidates, target, roles, kinds, asked, keys, notes)
+
+
+def _columns(finder: Finder, options: TableOptions, option: str) -> list[int]:
+    return [finder.require(name, option) for name in getattr(options, option) or ()]
+
+
+def _without(finder: Finder, options: TableOptions, option: str, column: int) -> Fix:
+    """Make the fix that takes one column out of an option's list."""
+    others = [finder.names[at] for at in _columns(finder, options, option) if at != column]
+    return Fix(option, others or None)
+
+
+def _require_once(finder: Finder, option: str, columns: list[int]) -> None:
+    names = [finder.names[column] for column in columns]
+    if twice := repeated(names):
+        raise InvalidRequest(
+            f"`{option}` names {listed(twice)} more than once.",
+            columns=twice,
+            fixes=[Fix(option, list(dict.fromkeys(names)))],
+        )
+
+
+def _features(finder: Finder, options: TableOptions, roles: Mapping[str, int]) -> list[int]:
+    _require_once(finder, "features", features := _columns(finder, options, "features"))
+    for role, column in roles.items():
+        if column in features:
+            raise InvalidRequest(
+                f"{quoted(name := finder.names[column])} is the `{role}` column, so it cannot be "
+                "a feature too. Take it out of `features`.",
+                columns=[name],
+                fixes=[_without(finder, options, "features", column)],
+            )
+    return features
+
+
+def _stated_kinds(finder: Finder, options: TableOptions, target: int | None) -> dict[int, Reads]:
+    kinds: dict[int, Reads] = {}
+    for option, kind in _KIND_OPTIONS.items():
+        for column in _columns(finder, options, option):
+            name = finder.names[column]
+            if column == target and kind != "number":
+                raise InvalidRequest(
+                    f"The target {quoted(name)} must be a number, not `{option}`.",
+                    fixes=[_without(finder, options, option, column)],
+                )
+            if kinds.setdefault(column, kind) != kind:
+                raise InvalidRequest(
+                    f"{quoted(name)} cannot be both a {kinds[column]} and a {kind}. "
+                    f"Take it out of `{option}`.",
+                    columns=[name],
+                    fixes=[_without(finder, options, option, column)],
+                )
+    return kinds
 
 
 def _role_notes(table: Table, options: TableOptions, roles: Mapping[str, int]) -> list[Note]:
@@ -122,9 +131,20 @@ def _role_notes(table: Table, options: TableOptions, roles: Mapping[str, int]) -
     return notes
 
 
-def _target_column(table: Table, options: TableOptions, finder: Finder) -> int:
-    if options.target is not None:
-        return finder.require(options.target, "target")
+def _target_column(
+    table: Table, options: TableOptions, finder: Finder, roles: Mapping[str, int]
+) -> int:
+    name = options.target
+    column = _last_column(table) if name is None else finder.require(name, "target")
+    if column in (roles.get("weights"), roles.get("groups"), roles.get("exposure")):
+        raise InvalidRequest(
+            f"{quoted(table.names[column])} is the target, so it cannot give the weights, groups "
+            "or exposure too. Name another column as `target`."
+        )
+    return column
+
+
+def _last_column(table: Table) -> int:
     if table.form == "matrix":
         raise InvalidRequest("A fit needs targets. Send `y` with one number for each row of `x`.")
     if table.form == "json":
@@ -134,21 +154,13 @@ def _target_column(table: Table, options: TableOptions, finder: Finder) -> int:
     return table.width - table.padding - 1
 
 
-def _find_keys(finder: Finder, options: TableOptions, roles: Mapping[str, int]) -> KeyColumns:
-    found = {
-        role: [finder.require(name, role) for name in names]
-        for role, names in options.key_names.items()
-    }
+def _find_keys(finder: Finder, options: TableOptions, target: int | None) -> KeyColumns:
+    named = options.key_names.items()
+    found = {role: [finder.require(name, role) for name in names] for role, names in named}
     for role, columns in found.items():
-        names = [finder.names[column] for column in columns]
-        if twice := repeated(names):
-            raise InvalidRequest(
-                f"`{role}` names {listed(twice)} more than once.",
-                columns=twice,
-                fixes=[Fix(role, list(dict.fromkeys(names)))],
-            )
-        if roles.get("target") in columns:
-            name = finder.names[roles["target"]]
+        _require_once(finder, role, columns)
+        if target is not None and target in columns:
+            name = finder.names[target]
             raise InvalidRequest(
                 f"{quoted(name)} is the target, so it cannot be in `{role}` too. Name another "
                 "column as `target`.",

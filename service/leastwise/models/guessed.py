@@ -31,7 +31,9 @@ def widen(model: Model, bounds: Columns, x: Floats, rows: Indices, level: float)
         if spreads:
             variance: Floats | float = spreads.get(name, 0.0) ** 2
         else:
-            variance = _probed(model, x[guessed], column, model.distribution.typical(column))
+            variance = _prediction_variance(
+                model, x[guessed], column, model.distribution.typical(column)
+            )
         if gaps or not model.blueprint.view.expanded:
             # The width may allow for some of it, and the effect of a gap rests on those few rows.
             least[guessed] += variance * (1 + 1 / gaps if gaps else 1)
@@ -55,8 +57,8 @@ def _guesses(
 ) -> Iterator[tuple[str, int, Indices, float]]:
     """List each feature that was guessed, with its column, its rows and its gaps in training."""
     view, seen = model.blueprint.view, set[str]()
-    for column, ((place, _), *others) in enumerate(view.monomials):
-        term, values, gaps = view.all_terms[place], x[:, column], 0.0
+    for column, (term, *others) in enumerate(view.factors):
+        values, gaps = x[:, column], 0.0
         if others or term.column in seen:
             continue
         if isinstance(term, Levels) and model.fit.facet(Coefficients):
@@ -75,7 +77,7 @@ def _guesses(
             yield term.column, column, np.flatnonzero(guessed), gaps
 
 
-def _probed(model: Model, x: Floats, column: int, values: Floats) -> Floats:
+def _prediction_variance(model: Model, x: Floats, column: int, values: Floats) -> Floats:
     """Compute the variance of each row's prediction as one column of `x` takes these values."""
     predictions = []
     for value in values:

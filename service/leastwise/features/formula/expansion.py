@@ -1,4 +1,4 @@
-"""From a formula to a table's columns, terms and products (Wilkinson and Rogers 1973)."""
+"""The expansion of a formula into terms and their products (Wilkinson and Rogers 1973)."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -113,10 +113,8 @@ class _Expansion:
             return _alone(self.factor(node))
         if not isinstance(node, Combination):
             if node.text != ".":
-                message = (
-                    f"{node.text} stands for the intercept, and can only be a term of its own."
-                )
-                raise self.formula.mistake(node.at, message)
+                fault = "stands for the intercept, and can only be a term of its own."
+                raise self.formula.mistake(node.at, f"{node.text} {fault}")
             return _alone(self.dot())
         effects: _Effects = {}
         for position, (sign, operand) in enumerate(zip(node.signs, node.operands, strict=True)):
@@ -207,7 +205,7 @@ class _Expansion:
             is_wrapped = function and isinstance(term, Power)
             return [self.place(term, f"I({term.name})" if is_wrapped else None)]
         kind = next(kind for kind in TERMS.values() if kind.function == function)
-        self.require(factor, self.kinds[name] == kind.reads, f"{function}()", kind.reads)
+        self.require(factor, f"{function}()", kind.reads)
         return [self.place(kind(name))]
 
     def power(self, factor: Factor, exponent: int) -> Term:
@@ -218,15 +216,13 @@ class _Expansion:
             return Arithmetic.of(self.arithmetic(factor, "Arithmetic") + power)
         if exponent == 1:
             return plain_term(name, self.kinds[name], self.options)
-        self.require(factor, self.kinds[name] != "category", "A power", "number")
+        self.require(factor, "A power", "number", "date")
         return Power(name, exponent)
 
     def arithmetic(self, factor: Factor, what: str) -> list[Step]:
         """Give a factor's steps with the table's names. A date counts as its days."""
         for column in factor.columns:
-            self.require(
-                column, self.kinds[self.columns[column.name]] != "category", what, "number"
-            )
+            self.require(column, what, "number", "date")
         return [
             COLUMN + self.columns[step.name] if isinstance(step, Factor) else step
             for step in factor.steps or [factor]
@@ -236,11 +232,11 @@ class _Expansion:
         steps = self.arithmetic(factor, "offset()")
         return replace(Arithmetic.of(steps), spelling=f"offset({written(steps)})")
 
-    def require(self, factor: Factor, holds: bool, what: str, needs: Reads) -> None:
-        if not holds:
-            name = self.columns[factor.name]
+    def require(self, factor: Factor, what: str, *kinds: Reads) -> None:
+        """Refuse a factor whose column is of none of these kinds."""
+        if self.kinds[name := self.columns[factor.name]] not in kinds:
             has = _HOLDS[self.kinds[name]]
-            message = f"{what} takes {_HOLDS[needs]}, and {quoted(name)} holds {has}."
+            message = f"{what} takes {_HOLDS[kinds[0]]}, and {quoted(name)} holds {has}."
             message += " Cross a category with a number as g:x." * (what == "Arithmetic")
             raise self.formula.mistake(factor.at, message, name)
 

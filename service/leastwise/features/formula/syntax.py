@@ -9,7 +9,7 @@ power    = atom ["^" count]
 atom     = "(" sum ")" | "." | "0" | "1" | factor
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -23,6 +23,8 @@ TRANSFORMS = ("log", "sqrt")
 
 @dataclass(frozen=True)
 class Symbol:
+    """The dot for all other columns, or the 0 or 1 that sets the intercept."""
+
     text: Literal[".", "0", "1"]
     at: int
 
@@ -71,6 +73,8 @@ def parse(text: str) -> Formula:
 
 
 class _Parser(Tokens):
+    """A recursive descent parser, with a method for each rule of the grammar."""
+
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.intercept: bool | None = None
@@ -126,16 +130,17 @@ class _Parser(Tokens):
         return endogenous
 
     def crossing(self) -> Node:
-        at, operands = self.next.at, [self.product()]
-        while self.accept("*"):
-            operands.append(self.product())
-        return _joined("*", operands, at)
+        return self.joined("*", self.product)
 
     def product(self) -> Node:
-        at, operands = self.next.at, [self.power()]
-        while self.accept(":"):
-            operands.append(self.power())
-        return _joined(":", operands, at)
+        return self.joined(":", self.power)
+
+    def joined(self, sign: str, operand: Callable[[], Node]) -> Node:
+        at, operands = self.next.at, [operand()]
+        while self.accept(sign):
+            operands.append(operand())
+        signs = (sign,) * len(operands)
+        return Combination(signs, tuple(operands), at) if len(operands) > 1 else operands[0]
 
     def power(self) -> Node:
         """Read a column's power, or the products of several terms up to that order, as in R."""
@@ -158,9 +163,3 @@ class _Parser(Tokens):
             self.take()
             return Symbol(token.text, token.at)  # type: ignore[arg-type]
         return factor(self)
-
-
-def _joined(sign: str, operands: list[Node], at: int) -> Node:
-    if len(operands) == 1:
-        return operands[0]
-    return Combination((sign,) * len(operands), tuple(operands), at)

@@ -1,4 +1,4 @@
-"""The tokens of a formula, and errors that point at one and give our spelling of a habit."""
+"""The tokens of a formula, and the errors that point at one."""
 
 import re
 from collections.abc import Iterator
@@ -31,6 +31,8 @@ _HABITS = {
 
 
 class Token(NamedTuple):
+    """A word or a sign of a formula, and the character at which it starts."""
+
     kind: str  # a group of the pattern above, or "end"
     text: str
     at: int

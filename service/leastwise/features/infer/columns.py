@@ -60,8 +60,10 @@ class ProfiledTable:
             options.decimal or table.decimal, options.na or (), options.not_na or ()
         )
         self.screened_out = self._screen(request)
-        candidates = [column for column in request.candidates if column not in self.screened_out]
-        self.request = request = replace(request, candidates=candidates)
+        if self.screened_out:
+            kept = [column for column in request.candidates if column not in self.screened_out]
+            request = replace(request, candidates=kept)
+        self.request = request
         needed = [*request.roles.values(), *request.key_columns]
         table.require_readable(needed, request.candidates)
         used = frozenset([*request.candidates, *needed])
@@ -73,20 +75,11 @@ class ProfiledTable:
         self.unnamed = table.blank if table.header else frozenset()
         suspects = suspect_columns(table.header or ())
         self.codes = self._code_columns(suspects)
-        optional = set(request.candidates) - request.asked
-        dated = {c for c in request.asked if request.kinds.get(c, "date") == "date"}
-        dated |= optional | self.spare if self.uses_dates or purpose.in_time else set()
-        look = partial(
-            profile_block,
-            suspects=(suspects | self.unnamed) & optional | self.codes,
-            dated=dated | {request.roles.get("time", -1)},
-            date_format=options.date_format,
-        )
-        self.profile = profile = reduce(Profile.merge, self.blocks.map(look))
-        self.counts: list[int] = profile.numbers.tolist()
+        self.profile = self._profile(suspects, all_dates=self.uses_dates or purpose.in_time)
+        self.counts: list[int] = self.profile.numbers.tolist()
         # Any other column is full of numbers under an ordinary name, and needs no judging.
         self.doubtful = {column for column, count in enumerate(self.counts) if count < self.rows}
-        self.doubtful.update(profile.smallest, request.kinds, table.dates, table.factors)
+        self.doubtful.update(self.profile.smallest, request.kinds, table.dates, table.factors)
 
     @property
     def too_many(self) -> str:
@@ -119,6 +112,15 @@ class ProfiledTable:
             texts = next(iter(self.blocks)).unsettled
             found |= {c for c, text in texts.items() if are_padded(text.values[:_ROWS_SCREENED])}
         return (found | table.codes) & set(self.request.candidates) - self.request.kinds.keys()
+
+    def _profile(self, suspects: set[int], *, all_dates: bool) -> Profile:
+        request, date_format = self.request, self.options.date_format
+        optional = set(request.candidates) - request.asked
+        suspects = (suspects | self.unnamed) & optional | self.codes
+        dated = {c for c in request.asked if request.kinds.get(c, "date") == "date"}
+        dated |= {request.roles.get("time", -1), *(optional | self.spare if all_dates else ())}
+        look = partial(profile_block, suspects=suspects, dated=dated, date_format=date_format)
+        return reduce(Profile.merge, self.blocks.map(look))
 
     def code_levels(self, column: int) -> int:
         """Count the different codes in a column of whole numbers that are codes; 0 for others."""

@@ -30,7 +30,7 @@ _MARGIN = 20
 
 
 def are_plain_dates(blocks: Batches[Block], column: int) -> bool:
-    """Whether each cell can be only one day, though no one format may fit them all."""
+    """Tell whether each cell can be only one day, though no one format may fit them all."""
     return all(blocks.map(partial(_are_plain, column=column)))
 
 
@@ -42,7 +42,7 @@ def _are_plain(block: Block, *, column: int) -> bool:
 def find_format(
     blocks: Batches[Block], column: int, name: str, words: Words, sent: str | None
 ) -> tuple[str | None, list[Note]]:
-    """The format that was sent, or else the one that fits every cell, if there is just one."""
+    """Give the format that was sent, or else the one that fits every cell, if there is just one."""
     fitting = words.date_formats
     found = sent or (next(iter(fitting)) if len(fitting) == 1 else None)
     may_be_short = "%y" in found if found else words.periods or len(fitting) < len(FORMATS)
@@ -70,7 +70,7 @@ def _short_years(block: Block, *, column: int, probe: str | None) -> set[int]:
 
 
 def span_of(short: set[int], this_year: int) -> tuple[int, int]:
-    """The first and the last of two-digit years: as close together, and as recent, as can be."""
+    """Give two-digit years a first and a last, as close together and as recent as can be."""
     years = sorted(short)
     earlier = [years[-1] - 100, *years]
     gap, start = max((year - before, year) for before, year in zip(earlier, years, strict=False))

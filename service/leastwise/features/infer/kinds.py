@@ -84,7 +84,7 @@ def _are_quantities(numbers: int, words: Words) -> bool:
 
 
 def _are_slots(words: Words) -> bool:
-    """Whether these are times of day on a timetable, each of which can have its own effect."""
+    """Tell whether these are times on a timetable, each of which can have its own effect."""
     found = [_SLOT.fullmatch(word) for word in words.distinct - PLACEHOLDERS]
     if not all(found) or 2 * len(found) > words.count:
         return False
@@ -102,7 +102,7 @@ def notation_for(name: str, numbers: int, words: Words) -> Notation | None:
 
 
 def are_codes(blocks: Batches[Block], column: int, words: Words, *, many: bool) -> bool:
-    """Whether whole numbers among words are codes like them, and not measurements with slips.
+    """Tell whether whole numbers among words are codes too, and not measurements with slips.
 
     With `many`, the method shrinks levels, so that a rare one costs little.
     """
@@ -131,7 +131,7 @@ def are_codes(blocks: Batches[Block], column: int, words: Words, *, many: bool) 
 
 
 def are_few(words: Words) -> bool:
-    """Whether the words are a short list of levels that recur."""
+    """Tell whether the words are a short list of levels that recur."""
     return 0 < len(words.distinct) <= min(_FEW, words.count / 2)
 
 

@@ -1,4 +1,4 @@
-"""How a table's columns are read, before any is chosen as the target."""
+"""A preview of how a table's columns are read, before any is chosen as the target."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,6 +18,8 @@ _FIRST_ROWS = 3
 
 @dataclass(frozen=True)
 class Column:
+    """A column as a fit would read it, with its first cells."""
+
     name: str
     kind: Literal["number", "category", "date", "left out"]
     first: list[str]
@@ -28,6 +30,7 @@ class Column:
 def preview(
     table: Table, options: TableOptions, purpose: Purpose
 ) -> tuple[list[Column], list[Note]]:
+    """Describe each column, and give the notes on how the table was read."""
     table.require_rows()
     table = table.without_rows(options.skip_rows)
     shown = range(table.width - table.padding)

@@ -1,4 +1,4 @@
-"""What every term provides, and what the terms that give one number a row share."""
+"""The base of all terms, and of those that give one number a row."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

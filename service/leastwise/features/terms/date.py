@@ -27,6 +27,8 @@ _ROWS_A_LEVEL = 5  # with fewer, an hour, a weekday or a month is often absent b
 
 
 class _Observed(NamedTuple):
+    """What a date learns from some rows, as its fields of the same names hold it."""
+
     spread: Spread
     counts: Floats
     month_days: int

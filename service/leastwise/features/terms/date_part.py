@@ -20,7 +20,9 @@ _FARTHEST_DAY = 1e10
 
 @dataclass(frozen=True, kw_only=True)
 class DatePart(Levels):
-    asked: bool = True
+    """A part of a date as levels."""
+
+    asked: bool = True  # by a formula, and not just added by `date_parts`
 
     reads = "date"
     # The parts are whole numbers below this.
@@ -51,7 +53,7 @@ class DatePart(Levels):
 
 @dataclass(frozen=True, kw_only=True)
 class Hour(DatePart):
-    """The hour runs from 0 to 23."""
+    """The hour of the day, from 0 to 23."""
 
     kind = function = "hour"
     end, period = 24, 1
@@ -62,7 +64,7 @@ class Hour(DatePart):
 
 @dataclass(frozen=True, kw_only=True)
 class Weekday(DatePart):
-    """The weekday runs from 1 for Monday to 7 for Sunday, as in ISO 8601."""
+    """The day of the week, from 1 for Monday to 7 for Sunday, as in ISO 8601."""
 
     kind = function = "weekday"
     end, period = 8, 7
@@ -73,7 +75,7 @@ class Weekday(DatePart):
 
 @dataclass(frozen=True, kw_only=True)
 class Month(DatePart):
-    """The month runs from 1 to 12."""
+    """The month of the year, from 1 to 12."""
 
     kind = function = "month"
     end, period = 13, 365

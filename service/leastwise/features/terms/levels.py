@@ -1,4 +1,4 @@
-"""What the terms that sort rows into levels share."""
+"""The base of the terms that sort rows into levels."""
 
 import math
 from abc import abstractmethod
@@ -124,9 +124,8 @@ class Levels(Term):
         """Add the new levels after the known ones, each in its commonest spelling."""
         levels, weights, pooled = list(self.levels), list(self.weights), list(self.pooled)
         new: dict[str | None, int] = {}
-        for text, weight in sorted(
-            observed.weights.items(), key=lambda own: (-own[1], own[0] or "")
-        ):
+        commonest_first = sorted(observed.weights.items(), key=lambda own: (-own[1], own[0] or ""))
+        for text, weight in commonest_first:
             code = self.missing_code if text is None else self.code(text) if self.levels else None
             if code is None and text is not None and pooled:
                 pooled.append(text)
@@ -158,8 +157,8 @@ class Levels(Term):
     def _only(self, codes: Sequence[int]) -> Self:
         return replace(
             self,
-            levels=tuple([self.levels[code] for code in codes]),
-            weights=tuple([self.weights[code] for code in codes]),
+            levels=tuple(self.levels[code] for code in codes),
+            weights=tuple(self.weights[code] for code in codes),
         )
 
     def at_most(self, count: int) -> Self:
@@ -168,10 +167,8 @@ class Levels(Term):
         if len(named) <= count:
             return self
         named = sorted(named, key=lambda c: (self.levels[c] != self.baseline, -self.weights[c]))
-        rare = {
-            *named[count - 1 :],
-            *(c for c in named if self.key(self.labels[c]) == POOLED_LABEL),
-        }
+        rare = {code for code in named if self.key(self.labels[code]) == POOLED_LABEL}
+        rare.update(named[count - 1 :])
         kept = self._only([code for code in range(len(self.levels)) if code not in rare])
         return replace(
             kept,

@@ -1,6 +1,6 @@
 """How the columns of a model become those of its update, for rows that are no longer at hand."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
@@ -27,23 +27,21 @@ def recoding(old: View, new: View, woken: Mapping[int, Term]) -> Recoding | None
         return None
     copies, additions = np.full(len(new.names), CONSTANT), []
     for column, monomial in enumerate(new.monomials):
-        sums = Counter[int]()
+        sums = defaultdict[int, float](float)
         for choice in product(*(_in_old_atoms(atom, old, new, woken) for atom in monomial)):
             atoms = frozenset(atom for atom, _ in choice if atom is not None)
             multiplier = prod(factor for _, factor in choice)
             for source, sign in _in_old_columns(atoms, old):
-                sums[source] += sign * multiplier  # type: ignore[assignment]
-        copies[column] = next((s for s, by in sums.items() if by == 1 and s != CONSTANT), CONSTANT)
-        additions += _additions(column, sums, int(copies[column]))
+                sums[source] += sign * multiplier
+        copied = next((at for at, by in sums.items() if by == 1 and at != CONSTANT), None)
+        if copied is not None:
+            copies[column], sums[copied] = copied, 0
+        additions += [Addition(column, source, by) for source, by in sums.items() if by]
     return Recoding(copies, additions)
 
 
-def _additions(column: int, sums: Mapping[int, float], copied: int) -> list[Addition]:
-    rest = [(source, by) for source, by in sums.items() if source != copied or source == CONSTANT]
-    return [Addition(column, source, by) for source, by in rest if by]
-
-
 def _in_old_atoms(atom: Atom, old: View, new: View, woken: Mapping[int, Term]) -> _Sum:
+    """Express what the earlier rows hold in a new atom."""
     place, slot = atom
     term = new.all_terms[place]
     for earlier in woken.values():

@@ -1,4 +1,4 @@
-"""Which terms the options ask for, and how the learned terms are arranged in each view."""
+"""The terms that the options ask for, and their arrangement in each view."""
 
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
@@ -119,7 +119,7 @@ def extra_terms(kinds: Mapping[str, Reads], options: TableOptions, purpose: Purp
 
 
 def _is_informative(extra: Term, terms: Sequence[Term]) -> bool:
-    """Within one turn of its period, a part of a date only repeats the trend."""
+    """Tell whether to keep a term. Within one period, a part of a date only repeats the trend."""
     if not isinstance(extra, DatePart):
         return True
     return can_recur(extra, terms) and bool(extra.slots(full=False))
