@@ -211,7 +211,7 @@ def _is_mean(cells: Floats, others: Floats, tolerance: float) -> Mask:
 
 def _check_named(suspects: _Suspects, named: dict[int, int]) -> list[int]:
     """Refuse one column's named rows if they add up, or else list any that is worth a note."""
-    rows, namings = np.array(list(named.items())).T
+    rows, namings = np.array(list(named)), np.array(list(named.values()))
     alone, plain = namings >= _AVERAGE_ALONE, namings == _TOTAL_ALONE
     at = np.searchsorted(suspects.rows, rows)
     cells, used = suspects.cells[at], suspects.used[at]
