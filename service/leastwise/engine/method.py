@@ -13,7 +13,6 @@ from typing import Any, ClassVar, Self, TypeVar, cast, final
 import numpy as np
 from pydantic import Field, ValidationError
 
-from leastwise.core.caching import cached_property
 from leastwise.core.errors import InvalidRequest, Note
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset
@@ -26,12 +25,12 @@ from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.response.family import GAUSSIAN, Family
-from leastwise.engine.response.limits import Domain, Limits
-from leastwise.engine.response.links import IDENTITY, Link
+from leastwise.engine.response.limits import Limits
 from leastwise.engine.results import Description, HeldOut, ModelForm, Path
 
 # Nearer to 1 than this, rounding blurs what a fit would do without the row.
 MOST_LEVERAGE = 1 - 1e-5
+_PLAIN = ModelForm()
 
 F = TypeVar("F", bound=ABC)
 # The class of a facet. mypy takes no abstract class for a `type[F]`.
@@ -67,12 +66,10 @@ class Fit(ABC):
     def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
         """Rebuild the fit that wrote this record. `method` is the model's own."""
 
-    @cached_property
+    @property
     def form(self) -> ModelForm:
         """The scale, loss and limits under which it was fitted."""
-        if type(self).form is not Fit.form:  # OLD
-            return ModelForm()  # OLD
-        return ModelForm(self.link, self.family, self.domain, self.has_constant)  # OLD
+        return _PLAIN
 
     def variance(self, x: Floats) -> Floats:
         """Compute the fitted values' variances, in units of the noise's variance at weight 1."""
@@ -80,7 +77,7 @@ class Fit(ABC):
 
     def hold_out(self, rows: Rows) -> HeldOut:
         """Predict training rows as if each were left out."""
-        return by_leverage(self, rows, self.left_out_variance(rows))  # OLD
+        return by_leverage(self, rows)
 
     def finish(self, data: Dataset) -> Self:
         """Make any passes over the rows that only a model to be kept deserves."""
@@ -99,55 +96,27 @@ class Fit(ABC):
 
     def facet(self, kind: Facet[F]) -> F | None:
         """Give the fit as one of `engine.facets`, if it can do that."""
-        if kind is Limited and type(self).is_held is not Fit.is_held:  # OLD
-            return cast(F, self)  # OLD
         return cast(F, self) if isinstance(self, cast(type, kind)) else None
 
     @final
     def predict(self, x: Floats) -> Floats:
         return self.predictor.predict(x)
 
-    # OLD: all that follows goes once its callers have moved.
-
-    def left_out_variance(self, rows: Rows) -> Floats:
-        return _left_out(rows, self.variance(rows.x))
-
-    @cached_property
-    def link(self) -> Link:
-        return IDENTITY if type(self).form is Fit.form else self.form.link
-
-    @property
-    def family(self) -> Family:
-        return GAUSSIAN if type(self).form is Fit.form else self.form.family
-
-    @cached_property
-    def domain(self) -> Domain:
-        return Domain() if type(self).form is Fit.form else self.form.domain
-
-    def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
-        return None
-
-    @property
-    def has_constant(self) -> bool:
-        return True if type(self).form is Fit.form else self.form.has_constant
-
 
 def by_leverage(fit: Fit, rows: Rows, variance: Floats | None = None) -> HeldOut:
     """Predict training rows as if each were left out, by their leverages (Allen 1974).
 
-    `variance` is that of the fits without each row. By default it follows from `fit.variance`.
+    `variance` is that of the fits without each row. By default it follows from `fit.variance`, and
+    is NaN for a row that decides its own fit.
     """
-    variance = _left_out(rows, fit.variance(rows.x)) if variance is None else variance
+    if variance is None:
+        variance = fit.variance(rows.x)
+        leverage = rows.w * variance
+        variance = np.where(leverage < MOST_LEVERAGE, variance / (1 - leverage), np.nan)
     link = fit.form.link
     targets, fitted = link.forward(rows.y), link.forward(fit.predict(rows.x))
     errors = (targets - fitted) * (1 + rows.w * variance)
     return HeldOut(rows, link.inverse(targets - errors), variance)
-
-
-def _left_out(rows: Rows, variance: Floats) -> Floats:
-    """Compute the variances had each row been left out. NaN for a row that decides its own fit."""
-    leverage = rows.w * variance
-    return np.where(leverage < MOST_LEVERAGE, variance / (1 - leverage), np.nan)
 
 
 def held_out_variance(fit: Fit, held_out: HeldOut) -> Floats:
@@ -249,9 +218,6 @@ class Method(Options):
     extras: ClassVar[Sequence[str]] = ()
     # On more training rows than this, predicting them all just for the metrics is too costly.
     most_scored_rows: ClassVar[float] = np.inf
-    has_centres: ClassVar[bool] = False  # OLD
-    has_diagnostics: ClassVar[bool] = False  # OLD
-    fits_panels: ClassVar[bool] = False  # OLD
     # Options whose default is drawn from the data, so that a finished model has a value for each.
     settled_options: ClassVar[tuple[str, ...]] = ()
 
@@ -298,10 +264,7 @@ class Method(Options):
     @classmethod
     def takes(cls, extra: str) -> bool:
         """Tell whether it can follow one of the requests that `extras` lists."""
-        old = ["absorb", "cluster", "instruments"] * cls.fits_panels  # OLD
-        old += ["diagnostics"] * cls.has_diagnostics + ["local_coefficients"] * cls.is_local  # OLD
-        old += ["offset"] * (cls.takes_offset is not Method.takes_offset)  # OLD
-        return extra in old or extra in cls.extras
+        return extra in cls.extras
 
     def option(self, name: str) -> Any:
         """Give an option by the name that users know, or None if the method has no such option."""
@@ -311,10 +274,6 @@ class Method(Options):
     def objective(self) -> Family:
         """The loss that it minimises. `FamilyOptions`, as an earlier base class, gives others."""
         return GAUSSIAN
-
-    @property
-    def takes_offset(self) -> bool:  # OLD
-        return "offset" in self.extras
 
     @property
     def parameter(self) -> str | None:

@@ -5,8 +5,7 @@ The distributions follow McCullagh and Nelder (1989), *Generalized Linear Models
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -190,9 +189,3 @@ GAUSSIAN = Gaussian()
 def are_whole(values: Floats) -> bool:
     """Tell whether all are whole numbers, to the digits that a saved share times its trials has."""
     return bool((np.abs(values - np.rint(values)) <= 1e-6 * np.minimum(1 + values, 1e3)).all())
-
-
-def __getattr__(name: str) -> Any:  # OLD
-    if name not in ("Huber", "Quantile", "Robust"):
-        raise AttributeError(name)
-    return getattr(import_module("leastwise.engine.response.robust"), name)

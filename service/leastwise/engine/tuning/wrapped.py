@@ -55,5 +55,5 @@ class WrappedFit(Fit):
         return replace(self, inner=self.inner.finish(data))
 
     def describe(self, data: Dataset | None = None) -> Description:
-        found = self.inner.describe(None)  # OLD
+        found = self.inner.describe()
         return replace(found, exact_rss=None) if self.changes_residuals else found
