@@ -1,6 +1,7 @@
 """Predict new rows, and evaluate rows that come with their targets."""
 
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,12 @@ def is_quick(model: Model, body: Body) -> bool:
         return True
     # Looking for one letter is far faster than looking for a word.
     return not (body.fields or (b"v" in content and b"interval" in content))
+
+
+def _is_quick_to_evaluate(model: Model, body: Body) -> bool:
+    """Tell the same of an evaluation, which always has an interval and may name a `source`."""
+    is_narrow = len(model.report.terms) <= _QUICK_EXACT_TERMS
+    return is_narrow and is_quick(model, body) and not (body.fields or "source" in body.values())
 
 
 def _bare_answer(model: Model, body: Body) -> dict[str, Any] | None:
@@ -106,9 +113,8 @@ async def _score(request: Request, name: str, *, evaluate: bool) -> Response:
             )
         return writer.finish(answer) if writer else json_answer(answer)
 
-    return await service.process(
-        request, job, is_quick=lambda body: not (evaluate or as_table) and is_quick(model, body)
-    )
+    rule = _is_quick_to_evaluate if evaluate else is_quick
+    return await service.process(request, job, is_quick=None if as_table else partial(rule, model))
 
 
 @router.post("/{id}/predict", name="predict", summary="Predict new rows")
