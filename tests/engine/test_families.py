@@ -7,6 +7,8 @@ import pytest
 import scipy
 import statsmodels.api as sm
 
+from leastwise.engine.response.robust import weighted_quantile
+
 DISTRIBUTIONS = {
     "poisson": sm.families.Poisson(),
     "gamma": sm.families.Gamma(sm.families.links.Log()),
@@ -151,6 +153,25 @@ def test_penalised_fits_match_glum(api, family, l1_ratio):
     scale = "std" if l1_ratio == 1 else "none"  # glum's scale_predictors
     model = api.fit(x=x, y=y, weights=w, family=family, scale=scale, **options)
     assert line(model) == pytest.approx(GLUM[family, l1_ratio], abs=2e-8)
+
+
+@pytest.mark.parametrize("method", ["ridge", "lasso"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_point_of_a_path_is_the_fit_at_that_value(api, family, method):
+    x, y = drawn(family, 60)
+    options = {"x": x, "y": y, "family": family, "method": method}
+    path = api.read(api.fit(**options, folds=2), "path")
+    for index in 1, len(path["values"]) // 2, -1:
+        alone = api.fit(**options, **{"lambda": path["values"][index]})
+        assert path["coefficients"][index] == pytest.approx(alone["coefficients"], abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 7, 100])
+def test_a_quantile_of_equal_weights_is_hazens(rows):
+    values = np.random.default_rng(rows).normal(size=rows)
+    for level in 0, 0.01, 0.3, 0.5, 0.999, 1:
+        wanted = np.quantile(values, level, method="hazen")
+        assert weighted_quantile(values, np.full(rows, 3.0), level) == pytest.approx(wanted)
 
 
 def test_huber_matches_statsmodels(api):

@@ -26,7 +26,7 @@ from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.response.family import GAUSSIAN, Family
 from leastwise.engine.response.limits import Limits
-from leastwise.engine.results import Description, HeldOut, ModelForm, Path
+from leastwise.engine.results import Description, HeldOut, ModelForm, Path, Refit
 
 # Nearer to 1 than this, rounding blurs what a fit would do without the row.
 MOST_LEVERAGE = 1 - 1e-5
@@ -177,15 +177,6 @@ class Tuned:
         return self.own_error or (path.cv_mse[path.chosen], path.cv_se[path.chosen])
 
 
-@dataclass(frozen=True)
-class Refit:
-    """A method fitted to one resample, at each value of its tunable."""
-
-    predict: Callable[[Floats], Floats]  # rows × values
-    train_mse: Floats
-    coefficients: Floats | None = None  # values × terms
-
-
 class Method(Options):
     """A method's options, and the way to fit it."""
 
@@ -274,6 +265,11 @@ class Method(Options):
     def objective(self) -> Family:
         """The loss that it minimises. `FamilyOptions`, as an earlier base class, gives others."""
         return GAUSSIAN
+
+    @property
+    def extrapolator(self) -> "Method":
+        """The method whose predictions stand far from the training rows, as at later dates."""
+        return self
 
     @property
     def parameter(self) -> str | None:

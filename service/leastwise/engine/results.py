@@ -1,6 +1,6 @@
 """What fitting and explaining give, in the same shapes for every method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -105,6 +105,15 @@ class HeldOut:
         assert self.variance is not None
         errors = link.forward(self.rows.y) - link.forward(self.predictions)
         return errors / np.sqrt(1 / self.rows.w + self.variance) / self.noise_scale
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A method fitted to one resample, at each value of its tunable."""
+
+    predict: Callable[[Floats], Floats]  # rows × values
+    train_mse: Floats
+    coefficients: Floats | None = None  # values × terms
 
 
 class Effect(BaseModel):

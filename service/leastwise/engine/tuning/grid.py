@@ -11,8 +11,8 @@ from leastwise.core.work import MICROSECOND, afford, limits
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.linalg.lines import LinearFits
-from leastwise.engine.method import Fit, Method, Refit
-from leastwise.engine.results import Path
+from leastwise.engine.method import Fit, Method
+from leastwise.engine.results import Path, Refit
 from leastwise.engine.trial import PathFits
 
 # A bias-variance curve thins a longer automatic grid to this many values.

@@ -10,11 +10,12 @@ from leastwise.core.errors import Note
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.method import Method, Refit, Tuned
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import LINKS, Link, Transform, possible_links
 from leastwise.engine.response.response import Response, choose_response
+from leastwise.engine.results import Refit
 from leastwise.engine.tuning.grid import GridMethod
 from leastwise.engine.tuning.transformed import in_own_units, transformed
 from leastwise.engine.tuning.tune import tune

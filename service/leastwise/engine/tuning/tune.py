@@ -134,7 +134,7 @@ def _at_best(
     *,
     is_fold: bool,
 ) -> Tuned:
-    """Choose a value, and make its fit. `errors` has the held-out MSEs over their errors."""
+    """Choose a value, and make its fit. `errors` has a row of held-out MSEs, and one of SEs."""
     method, values, eligible, notes = grid
     unknown, lines = np.full(len(values), np.nan), method.lines(fits)
     cv_mse, cv_se = (unknown, unknown) if errors is None else errors

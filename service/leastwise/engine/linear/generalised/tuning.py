@@ -1,7 +1,6 @@
 """Fit a line under a family's loss, and choose its penalty by that loss on held-out rows."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -65,49 +64,60 @@ def tune_generalised(
     cost = method.operations_with_folds(data.count, len(rows.names), folds)
     afford(cost, "This fit", "Use fewer folds, terms or candidates.")
 
-    chosen, held_out, errors = 0, None, np.full((2, len(values)), np.nan)
+    chosen, errors, held_out = 0, np.full((2, len(values)), np.nan), None
     if holds_out:
+        chosen, errors, held_out = _chosen(method, data, plan, values, intervals=intervals)
         sample = RowSample.of(data)
-        splits = Splits.of(sample.data, plan)
-        validate = partial(_validated, method, sample.data, splits, data.count)
-        if len(values) > 1:
-            errors = validate(values)[0]
-            errors[:, ~method.feasible(rows.whole, values)] = np.nan
-            slack = errors[1] * (plan.rule == "1se")
-            chosen = choose(values, errors[0], slack, np.ones(len(values), bool), method)
-        if len(values) == 1 or not data.is_fold or intervals:
-            # The path was followed roughly. The chosen value gets the very error that it has alone.
-            exact, held_out = validate(values[[chosen]])
-            errors[0] += exact[0] - errors[0, chosen]
-            errors[:, [chosen]] = exact
         notes += sample.notes * is_scored
-        plan = plan.as_made(splits.assignment.folds)
+        plan = plan.as_made(Splits.of(sample.data, plan).assignment.folds)
 
     objective = replace(objective, method=method.with_value(values[chosen]))
     fit, point = _fitted(objective, data.design, values[chosen])
-    points = point[None]
+    lines, losses = fit.line if len(values) == 1 else None, np.full(len(values), np.nan)
     if len(values) > 1 and not data.is_fold:
-        points = _points(
-            objective, values, is_rough=method.asked == "auto" and objective.has_many_rows
-        )
+        is_rough = method.asked == "auto" and objective.has_many_rows
+        points = _points(objective, values, is_rough=is_rough)
         points[chosen] = point
-    lines = objective.lines(points) if len(points) == len(values) else None
-    losses = _losses(fit.form.family, objective, lines) if lines else np.full(len(values), np.nan)
+        lines = objective.lines(points)
+    if lines:
+        losses = _losses(fit.form.family, objective, lines)
     cv_mse, cv_se = errors if is_scored else errors * np.nan
     path = Path(values, lines, losses, cv_mse, cv_se, chosen, rows.summary.weight)
     notes += _sign_notes(objective, fit.line)
     return Tuned(fit.method, fit, path, plan if is_scored else None, held_out, notes)
 
 
-def _validated(
-    method: LinearMethod, sample: Dataset, splits: Splits, count: int, values: Floats
-) -> tuple[Floats, HeldOut]:
-    """Cross-validate on a sample of a table that has `count` rows.
+def _chosen(
+    method: LinearMethod, data: Dataset, plan: FoldPlan, values: Floats, *, intervals: bool
+) -> tuple[int, Floats, HeldOut | None]:
+    """Choose a value by cross-validation, and give the errors of all, and its held-out rows."""
+    errors, held_out = _validated(method, data, plan, values)
+    if len(values) == 1:
+        return 0, errors, held_out
+    errors[:, ~method.feasible(without_offset(data).whole, values)] = np.nan
+    slack = errors[1] * (plan.rule == "1se")
+    chosen = choose(values, errors[0], slack, np.ones(len(values), bool), method)
+    if data.is_fold and not intervals:
+        return chosen, errors, None
+    # The path was followed roughly. The chosen value gets the very error that it has alone.
+    exact, held_out = _validated(method, data, plan, values[[chosen]])
+    errors[0] += exact[0] - errors[0, chosen]
+    errors[:, [chosen]] = exact
+    return chosen, errors, held_out
 
-    It gives each value's mean loss over its standard error, and the first value's held-out rows.
+
+def _validated(
+    method: LinearMethod, data: Dataset, plan: FoldPlan, values: Floats
+) -> tuple[Floats, HeldOut]:
+    """Cross-validate on a sample of the rows.
+
+    The first part has a row of mean losses and a row of their standard errors. The second has the
+    rows that were held out, as predicted at the first value.
     """
+    sample = RowSample.of(data).data
+    splits = Splits.of(sample, plan)
     # The lasso's best λ falls as 1/√n (Bickel, Ritov and Tsybakov 2009), and ridge's stays.
-    factor = (count / sample.count) ** 0.5 if method.penalises_per_weight else 1.0
+    factor = (data.count / sample.count) ** 0.5 if method.penalises_per_weight else 1.0
     is_rough = method.asked == "auto" and len(values) > 1
 
     def predict(training: Dataset, test: Rows) -> Floats:
@@ -193,6 +203,7 @@ def _losses(family: Family, objective: Objective, lines: LinearFits) -> Floats:
 
 
 def _sign_notes(objective: Objective, line: LinearFits) -> list[Note]:
+    """Name the terms that a sign holds at 0."""
     names = objective.data.names
     is_held = (objective.signs != 0) & (line.dense(len(names))[0] == 0)
     if objective.method.norm_weights(1, 1)[0] or not is_held.any():  # the lasso has its own zeros
