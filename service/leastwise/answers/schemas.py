@@ -230,7 +230,7 @@ class BiasVariance(Displayed, Document):
     def _columns(self) -> Cells:
         names = ("train_mse", "test_mse", "variance", "bias2_plus_noise", "bias2", "noise")
         own = {name: values for name in names if (values := getattr(self, name)) is not None}
-        return {self.parameter or "value": self.values} | own
+        return {self.parameter: self.values} | own if self.parameter else own
 
 
 class Job(Document):

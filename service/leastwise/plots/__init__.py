@@ -8,8 +8,7 @@ import numpy as np
 
 from leastwise.core.errors import NotFound
 from leastwise.engine.facets import Forecasts
-from leastwise.engine.shown import ShownPart, ShownTogether
-from leastwise.models.effects import has_effects
+from leastwise.models.effects import has_effects, ranked, shown_of
 from leastwise.models.model import Model
 
 KINDS = ("fit", "residuals", "path", "cv", "coefficients", "effects", "forecast")
@@ -45,11 +44,13 @@ def of_model(model: Model, kind: str, image_format: str, *, small: bool = False)
     return canvas.render(partial(drawers[kind], model), image_format, small=small)
 
 
-def of_effect(model: Model, part: ShownPart | ShownTogether) -> bytes:
+def of_effect(model: Model, rank: int, member: str | None) -> bytes:
     """Draw one effect without a title, for a page that lays them out and names them itself."""
     from leastwise.plots import canvas, effects
 
-    return canvas.render(partial(effects.effect, model, part), "svg")
+    if not 0 <= rank < len(parts := ranked(shown_of(model, member))):
+        raise NotFound("The model has no such effect.")
+    return canvas.render(partial(effects.effect, model, parts[rank]), "svg")
 
 
 def of_bias_variance(found: dict[str, Any], *, small: bool = False) -> bytes:

@@ -7,7 +7,8 @@ from leastwise.engine.facets import Coefficients
 from leastwise.engine.method import facet_of
 from leastwise.engine.response.links import IDENTITY
 from leastwise.models.model import Model
-from leastwise.plots.canvas import INK, bars, heading, label, labels
+from leastwise.plots import canvas
+from leastwise.plots.canvas import INK
 
 _MOST_TERMS = 30
 _UNITS = {"std": "standard deviation", "variance": "variance", "none": "unit"}
@@ -21,7 +22,7 @@ def coefficients(model: Model, figure: Figure) -> None:
     shown = np.argsort(-np.abs(scaled), kind="stable")[:count]
     figure.set_figheight(max(2.4, 1.1 + 0.22 * count))
     axes = figure.subplots()
-    bars(axes, labels([report.terms[j] for j in shown], 34), scaled[shown])
+    canvas.bars(axes, canvas.labels([report.terms[j] for j in shown], 34), scaled[shown])
     title = "Scaled coefficients"
     if count < total:
         title = f"The {count} largest of {total:,} coefficients"
@@ -32,7 +33,7 @@ def coefficients(model: Model, figure: Figure) -> None:
         low, high = np.array([inference.lower, inference.upper], float)[:, -total:] * scales
         axes.hlines(range(count), low[shown], high[shown], color=INK, linewidth=1.3)
         title += ", with 95% intervals" if np.isfinite(low).any() else ""
-    target, link = label(report.target, 26), model.fit.form.sum_link
+    target, link = canvas.label(report.target, 26), model.fit.form.sum_link
     target = target if link == IDENTITY else f"{link.name}({target})"
     axes.set_xlabel(f"Change in {target} per {_UNITS[str(report.params['scale'])]} of the term")
-    heading(figure, title)
+    canvas.heading(figure, title)

@@ -14,19 +14,8 @@ from leastwise.engine.predictor.calendar import MONTH_STARTS
 from leastwise.engine.shown import ShownAxis, ShownPart, ShownTogether
 from leastwise.models.effects import as_times, ranked, shown_of
 from leastwise.models.model import Model
-from leastwise.plots.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    RED,
-    bars,
-    few_dates,
-    heading,
-    in_units,
-    label,
-    labels,
-)
+from leastwise.plots import canvas
+from leastwise.plots.canvas import BLUE, GREY, INK, ORANGE, RED
 
 _MOST_PANELS, _MOST_BARS, _MOST_MAP_LEVELS = 9, 12, 10
 _PANEL_WIDTH, _PANEL_HEIGHT = 3.3, 2.5
@@ -45,17 +34,17 @@ def effects(model: Model, figure: Figure) -> None:
     down = max(1, -(-len(shown) // across))
     width = max(figure.get_figwidth(), across * _PANEL_WIDTH)
     figure.set_size_inches(width, 0.7 + max(down * _PANEL_HEIGHT, 3.4))
-    names = labels([part.summary.name for part in shown], 36)
+    names = canvas.labels([part.summary.name for part in shown], 36)
     for index, part in enumerate(shown):
         axes = figure.add_subplot(down, across, index + 1)
         axes.set_title(names[index], fontsize=10)
         _draw(model, part, axes)
     target = model.report.target
     average = rounded(baseline, percent=target in model.blueprint.percents)
-    title = f"Effects on {label(target, 30)}, from a baseline of {average}"
+    title = f"Effects on {canvas.label(target, 30)}, from a baseline of {average}"
     if len(shown) < len(parts):
         title += f" (the {len(shown)} largest of {len(parts)})"
-    heading(figure, title)
+    canvas.heading(figure, title)
 
 
 def effect(model: Model, part: ShownPart | ShownTogether, figure: Figure) -> None:
@@ -66,31 +55,31 @@ def effect(model: Model, part: ShownPart | ShownTogether, figure: Figure) -> Non
 def _draw(model: Model, part: ShownPart | ShownTogether, axes: Axes) -> None:
     axes.tick_params(labelsize=_SMALL_TEXT)
     if isinstance(part, ShownTogether):
-        names = labels(part.features[:_MOST_BARS], 24)
-        bars(axes, names, part.relevance[: len(names)], GREY)
+        names = canvas.labels(part.features[:_MOST_BARS], 24)
+        canvas.bars(axes, names, part.relevance[: len(names)], GREY)
         axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.set_xlabel("each column's share in it", fontsize=_SMALL_TEXT)
     elif len(part.axes) == 2:
         _map(model, part, axes)
     elif part.axes[0].labels:
         _levels(part, axes)
-        in_units(axes.xaxis, model, model.report.target)
+        canvas.in_units(axes.xaxis, model, model.report.target)
     else:
         _curve(model, part, axes)
-        in_units(axes.yaxis, model, model.report.target)
+        canvas.in_units(axes.yaxis, model, model.report.target)
 
 
 def _placed(model: Model, axis: ShownAxis, ticks: Axis) -> Any:
     """Set the `ticks` up for an effect's axis, and give its points as matplotlib wants them."""
     if axis.unit == "date":
-        few_dates(ticks)
+        canvas.few_dates(ticks)
         return as_times(axis.points)
     if axis.unit == "day of year":
         ticks.set_ticks(MONTH_STARTS[::3] + 1, _QUARTERS)
     else:
         is_whole = bool((axis.points % 1 == 0).all())
         ticks.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=is_whole))
-        in_units(ticks, model, axis.name)
+        canvas.in_units(ticks, model, axis.name)
     return axis.points
 
 
@@ -122,7 +111,7 @@ def _levels(part: ShownPart, axes: Axes) -> None:
         shown = np.append(shown[: _MOST_BARS // 2], shown[-_MOST_BARS // 2 :])
         axes.set_xlabel(f"highest and lowest of {len(levels):,}", fontsize=_SMALL_TEXT)
     axes.hlines(range(len(shown)), lower[shown], upper[shown], color=INK, linewidth=1)
-    bars(axes, labels([levels[level] for level in shown], 24), part.effect[shown])
+    canvas.bars(axes, canvas.labels([levels[level] for level in shown], 24), part.effect[shown])
 
 
 def _map(model: Model, part: ShownPart, axes: Axes) -> None:
@@ -131,7 +120,7 @@ def _map(model: Model, part: ShownPart, axes: Axes) -> None:
         sides, cells = sides[::-1], cells.T
     places = []
     for side, ticks, dimension in zip(sides, (axes.xaxis, axes.yaxis), (1, 0), strict=True):
-        ticks.set_label_text(label(side.name, 28), fontsize=_SMALL_TEXT)
+        ticks.set_label_text(canvas.label(side.name, 28), fontsize=_SMALL_TEXT)
         if side.labels is None:
             places.append(_placed(model, side, ticks))
             continue
@@ -140,12 +129,14 @@ def _map(model: Model, part: ShownPart, axes: Axes) -> None:
         cells = cells.take(kept, dimension)
         places.append(np.arange(len(kept)))
         turned: Any = {"rotation": 40, "horizontalalignment": "right"} if dimension else {}
-        ticks.set_ticks(places[-1], labels([side.labels[level] for level in kept], 14), **turned)
+        ticks.set_ticks(
+            places[-1], canvas.labels([side.labels[level] for level in kept], 14), **turned
+        )
     axes.grid(visible=False)
     norm = CenteredNorm(halfrange=np.abs(cells).max() or 1)
     mesh = axes.pcolormesh(*places, cells, cmap=_DIVERGING, norm=norm, shading="nearest")
     scale = axes.inset_axes((1.02, 0, 0.04, 1))
     axes.figure.colorbar(mesh, cax=scale, ticks=MaxNLocator(4))
-    in_units(scale.yaxis, model, model.report.target)
+    canvas.in_units(scale.yaxis, model, model.report.target)
     scale.tick_params(labelsize=_SMALL_TEXT)
     scale.set_ylabel("added to their own effects", fontsize=_SMALL_TEXT)

@@ -11,18 +11,8 @@ from leastwise.answers.reports import headline
 from leastwise.engine.arrays import Floats
 from leastwise.models import intervals
 from leastwise.models.model import Model
-from leastwise.plots.canvas import (
-    BLUE,
-    INK,
-    RED,
-    as_dates,
-    few_dates,
-    in_units,
-    is_small,
-    label,
-    legend,
-    title,
-)
+from leastwise.plots import canvas
+from leastwise.plots.canvas import BLUE, INK, RED
 
 _CURVE_POINTS = 400
 
@@ -39,7 +29,7 @@ def _rows_shown(model: Model) -> str:
 
 def fit(model: Model, figure: Figure) -> None:
     axes, sample = figure.subplots(), model.sample
-    target = label(model.report.target, 20 if is_small(figure) else 48)
+    target = canvas.label(model.report.target, 20 if canvas.is_small(figure) else 48)
     if sample.term is not None and model.report.terms[sample.term] in model.report.features:
         _curve(model, axes, sample.term)
         axes.set_ylabel(target)
@@ -48,12 +38,12 @@ def fit(model: Model, figure: Figure) -> None:
         ends = [sample.actual.min(), sample.actual.max()]
         axes.plot(ends, ends, color=RED, linewidth=1.4, label="perfect prediction")
         axes.set(xlabel=f"Actual {target}", ylabel=f"Predicted {target}")
-        in_units(axes.xaxis, model, model.report.target)
+        canvas.in_units(axes.xaxis, model, model.report.target)
         axes.locator_params(nbins=6)
-    in_units(axes.yaxis, model, model.report.target)
-    if not is_small(figure):
-        title(axes, label(headline(model.report), int(11 * figure.get_figwidth())))
-    legend(figure)
+    canvas.in_units(axes.yaxis, model, model.report.target)
+    if not canvas.is_small(figure):
+        canvas.title(axes, canvas.label(headline(model.report), int(11 * figure.get_figwidth())))
+    canvas.legend(figure)
 
 
 def _curve(model: Model, axes: Axes, term: int) -> None:
@@ -64,7 +54,7 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
     x = blueprint.along(sample.row, term, along)
     curve, name, points = model.fit.predict(x), blueprint.terms[term], sample.x
     if name in blueprint.dates:
-        along, points = as_dates(along), as_dates(points)
+        along, points = canvas.as_dates(along), canvas.as_dates(points)
     _points(axes, points, sample.actual, _rows_shown(model))
     # The rows alone set the scale. A narrow local fit can swing far in a gap between them.
     axes.margins(y=0.15)
@@ -76,14 +66,14 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
         lower, upper = intervals.bounds(model, level, method, x, weights, curve).values()
         about = f"{level:.0%} interval" + ("" if weights is None else " at the median weight")
         axes.fill_between(along, lower, upper, color=RED, alpha=0.12, linewidth=0, label=about)
-    axes.set_xlabel(label(name))
-    in_units(axes.xaxis, model, name)
+    axes.set_xlabel(canvas.label(name))
+    canvas.in_units(axes.xaxis, model, name)
     if along.dtype.kind == "M":
-        few_dates(axes.xaxis)
+        canvas.few_dates(axes.xaxis)
 
 
 def residuals(model: Model, figure: Figure) -> None:
-    if is_small(figure):
+    if canvas.is_small(figure):
         figure.set_figheight(5.2)
         left, right = figure.subplots(2, sharey=True)
     else:
@@ -95,12 +85,12 @@ def residuals(model: Model, figure: Figure) -> None:
     left.axhline(0, color=INK, linewidth=0.8)
     rows = _rows_shown(model).replace("rows", "training rows")
     left.set(
-        title="Residuals" if is_small(figure) else f"Residuals of {rows}",
-        xlabel=f"Fitted {label(model.report.target, 36)}",
+        title="Residuals" if canvas.is_small(figure) else f"Residuals of {rows}",
+        xlabel=f"Fitted {canvas.label(model.report.target, 36)}",
         ylabel="Actual − fitted" + ("" if sample.weights is None else ", times √weight"),
     )
     for axis in (left.xaxis, left.yaxis):
-        in_units(axis, model, model.report.target)
+        canvas.in_units(axis, model, model.report.target)
     # Blom's (1958) plotting positions, and a line through the quartiles.
     quantiles = scipy.special.ndtri((np.arange(len(errors)) + 0.625) / (len(errors) + 0.25))
     _points(right, quantiles, np.sort(errors))

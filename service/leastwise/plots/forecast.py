@@ -12,17 +12,8 @@ from leastwise.engine.forecast.history import History
 from leastwise.engine.grouped.members.fit import MembersFit
 from leastwise.engine.method import Fit, facet_of
 from leastwise.models.model import Model
-from leastwise.plots.canvas import (
-    BLUE,
-    RED,
-    as_dates,
-    few_dates,
-    in_units,
-    is_small,
-    label,
-    legend,
-    title,
-)
+from leastwise.plots import canvas
+from leastwise.plots.canvas import BLUE, RED
 
 _MOST_SERIES, _LEVEL = 4, 0.8
 _CYCLES_AHEAD, _HISTORY_A_FORECAST = 2, 5
@@ -58,20 +49,20 @@ def forecast(model: Model, figure: Figure) -> None:
     labels = {**design.levels, **{len(design.names) - 1: own for own in design.keys}}
     for axes, series in zip(panels, shown, strict=True):
         _draw(model, series, axes, is_named=axes is panels[0])
-        in_units(axes.yaxis, model, model.report.target)
+        canvas.in_units(axes.yaxis, model, model.report.target)
         cells = series.cells.items()
         names = [
             labels[j][int(at)] if at < len(labels.get(j, ())) else f"{at:g}" for j, at in cells
         ]
-        axes.set_ylabel(label(", ".join(names) or model.report.target, 20))
-    if not is_small(figure):
+        axes.set_ylabel(canvas.label(", ".join(names) or model.report.target, 20))
+    if not canvas.is_small(figure):
         which = (
             f": the {len(shown)} largest of {len(everyone):,} series"
             if everyone[len(shown) :]
             else ""
         )
-        title(panels[0], f"Forecast of {label(model.report.target)}{which}")
-    legend(figure)
+        canvas.title(panels[0], f"Forecast of {canvas.label(model.report.target)}{which}")
+    canvas.legend(figure)
 
 
 def _draw(model: Model, series: _Series, axes: Axes, *, is_named: bool) -> None:
@@ -88,11 +79,11 @@ def _draw(model: Model, series: _Series, axes: Axes, *, is_named: bool) -> None:
     band = facet_of(model.fit, Forecasts).forecast_bounds(x, predictions, _LEVEL)
     steps = np.flatnonzero(history.is_seen[place])[-_HISTORY_A_FORECAST * count :]
     seen = last + layout.step * (steps + 1 - history.weights.shape[1])
-    past, future = np.split(as_dates(np.append(seen, x[:, layout.column])), [len(seen)])
+    past, future = np.split(canvas.as_dates(np.append(seen, x[:, layout.column])), [len(seen)])
     names = ["history", "forecast", f"{_LEVEL:.0%} interval"] if is_named else [None] * 3
     axes.plot(past, history.actual[place, steps], color=BLUE, linewidth=1.3, label=names[0])
     axes.plot(future, predictions, color=RED, linewidth=1.6, label=names[1])
     lower, upper = (model.fit.form.domain(band[end]) for end in ("lower", "upper"))
     axes.fill_between(future, lower, upper, color=RED, alpha=0.15, linewidth=0, label=names[2])
     if past.dtype.kind == "M":
-        few_dates(axes.xaxis)
+        canvas.few_dates(axes.xaxis)

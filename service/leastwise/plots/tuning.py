@@ -13,18 +13,8 @@ from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.methods import METHODS
 from leastwise.engine.response.links import IDENTITY
 from leastwise.models.model import Model
-from leastwise.plots.canvas import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    RED,
-    is_small,
-    labels,
-    legend,
-)
+from leastwise.plots import canvas
+from leastwise.plots.canvas import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, RED
 
 _MOST_POINTS = 400
 _MOST_LINES = 200
@@ -54,7 +44,7 @@ def _along(axes: Axes, method: str, parameter: str, values: Floats) -> Indices:
     axes.update_datalim([(values.min(), 1), (values.max(), 1)], updatey=False)
     axes.xaxis.set_inverted(kind.larger_is_simpler)
     axes.margins(x=0.02)
-    gap = "\n" if is_small(axes.figure) else "  "
+    gap = "\n" if canvas.is_small(axes.figure) else "  "
     axes.set_xlabel(f"{name}{gap}(simpler ← → more flexible)")
     points: Indices = order[np.unique(np.linspace(0, len(order) - 1, _MOST_POINTS).astype(int))]
     return points
@@ -88,8 +78,8 @@ def path(model: Model, figure: Figure) -> None:
         axes.plot(x, curves[j], color=colour, linewidth=1.5)
     low, high = axes.get_ylim()
     heights = _spread((curves[named, -1] - low) / (high - low))
-    names = labels(
-        [model.report.terms[lines.terms[j]] for j in named], 16 if is_small(figure) else 26
+    names = canvas.labels(
+        [model.report.terms[lines.terms[j]] for j in named], 16 if canvas.is_small(figure) else 26
     )
     for j, name, colour, height in zip(named, names, colours, heights, strict=True):
         axes.annotate(
@@ -101,12 +91,12 @@ def path(model: Model, figure: Figure) -> None:
             arrowprops={"arrowstyle": "-", "color": colour, "linewidth": 0.8, "relpos": (0, 0.5)},
         )
     title = f"{model.report.method} path"
-    if is_small(figure):
+    if canvas.is_small(figure):
         figure.set_figheight(4.4)
     elif faint:
         title += f", naming the {len(named)} largest of {len(model.report.terms):,} terms"
     axes.set(title=title, ylabel="Scaled coefficient")
-    legend(figure)
+    canvas.legend(figure)
 
 
 def _spread(heights: Floats, gap: float = 0.055) -> Floats:
@@ -154,7 +144,7 @@ def cross_validation(model: Model, figure: Figure) -> None:
     scale = model.fit.form.link if model.report.effects is None else IDENTITY
     on_scale = "" if scale == IDENTITY else f", on the {scale.name} of the target"
     axes.set_title(f"Cross-validation of {model.report.method}{on_scale}")
-    legend(figure)
+    canvas.legend(figure)
 
 
 def bias_variance(found: dict[str, Any], figure: Figure) -> None:
@@ -170,4 +160,4 @@ def bias_variance(found: dict[str, Any], figure: Figure) -> None:
         _errors(axes, values[points], found[key][points], name, colour)
     _error_axis(axes, found["test_mse"])
     axes.set_title(f"Bias and variance of {found['method']}")
-    legend(figure)
+    canvas.legend(figure)

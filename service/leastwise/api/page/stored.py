@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -18,11 +19,9 @@ from leastwise.core.errors import (
     InvalidRequest,
     ModelInUse,
     ModelNotFound,
-    NotFound,
     quoted,
 )
 from leastwise.engine.facets import LocalLines
-from leastwise.models.effects import ranked, shown_of
 from leastwise.models.model import Model
 from leastwise.models.report import Report
 from leastwise.registry.registry import Registry
@@ -107,34 +106,27 @@ def _curl(report: Report, base_url: str, needs_key: bool) -> str:
     return f"curl{key} -F {shlex.quote(f'file=@{file}')} {shlex.quote(url)}"
 
 
-@router.get("/{id}/plots/{kind}")
-async def plot(request: Request, id: str, kind: str, small: bool = False) -> Response:
-    model = await open_model(request, id)
-    image = await service_of(request).compute(
-        request, lambda: plots.of_model(model, kind, "svg", small=small)
-    )
+async def _drawn(request: Request, draw: Callable[[], bytes]) -> Response:
+    image = await service_of(request).compute(request, draw)
     return Response(image, media_type=plots.MEDIA_TYPES["svg"])
 
 
-@router.get("/{id}/effects")
-async def effects_of_member(request: Request, id: str, member: str) -> Response:
+@router.get("/{id}/plots/{kind}")
+async def plot(request: Request, id: str, kind: str, small: bool = False) -> Response:
     model = await open_model(request, id)
-    return await service_of(request).compute(
-        request, lambda: html("effects", **summary.effects(model, member))
-    )
+    return await _drawn(request, lambda: plots.of_model(model, kind, "svg", small=small))
 
 
 @router.get("/{id}/effects/{rank}")
 async def effect(request: Request, id: str, rank: int, member: str | None = None) -> Response:
     model = await open_model(request, id)
+    return await _drawn(request, lambda: plots.of_effect(model, rank, member))
 
-    def draw() -> bytes:
-        if not 0 <= rank < len(parts := ranked(shown_of(model, member))):
-            raise NotFound("The model has no such effect.")
-        return plots.of_effect(model, parts[rank])
 
-    image = await service_of(request).compute(request, draw)
-    return Response(image, media_type=plots.MEDIA_TYPES["svg"])
+@router.get("/{id}/effects")
+async def effects_of_member(request: Request, id: str, member: str) -> Response:
+    service, model = service_of(request), await open_model(request, id)
+    return await service.compute(request, lambda: html("effects", **summary.effects(model, member)))
 
 
 @router.get("/{id}/export")
