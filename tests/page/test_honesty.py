@@ -206,3 +206,11 @@ def test_counts_on_a_phone_have_whole_bounds_and_whole_p_values(user, server):
 
     user.open(server.api.fit(policies, method="additive", **counts))
     user.sees("an average row, with years at 1, which is")
+
+
+def test_a_quantile_is_not_judged_against_the_average(user, server):
+    x = RNG.uniform(0, 10, 300)
+    user.open(server.api.fit(x=x, y=x / 2 + 2 * RNG.normal(size=300), quantile=0.9))
+    user.sees("about 90% stay at or below its prediction")
+    user.sees("x0 moves the predictions most")
+    expect(user.page.locator(".summary")).not_to_contain_text("no better")

@@ -88,6 +88,13 @@ def test_a_model_of_noise_says_that_it_is_no_better_than_the_average(api):
     assert "No column clearly helps" in report
 
 
+def test_a_pair_of_columns_with_many_colons_is_named(api):
+    x = np.random.default_rng(0).normal(size=(30, 2))
+    names = ["a:" * 40 + "b", "c:d"]
+    model = api.fit(x=x, y=x.prod(axis=1), feature_names=names, interactions=True)
+    assert " with ".join(names) in text_of(api.get(f"/ui/models/{model['id']}"))
+
+
 def test_a_constant_target_has_a_report(api):
     model = api.fit(x=[1, 2, 3, 4], y=[2, 2, 2, 2], method="auto")
     assert "off by about 0." in text_of(api.get(f"/ui/models/{model['id']}"))

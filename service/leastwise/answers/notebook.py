@@ -1,13 +1,17 @@
 """Answers as a notebook or a Python prompt shows them."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from html import escape
+from importlib import import_module
 from typing import Any
 
 from leastwise.answers import frames
 from leastwise.answers.display import Cells, Grid, printable
 from leastwise.answers.reports import STYLES
 from leastwise.core.errors import counted
+from leastwise.core.terminal import progress_bar
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_NOTES = 20, 12, 8
 _LONGEST_CELL, _LONGEST_LINE = 80, 400
@@ -99,3 +103,24 @@ class Printout(str):
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return {"text/plain": str(self)}
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """Give a function that draws a stage and the share that is done, until the block ends."""
+    if not type(sys.stderr).__module__.startswith("ipykernel"):
+        with progress_bar() as draw:
+            yield draw
+        return
+    # Standard error would leave each step behind, in a red box.
+    shown = import_module("IPython.display").display({"text/plain": ""}, raw=True, display_id=True)
+
+    def update(stage: str, done: float) -> None:
+        shown.update(
+            {"text/html": f'<progress value="{done}"></progress> {_line(stage)}'}, raw=True
+        )
+
+    try:
+        yield update
+    finally:
+        shown.update({"text/plain": ""}, raw=True)

@@ -13,9 +13,9 @@ import httpx
 import orjson
 from pydantic import BaseModel, ValidationError
 
+from leastwise.answers import notebook
 from leastwise.answers.schemas import ProblemDetails
 from leastwise.client.payload import Payload
-from leastwise.core.terminal import progress_bar
 
 A = TypeVar("A", bound=BaseModel)
 
@@ -134,7 +134,7 @@ class Connection:
             content = answer.read()
         if answer.status_code != httpx.codes.ACCEPTED:
             return _parsed(shape, content)
-        with nullcontext(self._on_stage) if self._on_stage else progress_bar() as on_stage:
+        with nullcontext(self._on_stage) if self._on_stage else notebook.progress() as on_stage:
             return _parsed(shape, self._result_of(orjson.loads(content), on_stage))
 
     def _result_of(self, job: dict[str, Any], on_stage: Callable[[str, float], None]) -> bytes:

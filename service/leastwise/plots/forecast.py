@@ -20,6 +20,8 @@ _CYCLES_AHEAD, _HISTORY_A_FORECAST = 2, 5
 
 
 class _Series(NamedTuple):
+    """One series of a history, whose size is its last value."""
+
     size: float
     history: History
     place: int
@@ -56,12 +58,10 @@ def forecast(model: Model, figure: Figure) -> None:
         ]
         axes.set_ylabel(canvas.label(", ".join(names) or model.report.target, 20))
     if not canvas.is_small(figure):
-        which = (
-            f": the {len(shown)} largest of {len(everyone):,} series"
-            if everyone[len(shown) :]
-            else ""
-        )
-        canvas.title(panels[0], f"Forecast of {canvas.label(model.report.target)}{which}")
+        title = f"Forecast of {canvas.label(model.report.target)}"
+        if len(everyone) > len(shown):
+            title += f": the {len(shown)} largest of {len(everyone):,} series"
+        canvas.title(panels[0], title)
     canvas.legend(figure)
 
 

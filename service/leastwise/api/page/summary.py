@@ -1,6 +1,5 @@
 """What a report leads with: how good the model is, what matters in it, and how it was chosen."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -34,6 +33,8 @@ class Accuracy:
     training: float | None
     average: float
     is_percent: bool
+    # Of the rows, for a quantile. It is off-centre on purpose, so the average is no yardstick.
+    share_below: float | None
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -43,7 +44,11 @@ class Accuracy:
         else:
             spread = float(np.cov(sample.actual, aweights=sample.weights, ddof=0)) ** 0.5
         is_percent = model.report.target in model.blueprint.percents
-        return cls(model.held_out_rmse, spread, rmse, float(sample.actual.mean()), is_percent)
+        below = None
+        if model.report.params.get("quantile", 0.5) != 0.5:
+            below = float(np.average(sample.actual <= sample.fitted, weights=sample.weights))
+        average = float(sample.actual.mean())
+        return cls(model.held_out_rmse, spread, rmse, average, is_percent, below)
 
     @property
     def gain(self) -> float:
@@ -131,18 +136,16 @@ def left_out(model: Model) -> list[str]:
 def part_name(name: str, model: Model) -> str:
     """Put a name such as `season(sold):city` in words. A column's own name stays as it is."""
     blueprint = model.blueprint
-    if name in blueprint.features:
-        return name
-    for colon in re.finditer(":", name):
-        pair = name[: colon.start()], name[colon.end() :]
-        words = [part_name(own, model) for own in pair]
-        if all(
-            new != own or own in blueprint.features for own, new in zip(pair, words, strict=True)
-        ):
-            return " with ".join(words)
-    if (part := re.fullmatch(r"(\w+)\((.*)\)", name)) and part[2] in blueprint.dates:
-        return f"{part[2]} ({part[1].replace('_', ' ')})"
-    return "all columns together" if name == "(together)" else name
+
+    def column(own: str) -> str | None:
+        if own in blueprint.features:
+            return own
+        part, _, date = own.removesuffix(")").partition("(")
+        return f"{date} ({part.replace('_', ' ')})" if date in blueprint.dates else None
+
+    pairs = ((column(name[:at]), column(name[at + 1 :])) for at, c in enumerate(name) if c == ":")
+    pair = next((f"{first} with {second}" for first, second in pairs if first and second), None)
+    return column(name) or pair or name.replace("(together)", "all columns together")
 
 
 def decisions(model: Model) -> list[Note]:
