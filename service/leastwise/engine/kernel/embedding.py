@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.additive.axes import Axis, Locator, Lookup, SlotValues
@@ -158,7 +158,7 @@ def _number_inputs(feature: int, column: Floats, reach: float) -> Iterator[Input
         least, width = known[0], known[-1] - known[0]
         mean, spread = (width * measure((known - least) / width) for measure in (np.mean, np.std))
         values = 2 * np.arcsinh((knots - least - mean) / spread / 2)
-        values += (ndtri(ranks.clip(0.005, 0.995)) + np.sqrt(12) * ranks) / 2
+        values += (scipy.special.ndtri(ranks.clip(0.005, 0.995)) + np.sqrt(12) * ranks) / 2
         at_rows = np.interp(known, knots, values)
         values = (values - at_rows.mean()) / at_rows.std()
         knots = np.r_[

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.linalg import blas, lapack
 
 from leastwise.core.work import checkpoint, cores, parallel
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, spans
@@ -20,7 +20,7 @@ Singles = NDArray[np.float32]
 
 # Taken off a squared distance in proportion, so that rounding leaves a point at 0 from itself.
 _ROUNDING = 1e-14
-_TILE = 512
+_TILE, _SMALL_TRIANGLE = 512, 64
 
 
 def as_columns(centres: Floats) -> Floats:
@@ -38,7 +38,7 @@ def squared_distances(points: Floats, columns: Floats) -> Floats:
 
 def distances(points: Floats, columns: Floats, precision: type = np.float64) -> NDArray[Any]:
     found: NDArray[Any] = squared_distances(points, columns).astype(precision, copy=False)
-    return np.sqrt(np.maximum(found, 0, out=found), out=found)
+    return np.sqrt(found.clip(0, np.inf, out=found), out=found)
 
 
 def matern(r: NDArray[Any], polynomial: Sequence[float]) -> NDArray[Any]:
@@ -79,7 +79,7 @@ class KernelFactor:
             parallel(fill, spans(len(points), _TILE // min(cores(), 4)))
             corner = band[:, start:] - band[:, :start] @ band[:, :start].T
             corner.flat[:: len(points) + 1] += diagonal[tile]
-            band[:, start:], failed = lapack.spotrf(corner, lower=True)
+            band[:, start:], failed = scipy.linalg.lapack.spotrf(corner, lower=True)
             if failed:
                 raise np.linalg.LinAlgError
             bands.append(band)
@@ -95,7 +95,7 @@ class KernelFactor:
         for other in earlier:
             start, end = _corner(other)
             rest = band[:, start:end] - band[:, :start] @ other[:, :start].T
-            band[:, start:end] = blas.strsm(1, other[:, start:].T, rest.T, trans_a=True).T
+            band[:, start:end] = _divided(other, rest.T).T
 
     def solve(self, targets: Floats) -> Floats:
         """Multiply centres × columns by the matrix's inverse."""
@@ -104,13 +104,45 @@ class KernelFactor:
         for band in self.bands:
             start, end = _corner(band)
             rest = found[start:end] - band[:, :start] @ found[:start]
-            found[start:end] = blas.strsm(1, band[:, start:].T, rest, trans_a=True)
+            found[start:end] = _divided(band, rest)
         for band in reversed(self.bands):
             start, end = _corner(band)
-            found[start:end] = blas.strsm(1, band[:, start:].T, found[start:end])
+            found[start:end] = _divided(band, found[start:end], transposed=True)
             found[:start] -= band[:, :start].T @ found[start:end]
         return found * units
 
 
 def _corner(band: Singles) -> tuple[int, int]:
+    """Give the range of columns in which a band meets the diagonal."""
     return band.shape[1] - len(band), band.shape[1]
+
+
+def _divided(band: Singles, right: Singles, *, transposed: bool = False) -> Singles:
+    """Solve with the triangle in a band's corner, or with its transpose."""
+    upper = band[:, -len(band) :].T
+    solution: Singles = scipy.linalg.blas.strsm(1, upper, right, trans_a=not transposed)
+    return solution
+
+
+def inverse(matrix: Singles) -> Singles | None:
+    """Invert a positive definite matrix, which is overwritten. None if rounding spoils that."""
+    factor, failed = scipy.linalg.lapack.spotrf(matrix.T, lower=True, overwrite_a=True)
+    if failed:
+        return None
+    _invert_triangle(factor)
+    lower = scipy.linalg.lapack.slauum(factor, lower=True, overwrite_c=True)[0]
+    found: Singles = lower.T + lower
+    found.flat[:: len(found) + 1] /= 2
+    return found
+
+
+def _invert_triangle(lower: Singles) -> None:
+    """Invert in place by halves, which takes half the time of LAPACK's own way."""
+    if len(lower) <= _SMALL_TRIANGLE:
+        lower[:] = scipy.linalg.lapack.strtri(lower, lower=True)[0]
+        return
+    half, times = len(lower) // 2, scipy.linalg.blas.strmm
+    first, below, last = lower[:half, :half], lower[half:, :half], lower[half:, half:]
+    _invert_triangle(first)
+    _invert_triangle(last)
+    below[:] = times(-1, last, times(1, first, below, side=1, lower=True), lower=True)
