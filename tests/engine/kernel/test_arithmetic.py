@@ -10,20 +10,20 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_ridge import KernelRidge as Peer
 
 from leastwise.engine.additive.axes import Axis
-from leastwise.engine.kernel.embedding import Embedding, Input
+from leastwise.engine.kernel.embedding import AxisInput, Embedding
 from leastwise.engine.kernel.metric import LEAST_RIDGE, Metric, _gradient, _Parameters
-from leastwise.engine.kernel.regression import Cells, KernelRidge, factorised
+from leastwise.engine.kernel.regression import KernelRidge, WeightedPoints, factorised
 
 ENDS = np.array([-9.0, 9])
 AS_THEY_ARE = Embedding(
-    [Input(Axis(j, ENDS, is_curve=True), np.append(ENDS, 0)) for j in range(3)], np.eye(3)
+    [AxisInput(Axis(j, ENDS, is_curve=True), np.append(ENDS, 0)) for j in range(3)], np.eye(3)
 )
 
 
 def cells(count, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(count, 3))
-    return Cells(x, rng.uniform(0.5, 2, count), np.sin(x.prod(axis=1, keepdims=True)))
+    return WeightedPoints(x, rng.uniform(0.5, 2, count), np.sin(x.prod(axis=1, keepdims=True)))
 
 
 @pytest.mark.parametrize(

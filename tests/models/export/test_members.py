@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.panel.data import csv
-from tests.panel.test_members import shops
+from tests.panel.shops import shops
 
 NAMES = {"s0": "O'Neil; --", "s1": '"Émile"', "s2": None}
 

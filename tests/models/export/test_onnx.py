@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 from tests import graphs
 from tests.panel.data import csv
-from tests.panel.test_members import shops
+from tests.panel.shops import shops
 
 STORED = Path(__file__).parents[1]
 RNG = np.random.default_rng(0)

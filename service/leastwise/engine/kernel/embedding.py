@@ -33,7 +33,7 @@ _NEW_LEVEL = 30.0  # the input of a level that an update brought, which is far f
 
 
 @dataclass(frozen=True)
-class Input:
+class AxisInput:
     """A function of one feature, with a value for each slot of its axis."""
 
     axis: Axis
@@ -45,7 +45,7 @@ class Input:
 class Embedding:
     """Some inputs, and the matrix that turns them into a point's coordinates."""
 
-    inputs: Sequence[Input]
+    inputs: Sequence[AxisInput]
     projection: Floats  # inputs × coordinates
 
     @cached_property
@@ -85,7 +85,7 @@ class Embedding:
                 found = [known.get(label, _NEW_LEVEL) for label in new.levels[feature]]
                 axis = replace(axis, knots=np.arange(float(len(found))))
                 values = np.append(found, values[-1])
-            inputs.append(Input(replace(axis, feature=feature), values))
+            inputs.append(AxisInput(replace(axis, feature=feature), values))
         return replace(self, inputs=inputs)
 
     def has_new_level(self, x: Floats) -> Mask:
@@ -100,27 +100,27 @@ class Embedding:
         inputs = []
         for part in stored.parts("inputs"):
             axis = restore_axis(part, design)
-            inputs.append(Input(axis, part.floats("values", axis.slots)))
+            inputs.append(AxisInput(axis, part.floats("values", axis.slots)))
         stored.require(inputs, "inputs")
         return cls(inputs, stored.floats("projection", len(inputs), None))
 
 
 def first_inputs(
     x: Floats, design: Design, additive: AdditiveModel, *, in_time: bool, is_series: bool
-) -> list[Input]:
+) -> list[AxisInput]:
     """List the inputs to learn a distance on. A wide table keeps those of its main features.
 
     A forecast's dates all lie beyond the training rows, so it gets only their cycles. Without
     `time`, the end of a series is a cliff, past which the additive model forecasts alone.
     """
     spreads = additive.contributions(x).std(axis=1) if additive.parts else np.zeros(0)
-    importances, main, marks = np.zeros(x.shape[1]), [], list[Input]()
+    importances, main, marks = np.zeros(x.shape[1]), [], list[AxisInput]()
     for part, spread in zip(additive.parts, spreads, strict=True):
         axis = additive.axes[part.axes[0]]
         importances[[additive.axes[at].feature for at in part.axes]] += spread
         has_effect = axis.cycle or (not axis.is_curve and len(axis.knots) >= _LEVELS_FOR_AN_EFFECT)
         if len(part.axes) == 1 and has_effect and spread > _FAINT_EFFECT * additive.noise:
-            main.append(Input(axis, part.values / spread))
+            main.append(AxisInput(axis, part.values / spread))
     for feature, column in enumerate(x.T):
         if design.penalties[feature] == "levels":
             found = list(_level_marks(feature, column))
@@ -134,22 +134,22 @@ def first_inputs(
         sorted(some, key=lambda own: -importances[own.axis.feature]) for some in (main, marks)
     ]
     # The kernel of a table whose features never vary is a constant.
-    constant = Input(Axis(0, np.zeros(1), is_curve=True), np.zeros(2))
+    constant = AxisInput(Axis(0, np.zeros(1), is_curve=True), np.zeros(2))
     return [*ranked[0], *ranked[1]][:_MOST_INPUTS] or [constant]
 
 
-def _level_marks(feature: int, column: Floats) -> Iterator[Input]:
+def _level_marks(feature: int, column: Floats) -> Iterator[AxisInput]:
     codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(codes) == 2:
         values = np.array([-1, 1, (counts[1] - counts[0]) / counts.sum()])
-        yield Input(Axis(feature, codes, is_curve=False), values)
+        yield AxisInput(Axis(feature, codes, is_curve=False), values)
         return
     for at in np.argsort(-counts, kind="stable")[:_MOST_MARKED_LEVELS]:
         if _LEAST_MARKED_ROWS <= counts[at] < len(column):
-            yield Input(Axis(feature, codes[[at]], is_curve=False), np.array([_MARK, 0]))
+            yield AxisInput(Axis(feature, codes[[at]], is_curve=False), np.array([_MARK, 0]))
 
 
-def _number_inputs(feature: int, column: Floats, reach: float) -> Iterator[Input]:
+def _number_inputs(feature: int, column: Floats, reach: float) -> Iterator[AxisInput]:
     """Give a number on a scale between its own and its ranks', and a mark for its gaps."""
     known = np.sort(column[~np.isnan(column)])
     if len(known) and not is_constant(known[0], known[-1]):
@@ -166,6 +166,8 @@ def _number_inputs(feature: int, column: Floats, reach: float) -> Iterator[Input
         ]
         values = np.r_[values[0] - _REACH, values, values[-1] + _REACH, 0]
         ranks = np.r_[ranks[0], ranks, ranks[-1], 0.5]
-        yield Input(Axis(feature, knots, is_curve=True), values, ranks if len(knots) > 4 else None)
+        yield AxisInput(
+            Axis(feature, knots, is_curve=True), values, ranks if len(knots) > 4 else None
+        )
     if _LEAST_MARKED_ROWS <= len(column) - len(known) < len(column):
-        yield Input(Axis(feature, np.zeros(1), is_curve=True), np.array([0, _MARK]))
+        yield AxisInput(Axis(feature, np.zeros(1), is_curve=True), np.array([0, _MARK]))

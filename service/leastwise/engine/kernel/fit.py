@@ -17,7 +17,7 @@ from leastwise.engine.data.rows import Rows
 from leastwise.engine.data.sample import RowSample
 from leastwise.engine.facets import Curves, Limited
 from leastwise.engine.kernel.mixing import COLUMNS, Mixing, nearness
-from leastwise.engine.kernel.regression import MOST_CENTRES, Cells, KernelRidge
+from leastwise.engine.kernel.regression import MOST_CENTRES, KernelRidge, WeightedPoints
 from leastwise.engine.method import F, Facet, Fit, Method, Tuned
 from leastwise.engine.predictor.explanation import Explanation
 from leastwise.engine.predictor.expression import (
@@ -156,15 +156,13 @@ class BlendFit(Curves, Limited, Fit):
     def describe(self, data: Dataset | None = None) -> Description:
         own = self.additive.describe(data)
         effects = sorted([*(own.effects or ()), self._effect], key=lambda one: -one.importance)
-        return replace(own, effects=effects, notes=[*own.notes, self._note()])
-
-    def _note(self) -> Note:
         message = (
             f"The model keeps {len(self.kernel.coefficients):,} centres, each a training row or "
             "the mean of a few, rescaled. Rows can be recovered from it and from its exports. "
             "method=additive needs no centres."
         )
-        return Note(code="rows_kept", message=message)
+        notes = [*own.notes, Note(code="rows_kept", message=message)]
+        return replace(own, effects=effects, notes=notes)
 
     def update(self, data: Dataset) -> Tuned:
         """Update the additive model, and add the rows to the kernel's cells."""
@@ -179,7 +177,7 @@ class BlendFit(Curves, Limited, Fit):
         mixing = replace(self.mixing, least=least, most=float(rows.y.max(initial=self.mixing.most)))
         known = rows.take(np.flatnonzero(~embedding.has_new_level(rows.x)))
         targets = mixing.columns(known.y, additive.predict(known.x))
-        more = Cells(embedding.points(known.x), known.w / self.weight_unit, targets)
+        more = WeightedPoints(embedding.points(known.x), known.w / self.weight_unit, targets)
         with borrowed(working_bytes(len(kernel.coefficients) + len(known)), "The update"):
             kernel = kernel.with_cells(more)
         by_name = dict(zip(self.additive.design.names, self.relevance, strict=True))

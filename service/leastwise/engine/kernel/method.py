@@ -16,7 +16,7 @@ from leastwise.engine.data.sample import RowSample
 from leastwise.engine.kernel.fit import BlendFit, working_bytes
 from leastwise.engine.kernel.metric import BATCH, MOST_COORDINATES, STEPS
 from leastwise.engine.kernel.regression import MOST_CENTRES
-from leastwise.engine.kernel.trial import Trial
+from leastwise.engine.kernel.trial import KernelTrial
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
@@ -65,7 +65,7 @@ class KernelMethod(Method):
             predictions, kernel = trial.predictions, trial.whole(additive.model)
         excess = 1 / max(trial.estimates.loss(predictions), _LEAST_LOSS) - 1
         unit = trial.weight_unit
-        fit = BlendFit(self, additive, kernel, trial.mixing(), unit, max(excess, 0) / unit)
+        fit = BlendFit(self, additive, kernel, trial.mixing, unit, max(excess, 0) / unit)
         if data.is_fold:
             return replace(tuned, method=self, fit=fit)
         assert tuned.held_out is not None
@@ -73,7 +73,7 @@ class KernelMethod(Method):
         variance = fit.widened(tuned.held_out.variance, trial.estimates.nearness)
         cv_mse, cv_se = splits.errors(tuned.held_out.rows, predictions[:, None])
         # A fold that chose no transform may go below zero.
-        least = min(tuned.held_out.predictions.min(), trial.mixing().least)
+        least = min(tuned.held_out.predictions.min(), trial.mixing.least)
         return replace(
             tuned,
             method=self,
@@ -85,12 +85,12 @@ class KernelMethod(Method):
             ),
         )
 
-    def _trial(self, data: Dataset, splits: Splits, plan: FoldPlan) -> Trial:
+    def _trial(self, data: Dataset, splits: Splits, plan: FoldPlan) -> KernelTrial:
         if (key := ("kernel", self.model_dump_json(), splits)) not in data.derived:
             models = self.additive.fold_models(data, splits, plan)
             held_out = self.additive.predict_splits(data, splits, plan)
             assert held_out is not None
-            data.derived[key] = Trial(
+            data.derived[key] = KernelTrial(
                 RowSample.of(data), splits, models, held_out, is_blend=self.is_blend
             )
         return data.derived[key]

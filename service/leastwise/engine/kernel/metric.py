@@ -1,4 +1,4 @@
-"""Learn the kernel's distance, smoothness and ridge from the rows.
+"""The kernel's distance, smoothness and ridge, as learned from the rows.
 
 They maximise the marginal likelihood of a Gaussian process (Rasmussen and Williams 2006, 5.4), by
 Adam (Kingma and Ba 2015) on small batches. Later batches are neighbourhoods, since near rows are
@@ -15,7 +15,7 @@ from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import sample_positions
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.kernel.embedding import Embedding, Input
+from leastwise.engine.kernel.embedding import AxisInput, Embedding
 from leastwise.engine.kernel.matern import Singles, as_columns, distances, inverse
 
 # Each step of learning the distance factorises a batch, at the cube of its rows.
@@ -32,7 +32,7 @@ _FAINT_COORDINATE = 1e-4  # of the largest variance
 
 @dataclass(frozen=True)
 class Metric:
-    """All that defines a kernel ridge regression but its rows."""
+    """The distance, kernel and ridge of a regression: all that defines it but its rows."""
 
     embedding: Embedding
     polynomial: Sequence[float]
@@ -65,7 +65,7 @@ class _Parameters(NamedTuple):
         return _Parameters(spread, 20 * self.shears, 30 * self.warps, np.zeros(3), np.zeros(1))
 
 
-def learn_metric(inputs: Sequence[Input], rows: Rows) -> Metric:
+def learn_metric(inputs: Sequence[AxisInput], rows: Rows) -> Metric:
     """Learn from rows whose `y` is what the kernel is to fit, and whose weights average 1."""
     count, width = len(rows), len(inputs)
     rows = rows.take(rows.y.argsort(kind="stable")[sample_positions(count, _MOST_ROWS)])
@@ -91,7 +91,7 @@ def learn_metric(inputs: Sequence[Input], rows: Rows) -> Metric:
         gradient = _gradient(found, values[batch], waves[:, batch], targets[batch], rows.w[batch])
         share, pace = len(batch) / count, min(1, 2 * (1 - (step - 1) / steps))
         for at, (own, prior) in enumerate(zip(gradient, found.prior_gradient(), strict=True)):
-            slope = own + share * prior
+            slope = own + share * prior  # and then Adam's step, whose decay rates are 0.6 and 0.9
             means[at] += 0.4 * (slope - means[at])
             squares[at] += 0.1 * (slope**2 - squares[at])
             size = np.sqrt(squares[at] / (1 - 0.9**step)) + 0.2
@@ -149,10 +149,12 @@ def _gradient(at: _Parameters, values: Floats, waves: Floats, y: Floats, w: Floa
     )
 
 
-def _finished(found: _Parameters, inputs: Sequence[Input], x: Floats) -> Metric:
+def _finished(found: _Parameters, inputs: Sequence[AxisInput], x: Floats) -> Metric:
     """Fold the warps into the inputs, and keep the directions along which the points spread."""
     warped = [
-        Input(own.axis, own.values if own.ranks is None else own.values + warp @ _waves(own.ranks))
+        AxisInput(
+            own.axis, own.values if own.ranks is None else own.values + warp @ _waves(own.ranks)
+        )
         for own, warp in zip(inputs, found.warps.T, strict=True)
     ]
     points = Embedding(warped, found.projection()).points(x)

@@ -17,13 +17,12 @@ from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.response.links import IDENTITY, Link
 from leastwise.engine.response.response import Response
 
-COLUMNS = 2
-_PARTS = 5  # of the held-out rows, each mixed by the weights that the others give
+COLUMNS = 2  # the target, and the additive model's residual
 
 
 @dataclass(frozen=True)
-class Estimates:
-    """What the two models say of some held-out rows, and the rows' targets and weights."""
+class HeldOutEstimates:
+    """The two models' estimates for some held-out rows, with the rows' targets and weights."""
 
     additive: Floats
     kernel: Floats  # rows × columns
@@ -31,11 +30,11 @@ class Estimates:
     y: Floats
     w: Floats
 
-    def take(self, index: Indices) -> "Estimates":
-        return Estimates(*(own[index] for own in vars(self).values()))
+    def take(self, index: Indices) -> "HeldOutEstimates":
+        return HeldOutEstimates(*(own[index] for own in vars(self).values()))
 
     @classmethod
-    def joined(cls, parts: Sequence["Estimates"]) -> Self:
+    def joined(cls, parts: Sequence["HeldOutEstimates"]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(own).values() for own in parts), strict=True)))
 
     def loss(self, predictions: Floats) -> float:
@@ -90,34 +89,22 @@ class Mixing:
         mean = np.minimum(mean, np.maximum(additive, self.most))
         return self.weight * near * (mean - additive)
 
-    def change_of(self, rows: Estimates) -> Floats:
-        return self.change(rows.additive, rows.kernel @ self.shares, rows.nearness)
+    def predict(self, rows: HeldOutEstimates) -> Floats:
+        return rows.additive + self.change(rows.additive, rows.kernel @ self.shares, rows.nearness)
 
-    def stacked(self, rows: Estimates, directs: Sequence[float], *, is_weighed: bool) -> Self:
-        """Choose the weights that predict these rows best. Unless `is_weighed`, `weight` is 1."""
-        found = []
-        for direct in directs:
-            own = replace(self, direct=direct, weight=1.0)
-            sums = own._sums(rows.additive, rows.kernel @ own.shares)
-            sums = sums.clip(*self.scaled(np.array([self.least, self.most])))
-            response = Response.learn(self.link, sums, rows.y, rows.w / rows.w.mean())
-            own = replace(own, response=replace(response, smearing=None))
-            change = own.change_of(rows)
-            if is_weighed:
-                along = rows.w / rows.w.max() * change / (np.abs(change).max() or 1.0)
-                best = along @ (rows.y - rows.additive) / (along @ change or 1.0)
-                own = replace(own, weight=float(np.clip(best, 0, 1)))
-            found.append((rows.loss(rows.additive + own.weight * change), own))
-        return min(found, key=lambda pair: pair[0])[1]
-
-    def held_out(self, rows: Estimates, directs: Sequence[float], *, is_weighed: bool) -> Floats:
-        """Predict each row by weights that were chosen without it."""
-        predictions, parts = rows.additive.copy(), np.arange(len(rows.y)) * _PARTS // len(rows.y)
-        for part in np.unique(parts) if len(rows.y) > 1 else ():
-            inside, outside = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
-            own = self.stacked(rows.take(outside), directs, is_weighed=is_weighed)
-            predictions[inside] += own.change_of(rows.take(inside))
-        return predictions
+    def stacked(self, rows: HeldOutEstimates, direct: float, *, is_weighed: bool) -> Self:
+        """Fit the way back to the target's units to these rows, and `weight` if `is_weighed`."""
+        own = replace(self, direct=direct, weight=1.0)
+        sums = own._sums(rows.additive, rows.kernel @ own.shares)
+        sums = sums.clip(*self.scaled(np.array([self.least, self.most])))
+        response = Response.learn(self.link, sums, rows.y, rows.w / rows.w.mean())
+        own = replace(own, response=replace(response, smearing=None))
+        if not is_weighed:
+            return own
+        change = own.predict(rows) - rows.additive
+        along = rows.w / rows.w.max() * change / (np.abs(change).max() or 1.0)
+        best = along @ (rows.y - rows.additive) / (along @ change or 1.0)
+        return replace(own, weight=float(np.clip(best, 0, 1)))
 
     def record(self) -> Record:
         return vars(self) | {"response": self.response.record()}

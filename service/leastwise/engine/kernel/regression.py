@@ -13,7 +13,7 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import parallel
-from leastwise.engine.arrays import Floats, Indices
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
 from leastwise.engine.data.dataset import sample_positions
 from leastwise.engine.data.design import Design
 from leastwise.engine.kernel.embedding import Embedding
@@ -31,6 +31,7 @@ from leastwise.engine.record import Record, RecordReader
 # It bounds a model's size, and a factorisation that costs the cube of this.
 MOST_CENTRES = 8_000
 _MOST_NOISE = 1e8
+_ROWS_AT_ONCE = 64
 _PROBES = 4  # random vectors, for the degrees of freedom
 # A row is near within this many times the gap that nearly every centre has to its neighbour.
 _NEAR, _NEARLY_EVERY, _MEASURED_GAPS = 1.5, 0.99, 500
@@ -38,16 +39,16 @@ _LEAST_RADIUS = 0.05
 
 
 @dataclass(frozen=True)
-class Cells:
+class WeightedPoints:
     """Points with their weights, and the targets at each."""
 
     points: Floats
     weights: Floats
     targets: Floats  # points × columns
 
-    def __add__(self, other: "Cells") -> "Cells":
+    def __add__(self, other: "WeightedPoints") -> "WeightedPoints":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Cells(*map(np.concatenate, pairs))
+        return WeightedPoints(*map(np.concatenate, pairs))
 
     def grouping(self, most: int) -> Indices:
         """Number each point by its nearest seed. Points that coincide always share one."""
@@ -65,30 +66,31 @@ class Cells:
         nearest[others] = np.concatenate(parallel(find, blocks_of(len(others), most)))
         return nearest[groups]
 
-    def averaged(self, groups: Indices) -> "Cells":
+    def averaged(self, groups: Indices) -> "WeightedPoints":
+        """Replace each group by one point at its mean, with its weight and its mean targets."""
         weights = np.bincount(groups, self.weights).astype(float)
         shares = self.weights / weights[groups]
-        points, targets = (
-            np.column_stack([np.bincount(groups, shares * column) for column in own.T]).astype(
-                float
+
+        def means(columns: Floats) -> Floats:
+            return np.stack(
+                [np.bincount(groups, shares * own) for own in columns.T], 1, dtype=float
             )
-            for own in (self.points, self.targets)
-        )
-        return Cells(points, weights, targets)
+
+        return WeightedPoints(means(self.points), weights, means(self.targets))
 
 
 @dataclass(frozen=True)
 class KernelRidge:
-    """For each column of targets, their mean plus a weighted sum of the kernel at the centres."""
+    """A fit to each column of targets: its mean, plus a weighted sum of kernels at the centres."""
 
     metric: Metric
-    cells: Cells
+    cells: WeightedPoints
     coefficients: Floats  # centres × columns
     radius: float  # within this distance of a centre, a row is among the training rows
     df: float
 
     @classmethod
-    def solved(cls, metric: Metric, cells: Cells, factor: KernelFactor) -> Self:
+    def solved(cls, metric: Metric, cells: WeightedPoints, factor: KernelFactor) -> Self:
         """Solve for the coefficients, and estimate the degrees of freedom (Hutchinson 1990)."""
         count, noise = len(cells.weights), _noise(metric, cells)
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (count, _PROBES))
@@ -109,17 +111,19 @@ class KernelRidge:
     def at(self, x: Floats) -> tuple[Floats, Floats]:
         """Compute the rows × columns of values, and each row's distance to its nearest centre."""
         points = self.metric.embedding.points(x)
-        values, nearest = np.empty((len(x), len(self.means))), np.empty(len(x))
+        values, nearest = np.tile(self.means, (len(x), 1)), np.full(len(x), np.inf)
 
-        def fill(block: slice) -> None:
-            r = distances(points[block], self._columns)
-            nearest[block] = r.min(axis=1)
-            values[block] = matern(r, self.metric.polynomial) @ self.coefficients
+        def fill(rows: slice) -> None:
+            for some in spans(len(self.coefficients), BLOCK_CELLS // 2 // len(points[rows])):
+                r = distances(points[rows], self._columns[:, some])
+                nearest[rows] = np.minimum(nearest[rows], r.min(axis=1))
+                values[rows] += matern(r, self.metric.polynomial) @ self.coefficients[some]
 
-        parallel(fill, blocks_of(len(x), len(self.coefficients)))
-        return values + self.means, nearest
+        parallel(fill, spans(len(x), _ROWS_AT_ONCE))
+        return values, nearest
 
-    def with_cells(self, more: Cells) -> Self:
+    def with_cells(self, more: WeightedPoints) -> Self:
+        """Fit again under the same distance, with more points."""
         cells = self.cells + more
         cells = cells.averaged(cells.grouping(MOST_CENTRES))
         return self.solved(*factorised(self.metric, cells))
@@ -146,7 +150,7 @@ class KernelRidge:
         )
         return cls(
             Metric(embedding, polynomial, stored.number("ridge", LEAST_RIDGE)),
-            Cells(points, stored.positive("weights", len(points)), targets),
+            WeightedPoints(points, stored.positive("weights", len(points)), targets),
             coefficients,
             stored.number("radius", _LEAST_RADIUS),
             stored.number("df", 0),
@@ -154,8 +158,8 @@ class KernelRidge:
 
 
 def factorised(
-    metric: Metric, cells: Cells, first: KernelFactor | None = None
-) -> tuple[Metric, Cells, KernelFactor]:
+    metric: Metric, cells: WeightedPoints, first: KernelFactor | None = None
+) -> tuple[Metric, WeightedPoints, KernelFactor]:
     """Factorise the cells' matrix, with a larger ridge if rounding needs one.
 
     `first` is the factor for the first of the cells, where that is known.
@@ -169,11 +173,12 @@ def factorised(
     raise AssertionError("A kernel matrix is positive definite.")
 
 
-def _noise(metric: Metric, cells: Cells) -> Floats:
+def _noise(metric: Metric, cells: WeightedPoints) -> Floats:
     return np.clip(metric.ridge / cells.weights, LEAST_RIDGE, _MOST_NOISE)
 
 
 def _radius(centres: Floats) -> float:
+    """Measure the distance from a centre within which a row is among the training rows."""
     some = sample_positions(len(centres), _MEASURED_GAPS)
     squares = squared_distances(centres[some], as_columns(centres))
     squares[np.arange(len(some)), some] = np.inf if len(centres) > 1 else 0

@@ -1,4 +1,4 @@
-"""Fit kernels to a table's folds, beside the additive models of the same folds.
+"""The kernels that are fitted to a table's folds, beside the additive models of the same folds.
 
 A small kernel on the first folds is the probe. It shows whether the distance is better learned on
 the target or on the residuals, and whether more centres are worth their cost.
@@ -6,7 +6,7 @@ the target or on the residuals, and whether more centres are worth their cost.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from leastwise.engine.forecast.layout import Layout
 from leastwise.engine.kernel.embedding import first_inputs
 from leastwise.engine.kernel.matern import KernelFactor
 from leastwise.engine.kernel.metric import Metric, learn_metric
-from leastwise.engine.kernel.mixing import Estimates, Mixing, nearness
-from leastwise.engine.kernel.regression import MOST_CENTRES, Cells, KernelRidge, factorised
+from leastwise.engine.kernel.mixing import HeldOutEstimates, Mixing, nearness
+from leastwise.engine.kernel.regression import MOST_CENTRES, KernelRidge, WeightedPoints, factorised
 from leastwise.engine.resampling.copies import without_copies
 from leastwise.engine.resampling.splits import Splits
 from leastwise.engine.response.response import Response
@@ -32,7 +32,15 @@ _SIZES = (1_500, 3_500, 7_000)  # of a fold's kernel, which leave room for the f
 # Each is a share of the squared error: at which the residuals are not tried, a gain that earns more
 # centres, and one that earns the other folds.
 _LARGE_GAIN, _WORTH_GROWING, _PROMISING = 0.15, 0.01, 0.015
-_DIRECTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+_DIRECTS = (0.0, 0.25, 0.5, 0.75, 1.0)  # the values to try for `Mixing.direct`
+_PARTS = 5  # of the held-out rows, each mixed by the weights that the others give
+
+
+class _Setting(NamedTuple):
+    """The two choices that the probe makes."""
+
+    on_residuals: bool  # whether the distance is learned on the residuals, or else on the target
+    centres: int  # the most that a fold's kernel has
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class _Solution:
     groups: Indices  # each row's cell
 
 
-class Trial:
+class KernelTrial:
     """The kernels of one table. No fold's inputs, distance or centres have seen its test rows."""
 
     def __init__(
@@ -57,6 +65,7 @@ class Trial:
         *,
         is_blend: bool,
     ) -> None:
+        """Take each tested fold's additive model, and their predictions for the tested rows."""
         self._data, self._splits, self._is_blend = sample.data, splits, is_blend
         self._models = dict(zip(splits.tests, models, strict=True))
         self._held_out = np.empty(sample.data.count)  # the additive model's predictions
@@ -68,7 +77,7 @@ class Trial:
         self._base = Mixing(Response.plain(models[0].transform), *sample.extremes.tolist())
         self.weight_unit = float(without_copies(sample.data).w.mean())
         self._metrics: dict[tuple[int, bool], Metric] = {}
-        self._found: dict[tuple[int, bool, int], tuple[_Solution, Estimates]] = {}
+        self._found: dict[tuple[int, _Setting], tuple[_Solution, HeldOutEstimates]] = {}
 
     def _rows(self, data: Dataset) -> Rows:
         rows = without_copies(data)
@@ -81,9 +90,9 @@ class Trial:
         )
         return learn_metric(inputs, replace(rows, y=targets))
 
-    def _cells(self, rows: Rows, model: AdditiveModel, metric: Metric) -> Cells:
+    def _cells(self, rows: Rows, model: AdditiveModel, metric: Metric) -> WeightedPoints:
         targets = self._base.columns(rows.y, model.predict(rows.x))
-        return Cells(metric.embedding.points(rows.x), rows.w, targets)
+        return WeightedPoints(metric.embedding.points(rows.x), rows.w, targets)
 
     def _solution(self, rows: Rows, model: AdditiveModel, metric: Metric, size: int) -> _Solution:
         cells = self._cells(rows, model, metric)
@@ -91,82 +100,90 @@ class Trial:
         metric, cells, factor = factorised(metric, cells.averaged(groups))
         return _Solution(KernelRidge.solved(metric, cells, factor), factor, rows, groups)
 
-    def _tested(self, fold: int, on_residuals: bool, size: int) -> Estimates:
-        if (key := (fold, on_residuals, size)) not in self._found:
+    def _tested(self, fold: int, setting: _Setting) -> HeldOutEstimates:
+        if (fold, setting) not in self._found:
             rows, model = self._rows(self._splits.training(self._data, fold)), self._models[fold]
-            if key[:2] not in self._metrics:
-                self._metrics[key[:2]] = self._metric(rows, model, on_residuals)
-            solution = self._solution(rows, model, self._metrics[key[:2]], size)
+            if (key := (fold, setting.on_residuals)) not in self._metrics:
+                self._metrics[key] = self._metric(rows, model, setting.on_residuals)
+            solution = self._solution(rows, model, self._metrics[key], setting.centres)
             if len(self._models) > 1:  # only a single fold's factor is used again
                 solution = replace(solution, factor=replace(solution.factor, bands=()))
             test = self._data.rows.take(tested := self._splits.tests[fold])
             values, distance = solution.kernel.at(test.x)
             near = nearness(distance, solution.kernel.radius)
-            estimates = Estimates(self._held_out[tested], values, near, test.y, test.w)
-            self._found[key] = solution, estimates
-        return self._found[key][1]
+            estimates = HeldOutEstimates(self._held_out[tested], values, near, test.y, test.w)
+            self._found[fold, setting] = solution, estimates
+        return self._found[fold, setting][1]
 
-    def _estimates(self, folds: Sequence[int], on_residuals: bool, size: int) -> Estimates:
-        test = partial(self._tested, on_residuals=on_residuals, size=size)
+    def _estimates(self, folds: Sequence[int], setting: _Setting) -> HeldOutEstimates:
         # A large factor uses the cores itself, and only one at a time has its memory.
-        is_small = min(size, self._data.count) <= _SIZES[0]
-        return Estimates.joined(parallel(test, folds) if is_small else [*map(test, folds)])
+        if min(setting.centres, self._data.count) > _SIZES[0]:
+            return HeldOutEstimates.joined([self._tested(fold, setting) for fold in folds])
+        return HeldOutEstimates.joined(parallel(lambda fold: self._tested(fold, setting), folds))
 
-    def _probed_loss(self, on_residuals: bool, size: int) -> float:
+    def _best_mixing(self, rows: HeldOutEstimates) -> Mixing:
+        tried = (self._base.stacked(rows, own, is_weighed=self._is_blend) for own in self._directs)
+        return min(tried, key=lambda mixing: rows.loss(mixing.predict(rows)))
+
+    def _probed_loss(self, setting: _Setting) -> float:
         counts = np.cumsum([len(test) for test in self._splits.tests.values()])
-        folds = list(self._models)[: counts.searchsorted(_PROBED_ROWS) + 1]
-        rows = self._estimates(folds, on_residuals, size)
-        mixing = self._base.stacked(rows, self._directs, is_weighed=self._is_blend)
-        return rows.loss(rows.additive + mixing.change_of(rows))
+        rows = self._estimates(list(self._models)[: counts.searchsorted(_PROBED_ROWS) + 1], setting)
+        return rows.loss(self._best_mixing(rows).predict(rows))
 
     @cached_property
-    def _probe(self) -> tuple[bool, int, float]:
-        """Whether the distance is learned on residuals, the most centres, and the loss so."""
-        sizes = iter(_SIZES[self._data.count <= _SIZES[1] :])
-        on_residuals, size = self._in_time, next(sizes)
-        loss = self._probed_loss(on_residuals, size)
+    def _probe(self) -> tuple[_Setting, float]:
+        """The chosen setting, and its loss."""
+        first, *larger = _SIZES[self._data.count <= _SIZES[1] :]
+        setting, rival = _Setting(self._in_time, first), _Setting(True, first)
+        loss = self._probed_loss(setting)
         may_switch = len(self._directs) > 1 and loss > 1 - _LARGE_GAIN
-        if may_switch and (other := self._probed_loss(True, size)) < loss:
-            on_residuals, loss = True, other
+        if may_switch and (other := self._probed_loss(rival)) < loss:
+            setting, loss = rival, other
         before = 1.0 if self._is_blend else np.inf
-        for larger in sizes:
-            if size >= self._data.count or loss > (1 - _WORTH_GROWING) * before:
+        for centres in larger:
+            if setting.centres >= self._data.count or loss > (1 - _WORTH_GROWING) * before:
                 break
-            before, loss, size = loss, self._probed_loss(on_residuals, larger), larger
-        return on_residuals, size, loss
+            setting = setting._replace(centres=centres)
+            before, loss = loss, self._probed_loss(setting)
+        return setting, loss
 
     @property
     def is_promising(self) -> bool:
-        return self._probe[2] < 1 - _PROMISING
+        return self._probe[1] < 1 - _PROMISING
 
     @cached_property
-    def estimates(self) -> Estimates:
-        return self._estimates(list(self._models), *self._probe[:2])
+    def estimates(self) -> HeldOutEstimates:
+        return self._estimates(list(self._models), self._probe[0])
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        return self._best_mixing(self.estimates)
 
     @cached_property
     def predictions(self) -> Floats:
-        """The prediction for each tested row."""
-        return self._base.held_out(self.estimates, self._directs, is_weighed=self._is_blend)
-
-    def mixing(self) -> Mixing:
-        return self._base.stacked(self.estimates, self._directs, is_weighed=self._is_blend)
+        """The prediction for each tested row, by weights that were chosen without it."""
+        rows, count = self.estimates, len(self.estimates.y)
+        predictions, parts = rows.additive.copy(), np.arange(count) * _PARTS // count
+        for part in np.unique(parts) if count > 1 else ():
+            inside, outside = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
+            predictions[inside] = self._best_mixing(rows.take(outside)).predict(rows.take(inside))
+        return predictions
 
     def whole(self, model: AdditiveModel) -> KernelRidge:
         """Fit all the rows, beside their additive model.
 
         Where one fold was tested, its distance is kept and its factor grows by the tested rows.
         """
-        on_residuals, size, _ = self._probe
-        room = MOST_CENTRES * size // _SIZES[-1]
+        setting = self._probe[0]
+        room = MOST_CENTRES * setting.centres // _SIZES[-1]
         if len(self._models) > 1 or self._in_time:
             rows = self._rows(self._data)
-            return self._solution(rows, model, self._metric(rows, model, on_residuals), room).kernel
+            metric = self._metric(rows, model, setting.on_residuals)
+            return self._solution(rows, model, metric, room).kernel
         ((fold, test),) = self._splits.tests.items()
-        earlier = self._found[fold, on_residuals, size][0]
-        more, metric = (
-            self._rows(self._data.like(self._data.rows.take(test))),
-            earlier.kernel.metric,
-        )
+        earlier = self._found[fold, setting][0]
+        more = self._rows(self._data.like(self._data.rows.take(test)))
+        metric = earlier.kernel.metric
         count = len(earlier.factor.centres)
         groups = count + self._cells(more, model, metric).grouping(room - count)
         cells = self._cells(concatenate([earlier.rows, more]), model, metric)
