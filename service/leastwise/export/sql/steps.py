@@ -52,10 +52,15 @@ class Steps:
         return f"{name}[{len(items)}]"
 
     def table(self, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-        """Name a table of constants, which the database builds once."""
+        """Name a table of numbers, which the database builds once.
+
+        PostgreSQL takes the filter, which every row passes, to leave 1 in 200. At the true cost of
+        reading them for each row, it would spend many seconds compiling a query of a few hundred.
+        """
         name = f"lw_table{len(self._tables) + 1}"
         values = bracketed("VALUES\n" + ",\n".join(f"({', '.join(row)})" for row in rows))
-        self._tables.append(f"{name}({', '.join(columns)}) AS MATERIALIZED {values}")
+        filtered = bracketed(f"SELECT * FROM {values} AS lw_values WHERE column1 + 0 = column1")
+        self._tables.append(f"{name}({', '.join(columns)}) AS MATERIALIZED {filtered}")
         return name
 
     def scope(self) -> "Steps":
