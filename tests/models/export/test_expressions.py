@@ -88,3 +88,11 @@ def test_the_days_at_the_ends_of_a_month_against_pandas():
     assert_array_equal(calendar.days_to_month_end(days), left)
     first, last = (dates.isin(pd.date_range("1960", "2060", freq=own)) for own in ("BMS", "BME"))
     assert_array_equal(calendar.workday_of_month(days), first + 2 * last)
+
+
+def test_postgres_does_not_compile_a_kernel_for_a_small_table(database, blueprint):
+    if database.dialect == "postgres":
+        centres, x = np.random.default_rng(0).normal(size=(4_000, 8)), NumberCell("x")
+        database.load(pd.DataFrame({"x": [1.0]}), "days", {})
+        query = select(NearestDistance([x] * 8, centres), blueprint, "postgres", "days")
+        assert "JIT" not in str(database.connection.execute(f"EXPLAIN {query}").fetchall())

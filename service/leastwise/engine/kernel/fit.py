@@ -1,6 +1,5 @@
 """A finished blend: an additive model, and one more part for what acts together."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -69,10 +68,6 @@ class Blended(Predictor):
         total = RadialSum(point, centres, kernel.coefficients @ shares, kernel.metric.polynomial)
         near = trace(nearness, NearestDistance(point, centres), kernel.radius)
         return additive + trace(self.mixing.change, additive, total + kernel.means @ shares, near)
-
-    @property
-    def part_names(self) -> Sequence[str]:
-        return list(dict.fromkeys([*self.additive.part_names, TOGETHER]))
 
     @property
     def is_quick(self) -> bool:

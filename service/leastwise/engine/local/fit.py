@@ -1,6 +1,6 @@
 """A finished local regression, which keeps its rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol, Self
 
@@ -111,7 +111,8 @@ class LocalLine(Predictor):
         That line misses the mean target. The terms share the gap as their slopes differ from the
         global ones, since those are the terms along which the fit bends.
         """
-        mean, overall = self.path.part.summary.mean, self.path.overall
+        part, overall = self.path.part, self.path.overall
+        mean = part.summary.mean
         (values, _, coefficients), moves = self.lines(x), x - mean[:-1]
         straight = moves * overall.problem.fits(overall.coefficients[None]).dense(x.shape[1])
         parts = np.where(np.isnan(coefficients), straight, moves * coefficients)
@@ -119,21 +120,13 @@ class LocalLine(Predictor):
         bends[~bends.any(axis=1)] = 1
         gaps = values - mean[-1] - parts.sum(axis=1)
         parts += bends * (gaps / bends.sum(axis=1))[:, None]
-        return Explanation(float(mean[-1]), by_name(parts, self._owners))
+        return Explanation(float(mean[-1]), by_name(parts, part.design.owners or part.names))
 
     def expression(self, inputs: Inputs) -> NoReturn:
         raise InvalidRequest(
             "lwlr fits a line for each row from all its training rows, so it has no SQL and "
             "no ONNX graph. Fit method=additive, which also bends."
         )
-
-    @property
-    def _owners(self) -> Sequence[str]:
-        return self.path.part.design.owners or self.path.part.names
-
-    @property
-    def part_names(self) -> Sequence[str]:
-        return list(dict.fromkeys(self._owners))
 
     @property
     def is_quick(self) -> bool:

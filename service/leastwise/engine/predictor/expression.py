@@ -24,6 +24,7 @@ class Expression(NDArrayOperatorsMixin):
 
     @property
     def operands(self) -> Sequence["Operand"]:
+        """The values that it is computed from."""
         return ()
 
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *inputs: Any, **more: Any) -> Any:
@@ -50,22 +51,14 @@ class Call(Expression):
     """A ufunc or `where`, by its name in numpy, applied to its operands."""
 
     function: str
-    arguments: Sequence[Operand]
-
-    @property
-    def operands(self) -> Sequence[Operand]:
-        return self.arguments
+    operands: Sequence[Operand] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Total(Expression):
     """A sum of any length."""
 
-    addends: Sequence[Operand]
-
-    @property
-    def operands(self) -> Sequence[Operand]:
-        return self.addends
+    operands: Sequence[Operand] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +87,7 @@ class Grid(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class Choice(Expression):
+class Cases(Expression):
     """The case that a code picks, or `otherwise`."""
 
     code: Expression
@@ -191,7 +184,7 @@ def lookup(code: Expression, values: Floats) -> Expression:
 
 
 def _log10(x: Expression) -> Expression:
-    """Be exact at the powers of 10, as numpy is and SQLite is not: a formula may compare them."""
+    """State log10, exactly at the powers of 10 as in numpy, since a formula may compare them."""
     near = trace(np.log, x) / np.log(10)
     whole = np.floor(near + 0.5)
     return where(10.0**whole == x, whole, near)

@@ -33,16 +33,11 @@ class Predictor(ABC):
 
     @abstractmethod
     def explain(self, x: Floats) -> Explanation:
-        """Split its value at each row into a baseline and a contribution for each part."""
+        """Split its value at each row into a baseline and parts, whose names no row changes."""
 
     @abstractmethod
     def expression(self, inputs: Inputs) -> Operand:
-        """State it in symbols."""
-
-    @property
-    @abstractmethod
-    def part_names(self) -> Sequence[str]:
-        """The names of the contributions, each given once."""
+        """State its value in symbols, for an export."""
 
     @property
     def is_quick(self) -> bool:
@@ -75,10 +70,6 @@ class Dot(Predictor):
         line = self.line
         return inputs.dot(line.terms, line.coefficients[0], line.origin, float(line.at_origin[0]))
 
-    @property
-    def part_names(self) -> Sequence[str]:
-        return list(dict.fromkeys(self.names))
-
 
 @dataclass(frozen=True)
 class LevelEffect(Predictor):
@@ -96,10 +87,6 @@ class LevelEffect(Predictor):
 
     def expression(self, inputs: Inputs) -> Operand:
         return lookup(inputs.column(self.column), self.values)
-
-    @property
-    def part_names(self) -> Sequence[str]:
-        return [self.name]
 
 
 @dataclass(frozen=True)
@@ -120,23 +107,15 @@ class Sum(Predictor):
         return Total([addend.expression(inputs) for addend in self.addends])
 
     @property
-    def part_names(self) -> Sequence[str]:
-        return list(dict.fromkeys(name for addend in self.addends for name in addend.part_names))
-
-    @property
     def is_quick(self) -> bool:
         return all(addend.is_quick for addend in self.addends)
 
 
 @dataclass(frozen=True)
 class Wrapper(Predictor):
-    """A predictor that has the parts of one other."""
+    """A predictor that is made of one other."""
 
     inner: Predictor
-
-    @property
-    def part_names(self) -> Sequence[str]:
-        return self.inner.part_names
 
     @property
     def is_quick(self) -> bool:

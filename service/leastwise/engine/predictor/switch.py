@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from leastwise.core.work import checkpoint, parallel
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, codes_of, spans
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.predictor.explanation import Explanation, by_name
-from leastwise.engine.predictor.expression import Choice, Expression, Inputs, Operand, trace
+from leastwise.engine.predictor.expression import Cases, Expression, Inputs, Operand, trace
 from leastwise.engine.predictor.nodes import Dot, Linked, Predictor
 from leastwise.engine.response.links import IDENTITY, Link
 
@@ -99,10 +100,6 @@ class DotByLevel(Predictor):
         cases = {level: self.at_level(level) for level in range(len(self.slots))}
         return _choice(inputs, inputs.column(len(self.names)), cases, cases[0])
 
-    @property
-    def part_names(self) -> Sequence[str]:
-        return list(dict.fromkeys(self.names))
-
 
 @dataclass(frozen=True)
 class Switch(Predictor):
@@ -115,8 +112,7 @@ class Switch(Predictor):
 
     def _shares(self, x: Floats) -> Iterator[tuple[Predictor, Floats, Positions]]:
         for route, rows in routed(self.routes, x):
-            branch = self.branches[route]
-            yield branch, x[rows] if isinstance(branch, DotByLevel) else x[rows, :-1], rows
+            yield self.branches[route], _columns_for(self.branches[route], x[rows]), rows
 
     def predict(self, x: Floats) -> Floats:
         values = np.empty(len(x))
@@ -128,9 +124,15 @@ class Switch(Predictor):
     def _baseline(self) -> float:
         return self.branches[0].explain(np.zeros((1, self.column))).baseline
 
+    @cached_property
+    def _part_names(self) -> list[str]:
+        none = np.zeros((0, self.column + 1))
+        parts = (own.explain(_columns_for(own, none)).contributions for own in self.branches)
+        return list(dict.fromkeys(chain([self.name], *parts)))
+
     def explain(self, x: Floats) -> Explanation:
-        """The key's contribution leads from the first branch's baseline to the row's own."""
-        parts = {name: np.zeros(len(x)) for name in self.part_names}
+        """Let the key's contribution lead from the first branch's baseline to the row's own."""
+        parts = {name: np.zeros(len(x)) for name in self._part_names}
         for branch, own, rows in self._shares(x):
             found = branch.explain(own).contributions
             if branch is not self.branches[0]:
@@ -145,14 +147,14 @@ class Switch(Predictor):
         return _choice(inputs, inputs.column(self.column), cases, self.branches[0])
 
     @cached_property
-    def part_names(self) -> Sequence[str]:
-        names = (name for branch in self.branches for name in branch.part_names)
-        return list(dict.fromkeys([self.name, *names]))
-
-    @cached_property
     def is_quick(self) -> bool:
-        """Each branch that a row reaches is another call, so there may be only two."""
+        """Whether its branches are quick, and at most two, since each is another call."""
         return len(self.branches) <= 2 and all(branch.is_quick for branch in self.branches)
+
+
+def _columns_for(branch: Predictor, x: Floats) -> Floats:
+    """Drop the key, unless the branch serves several levels."""
+    return x if isinstance(branch, DotByLevel) else x[:, :-1]
 
 
 def _choice(
@@ -162,7 +164,7 @@ def _choice(
     branches = [otherwise, *cases.values()]
 
     def chosen(values: Sequence[Operand]) -> Expression:
-        return Choice(code, dict(zip(cases, values[1:], strict=True)), values[0])
+        return Cases(code, dict(zip(cases, values[1:], strict=True)), values[0])
 
     inner = (own.inner if isinstance(own, Linked) else own for own in branches)
     total = chosen([own.expression(inputs) for own in inner])

@@ -12,7 +12,7 @@ import onnx
 from leastwise.core.errors import InvalidRequest
 from leastwise.engine.predictor.expression import (
     Call,
-    Choice,
+    Cases,
     Distances,
     Expression,
     Grid,
@@ -26,7 +26,7 @@ from leastwise.engine.predictor.expression import (
 )
 from leastwise.export.onnx.cells import CellReader, unused
 from leastwise.export.onnx.graph import DOUBLE, INTEGER, OPERATOR_SETS, Graph, Tensor, declared
-from leastwise.export.onnx.tables import Entry, merged, read_grids
+from leastwise.export.onnx.tables import Gather, merged, read_grids
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.terms.base import NumberCell
 from leastwise.features.terms.category import LevelCell
@@ -93,7 +93,7 @@ def _refusals(root: Expression) -> list[Any]:
         found = [within(own) for own in node.operands] if isinstance(node, Expression) else []
         if isinstance(node, Call) and node.function == "where" and (found[1] or found[2]):
             branches = [Total(own) if len(own) > 1 else (own or [0.0])[0] for own in found[1:]]
-            found[1:] = [[where(node.arguments[0], *branches)]]
+            found[1:] = [[where(node.operands[0], *branches)]]
         return list(dict.fromkeys(condition for own in found for condition in own))
 
     return within(root)
@@ -128,7 +128,7 @@ class _GraphWriter:
                 return self._plain(self._cells.level(term))
             case Grid():
                 return self._plain(read_grids([node], node.operands))
-            case Choice():
+            case Cases():
                 return self._plain(self._for_each_row(merged(node)))
             case Refusal():
                 return math.nan
@@ -136,7 +136,7 @@ class _GraphWriter:
 
     def _form_of(self, node: Operand) -> int:
         if isinstance(node := self._plain(node), Call):
-            return hash((node.function, *map(self._form, node.arguments)))
+            return hash((node.function, *map(self._form, node.operands)))
         return isinstance(node, Expression)
 
     def _for_each_row(self, node: Operand) -> Expression:
@@ -156,7 +156,7 @@ class _GraphWriter:
         match first:
             case Total(addends):
                 return self._total(addends)
-            case Entry(table, position):
+            case Gather(table, position):
                 places = graph.apply("Cast", self.number(position), to=INTEGER)
                 return graph.apply("Gather", graph.constant(table), places)
             case Distances():
@@ -168,7 +168,7 @@ class _GraphWriter:
         if (name := calls[0].function) not in _OPERATORS:
             raise InvalidRequest(f"The model computes {name}, which ONNX has no operator for.")
         inputs = []
-        for at, column in enumerate(zip(*(call.arguments for call in calls), strict=True)):
+        for at, column in enumerate(zip(*(call.operands for call in calls), strict=True)):
             takes_truths = name in _CONNECTIVES or (name, at) == ("where", 0)
             inputs.append(self._truth(*column) if takes_truths else self.number(*column))
         output = self._graph.apply(_OPERATORS[name], *inputs)

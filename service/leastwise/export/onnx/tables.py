@@ -13,7 +13,7 @@ from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats
 from leastwise.engine.predictor.expression import (
     Call,
-    Choice,
+    Cases,
     Expression,
     Grid,
     Operand,
@@ -26,7 +26,7 @@ from leastwise.features.terms.category import LevelCell
 
 
 @dataclass(frozen=True, eq=False)
-class Entry(Expression):
+class Gather(Expression):
     """The entry of a table at a position that is sure to be in it."""
 
     table: Floats
@@ -37,7 +37,7 @@ def _entry(table: ArrayLike, position: Operand) -> Any:
     flat = np.ravel(np.asarray(table, float))
     if not isinstance(position, Expression):
         return flat[int(position)]
-    return flat[0] if (flat == flat[0]).all() else Entry(flat, position)
+    return flat[0] if (flat == flat[0]).all() else Gather(flat, position)
 
 
 def read_grids(grids: Sequence[Grid], points: Sequence[Any], which: Operand = 0) -> Operand:
@@ -53,7 +53,7 @@ def read_grids(grids: Sequence[Grid], points: Sequence[Any], which: Operand = 0)
 
     def read(axis: int, at: Any) -> Any:
         if axis == len(sides):
-            return Entry(values, at)
+            return Gather(values, at)
         slot, fraction, stride = sides[axis]
         low = read(axis + 1, at + slot * stride)
         if fraction is None:
@@ -86,7 +86,7 @@ def _located(scales: Sequence[Scale], x: Any, which: Any) -> tuple[Expression, E
     return where(np.isnan(x), last, at - first), fraction
 
 
-def merged(choice: Choice) -> Operand:
+def merged(choice: Cases) -> Operand:
     """State a choice as one formula, whose numbers are looked up for each row's case."""
     codes, count = sorted(choice.cases), len(choice.cases) + 1
     scale = Scale(choice.code, np.array(codes, float), is_curve=False)
@@ -122,7 +122,7 @@ def merged(choice: Choice) -> Operand:
             groups: dict[Hashable, dict[int, Operand]] = defaultdict(dict)
             for at, case in cases.items():
                 seen: Counter[Hashable] = Counter()
-                for addend in case.addends if isinstance(case, Total) else [case]:
+                for addend in case.operands if isinstance(case, Total) else [case]:
                     seen[kind := (isinstance(addend, Total), form(addend))] += 1
                     groups[kind, seen[kind]][at] = addend
             addends = [

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from leastwise.core.errors import quoted
 from leastwise.export import spellings
-from leastwise.export.sql.dialects import Dialect, case, quoted_name
+from leastwise.export.sql.dialects import SqlDialect, case, quoted_name
 from leastwise.export.sql.steps import TABLE_ALIAS, Steps
 from leastwise.features.blueprint import Blueprint
 from leastwise.tables.cells.spelling import PLACEHOLDERS
@@ -25,14 +25,14 @@ def whole(text: str, least: int, most: int) -> str:
     return case([(is_whole, f"CAST({text} AS INTEGER)")])
 
 
-def trimmed(dialect: Dialect, text: str) -> str:
+def trimmed(dialect: SqlDialect, text: str) -> str:
     """Write a number's or a date's text with plain spaces, and none around it."""
     changes = [*((space, " ") for space in _OTHER_SPACES), ("−", "-")]
     return "TRIM(" + dialect.replaced(f"COALESCE({text}, '')", changes) + ")"
 
 
 @dataclass(frozen=True)
-class Column:
+class SourceColumn:
     """One of a model's features, as a column of the table that the query reads."""
 
     name: str
@@ -40,7 +40,7 @@ class Column:
     steps: Steps
 
     @property
-    def dialect(self) -> Dialect:
+    def dialect(self) -> SqlDialect:
         return self.steps.dialect
 
     @property

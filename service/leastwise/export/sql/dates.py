@@ -7,7 +7,7 @@ itself, since the databases' own parsers each accept other forms, and none names
 import re
 from collections.abc import Sequence
 
-from leastwise.export.sql.cells import DIGITS, Column, trimmed, whole
+from leastwise.export.sql.cells import DIGITS, SourceColumn, trimmed, whole
 from leastwise.export.sql.dialects import case
 from leastwise.export.sql.steps import Steps
 from leastwise.tables.cells.dates import SECONDS_A_DAY, USUAL_FIRST_YEAR, split_century
@@ -21,7 +21,7 @@ _FORMAT = re.compile(
 _DAYS_BEFORE_1970 = 719_469  # from the last day of February in the year 0
 
 
-def read_date(column: Column, *, is_local: bool) -> str:
+def read_date(column: SourceColumn, *, is_local: bool) -> str:
     """Write a cell's days since 1970, by UTC or by the local clock. A missing cell is NULL."""
     dialect, scope = column.dialect, column.steps.scope()
     text = scope.let("text", dialect.lower(trimmed(dialect, dialect.iso_text(column.cell))))
@@ -51,11 +51,11 @@ def read_date(column: Column, *, is_local: bool) -> str:
     return case([(dialect.is_naive_time(column.cell), checked)], read)
 
 
-def _is_day_second(column: Column) -> bool:
+def _is_day_second(column: SourceColumn) -> bool:
     return (column.blueprint.dates[column.name] or "").startswith("%Y-%d")
 
 
-def _day(column: Column, scope: Steps, date: str) -> str:
+def _day(column: SourceColumn, scope: Steps, date: str) -> str:
     dialect, find = scope.dialect, scope.dialect.find
     spaced = dialect.replaced(date, [*((mark, " ") for mark in "-/.,"), ("  ", " ")])
     rest, words = scope.let("words", f"{spaced} || '  '"), []
@@ -128,7 +128,7 @@ def _seconds(scope: Steps, hour: str, clock: str, zone: str) -> str:
     return case([(is_real, f"3600 * {hours} + 60 * {minute} + {second}")])
 
 
-def _lead(column: Column, scope: Steps, zone: str, is_local: bool) -> str:
+def _lead(column: SourceColumn, scope: Steps, zone: str, is_local: bool) -> str:
     """Write the seconds by which the clock in a cell is ahead of the one that the model follows."""
     dialect = scope.dialect
     trained = [round(own * SECONDS_A_DAY) for own in column.blueprint.clocks.get(column.name, ())]

@@ -1,6 +1,6 @@
 """The few things that SQLite, DuckDB and PostgreSQL spell differently, and SQL's common forms.
 
-Users' text enters a query only through `quoted_name` and `Dialect.text`.
+Users' text enters a query only through `quoted_name` and `SqlDialect.text`.
 """
 
 import sys
@@ -38,7 +38,7 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str = "NULL", of: str =
     return indented("\n".join(lines)) + "\nEND"
 
 
-class Dialect(ABC):
+class SqlDialect(ABC):
     double: ClassVar[str] = "DOUBLE"
     least: ClassVar[str] = "LEAST"
     greatest: ClassVar[str] = "GREATEST"
@@ -122,7 +122,7 @@ class Dialect(ABC):
         return f"CAST(ARRAY[{', '.join(numbers)}] AS {self.double}[])"
 
 
-class Sqlite(Dialect):
+class Sqlite(SqlDialect):
     double, least, greatest, character, find = "REAL", "MIN", "MAX", "CHAR", "INSTR"
     time_zone = "''"
 
@@ -151,7 +151,7 @@ class Sqlite(Dialect):
         return f"JSON_EXTRACT('{{}}', {message})"
 
 
-class DuckDb(Dialect):
+class DuckDb(SqlDialect):
     has_row_subqueries = False
 
     def number(self, number: float) -> str:
@@ -183,7 +183,7 @@ class DuckDb(Dialect):
         return f"ERROR({message})"
 
 
-class Postgres(Dialect):
+class Postgres(SqlDialect):
     double = "DOUBLE PRECISION"
     # It compiles a query for a large table, which takes minutes if the CASEs are long.
     longest_case, most_nested_cells = 12, 60
@@ -219,4 +219,4 @@ class Postgres(Dialect):
         return f"CAST(CAST({message} AS {self.double}) AS INTEGER)"
 
 
-DIALECTS: dict[str, Dialect] = {"sqlite": Sqlite(), "duckdb": DuckDb(), "postgres": Postgres()}
+DIALECTS: dict[str, SqlDialect] = {"sqlite": Sqlite(), "duckdb": DuckDb(), "postgres": Postgres()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.engine.arrays import Floats
-from leastwise.export.sql.dialects import Dialect, bracketed, case
+from leastwise.export.sql.dialects import SqlDialect, bracketed, case
 
 # A sum is bracketed, and a search is split, in groups of this many. SQLite and DuckDB refuse a
 # tree that is 1,000 deep.
@@ -33,7 +33,7 @@ def total(addends: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class GridWriter:
-    dialect: Dialect
+    dialect: SqlDialect
     number: Callable[[float], str]
 
     def grid(self, sides: Sequence[Side], values: Floats) -> str:

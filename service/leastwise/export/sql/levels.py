@@ -8,8 +8,8 @@ import unicodedata
 from functools import cache
 
 from leastwise.export import spellings
-from leastwise.export.sql.cells import Column
-from leastwise.export.sql.dialects import Dialect, case
+from leastwise.export.sql.cells import SourceColumn
+from leastwise.export.sql.dialects import SqlDialect, case
 from leastwise.export.sql.steps import Steps
 from leastwise.features.terms.category import Category
 from leastwise.features.terms.key import Key
@@ -23,7 +23,7 @@ _MOST_WORDS = 1_000
 _TIDIED_CATEGORIES = "Cc", "Cf", "Sm", "Zs", "Zl", "Zp"  # controls, formats, symbols and spaces
 
 
-def read_level(column: Column, term: Category) -> str:
+def read_level(column: SourceColumn, term: Category) -> str:
     """Write the level's code: `gap_code` for a missing cell, and NULL for an unseen level."""
     dialect, values = column.dialect, spellings.codes_by_value(term)
     # Most cells are written just as their level is, and are spared the rest.
@@ -35,7 +35,9 @@ def read_level(column: Column, term: Category) -> str:
     return f"COALESCE({found},\n{_searched(column, term, values, found)})"
 
 
-def _searched(column: Column, term: Category, values: dict[float, set[int]], exact: str) -> str:
+def _searched(
+    column: SourceColumn, term: Category, values: dict[float, set[int]], exact: str
+) -> str:
     dialect, scope, cell = column.dialect, column.steps.scope(), column.cell
     number = scope.let("number", case([(dialect.is_number(cell), dialect.as_number(cell))]))
     # A typed whole number has one text, whether it is an integer, a float or a DECIMAL.
@@ -74,7 +76,7 @@ def _searched(column: Column, term: Category, values: dict[float, set[int]], exa
     return scope.result("COALESCE(" + ",\n".join([*found, rest]) + ")")
 
 
-def _doubts(column: Column, term: Category, key: str) -> list[str]:
+def _doubts(column: SourceColumn, term: Category, key: str) -> list[str]:
     """List the signs that a cell which found no level may still be one, in another spelling."""
     doubts = [column.dialect.has_other_than(key, spellings.stable_characters(term))]
     lengths = {len(level) for level in term.codes if spellings.ISO_DAY.match(level)}
@@ -113,7 +115,7 @@ def _is_whole_level(term: Category, value: float) -> bool:
     return value.is_integer() and number_label(value) in term.codes
 
 
-def _by_text(dialect: Dialect, key: str, codes: dict[str, int]) -> str:
+def _by_text(dialect: SqlDialect, key: str, codes: dict[str, int]) -> str:
     if dialect.longest_case and len(codes) > dialect.longest_case:
         texts, numbers = ", ".join(map(dialect.text, codes)), ", ".join(map(str, codes.values()))
         return f"(ARRAY[{numbers}])[ARRAY_POSITION(ARRAY[{texts}], {key})]"

@@ -5,8 +5,8 @@ from collections import defaultdict
 from functools import cache, lru_cache
 
 from leastwise.export import spellings
-from leastwise.export.sql.cells import Column, trimmed, whole
-from leastwise.export.sql.dialects import LARGEST, Dialect, case
+from leastwise.export.sql.cells import SourceColumn, trimmed, whole
+from leastwise.export.sql.dialects import LARGEST, SqlDialect, case
 from leastwise.export.sql.steps import ITEM, Lambdas, Steps
 from leastwise.tables.cells.quantities import Notation, read_quantity
 from leastwise.tables.cells.spelling import read_amount
@@ -19,7 +19,7 @@ _LOSSES = "-9", "-$9", "$-9", "-9$", "($9)", "$(9)", "(9$)"
 _TRUTHS = ("true", "1"), ("false", "0")
 _AROUND = "+-() "
 _THOUSANDS = ",___" * 5
-# The places in a reader for a cell's text and for its refusal. `Dialect.text` writes neither.
+# The places in a reader for a cell's text and for its refusal. `SqlDialect.text` writes neither.
 _TEXT, _REFUSAL = "\1", "\2"
 
 
@@ -33,7 +33,7 @@ def _scales() -> dict[float, list[str]]:
     return signs
 
 
-def read_number(column: Column) -> str:
+def read_number(column: SourceColumn) -> str:
     """Write a cell's number, which is NULL if the cell is missing."""
     dialect, sentinels = column.dialect, spellings.sentinels(column.blueprint)
     value, refusal = dialect.as_number(column.cell), column.refusal("a number")
@@ -46,7 +46,7 @@ def read_number(column: Column) -> str:
     return number
 
 
-def _from_text(column: Column, refusal: str) -> str:
+def _from_text(column: SourceColumn, refusal: str) -> str:
     dialect, blueprint, text = column.dialect, column.blueprint, f"CAST({column.cell} AS TEXT)"
     notation, is_flag = blueprint.notations.get(column.name), column.name in blueprint.flag_columns
     reader = _reader(dialect, column.blanks, blueprint.decimal, notation, is_flag).split(_REFUSAL)
@@ -67,7 +67,7 @@ def _from_text(column: Column, refusal: str) -> str:
 
 @lru_cache(maxsize=64)
 def _reader(
-    dialect: Dialect,
+    dialect: SqlDialect,
     blanks: frozenset[str],
     decimal: str | None,
     notation: Notation | None,

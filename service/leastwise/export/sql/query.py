@@ -6,7 +6,7 @@ from leastwise.core.errors import InvalidRequest
 from leastwise.core.work import checkpoint
 from leastwise.engine.predictor.expression import (
     Call,
-    Choice,
+    Cases,
     Distances,
     Expression,
     Grid,
@@ -19,7 +19,7 @@ from leastwise.engine.predictor.expression import (
     uses,
 )
 from leastwise.export.prediction import prediction_of, require_size
-from leastwise.export.sql.cells import Column
+from leastwise.export.sql.cells import SourceColumn
 from leastwise.export.sql.centres import DISTANCE, CentreLists, CentreTable
 from leastwise.export.sql.dates import read_date
 from leastwise.export.sql.dialects import DIALECTS, NAME_BREAK, bracketed, case, quoted_name
@@ -130,7 +130,7 @@ class _QueryWriter:
             case Grid(scales, values):
                 sides = [Side(self._named(own.value), own.knots, own.is_curve) for own in scales]
                 return self._grids.grid(sides, values)
-            case Choice(code, cases, otherwise):
+            case Cases(code, cases, otherwise):
                 entries = {float(key): self.value(own) for key, own in cases.items()}
                 return self._grids.choice(self._named(code), entries, self.value(otherwise))
             case Distances():
@@ -146,11 +146,11 @@ class _QueryWriter:
     def _call(self, node: Call) -> str:
         name, dialect = node.function, self._dialect
         if name == "where":
-            condition, chosen, otherwise = node.arguments
+            condition, chosen, otherwise = node.operands
             return case([(self._condition(condition), self.value(chosen))], self.value(otherwise))
         if name in _CONDITIONS or name in _CONNECTIVES:
             return case([(self._condition(node), self._number(1))], self._number(0))
-        operands = [*map(self._operand, node.arguments)]
+        operands = [*map(self._operand, node.operands)]
         if name in _OPERATORS:
             return f" {_OPERATORS[name]} ".join(operands)
         if name not in _FUNCTIONS:
@@ -158,7 +158,7 @@ class _QueryWriter:
         call = _FUNCTIONS[name].format(*operands, least=dialect.least, greatest=dialect.greatest)
         if name not in _SKIPPING_NULL:
             return call
-        pairs = zip(operands, node.arguments, strict=True)
+        pairs = zip(operands, node.operands, strict=True)
         tests = [f"{sql} IS NOT NULL" for sql, own in pairs if isinstance(own, Expression)]
         return case([(" AND ".join(tests), call)])
 
@@ -186,7 +186,7 @@ class _QueryWriter:
         else:
             name, way = node.column, node.is_local and bool(self._blueprint.clocks.get(node.column))
         if (name, way) not in self._cells:
-            column = Column(name, self._blueprint, self._steps)
+            column = SourceColumn(name, self._blueprint, self._steps)
             if isinstance(node, LevelCell):
                 sql = read_level(column, node.term)
             elif name in self._blueprint.dates:

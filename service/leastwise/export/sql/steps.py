@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from leastwise.export.sql.dialects import Dialect, bracketed, indented
+from leastwise.export.sql.dialects import SqlDialect, bracketed, indented
 
 # Columns are qualified, since SQLite takes an unknown bare name in quotes for text.
 TABLE_ALIAS = "t"
@@ -17,7 +17,7 @@ _TEXT_OR_NAME = re.compile(f"'[^']*'|{_NAME.pattern}")
 class Steps:
     """The named values of a query, or of one subquery."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: SqlDialect) -> None:
         self.dialect = dialect
         self._names: dict[str, str] = {}  # by their SQL
         self._step_of: dict[str, int] = {}
