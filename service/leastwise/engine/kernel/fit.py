@@ -149,7 +149,7 @@ class BlendFit(Curves, Limited, Fit):
         return replace(shown, together=together)
 
     def describe(self, data: Dataset | None = None) -> Description:
-        own = self.additive.describe(data)
+        own = self.additive.describe()
         effects = sorted([*(own.effects or ()), self._effect], key=lambda one: -one.importance)
         message = (
             f"The model keeps {len(self.kernel.coefficients):,} centres, each a training row or "

@@ -51,6 +51,10 @@ class KernelMethod(Method):
     def additive(self) -> Additive:
         return Additive(**self.params)
 
+    @property
+    def extrapolator(self) -> Method:
+        return self.additive
+
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         sample, own_plan = RowSample.of(data).data, plan or FoldPlan()
         splits = Splits.of(sample, own_plan)
