@@ -19,9 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from leastwise.api.pool import client_left
 from leastwise.api.problems import crash_report, explain
 from leastwise.api.request.body import Body
-from leastwise.api.request.idempotency import (
-    replayed,
-)
+from leastwise.api.request.idempotency import replayed
 from leastwise.api.service import Service
 from leastwise.core.errors import Busy, RegistryFull, StoreUnavailable
 from leastwise.core.progress import Progress

@@ -1,4 +1,4 @@
-"""One line of status on standard error, which only a terminal or a notebook gets."""
+"""One line of status on standard error, which only a terminal gets."""
 
 import shutil
 import sys
@@ -18,9 +18,7 @@ def _is_terminal() -> bool:
 
 
 def show_status(text: str) -> None:
-    if type(sys.stderr).__module__.startswith("ipykernel"):  # a notebook can only overwrite
-        print(f"\r{text:79.79}", end="", file=sys.stderr, flush=True)
-    elif _is_terminal():
+    if _is_terminal():
         line = text[: shutil.get_terminal_size().columns - 1]  # a wrapped one cannot be cleared
         print(f"{_CLEAR_LINE}{line}", end="", file=sys.stderr, flush=True)
 

@@ -101,8 +101,6 @@ class Database:
             if frees_room and self._file:
                 self._shrink()
                 self._file.hold_reserve()
-            if self._file and self._file.was_overwritten():  # it also notes the newest header
-                raise FileReplaced
             return result
         except StoreUnavailable:
             self.require_in_place()  # a replaced file may be the cause
@@ -120,7 +118,9 @@ class Database:
                 connection.execute(f"PRAGMA user_version = {min(writes + 1, 2**31 - 1)}")
                 result = change(connection)
                 self._file.allocate(pragma(connection, "page_count") * self._page_bytes)
-                return result
+            if self._file.was_overwritten():  # this also notes the header of any checkpoint
+                raise FileReplaced
+            return result
         except (sqlite3.Error, OSError) as error:
             raise _translated(error) from error
 

@@ -40,8 +40,7 @@ def is_quick(model: Model, body: Body) -> bool:
         return False
     if not report.inference or len(report.terms) <= _QUICK_EXACT_TERMS:
         return True
-    # Looking for one letter is far faster than looking for a word.
-    return not (body.fields or (b"v" in content and b"interval" in content))
+    return not (body.fields or b"interval" in content or b"quantiles" in content)
 
 
 def _is_quick_to_evaluate(model: Model, body: Body) -> bool:
