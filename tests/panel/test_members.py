@@ -1,5 +1,7 @@
 """A model for each value of a column, against a separate fit to each value's rows."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -118,6 +120,24 @@ def test_nearly_dependent_or_distant_terms_give_the_separate_fit(api, seed, name
     for _, rows in frame.groupby("shop"):
         wanted = api.fit(csv(rows), **options)["predictions"]
         assert_allclose(np.array(model["predictions"])[rows.index], wanted, rtol=1e-6)
+
+
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([name for name in LINEAR if name != "stagewise"]),
+    st.sampled_from([{}, {"weights": "w"}, {"intercept": False}, {"time": "day"}, {"folds": 3}]),
+)
+def test_stacks_fit_awkward_groups_as_the_methods_own_code_does(api, seed, name, options):
+    frame = shops(seed, np.random.default_rng(seed).choice([3, 6, 11, 30], 3), gaps=seed % 2)
+    frame["b"] = frame["b"].where(frame["shop"] != "s0", 0.7)
+    frame["c"] = (frame["c"] > 1.1).astype(float)
+    frame["d"] = frame["d"].where(frame["shop"] != "s1", 3 * frame["a"])
+    options = USUAL | {"by": "shop", "method": name} | options
+    stacked = api.send_rows("/v1/models", csv(frame), **options).json()
+    with patch("leastwise.engine.grouped.members.batch.fitting.solver_for", return_value=None):
+        alone = api.send_rows("/v1/models", csv(frame), **options).json()
+    assert stacked.get("detail") == alone.get("detail")
+    assert stacked.get("predictions") == pytest.approx(alone.get("predictions"))
 
 
 @pytest.mark.parametrize("options", [{}, {"transform": "log"}])

@@ -86,14 +86,14 @@ def absorb(method: Ols, data: Dataset) -> tuple[AbsorbedFit, Mask | None]:
 
     within, noise = found.within, np.divide(fit.rss, fit.df_residual or np.nan)
     variance = within.centred_norms[-1] ** 2 / (found.demeaned.count - 1)
-    more = {
+    details = {
         "absorbed": {factor.name: factor.size for factor in regression.absorbed},
         "within_r2": defined(1 - fit.rss / within.norms[-1] ** 2),
         "adjusted_r2": defined(1 - noise / variance),
     }
     notes = [*_notes(fit, regression, kept), *analysis.notes]
     notes += [EXACT_FIT] * bool(fit.rss <= (INPUT_ROUNDING * within.raw_norms[-1]) ** 2)
-    inference = analysis.inference.model_copy(update=more)
+    inference = analysis.inference.model_copy(update=details)
     description = Description(inference, exact_rss=fit.rss, notes=notes, options=analysis.options)
     robust = None if analysis.covariance.kind == "classic" else analysis.covariance
     return replace(fit, robust=robust, description=description), kept
@@ -106,6 +106,7 @@ def absorbed_fold(training: Dataset) -> AbsorbedFit | None:
 
 
 def _fit(data: Dataset) -> tuple[AbsorbedFit, _WithinRegression, Mask | None]:
+    """Regress the rows that are not singletons, and then find every level's effect."""
     design, keyed = data.design.unkeyed, data.rows
     terms = len(design.names)
     keys = enumerate(data.design.keys, terms)
@@ -130,18 +131,17 @@ def _fit(data: Dataset) -> tuple[AbsorbedFit, _WithinRegression, Mask | None]:
         for effect, factor, counted_rows in zip(effects, factors, used, strict=True):
             average = np.average(effect[:-1], axis=0, weights=counted_rows.weights(rows.weights))
             effect[np.flatnonzero(factor.counts)] -= average
+    slopes, whitening = regression.line.dense(terms)[0], regression.whitening
     fit = AbsorbedFit(
         data.design,
         _through(regression.line, mean),
-        finished_factors(
-            factors, effects, regression.line.dense(terms)[0], every.weights, null_space
-        ),
+        finished_factors(factors, effects, slopes, every.weights, null_space),
         mean[:-1],
         regression.classic_covariance().root[1:],
         found.demeaned.summary.weight,
         regression.rss,
-        regression.whitening.df_residual,
-        regression.whitening.rank + regression.whitening.absorbed,
+        whitening.df_residual,
+        whitening.rank + whitening.absorbed,
     )
     return fit, found, kept
 

@@ -98,16 +98,15 @@ class AbsorbedFit(Estimates, ExactInference, Keyed, Fit):
             )
 
     def _variance(self, x: Floats, of_slopes: Covariance, noise: float) -> Floats:
+        """Add the variance of the slopes' part, on demeaned terms, to that of the effects' sum."""
         terms, variance = len(self.mean), np.zeros(len(x))
         width = x.shape[1] + (0 if (roots := self.factors[0].roots) is None else roots.shape[1])
         for span in spans(len(x), max(256, BLOCK_CELLS // width)):
             codes, within = codes_of(x[span, terms:].T), x[span, :terms] - self.mean
             for factor, own in zip(self.factors, codes, strict=True):
                 within -= factor.term_effects[own]
-            variance[span] = of_slopes.variances(within @ of_slopes.root[1:])
-            variance[span] += noise * variance_of_effects(
-                self.factors, codes, self.weight, self._noise
-            )
+            of_effects = variance_of_effects(self.factors, codes, self.weight, self._noise)
+            variance[span] = of_slopes.variances(within @ of_slopes.root[1:]) + noise * of_effects
         return variance
 
     def diagnostics(self, rows: Rows) -> Columns:

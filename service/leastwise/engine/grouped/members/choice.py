@@ -49,10 +49,6 @@ class _MembersMethod(Method):
     def objective(self) -> Family:
         return self.inner.objective
 
-    @property
-    def params(self) -> dict[str, Any]:
-        return self.inner.params
-
     def option(self, name: str) -> Any:
         return self.inner.option(name)
 
@@ -62,17 +58,13 @@ class _MembersMethod(Method):
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
         return fit_members(self.inner, replace(data, is_fold=True), plan)
 
-    def with_asked(self, asked: object) -> Self:
-        return self
-
     def operations(self, rows: int, terms: int) -> float:
         return self.members * self.inner.operations(rows // self.members + 1, terms)
 
 
 def choose_for_members(methods: Sequence[Method], view: View, plan: FoldPlan) -> Choice:
     """Rank the methods for the members. None is tuned, as each member chooses its own values."""
-    first = first_view(methods, view)
-    codes = np.concatenate(list(first.map(_levels)))
+    codes = np.concatenate(list(first_view(methods, view).map(_levels)))
     counts = np.bincount(codes)
     drawn = np.random.default_rng(plan.seed).permutation(len(counts))
     enough = int(counts[drawn].cumsum().searchsorted(_ENOUGH_ROWS)) + 1

@@ -16,14 +16,7 @@ from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.recoding import Addition, Recoding
 from leastwise.engine.data.rows import Rows
-from leastwise.engine.facets import (
-    Columns,
-    ExactInference,
-    Forecasts,
-    Keyed,
-    Limited,
-    LocalLines,
-)
+from leastwise.engine.facets import Columns, ExactInference, Forecasts, Keyed, Limited, LocalLines
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.grouped.members.lines import MemberLines
@@ -53,13 +46,14 @@ POOLED, BATCHED, SEPARATE = 0, 1, 2
 
 @dataclass(frozen=True)
 class Member:
-    """A member that was fitted alone."""
+    """The pooled model, or a member that was fitted alone."""
 
     method: Method  # with its chosen values
     fit: Fit
     refill: Recoding | None = None  # puts its own means in the gaps
 
     def terms(self, keyed: Floats) -> Floats:
+        """Take rows that end with the key as its fit takes them."""
         return self.refill.columns(keyed[:, :-1]) if self.refill else keyed[:, :-1]
 
     @property
@@ -98,7 +92,7 @@ class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
     design: Design
     link: Link = field()  # that all the members share
     routes: Indices  # for each level, and last for one that was never seen
-    noise: Floats  # the same: the typical size of an error, on that scale
+    noise: Floats  # for each of those: the typical size of an error, on the link's scale
     counts: Indices  # of each level's rows
     pooled: Member
     batched: MemberLines | None
@@ -154,7 +148,7 @@ class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
     def _gathered(
         self, x: Floats, kind: Facet[F], answer: Callable[[F, Floats, Positions], Columns]
     ) -> Columns:
-        """Ask each fit that has rows here, giving it those rows as it takes them."""
+        """Gather the `answer` of each member that has rows here, from its facet and those rows."""
         columns = Columns()
         for route, rows in routed(self.routes, x):
             if route == BATCHED and self.batched:
@@ -168,19 +162,21 @@ class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
         return columns
 
     def predict_held_out(self, x: Floats) -> Floats:
-        return self._gathered(x, Fit, lambda fit, own, _: {"": predict_held_out(fit, own)})[""]
+        return self._gathered(x, Fit, lambda fit, own, _: {"value": predict_held_out(fit, own)})[
+            "value"
+        ]
 
     def variance(self, x: Floats) -> Floats:
-        return self._gathered(x, Fit, lambda fit, own, _: {"": fit.variance(own)})[""]
+        return self._gathered(x, Fit, lambda fit, own, _: {"value": fit.variance(own)})["value"]
 
     def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
         def of_member(fit: Fit, own: Floats, at: Positions) -> Columns:
             held = held_at_limits(fit, own, predictions[at])
-            return {"": np.zeros(len(own)) if held is None else held.astype(float)}
+            return {"value": np.zeros(len(own)) if held is None else held.astype(float)}
 
         if self.pooled.method.limits != "learned" or self.batched:
             return None
-        return self._gathered(x, Fit, of_member)[""] > 0
+        return self._gathered(x, Fit, of_member)["value"] > 0
 
     def noise_scale(self, x: Floats) -> Floats:
         return self.noise[codes_of(x[:, -1])]

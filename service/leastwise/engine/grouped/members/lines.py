@@ -71,8 +71,8 @@ class MemberLines(ExactInference, Fit):
         )
 
     def variance(self, x: Floats) -> Floats:
-        def variances(moves: Floats, places: Indices) -> Floats:
-            white = np.vecmat(moves, self.lines.roots[places])
+        def variances(distances: Floats, places: Indices) -> Floats:
+            white = np.vecmat(distances, self.lines.roots[places])
             return self.lines.base[places] + np.vecdot(white, white)
 
         return self.predictor.in_blocks(variances, x, x.shape[1] ** 2)
@@ -82,9 +82,9 @@ class MemberLines(ExactInference, Fit):
 
     def exact_interval(self, x: Floats, weights: Floats | float, level: float) -> Columns:
         places, centre = self.predictor.slots_of(x), self.predictor.sums(x)
-        df, kinds = np.unique(self.lines.df[places], return_inverse=True)
-        quantiles = -scipy.special.stdtrit(df, (1 - level) / 2)[kinds]
-        noise = self.lines.rss[places] / df[kinds]
+        df, which = np.unique(self.lines.df[places], return_inverse=True)
+        quantiles = -scipy.special.stdtrit(df, (1 - level) / 2)[which]
+        noise = self.lines.rss[places] / df[which]
         half = quantiles * np.sqrt(noise * (1 / weights + self.variance(x)))
         lower, upper = self.link.inverse(centre - half), self.link.inverse(centre + half)
         return {"lower": lower, "upper": upper}

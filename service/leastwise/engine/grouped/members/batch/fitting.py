@@ -52,12 +52,8 @@ def fit_stacks(task: MemberTask, levels: Indices) -> list[FittedStack]:
     """Fit those of the `levels` to which a stack gives the model that they would get alone."""
     rows, width, plan = task.rows.pooled.rows, len(task.design.names) + 1, _fold_plan(task)
     solver, folds = solver_for(task.method, width - 1), plan.folds if plan else 0
-    if (
-        not solver
-        or isinstance(folds, str)
-        or folds > _MOST_FOLDS
-        or task.design.offset is not None
-    ):
+    has_few_folds = isinstance(folds, int) and folds <= _MOST_FOLDS
+    if not (solver and has_few_folds and task.design.offset is None):
         return []
     counts = task.rows.counts[levels]
     # From twice ROWS_A_KNOT, the way back from a transform is a curve rather than one number.
@@ -68,7 +64,7 @@ def fit_stacks(task: MemberTask, levels: Indices) -> list[FittedStack]:
     rounding = input_rounding(summarise(rows.take(slice(0, None, 1 + len(rows) // _PROBE_ROWS))))
     with borrowed(64 * MIB * min(cores(), 1 + len(levels) // 100), "Fitting the members"):
         fit = partial(_fit_stack, task, solver, plan, rounding)
-        return parallel(fit, _in_stacks(task, levels, 1 + folds))
+        return parallel(fit, _in_stacks(task, levels, 1 + int(folds)))
 
 
 def _fold_plan(task: MemberTask) -> FoldPlan | None:
@@ -124,12 +120,8 @@ def _fit_stack(
     coefficients, df = whole.unscaled(scaled[:, None])[:, 0], np.zeros(len(levels))
     if method.has_exact_intervals:
         coefficients, roots, rss = _refined(stack, whole, coefficients)
-        kept, has_leverages = whole.cholesky.kept, np.ones(len(levels), bool)
-        df = whole.count - kept.sum(axis=1) - method.intercept
-        doubtful |= (whole.active & ~kept & ~task.dispensable).any(axis=1)
-        if method.singular == "error":
-            singular |= (~whole.active & ~task.dispensable).any(axis=1) & ~whole.doubtful
-        singular |= (df < 1) & ~doubtful
+        df, doubtful, singular = _least_squares_rank(task, whole, doubtful, singular)
+        has_leverages = np.ones(len(levels), bool)
     else:
         rss = whole.rss(scaled[:, None])[:, 0]
         roots, has_leverages = _posterior_roots(whole, scaled, rss)
@@ -161,6 +153,18 @@ def _finished(errors: StackErrors, doubtful: Mask, singular: Mask) -> FittedStac
         errors.of_members(fitted, corrections) if task.holds_out else None,
         stack.levels[singular],
     )
+
+
+def _least_squares_rank(
+    task: MemberTask, whole: Problems, doubtful: Mask, singular: Mask
+) -> tuple[Floats, Mask, Mask]:
+    """Count the residuals' degrees of freedom, and add the doubtful and singular groups."""
+    kept, is_needed = whole.cholesky.kept, ~task.dispensable
+    df = whole.count - kept.sum(axis=1) - task.method.intercept
+    doubtful = doubtful | (whole.active & ~kept & is_needed).any(axis=1)
+    if task.method.option("singular") == "error":
+        singular = singular | ((~whole.active & is_needed).any(axis=1) & ~whole.doubtful)
+    return df, doubtful, singular | ((df < 1) & ~doubtful)
 
 
 def _refined(stack: Stack, whole: Problems, slopes: Floats) -> tuple[Floats, Floats, Floats]:

@@ -108,11 +108,9 @@ class Stack:
         """Compute the cross-products of sets of rows, which are marked as groups × sets × rows."""
         weights, rows = sets * self.w[:, None], self.values.mT
         products = (weights[:, :, None] * self.values[:, None]) @ rows[:, None]
-        count, origin = (
-            (sets & self.is_real[:, None]).sum(axis=2, dtype=float),
-            self.origin[:, None],
-        )
-        return CrossProducts(count, weights.sum(axis=2), origin, weights @ rows, products)
+        count = (sets & self.is_real[:, None]).sum(axis=2, dtype=float)
+        sums, origin = weights @ rows, self.origin[:, None]
+        return CrossProducts(count, weights.sum(axis=2), origin, sums, products)
 
     def residuals(self, coefficients: Floats) -> Floats:
         """Compute the residuals of each group's line through its `origin`."""
