@@ -177,7 +177,7 @@ def _cut_written(written: Written, start: int, stop: int, column: int) -> Text |
 
 @dataclass(frozen=True)
 class Reading:
-    """What gives text its meaning."""
+    """The decimal mark and the spellings of a missing value, which give text its meaning."""
 
     decimal: Mark = "point?"
     na: Sequence[str] = ()

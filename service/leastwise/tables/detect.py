@@ -47,7 +47,7 @@ _READERS = {
 
 
 def read_file(sent: Source, options: ReadOptions) -> Table:
-    """The table in a file of any format. A path is streamed, so that memory stays bounded."""
+    """Read a file of any format. A path is streamed, so that memory stays bounded."""
     source = unpacked(sent)
     start = start_of(source, _START_BYTES)
     if binary := _BINARY_FORMAT.match(start):
@@ -82,7 +82,7 @@ def read_parquet_files(
     runner: Runner,
     partitions: Sequence[Mapping[str, str | None]] = (),
 ) -> Table:
-    """One table from files with the same columns, which are read wherever `runner` works.
+    """Make one table of files with the same columns, which are read wherever `runner` works.
 
     `partitions` has, for each file, the columns whose one value stands in its path.
     """

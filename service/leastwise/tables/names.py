@@ -72,7 +72,7 @@ def _key(name: str) -> str:
 
 
 class Finder:
-    """Finds a column by its exact name, or else by the only name like it but for case or spaces."""
+    """A look-up of columns by exact name, or else by the only name alike but for case or spaces."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names

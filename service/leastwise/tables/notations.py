@@ -38,7 +38,7 @@ def with_quantities(
 
 
 def are_readable(blocks: Batches[Block], column: int, notation: Notation, mark: Mark) -> bool:
-    """Whether every cell of the column can be read in the notation."""
+    """Tell whether every cell of the column can be read in the notation."""
     return all(blocks.map(partial(_is_readable, column=column, notation=notation, mark=mark)))
 
 
@@ -50,7 +50,7 @@ def _is_readable(block: Block, *, column: int, notation: Notation, mark: Mark) -
 
 
 def _without_unit(numbers: Floats, notation: Notation) -> float:
-    """A number that could be in any of the notation's units, as 8 among 7:30 and 8:15; or 0."""
+    """Find a number that may be in any of the notation's units, as 8 among 7:30; or return 0."""
     bare = numbers[np.abs(numbers) > 0] if notation in ("seconds", "sixtieths") else numbers[:0]
     return float(bare[0]) if len(bare) else 0
 

@@ -8,6 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
+import numpy as np
+
 from leastwise.core.errors import InvalidData, LeastwiseError
 from leastwise.core.work import MIB, checkpoint, scratch_file
 
@@ -36,6 +38,8 @@ class Stream:
 
 
 class _Filling(io.FileIO):
+    """A stream's file, which is written just ahead of each read."""
+
     def __init__(self, stream: Stream) -> None:
         stream.fill(0)
         super().__init__(stream.path)
@@ -52,11 +56,22 @@ def opened(source: Source | Stream) -> BinaryIO:
     return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
-def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
-    """About a MiB at a time. Where lines are shorter than that, each chunk ends with one."""
-    while chunk := file.read(MIB):
-        checkpoint()
-        yield chunk + file.readline(MIB)
+def chunks_of(file: IO[bytes], size: int = MIB) -> Iterator[bytes]:
+    """Read and close a file. Each chunk ends with a line, unless lines are very long."""
+    with file:
+        while chunk := file.read(size):
+            checkpoint()
+            yield chunk + file.readline(MIB)
+
+
+def count_byte(data: bytes | memoryview, character: str) -> int:
+    """Count a character, on long data several times as fast as `bytes.count`."""
+    if len(data) < 4_000:
+        return bytes(data).count(ord(character))
+    array, count = np.frombuffer(data, np.uint8), 0
+    for start in range(0, len(array), MIB // 4):  # each part stays in the processor's cache
+        count += int(np.count_nonzero(array[start : start + MIB // 4] == ord(character)))
+    return count
 
 
 def size_of(source: Source) -> int:
@@ -72,7 +87,7 @@ def start_of(source: Source | Stream, length: int) -> bytes:
 
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
-    """Whatever a library makes of a broken file, the caller is told that the file is broken."""
+    """Report whatever a library raises for a broken file as a fault of the file."""
     try:
         yield
     except (LeastwiseError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):

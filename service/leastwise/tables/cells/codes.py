@@ -34,7 +34,7 @@ def padded_columns(rows: Sequence[Sequence[str]]) -> frozenset[int]:
 
 
 def _value(label: str) -> str | None:
-    """One spelling for all labels of the same value."""
+    """Give one spelling to all labels of the same value."""
     if _WHOLE.fullmatch(label):
         return str(int(label))
     number, _ = read_amount(label, "point?")
@@ -44,7 +44,7 @@ def _value(label: str) -> str | None:
 
 
 class NumberCodes:
-    """Finds the level for a label that no level spells exactly, where only one can be meant."""
+    """A look-up of the level for a label that none spells exactly, where only one can be meant."""
 
     def __init__(self, levels: Sequence[str]) -> None:
         self._levels = levels
@@ -58,7 +58,7 @@ class NumberCodes:
         return _sole_places([_value(level) for level in self._levels])
 
     def find(self, label: str, *, by_value: bool) -> int | None:
-        """The text 1.0 finds 1. With `by_value`, for a cell that has no text, 117 finds 0117."""
+        """Find 1 for the text 1.0. With `by_value`, for a cell without text, find 0117 for 117."""
         if by_value:
             return self._by_value.get(_value(label))
         return self._by_text.get(without_point_zero(label))

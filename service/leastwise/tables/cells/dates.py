@@ -68,21 +68,21 @@ _SEPARATORS = re.compile(r"[-/.,\s]+")
 
 @lru_cache(maxsize=256)
 def split_century(date_format: str | None) -> tuple[str | None, int | None]:
-    """A format's strftime codes, and the first year that two digits can mean, if it gives them."""
+    """Split a format into its strftime codes and any first year that two digits can mean."""
     if date_format and (century := _CENTURY.search(date_format)):
         return date_format[: century.start()] or None, int(century[1])
     return date_format, None
 
 
 def with_century(date_format: str | None, first_year: int | None) -> str | None:
-    """The format with this first year, unless it has its own."""
+    """Add this first year to the format, unless it has its own."""
     if first_year is None or split_century(date_format)[1]:
         return date_format
     return f"{date_format or ''} from {first_year}".lstrip()
 
 
 def replayed_format(sent: str | None, trained: str | None) -> str | None:
-    """The format for new rows. One that is sent with them keeps the model's century."""
+    """Choose the format for new rows. One that is sent with them keeps the model's century."""
     return with_century(sent, split_century(trained)[1]) if sent else trained
 
 
@@ -133,7 +133,7 @@ def _stated_offset(text: str, date_format: str | None) -> timedelta | None:
 
 
 def zone_of(text: str, date_format: str | None = None) -> Zone | None:
-    """Whether its time of day names a zone. None for a bare date, which goes with either."""
+    """Tell whether a time names a zone. A bare date goes with either kind, and gives None."""
     if _stated_offset(text, date_format) is not None:
         return "zoned"
     timed = _HAS_TIME.search(text) or (date_format and re.search("%[HIXc]", date_format))
@@ -141,7 +141,7 @@ def zone_of(text: str, date_format: str | None = None) -> Zone | None:
 
 
 def utc_offset(text: str, date_format: str | None = None) -> float:
-    """The days by which the clock that the cell shows is ahead of UTC."""
+    """Return the days by which the clock that the cell shows is ahead of UTC."""
     return (_stated_offset(text, date_format) or timedelta()).total_seconds() / SECONDS_A_DAY
 
 
@@ -182,7 +182,7 @@ def _iso(text: str) -> float | None:
 
 
 def readings(text: str, date_format: str | None = None) -> set[float]:
-    """Every day that `text` can mean, in this format or else in any of FORMATS.
+    """Return every day that `text` can mean, in this format or else in any of FORMATS.
 
     ISO 8601 and periods such as 2023Q1 are understood unless the format says otherwise.
     """
@@ -197,7 +197,7 @@ def readings(text: str, date_format: str | None = None) -> set[float]:
 
 
 def rival_formats(text: str) -> list[str]:
-    """A format for each day that the text can mean, the day first and then the month first."""
+    """List a format for each day that the text can mean, the day first and then the month first."""
     separator = next((mark for mark in "/.-" if mark in text), " ")
     by_day: dict[float | None, str] = {}
     for codes in sorted(FORMATS, key=lambda codes: "dmbByY".index(codes[1])):
@@ -206,7 +206,7 @@ def rival_formats(text: str) -> list[str]:
 
 
 def fitting_formats(texts: Iterable[str]) -> set[str]:
-    """The formats that read all of these. A cell that is no date at all has no say."""
+    """Find the formats that read all of these. A cell that is no date at all has no say."""
     formats = set(FORMATS)
     for text in texts:
         if _iso(text) is None:

@@ -21,17 +21,20 @@ _PATTERNS = [
     re.compile(_SHORT_YEAR + "[- ]?" + _SHORT_PART),
     re.compile(r"FY[- ]?'?(?P<year>(?:19|20)?\d\d)(?:[-/](?:\d\d){1,2})?"),
 ]
-_MAY_BE_ONE = re.compile(r"(?=.*\d\d)(?=.*[A-Za-z]).{4,20}", re.ASCII).fullmatch
+_MAY_BE_ONE = re.compile(r"(?=.*(?:[0-9]{4}|[QHF]))(?=.*[A-Za-z]).{4,20}").fullmatch
 _MONTHS = {"q": 3, "t": 3, "k": 3, "qtr": 3, "quarter": 3, "h": 6, "s": 6, "half": 6, "m": 1}
 
 
 def in_century(year: int, first_year: int) -> int:
-    """The year with the same last two digits among the hundred from `first_year`."""
+    """Return the year with the same last two digits among the hundred from `first_year`."""
     return first_year + (year - first_year) % 100
 
 
 def period_start(text: str, first_year: int) -> datetime | None:
-    """A fiscal year is taken for the calendar year that it names, which keeps order and spacing."""
+    """Return a period's first day, or None if the text is no period.
+
+    A fiscal year is taken for the calendar year that it names, which keeps order and spacing.
+    """
     if not _MAY_BE_ONE(text):
         return None
     found = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS)), None)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Set
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from leastwise.tables.cells.dates import SECONDS_A_DAY
@@ -74,10 +75,13 @@ _WITH_COLONS = re.compile(
 _WORKBOOK = re.compile(r"(?:1899-12-31|1900-0[12]-[0-9]{2})(?: [0-9:.]{8,15})?")
 WORKBOOK_EPOCH = datetime(1899, 12, 31)
 _DECADE = re.compile(r"[12][0-9]{2}0s")
+_LONGEST = 100
 _MAY_BE_ONE = re.compile(r"[^0-9]{0,6}[0-9].{1,50}").fullmatch
 
 
 class Quantity(NamedTuple):
+    """What one cell holds, and how it is written."""
+
     value: float  # a duration is in seconds, and a:b is 60a + b
     form: Form
     currency: str = ""
@@ -89,7 +93,7 @@ def form_of(text: str) -> Form | None:
 
 
 def notation_of(forms: Set[Form], *, mostly_numbers: bool) -> Notation | None:
-    """The one way to read a column whose text has these forms, if there is one."""
+    """Find the one way to read a column whose text has these forms, if there is one."""
     if "scaled" in forms or ("scale or code" in forms and not mostly_numbers):
         return "scaled"
     if mostly_numbers or forms <= {"m", "scale or unit", "scale or code", "workbook or date"}:
@@ -106,7 +110,9 @@ def notation_of(forms: Set[Form], *, mostly_numbers: bool) -> Notation | None:
 
 
 def read_quantity(text: str, notation: Notation, mark: Mark) -> Quantity | None:
-    """The cell in the notation's unit. None if it is no such quantity, or can be two."""
+    """Read a cell in the notation's unit. None means that it is no such quantity, or may be two."""
+    if len(text) > _LONGEST:
+        return None
     if notation == "scaled":
         return _scaled(text, mark)
     if not (found := _duration(text)):
@@ -137,6 +143,7 @@ def _scaled(text: str, mark: Mark) -> Quantity | None:
     return Quantity(float(Decimal(repr(number)).scaleb(_EXPONENTS[suffix.lower()])), form, currency)
 
 
+@lru_cache(maxsize=1 << 12)  # a cell is read for its form, and again for its value
 def _duration(text: str) -> Quantity | None:
     if _WORKBOOK.fullmatch(text):
         try:

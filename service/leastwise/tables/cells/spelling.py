@@ -22,7 +22,7 @@ GROUPING = " '’\u00a0\u202f"
 
 
 def number_pattern(mark: str) -> str:
-    """Numbers with this decimal mark, in a syntax that both Python and polars read."""
+    """Return a pattern for numbers with this decimal mark, which both Python and polars read."""
     other = "," if mark == "." else "."
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{other}{GROUPING}][0-9]{{3}})+"
     if mark == ".":
@@ -47,9 +47,8 @@ CURRENCY = (
 _DIGITS = r"[-+]?[.,]?[0-9](?:[0-9.,'’ ]{0,30}[0-9])?"
 # Accountants write zero as a dash, and a loss in brackets.
 _MONEY = re.compile(rf"([-+]?)(?:({CURRENCY}) ?({_DIGITS}|-)|({_DIGITS}|-) ?({CURRENCY}))")
-_SHARE = re.compile(
-    rf"({_DIGITS}(?:[eE][-+]?[0-9]+)?) ?%|%({_DIGITS})"
-)  # Turkish has the sign first
+# Turkish has the percent sign first.
+_SHARE = re.compile(rf"({_DIGITS}(?:[eE][-+]?[0-9]+)?) ?%|%({_DIGITS})")
 _LOSS = re.compile(rf"({CURRENCY} ?)?\((.{{1,40}})\)")
 _PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．，％－–−\u00a0\u202f", "0123456789.,%---  ")
 # Without a space only known units count, or codes such as 12A would too.
@@ -60,23 +59,30 @@ _INVISIBLE = str.maketrans("−", "-", "\0\u200b\u200e\u200f\ufeff")
 
 
 def tidy(text: str) -> str:
-    """One spelling for text that differs only in spaces or in how accents are stored."""
+    """Give one spelling to text that differs only in spaces or in how accents are stored."""
     if not text.isascii() or "\0" in text:
         text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
     return " ".join(text.split())
 
 
 def fold(text: str) -> str:
-    """What tidy texts share when they differ only in letter case or Unicode form."""
+    """Return what tidy texts share when they differ only in letter case or Unicode form."""
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def missing_spellings(but: Iterable[str]) -> frozenset[str]:
-    """The folded spellings of a missing value, without these. An empty cell is always one."""
+    """List the folded spellings of a missing value, but for these. An empty cell is always one."""
     return MISSING - {fold(tidy(spelling)) for spelling in but} | {""}
 
 
+def is_plain_word(text: str) -> bool:
+    """Tell, quickly, that a text can be no number or date. Words such as inf are left in doubt."""
+    return text.isalpha() and text[0] not in "iI"
+
+
 def parse_number(text: str, mark: Mark) -> float | None:
+    if mark in (".", "point?") and is_plain_number(text):
+        return float(text)
     if mark != "," and _POINT.fullmatch(text):
         in_doubt = mark == "either" or (mark == "point?" and "," in text)
         if in_doubt and reads_two_ways(text):
@@ -88,7 +94,7 @@ def parse_number(text: str, mark: Mark) -> float | None:
 
 
 def split_currency(text: str) -> tuple[str, str]:
-    """A cell's number in ASCII, and its currency or percent sign: ($5) gives -5 and $."""
+    """Split a cell into its number in ASCII and its currency or percent sign: ($5) is -5 and $."""
     if not text.isascii():
         text = text.translate(_PLAIN_DIGITS)
     if text[-1:].isdigit() and text.lstrip("+-")[:1].isdigit():
@@ -105,7 +111,9 @@ def split_currency(text: str) -> tuple[str, str]:
 
 
 def read_amount(text: str, mark: Mark) -> tuple[float | None, str]:
-    """The number in a cell, if there is one, and its sign. A percentage is a fraction."""
+    """Return a cell's number, if it has one, and its sign. A percentage is a fraction."""
+    if is_plain_word(text):
+        return None, ""
     digits, sign = split_currency(text)
     number = parse_number(digits, mark)
     if number is not None and sign == PERCENT:
@@ -113,36 +121,33 @@ def read_amount(text: str, mark: Mark) -> tuple[float | None, str]:
     return number, sign
 
 
-def _without_currency(text: str) -> str:
-    return split_currency(text)[0]
-
-
 def is_number(text: str) -> bool:
-    """Whether it is a number, with either decimal mark and with or without a currency."""
-    text = _without_currency(text)
+    """Tell whether a text is a number, with either decimal mark and with or without a currency."""
+    text = split_currency(text)[0]
     return bool(_POINT.fullmatch(text) or _COMMA.fullmatch(text))
 
 
 def is_amount(text: str) -> bool:
-    """Whether it is meant as a number, though with a unit or the wrong marks: 12 kg, 1,2,3."""
-    text = _without_currency(text)
+    """Tell whether a text is meant as a number, if with a unit or wrong marks: 12 kg, 1,2,3."""
+    text = split_currency(text)[0]
     return text[:1] in _AMOUNT_STARTS and bool(_AMOUNT.fullmatch(text) or is_number(text))
 
 
 def reads_two_ways(text: str) -> bool:
+    """Tell whether a text such as 1,234 may be a thousand or a fraction."""
     # The first test is only for speed: a dialect asks this of thousands of cells.
     may = text[-4:-3] in (".", ",") or not text[-1:].isdigit()
-    return may and bool(_TWO_WAYS.fullmatch(_without_currency(text)))
+    return may and bool(_TWO_WAYS.fullmatch(split_currency(text)[0]))
 
 
 def decimal_mark(cells: Iterable[str], otherwise: Mark) -> Mark:
-    """The mark that most cells show, of those that can be read in only one way."""
+    """Find the mark that most cells show, of those that can be read in only one way."""
     points = commas = 0
     for written in cells:
         if "." in written and written[-4:-3] != "." and is_plain_number(written):
             points += 1
         elif "." in written or "," in written:
-            cell = _without_currency(written)
+            cell = split_currency(written)[0]
             point, comma = _POINT.fullmatch(cell), _COMMA.fullmatch(cell)
             points += bool(point and not comma)
             commas += bool(comma and not point)
@@ -152,5 +157,5 @@ def decimal_mark(cells: Iterable[str], otherwise: Mark) -> Mark:
 
 
 def number_label(number: float) -> str:
-    """The level that a number stands for, the same for 2 and 2.0."""
+    """Name the level that a number stands for, the same for 2 and 2.0."""
     return repr(number + 0.0).removesuffix(".0")

@@ -28,7 +28,7 @@ _PLAIN_WORDS = re.compile(r"# ?[A-Za-z]{3,}(?: [A-Za-z]{3,})+")
 def find_top(
     rows: Sequence[Row], numeric: list[int], width: int, header: bool | None, skipped: int
 ) -> tuple[int, bool, list[Note]]:
-    """The table's first row, whether it is a header, and a note if that is open to doubt."""
+    """Return the table's first row, whether it is a header, and a note if that is in doubt."""
 
     def is_wide(row: Row) -> bool:
         filled = sum(map(bool, row)) + (len(row) >= width > 1 and not row[0])
@@ -62,7 +62,7 @@ def find_top(
 
 
 def _heads_groups(rows: Sequence[Row], at: int) -> bool:
-    """Whether its numbers, such as years, stand above names that repeat for each of them."""
+    """Tell whether a row's numbers, such as years, stand above names that repeat for each."""
     below = rows[at + 1] if at + 1 < len(rows) and not rows[at][0] else ()
     return 1 < len(set(below)) < len(below) and all(map(is_word, below[:COLUMNS_SEEN]))
 
@@ -87,7 +87,7 @@ def _may_be_names(
 def _naming_comment(
     rows: Sequence[Row], comments: list[int], header: bool | None, skipped: int
 ) -> int:
-    """Of comments with a word for each column, the one that names them."""
+    """Choose, of the comments with a word for each column, the one that names them."""
     if with_symbols := [at for at in comments if not _is_in_plain_words(rows[at])]:
         return max(with_symbols, key=lambda at: (len(set(filter(is_word, rows[at]))), at))
     *others, last = comments
@@ -125,7 +125,7 @@ def _doubts(names: Row, numeric: list[int]) -> list[Note]:
 
 
 def _counts_up(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
-    """Whether a row is years, or pandas' 0, 1, 2, …, above values that are nothing of the kind."""
+    """Tell whether a row is years, or pandas' 0, 1, 2, …, above values of another kind."""
     columns = [column for column in numeric if column < len(row) and row[column]]
     cells = [row[column] for column in columns]
     under = [r[c] for r in below for c in columns if c < len(r) and r[c]]
@@ -144,7 +144,7 @@ def _counts_up(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
 def stacked_names(
     rows: Sequence[Row], top: int, numeric: list[int]
 ) -> tuple[int, list[str]] | None:
-    """The upper of two rows that name the columns together, and the names, if row `top` cannot.
+    """Return the upper of two rows that name the columns, and the names, if row `top` cannot.
 
     Surveys, pivot tables and pandas put groups in the upper row, and their parts in the lower.
     """
@@ -171,7 +171,7 @@ def stacked_names(
 
 
 def _joined(upper: Row, lower: Row, *, upper_leads: bool) -> list[str]:
-    """A name that is clear in its own row stands alone. A group spans the blanks after it."""
+    """Join two rows of names. One that is clear stands alone; a group spans the blanks after it."""
     groups = list(upper)
     for column in range(1, len(groups)):
         groups[column] = groups[column] or groups[column - 1]

@@ -41,7 +41,7 @@ class Layout:
 
     @property
     def fewest_fields(self) -> int:
-        """A row may lack the padding, unless filling it in would multiply the file's size."""
+        """The fields that a row needs. It may lack the padding, unless that is most of it."""
         return max(self.width - self.padding, self.width // 4)
 
     def table(self, blocks: Batches[Block], sizes: list[int], streamed: bool) -> Table:
@@ -56,7 +56,7 @@ class Layout:
 def find_layout(
     rows: Sequence[Row], header: bool | None, *, row_names: bool = False, skipped: int = 0
 ) -> Layout:
-    """`rows` hold stripped cells, and come below `skipped` lines.
+    """Find the table in rows of stripped cells, which come below `skipped` lines.
 
     With `row_names`, a header may lack its first name, as in R.
     """
@@ -105,7 +105,7 @@ def find_layout(
 
 
 def _starts_plainly(rows: Sequence[Row]) -> bool:
-    """Whether one row of different words lies right above rows of data, as in most files."""
+    """Tell whether one row of different words lies right above rows of data, as in most files."""
     if len(rows) < 3 or len(set(map(len, rows))) > 1:
         return False
     names, first, last = rows[0], rows[1][:COLUMNS_SEEN], rows[-1]
@@ -126,7 +126,7 @@ def _starts_plainly(rows: Sequence[Row]) -> bool:
 def _without_names(
     rows: Sequence[Row], top: int, width: int, header: bool | None, skipped: int
 ) -> Layout:
-    """Every row that is as wide as the table is data, however empty."""
+    """Lay out a table without a header. Every row of its width is data, however empty."""
     while top and len(rows[top - 1]) == width and not has_words(rows[top - 1]):
         top -= 1
     if any(map(any, rows[:top])):  # but empty rows below a title only set it apart
@@ -153,7 +153,7 @@ def _skipped_notes(above: Sequence[Row], width: int, skipped: int) -> list[Note]
 def _below_descriptions(
     rows: Sequence[Row], top: int, start: int, numeric: list[int]
 ) -> tuple[int, list[Note]]:
-    """The first row from `start` that is not units, descriptions or the names again."""
+    """Find the first row from `start` that is not units, descriptions or the names again."""
     notes = []
     for at in range(start, len(rows) - 1):
         if not any(rows[at]):

@@ -11,6 +11,7 @@ from leastwise.tables.cells.spelling import (
     is_amount,
     is_number,
     is_plain_number,
+    is_plain_word,
 )
 
 Row = Sequence[str]
@@ -64,24 +65,23 @@ def is_comment(row: Row) -> bool:
 
 
 def usual_width(rows: Sequence[Row]) -> int:
-    """The width that accounts for most cells, so that short titles cannot outvote the table."""
+    """Find the width of most cells' rows, so that short titles cannot outvote the table."""
     counts = Counter(len(row) for row in rows if any(row))
     return max(counts, key=lambda width: (width * counts[width] ** 2, width), default=0)
 
 
 def extent(row: Row) -> int:
-    """The count of cells up to the last that is filled."""
+    """Count the cells up to the last that is filled."""
     if row and row[-1]:
         return len(row)
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
 
 
 def is_value(cell: str) -> bool:
-    """Whether it is a number, an amount or a date."""
+    """Tell whether a cell is a number, an amount or a date."""
     if is_plain_number(cell):
         return True
-    may_be = not cell.isalpha() or cell[0] in "iI"  # as in inf
-    return may_be and (is_amount(cell) or looks_like_date(cell))
+    return not is_plain_word(cell) and (is_amount(cell) or looks_like_date(cell))
 
 
 def is_word(cell: str) -> bool:
@@ -89,7 +89,7 @@ def is_word(cell: str) -> bool:
 
 
 def is_units(row: Row, numeric: Sequence[int]) -> bool:
-    """Whether a row below the names gives their units. It has no number, so it cannot be data."""
+    """Tell whether a row below the names gives their units. Having no number, it is no data."""
     row = [COMMENT_MARK.sub("", cell) for cell in row[:COLUMNS_SEEN]]
     cells = [row[column] for column in numeric if column < len(row) and row[column] != "1"]
     if any(is_value(c) and not is_unit(c) for c in cells) or not any(map(is_word, cells)):
@@ -102,7 +102,7 @@ def is_units(row: Row, numeric: Sequence[int]) -> bool:
 
 
 def describes_columns(row: Row, rest: Sequence[Row], numeric: Sequence[int]) -> bool:
-    """Whether a row holds units that are not known as such: words of its own above all numbers.
+    """Tell whether a row holds unknown units: words of its own above columns of numbers.
 
     Codes among numbers are single letters or recur, and a failed reading is one word throughout.
     """
@@ -117,7 +117,7 @@ def describes_columns(row: Row, rest: Sequence[Row], numeric: Sequence[int]) -> 
 
 
 def is_prose(row: Row) -> bool:
-    """Whether it is a comment in sentences, which may have as many words as the table columns."""
+    """Tell whether a row is a comment in sentences, which may be as wide as the table."""
     if not is_comment(row):
         return False
     cells = [COMMENT_MARK.sub("", row[0]), *row[1:COLUMNS_SEEN]]
@@ -132,7 +132,7 @@ def is_prose(row: Row) -> bool:
 
 
 def is_data(row: Row, numeric: Sequence[int]) -> bool:
-    """Whether it has a value, and no word, in the columns of numbers."""
+    """Tell whether a row has a value, and no word, in the columns of numbers."""
     cells = [row[column] for column in numeric if column < len(row)]
     return any(map(is_value, cells)) and not any(map(is_word, cells))
 

@@ -48,7 +48,7 @@ def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> tuple[str, Any]:
 
 
 def _array(name: str, file: IO[bytes], size: int) -> Any:
-    """The array, after a check of its header, since numpy allocates whatever that announces."""
+    """Read an array after a check of its header, since numpy allocates whatever that announces."""
     shape, _, dtype = _HEADER_READERS[np.lib.format.read_magic(file)](file)
     count = math.prod(shape)
     if (

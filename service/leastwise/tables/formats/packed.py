@@ -7,19 +7,12 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import IO, Any
 
 from leastwise.core.errors import InvalidData, LimitExceeded, listed
 from leastwise.core.work import MIB, limits, release, reserve
-from leastwise.tables.source import (
-    Source,
-    Stream,
-    chunks_of,
-    opened,
-    reading,
-    size_of,
-    start_of,
-)
+from leastwise.tables.source import Source, Stream, chunks_of, opened, reading, size_of, start_of
 from leastwise.tables.table import check_unpacked
 
 # A file that is packed already may be packed once more for the journey.
@@ -37,7 +30,7 @@ _ENCRYPTED = 1  # a bit in a zip member's flags
 
 
 def unpacked(packed: Source) -> Source | Stream:
-    """What is inside: in memory or, if it is large, as a stream. Other files pass as they are."""
+    """Unpack a file to memory or, if it is large, to a stream. Other files pass as they are."""
     source: Source | Stream = packed
     for _ in range(_MOST_LAYERS + 1):
         if not (packing := _packing(start_of(source, 10))):
@@ -50,7 +43,7 @@ def unpacked(packed: Source) -> Source | Stream:
 
 
 def whole(source: Source | Stream, packed: Source) -> Source:
-    """All that `packed` unpacked to, for a format that is not read from its start."""
+    """Finish unpacking `packed`, for a format that is not read from its start."""
     if not isinstance(source, Stream):
         return source
     if source.fill(max(_UNCHECKED_BYTES, _UNCHECKED_RATIO * size_of(packed))):
@@ -88,20 +81,17 @@ def _held(chunks: Iterator[bytes]) -> bytes | Stream:
     held = io.BytesIO()
     for chunk in chunks:
         if held.tell() + len(chunk) > limits().most_held_bytes:
-            return Stream(_resumed(held, chunk, chunks))
+            return Stream(chain(_handed_over(held), [chunk], chunks))
         reserve(len(chunk), "Unpacking the file")
         held.write(chunk)
     return held.getvalue()
 
 
-def _resumed(held: io.BytesIO, chunk: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    with held:
-        size = held.tell()
-        held.seek(0)
-        yield from chunks_of(held)
+def _handed_over(held: io.BytesIO) -> Iterator[bytes]:
+    size = held.tell()
+    held.seek(0)
+    yield from chunks_of(held)
     release(size)
-    yield chunk
-    yield from rest
 
 
 def _open_zstd(file: IO[bytes]) -> IO[bytes]:
@@ -138,7 +128,7 @@ _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
 
 
 class _ShortReads:
-    """A file for zipfile, which would read a directory of any size and keep an object an entry."""
+    """A file that refuses long reads, since zipfile would load a directory of any size."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -163,7 +153,7 @@ def open_zip(source: Source) -> Iterator[zipfile.ZipFile]:
 
 
 def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
-    """A member that gives no more bytes than it says it has, and no more at once than asked."""
+    """Open a member so that it gives no more bytes than it claims, or than each read asks for."""
     check_unpacked(member.file_size)
     # For its other methods, zipfile puts no bound on what one read unpacks.
     plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -178,7 +168,7 @@ def zip_names(source: Source) -> list[str]:
 
 
 def zip_size(source: Source) -> int:
-    """The bytes that an archive says it unpacks to."""
+    """Return the bytes that an archive says it unpacks to."""
     with open_zip(source) as archive:
         return sum(member.file_size for member in archive.infolist())
 

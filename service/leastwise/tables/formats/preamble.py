@@ -69,7 +69,7 @@ def count_settings(lines: Sequence[T], split: Callable[[T], Row]) -> int:
 
 
 def _holds_a_table(rows: Sequence[Row]) -> bool:
-    """Whether several lines in a row are alike in width, and hold more numbers than a setting."""
+    """Tell whether a run of lines is equally wide, and holds more numbers than settings do."""
 
     def shape(row: Row) -> int:
         has_numbers = is_value(row[0]) or sum(map(is_value, row[:COLUMNS_SEEN])) > 2

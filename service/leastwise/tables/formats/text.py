@@ -4,17 +4,14 @@ import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
-from pathlib import Path
+from itertools import chain, filterfalse, islice
 
-import charset_normalizer
 import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.core.work import MIB, checkpoint
-from leastwise.engine.arrays import count_byte
 from leastwise.tables import table as tables
-from leastwise.tables.source import Source, Stream, chunks_of, opened, size_of, start_of
+from leastwise.tables.source import Source, Stream, chunks_of, count_byte, opened, size_of, start_of
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_ROW_BYTES = 4 * MIB
@@ -48,22 +45,20 @@ def lines_of(data: bytes, skip: int = 0) -> Iterator[str]:
 
 
 def _find_encoding(source: Source) -> str:
-    """The encoding of the first stretch that is not ASCII, which may lie far into the file."""
+    """Name the encoding of the first stretch that is not ASCII, which may lie far into the file."""
     if isinstance(source, bytes) and source.isascii():
         return "utf-8"
-    with opened(source) as file:
-        while sample := file.read(MIB // 4) + file.readline(MIB):
-            if not sample.isascii():
-                if sample.endswith(b"\n"):  # half of a line end, in UTF-16
-                    sample = sample[: len(sample) // 2 * 2]
-                # Any that decodes will do, in this order: its own ranking garbles short UTF-8.
-                found = charset_normalizer.from_bytes(
-                    sample, cp_isolation=_ENCODINGS, threshold=1e3
-                )
-                if not found:
-                    raise not_text()
-                return codecs.lookup(min((m.encoding for m in found), key=_ENCODINGS.index)).name
-    return "utf-8"
+    if not (sample := next(filterfalse(bytes.isascii, chunks_of(opened(source), MIB // 4)), b"")):
+        return "utf-8"
+    if sample.endswith(b"\n"):  # half of a line end, in UTF-16
+        sample = sample[: len(sample) // 2 * 2]
+    from charset_normalizer import from_bytes
+
+    # Any that decodes will do, in our order: its own ranking is slow, and garbles short UTF-8.
+    found = from_bytes(sample, steps=1, chunk_size=32, threshold=1e3, cp_isolation=_ENCODINGS)
+    if not found:
+        raise not_text()
+    return codecs.lookup(min((match.encoding for match in found), key=_ENCODINGS.index)).name
 
 
 @dataclass(frozen=True)
@@ -83,7 +78,7 @@ class Piece:
 
 
 class Decoder:
-    """Turns a text into UTF-8. Without an `encoding`, it finds one by the time all is read."""
+    """A converter to UTF-8. Without an `encoding`, it finds one by the time all is read."""
 
     def __init__(self, encoding: str | None) -> None:
         self.encoding = encoding
@@ -96,7 +91,7 @@ class Decoder:
             return source
         if isinstance(source, bytes):
             return source.decode(self.encoding).encode()
-        return Stream(self._decoded(_chunks_on_disk(source)))
+        return Stream(self._decoded(chunks_of(opened(source))))
 
     def _decoded(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
@@ -109,13 +104,8 @@ class Decoder:
             yield from rest if is_utf8 else map(str.encode, codecs.iterdecode(rest, self.encoding))
 
 
-def _chunks_on_disk(path: Path) -> Iterator[bytes]:
-    with opened(path) as file:
-        yield from chunks_of(file)
-
-
 def pieces(source: Source | Stream, streamed: bool) -> Iterator[tuple[Piece, bytes]]:
-    """Each piece with its text. Unless the file is streamed, there is one."""
+    """Yield each piece with its text. Unless the file is streamed, there is one."""
     stored = source.path if isinstance(source, Stream) else source
     start = len(codecs.BOM_UTF8) if start_of(source, 3) == codecs.BOM_UTF8 else 0
     length = tables.piece_bytes() // 2
@@ -138,7 +128,7 @@ def pieces(source: Source | Stream, streamed: bool) -> Iterator[tuple[Piece, byt
 
 
 def _last_row_end(data: bytes) -> int:
-    """The place just past the last line end that is not inside quotes, or 0 if there is none."""
+    """Return the place just past the last line end outside quotes, or 0 if there is none."""
     # A CR at the very end may be half of a CRLF.
     ending = b"\n" if b"\n" in data else b"\r"
     last = end = data.rfind(ending, 0, len(data) - (ending == b"\r")) + 1

@@ -119,7 +119,7 @@ def _cells(line: bytes, delimiter: str) -> Row:
 
 
 def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None]:
-    """The count of lines of settings, and the delimiter if they could otherwise outvote it."""
+    """Count the lines of settings, and name the delimiter if they could otherwise outvote it."""
     lines = data[:_SETTINGS_BYTES].rstrip().split(b"\n", MOST_SETTINGS)
     if len(data) > _SETTINGS_BYTES or len(lines) > MOST_SETTINGS:
         lines.pop()
@@ -137,14 +137,14 @@ def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None
 
 
 def _are_plainly_alike(*lines: bytes) -> bool:
-    """Whether they have the same separators, and start with a number as no setting does."""
+    """Tell whether the lines have the same separators, and start with a number as data does."""
     separators = {line.translate(None, _ALL_BUT_SEPARATORS) for line in lines}
     numbered = all(line.lstrip(b' "-')[:1].isdigit() for line in lines)
     return len(separators) == 1 and numbered
 
 
 def _first_lines(data: bytes, skip: int) -> list[str]:
-    """Enough lines to judge by, not counting comments; fewer where they are long."""
+    """Return enough lines to judge by, not counting comments; fewer where they are long."""
     lines, seen, size = [], 0, 0
     for line in islice(lines_of(data, skip), 5000):
         lines.append(line)
@@ -156,7 +156,7 @@ def _first_lines(data: bytes, skip: int) -> list[str]:
 
 
 def _head(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
-    """The rows in these lines, and how many lines lie above each row and above the end."""
+    """Split the lines into rows, and count the lines above each row and above the end."""
     rows: list[Row] = []
     ends, taken = [0], [0]
 
@@ -174,7 +174,7 @@ def _head(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
 
 
 def _find_delimiter(lines: list[str]) -> str:
-    """The delimiter that splits most lines alike. One column gets one that it lacks."""
+    """Find the delimiter that splits most lines alike. One column gets one that it lacks."""
     lines = [line for line in lines if line.strip() and not line.startswith(("#", "```"))]
     text = "".join(lines)
     best, best_score = next((d for d in ";\t|" if d not in text), "\x1f"), 0.0
@@ -200,7 +200,7 @@ def _find_delimiter(lines: list[str]) -> str:
 
 
 def _splits_values(rows: list[list[str]], alike: list[list[str]], delimiter: str) -> bool:
-    """Whether it only cuts up values, as 1,5 or 1 May 2024 below one name, or New York."""
+    """Tell whether it only cuts up values, as 1,5 or 1 May 2024 below one name, or New York."""
     whole = (delimiter.join(row) for row in rows[1:])
     one_name = delimiter in ", " and len(rows[0]) == 1
     if one_name and all(map(_is_one_value, whole)):

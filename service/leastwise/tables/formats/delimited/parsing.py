@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from leastwise.core.work import MIB, borrowed, checkpoint
-from leastwise.engine.arrays import count_byte
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.formats.delimited.dialect import Dialect
 from leastwise.tables.formats.delimited.repair import Repair, rewrite, squeeze
 from leastwise.tables.formats.json.pieces import parse_numbers
 from leastwise.tables.formats.text import not_text
+from leastwise.tables.source import count_byte
 
 _FEW_LINES = 2_000  # polars takes longer to start on a column than simdjson takes to read so many
 _LARGE_BYTES = 16 * MIB
@@ -24,14 +24,14 @@ _MOST_BATCHED_COLUMNS = 100  # with more, copying each column of each batch cost
 
 
 def reading_bytes(text: int, cells: int) -> int:
-    """The memory that it takes to read so many bytes of text, and so many cells."""
+    """Return the memory that it takes to read so many bytes of text, and so many cells."""
     return 2 * text + 24 * cells
 
 
 def parse_piece(
     data: bytes, skip: int, rows_before: int, dialect: Dialect
 ) -> tuple[Block, Repair | None]:
-    """The rows below the first `skip` lines, and the repair that their text needed."""
+    """Return the rows below the first `skip` lines, and the repair that their text needed."""
     lines, width = max(0, _count_lines(data) - skip), dialect.layout.width
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
@@ -82,7 +82,7 @@ def _parse_plain(data: bytes, skip: int, dialect: Dialect, lines: int) -> Block 
 def _parse(
     data: bytes, skip: int, dialect: Dialect, lines: int, quoted: bool = True
 ) -> Block | None:
-    """The rows, of which there are at most `lines`; or None, if they are not regular."""
+    """Read at most `lines` rows with polars, or return None if they are not regular."""
     width = dialect.layout.width
     # Polars takes a point for a decimal mark whatever it is told.
     typed = dialect.decimal in (".", "point?") or data.find(b".", _offset(data, skip)) < 0
@@ -102,12 +102,12 @@ def _parse(
                 decimal_comma=dialect.decimal == "," and na is not None,
             )
             if na is None:
-                block = _from_strings(frame := scan.collect(engine="in-memory"), dialect)
+                block = _from_strings(frame := _collect(scan), dialect)
                 may_be_short = frame.to_series(width - 1).has_nulls()
             else:
                 # Each batch reuses the memory of the last, which saves a fifth of the time.
                 batched = len(data) > _LARGE_BYTES and width <= _MOST_BATCHED_COLUMNS
-                frames = scan.collect_batches() if batched else [scan.collect(engine="in-memory")]
+                frames = scan.collect_batches() if batched else [_collect(scan)]
                 block, may_be_short = _from_typed(frames, lines, dialect)
             # Polars fills short rows and blank lines with nulls, so count the separators.
             if may_be_short:
@@ -116,6 +116,10 @@ def _parse(
                     return None
             return block
     return None
+
+
+def _collect(scan: pl.LazyFrame) -> pl.DataFrame:
+    return scan.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
 
 
 def _offset(data: bytes, lines: int) -> int:
@@ -131,7 +135,7 @@ def _count_separators(data: bytes, delimiter: str) -> int:
 
 
 def _from_typed(frames: Iterable[pl.DataFrame], lines: int, dialect: Dialect) -> tuple[Block, bool]:
-    """The frames as one block, and whether its last column has gaps."""
+    """Join the frames as one block, and tell whether its last column has gaps."""
     numbers = np.empty((lines, dialect.layout.width), order="F")
     words: dict[int, list[pl.Series]] = {column: [] for column in sorted(dialect.words)}
     rows, has_gaps = 0, False
@@ -165,7 +169,7 @@ def _from_strings(frame: pl.DataFrame, dialect: Dialect) -> Block:
 
 
 def _to_numbers(cells: pl.Series, mark: Mark) -> pl.Series:
-    """Null for whatever is not plainly a number."""
+    """Convert text to floats, with null for whatever is not plainly a number."""
     cell = pl.first().str.strip_chars()
     if mark in (".", ","):
         grouping = f"[{GROUPING}{',' if mark == '.' else '.'}]"

@@ -16,13 +16,7 @@ from leastwise.tables.block import Block, Text
 from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
 from leastwise.tables.formats.delimited.parsing import parse_piece, reading_bytes, to_text
 from leastwise.tables.formats.delimited.repair import Repair
-from leastwise.tables.formats.text import (
-    Decoder,
-    Piece,
-    not_text,
-    pieces,
-    refuse_zeros,
-)
+from leastwise.tables.formats.text import Decoder, Piece, not_text, pieces, refuse_zeros
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, Stream
 from leastwise.tables.spooling import gather, spool, unspool
@@ -63,13 +57,14 @@ def _is_too_large_to_hold(data: bytes) -> bool:
 
 
 def _originals(parts: list["_Written | int"], columns: list[int]) -> Iterator[pl.DataFrame]:
-    """These columns as they were written. A part that is a number is so many empty rows."""
+    """Yield these columns as they were written. A part that is a number is so many empty rows."""
     names = [str(column) for column in columns]
     for part in parts:
         if isinstance(part, int):
             yield pl.DataFrame(schema=dict.fromkeys(names, pl.String)).clear(part)
         else:
-            yield part.strings(sorted(columns)).select(names)
+            frame = part.strings(sorted(columns))
+            yield pl.DataFrame([frame[name] for name in names])
 
 
 def _blocks(
@@ -79,7 +74,7 @@ def _blocks(
     parts: list["_Written | int"],
     streamed: bool,
 ) -> Iterator[Block]:
-    """Each piece as a block. Empty rows keep their place, but those after the last are dropped."""
+    """Yield each piece as a block. Empty rows keep their place, but those at the end go."""
     skip, rows, width = dialect.skip, 0, dialect.layout.width
     waiting = 0  # empty rows since the last that was not
     for piece, data in texts:
@@ -110,7 +105,7 @@ def _blocks(
 
 
 def _end_of_content(data: bytes, delimiter: str) -> int:
-    """The place just past the last line that holds more than separators and spaces."""
+    """Return the place just past the last line that holds more than separators and spaces."""
     end, filler = len(data), b" \t\r\n" + _DOS_END_OF_FILE + delimiter.encode()
     while end and not (kept := len(data[max(0, end - 4096) : end].rstrip(filler))):
         end = max(0, end - 4096)

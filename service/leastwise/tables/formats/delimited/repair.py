@@ -35,7 +35,7 @@ def squeeze(data: bytes, skip: int, dialect: Dialect) -> bytes | None:
 
 
 def rewrite(data: bytes, skip: int, dialect: Dialect, rows_before: int = 0) -> bytes:
-    """The same rows with regular quoting and width, or an error for the first that has neither."""
+    """Write the rows again with regular quotes and width, or refuse the first that cannot be."""
     width, delimiter = dialect.layout.width, dialect.delimiter
     fewest, lines = dialect.layout.fewest_fields, lines_of(data, skip)
     output = io.StringIO()

@@ -14,11 +14,12 @@ import orjson
 
 from leastwise.core.errors import InvalidRequest, quoted
 from leastwise.core.work import checkpoint, reserve
-from leastwise.engine.arrays import Floats, count_byte
+from leastwise.engine.arrays import Floats
 from leastwise.tables.formats.json import pieces
 from leastwise.tables.formats.json.columns import Columns, Packed, merged
 from leastwise.tables.formats.json.pieces import OBJECT_BYTES, Repeating
 from leastwise.tables.formats.records import may_be_rounded
+from leastwise.tables.source import count_byte
 
 # Where arrays of numbers are expected. So are the columns of an object under "data".
 _NUMBERS = ("x", "y", "weights", "groups", "truth", "data")

@@ -15,7 +15,8 @@ import orjson
 import simdjson
 
 from leastwise.core.work import MIB, borrowed, checkpoint, reserve
-from leastwise.engine.arrays import Floats, count_byte
+from leastwise.engine.arrays import Floats
+from leastwise.tables.source import count_byte
 
 # A piece this long is parsed within the processor's cache, and holds the GIL only briefly.
 PIECE_BYTES = MIB // 4
