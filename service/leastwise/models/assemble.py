@@ -48,7 +48,7 @@ def assemble(
 
     measured = Measurement.of(training, tuned, output, n_rows)
     coefficients = _coefficients(fit, len(blueprint.terms))
-    description = fit.describe(None)
+    description = fit.describe()
     metrics = _metrics(fit, measured, description, parent)
     calibration = calibrate(tuned, data, measured.sample, parent)
     cv_mse, cv_se = map(defined, tuned.error)

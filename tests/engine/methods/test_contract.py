@@ -88,6 +88,13 @@ def test_very_few_rows(api, method, rows):
     assert np.isfinite(model["predictions"]).all()
 
 
+@pytest.mark.parametrize("is_tuned", [False, True])
+def test_constant_features_give_the_mean(api, method, is_tuned):
+    options = {"singular": "drop"} if method == "ols" else {} if is_tuned else FIXED[method]
+    model = api.fit(method=method, x=np.ones_like(X), y=Y, **options)
+    assert_allclose(model["predictions"], Y.mean(), rtol=1e-6)
+
+
 def test_a_column_that_is_constant_but_for_rounding_gets_no_coefficient(fit):
     constant = np.where(np.arange(len(Y)) % 3, 0.3, 0.1 + 0.2)
     model = fit(x=np.column_stack([X, constant]))

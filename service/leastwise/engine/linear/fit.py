@@ -92,7 +92,7 @@ class LinearFit(Coefficients, KnownResiduals, Fit):
     def residuals(self) -> Residuals:
         return Residuals.from_summary(self.line, self.summary)
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         """Warn of nearly dependent terms, whose huge coefficients cancel in a prediction."""
         if (digits := self.line.digits(self.summary)) >= _LEAST_PREDICTION_DIGITS:
             return Description()

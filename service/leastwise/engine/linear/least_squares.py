@@ -113,7 +113,7 @@ class LeastSquaresFit(Estimates, ExactInference, LinearFit):
         robust = None if found.covariance.kind == "classic" else found.covariance
         return replace(fit, method=method, analysed=found, robust=robust)
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         found = self.analysis
         notes = [*super().describe().notes, *found.notes]
         notes += [EXACT_FIT] * (self.rss <= rounding_rss(self.summary))

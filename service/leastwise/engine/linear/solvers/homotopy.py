@@ -133,7 +133,7 @@ class _Walk:
             if size == most:
                 at[most:] = 0
             added = None
-            while (penalty := min(at.item(at.argmax()), self.penalty)) > 0:
+            while most and (penalty := min(at.item(at.argmax()), self.penalty)) > 0:
                 event = int((at >= _TIE * penalty).argmax())
                 if event < most:
                     break
