@@ -12,7 +12,6 @@ from leastwise.api.answers import fit_json
 from leastwise.api.request.body import Body
 from leastwise.api.request.idempotency import idempotency_key, receipt_of
 from leastwise.api.request.naming import claim_naming
-from leastwise.api.running_job import Finished
 from leastwise.api.service import service_of
 from leastwise.core.errors import ModelNotFound
 from leastwise.core.progress import stage
@@ -63,7 +62,7 @@ async def _keep(
 ) -> Response:
     service, key = service_of(request), idempotency_key(request)
 
-    def task(body: Body, fingerprint: str) -> Finished:
+    def task(body: Body, fingerprint: str) -> jobs.Finished:
         if key and (earlier := service.registry.store.receipt(key)):
             raise KeyUsed(earlier)
         naming = claim_naming(body)
@@ -76,6 +75,6 @@ async def _keep(
             outcome = Outcome(201, fit_json(model, rows, notes), model.id)
             entry = Entry.of(model, move, receipt_of(key, fingerprint, outcome) if key else None)
         checkpoint()  # nobody is waiting for the id of a stopped request
-        return Finished(outcome, entry)
+        return jobs.Finished(outcome, entry)
 
     return await jobs.answer(request, task, kind=kind, parent=parent)
