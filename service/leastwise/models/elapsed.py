@@ -66,7 +66,7 @@ class Elapsed:
 
     @classmethod
     def of(cls, blueprint: Blueprint, training: Distribution, time: object) -> Self | None:
-        """Return None where no feature tells the time. `time` is that role's column, if any."""
+        """Find the columns that tell the time, if any do. `time` is that role's column."""
         view = blueprint.view
         named = _CALENDAR_WORD.search("\n".join(blueprint.features).lower())
         periods = any(map(_holds_periods, blueprint.categories.values()))

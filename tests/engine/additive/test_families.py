@@ -111,3 +111,10 @@ def test_outcomes_that_a_feature_separates_get_finite_odds(api):
     low, high = api.predict(model, x=[[-0.5], [0.5]])
     assert 0 <= low < 0.02 < 0.98 < high <= 1
     assert "limited" not in codes(model)
+
+
+def test_a_fit_that_does_not_converge_is_refused(api):
+    """Each step lowers a gamma fit by at most a factor of e, and these targets span e^200."""
+    x = np.linspace(0, 1, 60)
+    refusal = api.refusal(x=x, y=np.exp(200 * x), method="additive", family="gamma")
+    assert "family=gamma did not converge" in refusal["detail"]

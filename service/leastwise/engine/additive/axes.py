@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import parallel
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, Mask, spans
 from leastwise.engine.predictor.calendar import CYCLES, Cycle
+from leastwise.engine.predictor.expression import Inputs, Scale, trace
 from leastwise.engine.record import Recorded
 
 # Below this many rows, one comparison with every knot beats a search along each axis.
@@ -68,8 +70,15 @@ class Axis(Recorded):
         return np.cumsum(held) - held, held > 1
 
     def values(self, x: Floats) -> Floats:
+        """Return the rows' values along this axis."""
         column = x[:, self.feature]
         return CYCLES[self.cycle](column) if self.cycle else column
+
+    def scale(self, inputs: Inputs) -> Scale:
+        """State the axis in symbols, for an export."""
+        column = inputs.column(self.feature)
+        value = trace(CYCLES[self.cycle], column) if self.cycle else column
+        return Scale(value, self.knots, self.is_curve)
 
     def read(self, table: Floats, points: Floats) -> Floats:
         """Evaluate functions that are given at the slots, along the table's last dimension."""
@@ -145,7 +154,7 @@ def _rises(table: Floats) -> Floats:
     return rises
 
 
-def interpolate(table: Floats, slots: Indices, fractions: Floats) -> Floats:
+def interpolate(table: NDArray[Any], slots: Indices, fractions: NDArray[Any]) -> Floats:
     """Return functions × rows, from their values at each slot."""
     values = table.take(slots, axis=-1)
     if np.count_nonzero(fractions):

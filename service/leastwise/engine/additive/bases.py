@@ -268,12 +268,12 @@ def _slot_weights(slots: Indices, fractions: Floats, w: Floats | float, count: i
     """Sum the rows' weight at each slot. A row between two knots is shared between them."""
     above = w * fractions
     weights = np.bincount(slots.ravel() + 1, above.ravel(), count + 1)[:-1]
-    return weights + np.bincount(slots.ravel(), (w - above).ravel(), count)
+    return np.add(weights, np.bincount(slots.ravel(), (w - above).ravel(), count), dtype=float)
 
 
 def weights_at_slots(bases: Sequence[Basis], x: Floats, w: Floats) -> dict[Basis, Floats]:
     """Sum the rows' weight at each slot of each basis's axis."""
-    weights = {}
+    weights: dict[Basis, Floats] = {}
     for some in spans(len(bases), BLOCK_CELLS // len(x)):
         places = Locator([basis.axis for basis in bases[some]])(x)
         starts = [0, *accumulate(basis.axis.slots for basis in bases[some])]

@@ -4,6 +4,7 @@ A small table is searched whole, and again for each fold. A large one is searche
 less one fold. That fold measures the error, and then joins the cross-products with all other rows.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -37,18 +38,16 @@ class SearchResult:
     mixed: MixedModel
     rows: Rows  # those rows, or a sample of them
 
-    def _smoothed(self, smoothing: float) -> MixedModel:
-        return self.mixed if smoothing == 1 else replace(self.mixed, smoothing=smoothing)
-
-    def model(self, smoothing: float = 1.0) -> AdditiveModel:
-        return self._finished(self._smoothed(smoothing))[0]
+    def model(self, smoothing: float) -> AdditiveModel:
+        return self._finished(self.mixed.smoothed(smoothing))[0]
 
     def with_statistics(self, smoothing: float) -> tuple[AdditiveModel, SufficientStatistics]:
-        mixed = self._smoothed(smoothing)
+        mixed = self.mixed.smoothed(smoothing)
         model, bases = self._finished(mixed)
         return model, SufficientStatistics.of(mixed, bases)
 
     def _finished(self, mixed: MixedModel) -> tuple[AdditiveModel, list[Basis]]:
+        """Tabulate a solved model in the target's units. Return it with the basis of each axis."""
         targets, weight = self.search.targets, mixed.posterior.weight
         scale = float(targets.scales[mixed.target])
         constant, found = tables_of(mixed, scale)
@@ -88,7 +87,7 @@ class TableFits:
         # A copy, since `data` keeps this, and a cycle would hold the rows until a collection.
         self._data, self._options, self._sample = replace(data), options, RowSample.of(data).data
         self._is_sampled = self._sample.count < data.count
-        self._trials: dict[tuple[Splits, bytes], Floats] = {}
+        self._held_out: dict[tuple[Splits, bytes], Floats] = {}
         self._models: dict[tuple[Splits, bytes], list[list[AdditiveModel]]] = {}
         self.forecaster = Forecaster.of(data, options.family, options.signs)
         self._own_splits: Splits | None = None
@@ -109,6 +108,7 @@ class TableFits:
         return self._own_fold[0].search.on_all(self._data)
 
     def whole(self) -> SearchResult:
+        """Return the fit to all the rows."""
         if self._own_splits is None:
             result = searched(self._sample, self._options)
             if not self._is_sampled:
@@ -118,31 +118,27 @@ class TableFits:
         mixed = self._mixed_of_all.estimated(1) if self._is_sampled else held.search.with_rows(test)
         return SearchResult(held.search, mixed, self._sample.rows)
 
-    def trial(self, splits: Splits, values: Floats) -> Floats:
+    def held_out(self, splits: Splits, values: Floats) -> Floats:
         """Return held-out predictions and their variances, as 2 × tested rows × smoothings."""
         key = (splits, values.tobytes())
-        if key not in self._trials:
-            self._trials[key] = self._trial(splits, values)
-        return self._trials[key]
+        if key not in self._held_out:
+            self._held_out[key] = self._predicted(splits, values)
+        return self._held_out[key]
 
-    def _trial(self, splits: Splits, values: Floats) -> Floats:
+    def _predicted(self, splits: Splits, values: Floats) -> Floats:
         sample, found = self._sample, []
         forecaster = None if splits.assignment.ends is None else self.forecaster
         if forecaster and forecaster.is_whole and splits.ahead is not None:  # it needs no search
             tests = splits.tests.items()
             folds = [(splits.training(sample, f).rows, sample.rows.take(own)) for f, own in tests]
             predictions = forecaster.side_by_side(folds)
-            return np.repeat([predictions, 0 * predictions], len(values)).reshape(
-                2, -1, len(values)
-            )
+            return np.array([predictions, 0 * predictions])[..., None].repeat(len(values), axis=2)
         for models, fold in zip(self.models(splits, values), splits.tests, strict=True):
             x = sample.rows.x[splits.tests[fold]]
-            predictors = [
-                forecaster.predictor(own, self._earlier(splits, fold))
-                if forecaster
-                else own.predict
-                for own in models
-            ]
+            predictors: Iterable[Callable[[Floats], Floats]] = (own.predict for own in models)
+            if forecaster:
+                earlier = self._earlier(splits, fold)
+                predictors = (forecaster.predictor(own, earlier) for own in models)
             found.append([(f(x), m.variance(x)) for f, m in zip(predictors, models, strict=True)])
         return np.concatenate(found, axis=2).transpose(1, 2, 0)
 
@@ -162,6 +158,7 @@ class TableFits:
         return self._models[key]
 
     def _without(self, splits: Splits, fold: int) -> SearchResult:
+        """Return a fit that never saw this fold."""
         if splits is self._own_splits and fold == next(iter(splits.tests)):
             result, test = self._own_fold
             if self._is_sampled and originals(self._sample) is None:

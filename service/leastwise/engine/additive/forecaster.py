@@ -25,7 +25,7 @@ _ROWS_COMPARED = 2_000
 
 @dataclass(frozen=True)
 class Forecaster:
-    """What a table's rows settle about its forecast, before any model is fitted."""
+    """The layout of a table's series, which makes the forecast of any model fitted to it."""
 
     layout: Layout
     followers: Indices
@@ -33,7 +33,7 @@ class Forecaster:
 
     @classmethod
     def of(cls, data: Dataset, family: Family, signs: Collection[int]) -> Self | None:
-        """Give None without a date, and where a forecast could break a sign or a probability."""
+        """Find it, unless there is no date or a forecast could break a sign or a probability."""
         if not (layout := Layout.of(data)) or layout.column in signs or family.link == LOGIT:
             return None
         x = RowSample.of(data).data.rows.x[:, : data.design.offset]

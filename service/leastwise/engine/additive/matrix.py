@@ -47,6 +47,10 @@ class LocatedRows:
             found = Locator([basis.axis for basis in new])(self.x)
             self.places |= zip(new, zip(found.slots, found.fractions, strict=True), strict=True)
 
+    def slots(self, basis: Basis) -> Indices:
+        self.locate([basis])
+        return self.places[basis][0]
+
     def values(self, basis: Basis, functions: Indices, precision: Precision) -> NDArray[Any]:
         """Return these functions × rows, of a basis that has been located."""
         slots, fractions = self.places[basis]
@@ -136,7 +140,7 @@ class ModelMatrix:
                 np.multiply(factors[0], factors[1], out=columns)
             else:
                 columns[:] = factors[0] if factors else 1.0
-        level = rows.places[self.level_basis][0] if self.level_basis else None
+        level = rows.slots(self.level_basis) if self.level_basis else None
         return ColumnValues(shared, by_level, level)
 
 

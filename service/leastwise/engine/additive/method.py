@@ -55,13 +55,9 @@ Pairs = Annotated[
 ]
 
 
-class Additive(FamilyOptions, Method):
-    """A learned curve for each feature, and a few pairs. Takes a raw table, and can be drawn."""
+class AdditiveOptions(Method):
+    """The options of every method that fits an additive model."""
 
-    method: Literal["additive"] = "additive"
-    smoothing: Smoothing = Field(
-        1.0, description="Multiplies the penalties that the model estimates."
-    )
     pairs: Pairs = Field(
         "auto", description="Pairs of features that act together: the most, or names as `a:b`."
     )
@@ -74,10 +70,20 @@ class Additive(FamilyOptions, Method):
         exclude_if=lambda value: value == "learned",
     )
 
-    tunable = "smoothing"
-    larger_is_simpler = True
     expands_terms = False
     held_out_rows = 4_000
+
+
+class Additive(FamilyOptions, AdditiveOptions):
+    """A learned curve for each feature, and a few pairs. Takes a raw table, and can be drawn."""
+
+    method: Literal["additive"] = "additive"
+    smoothing: Smoothing = Field(
+        1.0, description="Multiplies the penalties that the model estimates."
+    )
+
+    tunable = "smoothing"
+    larger_is_simpler = True
     extras = ("offset",)
 
     def fit(self, data: Dataset, plan: FoldPlan | None, *, intervals: bool = True) -> Tuned:
@@ -87,16 +93,14 @@ class Additive(FamilyOptions, Method):
         cv_mse, cv_se, rss = np.full((3, len(values)), np.nan)
         chosen, held_out, notes = 0, None, []
         forecaster = fitting.forecaster
-        # A forecast tests itself, and leverages serve for the past of its one series.
+        # Such a forecast tests itself, and leverages serve for the past of its one series.
         is_tested = forecaster and forecaster.is_whole
         if plan or (intervals and not (data.is_fold or is_tested) and data.count > 1):
             splits = Splits.of(sample.data, plan or FoldPlan())
             cost = self.operations_with_folds(data.count, len(data.names), len(splits.tests))
             afford(cost, "Cross-validation", "Use fewer folds.")
-            (predictions, variance), tested = (
-                fitting.trial(splits, values),
-                rows.take(splits.tested),
-            )
+            predictions, variance = fitting.held_out(splits, values)
+            tested = rows.take(splits.tested)
             cv_mse, cv_se = splits.errors(tested, predictions, self.objective)
             slack = cv_se * bool(plan and plan.rule == "1se")
             chosen = choose(values, cv_mse, slack, np.ones(len(values), bool), self)
@@ -125,7 +129,7 @@ class Additive(FamilyOptions, Method):
     def predict_splits(self, data: Dataset, splits: Splits, plan: FoldPlan) -> Floats | None:
         if self.needs_cross_validation or len(splits.segments) != RowSample.of(data).data.count:
             return None
-        return self._fitting(data, plan).trial(splits, self._values())[0, :, 0]
+        return self._fitting(data, plan).held_out(splits, self._values())[0, :, 0]
 
     def fold_models(self, data: Dataset, splits: Splits, plan: FoldPlan) -> list[AdditiveModel]:
         """Give the model that predicts each tested fold, at the first smoothing."""

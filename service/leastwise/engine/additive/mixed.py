@@ -63,6 +63,10 @@ class MixedModel:
         """The noise's variance at a weight of 1. It is never 0, so that it can divide."""
         return self.known_noise or float(self.solution.noise[self.target]) or 1e-300
 
+    def smoothed(self, smoothing: float) -> "MixedModel":
+        """Return the model with its penalties multiplied by this."""
+        return self if smoothing == self.smoothing else replace(self, smoothing=smoothing)
+
     def estimated(self, solutions: int) -> "MixedModel":
         """Return the model with better variance components, from at least this many solutions."""
         model = self
@@ -94,6 +98,7 @@ class MixedModel:
         return column, variances, estimates, variances * (1 - edf) / edf
 
     def _updated_components(self) -> Floats:
+        """Take several fixed-point steps from one solution."""
         column, _, estimates, errors = self._unshrunken()
         values, shapes = self._component_values, self.matrix.shapes[:, column]
         transposed, inertia, pooled = shapes.T, constants.INERTIA, constants.POOLED_INERTIA
@@ -103,9 +108,9 @@ class MixedModel:
             precision = np.reciprocal(transposed.dot(values) + errors)
             size = values * shapes.dot(estimates * precision * precision)
             edf = values * shapes.dot(precision)
-            doubt = is_free / (edf + inertia)
-            usual_ratio = min((doubt.dot(size) + pooled) / (doubt.dot(edf) + pooled), 1.0)
-            ratio = np.maximum((size + inertia * usual_ratio) * doubt, least_ratio)
+            damping = is_free / (edf + inertia)
+            usual_ratio = min((damping.dot(size) + pooled) / (damping.dot(edf) + pooled), 1.0)
+            ratio = np.maximum((size + inertia * usual_ratio) * damping, least_ratio)
             values = np.minimum(values * np.minimum(ratio, _LONGEST_STEP), _LARGEST_COMPONENT)
         return values
 

@@ -7,14 +7,13 @@ prior variances. The `residuals` here are weighted and standardised: w·r/σ.
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.axes import Locator, interpolate
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import (
     Block,
@@ -23,8 +22,8 @@ from leastwise.engine.additive.blocks import (
     pair_block,
     pair_shapes,
 )
-from leastwise.engine.additive.matrix import ModelMatrix
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, spans
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
+from leastwise.engine.arrays import Floats, Indices, spans
 
 _WITHIN_MONTH = ("day of month", "days to month end")
 _ROWS_AT_ONCE = 4_096
@@ -36,10 +35,12 @@ Candidate = tuple[Block, float]
 class PairSelection:
     """A source of pairs, a round at a time. None is offered twice."""
 
-    def __init__(self, bases: Sequence[Basis], x: Floats, monotone: Collection[int]) -> None:
-        """No level gets a curve of its own in a `monotone` feature, as none could keep a sign."""
-        self._bases, self._x, self._monotone = bases, x, monotone
-        self._tests = ScoreTests(bases, x)
+    def __init__(
+        self, bases: Sequence[Basis], rows: LocatedRows, monotone: Collection[int]
+    ) -> None:
+        self._bases, self._rows = bases, rows
+        self._monotone = monotone  # no level gets a curve in these, as none could keep a sign
+        self._tests = ScoreTests(bases, rows)
         self._taken: set[frozenset[object]] = set()
         # The more pairs there are, the better the best looks by chance.
         self._needed = np.log(len(bases) * (len(bases) - 1) / 2) + constants.PAIR_EVIDENCE
@@ -93,6 +94,7 @@ class PairSelection:
         return evidence
 
     def _best(self, evidence: Floats, most: int) -> list[tuple[int, int]]:
+        """Take the new pairs with the most evidence, but only a few of any one basis."""
         first, second = np.nonzero(evidence > self._needed)
         order = np.argsort(-evidence[first, second], kind="stable")
         chosen, uses = list[tuple[int, int]](), Counter[int]()
@@ -114,7 +116,7 @@ class PairSelection:
         room = min(coefficients // matrix.levels, constants.LEVEL_WIDTH) - matrix.level_width
         if room < 1:
             return 0.0, None
-        level = Locator([levels.axis])(self._x).slots[0]
+        level = self._rows.slots(levels)
         evidence, variances = self._tests.level_curves(
             level, residuals, min(room, constants.TESTED_CURVES)
         )
@@ -130,34 +132,28 @@ class PairSelection:
 
 
 def _log_bayes_factor(scores: Any, variances: Any, prior: Any) -> Floats:
-    """Return it for each column, given its score, the score's variance and the prior's."""
+    """Return each column's log Bayes factor, from its score, its variance and the prior's."""
     information = prior * variances
     return (scores**2 * prior / (1 + information) - np.log1p(information)) / 2
 
 
-def _tested_functions(basis: Basis) -> int:
-    return constants.TESTED_LEVELS if basis.kind == "levels" else constants.TESTED_CURVES
+def _tested_functions(basis: Basis) -> Indices:
+    most = constants.TESTED_LEVELS if basis.kind == "levels" else constants.TESTED_CURVES
+    return np.arange(min(most, len(basis.frequencies)))
 
 
 class ScoreTests:
     """Tests of products of each basis's gentlest functions, at the rows of the search."""
 
-    def __init__(self, bases: Sequence[Basis], x: Floats) -> None:
-        self.bases = bases
-        frequencies = [basis.frequencies[: _tested_functions(basis)] for basis in bases]
-        self._frequencies = np.concatenate(frequencies)
-        self._starts = [0, *accumulate(map(len, frequencies))]
-        self._values = np.empty((self._starts.pop(), len(x)), np.float32)
-        self._own = [
-            self._values[i : i + len(own)] for i, own in zip(self._starts, frequencies, strict=True)
-        ]
-        for some in spans(len(bases), BLOCK_CELLS // len(x)):
-            places = Locator([basis.axis for basis in bases[some]])(x)
-            for basis, values, *own in zip(
-                bases[some], self._own[some], places.slots, places.fractions, strict=True
-            ):
-                assert basis.table is not None
-                values[:] = interpolate(basis.table[: len(values)], *own)
+    def __init__(self, bases: Sequence[Basis], rows: LocatedRows) -> None:
+        tested = {basis: _tested_functions(basis) for basis in bases}
+        self._frequencies = np.concatenate([b.frequencies[own] for b, own in tested.items()])
+        self._ends = [0, *accumulate(map(len, tested.values()))]  # of each basis's functions
+        self._values = np.empty((len(self._frequencies), len(rows)), np.float32)
+        for some in spans(len(rows), _ROWS_AT_ONCE):
+            (stretch := rows.stretch(some)).locate(bases)
+            values = [stretch.values(basis, own, np.float32) for basis, own in tested.items()]
+            self._values[:, some] = np.concatenate(values)
 
     def pairs(self, residuals: Floats) -> tuple[Floats, Floats]:
         """Return bases × bases of evidence, and of the best prior variance."""
@@ -174,16 +170,20 @@ class ScoreTests:
         shapes = pair_shapes(self._frequencies[:, None], self._frequencies)
         shape = shapes.mean(axis=0).astype(np.float32)
         priors = constants.PAIR_VARIANCES / len(residuals)
-        by_column = _log_bayes_factor(scores, variances, np.float32(priors)[:, None, None] * shape)
-        evidence = np.add.reduceat(np.add.reduceat(by_column, self._starts, 1), self._starts, 2)
+        by_column = _log_bayes_factor(
+            scores, variances, priors.astype(np.float32)[:, None, None] * shape
+        )
+        starts = self._ends[:-1]
+        evidence = np.add.reduceat(np.add.reduceat(by_column, starts, 1), starts, 2)
         return evidence.max(axis=0), priors[evidence.argmax(axis=0)]
 
     def level_curves(self, level: Indices, residuals: Floats, width: int) -> tuple[Floats, Floats]:
         """Return for each basis the evidence that each of many levels has a curve of its own."""
         found = []
-        for basis, values in zip(self.bases, self._own, strict=True):
-            frequencies = np.maximum(basis.frequencies[:width], 1)[: len(values)]
-            found.append(level_evidence(level, residuals, values[:width] / frequencies[:, None]))
+        for start, end in pairwise(self._ends):
+            own = slice(start, min(start + width, end))
+            functions = self._values[own] / np.maximum(self._frequencies[own, None], 1)
+            found.append(level_evidence(level, residuals, functions))
         evidence, priors = np.array(found).T
         return evidence, priors
 

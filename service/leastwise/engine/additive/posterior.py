@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy.typing import NDArray
 
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import SingularMatrix
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.matrix import ColumnValues, Precision
-from leastwise.engine.additive.products import CrossProducts
+from leastwise.engine.additive.products import CrossProducts, level_copies
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices, Mask, spans
 
 # A column's information is its prior's variance over the variance that the data alone would leave.
@@ -30,7 +31,7 @@ class Eliminated:
     """The columns by level, eliminated: R·Rᵀ inverts each level's own precision."""
 
     roots: Floats  # R, levels × columns × columns
-    across: Floats  # Rᵀ times the cross-products with the active shared columns and the targets
+    across: NDArray[Any]  # Rᵀ times the cross-products with the active columns and the targets
     variances: Floats
 
 
@@ -49,13 +50,14 @@ class Posterior:
         used, size = np.append(self.active, range(self.width, len(products.shared))), len(capped)
         self.levels = _eliminate(products, level_variances, used)
         self._scales = scales = np.sqrt(self.variances)
-        # The levels' elimination takes downdateᵀ·downdate from the cross-products.
-        downdate = self.levels.across.reshape(-1, len(used))
-        self._factor = self._factorised(products, downdate[:, :size], products.precision)
+        # Eliminating the levels takes this from the cross-products of the used columns.
+        across = self.levels.across.reshape(-1, len(used))
+        downdate = across.T @ across if len(across) else None
+        self._factor = self._factorised(products.shared, downdate, products.precision)
         with_targets = products.shared[used, self.width :]
         least = with_targets[size:].diagonal() * _LEAST_NOISE
-        if len(downdate):
-            with_targets -= downdate.T @ downdate[:, size:]
+        if downdate is not None:
+            with_targets -= downdate[:, size:]
         xty = with_targets[:size] * scales[:, None]
         solved = _lapack("potrs", self._factor)(self._factor, xty, lower=True)[0]
         self.active_coefficients = scales[:, None] * solved
@@ -63,21 +65,21 @@ class Posterior:
         # For each target, the noise's variance at a weight of 1.
         self.noise = np.maximum(penalised, least) / max(self.weight - 1, 0.5)
 
-    def _factorised(self, products: CrossProducts, downdate: Floats, precision: Precision) -> Any:
+    def _factorised(self, gram: Floats, downdate: Floats | None, precision: Precision) -> Any:
         """Return the Cholesky factor of A. One triangle is made, in strips that fit the cache."""
         active, scales = self.active, self._scales
         system = np.empty((len(active), len(active)), precision)
         for rows in spans(len(active), BLOCK_CELLS // len(active)):
-            rest = slice(rows.start, None)
-            strip = products.shared.take(active[rows], 0).take(active[rest], 1)
-            if len(downdate):
-                strip -= downdate[:, rows].T @ downdate[:, rest]
+            rest = slice(rows.start, len(active))
+            strip = gram.take(active[rows], 0).take(active[rest], 1)
+            if downdate is not None:
+                strip -= downdate[rows, rest]
             strip *= scales[rest]
             np.multiply(strip, scales[rows, None], out=system[rows, rest])
         system.ravel()[:: len(active) + 1] += 1
         factor, failed = _lapack("potrf", system)(system.T, lower=True, overwrite_a=True)
         if failed and precision is np.float32:
-            return self._factorised(products, downdate, np.float64)
+            return self._factorised(gram, downdate, np.float64)
         if failed:
             raise SingularMatrix("The additive model cannot be solved in float64. Raise smoothing.")
         return factor
@@ -103,9 +105,9 @@ class Posterior:
     @cached_property
     def level_coefficients(self) -> Floats:
         """The posterior means, as levels × columns by level × targets."""
-        across, size = self.levels.across, len(self.active)
-        left = across[..., size:] - np.tensordot(across[..., :size], self.active_coefficients, 1)
-        return self.levels.roots @ left
+        residual = np.vstack([-self.active_coefficients, np.eye(len(self.noise))])
+        across = self.levels.across
+        return self.levels.roots @ np.tensordot(across, residual.astype(across.dtype), 1)
 
     @cached_property
     def edf(self) -> Floats:
@@ -162,8 +164,9 @@ class Posterior:
         shared, level, local = columns.shared[self.active], columns.level, 0.0
         if level is not None:
             own = np.einsum("rij,ir->rj", self.levels.roots[level], columns.by_level)
-            for column, values in enumerate(own.T):
-                shared -= self.levels.across[level, column, : len(self.active)].T * values
+            levels, _, used = self.levels.across.shape
+            copies = level_copies(own.astype(shared.dtype), level, levels)
+            shared -= (copies @ self.levels.across.reshape(-1, used)).T[: len(shared)]
             local = (own**2).sum(axis=1)
         shared *= self._scales[:, None].astype(shared.dtype)
         multiply = scipy.linalg.get_blas_funcs("trmm", dtype=self._inverse_factor.dtype)
@@ -184,7 +187,9 @@ def _eliminate(products: CrossProducts, variances: Floats, used: Indices) -> Eli
     largest = products.within.diagonal(axis1=1, axis2=2).max(axis=0)
     variances = np.clip(variances, 1e-12, products.most_information / np.maximum(largest, 1))
     precision = products.within + np.diag(1 / variances)
-    roots = np.linalg.inv(np.linalg.cholesky(precision)).transpose(0, 2, 1)
-    across = products.across.take(used, axis=2)
-    across = roots * across if len(variances) == 1 else roots.transpose(0, 2, 1) @ across
+    roots = np.linalg.inv(np.linalg.cholesky(precision)).mT
+    across = np.empty((*roots.shape[:2], len(used)), products.precision)
+    multiply = np.multiply if len(variances) == 1 else np.matmul
+    for some in spans(len(across), BLOCK_CELLS // across[0].size):
+        across[some] = multiply(roots[some].mT, products.across[some].take(used, axis=2))
     return Eliminated(roots, across, variances)

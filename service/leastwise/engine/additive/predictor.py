@@ -18,9 +18,7 @@ from leastwise.engine.predictor.expression import (
     Grid,
     Inputs,
     Operand,
-    Scale,
     Total,
-    trace,
     where,
 )
 from leastwise.engine.predictor.nodes import Predictor, Wrapper
@@ -88,11 +86,7 @@ class SumOfGrids(Predictor):
         return Explanation(self.model.constant, dict(parts))
 
     def expression(self, inputs: Inputs) -> Operand:
-        scales = []
-        for axis in self.model.axes:
-            column = inputs.column(axis.feature)
-            value = trace(CYCLES[axis.cycle], column) if axis.cycle else column
-            scales.append(Scale(value, axis.knots, axis.is_curve))
+        scales = [axis.scale(inputs) for axis in self.model.axes]
         grids = [Grid([scales[at] for at in part.axes], part.values) for part in self.model.parts]
         return Total([self.model.constant, *grids])
 

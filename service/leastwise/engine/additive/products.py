@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy.typing import NDArray
 
 from leastwise.core.work import checkpoint, cores, parallel
 from leastwise.engine.additive.blocks import Block
 from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix, Precision
 from leastwise.engine.arrays import Floats, Indices, spans
-from leastwise.engine.data.rows import Rows
-from leastwise.engine.response.links import Link
 
 _STRETCH_CELLS, _LEAST_STRETCH = 1 << 20, 2_048
 # The most information (see `posterior`) that rounding leaves room for, in each precision.
@@ -50,40 +49,6 @@ class CrossProducts:
         )
 
 
-@dataclass(frozen=True)
-class Targets:
-    """The target under each link that may be chosen, standardised; and the unit of the weights."""
-
-    links: list[Link]
-    centres: Floats
-    scales: Floats
-    weight_unit: float
-
-    @classmethod
-    def learn(cls, links: list[Link], rows: Rows) -> "Targets":
-        z = np.array([link.forward(rows.y) for link in links])
-        # About the first value, a constant target is centred exactly.
-        centres = z[:, 0] + (z - z[:, :1]).dot(w := rows.w) / w.sum()
-        scales = np.abs(z - centres[:, None]).max(axis=1)
-        return cls(links, centres, np.where(scales > 0, scales, 1.0), float(rows.w.mean()))
-
-    def of(self, rows: Rows) -> Floats:
-        """Return targets × rows."""
-        z = np.array([link.forward(rows.y) for link in self.links])
-        return (z - self.centres[:, None]) / self.scales[:, None]
-
-    def weights(self, rows: Rows) -> Floats:
-        return rows.w / self.weight_unit
-
-    def unscaled(self, values: Floats) -> Floats:
-        return values * self.scales[:, None] + self.centres[:, None]
-
-    def products(self, matrix: ModelMatrix, precision: Precision, rows: Rows) -> CrossProducts:
-        return cross_products(
-            matrix, LocatedRows(rows.x), self.of(rows), self.weights(rows), precision
-        )
-
-
 class _Sums(dict[str, Floats]):
     """Partial cross-products in float64: of the formed columns, of slots, and of the levels."""
 
@@ -104,7 +69,7 @@ def cross_products(
     by_level = matrix.levels * matrix.level_width * matrix.width
     cells = max(_STRETCH_CELLS, by_level, matrix.width**2 // 2)
     stretch = max(cells // (matrix.formed_width + 8 * len(matrix.bases)), _LEAST_STRETCH)
-    threads = cores() if len(w) > stretch else 1
+    threads = min(cores(), -(-len(w) // stretch))
     count = threads * -(-len(w) // (stretch * threads))
     stretches = spans(len(w), -(-len(w) // count))
 
@@ -126,7 +91,7 @@ def _sums(
     if np.count_nonzero(roots != 1):
         roots = roots.astype(precision).astype(float)
         formed *= roots.astype(precision)
-    sums = {"formed": formed @ formed.T}
+    sums: dict[str, NDArray[Any]] = {"formed": formed @ formed.T}
     if level is None and not matrix.summed:
         return sums
     by_row = np.ascontiguousarray(formed.T, float)
@@ -135,8 +100,8 @@ def _sums(
         slots = _slot_matrix(blocks, roots)
         sums |= {"slots": _slot_products(blocks, roots**2), "slots_formed": slots.T @ by_row}
     if level is not None:
-        own, width = (by_level * roots).T, matrix.level_width
-        copies = _sparse(own, level[:, None] * width + np.arange(width), matrix.levels * width).T
+        own = (by_level * roots).T
+        copies = level_copies(own, level, matrix.levels).T
         sums |= {"within": copies @ own, "levels_formed": copies @ by_row}
         if matrix.summed:
             sums["levels_slots"] = (copies @ slots).toarray()
@@ -145,7 +110,7 @@ def _sums(
 
 @dataclass(frozen=True)
 class _Slots:
-    """Where rows lie among a summed block's slots."""
+    """The places of rows among a summed block's slots."""
 
     count: int
     index: Indices
@@ -191,6 +156,12 @@ def _slot_products(blocks: Sequence[_Slots], w: Floats) -> Floats:
     return products[:-1, :-1]
 
 
+def level_copies(values: NDArray[Any], level: Indices, levels: int) -> Any:
+    """Spread rows × columns by level over a sparse matrix that has each level's own columns."""
+    width = values.shape[1]
+    return _sparse(values, level[:, None] * width + np.arange(width), levels * width)
+
+
 def _sparse(values: Floats, indices: Indices, width: int) -> Any:
     """Make a sparse matrix with the same number of entries in every row."""
     rows, entries = values.shape
@@ -217,13 +188,13 @@ def _arranged(matrix: ModelMatrix, sums: _Sums, most_information: float) -> Cros
         mixed = _from_slots(matrix, sums["slots_formed"])
         slots = np.where(np.tri(len(sums["slots"]), dtype=bool), sums["slots"], sums["slots"].T)
         square = _from_slots(matrix, _from_slots(matrix, slots).T)
-        shared = np.block(
-            [
-                [shared[:split, :split], mixed.T[:split], shared[:split, split:]],
-                [mixed[:, :split], square, mixed[:, split:]],
-                [shared[split:, :split], mixed.T[split:], shared[split:, split:]],
-            ]
-        )
+        # The summed columns go between the formed ones and the targets.
+        outer, inner = shared, slice(split, matrix.width)
+        shared = np.empty((len(outer) + len(square),) * 2)
+        shared[:split, :split], shared[inner, inner] = outer[:split, :split], square
+        shared[inner, :split], shared[:split, inner] = mixed[:, :split], mixed.T[:split]
+        of_targets = np.vstack([outer[:split, split:], mixed[:, split:], outer[split:, split:]])
+        shared[:, matrix.width :], shared[matrix.width :] = of_targets, of_targets.T
         middle = np.zeros((0, len(square)))
         if matrix.by_level:
             middle = _from_slots(matrix, sums["levels_slots"].T).T
@@ -232,7 +203,4 @@ def _arranged(matrix: ModelMatrix, sums: _Sums, most_information: float) -> Cros
     across = across.reshape(levels, width, len(shared))
     within = sums.get("within", np.zeros(0)).reshape(levels, width, width)
     across[-1:], within[-1:] = 0.0, 0.0  # the slot of unseen levels has no effect
-    # It is symmetric, so of itself and its transpose take the one whose rows are contiguous.
-    return CrossProducts(
-        shared.T if np.isfortran(shared) else shared, across, within, most_information
-    )
+    return CrossProducts(shared, across, within, most_information)

@@ -4,76 +4,25 @@ Each pass makes the loss a weighted sum of squares about the latest fit, and est
 that working model: penalised quasi-likelihood (Breslow and Clayton 1993).
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import add
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix, Precision
+from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
-from leastwise.engine.additive.products import CrossProducts, Targets, cross_products
 from leastwise.engine.additive.search import Search, SearchOptions
-from leastwise.engine.arrays import Floats, Indices, Mask
+from leastwise.engine.additive.working import Linearisation, Targets, is_gross, pass_over, smoothed
+from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.response.family import GAUSSIAN, Binomial, Family
+from leastwise.engine.response.family import GAUSSIAN, Binomial
 from leastwise.engine.response.limits import with_limits
-from leastwise.engine.response.links import IDENTITY, Link
+from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.response.response import Response
 from leastwise.engine.response.robust import Huber, Quantile, Robust
-
-Function = Callable[[Floats], Floats]  # of rows x
-
-
-@dataclass(frozen=True)
-class Linearisation:
-    """A loss as a weighted sum of squares about a sum: `base` plus `scale` times the steps' end."""
-
-    family: Family
-    transform: Link
-    base: Function  # with the offset
-    scale: float
-    weight_unit: float  # an average row's weight, times its working weight
-    steps: Sequence[Function] = ()  # each goes as far toward its function as is safe
-
-    def moved(self, at: Floats, toward: Floats) -> Floats:
-        """Take a step. Under a link, a long one could overshoot by orders of magnitude."""
-        longest = np.inf if self.family.link == IDENTITY else constants.LONGEST_STEP / self.scale
-        return at + (toward - at).clip(-longest, longest)
-
-    def working(self, rows: Rows, at: Floats) -> tuple[Floats, Floats]:
-        """Return the working targets and weights, where the steps end `at` these values."""
-        y, sums = self.transform.forward(rows.y), self.base(rows.x) + self.scale * at
-        weights, residuals = self.family.working(np.where(np.isfinite(y), y, sums), sums)
-        return at + residuals / self.scale, rows.w * weights / self.weight_unit
-
-    def products(self, matrix: ModelMatrix, precision: Precision, rows: Rows) -> CrossProducts:
-        ends = [step(rows.x)[0] for step in self.steps] or [np.zeros(len(rows))]
-        z, w = self.working(rows, reduce(self.moved, ends))
-        return cross_products(matrix, LocatedRows(rows.x), z[None], w, precision)
-
-    def solved(
-        self, solve: Callable[["Linearisation"], MixedModel]
-    ) -> tuple[MixedModel, "Linearisation"]:
-        """Solve and reweight until no part moves. Return that model, and what gave it."""
-        point, mixed = self, solve(self)
-        for _ in range(constants.MOST_PASSES * (self.family != GAUSSIAN)):
-            point = replace(point, steps=[*point.steps, mixed.function()])
-            before, mixed = mixed.tables(0)[1], solve(point)
-            moves = [np.abs(v - before[block]).max() for block, v in mixed.tables(0)[1].items()]
-            if max(moves, default=0) * self.scale < constants.SETTLED_MOVE * self.family.unit:
-                break
-        return mixed, point
-
-
-def is_gross(family: Family, residuals: Floats) -> Mask:
-    """Mark the rows that a Huber fit takes for errors, so that they count in no mean."""
-    scale = family.scale if isinstance(family, Huber) else np.inf
-    return ~(np.abs(residuals) <= constants.GROSS_ERROR * scale)
 
 
 def _base(centre: float, offset: int | None, x: Floats) -> Floats:
@@ -86,6 +35,7 @@ class ReweightedSearch(Search):
     sums: Floats  # at the rows, with the offset
     clean: Indices  # the rows that are no gross errors
     has_converged: bool
+    _working: Linearisation
 
     def _set_targets(self, data: Dataset) -> None:
         rows, (transform,), family = self.rows, self._options.links, self._options.family
@@ -102,11 +52,11 @@ class ReweightedSearch(Search):
         self.targets = Targets([transform], np.array([centre]), np.array([scale]), unit)
         self._y, self._base, self._row_weights = y, centre + offset, rows.w / unit
         base = partial(_base, centre, self.offset)
-        self._point = Linearisation(family, transform, base, scale, unit)
+        self._working = Linearisation(family, transform, base, scale, unit)
         self._reweight(at)
 
     def _reweight(self, at: Floats, edf: float = 0.0) -> None:
-        rows, point = self.rows, self._point
+        rows, point = self.rows, self._working
         # Residuals understate the noise, and a robust fit would shrink its own scale without end.
         inflation = 1 / max(1 - edf / len(rows), 0.25)
         self.sums = self._base + point.scale * at
@@ -114,7 +64,7 @@ class ReweightedSearch(Search):
         point = replace(point, family=smoothed(self.family), weight_unit=self.targets.weight_unit)
         z, w = point.working(rows, at)
         self.information = float(w.sum()) / self._count
-        self._point = point = replace(point, weight_unit=point.weight_unit * self.information)
+        self._working = point = replace(point, weight_unit=point.weight_unit * self.information)
         self._at, self._z, self._w = at, z[None], w / self.information
         if isinstance(self.family, Robust):
             self._known_noise = inflation * self._robust_noise(self.family.scale / point.scale / 2)
@@ -124,11 +74,11 @@ class ReweightedSearch(Search):
     def _robust_noise(self, step: float) -> float:
         """Return the scores' variance over their slope, for which the posterior is the sandwich."""
         at = self._at
-        below, above = (self._point.working(self.rows, at + move) for move in (-step, step))
+        below, above = (self._working.working(self.rows, at + move) for move in (-step, step))
         fall = below[1] @ (below[0] - at + step) - above[1] @ (above[0] - at - step)
         squares = ((self._w * (self._z[0] - at)) ** 2 / self._row_weights).sum()
-        if isinstance(family := self._point.family, Quantile):  # whose scores have a known spread
-            size = 2 * family.scale / self._point.scale / self.information
+        if isinstance(family := self._working.family, Quantile):  # whose scores have a known spread
+            size = 2 * family.scale / self._working.scale / self.information
             squares = self._count * family.level * (1 - family.level) * size**2
         return max(float(squares / max(fall / (2 * step), 1e-3 * self._count)), 1e-14)
 
@@ -137,14 +87,16 @@ class ReweightedSearch(Search):
         share = constants.QUANTILE_STEP if isinstance(self.family, Quantile) else 1.0
         for done in range(1, constants.MOST_REWEIGHTINGS + 1):
             super()._fit(1)
-            move = self._point.moved(self._at, self.mixed.fitted(self._located, [0])[0]) - self._at
+            move = (
+                self._working.moved(self._at, self.mixed.fitted(self._located, [0])[0]) - self._at
+            )
             size = float(self._w @ move**2) / self.mixed.noise  # in degrees of freedom
             if self.family.link != IDENTITY:  # a robust loss's steps never overshoot
                 stride, earlier = (stride / 2 if size > earlier else min(1.5 * stride, 1.0)), size
             edf = self.mixed.posterior.total_edf
             self._reweight(self._at + stride * move, edf)
             settled = max(constants.SETTLED_SHARE * edf, 1)
-            typical = np.sqrt(np.average(move**2, weights=self._w)) * self._point.scale
+            typical = np.sqrt(np.average(move**2, weights=self._w)) * self._working.scale
             self.has_converged = (
                 self.family.link == IDENTITY
                 or size <= edf + 1
@@ -158,19 +110,15 @@ class ReweightedSearch(Search):
 
     def _on_all(self, data: Dataset, matrix: ModelMatrix) -> MixedModel:
         def solve(point: Linearisation) -> MixedModel:
-            batches = data.map(partial(point.products, matrix, self._precision))
-            return self._mixed(matrix, reduce(add, batches)).estimated(1)
+            return self._mixed(matrix, pass_over(data, point, matrix, self._precision)).estimated(1)
 
-        mixed, self._point = replace(self._point, steps=[self.mixed.function()]).solved(solve)
+        mixed, self._working = replace(self._working, steps=[self.mixed.function()]).solved(solve)
         return mixed
 
-    def _products(self, matrix: ModelMatrix, rows: Rows) -> CrossProducts:
-        return self._point.products(matrix, self._precision, rows)
-
     def _choose_response(self) -> None:
-        rows, family, transform = self.rows, self.family, self._point.transform
+        rows, family, transform = self.rows, self.family, self._working.transform
         left_out = self.mixed.left_out(self._located, self._z, self._w)[0]
-        sums = self._base + self._point.scale * self._point.moved(self._at, left_out)
+        sums = self._base + self._working.scale * self._working.moved(self._at, left_out)
         self.clean = clean = np.flatnonzero(~is_gross(family, self._y - sums))
         sums, y, w = sums[clean], rows.y[clean], self._row_weights[clean]
         self.response = Response.plain(family.link)
@@ -180,13 +128,6 @@ class ReweightedSearch(Search):
             self.response = with_limits(
                 self.response, sums, y, w, trend=self.mixed.matrix.has_trend
             )
-
-
-def smoothed(family: Family) -> Family:
-    """Round a quantile's corner off further, or a few rows would take all the weight."""
-    if isinstance(family, Quantile):
-        return replace(family, scale=family.scale * constants.CORNER)
-    return family
 
 
 def search(data: Dataset, options: SearchOptions) -> Search:

@@ -6,14 +6,12 @@ then pairs, in rounds. Each step recomputes the cross-products of the columns th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from operator import add
 
 import numpy as np
 
 from leastwise.core.work import borrowed, reserve
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.axes import AxisName, Locator
+from leastwise.engine.additive.axes import AxisName
 from leastwise.engine.additive.bases import Basis, Resolution, feature_bases, resolutions
 from leastwise.engine.additive.blocks import (
     Block,
@@ -28,9 +26,9 @@ from leastwise.engine.additive.monotone import Signs
 from leastwise.engine.additive.pairs import PairSelection, level_evidence
 from leastwise.engine.additive.products import (
     CrossProducts,
-    Targets,
     cross_products,
 )
+from leastwise.engine.additive.working import Targets, WorkingModel, pass_over
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
@@ -43,7 +41,7 @@ from leastwise.engine.response.response import NO_LIMIT, choose_response
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """What the user has settled about the search."""
+    """The choices that the user has made for the search."""
 
     links: list[Link]
     most_pairs: int  # to search for
@@ -59,6 +57,7 @@ class Search:
     family: Family = GAUSSIAN  # with a robust loss's scale
     information = 1.0  # an average row's working weight
     _known_noise: float | None = None
+    _working: WorkingModel
 
     def __init__(self, data: Dataset, options: SearchOptions) -> None:
         # Copies of a row would pass its noise off as signal.
@@ -89,7 +88,7 @@ class Search:
         del self._located  # the finished search is kept, and this may be large
 
     def _set_targets(self, data: Dataset) -> None:
-        self.targets = Targets.learn(self._options.links, self.rows)
+        self.targets = self._working = Targets.learn(self._options.links, self.rows)
         self._z, self._w = self.targets.of(self.rows), self.targets.weights(self.rows)
 
     def _bases(self, resolution: Resolution) -> list[Basis]:
@@ -106,15 +105,12 @@ class Search:
             matrix, products, components, self._target, known_noise=noise, signs=signs
         )
 
-    def _products(self, matrix: ModelMatrix, rows: Rows) -> CrossProducts:
-        return self.targets.products(matrix, self._precision, rows)
-
     def _add(self, block: Block, variance: float) -> None:
         self._pool.add(block, variance)
         # A pair is centred, so a cycle that had too little evidence alone must join with it.
         for name in block.name if len(block.bases) == 2 else ():
-            has_main = any(other.name == (name,) for other in self._pool.unique_shares)
-            if name[1] in constants.SPECIAL_DAYS and not has_main:
+            others = (other.name for other in self._pool.unique_shares)
+            if name[1] in constants.SPECIAL_DAYS and (name,) not in others:
                 self._add(main_block(next(b for b in self.bases if b.axis.name == name)), variance)
 
     def _fit(self, solutions: int) -> None:
@@ -127,7 +123,7 @@ class Search:
 
     def with_rows(self, rows: Rows) -> MixedModel:
         """Return the model after a few more rows have joined those of the search."""
-        more = self._products(self.mixed.matrix, rows)
+        more = self._working.products(self.mixed.matrix, self._precision, rows)
         return replace(self.mixed, products=self.mixed.products + more).estimated(1)
 
     def on_all(self, data: Dataset) -> MixedModel:
@@ -139,12 +135,11 @@ class Search:
         return self._on_all(data, matrix)
 
     def _on_all(self, data: Dataset, matrix: ModelMatrix) -> MixedModel:
-        batches = data.map(partial(self.targets.products, matrix, self._precision))
-        return self._mixed(matrix, reduce(add, batches))
+        return self._mixed(matrix, pass_over(data, self.targets, matrix, self._precision))
 
     def without(self, mixed: MixedModel, rows: Rows) -> MixedModel:
         """Return that model as if it had never seen these rows."""
-        theirs = self._products(mixed.matrix, rows)
+        theirs = self._working.products(mixed.matrix, self._precision, rows)
         return replace(mixed, products=mixed.products - theirs).estimated(1)
 
     def _adopt(self, mixed: MixedModel) -> None:
@@ -155,6 +150,7 @@ class Search:
         )
 
     def _residuals(self) -> Floats:
+        """Return the weighted, standardised residuals that score tests take."""
         fitted = self.mixed.fitted(self._located, [self._target])[0]
         return self._w * (self._z[self._target] - fitted) / np.sqrt(self.mixed.noise)
 
@@ -184,7 +180,7 @@ class Search:
         """Add those of the categories for which the residuals hold evidence."""
         residuals, admitted = self._residuals(), 0
         for basis in sorted(categories, key=lambda basis: -basis.axis.slots):
-            level = Locator([basis.axis])(self.rows.x).slots[0]
+            level = self._located.slots(basis)
             evidence, variance = level_evidence(level, residuals, np.ones((1, len(level))))
             if evidence < constants.LEVELS_EVIDENCE:
                 continue
@@ -201,7 +197,7 @@ class Search:
         return admitted > 0
 
     def _choose_response(self) -> None:
-        """Choose by the leave-one-out error in the target's own units."""
+        """Choose the link and its limits, by the leave-one-out error in the target's own units."""
         sums = self.targets.unscaled(self.mixed.left_out(self._located, self._z, self._w))
         y, trend = self.rows.y, self.mixed.matrix.has_trend
         scaled = zip(self.targets.links, sums, strict=True)
@@ -224,10 +220,11 @@ class Search:
         self._fit(solutions=3)
 
     def _add_pairs(self, most: int, bases: list[Basis]) -> None:
+        """Add up to this many pairs in rounds, with a fit after each."""
         bases = self._most_promising(bases)
         if len(bases) < 2:
             return
-        selection = PairSelection(bases, self.rows.x, self._options.signs)
+        selection = PairSelection(bases, self._located, self._options.signs)
         widest = np.sqrt(constants.PASS_OPERATIONS / (len(self._w) + constants.MOST_COLUMNS))
         per_round = constants.PAIRS_A_ROUND
         for _ in range(-(-most // per_round) + (most < per_round)):

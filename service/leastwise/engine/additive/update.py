@@ -7,10 +7,7 @@ to keep. Under a family they are a quadratic approximation, too, which holds onl
 `growth` adds columns for what the earlier rows lacked.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial, reduce
-from operator import add
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,14 +17,20 @@ from leastwise.engine.additive import constants
 from leastwise.engine.additive.bases import weights_at_slots
 from leastwise.engine.additive.blocks import FIXED
 from leastwise.engine.additive.growth import Growth
-from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
+from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix, Precision
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel, AdditivePart
 from leastwise.engine.additive.monotone import Signs, made_monotone
 from leastwise.engine.additive.parts import centred_parts, tables_of
 from leastwise.engine.additive.products import CrossProducts, cross_products
-from leastwise.engine.additive.reweighting import Linearisation, is_gross, smoothed
 from leastwise.engine.additive.sufficient import SufficientStatistics
+from leastwise.engine.additive.working import (
+    Linearisation,
+    WorkingModel,
+    is_gross,
+    pass_over,
+    smoothed,
+)
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows
@@ -67,37 +70,34 @@ def updated(
     earlier = growth.statistics.cross_products(matrix, squares)
     components = dict.fromkeys(matrix.components, constants.NEW_VARIANCE) | {FIXED: 1.0}
 
-    def solve(of_rows: Callable[[Rows], CrossProducts]) -> MixedModel:
-        products = reduce(add, data.map(of_rows), earlier)
+    def solve(working: WorkingModel) -> MixedModel:
+        products = earlier + pass_over(data, working, matrix)
         mixed = MixedModel(matrix, products, components, known_noise=None if is_gaussian else 1.0)
         return mixed.estimated(2) if growth.added else mixed
 
     if is_gaussian:
-        mixed = solve(partial(_residual_products, model, matrix, unit))
+        mixed = solve(_Residuals(model, unit))
     else:
         family, weight_unit = smoothed(model.family), model.weight_unit * model.information
         start = Linearisation(family, model.transform, model.sums_with_offset, unit, weight_unit)
-        mixed = start.solved(lambda at: solve(partial(at.products, matrix, np.float64)))[0]
+        mixed = start.solved(solve)[0]
         _require_near(model, _moments_of_change(mixed, earlier, model, unit))
 
     constant, changes = tables_of(mixed, unit)
     weights = weights_at_slots(list(growth.weights), x, standing_for_all)
     weights = {basis: own + weights[basis] for basis, own in growth.weights.items()}
     shift, parts = centred_parts(mixed, unit, growth.changed(changes), weights)
-    response = model.response
-    if not is_gaussian:
+    response, trend = model.response, matrix.has_trend
+    has_limits = min(-response.floor, response.ceiling) < NO_LIMIT
+    if is_gaussian and (has_limits or response.link != IDENTITY):
+        sums += unit * mixed.left_out(LocatedRows(x), residuals[None] / unit, w)[0]
+        change, weight = _moments_of_change(mixed, earlier, model, unit), standing_for_all.sum()
+        response = _updated_response(model, change, sums, sample, weight, trend=trend)
+    elif has_limits:
         sums += unit * mixed.fitted(LocatedRows(x), [0])[0]
-        sound = np.flatnonzero(~is_gross(model.family, model.transform.forward(sample.y) - sums))
-        if len(sound) and min(-response.floor, response.ceiling) < NO_LIMIT:
+        if (sound := ~is_gross(model.family, model.transform.forward(sample.y) - sums)).any():
             rows = sums[sound], sample.y[sound], w[sound]
-            response = _lifted(
-                response, with_limits(response, *rows, trend=matrix.has_trend), *rows
-            )
-    elif response.link != IDENTITY or min(-response.floor, response.ceiling) < NO_LIMIT:
-        left_out = sums + unit * mixed.left_out(LocatedRows(x), residuals[None] / unit, w)[0]
-        moments = _moments_of_change(mixed, earlier, model, unit)
-        weight, trend = standing_for_all.sum(), matrix.has_trend
-        response = _updated_response(model, moments, left_out, sample, weight, trend=trend)
+            response = _lifted(response, with_limits(response, *rows, trend=trend), *rows)
     model = replace(
         model,
         constant=model.constant + constant + shift,
@@ -110,6 +110,7 @@ def updated(
 
 
 def _require_near(model: AdditiveModel, change: Moments) -> None:
+    """Refuse a move past where the earlier rows' quadratic approximation holds."""
     if change.z_mean**2 + change.noise > (constants.MOST_MOVE * model.family.unit) ** 2:
         raise InvalidData(
             f"The new rows move the fit too far for an update to match a refit. Under "
@@ -143,12 +144,18 @@ def _working_residuals(response: Response, sums: Floats, y: Floats) -> Floats:
     return residuals
 
 
-def _residual_products(
-    model: AdditiveModel, matrix: ModelMatrix, unit: float, rows: Rows
-) -> CrossProducts:
-    residuals = _working_residuals(model.response, model.sums_with_offset(rows.x), rows.y)
-    z, w = residuals[None] / unit, rows.w / model.weight_unit
-    return cross_products(matrix, LocatedRows(rows.x), z, w)
+@dataclass(frozen=True)
+class _Residuals:
+    """The working model of a least-squares update, whose targets are the old fit's residuals."""
+
+    model: AdditiveModel
+    unit: float
+
+    def products(self, matrix: ModelMatrix, precision: Precision, rows: Rows) -> CrossProducts:
+        model = self.model
+        residuals = _working_residuals(model.response, model.sums_with_offset(rows.x), rows.y)
+        z, w = residuals[None] / self.unit, rows.w / model.weight_unit
+        return cross_products(matrix, LocatedRows(rows.x), z, w, precision)
 
 
 def _moments_of_change(

@@ -27,7 +27,7 @@ class _Gains(NamedTuple):
 
 @dataclass(frozen=True)
 class Filtered:
-    """What is known at some origins. Arrays are series × origins × scales × … × settings."""
+    """The filter's state at some origins. Arrays are series × origins × scales × … × settings."""
 
     states: Floats  # as predicted for the next step, whose phase is the season's first
     covariances: Floats  # of those before the season, in units of the noise
@@ -44,6 +44,7 @@ class Filtered:
 
 
 def _gains(settings: Settings, weights: Floats) -> _Gains:
+    """Run the recursion of the covariances, which needs none of the values."""
     covariance, (states, count) = settings.start.copy(), settings.start.shape[1:]
     shapes = (states,), (), (SEASON, SEASON)
     found = _Gains(*(np.zeros((len(weights), *shape, count)) for shape in shapes))
@@ -61,9 +62,19 @@ def _gains(settings: Settings, weights: Floats) -> _Gains:
     return found
 
 
-@lru_cache(maxsize=3)
-def _even_gains(settings: Settings, steps: int) -> _Gains:
-    return _gains(settings, np.ones(steps))
+class _EvenGains:
+    """The gains of the longest series without gaps so far, which serve any shorter one."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._longest = settings, _gains(settings, np.ones(0))
+
+    def up_to(self, steps: int) -> _Gains:
+        if len((gains := self._longest).gains) < steps:
+            gains = self._longest = _gains(self._settings, np.ones(steps - steps % -_STEPS_AT_ONCE))
+        return gains
+
+
+_even_gains = lru_cache(maxsize=3)(_EvenGains)
 
 
 def filtered(
@@ -85,7 +96,7 @@ def filtered(
             w = np.append(np.frombuffer(pattern), 1)
             gains = _gains(settings, w)
         else:
-            w, gains = np.ones(steps), _even_gains(settings, steps - steps % -_STEPS_AT_ONCE)
+            w, gains = np.ones(steps), _even_gains(settings).up_to(steps)
         own_found = _run(settings, gains, z[members], w, origins[members], is_robust[members])
         for whole, part in zip(vars(found).values(), own_found, strict=True):
             whole[members] = part
@@ -95,12 +106,13 @@ def filtered(
 def _run(
     settings: Settings, gains: _Gains, z: Floats, w: Floats, origins: Indices, is_robust: Mask
 ) -> list[Floats]:
+    """Filter series that share their gains, and return the fields of `Filtered`."""
     (count, scales, _), (width, many), period = z.shape, gains.gains.shape[1:], settings.period
     steps = np.arange(len(w))
     variances = gains.variances[steps] + (1 / np.where(w > 0, w, 1) - 1)[:, None]
     # Each innovation's share in the likelihood, and in the noise, which is judged by fewer. The
     # first value only sets the level.
-    shares = (w > 0) * (steps > 0) * settings.memories[:, None] ** (len(w) - steps)
+    shares = (w > 0) * (steps > 0) * settings.discounts[:, None] ** (len(w) - steps)
     counts = np.cumulative_sum(shares, axis=1, include_initial=True).clip(1e-300)
     logs = np.cumulative_sum(shares[0, :, None] * np.log(variances), axis=0, include_initial=True)
     precisions, limits = shares[..., None] / variances, variances / counts[0, :-1, None]
@@ -134,7 +146,7 @@ def _run(
     kept, (seen, recent) = kept.swapaxes(2, 3), counts[:, origins, None, None]
     phases = SEASON + (origins[..., None, None, None] + np.arange(period)[:, None]) % period
     kept[..., SEASON:width, :] = np.take_along_axis(kept, phases, 3)
-    weight = settings.memories[0] ** (origins[..., None, None] - len(w) - 1.0)
+    weight = settings.discounts[0] ** (origins[..., None, None] - len(w) - 1.0)
     deviances = seen * np.log(kept[..., -2, :] / seen + 1e-24) + logs[origins][:, :, None]
     ahead = gains.covariances[origins][:, :, None], gains.variances[origins][:, :, None]
     noise = kept[..., -1, :] / recent

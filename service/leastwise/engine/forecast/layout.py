@@ -38,7 +38,7 @@ class Layout(Recorded):
 
     @classmethod
     def of(cls, data: Dataset) -> "Layout | None":
-        """Find it once for all that ask. None without a date that has several values."""
+        """Find a table's layout once. It has none without a date that takes several values."""
         if "layout" not in data.derived:
             data.derived["layout"] = _found(data) if "date" in data.design.penalties else None
         layout: Layout | None = data.derived["layout"]
@@ -70,7 +70,7 @@ class Layout(Recorded):
 
     @property
     def naive(self) -> str:
-        """What the naive forecast repeats."""
+        """The stretch that the naive forecast repeats, in words."""
         length = {"season": "year", "weekday": "week", "hour": "day"}[self.cycle]
         return f"the last {length if self.period > 1 else 'value'}"
 
@@ -113,6 +113,7 @@ def _found(data: Dataset) -> Layout | None:
 
 
 def _step(dates: Floats) -> float:
+    """Take the median gap between dates, or the unit of the calendar that it is near."""
     step = float(np.quantile(np.diff(dates), 0.5, method="lower"))
     for unit in (MONTH, 1.0, _HOUR):
         if (count := round(step / unit)) and abs(step / unit - count) < _NEARLY * min(count, 2):
@@ -122,6 +123,7 @@ def _step(dates: Floats) -> float:
 
 
 def _period(step: float) -> int:
+    """Count the steps in a year, a week or a day, or give 1 if they do not fit one."""
     if step == 7:
         return MOST_PERIOD
     steps = (YEAR if step >= MONTH else 7 if step >= 1 else 1) / step

@@ -25,10 +25,10 @@ _SETTINGS, _FEW_SETTINGS = 128, 48
 _MOST_UNEVEN_STEPS = 30_000
 _SERIES_AT_ONCE, _BYTES_A_SERIES = 24, 2e6
 _ORIGINS = 8
-_PILED_SHARE = 0.2
+_PILED_SHARE = 0.2  # of zeros, from which a series is intermittent
 # The likelihood of n errors counts as that of √(n × this). A scale's evidence counts by a share.
 _FULL_ERRORS, _SCALE_SHARE = 40, 0.5
-_DOUBT = 4.0  # a far rise counts by half where its square is this many times its variance
+_SHRINKAGE = 4.0  # a far rise counts by half where its square is this many times its variance
 
 
 class Outlook(NamedTuple):
@@ -152,19 +152,19 @@ def _forecast(
 
 
 def _restrained(trends: Floats, variances: Floats, origins: Indices) -> Floats:
-    """Follow a far rise as it stands out from its uncertainty, for twice as long as was seen."""
+    """Shrink each far rise by its uncertainty, and end it after twice the length of the series."""
     far, near = np.s_[..., EVERY_STEP:], np.s_[..., EVERY_STEP - 1 : EVERY_STEP]
     rises = trends[far] - trends[near]
-    doubts = _DOUBT * np.maximum(variances[far] - variances[near], 0) + 1e-300
-    trends[far] -= rises * doubts / (rises**2 + doubts)
+    damping = _SHRINKAGE * np.maximum(variances[far] - variances[near], 0) + 1e-300
+    trends[far] -= rises * damping / (rises**2 + damping)
     reach = HORIZONS.searchsorted(np.maximum(2 * origins, EVERY_STEP))[..., None, None]
     return np.take_along_axis(trends, np.minimum(np.arange(len(HORIZONS)), reach), 3)
 
 
 def _log_jacobians(logs: Floats, origins: Indices, settings: Settings) -> Floats:
-    """Compute what makes the likelihood of the logarithms one of the values, at each origin."""
+    """Compute the term that makes the logarithms' likelihood one of the values, at each origin."""
     ages = origins[..., None] - 1 - np.arange(1, logs.shape[1])
-    return -np.matvec((ages >= 0) * settings.memories[0] ** np.abs(ages), logs[:, 1:])
+    return -np.matvec((ages >= 0) * settings.discounts[0] ** np.abs(ages), logs[:, 1:])
 
 
 def _weights(found: Filtered, log_jacobians: Floats, is_positive: Mask) -> tuple[Floats, Floats]:

@@ -32,7 +32,7 @@ _SEASON, _SEASON_CHANGE, _MOST_SMOOTHNESS = (3e-4, 100.0), (5e-3, 0.3), 1.5
 # The deviation's variance, and its life in steps. Within a day, weather and the like make it large.
 _DEVIATION, _HOURLY_DEVIATION = ((3e-3, 2.0), (0.7, 5.0)), ((3e-3, 200.0), (0.7, 50.0))
 # The weight that a quarter leaves an error in the likelihood, and in the size of the noise.
-_MEMORY, _NOISE_MEMORY = 0.985, 0.8
+_DISCOUNT, _NOISE_DISCOUNT = 0.985, 0.8
 _QUARTERS = 0.003, 4.0  # shorter and longer steps have the priors of these
 _UNKNOWN = 1e6  # the variance of a state of which nothing is known
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
@@ -45,7 +45,7 @@ class Settings:
     start: Floats  # the states' covariance before the first step
     shocks: Floats  # that of their change at each step
     decay: Floats  # the share that a step leaves of the slope, the drift and the deviation
-    memories: Floats  # the same of an error's weight in the likelihood, and in the noise
+    discounts: Floats  # the same for an error's weight in the likelihood, and in the noise
 
     @property
     def period(self) -> int:
@@ -117,8 +117,8 @@ def settings_for(step: float, period: int, count: int) -> Settings:
     shocks[trend, trend] = level, slope, 0 * drift, deviation
     shocks[trend[1:], trend[1:]] *= 1 - decay**2
     start[SEASON:, SEASON:], shocks[SEASON:, SEASON:] = shape * season, shape * season_change
-    memories = _MEMORY**quarters, _NOISE_MEMORY ** min(quarters, 1)
-    return Settings(start, shocks, decay, np.array(memories))
+    discounts = _DISCOUNT**quarters, _NOISE_DISCOUNT ** min(quarters, 1)
+    return Settings(start, shocks, decay, np.array(discounts))
 
 
 def _season_shape(period: int, smoothness: Floats) -> Floats:
