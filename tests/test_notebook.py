@@ -83,7 +83,7 @@ def test_plots_display_and_are_still_bytes(client):
 
 def test_a_table_displays_with_its_line_breaks_and_is_still_text(client):
     table = client.table(client.fit(ROWS, target="price"))
-    assert table._repr_mimebundle_() == {"text/plain": table}
+    assert repr(table) == table
     assert isinstance(table, str)
 
 

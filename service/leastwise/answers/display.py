@@ -15,7 +15,7 @@ _MOST_DECIMALS, _LARGEST_SPELLED = 8, 1e15
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     """A table to show. A column with any text in it is text, and the others are numbers."""
 
     columns: Cells

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from leastwise.answers import frames
-from leastwise.answers.display import Cells, Grid, printable
+from leastwise.answers.display import Cells, TextTable, printable
 from leastwise.answers.reports import STYLES
 from leastwise.core.errors import counted
 from leastwise.core.terminal import progress_bar
@@ -24,16 +24,16 @@ class Displayed:
         """Give the answer's table as a data frame of "pandas" or "polars"."""
         return frames.as_frame(self._columns(), library)
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         """List the lines and tables that are shown of the answer, here and in a terminal."""
-        return [Grid(self._columns(), STYLES)]
+        return [TextTable(self._columns(), STYLES)]
 
     def _columns(self) -> Cells:
         raise NotImplementedError
 
     def __repr__(self) -> str:
         parts = self.overview()
-        if isinstance(parts[0], Grid):
+        if isinstance(parts[0], TextTable):
             parts[0] = f"{type(self).__name__} with {counted(len(parts[0]), 'row')}"
         lines = [part for part in parts if isinstance(part, str)]
         if codes := dict.fromkeys(note.code for note in getattr(self, "notes", ())):
@@ -45,7 +45,7 @@ class Displayed:
     def _repr_html_(self) -> str:
         parts = [
             _html_table(part)
-            if isinstance(part, Grid)
+            if isinstance(part, TextTable)
             else _tag("p", _line(part) if place else _tag("strong", _line(part)))
             for place, part in enumerate(self.overview())
         ]
@@ -58,16 +58,16 @@ class Displayed:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _html_table(grid: Grid) -> str:
+def _html_table(table: TextTable) -> str:
     def row(tag: str, cells: Iterable[str]) -> str:
         texts = [escape(printable(cell, _LONGEST_CELL)) for cell in cells]
         return _tag("tr", _each(tag, texts[:_MOST_COLUMNS]))
 
-    body = "".join(row("td", cells) for cells in grid.rows(_MOST_ROWS))
-    table = _tag("table", _tag("thead", row("th", grid.header)) + _tag("tbody", body))
-    if len(grid) > _MOST_ROWS or len(grid.columns) > _MOST_COLUMNS:
-        return table + _tag("p", "<code>.to_frame()</code> has the whole table.")
-    return table
+    body = "".join(row("td", cells) for cells in table.rows(_MOST_ROWS))
+    html = _tag("table", _tag("thead", row("th", table.header)) + _tag("tbody", body))
+    if len(table) > _MOST_ROWS or len(table.columns) > _MOST_COLUMNS:
+        return html + _tag("p", "<code>.to_frame()</code> has the whole table.")
+    return html
 
 
 def _line(text: str) -> str:
@@ -101,8 +101,8 @@ class Printout(str):
 
     __slots__ = ()
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return {"text/plain": str(self)}
+    def __repr__(self) -> str:
+        return str(self)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.answers.display import Grid, number, printable
+from leastwise.answers.display import TextTable, number, printable
 from leastwise.engine.facets import Coefficients
 from leastwise.engine.methods import METHODS
 from leastwise.engine.metrics import Metrics
@@ -41,13 +41,13 @@ STYLES = {
 _PLAIN_FIT = {"degree": 1, "interactions": False, "family": "gaussian"}
 
 
-def overview(report: Report) -> list[Grid | str]:
+def overview(report: Report) -> list[TextTable | str]:
     """List a report's lines and tables, from its headline to its id."""
     tests = term_tests(report)
     if tests and set(tests.columns["term"]) <= set(report.terms):
         tests = None  # the coefficients' own tests say all that these do
     file = f" of {report.file_name}" if report.file_name and not report.parent else ""
-    parts: list[Grid | str | None] = [
+    parts: list[TextTable | str | None] = [
         f"{printable(report.target, 100)}: {headline(report)}{file}",
         ranking(report.comparison or []),
         coefficients(report),
@@ -120,7 +120,7 @@ def loss_name(fits: Sequence[Report | Result]) -> str | None:
     return "loss" if families <= {"huber", "quantile"} else "deviance"
 
 
-def coefficients(report: Report) -> Grid | None:
+def coefficients(report: Report) -> TextTable | None:
     """Tabulate each term, or each effect of an additive model."""
     columns: dict[str, Any]
     if found := report.inference:
@@ -138,16 +138,16 @@ def coefficients(report: Report) -> Grid | None:
         }
     else:
         return None
-    return Grid(columns, STYLES)
+    return TextTable(columns, STYLES)
 
 
-def term_tests(report: Report) -> Grid | None:
+def term_tests(report: Report) -> TextTable | None:
     """Tabulate the test of each whole term, and of each first stage's instruments."""
     if not (found := report.inference):
         return None
     stages = [own | {"term": f"Instruments for {own['term']}"} for own in found.first_stage or ()]
     tests: list[Any] = [*(found.anova or ()), *stages]
-    return Grid(
+    return TextTable(
         {key: [own[key] for own in tests] for key in ("term", "df", "f", "p_value")}, STYLES
     )
 
@@ -171,7 +171,7 @@ def panel(report: Report) -> str:
     return " ".join(parts)
 
 
-def ranking(results: Sequence[Result]) -> Grid:
+def ranking(results: Sequence[Result]) -> TextTable:
     columns = {
         "Method": [own.method for own in results],
         f"Held-out {loss_name(results) or 'MSE'}": [own.cv_mse for own in results],
@@ -181,10 +181,10 @@ def ranking(results: Sequence[Result]) -> Grid:
             own.error.detail if own.error else _settings(own.method, own.params) for own in results
         ],
     }
-    return Grid(columns, digits=4)
+    return TextTable(columns, digits=4)
 
 
-def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> Grid:
+def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> TextTable:
     """Tabulate the members of a fit with `by`, with their coefficients of the first `terms`."""
     columns = {
         "Key": ["(missing)" if own["key"] is None else own["key"] for own in found],
@@ -199,4 +199,4 @@ def members(found: Sequence[Mapping[str, Any]], terms: Sequence[str]) -> Grid:
         for place, term in enumerate(terms):
             columns[f"coefficient:{term}"] = [own["coefficients"][place] for own in found]
             styles[f"coefficient:{term}"] = term, 5
-    return Grid(columns, styles)
+    return TextTable(columns, styles)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from leastwise.answers import frames, parts, reports
-from leastwise.answers.display import Cells, Grid, number
+from leastwise.answers.display import Cells, TextTable, number
 from leastwise.answers.notebook import Displayed
 from leastwise.core.errors import Note
 from leastwise.engine.inference.table import Numbers
@@ -35,11 +35,11 @@ class DisplayedReport(Displayed, Report):
     """A model's report as Python callers get it."""
 
     def _columns(self) -> Cells:
-        if (grid := reports.coefficients(self)) is None:
+        if (table := reports.coefficients(self)) is None:
             raise ValueError(f"This {self.method} model has no one set of coefficients.")
-        return grid.columns
+        return table.columns
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         return reports.overview(self)
 
 
@@ -63,7 +63,7 @@ class Prediction(Displayed, parts.PerRow):
     def _columns(self) -> Cells:
         return frames.prediction_columns(dict(self)) if self.predictions is not None else {}
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         found = self._columns()
         if not any(found["flags"]):
             del found["flags"]
@@ -72,7 +72,9 @@ class Prediction(Displayed, parts.PerRow):
             shares[abs(shares) < _ROUNDING * abs(found["prediction"])] = 0
         own = "prediction", "lower", "upper", "flags", "baseline"
         rows = {"": range(1, len(found["prediction"]) + 1)}  # no kept column lacks a name
-        return [Grid(rows | found, {"": ("Row", 7)} | {name: (name.title(), 7) for name in own}, 7)]
+        return [
+            TextTable(rows | found, {"": ("Row", 7)} | {name: (name.title(), 7) for name in own}, 7)
+        ]
 
 
 class Evaluation(Prediction):
@@ -87,7 +89,7 @@ class Evaluation(Prediction):
         description="The features that have clearly moved from the training rows, most first."
     )
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         lines = [f"{self.n_rows:,} rows", reports.in_a_row(reports.errors(self.metrics))]
         if self.rmse_ratio is not None:
             at_fit = f"that of the fit's held-out rows ({number(self.held_out_rmse, 4)})"
@@ -98,7 +100,7 @@ class Evaluation(Prediction):
         if not self.drift:
             return [*lines] if self.drift is None else [*lines, "No feature has drifted."]
         names, indexes = [own.feature for own in self.drift], [own.index for own in self.drift]
-        return [*lines, Grid({"Drifted": names, "Stability index": indexes}, digits=3)]
+        return [*lines, TextTable({"Drifted": names, "Stability index": indexes}, digits=3)]
 
 
 class ListedModel(Listing):
@@ -135,9 +137,9 @@ class CoefficientPath(Displayed, Document):
         errors = {"rss": self.rss, "cv_mse": self.cv_mse, "cv_se": self.cv_se}
         return {self.parameter: self.values} | errors
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         marks = ["chosen" * (place == self.chosen) for place in range(len(self.values))]
-        return [Grid(self._errors() | {"": marks}, reports.STYLES)]
+        return [TextTable(self._errors() | {"": marks}, reports.STYLES)]
 
 
 class Effects(Displayed, Document):
@@ -158,10 +160,10 @@ class Effects(Displayed, Document):
             for key in ("effect", "lower", "upper", "rows")
         }
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         keys = {"Effect": "name", "Kind": "kind", "Importance": "importance"}
         columns = {name: [getattr(own, key) for own in self.effects] for name, key in keys.items()}
-        return [f"Effects from a baseline of {number(self.baseline)}", Grid(columns, digits=4)]
+        return [f"Effects from a baseline of {number(self.baseline)}", TextTable(columns, digits=4)]
 
 
 class HypothesisTest(Displayed, Document):
@@ -185,7 +187,7 @@ class HypothesisTest(Displayed, Document):
         own |= {"lower": self.lower, "upper": self.upper, "p_value": self.p_values}
         return {"hypothesis": self.hypotheses} | own
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         joint = f"F({self.df}, {self.df_tests or '∞'}) = {number(self.f, 4)}"
         return [*super().overview(), f"Together: {joint}, p = {number(self.p_value, 2)}"]
 
@@ -206,7 +208,7 @@ class Comparison(Displayed, Document):
         own = {name: [getattr(result, name) for result in self.results] for name in names}
         return own | {"error": [result.error and result.error.detail for result in self.results]}
 
-    def overview(self) -> list[Grid | str]:
+    def overview(self) -> list[TextTable | str]:
         return [reports.ranking(self.results)]
 
 

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from rich.cells import cell_len
 
 from leastwise.answers import parts, reports, schemas
-from leastwise.answers.display import Cells, Grid, number, printable
+from leastwise.answers.display import Cells, TextTable, number, printable
 from leastwise.cli.wording import respelled
 from leastwise.core.errors import Note
 from leastwise.models.report import LONGEST_DESCRIPTION
@@ -21,10 +21,12 @@ def json(answer: Any) -> None:
     sys.stdout.buffer.write(to_json(answer, by_alias=False) + b"\n")
 
 
-def _print(blocks: Sequence[Grid | str], notes: Sequence[Note] = ()) -> None:
+def _print(blocks: Sequence[TextTable | str], notes: Sequence[Note] = ()) -> None:
     """Print lines and tables, with a blank line around each table, and then the notes."""
     texts = [
-        f"\n{_table(block)}\n" if isinstance(block, Grid) else printable(block, LONGEST_DESCRIPTION)
+        f"\n{_table(block)}\n"
+        if isinstance(block, TextTable)
+        else printable(block, LONGEST_DESCRIPTION)
         for block in blocks
     ]
     text = "\n".join(texts).replace("\n\n\n", "\n\n").strip("\n")
@@ -34,9 +36,9 @@ def _print(blocks: Sequence[Grid | str], notes: Sequence[Note] = ()) -> None:
         print(f"Note: {printable(respelled(note.message), 1_000)}", file=sys.stderr)
 
 
-def _table(grid: Grid) -> str:
+def _table(table: TextTable) -> str:
     columns = []
-    for is_text, *cells in zip(grid.is_text, grid.header, *grid.rows(), strict=True):
+    for is_text, *cells in zip(table.is_text, table.header, *table.rows(), strict=True):
         if is_text:
             texts = [printable(cell, 300) for cell in cells]
         else:
@@ -74,15 +76,15 @@ def _fit(model: schemas.Fit, alias: str | None = None, is_copy: bool = False) ->
 
 @show.register
 def _effects(answer: schemas.Effects) -> None:
-    blocks: list[Grid | str] = [f"Baseline {number(answer.baseline)}", ""]
+    blocks: list[TextTable | str] = [f"Baseline {number(answer.baseline)}", ""]
     for part in answer.effects:
-        grid, count = Grid(_points(part), digits=4), len(part.levels or part.x or ())
+        table, count = TextTable(_points(part), digits=4), len(part.levels or part.x or ())
         title = f"{printable(part.name, 100)}: importance {number(part.importance, 4)}"
         if part.y:
             title += f", with {printable(part.features[1], 100)} across"
-        if len(grid) < count:
-            title += f" ({len(grid)} of {count:,} points; --json has them all)"
-        blocks += [title, grid]
+        if len(table) < count:
+            title += f" ({len(table)} of {count:,} points; --json has them all)"
+        blocks += [title, table]
     _print(blocks)
 
 
@@ -121,13 +123,13 @@ def _alias(found: schemas.Alias, history: bool) -> None:
         "Since (UTC)": [f"{move.time:%Y-%m-%d %H:%M:%S}" if move.time else "" for move in moves],
         "": [", ".join(["moved back"] * move.back + ["deleted"] * move.deleted) for move in moves],
     }
-    _print([Grid(columns) if history else found.id], found.notes)
+    _print([TextTable(columns) if history else found.id], found.notes)
 
 
 @show.register
 def _aliases(answer: schemas.AliasList) -> None:
     found = answer.aliases
-    _print([Grid({"Alias": [own.name for own in found], "Id": [own.id for own in found]})])
+    _print([TextTable({"Alias": [own.name for own in found], "Id": [own.id for own in found]})])
 
 
 @show.register
@@ -144,4 +146,4 @@ def _models(page: schemas.ModelPage) -> None:
         "Held-out RMSE": [own.held_out_rmse for own in found],
         "About": [printable(own.description or own.file_name or "", 40) for own in found],
     }
-    _print([Grid(columns, digits=4)])
+    _print([TextTable(columns, digits=4)])

@@ -163,16 +163,16 @@ def decisions(model: Model) -> list[Note]:
     return notes
 
 
-def members(model: Model) -> display.Grid | None:
+def members(model: Model) -> display.TextTable | None:
     """Tabulate the first members of a model that was fitted with `by`."""
     report = model.report
     if report.members is None:
         return None
     found = members_page(model, Paging(limit=_MEMBERS_SHOWN))["members"]
-    grid = reports.members(found, report.terms[:_TERMS_SHOWN])
+    table = reports.members(found, report.terms[:_TERMS_SHOWN])
     headings = {"Key": str(report.params["by"]), "RMSE": "Training error", "Pooled": "Shared"}
     headings["(intercept)"] = "Constant"
-    return replace(grid, styles={**grid.styles, **{k: (v, 5) for k, v in headings.items()}})
+    return replace(table, styles={**table.styles, **{k: (v, 5) for k, v in headings.items()}})
 
 
 def query(options: Mapping[str, Any]) -> str:
