@@ -31,7 +31,7 @@ from leastwise.tables.names import column_names
 _ROWS_FOR_SLOPES = 2_000
 
 _budget = cache(lambda: Budget(Limits()))
-_blas = cache(lambda: ThreadpoolController().select(user_api="blas").lib_controllers)
+_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
 
 
 @contextmanager
@@ -42,19 +42,6 @@ def _as_one_request() -> Iterator[None]:
             yield
     except LeastwiseError as error:
         raise ValueError(error.detail.replace(" /docs lists the options.", "")) from None
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread, as its own would fight those that a fit starts."""
-    threaded = [(library, count) for library in _blas() if (count := library.num_threads) > 1]
-    for library, _ in threaded:
-        library.set_num_threads(1)
-    try:
-        yield
-    finally:
-        for library, count in threaded:
-            library.set_num_threads(count)
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -122,7 +109,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         targets = None if y is None else inputs.checked_targets(y, len(rows))
         if targets is not None and isinstance(rows, pa.Table):
             rows = rows.append_column(inputs.target_name(rows, y, options), pa.array(targets))
-        with _as_one_request(), _one_blas_thread():
+        with _as_one_request(), _blas().limit(limits=1):  # its threads would fight the fit's own
             spec = FitSpec.of(SentOptions(options | {"predictions": False}))
             model = fit(inputs.as_table(rows, spec.table, targets), spec)[0]
             # A local model holds its rows, which are still the caller's own array.

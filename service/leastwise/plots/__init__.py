@@ -16,6 +16,7 @@ MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 
 
 def kinds(model: Model) -> list[str]:
+    """List the plots that this model has."""
     path = model.path
     has = {
         "path": path is not None and path.lines is not None and len(path.values) > 1,

@@ -116,16 +116,6 @@ def is_small(figure: Figure | SubFigure) -> bool:
     return bool(figure.bbox.width < _SIZE[0] * figure.dpi)
 
 
-def title(axes: Axes, text: str) -> None:
-    """Give finished axes a title, which has to move only for a note such as 1e7 above them.
-
-    Left to matplotlib, finding its place would take an eighth of the plot's time.
-    """
-    formatter = axes.yaxis.get_major_formatter()
-    formatter.format_ticks(list(axes.yaxis.get_majorticklocs()))
-    axes.set_title(text, y=None if formatter.get_offset() else 1)
-
-
 def heading(figure: Figure, text: str) -> None:
     figure.suptitle(text, x=0.01, horizontalalignment="left", fontsize=11)
 

@@ -42,7 +42,7 @@ def fit(model: Model, figure: Figure) -> None:
         axes.locator_params(nbins=6)
     canvas.in_units(axes.yaxis, model, model.report.target)
     if not canvas.is_small(figure):
-        canvas.title(axes, canvas.label(headline(model.report), int(11 * figure.get_figwidth())))
+        axes.set_title(canvas.label(headline(model.report), int(11 * figure.get_figwidth())))
     canvas.legend(figure)
 
 
@@ -57,7 +57,7 @@ def _curve(model: Model, axes: Axes, term: int) -> None:
         along, points = canvas.as_dates(along), canvas.as_dates(points)
     _points(axes, points, sample.actual, _rows_shown(model))
     # The rows alone set the scale. A narrow local fit can swing far in a gap between them.
-    axes.margins(y=0.15)
+    axes.margins(y=0.25)
     axes.set_ylim(axes.get_ylim())
     axes.plot(along, curve, color=RED, linewidth=1.8, label="fit")
     weights = None if sample.weights is None else np.median(sample.weights, keepdims=True)

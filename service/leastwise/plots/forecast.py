@@ -61,7 +61,7 @@ def forecast(model: Model, figure: Figure) -> None:
         title = f"Forecast of {canvas.label(model.report.target)}"
         if len(everyone) > len(shown):
             title += f": the {len(shown)} largest of {len(everyone):,} series"
-        canvas.title(panels[0], title)
+        panels[0].set_title(title)
     canvas.legend(figure)
 
 
