@@ -1,20 +1,21 @@
 """The blueprint holds what was learned from the training table, to be replayed on new rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import Design
-from leastwise.features.frame.clocks import Clocks
+from leastwise.features.frame.account import Account
+from leastwise.features.frame.clocks import Clocks, merged_clocks
 from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.spread import Spread
 from leastwise.features.terms.base import Reads, Scalar, inputs_of
 from leastwise.features.terms.category import Category
-from leastwise.features.terms.number import Exposure
+from leastwise.features.terms.number import Exposure, Number
 from leastwise.features.views.design import design_of
 from leastwise.features.views.view import View
 from leastwise.tables.cells.quantities import Notation
@@ -143,6 +144,28 @@ class Blueprint:
         """Tell whether these finite rows are the view's columns as they stand, with no flag."""
         fits = x.shape[1:] == (len(self.features),) and self._terms_are_features
         return fits and self.beyond(x) is None
+
+    @cached_property
+    def arguments(self) -> list[Number]:
+        """The columns that enter only through functions, as terms that can learn their ranges."""
+        return [Number(name, seen=seen) for name, seen in self.raw_ranges.items()]
+
+    def learned(
+        self, view: View, account: Account, arguments: Sequence[Spread], **changes: Any
+    ) -> "Blueprint":
+        """Take in some rows: a view that has learned from them, and what `arguments` observed."""
+        clocks = merged_clocks(self.clocks, account.zones)
+        return replace(
+            self,
+            view=view,
+            clocks={name: offsets for name, offsets in clocks.items() if name in self.dates},
+            raw_ranges={t.column: t.seen for t in map(Number.learned, self.arguments, arguments)},
+            dormant=tuple(
+                replace(term, weights=tuple(weight + account.weight for weight in term.weights))
+                for term in self.dormant
+            ),
+            **changes,
+        )
 
     def along(self, row: Floats, column: int, values: Floats) -> Floats:
         """Copy a row for each of these values of one plain number, with its terms in step."""

@@ -17,6 +17,7 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.features.flags import Flags, Screening
 from leastwise.features.frame.account import Account
+from leastwise.features.frame.clocks import merged_clocks
 from leastwise.features.frame.frame import Frame, any_of
 from leastwise.features.views.view import View
 from leastwise.tables import table as tables
@@ -100,6 +101,7 @@ def encode_new(
     # Streamed rows are encoded anew at each pass, and this one has no use for their terms.
     screened = frames.then(partial(encode, with_terms=False)) if table.streamed else batches
     account: Account = reduce(Account.merge, screened.map(attrgetter("account")))
+    merged_clocks(screening.blueprint.clocks, account.zones)  # which refuses a mix
     notes = notes + account.notes(needs_rows=target) + screening.notes(account)
     return Encoded(batches, sizes, account.counts, account.rows_dropped, notes, table)
 

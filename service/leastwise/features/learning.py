@@ -18,9 +18,9 @@ from leastwise.engine.data.grouping import Grouping
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame.account import Account
-from leastwise.features.frame.clocks import merged_clocks
 from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.reading import read_frames
+from leastwise.features.frame.spread import Spread
 from leastwise.features.infer import letter_case
 from leastwise.features.infer.totals import check_totals
 from leastwise.features.options import EXPANDING, Purpose, Roles, TableOptions
@@ -45,10 +45,10 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     table.require_rows()
     table = table.without_rows(options.skip_rows)
     outline, blocks = outline_of(table, options, roles.named(), purpose)
-    plan, groups = outline.plan, outline.recipe.groups
+    plan, groups = outline.plan, outline.learners
     table.require_own_names(plan.used)
     frames = read_frames(table, blocks, plan, roles.given() | {"target": None})
-    observed, account = survey(frames, groups)
+    observed, account = survey(frames, groups | {"arguments": outline.blueprint.arguments})
     notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
     orders = plan.level_orders(table)
     groups = {name: _learned(terms, observed[name], orders) for name, terms in groups.items()}
@@ -59,7 +59,8 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     if table.form != "matrix":
         notes += check_totals(table, plan.roles["target"], outline.reading, frames)
     recipe = replace(outline.recipe, **groups)  # type: ignore[arg-type]
-    return Learned(table, options, roles, purpose, outline, frames, account, recipe, notes)
+    ranges = observed["arguments"]
+    return Learned(table, options, roles, purpose, outline, frames, account, recipe, ranges, notes)
 
 
 def survey(frames: Batches[Frame], groups: Groups) -> tuple[Observed, Account]:
@@ -106,6 +107,7 @@ class Learned:
     frames: Batches[Frame]
     account: Account
     recipe: Recipe
+    ranges: list[Spread]  # of the blueprint's `arguments`
     notes: list[Note]
 
     def view(self, *, expanded: bool) -> tuple[Blueprint, Encoded, dict[str, Any]]:
@@ -121,7 +123,9 @@ class Learned:
             params = {name: value for name, value in params.items() if name not in EXPANDING}
         notes = self.notes + pooled_notes(view)
         encoded = encode_training(self.table, self.frames, view, account, notes, self._instruments)
-        return self._blueprint(view), encoded, params | self.roles.named()
+        percents = sorted(name for name, sign in account.currencies if sign == PERCENT)
+        blueprint = self.outline.blueprint.learned(view, account, self.ranges, percents=percents)
+        return blueprint, encoded, params | self.roles.named()
 
     def dataset(self, blueprint: Blueprint, encoded: Encoded) -> Dataset:
         """Return the usable rows of a view, as the engine takes them."""
@@ -141,21 +145,6 @@ class Learned:
         if purpose.unexpanded and options.max_levels is None:
             settled["max_levels"] = affordable_levels(self.recipe.terms, sum(self.account.counts))
         return settled
-
-    def _blueprint(self, view: View) -> Blueprint:
-        known, account, cased = self.outline.known, self.account, self.options.cased
-        zones = merged_clocks({}, account.zones) if account.zones else {}
-        return Blueprint(
-            **known,
-            view=view,
-            clocks={name: offsets for name, offsets in zones.items() if name in known["dates"]},
-            percents=sorted(name for name, sign in account.currencies if sign == PERCENT),
-            raw_ranges={term.column: term.seen for term in self.recipe.arguments},
-            dormant=tuple(
-                Category(name, levels=cells, weights=(account.weight,) * len(cells), cased=cased)
-                for name, cells in self.outline.dormant.items()
-            ),
-        )
 
     @cached_property
     def _instruments(self) -> View | None:

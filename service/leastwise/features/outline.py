@@ -8,19 +8,25 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.batches import Batches
+from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidRequest, Note
 from leastwise.core.work import limits
+from leastwise.features.blueprint import Blueprint
 from leastwise.features.formula.binding import bind
 from leastwise.features.formula.expansion import formula_recipe
+from leastwise.features.formula.syntax import parse
 from leastwise.features.frame.plan import Plan
+from leastwise.features.frame.spread import Spread
 from leastwise.features.infer.selection import Selection, select
 from leastwise.features.options import Purpose, TableOptions
-from leastwise.features.request import key_notes, resolve, unlearned_keys
-from leastwise.features.terms.base import inputs_of, numeric_inputs_of
-from leastwise.features.terms.number import Exposure, Number
+from leastwise.features.request import key_notes, resolve
+from leastwise.features.terms.base import Term, inputs_of, numeric_inputs_of
+from leastwise.features.terms.category import Category
+from leastwise.features.terms.number import Exposure
 from leastwise.features.views.recipe import Recipe, recipe_of
-from leastwise.features.views.view import check_count
+from leastwise.features.views.view import View, check_count
 from leastwise.tables.block import Block, Reading, settle
+from leastwise.tables.names import Finder
 from leastwise.tables.table import Table, from_matrix
 
 # Requests choose what is cached, so its size is bounded.
@@ -34,11 +40,16 @@ class Outline:
     reading: Reading
     plan: Plan
     recipe: Recipe
-    known: Mapping[str, Any]  # the fields of the blueprint that need no pass over the rows
+    blueprint: Blueprint  # which has seen no rows, and has no terms yet
     clusters: Sequence[str]  # the columns of the keys that give clusters
-    dormant: Mapping[str, tuple[str | None, ...]]  # as `Selection` has them
     params: Mapping[str, Any]  # the options that were sent
     notes: Sequence[Note]
+
+    @cached_property
+    def learners(self) -> dict[str, Sequence[Term]]:
+        """The terms that learn from the rows, under the names of the recipe's fields."""
+        names = "terms", "extras", "keys", "instruments"
+        return {name: terms for name in names if (terms := getattr(self.recipe, name))}
 
 
 _cache: dict[Hashable, Outline] = {}
@@ -76,35 +87,24 @@ def _outline(
             errors=[([name], "not an option of additive")],
             fixes=[Fix(name)],
         )
-    bound = None if options.formula is None else bind(options.formula, table, options, roles)
-    request = bound.request if bound else resolve(table, options, roles)
+    formula = None if options.formula is None else parse(options.formula)
+    request = bind(formula, table, options, roles) if formula else resolve(table, options, roles)
     selection, names = select(table, request, options, purpose), table.names
     kinds = {names[column]: kind for column, kind in selection.kinds.items()}
-    make_recipe = partial(formula_recipe, bound) if bound else recipe_of
-    recipe = make_recipe(kinds, options, purpose)
+    if formula:
+        recipe = formula_recipe(formula, Finder(names), kinds, options, purpose)
+    else:
+        recipe = recipe_of(kinds, options, purpose)
     check_count(len(recipe.terms) + len(recipe.extras))
     exposure = [Exposure(names[request.roles["exposure"]])] if "exposure" in request.roles else []
-    keys = unlearned_keys(request.keys, names, options)
+    keys = list(request.keys.values())
     recipe = replace(recipe, offsets=(*exposure, *recipe.offsets), keys=keys)
-    if bound or exposure:
-        recipe = replace(recipe, arguments=_arguments(recipe))
-    clusters = [names[column] for column in request.keys.get("cluster", ())]
-    plan = _plan(table, options, purpose, selection, recipe, clusters)
-    features = inputs_of(recipe.terms)
-    notes = [*request.notes, *selection.notes, *key_notes(keys, features)]
-    features = list(dict.fromkeys([*features, *inputs_of([*recipe.kept_keys, *recipe.offsets])]))
-    known = {"target": request.target} | _known_fields(table, options, plan, selection, features)
+    plan = _plan(table, options, purpose, selection, recipe, request.clusters)
+    notes = [*request.notes, *selection.notes, *key_notes(keys, recipe.terms)]
+    blueprint = _blueprint(table, options, request.target, selection, recipe, plan)
     params = options.model_dump(exclude_defaults=True)
-    dormant = {} if keys else selection.dormant  # a model with keys is never updated
-    outline = Outline(selection.reading, plan, recipe, known, clusters, dormant, params, notes)
+    outline = Outline(selection.reading, plan, recipe, blueprint, request.clusters, params, notes)
     return outline, selection.blocks
-
-
-def _arguments(recipe: Recipe) -> list[Number]:
-    """Make a plain term for each column of numbers that has none, to learn its range by."""
-    plain = {term.column for term in recipe.terms if term.plain}
-    names = numeric_inputs_of([*recipe.terms, *recipe.offsets])
-    return [Number(name) for name in names if name not in plain]
 
 
 def _plan(
@@ -138,24 +138,39 @@ def _plan(
     )
 
 
-def _known_fields(
-    table: Table, options: TableOptions, plan: Plan, selection: Selection, features: list[str]
-) -> dict[str, Any]:
+def _blueprint(
+    table: Table,
+    options: TableOptions,
+    target: str,
+    selection: Selection,
+    recipe: Recipe,
+    plan: Plan,
+) -> Blueprint:
+    features = inputs_of([*recipe.terms, *recipe.kept_keys, *recipe.offsets])
     names, used = table.names, set(features)
+    numeric = {name: column for name, column in plan.numeric.items() if name in used}
+    plain = {term.column for term in recipe.terms if term.plain}
     last = max([*plan.numeric.values(), *plan.categories.values()])
     layout = names[: max(table.width - table.padding, last + 1)]
-    dates = {name: plan.dates[at] for name, at in plan.numeric.items() if at in plan.dates}
     decimal = selection.reading.decimal
-    return {
-        "features": features,
-        "impute": plan.missing == "impute",
-        "dates": {name: own for name, own in dates.items() if name in used},
-        "notations": {names[column]: own for column, own in selection.notations.items()},
-        "weights": plan.column_of("weights") if "weights" in plan.roles else None,
-        "layout": None if table.form == "json" or layout == features else layout,
-        "headers": {name: text for name, text in table.written_names.items() if name in used},
-        "delimiter": table.delimiter,
-        "decimal": decimal if decimal in (".", ",") else None,
-        "na": options.na or [],
-        "not_na": options.not_na or [],
-    }
+    return Blueprint(
+        target,
+        features,
+        View(()),
+        impute=plan.missing == "impute",
+        dates={name: plan.dates[at] for name, at in numeric.items() if at in plan.dates},
+        notations={names[column]: own for column, own in selection.notations.items()},
+        raw_ranges={name: Spread() for name in numeric if name not in plain},
+        weights=plan.column_of("weights") if "weights" in plan.roles else None,
+        layout=None if table.form == "json" or layout == features else layout,
+        headers={name: text for name, text in table.written_names.items() if name in used},
+        delimiter=table.delimiter,
+        decimal=decimal if decimal in (".", ",") else None,
+        na=options.na or [],
+        not_na=options.not_na or [],
+        dormant=tuple(
+            Category(name, levels=cells, weights=(0.0,) * len(cells), cased=options.cased)
+            for name, cells in selection.dormant.items()
+            if not recipe.keys  # a model with keys is never updated
+        ),
+    )

@@ -89,7 +89,6 @@ def match(
         dates,
         days=frozenset(dates) if table.form == "matrix" else table.dates,
         zones=table.zones,
-        clocks=blueprint.clocks,
         local_clocks=blueprint.local_clocks,
         flags=frozenset(places[name] for name in blueprint.flag_columns),
         missing=missing,

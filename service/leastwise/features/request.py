@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leastwise.core.errors import Fix, InvalidRequest, Note, listed, quoted
-from leastwise.features.options import KeyRole, TableOptions
-from leastwise.features.terms.base import Reads
+from leastwise.features.options import TableOptions
+from leastwise.features.terms.base import Reads, Term, inputs_of
 from leastwise.features.terms.key import Key
 from leastwise.tables.names import Finder, repeated, unused
 from leastwise.tables.table import Table
-
-KeyColumns = Mapping[KeyRole, Sequence[int]]
 
 _KIND_OPTIONS: dict[str, Reads] = {"numeric": "number", "categorical": "category", "dates": "date"}
 
@@ -25,12 +23,9 @@ class Request:
     roles: dict[str, int] = field(default_factory=dict)
     kinds: dict[int, Reads] = field(default_factory=dict)  # where the caller said how one is read
     asked: frozenset[int] = frozenset()  # never left out
-    keys: KeyColumns = field(default_factory=dict)
+    keys: Mapping[int, Key] = field(default_factory=dict)  # which have yet to learn their levels
+    clusters: Sequence[str] = ()  # the names of the keys that give clusters
     notes: Sequence[Note] = ()
-
-    @property
-    def key_columns(self) -> set[int]:
-        return {column for columns in self.keys.values() for column in columns}
 
 
 def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Request:
@@ -53,7 +48,7 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
     kinds = _stated_kinds(finder, options, roles.get("target"))
     keys = _find_keys(finder, options, roles.get("target"))
     if options.features is None:
-        barred |= {*table.constant, *(column for own in keys.values() for column in own)}
+        barred |= {*table.constant, *keys}
         candidates = [column for column in range(table.width) if column not in barred]
         asked = frozenset(candidates if table.form == "matrix" else kinds)
         asked |= {roles["time"]} if "time" in roles else set()
@@ -61,11 +56,12 @@ def resolve(table: Table, options: TableOptions, given: Mapping[str, Any]) -> Re
         candidates = [c for c in _features(finder, options, serving) if c not in barred]
         asked = frozenset(candidates)
     notes = _role_notes(table, options, roles)
-    return Request(candidates, target, roles, kinds, asked, keys, notes)
+    clusters = [finder.names[column] for column in _columns(finder, options, "cluster")]
+    return Request(candidates, target, roles, kinds, asked, keys, clusters, notes)
 
 
 def _columns(finder: Finder, options: TableOptions, option: str) -> list[int]:
-    return [finder.require(name, option) for name in getattr(options, option) or ()]
+    return [finder.require(name, option) for name in getattr(options, option, None) or ()]
 
 
 def _without(finder: Finder, options: TableOptions, option: str, column: int) -> Fix:
@@ -154,10 +150,11 @@ def _last_column(table: Table) -> int:
     return table.width - table.padding - 1
 
 
-def _find_keys(finder: Finder, options: TableOptions, target: int | None) -> KeyColumns:
-    named = options.key_names.items()
-    found = {role: [finder.require(name, role) for name in names] for role, names in named}
-    for role, columns in found.items():
+def _find_keys(finder: Finder, options: TableOptions, target: int | None) -> dict[int, Key]:
+    """Make one key for each column. One that is absorbed and gives the clusters too is absorbed."""
+    keys: dict[int, Key] = {}
+    for role, names in options.key_names.items():
+        columns = [finder.require(name, role) for name in names]
         _require_once(finder, role, columns)
         if target is not None and target in columns:
             name = finder.names[target]
@@ -166,19 +163,14 @@ def _find_keys(finder: Finder, options: TableOptions, target: int | None) -> Key
                 "column as `target`.",
                 columns=[name],
             )
-    return found
+        for column in columns:
+            keys.setdefault(column, Key(finder.names[column], role=role, cased=options.cased))
+    return keys
 
 
-def unlearned_keys(keys: KeyColumns, names: Sequence[str], options: TableOptions) -> list[Key]:
-    """Make one key for each column. One that is absorbed and gives the clusters too is absorbed."""
-    roles: dict[int, KeyRole] = {}
-    for role in sorted(keys, key=lambda role: role == "cluster"):
-        roles |= {column: role for column in keys[role] if column not in roles}
-    return [Key(names[column], role=role, cased=options.cased) for column, role in roles.items()]
-
-
-def key_notes(keys: Sequence[Key], features: Sequence[str]) -> list[Note]:
+def key_notes(keys: Sequence[Key], terms: Sequence[Term]) -> list[Note]:
     """Note the cluster columns that are not features, and refuse a `by` column that is one."""
+    features = set(inputs_of(terms) if keys else ())
     shared = [key.column for key in keys if key.role == "by" and key.column in features]
     if shared:
         raise InvalidRequest(

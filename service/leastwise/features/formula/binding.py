@@ -1,12 +1,12 @@
 """Finding a formula's names among a table's columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from leastwise.core.errors import Fix, InvalidRequest, quoted
 from leastwise.features.formula.factors import Factor
-from leastwise.features.formula.syntax import Formula, Node, Symbol, leaves, parse
+from leastwise.features.formula.syntax import Formula, Symbol, leaves
 from leastwise.features.formula.tokens import NUMBER
 from leastwise.features.options import TableOptions
 from leastwise.features.request import Request, resolve
@@ -17,22 +17,11 @@ from leastwise.tables.table import Table
 _REPLACED = ("features", "degree", "interactions")
 
 
-@dataclass(frozen=True)
-class Bound:
-    """A formula whose names have been found in a table."""
-
-    formula: Formula
-    request: Request
-    columns: Mapping[str, str]  # each name in the formula, and the table's own for that column
-
-    def named_in(self, node: Node | None) -> set[str]:
-        """Give the columns that a part of the formula adds."""
-        factors = [leaf for leaf, kept in leaves(node) if kept and isinstance(leaf, Factor)]
-        return {self.columns[column.name] for own in factors for column in own.columns}
-
-
-def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any]) -> Bound:
-    formula, names = parse(text), table.names
+def bind(
+    formula: Formula, table: Table, options: TableOptions, given: Mapping[str, Any]
+) -> Request:
+    """Find the formula's columns and those of the options, and refuse contradictions."""
+    text, names = formula.text, table.names
     finder = Finder(names)
     for name in options.model_dump(include={*_REPLACED}, exclude_defaults=True):
         message = f"A formula chooses the terms, so it cannot go with `{name}`. Leave one out."
@@ -57,14 +46,13 @@ def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any
         options = options.model_copy(update={"target": name})
     request = resolve(table, options, given)
     parts = {column: f"the `{role}` column" for role, column in request.roles.items()}
-    usable = {*request.candidates, *(request.key_columns - parts.keys())}
+    usable = {*request.candidates, *(request.keys.keys() - parts.keys())}
     found = [*leaves(formula.terms), *leaves(formula.instruments)]
     found += [(offset, True) for offset in formula.offsets]
-    asked, columns = dict[int, None](), {}
+    asked: dict[int, None] = {}
     for leaf, kept in found:
         for factor in leaf.columns if isinstance(leaf, Factor) else ():
             column = find(factor)
-            columns[factor.name] = names[column]
             if kept and column not in usable:
                 part = parts.get(column, "in `exclude`")
                 message = f"{quoted(factor.name)} is {part}, so it cannot be a feature too."
@@ -75,8 +63,7 @@ def bind(text: str, table: Table, options: TableOptions, given: Mapping[str, Any
     candidates = list(dict.fromkeys([*request.candidates, *asked]) if has_dot else asked)
     if not candidates:
         raise formula.mistake(len(text), "There is no column to predict from. Add one.")
-    request = replace(request, candidates=candidates, asked=request.asked.union(asked))
-    return Bound(formula, request, columns)
+    return replace(request, candidates=candidates, asked=request.asked.union(asked))
 
 
 def _advice(text: str, factor: Factor, names: Sequence[str]) -> str | None:

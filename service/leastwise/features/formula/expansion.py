@@ -1,13 +1,12 @@
 """The expansion of a formula into terms and their products (Wilkinson and Rogers 1973)."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from leastwise.core.errors import LimitExceeded, quoted
 from leastwise.core.work import checkpoint, limits
-from leastwise.features.formula.binding import Bound
 from leastwise.features.formula.factors import AS_IS, OFFSET, POLYNOMIAL, SMOOTH, Factor
-from leastwise.features.formula.syntax import Combination, Node, Symbol, leaves
+from leastwise.features.formula.syntax import Combination, Formula, Node, Symbol, leaves
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.terms import TERMS
 from leastwise.features.terms.arithmetic import COLUMN, Arithmetic, Step, written
@@ -16,6 +15,7 @@ from leastwise.features.terms.category import Category
 from leastwise.features.terms.number import Power
 from leastwise.features.views.effects import MAX_FACTORS, Effect
 from leastwise.features.views.recipe import Recipe, extra_terms, plain_term
+from leastwise.tables.names import Finder
 
 # Products in order of appearance, each once whatever the order of its factors.
 _Effects = dict[frozenset[int], Effect]
@@ -26,11 +26,15 @@ _STEPS_A_TERM = 20
 
 
 def formula_recipe(
-    bound: Bound, kinds: Mapping[str, Reads], options: TableOptions, purpose: Purpose
+    formula: Formula,
+    finder: Finder,
+    kinds: Mapping[str, Reads],
+    options: TableOptions,
+    purpose: Purpose,
 ) -> Recipe:
-    formula = bound.formula
-    recipe = _Expansion(bound, kinds, options, purpose).recipe(formula.terms)
-    others = _Expansion(bound, kinds, options, purpose)
+    """Expand a formula whose names are all among the `finder`'s columns."""
+    recipe = _Expansion(formula, finder, kinds, options, purpose).recipe(formula.terms)
+    others = _Expansion(formula, finder, kinds, options, purpose)
     recipe = replace(recipe, offsets=tuple(map(others.offset, formula.offsets)))
     if formula.endogenous is None or formula.instruments is None:
         return recipe
@@ -64,7 +68,7 @@ def _endogenous_columns(expansion: "_Expansion", left: Node, instruments: Recipe
     exogenous = set(inputs_of(instruments.terms))
     for own in (inputs_of(terms) for node in named for terms in effects(node)):
         exogenous |= set(own) - (sole if len(own) > 1 else set())
-    endogenous = expansion.bound.named_in(left) - exogenous
+    endogenous = expansion.named_in(left) - exogenous
     for terms in inside:
         if endogenous.isdisjoint(inputs_of(terms)):
             message = (
@@ -75,19 +79,31 @@ def _endogenous_columns(expansion: "_Expansion", left: Node, instruments: Recipe
     return frozenset(endogenous)
 
 
+@dataclass
 class _Expansion:
     """The terms that a formula's parts stand for, each under one place."""
 
-    def __init__(
-        self, bound: Bound, kinds: Mapping[str, Reads], options: TableOptions, purpose: Purpose
-    ) -> None:
-        self.bound, self.formula, self.columns = bound, bound.formula, bound.columns
-        self.kinds, self.options, self.purpose = kinds, options, purpose
+    formula: Formula
+    finder: Finder
+    kinds: Mapping[str, Reads]
+    options: TableOptions
+    purpose: Purpose
+
+    def __post_init__(self) -> None:
         self.terms: list[Term] = []
         self.places: dict[Term, int] = {}
-        self.smooth: set[int] = set()
-        self.dotted: set[int] = set()
+        self.smooth: set[int] = set()  # the places of what s() made
+        self.dotted: set[int] = set()  # and of what the dot made
         self.steps = 0
+
+    def column(self, factor: Factor) -> str:
+        """Give the table's own name for a factor's column."""
+        return self.finder.names[self.finder.require(factor.name, "formula")]
+
+    def named_in(self, node: Node | None) -> set[str]:
+        """Give the columns that a part of the formula adds."""
+        factors = [leaf for leaf, kept in leaves(node) if kept and isinstance(leaf, Factor)]
+        return {self.column(column) for own in factors for column in own.columns}
 
     def recipe(self, node: Node) -> Recipe:
         if not (effects := sorted(self.of(node).values(), key=len)):
@@ -170,9 +186,9 @@ class _Expansion:
 
     def dot(self) -> list[int]:
         """List every column but offsets and instruments. As in R, x stays beside log(x)."""
-        formula, named_in = self.formula, self.bound.named_in
+        formula, named_in = self.formula, self.named_in
         factors = [f for f, kept in leaves(formula.terms) if kept and isinstance(f, Factor)]
-        as_levels = {self.columns[f.name] for f in factors if f.function == Category.function}
+        as_levels = {self.column(f) for f in factors if f.function == Category.function}
         apart = named_in(formula.instruments).union(*map(named_in, formula.offsets))
         apart -= named_in(formula.terms)
         self.spend(len(self.kinds) + len(factors))
@@ -185,8 +201,8 @@ class _Expansion:
         return places
 
     def factor(self, factor: Factor) -> list[int]:
-        name, function = self.columns[factor.name], factor.function
-        if any(self.columns[column.name] not in self.kinds for column in factor.columns):
+        name, function = self.column(factor), factor.function
+        if any(self.column(column) not in self.kinds for column in factor.columns):
             return []  # it is only taken away, and was not usable anyway
         if function == OFFSET:
             raise self.formula.mistake(factor.at, "offset() must be added as a term of its own.")
@@ -210,7 +226,7 @@ class _Expansion:
 
     def power(self, factor: Factor, exponent: int) -> Term:
         """Make the term for a power, perhaps the first, of a factor's column or arithmetic."""
-        name = self.columns[factor.name]
+        name = self.column(factor)
         if factor.steps:
             power: list[Step] = [float(exponent), "^"] if exponent > 1 else []
             return Arithmetic.of(self.arithmetic(factor, "Arithmetic") + power)
@@ -224,7 +240,7 @@ class _Expansion:
         for column in factor.columns:
             self.require(column, what, "number", "date")
         return [
-            COLUMN + self.columns[step.name] if isinstance(step, Factor) else step
+            COLUMN + self.column(step) if isinstance(step, Factor) else step
             for step in factor.steps or [factor]
         ]
 
@@ -234,7 +250,7 @@ class _Expansion:
 
     def require(self, factor: Factor, what: str, *kinds: Reads) -> None:
         """Refuse a factor whose column is of none of these kinds."""
-        if self.kinds[name := self.columns[factor.name]] not in kinds:
+        if self.kinds[name := self.column(factor)] not in kinds:
             has = _HOLDS[self.kinds[name]]
             message = f"{what} takes {_HOLDS[kinds[0]]}, and {quoted(name)} holds {has}."
             message += " Cross a category with a number as g:x." * (what == "Arithmetic")

@@ -13,7 +13,7 @@ from leastwise.features.frame.plan import Plan
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
 from leastwise.tables.cells.dates import readings, rival_formats, split_century, utc_offset, zone_of
-from leastwise.tables.cells.iso import IsoTimes, iso_times, packed_days
+from leastwise.tables.cells.iso import iso_times, packed_days
 from leastwise.tables.cells.quantities import form_of
 from leastwise.tables.cells.spelling import (
     PLACEHOLDERS,
@@ -38,7 +38,7 @@ class Cells:
         self.block, self.plan = block, plan
         self.faults: list[tuple[int, str, str, Sequence[Fix]]] = []
         self.zones: set[tuple[str, float | None]] = set()
-        self._iso: dict[int, IsoTimes | None] = {}
+        self.utc_offsets: dict[str, Floats] = {}  # in days, or NaN, for dates that name a zone
 
     def flag(self, rows: Mask, name: str, fault: str, fixes: Sequence[Fix] = ()) -> None:
         if np.count_nonzero(rows):
@@ -88,8 +88,13 @@ class Cells:
         truths = text.spread([_TRUTHS.get(value, np.nan) for value in text.values], np.nan)
         return np.fmax(self.block.numbers[:, column], truths)
 
-    def days(self, column: int) -> Floats:
+    def days(self, column: int, feature: str) -> Floats:
+        """Read dates as days since 1970, and keep their zones under the feature's name."""
         name, numbers = self.plan.names[column], self.block.numbers[:, column]
+        if zone := self.plan.zones.get(column):
+            self._keep_offsets(feature, offsets_in(zone, numbers))
+        elif column in self.plan.zones:
+            self.zones.add((feature, None))
         wrong = np.isinf(numbers)
         if column not in self.plan.days:
             days = packed_days(numbers)
@@ -98,7 +103,17 @@ class Cells:
         if not (text := self.block.texts.get(column)):
             return numbers
         known = self.plan.dates[column]
-        if times := self._iso_times(column):
+        is_day_first = (known or "").startswith("%Y-%d")
+        times = None if is_day_first else iso_times(text.values)
+        if times:
+            offsets, has_naive = times.offsets, times.has_naive
+        else:
+            offsets, has_naive = _stated_offsets(text.values, known)
+        if has_naive:
+            self.zones.add((feature, None))
+        if offsets is not None:
+            self._keep_offsets(feature, np.append(offsets, np.nan)[text.codes])
+        if times:
             return np.where(text.codes < 0, numbers, times.days[text.codes])
         found = [readings(value, known) for value in text.values]
         pairs = zip(found, text.values, strict=True)
@@ -114,35 +129,9 @@ class Cells:
         self.flag(rows, name, f"is {quoted(word)}, which {fault}. {advice}", fixes)
         return np.fmax(numbers, text.spread([min(days, default=np.nan) for days in found], np.nan))
 
-    def _iso_times(self, column: int) -> IsoTimes | None:
-        if column not in self._iso:
-            day_first = (self.plan.dates[column] or "").startswith("%Y-%d")
-            self._iso[column] = None if day_first else iso_times(self.block.texts[column].values)
-        return self._iso[column]
-
-    def utc_offsets(self, name: str, column: int) -> Floats | None:
-        """Give each time's offset from UTC in days, or NaN; or None if no cell names a zone."""
-        offsets = None
-        if zone := self.plan.zones.get(column):
-            offsets = offsets_in(zone, self.block.numbers[:, column])
-            self._note_zones(name, offsets)
-        elif column in self.plan.zones:
-            self.zones.add((name, None))
-        if not (text := self.block.texts.get(column)):
-            return offsets
-        if times := self._iso_times(column):
-            found, has_naive = times.offsets, times.has_naive
-        else:
-            found, has_naive = _stated_offsets(text.values, self.plan.dates[column])
-        if has_naive:
-            self.zones.add((name, None))
-        if found is None:
-            return offsets
-        self._note_zones(name, found)
-        return np.append(found, np.nan)[text.codes]
-
-    def _note_zones(self, name: str, offsets: Floats) -> None:
-        self.zones |= {(name, own) for own in np.unique(offsets[~np.isnan(offsets)]).tolist()}
+    def _keep_offsets(self, feature: str, offsets: Floats) -> None:
+        self.utc_offsets[feature] = offsets
+        self.zones |= {(feature, own) for own in np.unique(offsets[~np.isnan(offsets)]).tolist()}
 
     def labels(self, column: int) -> Text:
         """Read every cell as text, numbers included."""
@@ -165,7 +154,7 @@ class Cells:
             names = text.values if self.plan.cased else map(fold, text.values)
             return text.spread([*map(_group_key, names)], np.nan)
         if role == "time" and column in self.plan.dates:
-            return np.ascontiguousarray(self.days(column))
+            return np.ascontiguousarray(self.days(column, self.plan.names[column]))
         numbers = np.ascontiguousarray(self.numbers(column, f", or choose another `{role}`"))
         if role == "weights":
             self.flag(numbers < 0, self.plan.names[column], "is negative. Weights are 0 or more.")

@@ -1,6 +1,6 @@
 """Times with and without a zone, which must not be mixed, and the local clock that they show."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from leastwise.engine.arrays import Floats
 Clocks = Mapping[str, Sequence[float]]
 
 
-def merged_clocks(known: Clocks, zones: Iterable[tuple[str, float | None]]) -> Clocks:
+def merged_clocks(known: Clocks, zones: Collection[tuple[str, float | None]]) -> Clocks:
     """Add columns' offsets to the known ones. None stands for a time without a zone."""
+    if not zones:
+        return known
     offsets: dict[str, set[float | None]] = {name: {*own} or {None} for name, own in known.items()}
     for name, offset in zones:
         offsets.setdefault(name, set()).add(offset)

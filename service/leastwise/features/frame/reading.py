@@ -12,7 +12,7 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import IDENTITY, LINKS
 from leastwise.features.frame.cells import OTHER_USES, Cells
-from leastwise.features.frame.clocks import local_offsets, merged_clocks
+from leastwise.features.frame.clocks import local_offsets
 from leastwise.features.frame.frame import Frame, any_of, by_column
 from leastwise.features.frame.plan import Plan
 from leastwise.tables.block import Block, Reading, settle
@@ -57,7 +57,7 @@ def _read_block(plan: Plan, block: Block, start: int, given: Mapping[str, Floats
     numbers, gaps, utc_offsets = _read_numbers(cells)
     labels = {name: cells.labels(column) for name, column in plan.categories.items()}
     gaps |= by_column((name, text.codes < 0) for name, text in labels.items())
-    roles = {role: cells.role(role, column) for role, column in plan.roles.items()} | dict(given)
+    roles = {role: _read_role(cells, role, numbers) for role in plan.roles} | dict(given)
     exposure = numbers[:, plan.places[plan.exposure]] if plan.exposure else None
     if "target" in roles:
         _check_targets(cells, roles["target"], exposure)
@@ -68,11 +68,7 @@ def _read_block(plan: Plan, block: Block, start: int, given: Mapping[str, Floats
         for name, mask in lacking.items():
             fixes = [Fix("missing", "drop"), *[Fix("missing", "impute")] * (name in gaps)]
             cells.flag(mask, name, "has no value. Fill it in, or set missing=drop.", fixes)
-    if (time := plan.roles.get("time", -1)) in plan.dates and time not in plan.numeric.values():
-        cells.utc_offsets(plan.names[time], time)
     cells.raise_first(start)
-    if cells.zones:
-        merged_clocks(plan.clocks, cells.zones)
     weightless = roles["weights"] == 0 if "weights" in roles else None
     # With an exposure of 0, a row's target tells nothing.
     unexposed = exposure == 0 if exposure is not None and "target" in roles else None
@@ -104,8 +100,8 @@ def _read_numbers(cells: Cells) -> tuple[Floats, dict[str, Mask], dict[str, Floa
     for name, column in plan.numeric.items() if block.gaps or plan.dates else ():
         place = plan.places[name]
         if column in plan.dates:
-            numbers[:, place] = cells.days(column)
-            if (shown := cells.utc_offsets(name, column)) is not None:
+            numbers[:, place] = cells.days(column, name)
+            if (shown := cells.utc_offsets.get(name)) is not None:
                 utc_offsets[name] = local_offsets(name, shown, plan.local_clocks.get(name, ()))
         elif column in plan.flags and column in block.texts:
             numbers[:, place] = cells.truths(column)
@@ -116,6 +112,13 @@ def _read_numbers(cells: Cells) -> tuple[Floats, dict[str, Mask], dict[str, Floa
         if np.count_nonzero(missing := np.isnan(numbers[:, place])):
             gaps[name] = missing
     return numbers, gaps, utc_offsets
+
+
+def _read_role(cells: Cells, role: str, numbers: Floats) -> Floats:
+    plan = cells.plan
+    if role == "time" and (name := plan.column_of(role)) in plan.places:
+        return numbers[:, plan.places[name]].copy()  # as dates are slow to read again
+    return cells.role(role, plan.roles[role])
 
 
 def _check_targets(cells: Cells, y: Floats, exposure: Floats | None) -> None:

@@ -1,5 +1,6 @@
 """A mergeable summary of where the numbers of a column lie."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,8 @@ from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, spans
 # A value is well outside once it is this share of the range beyond either end.
 _MARGIN = 0.25
 _ROUNDING = 1e-12
-# numpy reduces short rows slowly. So up to this many cells are copied into columns, and in a
-# larger matrix this many rows are read as one.
-_FEW_CELLS, _ROWS_JOINED = BLOCK_CELLS // 2, 64
+# numpy reduces short rows slowly, so a narrower matrix is copied into columns, a block at a time.
+_NARROW = 64
 
 
 class Spread(NamedTuple):
@@ -41,44 +41,38 @@ class Spread(NamedTuple):
 
 
 _UNSEEN = Spread()
+# For each column: the weight, the weighted sum, the least and the greatest.
+_Sums = tuple[Floats, Floats, Floats, Floats]
 
 
 @np.errstate(all="ignore")
 def spreads(x: Floats, weights: Floats | None, skipped: Mask | None) -> list[Spread]:
     """Summarise each column's values that are not NaN, in the rows that are not skipped."""
 
-    def of_span(span: slice) -> tuple[Floats, Floats, Floats, Floats]:
+    def of_span(span: slice) -> _Sums:
         block = x[span]
         shares = np.ones(len(block)) if weights is None else weights[span]
         if skipped is not None:
             block, shares = block[~skipped[span]], shares[~skipped[span]]
+        if block.shape[1] < _NARROW and block.strides[0] != block.itemsize:
+            block = np.asfortranarray(block)
         total = shares @ block
         weight = np.full(len(total), len(block) if weights is None else shares.sum(), float)
         if np.count_nonzero(gaps := np.isnan(total)):
             present = ~np.isnan(block[:, gaps])
             total[gaps] = shares @ np.where(present, block[:, gaps], 0)
             weight[gaps] = shares @ present
-        return weight, total, _reduce(np.fmin, block), _reduce(np.fmax, block)
+        low, high = np.fmin.reduce(block, initial=np.nan), np.fmax.reduce(block, initial=np.nan)
+        return weight, total, low, high
 
-    if x.size <= _FEW_CELLS:
-        x = np.asfortranarray(x)
-        weight, total, low, high = of_span(slice(None))
-    else:
-        pieces = spans(len(x), max(_ROWS_JOINED, 4 * BLOCK_CELLS // x.shape[1]))
-        each = np.array(parallel(of_span, pieces))
-        weight, total = each[:, :2].sum(axis=0)
-        low, high = np.fmin.reduce(each[:, 2]), np.fmax.reduce(each[:, 3])
+    pieces = spans(len(x), max(_NARROW, 4 * BLOCK_CELLS // max(1, x.shape[1])))
+    weight, total, low, high = reduce(_joined, parallel(of_span, pieces or [slice(0)]))
     # The mean is kept within the range, so that a constant's is that constant to the last bit.
     mean = np.fmin(np.fmax(total / weight, low), high)
     columns = zip(weight.tolist(), mean.tolist(), low.tolist(), high.tolist(), strict=True)
     return [Spread._make(own) if own[0] else _UNSEEN for own in columns]
 
 
-def _reduce(function: np.ufunc, block: Floats) -> Floats:
-    rows, width = block.shape
-    if rows > 8 * _ROWS_JOINED and width > 1 and block.flags.c_contiguous:
-        whole = rows - rows % _ROWS_JOINED
-        joined = function.reduce(block[:whole].reshape(-1, _ROWS_JOINED * width))
-        block = np.concatenate([joined.reshape(-1, width), block[whole:]])
-    found: Floats = function.reduce(block, initial=np.nan)
-    return found
+def _joined(one: _Sums, other: _Sums) -> _Sums:
+    low, high = np.fmin(one[2], other[2]), np.fmax(one[3], other[3])
+    return one[0] + other[0], one[1] + other[1], low, high

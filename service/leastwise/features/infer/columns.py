@@ -64,7 +64,7 @@ class ProfiledTable:
             kept = [column for column in request.candidates if column not in self.screened_out]
             request = replace(request, candidates=kept)
         self.request = request
-        needed = [*request.roles.values(), *request.key_columns]
+        needed = [*request.roles.values(), *request.keys]
         table.require_readable(needed, request.candidates)
         used = frozenset([*request.candidates, *needed])
         # A column that is no feature may still put the rows in order.

@@ -3,8 +3,7 @@
 from leastwise.features.terms.arithmetic import Arithmetic
 from leastwise.features.terms.base import Term
 from leastwise.features.terms.category import Category
-from leastwise.features.terms.date import Date
-from leastwise.features.terms.date_part import Hour, Month, Weekday
+from leastwise.features.terms.date import Date, Hour, Month, Weekday
 from leastwise.features.terms.number import Log, Number, Power, Sqrt
 
 # By the name under which each is stored.

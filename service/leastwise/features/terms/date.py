@@ -1,8 +1,9 @@
-"""A date or a time, in days since 1970-01-01."""
+"""A date or a time, in days since 1970-01-01, and its hour, weekday and month as levels."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from leastwise.engine.additive.constants import SPAN_NEEDED
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import PenaltyKind
 from leastwise.engine.predictor import calendar
-from leastwise.engine.predictor.expression import Expression, trace
+from leastwise.engine.predictor.expression import Expression, lookup, trace
 from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.spread import Spread
 from leastwise.features.terms.base import NumberCell, Scalar
+from leastwise.features.terms.levels import Levels
+from leastwise.tables.block import Text
 
 # Each part of a date: its function, its places in `Date.counts`, and the cycle that follows it.
 _PARTS = [
@@ -24,6 +27,8 @@ _PARTS = [
 _COUNTS = 43
 _DAYS_OF_ONE_PLACE = 4  # a month ends on any day from the 28th to the 31st
 _ROWS_A_LEVEL = 5  # with fewer, an hour, a weekday or a month is often absent by chance
+# Beyond any calendar, and within what float64 counts exactly in minutes.
+_FARTHEST_DAY = 1e10
 
 
 class _Observed(NamedTuple):
@@ -110,3 +115,69 @@ class Date(Scalar):
 
     def is_missing(self) -> Expression:
         return trace(np.isnan, self.expression())
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatePart(Levels):
+    """A part of a date by the local clock, as levels."""
+
+    asked: bool = True  # by a formula, and not just added by `date_parts`
+
+    reads = "date"
+    # The parts are whole numbers below this.
+    end: ClassVar[int]
+    # The days after which the levels come round again.
+    period: ClassVar[float]
+
+    @property
+    def is_spare(self) -> bool:
+        return not self.asked
+
+    @abstractmethod
+    def part(self, days: Floats) -> Floats:
+        """Compute the part from the days since 1970."""
+
+    def text(self, rows: Frame) -> Text:
+        parts = self.part(rows.clock(self.column).clip(-_FARTHEST_DAY, _FARTHEST_DAY))
+        return Text([str(part) for part in range(self.end)], np.fmax(parts, -1).astype(np.int32))
+
+    def expression(self) -> Expression:
+        codes = [*(self.code(str(part)) for part in range(self.end)), self.missing_code]
+        part = trace(self.part, NumberCell(self.column, is_local=True))
+        return lookup(part, np.array(codes, float))
+
+    def is_missing(self) -> Expression:
+        return trace(np.isnan, NumberCell(self.column, is_local=True))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hour(DatePart):
+    """The hour of the day, from 0 to 23."""
+
+    kind = function = "hour"
+    end, period = 24, 1
+
+    def part(self, days: Floats) -> Floats:
+        return np.floor(calendar.hour(days))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weekday(DatePart):
+    """The day of the week, from 1 for Monday to 7 for Sunday, as in ISO 8601."""
+
+    kind = function = "weekday"
+    end, period = 8, 7
+
+    def part(self, days: Floats) -> Floats:
+        return calendar.weekday(days) + 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Month(DatePart):
+    """The month of the year, from 1 to 12."""
+
+    kind = function = "month"
+    end, period = 13, 365
+
+    def part(self, days: Floats) -> Floats:
+        return calendar.month(days) + 1

@@ -18,8 +18,6 @@ from leastwise.features.terms.number import Number
 from leastwise.tables.names import Finder
 from leastwise.tables.table import Table
 
-Cells = tuple[str | None, ...]
-
 
 def wake(
     blueprint: Blueprint, table: Table, options: RowOptions, asked: TableOptions
@@ -70,7 +68,7 @@ def _woken(
     blueprint: Blueprint,
     earlier: Category,
     kind: Reads | None,
-    cells: Cells | None,
+    cells: tuple[str | None, ...] | None,
     asked: TableOptions,
 ) -> Term | None:
     """Return the term as the earlier rows would have taught it, if a refit would have one."""

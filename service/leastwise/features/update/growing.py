@@ -11,17 +11,14 @@ from leastwise.engine.data.design import Design
 from leastwise.engine.response.family import Family
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode_training
-from leastwise.features.frame.clocks import merged_clocks
 from leastwise.features.infer.letter_case import later_notes
 from leastwise.features.learning import survey
 from leastwise.features.options import Roles, RowOptions, TableOptions
 from leastwise.features.replay import match
 from leastwise.features.terms.base import Scalar, Term
 from leastwise.features.terms.category import Category
-from leastwise.features.terms.date import Date
-from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
+from leastwise.features.terms.date import Date, DatePart, Hour, Month, Weekday
 from leastwise.features.terms.levels import Levels
-from leastwise.features.terms.number import Number
 from leastwise.features.update.dormant import wake
 from leastwise.features.update.recoding import recoding
 from leastwise.features.views.design import design_of
@@ -58,8 +55,8 @@ def grow(
         message = f"The model now also uses {names}, which did not vary before"
         notes.append(Note(code="new_features", message=message))
     parts = _date_parts_absent(old, asked)
-    arguments = [Number(name, seen=seen) for name, seen in blueprint.raw_ranges.items()]
-    observed, account = survey(frames, {"terms": old.terms, "parts": parts, "arguments": arguments})
+    groups = {"terms": old.terms, "parts": parts, "arguments": blueprint.arguments}
+    observed, account = survey(frames, groups)
     notes += account.notes(needs_rows=True)
 
     learned = partial(_learned, blueprint, plan.level_orders(as_read))
@@ -77,13 +74,7 @@ def grow(
         design = replace(design_of(view), from_parent=recoding(parent.view, view, woken))
     else:
         design = replace(design_of(view), parent_values=list(map(_earlier_value, old.terms)))
-    dormant = tuple(
-        replace(term, weights=tuple(weight + account.weight for weight in term.weights))
-        for term in blueprint.dormant
-    )
-    clocks = merged_clocks(blueprint.clocks, account.zones)
-    ranges = {t.column: t.seen for t in map(Number.learned, arguments, observed["arguments"])}
-    grown = replace(blueprint, view=view, clocks=clocks, dormant=dormant, raw_ranges=ranges)
+    grown = blueprint.learned(view, account, observed["arguments"])
     return grown, encode_training(as_read, frames, view, account, notes), design
 
 

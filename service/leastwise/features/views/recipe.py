@@ -4,15 +4,13 @@ from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidRequest, Note, listed, quoted
 from leastwise.core.work import limits
 from leastwise.features.frame.spread import Spread
 from leastwise.features.options import Purpose, TableOptions
 from leastwise.features.terms.base import Reads, Scalar, Term
 from leastwise.features.terms.category import Category
-from leastwise.features.terms.date import Date
-from leastwise.features.terms.date_part import DatePart, Hour, Month, Weekday
+from leastwise.features.terms.date import Date, DatePart, Hour, Month, Weekday
 from leastwise.features.terms.key import Key
 from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import Number, PlainNumbers, Power
@@ -38,18 +36,10 @@ class Recipe:
     smooths: Sequence[str] = ()  # the terms that a formula wrote as s(x)
     offsets: tuple[Scalar, ...] = ()  # the exposure, and what a formula wrote as offset(x)
     keys: Sequence[Key] = ()
-    # The columns that enter only through functions, as plain terms that learn their ranges.
-    arguments: Sequence[Scalar] = ()
     # Of a formula's [d ~ z]: the right side, and the columns that it stands in for.
     instruments: Sequence[Term] = ()
     instrument_effects: tuple[Effect, ...] | None = None
     endogenous: frozenset[str] = frozenset()
-
-    @cached_property
-    def groups(self) -> dict[str, Sequence[Term]]:
-        """The fields that hold terms which learn from the rows."""
-        names = "terms", "extras", "keys", "arguments", "instruments"
-        return {name: terms for name in names if (terms := getattr(self, name))}
 
     @property
     def kept_keys(self) -> tuple[Key, ...]:
