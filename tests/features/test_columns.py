@@ -216,3 +216,11 @@ def test_numeric_and_dates_say_how_a_column_is_read(api):
     assert "Row 1 of 'when'" in fit(numeric="when")["detail"]
     assert "`date_format`" in fit(dates="when")["detail"]
     assert "both a number and a category" in fit(numeric="id", categorical="id")["detail"]
+
+
+def test_a_preview_shows_codes_as_they_were_written():
+    options = TableOptions()
+    table = table_of("zip,y\n" + "01060,1.50\n02110,2\n,3\n" * 4, options)
+    (codes, target), _ = preview(table, options, Purpose())
+    assert (codes.kind, codes.first) == ("category", ["01060", "02110", ""])
+    assert target.first == ["1.5", "2", "3"]

@@ -16,7 +16,6 @@ from leastwise.engine.arrays import Floats
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.options import Roles, RowOptions
 from leastwise.features.replay import replay
-from leastwise.features.terms.base import Term
 from leastwise.features.terms.gap import Gap
 from leastwise.features.terms.number import Number
 from leastwise.tables.formats.records import from_records
@@ -44,7 +43,7 @@ class KnownCells:
         is_linked = not any(key.null_vector for key in view.keys)
         is_apart = view.numeric.keys().isdisjoint(blueprint.categories)
         self._applies = is_linked and is_apart and not (blueprint.na or view.offsets)
-        columns: list[list[Term]] = [*view.factors, *([key] for key in view.keys)]
+        columns = view.factors + [[key] for key in view.keys]
         for column, (term, *others) in enumerate(columns):
             if others or len(term.inputs) > 1:
                 self._applies = False

@@ -43,7 +43,7 @@ def preview(
         Column(
             table.names[c],
             selection.kinds.get(c, "left out"),
-            [_cell(first, row, c, is_date=c in table.dates) for row in range(len(first))],
+            _cells(first, c, selection.kinds.get(c), is_date=c in table.dates),
             reasons.get(c),
             is_usable=c not in unusable,
         )
@@ -52,8 +52,14 @@ def preview(
     return columns, table.notes + [n for n in selection.notes if n.code != "column_left_out"]
 
 
-def _cell(block: Block, row: int, column: int, *, is_date: bool) -> str:
-    number = float(block.numbers[row, column])
-    if np.isnan(number):
-        return (block.texts[column].at(row) if column in block.texts else None) or ""
-    return str(np.datetime64(int(number), "D")) if is_date else number_label(number)
+def _cells(block: Block, column: int, kind: str | None, *, is_date: bool) -> list[str]:
+    """Spell a column's cells as they were read. A level keeps its own text, as 01060 does."""
+    is_level = kind == "category" and not is_date
+    text = block.labels(column) if is_level else block.texts.get(column)
+
+    def cell(row: int, number: float) -> str:
+        if is_level or np.isnan(number):
+            return (text and text.at(row)) or ""
+        return str(np.datetime64(int(number), "D")) if is_date else number_label(number)
+
+    return [cell(*own) for own in enumerate(block.numbers[:, column].tolist())]
