@@ -37,15 +37,6 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def count_byte(data: bytes | memoryview, character: str) -> int:
-    """Count a character, on long data several times as fast as `bytes.count`."""
-    if len(data) < BLOCK_CELLS:
-        return bytes(data).count(ord(character))
-    array = np.frombuffer(data, np.uint8)
-    parts = spans(len(array), 4 * BLOCK_CELLS)
-    return sum(int(np.count_nonzero(array[part] == ord(character))) for part in parts)
-
-
 def defined(value: Any) -> Any:
     """Turn a number or an array into Python values, with None for whatever is not finite."""
     if isinstance(value, float):
