@@ -4,7 +4,6 @@ It rides in `x` after the terms, so that whatever predicts rows has it. A method
 `without_offset`, and its predictor is then `with_offset`.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,9 +34,9 @@ def without_offset(data: Dataset) -> Dataset:
 
 def with_offset(terms: Predictor, design: Design, centre: float = 0.0) -> Predictor:
     """Add the design's offset, if it has one, to a sum of its terms."""
-    if design.offset is None:
+    if (column := design.offset) is None:
         return terms
-    return Sum([_Terms(terms, design.offset), _Offset(design.offset, centre, design.names)])
+    return Sum([_Terms(terms, column), _Offset(column, centre, design.names[column])])
 
 
 @dataclass(frozen=True)
@@ -62,17 +61,13 @@ class _Offset(Predictor):
 
     column: int
     centre: float
-    names: Sequence[str]  # of the design's columns
+    name: str
 
     def predict(self, x: Floats) -> Floats:
         return np.array(x[:, self.column])
 
     def explain(self, x: Floats) -> Explanation:
-        return Explanation(self.centre, {self.names[self.column]: self.predict(x) - self.centre})
+        return Explanation(self.centre, {self.name: self.predict(x) - self.centre})
 
     def expression(self, inputs: Inputs) -> Operand:
         return inputs.column(self.column)
-
-    @property
-    def part_names(self) -> Sequence[str]:
-        return [self.names[self.column]]

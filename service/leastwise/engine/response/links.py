@@ -1,6 +1,7 @@
 """The scales on which a target can be fitted. A new one is a class here, listed in `LINKS`."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from leastwise.engine.record import RecordReader
 LARGEST_LOG = 700.0
 
 
+@dataclass(frozen=True)  # so that copies, as a cluster's workers have, are equal
 class Link(ABC):
     """A rising function g of the target, on whose scale z = g(y) a model is a sum.
 
@@ -72,12 +74,6 @@ class Link(ABC):
                 f"{y[~admitted].min():g}. Correct the rows, or use transform=auto.",
                 fixes=[Fix("transform", "auto")],
             )
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self)  # a cluster's workers have copies
-
-    def __hash__(self) -> int:
-        return hash(self.name)
 
 
 class Identity(Link):

@@ -27,43 +27,29 @@ FamilyName = Literal[*FAMILIES]  # type: ignore[valid-type]
 EVERY_COLUMN = "*"
 
 
-def _is_unset(value: Any) -> bool:
-    return value is None
+def _optional(description: str, **bounds: Any) -> Any:
+    """Declare an option that is left out of a dump until it is set."""
+    return Field(None, description=description, exclude_if=lambda value: value is None, **bounds)
 
 
 class FamilyOptions(Options):
     """The options of a method that takes a family, and of the candidates for one."""
 
-    family: Literal[FamilyName, "auto"] | None = Field(
-        None,
-        description="What is minimised: `poisson` for counts, `gamma` or `tweedie` for amounts, "
-        "`binomial` for shares, `huber` against outliers. By default `gaussian`, but `auto` "
-        "chooses.",
-        exclude_if=_is_unset,
+    family: Literal[FamilyName, "auto"] | None = _optional(
+        "What is minimised: `poisson` for counts, `gamma` or `tweedie` for amounts, `binomial` for "
+        "shares, `huber` against outliers. By default `gaussian`, but `auto` chooses."
     )
-    power: float | None = Field(
-        None,
-        gt=1,
-        lt=2,
-        description="For `tweedie`: the power of the mean that the variance follows; 1.5.",
-        exclude_if=_is_unset,
+    power: float | None = _optional(
+        "For `tweedie`: the power of the mean that the variance follows; 1.5.", gt=1, lt=2
     )
-    quantile: float | None = Field(
-        None,
-        gt=0,
-        lt=1,
-        description="Predict this quantile of the target. It implies `family=quantile`.",
-        exclude_if=_is_unset,
+    quantile: float | None = _optional(
+        "Predict this quantile of the target. It implies `family=quantile`.", gt=0, lt=1
     )
-    increasing: list[str] | None = Field(
-        None,
-        description="Columns with which the prediction never falls, or `*` for every number.",
-        exclude_if=_is_unset,
+    increasing: list[str] | None = _optional(
+        "Columns with which the prediction never falls, or `*` for every number."
     )
-    decreasing: list[str] | None = Field(
-        None,
-        description="Columns with which the prediction never rises, or `*` for every number.",
-        exclude_if=_is_unset,
+    decreasing: list[str] | None = _optional(
+        "Columns with which the prediction never rises, or `*` for every number."
     )
 
     @model_validator(mode="before")

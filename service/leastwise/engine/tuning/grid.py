@@ -19,7 +19,7 @@ from leastwise.engine.trial import PathFits
 _MOST_RESAMPLED_VALUES = 100
 
 
-class Grid(NamedTuple):
+class TuningGrid(NamedTuple):
     """The values along which a method is fitted to some rows."""
 
     method: "GridMethod"  # with its defaults filled in
@@ -78,7 +78,7 @@ class GridMethod(Method):
         """Compute the same with the terms scaled as in the whole fit, which serves intervals."""
         return None
 
-    def candidates(self, whole: Part, *, is_fold: bool = False) -> Grid:
+    def candidates(self, whole: Part, *, is_fold: bool = False) -> TuningGrid:
         """Draw up the grid, and refuse one that is past the limits or cannot be solved."""
         most = limits()
         if isinstance(self.asked, list) and len(self.asked) > most.max_candidates:
@@ -98,7 +98,7 @@ class GridMethod(Method):
             )
         eligible = np.isin(values, asked) if self.every_step else np.ones(len(values), bool)
         notes += [] if is_fold else method.require_solvable(whole, values)
-        return Grid(method, values, eligible, notes)
+        return TuningGrid(method, values, eligible, notes)
 
     def predict_left_out(self, data: Dataset) -> Floats | None:
         found = self.leave_one_out(data.whole, np.array(self.asked, float, ndmin=1))

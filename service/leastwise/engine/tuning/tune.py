@@ -21,7 +21,7 @@ from leastwise.engine.resampling.folds import Folds
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.results import HeldOut, Path
 from leastwise.engine.trial import PathFits, Trial
-from leastwise.engine.tuning.grid import Grid, GridMethod
+from leastwise.engine.tuning.grid import GridMethod, TuningGrid
 
 # A nested fit is one of many whose errors average out, so it samples fewer held-out rows.
 _NESTED_SHARE = 4
@@ -126,7 +126,7 @@ def _on_folds(
 
 
 def _at_best(
-    grid: Grid,
+    grid: TuningGrid,
     whole: Part,
     fits: PathFits,
     errors: Floats | None = None,
@@ -166,13 +166,15 @@ def _held_out(trials: Sequence[Trial], chosen: int, folds: Folds | None) -> Held
     return HeldOut(rows, predictions, np.concatenate(variances) if variances else None, ahead)
 
 
-def _working_bytes(grid: Grid, whole: Part) -> tuple[float, float]:
+def _working_bytes(grid: TuningGrid, whole: Part) -> tuple[float, float]:
     """Estimate the memory of one finished path, and of one while it is being fitted."""
     path_bytes = 8.0 * len(grid.values) * (len(whole.names) + 4)
     return path_bytes, 5.0 * whole.summary.factor.nbytes + 4 * path_bytes
 
 
-def _fit_and_test(grid: Grid, whole: Part, folds: Folds | None) -> tuple[PathFits, list[Trial]]:
+def _fit_and_test(
+    grid: TuningGrid, whole: Part, folds: Folds | None
+) -> tuple[PathFits, list[Trial]]:
     """Fit all the rows, and fit and test the folds, a few at a time to bound the memory."""
     terms, tested = len(whole.names), folds.tested if folds else 0
     cost = grid.method.operations_with_folds(whole.summary.count, terms, tested)

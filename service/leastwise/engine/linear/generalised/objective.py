@@ -144,7 +144,7 @@ class Objective:
         )
 
     def _on_columns(self, point: Floats, family: Family) -> Quadratic:
-        """Make the pass on the columns that are held, which on few rows takes a third as long."""
+        """Make the pass on the columns that are held, which spares the overhead of a summary."""
         rows, columns = self.sample, self._columns
         sums = columns @ point if rows.offset is None else columns @ point + rows.offset
         weights, residuals = family.newton(rows.y, sums)
