@@ -83,7 +83,7 @@ class Fit(ABC):
         """Make any passes over the rows that only a model to be kept deserves."""
         return self
 
-    def describe(self, data: Dataset | None = None) -> Description:  # OLD
+    def describe(self) -> Description:
         """Give its part of the report."""
         return Description()
 

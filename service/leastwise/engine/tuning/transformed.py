@@ -146,7 +146,7 @@ class TransformedFit(ExactInference, LocalLines, WrappedFit):
     def finish(self, data: Dataset) -> Self:
         return super().finish(transformed(data, self.form.link))
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         found, scaled = super().describe(), "Coefficients, inference, diagnostics and the path"
         return replace(found, notes=transform_notes(self.form.link, scaled) + found.notes)
 

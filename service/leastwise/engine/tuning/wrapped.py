@@ -54,6 +54,6 @@ class WrappedFit(Fit):
     def finish(self, data: Dataset) -> Self:
         return replace(self, inner=self.inner.finish(data))
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         found = self.inner.describe()
         return replace(found, exact_rss=None) if self.changes_residuals else found

@@ -164,7 +164,7 @@ class GeneralisedFit(Estimates, LinearFit):
     def finish(self, data: Dataset) -> Self:
         return self._analysed(data)
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         notes = super().describe().notes
         if (link := self.form.family.link) != IDENTITY:
             message = f"Coefficients and inference are on the scale of the mean's {link.title}."
