@@ -18,6 +18,7 @@ from leastwise.engine.data.grouping import Grouping
 from leastwise.features.blueprint import Blueprint
 from leastwise.features.encoded import Encoded, encode_training
 from leastwise.features.frame.account import Account
+from leastwise.features.frame.clocks import merged_clocks
 from leastwise.features.frame.frame import Frame
 from leastwise.features.frame.reading import read_frames
 from leastwise.features.frame.spread import Spread
@@ -49,6 +50,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     table.require_own_names(plan.used)
     frames = read_frames(table, blocks, plan, roles.given() | {"target": None})
     observed, account = survey(frames, groups | {"arguments": outline.blueprint.arguments})
+    merged_clocks({}, account.zones)  # which refuses a mix
     notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
     orders = plan.level_orders(table)
     groups = {name: _learned(terms, observed[name], orders) for name, terms in groups.items()}

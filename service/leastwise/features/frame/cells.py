@@ -1,4 +1,4 @@
-"""Reading one column of a block as what it serves as, or finding its first wrong cell."""
+"""The reading of a block's columns as numbers, dates, labels and roles."""
 
 import hashlib
 from collections.abc import Container, Sequence
@@ -32,7 +32,7 @@ OTHER_USES = ", or name the column in `categorical` or `exclude`"
 
 
 class Cells:
-    """Reads columns, and keeps what is wrong so that the earliest row is the one reported."""
+    """A reader of one block's columns, which keeps their faults and reports the earliest row's."""
 
     def __init__(self, block: Block, plan: Plan) -> None:
         self.block, self.plan = block, plan
