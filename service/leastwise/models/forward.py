@@ -14,7 +14,6 @@ from leastwise.engine.facets import Coefficients, Forecasts
 from leastwise.engine.forecast.layout import Layout, date_column, series_codes
 from leastwise.engine.forecast.tables import Backtest
 from leastwise.engine.intervals.calibration import Calibration
-from leastwise.engine.kernel.method import KernelMethod
 from leastwise.engine.method import Fit, Method, Tuned, predict_held_out
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
@@ -98,8 +97,7 @@ def _held_out_forward(method: Method, fit: Fit, data: Dataset, column: int) -> H
     sample = Dataset.of(replace(rows, time=rows.x[:, column], groups=None), data.design)
     if "singular" in method.params:  # early rows may lack some levels
         method = method.with_options(singular="drop")
-    # A kernel fades past its rows, and leaves the additive model to predict them.
-    refitted = method.additive if isinstance(method, KernelMethod) else method
+    refitted = method.extrapolator
 
     def predict(training: Dataset, test: Rows) -> Floats:
         try:

@@ -69,6 +69,17 @@ def test_the_solution_and_leverages_are_those_of_ridge_regression(problem):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-3)])
+def test_strips_and_single_precision_give_the_same_fit(problem, precision, tolerance, monkeypatch):
+    matrix, rows, y, w = problem
+    components = dict.fromkeys(matrix.components, 0.7)
+    wanted = MixedModel(matrix, cross_products(matrix, rows, y, w), components).left_out(rows, y, w)
+    monkeypatch.setattr("leastwise.engine.additive.posterior.BLOCK_CELLS", 500)
+    mixed = MixedModel(matrix, cross_products(matrix, rows, y, w, precision), components)
+    assert mixed.products.precision is precision
+    assert_allclose(mixed.left_out(rows, y, w), wanted, atol=tolerance)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-3)])
 def test_cross_products_add_up_over_batches(problem, precision, tolerance):
     matrix, rows, y, w = problem
     first, second = (

@@ -115,7 +115,7 @@ class AdditiveFit(Curves, Forecasts, Limited, Fit):
         ]
         return Shown(float(model.response(np.array([model.constant]))[0]), parts)
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         return Description(effects=list(self._effects().values()))
 
     def update(self, data: Dataset) -> Tuned:

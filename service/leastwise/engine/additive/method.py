@@ -20,7 +20,7 @@ from leastwise.engine.additive.search import SearchOptions
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
 from leastwise.engine.data.sample import MOST_ROWS, RowSample
-from leastwise.engine.method import Method, Refit, Tuned
+from leastwise.engine.method import Method, Tuned
 from leastwise.engine.options import Tunable
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
@@ -30,7 +30,7 @@ from leastwise.engine.response.links import IDENTITY, LINKS, Link, Transform, po
 from leastwise.engine.response.options import FamilyOptions
 from leastwise.engine.response.response import transform_notes
 from leastwise.engine.response.robust import Huber
-from leastwise.engine.results import HeldOut, Path
+from leastwise.engine.results import HeldOut, Path, Refit
 from leastwise.engine.tuning.tune import choose
 
 MOST_FEATURES, MOST_ASKED_PAIRS = 2_000, 64

@@ -91,10 +91,6 @@ class SumOfGrids(Predictor):
         return Total([self.model.constant, *grids])
 
     @property
-    def part_names(self) -> Sequence[str]:
-        return self.names
-
-    @property
     def is_quick(self) -> bool:
         return len(self.names) <= _FEW_PARTS
 
@@ -119,23 +115,20 @@ class Continued(Predictor):
 
     def explain(self, x: Floats) -> Explanation:
         (rows, at), past = self.later(x), self.past.explain(x)
-        parts = {name: past.contributions.get(name, np.zeros(len(x))) for name in self.part_names}
+        parts = past.contributions  # which are changed in place
+        parts |= {name: np.zeros(len(x)) for name in self.future.names if name not in parts}
         if len(rows):
             for name in parts.keys() - set(self.lasting.names):
                 parts[name][rows] = 0
             for name, values in self.future.explain(at).contributions.items():
                 parts[name][rows] += values
-        return Explanation(past.baseline, parts)
+        return past
 
     def expression(self, inputs: Inputs) -> Operand:
         at = self.coordinates(inputs.column)
         future = self.future.expression(_Coordinates(at))
         later = Total([future, self.lasting.expression(inputs)])
         return where(at[0] >= 0, later, self.past.expression(inputs))
-
-    @cached_property
-    def part_names(self) -> Sequence[str]:
-        return list(dict.fromkeys([*self.past.names, *self.future.names]))
 
     @property
     def is_quick(self) -> bool:
