@@ -12,8 +12,8 @@ from leastwise.features.infer.kinds import (
     are_few,
     is_named_like_a_postcode,
     is_named_like_an_id,
+    is_suspect,
     notation_for,
-    suspect_columns,
     usual_kind,
 )
 from leastwise.features.infer.profile import (
@@ -73,7 +73,7 @@ class ProfiledTable:
         step = partial(settle, columns=used | self.spare, reading=self.reading)
         self.blocks = table.derive(table.blocks, step)
         self.unnamed = table.blank if table.header else frozenset()
-        suspects = suspect_columns(table.header or ())
+        suspects = {column for column, name in enumerate(table.header or ()) if is_suspect(name)}
         self.codes = self._code_columns(suspects)
         self.profile = self._profile(suspects, all_dates=self.uses_dates or purpose.in_time)
         self.counts: list[int] = self.profile.numbers.tolist()

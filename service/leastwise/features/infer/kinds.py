@@ -1,8 +1,7 @@
 """The rules that tell numbers, categories, dates and identifiers apart, by their profiles."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -38,7 +37,7 @@ _ID_LIKE = re.compile(
     r"|.*[a-z](?:Id|ID)"
 )
 # These also head measurements, such as NO for nitric oxide, so the values must count the rows.
-_COUNTER_LIKE = re.compile(
+_COUNTER_LIKE = (
     r"(?i:(?:.*[\W_])?(?:no|nr|num|number|n°|nº|№|#)\.?|case|counter|entry|item|line|observation"
     r"|record|sample|seq(?:uence)?|serial|subject|\.\.\.\d+|rec|pk|_n_?|_c0|[a-z]*id|.*[\W_]idx"
     r"|num[eé]ro|número|nummer|lp\.?|№ ?п/п|номер|[序编編番]号|[序編]號|번호|순번)"
@@ -50,6 +49,7 @@ _POSTCODE_LIKE = re.compile(
     r"|fips|code[\W_]postal|c[oó]digo[\W_]postal|pin[\W_]?code|邮编|邮政编码|郵便番号|우편번호))"
     r"|.*[a-z](?:Zip(?:[Cc]ode)?|Post(?:al)?[Cc]ode)"
 )
+_SUSPECT = re.compile(f"{_ID_LIKE.pattern}|{_COUNTER_LIKE}|{_POSTCODE_LIKE.pattern}")
 _LONGEST_NAME = 100
 # An identifier may have a few repeats, as where a row was entered twice.
 _LEAST_DISTINCT_SHARE = 2 / 3
@@ -153,14 +153,9 @@ def is_named_like_a_postcode(name: str) -> bool:
     return bool(_POSTCODE_LIKE.fullmatch(name[:_LONGEST_NAME]))
 
 
-def suspect_columns(names: Sequence[str]) -> set[int]:
-    """Find the columns that are named like identifiers, counters or postcodes."""
-    return {column for column, name in enumerate(names) if _is_suspect(name[:_LONGEST_NAME])}
-
-
-@lru_cache(maxsize=10_000)
-def _is_suspect(name: str) -> bool:
-    return any(pattern.fullmatch(name) for pattern in (_ID_LIKE, _COUNTER_LIKE, _POSTCODE_LIKE))
+def is_suspect(name: str) -> bool:
+    """Tell whether a column is named like an identifier, a counter or a postcode."""
+    return bool(_SUSPECT.fullmatch(name[:_LONGEST_NAME]))
 
 
 def what_is_named(name: str, values: Floats, most_groups: int) -> Literal["rows", "groups"] | None:
