@@ -118,7 +118,7 @@ def cycle_bases(x: Floats, feature: int, resolution: Resolution) -> list[Basis]:
 def _levels_basis(
     axis: Axis, values: Floats, resolution: Resolution, known: int = 0
 ) -> Basis | None:
-    """Of `known` levels, some may have no row here, and yet have some in a later pass."""
+    """Return indicators of the commonest levels. A `known` one may have no rows until later."""
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=known)
     wanted = np.count_nonzero(counts) if resolution.for_pairs or not known else known
     if wanted < 2:
@@ -197,6 +197,7 @@ def is_constant(least: float, most: float) -> bool:
 
 
 def _knots(ordered: Floats, kind: Kind, resolution: Resolution) -> Floats:
+    """Choose the knots for these sorted values."""
     if is_constant(ordered[0], ordered[-1]):
         return ordered[:1]
     if kind == "trend":

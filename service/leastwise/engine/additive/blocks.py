@@ -71,7 +71,7 @@ class Block:
         return Block(self.bases, functions, self.components, shapes, self.by_level)
 
     def tabulated(self, coefficients: Floats) -> Floats:
-        """Return its value at each slot or cell. By level, `coefficients` has a row for each."""
+        """Return the value at each slot or cell. By level, `coefficients` has a row for each."""
         tables = [b.table[functions] for b, functions in self.factors if b.table is not None]
         if self.by_level:
             return coefficients @ tables[0] if tables else coefficients[:, 0]

@@ -8,8 +8,7 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Note, counted
 from leastwise.engine.additive.effects import axis_label, shown_part
-from leastwise.engine.additive.forecast import Forecast
-from leastwise.engine.additive.forecaster import Forecaster
+from leastwise.engine.additive.forecast import Forecast, Forecaster
 from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.additive.monotone import signs_of
 from leastwise.engine.additive.predictor import SumOfGrids

@@ -13,11 +13,10 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.progress import steps
 from leastwise.engine.additive.bases import Basis, weights_at_slots
-from leastwise.engine.additive.forecaster import Forecaster
+from leastwise.engine.additive.forecast import Forecaster
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel
 from leastwise.engine.additive.monotone import made_monotone
-from leastwise.engine.additive.parts import Tables, centred_parts, tables_of
 from leastwise.engine.additive.reweighting import search
 from leastwise.engine.additive.search import Search, SearchOptions
 from leastwise.engine.additive.sufficient import SufficientStatistics
@@ -50,15 +49,13 @@ class SearchResult:
         """Tabulate a solved model in the target's units. Return it with the basis of each axis."""
         targets, weight = self.search.targets, mixed.posterior.weight
         scale = float(targets.scales[mixed.target])
-        constant, found = tables_of(mixed, scale)
+        constant, found = mixed.tables(mixed.target, scale)
         # A feature that has no effect is still shown, as a flat one.
-        tables: Tables = {
-            (b,): np.zeros(b.axis.slots) for b in self.search.bases if not b.axis.cycle
-        }
-        tables |= found
+        plain = (basis for basis in self.search.bases if not basis.axis.cycle)
+        tables = {(basis,): np.zeros(basis.axis.slots) for basis in plain} | found
         bases = list(dict.fromkeys(basis for own in tables for basis in own))
         weights = weights_at_slots(bases, self.rows.x, self.rows.w * weight / self.rows.w.sum())
-        shift, parts = centred_parts(mixed, scale, tables, weights)
+        shift, parts = mixed.centred_parts(tables, scale, weights)
         model = AdditiveModel(
             float(targets.centres[mixed.target]) + constant + shift,
             [basis.axis for basis in bases],

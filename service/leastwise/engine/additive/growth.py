@@ -22,8 +22,8 @@ from leastwise.engine.additive.bases import (
 )
 from leastwise.engine.additive.blocks import Block, main_block, pair_block
 from leastwise.engine.additive.extension import Extension, Functions
+from leastwise.engine.additive.mixed import Tables
 from leastwise.engine.additive.model import AdditiveModel
-from leastwise.engine.additive.parts import Tables
 from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.design import Design

@@ -6,7 +6,7 @@ Solving is the costly step, so each solution serves several updates, in which ev
 treated as if the others stood still (Tipping and Faul 2003).
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -16,12 +16,16 @@ from leastwise.core.caching import cached_property
 from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import Locator, Lookup, SlotValues, totals
+from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import FIXED, Block, VarianceComponents
 from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
+from leastwise.engine.additive.model import AdditivePart
 from leastwise.engine.additive.monotone import Signs, constrained
 from leastwise.engine.additive.posterior import Posterior
 from leastwise.engine.additive.products import CrossProducts
 from leastwise.engine.arrays import Floats, Indices, spans
+
+Tables = dict[tuple[Basis, ...], Floats]  # each part's value at each slot or cell
 
 _LONGEST_STEP, _LARGEST_COMPONENT = 30.0, 1e14
 _CELLS_AT_ONCE = 1 << 20
@@ -36,9 +40,9 @@ class MixedModel:
     products: CrossProducts
     components: VarianceComponents
     target: int = 0  # the one that the components are estimated for
-    smoothing: float = 1.0
     known_noise: float | None = None  # where the residuals' squares do not measure it
     signs: Signs = field(default_factory=dict)
+    smoothing: float = 1.0
 
     @cached_property
     def _component_values(self) -> Floats:
@@ -134,7 +138,7 @@ class MixedModel:
         matrix = ModelMatrix([block for block in self.matrix.blocks if block not in dropped])
         return replace(self, matrix=matrix, products=products)
 
-    def active_in(self, block: Block) -> slice:
+    def _active_in(self, block: Block) -> slice:
         """Return where a shared block's columns lie among the posterior's active ones."""
         span = self.matrix.spans[block]
         return slice(*self.posterior.active.searchsorted((span.start, span.stop)).tolist())
@@ -143,23 +147,65 @@ class MixedModel:
         """Return the block's effective degrees of freedom."""
         if block.by_level:
             return max(float(self.posterior.level_edf[:, self.matrix.spans[block]].sum()), 0.0)
-        return max(float(self.posterior.edf[self.active_in(block)].sum()), 0.0)
+        return max(float(self.posterior.edf[self._active_in(block)].sum()), 0.0)
 
-    def tables(self, target: int) -> tuple[float, dict[Block, Floats]]:
-        """Return the constant, and each block's value at each slot or cell."""
-        shared = self.solution.coefficients[:, target]
-        by_level = self.solution.level_coefficients[..., target]
-        return float(shared[0]), {
-            block: block.tabulated(by_level[:, span] if block.by_level else shared[span])
-            for block, span in self.matrix.spans.items()
-        }
+    def tables(self, target: int, scale: float = 1.0) -> tuple[float, Tables]:
+        """Return the constant and each part's table, in units of `scale` times the target's."""
+        shared = scale * self.solution.coefficients[:, target]
+        by_level, tables = scale * self.solution.level_coefficients[..., target], Tables()
+        for block, span in self.matrix.spans.items():
+            values = block.tabulated(by_level[:, span] if block.by_level else shared[span])
+            tables[block.bases] = tables.get(block.bases, 0.0) + values
+        return float(shared[0]), tables
+
+    def centred_parts(
+        self, tables: Tables, scale: float, weights: Mapping[Basis, Floats]
+    ) -> tuple[float, list[AdditivePart]]:
+        """Return what centring adds to the constant, and the parts: main effects, then pairs.
+
+        `weights` has the rows' weight at each slot of each basis, in the order of the model's axes.
+        """
+        index = {basis: position for position, basis in enumerate(weights)}
+        blocks: dict[tuple[Basis, ...], list[Block]] = {own: [] for own in tables}
+        for block in self.matrix.blocks:
+            blocks[block.bases].append(block)
+        shift, mains, pairs = 0.0, list[AdditivePart](), list[AdditivePart]()
+        for own, values in tables.items():
+            axes, edf = tuple(index[basis] for basis in own), sum(map(self.edf, blocks[own]))
+            if len(own) == 2:
+                pairs.append(AdditivePart(axes, values, edf))
+                continue
+            shares = weights[own[0]] / weights[own[0]].sum()
+            variances = sum((self._variances(block, shares) for block in blocks[own]), 0 * shares)
+            mean, errors = float(values.dot(shares)), np.sqrt(variances * self.noise) * scale
+            mains.append(AdditivePart(axes, values - mean, edf, weights[own[0]], errors))
+            shift += mean
+        return shift, mains + pairs
+
+    def _variances(self, block: Block, shares: Floats) -> Floats:
+        """Return the posterior variance of a centred main effect at each slot, over the noise's."""
+        posterior, start = self.posterior, self.matrix.spans[block].start
+        if block.by_level:
+            return (posterior.levels.roots[:, start] ** 2).sum(axis=1)
+        own, (basis, functions) = self._active_in(block), block.factors[0]
+        if own.start == own.stop:
+            return 0 * shares
+        functions = functions[posterior.active[own] - start]
+        if basis.table is None:
+            table = (functions[:, None] == np.arange(len(shares))).astype(float)
+        else:
+            table = basis.table[functions]
+        variances = posterior.variances_of(own, table - table.dot(shares)[:, None])
+        if basis.table is None:  # a level without a column is known only as well as its prior says
+            variances[~table.any(axis=0)] += posterior.variances[own].mean()
+        return variances
 
     def _function_of(self, targets: Sequence[int]) -> Callable[[Floats], Floats]:
         """Return a function that reads these targets' fitted values from tables."""
         index = {basis: position for position, basis in enumerate(self.matrix.bases)}
         levels, lookups = [], []
         for constant, tables in map(self.tables, targets):
-            own = [SlotValues(tuple(map(index.__getitem__, b.bases)), v) for b, v in tables.items()]
+            own = [SlotValues(tuple(index[b] for b in bases), v) for bases, v in tables.items()]
             levels.append([constant])
             lookups.append(Lookup(own))
         return partial(_read, np.array(levels), Locator([basis.axis for basis in index]), lookups)

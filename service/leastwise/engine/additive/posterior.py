@@ -143,7 +143,7 @@ class Posterior:
         return mean + normals @ multipliers @ root, multipliers > 0
 
     def moved(self, active_coefficients: Floats) -> "Posterior":
-        """Return it about other shared coefficients, which those by level then follow."""
+        """Return the posterior about other shared coefficients, which those by level follow."""
         added = (self._whitened(active_coefficients - self.active_coefficients) ** 2).sum(axis=0)
         other = copy(self)
         other.active_coefficients = active_coefficients

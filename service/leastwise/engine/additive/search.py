@@ -93,17 +93,13 @@ class Search:
 
     def _bases(self, resolution: Resolution) -> list[Basis]:
         """Make each feature's bases. A cycle would break the sign that its date must keep."""
-        features, signs = range(len(self.design.names)), self._options.signs
-        found = (
-            b for j in features for b in feature_bases(self.rows.x, j, self.design, resolution)
-        )
+        x, features, signs = self.rows.x, range(len(self.design.names)), self._options.signs
+        found = (b for j in features for b in feature_bases(x, j, self.design, resolution))
         return [b for b in found if not (b.axis.cycle and b.axis.feature in signs)]
 
     def _mixed(self, matrix: ModelMatrix, products: CrossProducts) -> MixedModel:
-        components, noise, signs = self._pool.components, self._known_noise, self._options.signs
-        return MixedModel(
-            matrix, products, components, self._target, known_noise=noise, signs=signs
-        )
+        noise, signs = self._known_noise, self._options.signs
+        return MixedModel(matrix, products, self._pool.components, self._target, noise, signs)
 
     def _add(self, block: Block, variance: float) -> None:
         self._pool.add(block, variance)
@@ -128,9 +124,8 @@ class Search:
 
     def on_all(self, data: Dataset) -> MixedModel:
         """Return the model from one pass over the larger table that these rows sample."""
-        matrix, self._precision = self._pool.matrix(
-            self._w, len(self.bases), self._count / data.count
-        )
+        share = self._count / data.count
+        matrix, self._precision = self._pool.matrix(self._w, len(self.bases), share)
         reserve(matrix.working_bytes, "The additive model")
         return self._on_all(data, matrix)
 
@@ -257,8 +252,8 @@ class Search:
         if len(bases) <= constants.PAIRED_FEATURES:
             return bases
         sizes = dict.fromkeys((basis.axis.name for basis in bases), 0.0)
-        for block, values in self.mixed.tables(self._target)[1].items():
-            sizes[block.name[0]] = float(values.std())
+        for (basis,), values in self.mixed.tables(self._target)[1].items():
+            sizes[basis.axis.name] = float(values.std())
         return sorted(bases, key=lambda basis: -sizes[basis.axis.name])[: constants.PAIRED_FEATURES]
 
 

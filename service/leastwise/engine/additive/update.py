@@ -21,7 +21,6 @@ from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix, Precision
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel, AdditivePart
 from leastwise.engine.additive.monotone import Signs, made_monotone
-from leastwise.engine.additive.parts import centred_parts, tables_of
 from leastwise.engine.additive.products import CrossProducts, cross_products
 from leastwise.engine.additive.sufficient import SufficientStatistics
 from leastwise.engine.additive.working import (
@@ -83,10 +82,10 @@ def updated(
         mixed = start.solved(solve)[0]
         _require_near(model, _moments_of_change(mixed, earlier, model, unit))
 
-    constant, changes = tables_of(mixed, unit)
+    constant, changes = mixed.tables(0, unit)
     weights = weights_at_slots(list(growth.weights), x, standing_for_all)
     weights = {basis: own + weights[basis] for basis, own in growth.weights.items()}
-    shift, parts = centred_parts(mixed, unit, growth.changed(changes), weights)
+    shift, parts = mixed.centred_parts(growth.changed(changes), unit, weights)
     response, trend = model.response, matrix.has_trend
     has_limits = min(-response.floor, response.ceiling) < NO_LIMIT
     if is_gaussian and (has_limits or response.link != IDENTITY):

@@ -109,7 +109,7 @@ class Linearisation:
         for _ in range(constants.MOST_PASSES * (self.family != GAUSSIAN)):
             point = replace(point, steps=[*point.steps, mixed.function()])
             before, mixed = mixed.tables(0)[1], solve(point)
-            moves = [np.abs(v - before[block]).max() for block, v in mixed.tables(0)[1].items()]
+            moves = [np.abs(v - before[own]).max() for own, v in mixed.tables(0)[1].items()]
             if max(moves, default=0) * self.scale < constants.SETTLED_MOVE * self.family.unit:
                 break
         return mixed, point
