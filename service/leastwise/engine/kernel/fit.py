@@ -102,7 +102,8 @@ class BlendFit(Curves, Limited, Fit):
         return super().facet(kind) or self.additive.facet(kind)
 
     def is_held(self, x: Floats, predictions: Floats) -> Mask | None:
-        return self.additive.is_held(x, predictions) & (predictions == self.additive.predict(x))
+        held = self.additive.is_held(x, predictions)
+        return held & (predictions == self.additive.predict(x)) if held.any() else None
 
     def variance(self, x: Floats) -> Floats:
         near = nearness(self.kernel.at(x)[1], self.kernel.radius)

@@ -5,24 +5,21 @@ query, so there a few Chebyshev nodes stand in for many queries.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
 
 from leastwise.core import work
-from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, Indices, Mask, spans
+from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, spans
 from leastwise.engine.local.layout import SortedRows
 
 FLOOR = -600.0  # lower log-weights are raised to this: `exp` is slow where it underflows
 STRAY_WEIGHT = 1e-22  # the error of interpolation: as light as the rows that are out of reach
 _LOG_2 = math.log(2)
 _MANY_TERMS = 32  # past this, the products of all pairs of terms no longer fit in the cache
-# OpenBLAS multiplies small row-major matrices without repacking them, which saves a quarter of the
-# time. So queries go in stacks of small groups: one call, with the GIL released, does a stack.
-_GROUP = 48
-_SMALL_PRODUCT, _LEAST_ROWS = 1_000_000, 368
+_BLOCK_ROWS, _CELLS = 512, BLOCK_CELLS // 2  # of a block of the kernel
 _MOST_NODES = 128
 
 
@@ -89,14 +86,11 @@ class Neighbours:
         # K² is a kernel of twice the sharpness.
         if squared := self.interpolated_moments(np.full(1, 2.0)):
             return np.vecdot(influence, np.matvec(squared.sums[0, :, :-1, :-1], influence))
-        left, right, safe = self._exponent_factors(np.ones(1))
         terms = self.table[:-1] if self.weights is None else self.table[:-1] * self.weights**0.5
-        variances, size = np.zeros(len(left)), BLOCK_CELLS // min(len(left), _GROUP) // 2
-        for block in spans(right.shape[1], size):
-            work.checkpoint()
-            for some in spans(len(left), _GROUP):
-                shares = _kernel(left[some] @ right[:, block], safe[some])
-                shares *= influence[some] @ terms[:, block]
+        variances = np.zeros(len(self.queries))
+        for rows, kernels in self._kernel_blocks(np.ones(1)):
+            for some, shares in kernels:
+                shares *= influence[some] @ terms[:, rows]
                 variances[some] += np.vecdot(shares, shares)
         return variances
 
@@ -134,77 +128,50 @@ class Neighbours:
         )
 
     def _sums(self, sharpness: Floats) -> Floats:
-        width, count = self.table.shape
-        left, right, safe = self._exponent_factors(sharpness)
-        fits = len(left)
-        # Multiplying out the pairs of variables pays when enough queries share the products.
-        paired = width <= _MANY_TERMS and 2 * fits >= width
-        pairs = _padded(width * (width + 1) // 2)
-        groups = -(-fits // _GROUP) if paired else fits
-        group = _padded(-(-fits // groups)) if paired else 1
-        padded = np.arange(groups * group).reshape(groups, group)
-        left, safe = left.take(padded, 0, mode="wrap"), safe.take(padded, mode="wrap")
-        columns = min(count, max(_LEAST_ROWS, min(_SMALL_PRODUCT // group, BLOCK_CELLS) // pairs))
-        stack = max(1, BLOCK_CELLS // (columns * (group if paired else width)))
-
-        sums = np.zeros((groups, group, pairs) if paired else (groups, width, width))
-        space = np.empty(min(stack, groups) * group * columns)
-        for block in spans(count, columns):
-            work.checkpoint()
-            plain = self.table[:, block]
-            weighted = plain if self.weights is None else plain * self.weights[block]
-            products = _pair_products(weighted, plain).T if paired else plain.T
-            if paired and groups > 2:
-                products = np.ascontiguousarray(products)
-            for some in spans(groups, stack):
-                shape = (some.stop - some.start, group, len(products))
-                exponents = space[: math.prod(shape)].reshape(shape)
-                kernel = _kernel(np.matmul(left[some], right[:, block], out=exponents), safe[some])
-                sums[some] += (kernel if paired else kernel * weighted) @ products
-        if paired:
-            sums = sums.reshape(-1, pairs)[:fits, _pair_positions(width)]
+        plain, width, fits = self.table, len(self.table), len(sharpness) * len(self.queries)
+        weighted = plain if self.weights is None else plain * self.weights
+        sums = np.zeros((fits, width, width))
+        if width > _MANY_TERMS or 2 * fits < width:
+            for rows, kernels in self._kernel_blocks(sharpness, width):
+                for some, kernel in kernels:
+                    sums[some] += (kernel[:, None] * weighted[:, rows]) @ plain[:, rows].T
+        else:  # Multiplying out the pairs of variables pays when enough queries share the products.
+            first, second = np.tri(width).nonzero()
+            pairs = np.zeros((fits, len(first)))
+            for rows, kernels in self._kernel_blocks(sharpness):
+                products = weighted[first, rows] * plain[second, rows]
+                for some, kernel in kernels:
+                    pairs[some] += kernel @ products.T
+            sums[:, first, second] = sums[:, second, first] = pairs
         return sums.reshape(len(sharpness), len(self.queries), width, width)
 
-    def _exponent_factors(self, sharpness: Floats) -> tuple[Floats, Floats, Mask]:
-        """Give two matrices whose product is log₂ K, and mark its lines that stay above FLOOR."""
+    def _kernel_blocks(
+        self, sharpness: Floats, copies: int = 1
+    ) -> Iterator[tuple[slice, Iterator[tuple[slice, Floats]]]]:
+        """Give each block of rows, with K in blocks of fits. `copies` of one stay in the cache.
+
+        The fits are the queries at each sharpness in turn. One product gives log₂ K.
+        """
         queries, points = self.queries, self.points
         left = np.ones((len(queries), len(points) + 2))
         left[:, :-2], left[:, -2] = queries, -0.5 * np.vecdot(queries, queries)
         right = np.ones((len(points) + 2, points.shape[1]))
         right[:-2], right[-1] = points, -0.5 * np.einsum("ij,ij->j", points, points)
         lowest = -((np.sqrt(-left[:, -2]) + np.sqrt(-right[-1].min())) ** 2)
+        is_safe = np.outer(sharpness, lowest).ravel() > FLOOR
         left = np.multiply.outer(sharpness / _LOG_2, left).reshape(-1, len(right))
-        return left, right, np.outer(sharpness, lowest).ravel() > FLOOR
 
+        def kernels(rows: slice) -> Iterator[tuple[slice, Floats]]:
+            for some in spans(len(left), _CELLS // (copies * (rows.stop - rows.start))):
+                exponents = left[some] @ right[:, rows]
+                if not is_safe[some].all():
+                    exponents.clip(FLOOR / _LOG_2, 1.0, out=exponents)
+                yield some, np.exp2(exponents, out=exponents)
 
-def _kernel(exponents: Floats, safe: Mask) -> Floats:
-    """Turn log₂ K into K, in place."""
-    if not safe.all():
-        exponents.clip(FLOOR / _LOG_2, 1.0, out=exponents)
-    return np.exp2(exponents, out=exponents)
-
-
-def _padded(count: int) -> int:
-    """Round up to a multiple of 4. BLAS takes longer over a ragged edge than over padding."""
-    return -(-count // 4) * 4
-
-
-def _pair_products(left: Floats, right: Floats) -> Floats:
-    """Compute left[i]·right[j] for each j ≤ i, followed by lines of padding."""
-    pairs = len(left) * (len(left) + 1) // 2
-    products = np.empty((_padded(pairs), left.shape[1]))
-    products[pairs:] = 0
-    for i, line in enumerate(left):
-        np.multiply(line, right[: i + 1], out=products[i * (i + 1) // 2 :][: i + 1])
-    return products
-
-
-@cache
-def _pair_positions(width: int) -> Indices:
-    index = np.arange(width)
-    larger = np.maximum.outer(index, index)
-    positions: Indices = larger * (larger + 1) // 2 + np.minimum.outer(index, index)
-    return positions
+        # With few variables, longer blocks of rows spread the cost of each call.
+        for rows in spans(right.shape[1], max(_BLOCK_ROWS, _CELLS // 2 // len(self.table) ** 2)):
+            work.checkpoint()
+            yield rows, kernels(rows)
 
 
 def _node_count(half_width: float) -> int | None:
