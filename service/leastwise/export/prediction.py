@@ -79,7 +79,7 @@ class DesignColumns:
         return Total([self.dot(np.array([index]), np.ones(1), np.zeros(1), 0.0)])
 
     def dot(self, columns: Indices, coefficients: Floats, origin: Floats, start: float) -> Operand:
-        """The dummies of one category, or of one product of categories, become a single lookup."""
+        """Express a line, with one lookup for the dummies of each category or product of them."""
         checkpoint()
         self._numbers += 1 + int(np.count_nonzero(coefficients))
         require_size(self._numbers)

@@ -7,7 +7,7 @@ import scipy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from leastwise.engine.predictor import calendar
-from leastwise.engine.predictor.expression import NearestDistance, RadialSum
+from leastwise.engine.predictor.expression import Centres, OverCentres
 from leastwise.engine.response.links import LINKS
 from leastwise.engine.response.response import Response
 from leastwise.export.onnx.model import serialised
@@ -61,8 +61,8 @@ def test_a_kernel(runtime, blueprint, polynomial):
     rng, x = np.random.default_rng(0), np.array([*np.linspace(-3, 3, 300), 5_000])
     points = np.column_stack(np.broadcast_arrays(*point(x)))
     centres, weights = np.vstack([points[:150], rng.normal(size=(150, 3))]), rng.normal(size=300)
-    at = point(NumberCell("x"))
-    both = RadialSum(at, centres, weights, polynomial) + 7 * NearestDistance(at, centres)
+    around = Centres(point(NumberCell("x")), centres, weights, polynomial)
+    both = OverCentres(around, "sum") + 7 * OverCentres(around, "nearest")
     r = scipy.spatial.distance.cdist(points, centres)
     expected = (np.polyval(polynomial[::-1], r) * np.exp(-r)) @ weights + 7 * r.min(axis=1)
     assert_allclose(computed(runtime, blueprint, both, x), expected, rtol=1e-10, atol=1e-10)
@@ -90,9 +90,16 @@ def test_the_days_at_the_ends_of_a_month_against_pandas():
     assert_array_equal(calendar.workday_of_month(days), first + 2 * last)
 
 
+def test_a_far_row_and_tiny_weights_do_not_underflow(runtime, blueprint):
+    centres = Centres([NumberCell("x")], np.zeros((1, 1)), np.array([1e-30]), [1.0])
+    found = computed(runtime, blueprint, OverCentres(centres, "sum"), np.array([1.0, 699, 900]))
+    assert_allclose(found, [1e-30 / np.e, 0, 0], atol=1e-100)
+
+
 def test_postgres_does_not_compile_a_kernel_for_a_small_table(database, blueprint):
     if database.dialect == "postgres":
         centres, x = np.random.default_rng(0).normal(size=(4_000, 8)), NumberCell("x")
         database.load(pd.DataFrame({"x": [1.0]}), "days", {})
-        query = select(NearestDistance([x] * 8, centres), blueprint, "postgres", "days")
+        total = OverCentres(Centres([x] * 8, centres, centres[:, 0], [1.0]), "sum")
+        query = select(total, blueprint, "postgres", "days")
         assert "JIT" not in str(database.connection.execute(f"EXPLAIN {query}").fetchall())

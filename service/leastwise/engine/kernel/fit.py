@@ -19,13 +19,7 @@ from leastwise.engine.kernel.mixing import COLUMNS, Mixing, nearness
 from leastwise.engine.kernel.regression import MOST_CENTRES, KernelRidge, WeightedPoints
 from leastwise.engine.method import F, Facet, Fit, Method, Tuned
 from leastwise.engine.predictor.explanation import Explanation
-from leastwise.engine.predictor.expression import (
-    Inputs,
-    NearestDistance,
-    Operand,
-    RadialSum,
-    trace,
-)
+from leastwise.engine.predictor.expression import Centres, Inputs, Operand, OverCentres, trace
 from leastwise.engine.predictor.nodes import Predictor
 from leastwise.engine.record import Record, RecordReader
 from leastwise.engine.results import Description, Effect, ModelForm
@@ -64,10 +58,11 @@ class Blended(Predictor):
 
     def expression(self, inputs: Inputs) -> Operand:
         kernel, shares, additive = self.kernel, self.mixing.shares, self.additive.expression(inputs)
-        point, centres = kernel.metric.embedding.expression(inputs), kernel.cells.points
-        total = RadialSum(point, centres, kernel.coefficients @ shares, kernel.metric.polynomial)
-        near = trace(nearness, NearestDistance(point, centres), kernel.radius)
-        return additive + trace(self.mixing.change, additive, total + kernel.means @ shares, near)
+        point, weights = kernel.metric.embedding.expression(inputs), kernel.coefficients @ shares
+        centres = Centres(point, kernel.cells.points, weights, kernel.metric.polynomial)
+        value = OverCentres(centres, "sum") + kernel.means @ shares
+        near = trace(nearness, OverCentres(centres, "nearest"), kernel.radius)
+        return additive + trace(self.mixing.change, additive, value, near)
 
     @property
     def is_quick(self) -> bool:

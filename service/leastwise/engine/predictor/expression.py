@@ -9,7 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from typing import Any, Literal, NoReturn, Protocol
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -100,35 +100,33 @@ class Cases(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class Distances(Expression):
-    """A summary of the Euclidean distances r from a point to each row of `centres`."""
+class Centres:
+    """A Matérn kernel's centres, each at some Euclidean distance r from a row's point."""
 
     point: Sequence[Operand]
-    centres: Floats
-
-    @property
-    def operands(self) -> Sequence[Operand]:
-        return self.point
-
-
-@dataclass(frozen=True, eq=False)
-class NearestDistance(Distances):
-    """The least of the distances."""
-
-
-@dataclass(frozen=True, eq=False)
-class RadialSum(Distances):
-    """The sum of weight · polynomial(r) · exp(−r) over the centres, as a Matérn kernel has it."""
-
+    positions: Floats  # centres × coordinates
     weights: Floats
     polynomial: Sequence[float]  # from the constant up
 
-    def profile(self, r: Floats) -> Floats:
+    def kernel(self, r: Expression) -> Operand:
+        """State polynomial(r) · exp(−r), with no guard against an underflow."""
         *lower, highest = self.polynomial
-        factor: Floats | float = highest
+        factor: Operand = highest
         for coefficient in reversed(lower):
             factor = factor * r + coefficient
-        return factor * np.exp(-r)
+        return factor * Call("exp", [-r])
+
+
+@dataclass(frozen=True, eq=False)
+class OverCentres(Expression):
+    """The least of the distances to some centres, or the weighted sum of their kernels."""
+
+    centres: Centres
+    summary: Literal["nearest", "sum"]
+
+    @property
+    def operands(self) -> Sequence[Operand]:
+        return self.centres.point
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,15 +188,18 @@ def _log10(x: Expression) -> Expression:
     return where(10.0**whole == x, whole, near)
 
 
-# Ufuncs that are stated in terms of others, so that no format has to know them.
+# Ufuncs that are stated in terms of others, so that formats need few functions of their own.
 _DERIVED: dict[str, Callable[..., Any]] = {
     "negative": lambda x: 0 - x,
     "reciprocal": lambda x: 1 / x,
     "square": lambda x: x * x,
+    "minimum": lambda x, y: where(x < y, x, where(x >= y, y, np.nan)),  # LEAST would skip a NULL
+    "maximum": lambda x, y: where(x > y, x, where(x <= y, y, np.nan)),
+    "exp": lambda x: where(x < -700, 0.0, Call("exp", [x])),  # PostgreSQL refuses an underflow
     "log10": _log10,
     "log1p": lambda x: np.log(1 + x),
     "expm1": lambda x: np.exp(x) - 1,
-    "expit": lambda x: 1 / (1 + np.exp(np.minimum(-x, 700))),  # PostgreSQL refuses an overflow
+    "expit": lambda x: where(x < -700, 0.0, 1 / (1 + np.exp(-x))),
     "not_equal": lambda x, y: ~np.equal(x, y),
     "isfinite": lambda x: abs(x) <= sys.float_info.max,
 }

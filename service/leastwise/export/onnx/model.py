@@ -13,11 +13,10 @@ from leastwise.core.errors import InvalidRequest
 from leastwise.engine.predictor.expression import (
     Call,
     Cases,
-    Distances,
     Expression,
     Grid,
     Operand,
-    RadialSum,
+    OverCentres,
     Refusal,
     Total,
     trace,
@@ -43,8 +42,6 @@ _ARITHMETIC = {
     "divide": "Div",
     "power": "Pow",
     "absolute": "Abs",
-    "minimum": "Min",
-    "maximum": "Max",
     "where": "Where",
 } | {name: name.title() for name in ("sqrt", "floor", "log", "exp")}
 _CONDITIONS = {
@@ -159,8 +156,8 @@ class _GraphWriter:
             case Gather(table, position):
                 places = graph.apply("Cast", self.number(position), to=INTEGER)
                 return graph.apply("Gather", graph.constant(table), places)
-            case Distances():
-                return self._distances(first)
+            case OverCentres():
+                return self._over_centres(first)
         assert isinstance(first, Tensor)
         return first.name
 
@@ -187,14 +184,12 @@ class _GraphWriter:
                 total = graph.apply("Add", total, graph.apply("ReduceSum", part, graph.integers(1)))
         return total
 
-    def _distances(self, node: Distances) -> str:
+    def _over_centres(self, node: OverCentres) -> str:
         """Scan the centres in blocks, with ‖a − b‖² as ‖a‖² + ‖b‖² − 2a·b."""
-        graph, body = self._graph, self._graph.body()
-        point = self.number(
-            *(own if isinstance(own, Total) else Total([own]) for own in node.point)
-        )
-        count, width = node.centres.shape
-        blocks = np.resize(node.centres, (-(-count // _WIDEST), _WIDEST, width)).transpose(0, 2, 1)
+        graph, body, centres = self._graph, self._graph.body(), node.centres
+        point = self.number(*(Total([own]) for own in centres.point))  # a sum fills every row
+        count, width = centres.positions.shape
+        blocks = np.resize(centres.positions, (-(-count // _WIDEST), _WIDEST, width)).mT
         weights = np.zeros((len(blocks), _WIDEST, 1))  # the centres that fill a block have none
         so_far, block, own_weights = (graph.new_name() for _ in range(3))
         own_length = Tensor(graph.apply("ReduceSumSquare", point, graph.integers(1)))
@@ -202,9 +197,9 @@ class _GraphWriter:
         squares = lengths - 2 * Tensor(body.apply("MatMul", point, block))
         r = trace(np.sqrt, where(squares < _ROUNDING * lengths, 0.0, squares))
         inner = _GraphWriter(body, self._cells)
-        if isinstance(node, RadialSum):
-            weights.flat[:count], start = node.weights, 0.0
-            step = body.apply("MatMul", inner.number(trace(node.profile, r)), own_weights)
+        if node.summary == "sum":
+            weights.flat[:count], start = centres.weights, 0.0
+            step = body.apply("MatMul", inner.number(centres.kernel(r)), own_weights)
             step = body.apply("Add", so_far, step)
         else:
             start, step = math.inf, body.apply("ReduceMin", inner.number(r), body.integers(1))

@@ -5,59 +5,60 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.engine.arrays import Floats
-from leastwise.export.sql.dialects import bracketed
+from leastwise.engine.predictor.expression import Centres
+from leastwise.export.sql.dialects import bracketed, case
 from leastwise.export.sql.grids import total
 from leastwise.export.sql.steps import Steps, transformed
 
-DISTANCE = "lw_distance"  # what a profile calls its argument
+DISTANCE = "lw_distance"  # what the kernel calls its argument
+_FAR = 200  # beyond this the kernel counts as 0, since PostgreSQL refuses an underflow
 
 
-class CentreTable:
-    """The centres and their weights as a table, which a subquery reads for each row."""
-
-    def __init__(self, steps: Steps, centres: Floats, weights: Sequence[Floats]) -> None:
-        self._count = len(centres)
-        self._axes = [f"lw_axis{at}" for at in range(centres.shape[1])]
-        self._weights = [f"lw_weight{at}" for at in range(len(weights))]
-        first, *others = np.column_stack([centres, *weights]).tolist()
-        typed = [f"CAST({number!r} AS {steps.dialect.double})" for number in first]
-        rows = [typed, *([*map(repr, row)] for row in others)]
-        self._name = steps.table([*self._axes, *self._weights], rows)
-
-    def _squares(self, point: Sequence[str]) -> str:
-        pairs = zip(point, self._axes, strict=True)
-        return total([f"({x} - {axis}) * ({x} - {axis})" for x, axis in pairs])
-
-    def nearest(self, point: Sequence[str]) -> str:
-        return bracketed(f"SELECT SQRT(MIN({self._squares(point)})) FROM {self._name}")
-
-    def total(self, point: Sequence[str], column: int, profile: str) -> str:
-        # The limit keeps a planner from working the distance out again at each use.
-        weight, fence = self._weights[column], f"LIMIT {self._count} OFFSET 0"
-        distance = f"SQRT({self._squares(point)}) AS {DISTANCE}"
-        rows = bracketed(f"SELECT {weight}, {distance}\nFROM {self._name} {fence}")
-        return bracketed(f"SELECT SUM({weight} * {profile})\nFROM {rows} AS lw_centres")
+def over_centres(
+    steps: Steps, centres: Centres, point: Sequence[str], kernel: str
+) -> dict[str, str]:
+    """Write each summary that an `OverCentres` may ask for."""
+    kernel = case([(f"{DISTANCE} > {_FAR}", "0")], kernel)
+    write = _from_table if steps.dialect.has_row_subqueries else _from_lists
+    return write(steps, centres, point, kernel)
 
 
-class CentreLists:
-    """The same as DuckDB's lists, since a subquery would lose the order of its rows."""
+def _from_table(
+    steps: Steps, centres: Centres, point: Sequence[str], kernel: str
+) -> dict[str, str]:
+    """Hold the centres as a table, which a subquery reads for each row."""
+    first, *others = np.column_stack([centres.positions, centres.weights]).tolist()
+    rows = [[f"CAST({number!r} AS {steps.dialect.double})" for number in first]]
+    rows += [[*map(repr, row)] for row in others]
+    values = bracketed("VALUES\n" + ",\n".join(f"({', '.join(row)})" for row in rows))
+    # Every row passes this filter, but PostgreSQL expects 1 in 200 to. At the true cost of the
+    # subqueries, it would spend many seconds compiling the query for a few hundred rows.
+    select = f"SELECT * FROM {values} AS lw_values WHERE column1 + 0 = column1"
+    axes = [f"lw_axis{at}" for at in range(len(point))]
+    table = steps.table([*axes, "lw_weight"], select)
+    squares = total([f"({x} - {at}) * ({x} - {at})" for x, at in zip(point, axes, strict=True)])
+    # The limit keeps a planner from working the distance out again at each use.
+    fenced = f"FROM {table} LIMIT {len(rows)} OFFSET 0"
+    distances = bracketed(f"SELECT lw_weight, SQRT({squares}) AS {DISTANCE}\n{fenced}")
+    return {
+        "nearest": bracketed(f"SELECT SQRT(MIN({squares})) FROM {table}"),
+        "sum": bracketed(f"SELECT SUM(lw_weight * {kernel})\nFROM {distances} AS lw_centres"),
+    }
 
-    def __init__(self, steps: Steps, centres: Floats, weights: Sequence[Floats]) -> None:
-        self._steps, self._centres, self._weights = steps, _listed(centres), weights
 
-    def _distances(self, point: Sequence[str]) -> str:
-        listed = self._steps.let("point", self._steps.dialect.array(point))
-        each = transformed(self._centres, "lw_centre", f"LIST_DISTANCE(lw_centre, {listed})")
-        return self._steps.let("distances", each)
-
-    def nearest(self, point: Sequence[str]) -> str:
-        return f"LIST_MIN({self._distances(point)})"
-
-    def total(self, point: Sequence[str], column: int, profile: str) -> str:
-        values = transformed(self._distances(point), DISTANCE, profile)
-        return f"LIST_DOT_PRODUCT({values},\n{_listed(self._weights[column])})"
+def _from_lists(
+    steps: Steps, centres: Centres, point: Sequence[str], kernel: str
+) -> dict[str, str]:
+    """Hold the centres as DuckDB's lists, since a subquery would lose the order of its rows."""
+    distance = f"LIST_DISTANCE(lw_centre, {steps.let('point', steps.dialect.array(point))})"
+    distances = steps.let("distances", transformed(_list(centres.positions), "lw_centre", distance))
+    kernels = transformed(distances, DISTANCE, kernel)
+    return {
+        "nearest": f"LIST_MIN({distances})",
+        "sum": f"LIST_DOT_PRODUCT({kernels},\n{_list(centres.weights)})",
+    }
 
 
-def _listed(numbers: Floats) -> str:
+def _list(numbers: Floats) -> str:
     """Write numbers as one text, which is planned far sooner than a literal for each."""
     return f"CAST('{numbers.tolist()}' AS DOUBLE{'[]' * numbers.ndim})"

@@ -39,9 +39,9 @@ def case(branches: Iterable[tuple[str, str]], otherwise: str = "NULL", of: str =
 
 
 class SqlDialect(ABC):
+    """The SQL that one database takes. The defaults are what two of the three share."""
+
     double: ClassVar[str] = "DOUBLE"
-    least: ClassVar[str] = "LEAST"
-    greatest: ClassVar[str] = "GREATEST"
     character: ClassVar[str] = "CHR"
     find: ClassVar[str] = "STRPOS"
     time_zone: ClassVar[str] = "CURRENT_SETTING('TimeZone')"
@@ -115,7 +115,7 @@ class SqlDialect(ABC):
         """Stop the query with a message, in a place where a number is expected."""
 
     def refusal(self, message: str, value: str) -> str:
-        """The value ends the message, and keeps a planner from raising the error in advance."""
+        """Stop the query with a message that ends in a value, so that no planner does so early."""
         return self.raised(f"{self.text(message + ' ')} || COALESCE(CAST({value} AS TEXT), 'NaN')")
 
     def array(self, numbers: Sequence[str]) -> str:
@@ -123,21 +123,20 @@ class SqlDialect(ABC):
 
 
 class Sqlite(SqlDialect):
-    double, least, greatest, character, find = "REAL", "MIN", "MAX", "CHAR", "INSTR"
-    time_zone = "''"
+    double, character, find, time_zone = "REAL", "CHAR", "INSTR", "''"
 
     def has_other_than(self, sql: str, ranges: str) -> str:
         return f"{sql} GLOB {self.text(f'*[^{ranges}]*')}"
 
     def parsed(self, sql: str) -> str:
-        """A cast reads any text as some number, but a comparison converts only a whole number."""
+        # A cast reads any text as some number, but a comparison converts only a whole number.
         return case([(f"CAST({sql} AS NUMERIC) = {sql}", f"CAST({sql} AS REAL)")])
 
     def is_number(self, cell: str) -> str:
         return f"TYPEOF({cell}) IN ('integer', 'real')"
 
     def is_naive_time(self, cell: str) -> str:
-        """Adding no days turns 30 February into a day of March, which then differs."""
+        # Adding no days turns 30 February into a day of March, which then differs.
         return f"{cell} IN (DATETIME({cell}, '+0 days'), DATE({cell}, '+0 days'))"
 
     def as_seconds(self, cell: str) -> str:
@@ -147,7 +146,7 @@ class Sqlite(SqlDialect):
         return "FALSE"
 
     def raised(self, message: str) -> str:
-        """Only triggers can RAISE, but the error for a bad JSON path quotes the path."""
+        # Only triggers can RAISE, but the error for a bad JSON path quotes the path.
         return f"JSON_EXTRACT('{{}}', {message})"
 
 
@@ -155,7 +154,7 @@ class DuckDb(SqlDialect):
     has_row_subqueries = False
 
     def number(self, number: float) -> str:
-        """Without an exponent it would be a DECIMAL, which is rounded to fit those around it."""
+        # Without an exponent it would be a DECIMAL, which is rounded to fit those around it.
         digits = super().number(number)
         return digits if "e" in digits else f"{digits}e0"
 
@@ -166,7 +165,7 @@ class DuckDb(SqlDialect):
         return f"TYPEOF({cell}) ~ '[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*'"
 
     def as_number(self, cell: str) -> str:
-        """The service reads a float32 by its shortest digits, so that 0.1 stays 0.1."""
+        # The service reads a float32 by its shortest digits, so that 0.1 stays 0.1.
         by_digits = f"TYPEOF({cell}) = 'FLOAT'", f"CAST(CAST({cell} AS TEXT) AS DOUBLE)"
         return case([by_digits], f"TRY_CAST({cell} AS DOUBLE)")
 
@@ -192,14 +191,14 @@ class Postgres(SqlDialect):
         return f'LOWER({sql} COLLATE "C")'
 
     def iso_text(self, cell: str) -> str:
-        """A cast would follow the session's DateStyle."""
+        # A cast would follow the session's DateStyle.
         return f"(TO_JSON({cell}) #>> '{{}}')"
 
     def is_number(self, cell: str) -> str:
         return self._is_of(cell, "int2,int4,int8,float4,float8,numeric")
 
     def as_number(self, cell: str) -> str:
-        """A cast must suit whatever type the column has, and only one through text does."""
+        # A cast must suit whatever type the column has, and only one through text does.
         return f"CAST(CAST({cell} AS TEXT) AS {self.double})"
 
     def is_naive_time(self, cell: str) -> str:
@@ -215,7 +214,7 @@ class Postgres(SqlDialect):
         return f"PG_TYPEOF({cell}) = ANY(CAST('{{{types}}}' AS REGTYPE[]))"
 
     def raised(self, message: str) -> str:
-        """Only functions can RAISE, but the error for a failed cast quotes the text."""
+        # Only functions can RAISE, but the error for a failed cast quotes the text.
         return f"CAST(CAST({message} AS {self.double}) AS INTEGER)"
 
 

@@ -7,20 +7,19 @@ from leastwise.core.work import checkpoint
 from leastwise.engine.predictor.expression import (
     Call,
     Cases,
-    Distances,
+    Centres,
     Expression,
     Grid,
     Operand,
-    RadialSum,
+    OverCentres,
     Refusal,
     Total,
     function_name,
-    trace,
     uses,
 )
 from leastwise.export.prediction import prediction_of, require_size
 from leastwise.export.sql.cells import SourceColumn
-from leastwise.export.sql.centres import DISTANCE, CentreLists, CentreTable
+from leastwise.export.sql.centres import DISTANCE, over_centres
 from leastwise.export.sql.dates import read_date
 from leastwise.export.sql.dialects import DIALECTS, NAME_BREAK, bracketed, case, quoted_name
 from leastwise.export.sql.grids import GridWriter, Side, total
@@ -37,17 +36,13 @@ _SHORT = 40  # characters, below which a value is written again rather than name
 # Each is by the name of its ufunc.
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _FUNCTIONS = {
-    "absolute": "ABS({0})",
-    "power": "POWER({0}, {1})",
-    "sqrt": "SQRT({0})",
-    "floor": "FLOOR({0})",
-    "log": "LN({0})",
-    "exp": "EXP({greatest}({0}, -700))",  # PostgreSQL raises an error for an underflow
-    "minimum": "{least}({0}, {1})",
-    "maximum": "{greatest}({0}, {1})",
+    "absolute": "ABS",
+    "power": "POWER",
+    "sqrt": "SQRT",
+    "floor": "FLOOR",
+    "log": "LN",
+    "exp": "EXP",
 }
-# Those that pass over a NULL in some databases, where numpy gives NaN.
-_SKIPPING_NULL = {"minimum", "maximum", "exp"}
 _CONDITIONS = {
     "equal": "{0} = {1}",
     "less": "{0} < {1}",
@@ -83,10 +78,8 @@ class _QueryWriter:
         self._grids, self._numbers = GridWriter(steps.dialect, self._number), 0
         self._written: dict[Expression, str] = {}
         self._cells: dict[tuple[object, ...], str] = {}
-        self._centres: dict[int, CentreTable | CentreLists] = {}
+        self._centres: dict[Centres, dict[str, str]] = {}
         self._uses = uses(root)
-        tested = [node for node in self._uses if function_name(node) in _SKIPPING_NULL]
-        self._uses.update(o for node in tested for o in node.operands if isinstance(o, Expression))
 
     def _number(self, number: float) -> str:
         self._numbers += 1
@@ -133,8 +126,8 @@ class _QueryWriter:
             case Cases(code, cases, otherwise):
                 entries = {float(key): self.value(own) for key, own in cases.items()}
                 return self._grids.choice(self._named(code), entries, self.value(otherwise))
-            case Distances():
-                return self._distances(node)
+            case OverCentres(centres, summary):
+                return self._over_centres(centres)[summary]
             case Refusal(message, value):
                 return self._dialect.refusal(message, self.value(value))
         assert isinstance(node, NumberCell | LevelCell)
@@ -144,7 +137,7 @@ class _QueryWriter:
         return self.value(node) if function_name(node) == "multiply" else self._operand(node)
 
     def _call(self, node: Call) -> str:
-        name, dialect = node.function, self._dialect
+        name = node.function
         if name == "where":
             condition, chosen, otherwise = node.operands
             return case([(self._condition(condition), self.value(chosen))], self.value(otherwise))
@@ -155,29 +148,17 @@ class _QueryWriter:
             return f" {_OPERATORS[name]} ".join(operands)
         if name not in _FUNCTIONS:
             raise InvalidRequest(f"The model computes {name}, which SQL has no function for.")
-        call = _FUNCTIONS[name].format(*operands, least=dialect.least, greatest=dialect.greatest)
-        if name not in _SKIPPING_NULL:
-            return call
-        pairs = zip(operands, node.operands, strict=True)
-        tests = [f"{sql} IS NOT NULL" for sql, own in pairs if isinstance(own, Expression)]
-        return case([(" AND ".join(tests), call)])
+        return f"{_FUNCTIONS[name]}({', '.join(operands)})"
 
-    def _distances(self, node: Distances) -> str:
-        """The sums over one set of centres share its table, which has a column for each."""
-        sums = [own for own in self._uses if isinstance(own, RadialSum)]
-        weights = {own: own.weights for own in sums if own.centres is node.centres}
-        if (key := id(node.centres)) not in self._centres:
-            self._numbers += node.centres.size
+    def _over_centres(self, centres: Centres) -> dict[str, str]:
+        if centres not in self._centres:
+            self._numbers += centres.positions.size
             require_size(self._numbers)
-            kind = CentreTable if self._dialect.has_row_subqueries else CentreLists
-            self._centres[key] = kind(self._steps, node.centres, [*weights.values()])
-        point = [self._steps.let("coordinate", self.value(own)) for own in node.point]
-        if not isinstance(node, RadialSum):
-            return self._centres[key].nearest(point)
-        self._written[distance := Expression()] = DISTANCE
-        profile = self._operand(trace(node.profile, distance))
-        column = next(at for at, own in enumerate(weights) if own is node)
-        return self._centres[key].total(point, column, profile)
+            point = [self._steps.let("coordinate", self.value(own)) for own in centres.point]
+            self._written[distance := Expression()] = DISTANCE
+            kernel = self.value(centres.kernel(distance))
+            self._centres[centres] = over_centres(self._steps, centres, point, kernel)
+        return self._centres[centres]
 
     def _cell(self, node: NumberCell | LevelCell) -> str:
         """Read each column once for each way in which it is used."""

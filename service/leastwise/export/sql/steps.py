@@ -1,7 +1,7 @@
 """Named values, which a query works out once for each row in a chain of common tables."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from leastwise.export.sql.dialects import SqlDialect, bracketed, indented
 
@@ -51,16 +51,10 @@ class Steps:
         items.append(item)
         return f"{name}[{len(items)}]"
 
-    def table(self, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-        """Name a table of numbers, which the database builds once.
-
-        PostgreSQL takes the filter, which every row passes, to leave 1 in 200. At the true cost of
-        reading them for each row, it would spend many seconds compiling a query of a few hundred.
-        """
+    def table(self, columns: Sequence[str], select: str) -> str:
+        """Name a table that is the same for every row, and which the database builds once."""
         name = f"lw_table{len(self._tables) + 1}"
-        values = bracketed("VALUES\n" + ",\n".join(f"({', '.join(row)})" for row in rows))
-        filtered = bracketed(f"SELECT * FROM {values} AS lw_values WHERE column1 + 0 = column1")
-        self._tables.append(f"{name}({', '.join(columns)}) AS MATERIALIZED {filtered}")
+        self._tables.append(f"{name}({', '.join(columns)}) AS MATERIALIZED {bracketed(select)}")
         return name
 
     def scope(self) -> "Steps":
