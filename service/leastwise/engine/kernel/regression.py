@@ -72,9 +72,8 @@ class WeightedPoints:
         shares = self.weights / weights[groups]
 
         def means(columns: Floats) -> Floats:
-            return np.stack(
-                [np.bincount(groups, shares * own) for own in columns.T], 1, dtype=float
-            )
+            sums = [np.bincount(groups, shares * own) for own in columns.T]
+            return np.stack(sums, axis=1, dtype=float)
 
         return WeightedPoints(means(self.points), weights, means(self.targets))
 
@@ -114,7 +113,7 @@ class KernelRidge:
         values, nearest = np.tile(self.means, (len(x), 1)), np.full(len(x), np.inf)
 
         def fill(rows: slice) -> None:
-            for some in spans(len(self.coefficients), BLOCK_CELLS // 2 // len(points[rows])):
+            for some in spans(len(self.coefficients), BLOCK_CELLS // len(points[rows])):
                 r = distances(points[rows], self._columns[:, some])
                 nearest[rows] = np.minimum(nearest[rows], r.min(axis=1))
                 values[rows] += matern(r, self.metric.polynomial) @ self.coefficients[some]

@@ -80,6 +80,7 @@ class KernelTrial:
         self._found: dict[tuple[int, _Setting], tuple[_Solution, HeldOutEstimates]] = {}
 
     def _rows(self, data: Dataset) -> Rows:
+        """Give the distinct rows, with weights that average about 1."""
         rows = without_copies(data)
         return replace(rows, weights=rows.w / self.weight_unit)
 
@@ -101,6 +102,7 @@ class KernelTrial:
         return _Solution(KernelRidge.solved(metric, cells, factor), factor, rows, groups)
 
     def _tested(self, fold: int, setting: _Setting) -> HeldOutEstimates:
+        """Fit a fold's kernel, once for each setting, and estimate the fold's test rows."""
         if (fold, setting) not in self._found:
             rows, model = self._rows(self._splits.training(self._data, fold)), self._models[fold]
             if (key := (fold, setting.on_residuals)) not in self._metrics:
@@ -126,6 +128,7 @@ class KernelTrial:
         return min(tried, key=lambda mixing: rows.loss(mixing.predict(rows)))
 
     def _probed_loss(self, setting: _Setting) -> float:
+        """Measure a setting on the first folds, as a share of the additive model's error."""
         counts = np.cumsum([len(test) for test in self._splits.tests.values()])
         rows = self._estimates(list(self._models)[: counts.searchsorted(_PROBED_ROWS) + 1], setting)
         return rows.loss(self._best_mixing(rows).predict(rows))
@@ -133,7 +136,8 @@ class KernelTrial:
     @cached_property
     def _probe(self) -> tuple[_Setting, float]:
         """The chosen setting, and its loss."""
-        first, *larger = _SIZES[self._data.count <= _SIZES[1] :]
+        # A table that the second size holds whole is not worth a smaller probe.
+        first, *larger = _SIZES[1:] if self._data.count <= _SIZES[1] else _SIZES
         setting, rival = _Setting(self._in_time, first), _Setting(True, first)
         loss = self._probed_loss(setting)
         may_switch = len(self._directs) > 1 and loss > 1 - _LARGE_GAIN
