@@ -17,8 +17,7 @@ from leastwise.engine.additive.bases import is_constant
 from leastwise.engine.additive.model import AdditiveModel, restore_axis
 from leastwise.engine.arrays import Floats, Mask
 from leastwise.engine.data.design import Design
-from leastwise.engine.predictor.calendar import CYCLES
-from leastwise.engine.predictor.expression import Grid, Inputs, Operand, Scale, Total, trace
+from leastwise.engine.predictor.expression import Grid, Inputs, Operand, Total
 from leastwise.engine.record import Record, RecordReader
 
 # Bounds on the size of the distance, and so on the time to predict.
@@ -62,11 +61,7 @@ class Embedding:
         return self.read(x) @ self.projection
 
     def expression(self, columns: Inputs) -> list[Operand]:
-        grids = []
-        for own in self.inputs:
-            axis, column = own.axis, columns.column(own.axis.feature)
-            value = trace(CYCLES[axis.cycle], column) if axis.cycle else column
-            grids.append(Grid([Scale(value, axis.knots, axis.is_curve)], own.values))
+        grids = [Grid([own.axis.scale(columns)], own.values) for own in self.inputs]
         return [
             Total([weight * grid for weight, grid in zip(weights, grids, strict=True)])
             for weights in self.projection.T.tolist()

@@ -1,7 +1,7 @@
 """A finished blend: an additive model, and one more part for what acts together."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -144,7 +144,7 @@ class BlendFit(Curves, Limited, Fit):
         together = ShownTogether(self._effect, share, features, self.relevance[order])
         return replace(shown, together=together)
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         own = self.additive.describe()
         effects = sorted([*(own.effects or ()), self._effect], key=lambda one: -one.importance)
         message = (
@@ -182,11 +182,11 @@ class BlendFit(Curves, Limited, Fit):
         return parts | {key: getattr(self, key) for key in keys}
 
     @classmethod
-    def restore(cls, stored: RecordReader, method: Method, design: Design) -> Self:
+    def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
         stored.require(hasattr(method, "additive"), "kind")
         return cls(
             method,
-            AdditiveFit.restore(stored.part("additive"), method.additive, design),  # type: ignore[attr-defined]
+            AdditiveFit.restore(stored.part("additive"), method.additive, design),
             KernelRidge.restore(stored.part("kernel"), design, COLUMNS),
             Mixing.restore(stored.part("mixing")),
             stored.number("weight_unit", 1e-300),

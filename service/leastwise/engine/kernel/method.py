@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 
 from leastwise.core.progress import stage
 from leastwise.core.work import MICROSECOND, afford, borrowed
 from leastwise.engine.additive.fit import AdditiveFit
-from leastwise.engine.additive.method import Additive, Pairs
+from leastwise.engine.additive.method import Additive, AdditiveOptions
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.sample import RowSample
@@ -20,32 +19,17 @@ from leastwise.engine.kernel.trial import KernelTrial
 from leastwise.engine.method import Method, Tuned
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.resampling.splits import Splits
-from leastwise.engine.response.limits import Limits
-from leastwise.engine.response.links import Transform
 
-_OF_ADDITIVE = Additive.model_fields
 _LEAST_LOSS = 1e-12
 _SINGLE_PRECISION = 0.1  # the cost of an operation in a float32 product, against a usual one
 
 
-class KernelMethod(Method):
+class KernelMethod(AdditiveOptions):
     """A method that fits a kernel beside the additive model, whose options it takes."""
-
-    pairs: Pairs = Field("auto", description=_OF_ADDITIVE["pairs"].description)
-    transform: Transform | Literal["auto"] = Field(
-        "auto", description=_OF_ADDITIVE["transform"].description
-    )
-    limits: Limits = Field(
-        "learned",
-        description=_OF_ADDITIVE["limits"].description,
-        exclude_if=lambda value: value == "learned",
-    )
 
     # Whether held-out rows decide the kernel's weight. Otherwise it is 1.
     is_blend: ClassVar[bool]
-    expands_terms = False
     most_scored_rows = 100_000
-    held_out_rows = Additive.held_out_rows
 
     @property
     def additive(self) -> Additive:
@@ -67,6 +51,7 @@ class KernelMethod(Method):
         trial = self._trial(data, splits, own_plan)
         with stage("Fitting the kernel"), borrowed(working_bytes(sample.count), "The kernel"):
             predictions, kernel = trial.predictions, trial.whole(additive.model)
+        # Far from the centres, the error is the additive model's, which is larger by this share.
         excess = 1 / max(trial.estimates.loss(predictions), _LEAST_LOSS) - 1
         unit = trial.weight_unit
         fit = BlendFit(self, additive, kernel, trial.mixing, unit, max(excess, 0) / unit)

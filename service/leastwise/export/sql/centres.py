@@ -18,7 +18,6 @@ def over_centres(
     steps: Steps, centres: Centres, point: Sequence[str], kernel: str
 ) -> dict[str, str]:
     """Write each summary that an `OverCentres` may ask for."""
-    kernel = case([(f"{DISTANCE} > {_FAR}", "0")], kernel)
     write = _from_table if steps.dialect.has_row_subqueries else _from_lists
     return write(steps, centres, point, kernel)
 
@@ -40,6 +39,7 @@ def _from_table(
     # The limit keeps a planner from working the distance out again at each use.
     fenced = f"FROM {table} LIMIT {len(rows)} OFFSET 0"
     distances = bracketed(f"SELECT lw_weight, SQRT({squares}) AS {DISTANCE}\n{fenced}")
+    kernel = case([(f"{DISTANCE} > {_FAR}", "0")], kernel)
     return {
         "nearest": bracketed(f"SELECT SQRT(MIN({squares})) FROM {table}"),
         "sum": bracketed(f"SELECT SUM(lw_weight * {kernel})\nFROM {distances} AS lw_centres"),
