@@ -101,6 +101,20 @@ def test_yes_and_no_may_be_booleans(api, database):
         assert_allclose(database.predict(model, frame, types={"the cells": "BOOLEAN"}), expected)
 
 
+def test_a_typed_infinity_may_be_a_gap(api, database):
+    model, *_ = fitted(api, ["1", "2", "5", "inf"], na="inf")
+    rows = pd.DataFrame({"the cells": ["1e999" if database.dialect == "sqlite" else "inf"], "z": 0})
+    found = database.predict(model, rows, types={"the cells": "DOUBLE PRECISION"})
+    assert_allclose(found, api.predict(model, b"the cells,z\n,0\n"))
+
+
+def test_minutes_that_a_database_took_for_hours_stop_the_query(api, database):
+    if database.dialect != "sqlite":  # which keeps the text
+        model, frame, _ = fitted(api, READ["minutes and seconds"][0])
+        with pytest.raises(Exception, match="the cells"):
+            database.predict(model, frame[2:4], types={"the cells": "TIME"})
+
+
 def test_typed_cells_do_not_follow_the_training_file(api, database):
     model, frame, expected = fitted(api, ["1,234", "0,5", "2,125"], decimal=",")
     found = database.predict(model, frame.assign(**{"the cells": [1.234, 0.5, 2.125] * 3}))

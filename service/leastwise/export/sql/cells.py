@@ -48,10 +48,13 @@ class SourceColumn:
         return f"{TABLE_ALIAS}.{quoted_name(self.blueprint.headers.get(self.name, self.name))}"
 
     @property
+    def is_infinity_missing(self) -> bool:
+        return math.inf in spellings.sentinels(self.blueprint)
+
+    @property
     def blanks(self) -> frozenset[str]:
         """The folded texts that stand for no value in a column of numbers or dates."""
-        has_infinity = math.inf in spellings.sentinels(self.blueprint)
-        infinities = ("inf", "-inf", "infinity", "-infinity") if has_infinity else ()
+        infinities = ("inf", "-inf", "infinity", "-infinity") if self.is_infinity_missing else ()
         return frozenset({*spellings.missing(self.blueprint), *PLACEHOLDERS, *infinities})
 
     def refusal(self, meant: str) -> str:

@@ -35,34 +35,40 @@ def _scales() -> dict[float, list[str]]:
 
 def read_number(column: SourceColumn) -> str:
     """Write a cell's number, which is NULL if the cell is missing."""
-    dialect, sentinels = column.dialect, spellings.sentinels(column.blueprint)
-    value, refusal = dialect.as_number(column.cell), column.refusal("a number")
-    is_infinite = f"LOWER(CAST({column.cell} AS TEXT)) LIKE '%inf%'"
-    if_infinite = "NULL" if math.inf in sentinels else refusal
-    typed = case([(f"ABS({value}) <= {LARGEST}", value), (is_infinite, if_infinite)])
-    number = case([(dialect.is_number(column.cell), typed)], _from_text(column, refusal))
-    for sentinel in filter(math.isfinite, sentinels):
+    dialect, blueprint, refusal = column.dialect, column.blueprint, column.refusal("a number")
+    notation, is_flag = blueprint.notations.get(column.name), column.name in blueprint.flag_columns
+    reader = _reader(dialect, column.blanks, blueprint.decimal, notation, is_flag)
+    number = (_inline if dialect.has_row_subqueries else _shared)(column, reader, refusal)
+    if notation == "m:ss":  # a database takes 4:30 for hours and minutes
+        is_time = f"{dialect.is_truth_or_time(column.cell)} AND {column.cell} IS NOT NULL"
+        number = case([(is_time, refusal)], number)
+    for sentinel in filter(math.isfinite, spellings.sentinels(blueprint)):
         number = f"NULLIF({number}, {dialect.number(sentinel)})"
     return number
 
 
-def _from_text(column: SourceColumn, refusal: str) -> str:
-    dialect, blueprint, text = column.dialect, column.blueprint, f"CAST({column.cell} AS TEXT)"
-    notation, is_flag = blueprint.notations.get(column.name), column.name in blueprint.flag_columns
-    reader = _reader(dialect, column.blanks, blueprint.decimal, notation, is_flag).split(_REFUSAL)
-    if dialect.has_row_subqueries:
-        number = refusal.join(piece.replace(_TEXT, text) for piece in reader)
-    else:
-        # DuckDB takes milliseconds to plan each copy of a reader, so the columns share one. It
-        # gives infinity for what it cannot read, since an error would have to name the column.
-        shared = "CAST('inf' AS DOUBLE)".join(reader).replace(_TEXT, ITEM)
-        item = case([(dialect.is_number(column.cell), "NULL")], text)
-        read = column.steps.mapped(case([(f"{ITEM} IS NOT NULL", shared)]), item)
-        number = case([(f"ISINF({read})", refusal)], read)
-    if notation == "m:ss":  # a database takes 4:30 for hours and minutes
-        is_time = f"{dialect.is_truth_or_time(column.cell)} AND {column.cell} IS NOT NULL"
-        return case([(is_time, refusal)], number)
-    return number
+def _inline(column: SourceColumn, reader: str, refusal: str) -> str:
+    """Give a column its own copy of the reader, which runs only for text."""
+    value, text = column.dialect.as_number(column.cell), f"CAST({column.cell} AS TEXT)"
+    infinite = f"LOWER({text}) LIKE '%inf%'", "NULL" if column.is_infinity_missing else refusal
+    typed = case([(f"ABS({value}) <= {LARGEST}", value), infinite])
+    written = refusal.join(piece.replace(_TEXT, text) for piece in reader.split(_REFUSAL))
+    return case([(column.dialect.is_number(column.cell), typed)], written)
+
+
+def _shared(column: SourceColumn, reader: str, refusal: str) -> str:
+    """Let the columns share one copy of the reader, as DuckDB takes milliseconds to plan each.
+
+    That copy gives infinity for what it cannot read, since an error would have to name the column.
+    """
+    reader = reader.replace(_TEXT, ITEM).replace(_REFUSAL, "CAST('inf' AS DOUBLE)")
+    is_typed, typed = column.dialect.is_number(column.cell), column.dialect.as_number(column.cell)
+    if column.is_infinity_missing:
+        typed = case([(f"ISFINITE({typed})", typed)])
+    text = case([(is_typed, "NULL")], f"CAST({column.cell} AS TEXT)")
+    written = column.steps.mapped(case([(f"{ITEM} IS NOT NULL", reader)]), text)
+    value = column.steps.let("number", case([(is_typed, typed)], written))
+    return case([(f"ISFINITE({value})", value), (f"ISINF({value})", refusal)])
 
 
 @lru_cache(maxsize=64)
