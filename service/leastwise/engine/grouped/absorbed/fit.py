@@ -12,7 +12,6 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.core.errors import Fix, InvalidRequest
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, codes_of, spans
-from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.design import Design
 from leastwise.engine.data.rows import Rows
 from leastwise.engine.facets import Columns, Estimates, ExactInference, Keyed
@@ -127,7 +126,7 @@ class AbsorbedFit(Estimates, ExactInference, Keyed, Fit):
         centre, half = self.predict(x), t_quantile(self.df_residual, level) * spread
         return {"lower": centre - half, "upper": centre + half}
 
-    def describe(self, data: Dataset | None = None) -> Description:
+    def describe(self) -> Description:
         return self.description
 
     def record(self) -> Record:

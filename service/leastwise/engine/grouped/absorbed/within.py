@@ -14,7 +14,7 @@ import numpy as np
 
 from leastwise.core.errors import SingularMatrix, listed
 from leastwise.core.work import cores, parallel, reserve
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, spans
+from leastwise.engine.arrays import Floats, column_norms
 from leastwise.engine.data.grouping import Grouping
 from leastwise.engine.grouped.absorbed.equations import Equations
 from leastwise.engine.linalg.problem import INPUT_ROUNDING
@@ -42,7 +42,7 @@ class Within:
         """Demean the `columns`. Every level of the `factors` must have rows."""
         count, width = len(columns[0]), len(columns)
         cells = width * (count + 12 * sum(factor.size for factor in factors))
-        reserve(8.0 * (cells + count * (2 * len(factors) ** 2 + cores())), "Absorbing effects")
+        reserve(8.0 * (cells + count * (2 * len(factors) ** 2 + 2 * cores())), "Absorbing effects")
         order = np.argsort([-factor.size for factor in factors], kind="stable").tolist()
         factors = [factors[place] for place in order]
         w = np.ones(count) if weights is None else weights
@@ -67,10 +67,8 @@ class Within:
             return measure(np.subtract(columns[column], origin[column], out=demeaned[column]))
 
         def subtract(steps: Sequence[Floats], errors: Floats, column: int) -> list[Floats]:
-            tables = [step[:, column].copy() for step in steps]
-            for block in spans(count, BLOCK_CELLS // 2):
-                for factor, table in zip(factors, tables, strict=True):
-                    demeaned[column, block] -= table.take(factor.codes[block])
+            for factor, step in zip(factors, steps, strict=True):
+                demeaned[column] -= step[:, column].take(factor.codes)
             return measure(demeaned[column], errors[column])
 
         sums, norms = _by_factor(parallel(load, range(width)))

@@ -90,7 +90,7 @@ class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
     kind = "members"
 
     design: Design
-    link: Link = field()  # that all the members share
+    link: Link  # that all the members share
     routes: Indices  # for each level, and last for one that was never seen
     noise: Floats  # for each of those: the typical size of an error, on the link's scale
     counts: Indices  # of each level's rows

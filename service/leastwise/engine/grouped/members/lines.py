@@ -1,7 +1,7 @@
 """The members that were fitted together, as arrays with an entry for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -49,7 +49,7 @@ class MemberLines(ExactInference, Fit):
     """The lines of many members. Each row ends with the code of a level that has one here."""
 
     design: Design  # without the key
-    link: Link = field()
+    link: Link
     slots: Indices  # for each level, its place in `lines`
     lines: Lines
 

@@ -29,7 +29,7 @@ class StackErrors:
         lines, cells = self.lines, self.stack.values[groups, :, rows]
         white = np.vecmat(cells[..., :-1], lines.roots[groups])
         variance = np.vecdot(white, white) + lines.base[groups]
-        spare = 1 - self.stack.w[groups, rows] * variance * self.has_leverages[groups]
+        spare = 1 - self.stack.weights[groups, rows] * variance * self.has_leverages[groups]
         spare[spare < 1 - MOST_LEVERAGE] = np.nan
         if errors is not None:
             return errors[groups, rows], variance / spare
@@ -44,15 +44,14 @@ class StackErrors:
         groups, rows = map(np.arange, self.stack.positions.shape)
         errors, variance = self._left_out(errors, groups[:, None], rows)
         known = self.stack.is_real & np.isfinite(errors + variance)
-        noise = errors / np.sqrt(1 + self.stack.w * variance)
-        return np.where(known, errors, 0), np.where(known, noise, 0), self.stack.w * known
+        noise = errors / np.sqrt(1 + self.stack.weights * variance)
+        return np.where(known, errors, 0), np.where(known, noise, 0), self.stack.weights * known
 
     def corrections(self) -> Floats:
         """Compute each group's smearing estimate (Duan 1983), which turns its line into a mean."""
         stack, folds = self.stack, self.folds
         if folds and folds.ahead is not None:
-            noise = np.where(stack.is_real, stack.residuals(self.lines.coefficients), 0)
-            weights = stack.w * stack.is_real
+            noise, weights = stack.residuals(self.lines.coefficients), stack.weights
         else:
             errors = folds.errors if folds and not self.task.method.has_exact_intervals else None
             _, noise, weights = self._standardised(errors)

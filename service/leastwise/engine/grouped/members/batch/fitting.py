@@ -33,7 +33,6 @@ _MOST_CELLS = 2 * BLOCK_CELLS  # of one group. A larger one is fitted as fast al
 _STACK_CELLS, _PATH_CELLS = 6 * BLOCK_CELLS, 16 * BLOCK_CELLS
 _MOST_PADDING = 1.3  # the length of a stack, over that of its shortest group
 _MOST_FOLDS = 20
-_REFINED_FROM = 1e3  # the variance inflation at which least squares takes a second step
 _EXACT = 1e-8  # an RSS under this share of the total has too few digits for its logarithm
 _PROBE_ROWS = 500
 
@@ -111,20 +110,19 @@ def _fit_stack(
         criteria = method.information(whole.count[:, None], values, rss)
         chosen = simplest(values, criteria, np.zeros_like(values), method)
         doubtful |= rss.min(axis=1) < _EXACT * whole.total
-    folds, singular = None, np.zeros(len(levels), bool)
-    if plan:
-        folds = cross_validate(task, stack, plan, solve_folds, values, chosen)
-        chosen, singular, doubtful = folds.chosen, folds.unsplit, doubtful | folds.doubtful
+    if folds := plan and cross_validate(task, stack, plan, solve_folds, values, chosen):
+        chosen, doubtful = folds.chosen, doubtful | folds.doubtful
 
     values, scaled = (own[np.arange(len(levels)), chosen] for own in (values, path))
-    coefficients, df = whole.unscaled(scaled[:, None])[:, 0], np.zeros(len(levels))
+    coefficients = whole.unscaled(scaled[:, None])[:, 0]
     if method.has_exact_intervals:
         coefficients, roots, rss = _refined(stack, whole, coefficients)
-        df, doubtful, singular = _least_squares_rank(task, whole, doubtful, singular)
+        df, doubtful, singular = _least_squares_rank(task, whole, doubtful)
         has_leverages = np.ones(len(levels), bool)
     else:
         rss = whole.rss(scaled[:, None])[:, 0]
         roots, has_leverages = _posterior_roots(whole, scaled, rss)
+        df, singular = np.zeros(len(levels)), np.zeros(len(levels), bool)
     lines = Lines(
         origins=stack.origin,
         means=stack.mean[:, :-1],
@@ -156,27 +154,28 @@ def _finished(errors: StackErrors, doubtful: Mask, singular: Mask) -> FittedStac
 
 
 def _least_squares_rank(
-    task: MemberTask, whole: Problems, doubtful: Mask, singular: Mask
+    task: MemberTask, whole: Problems, doubtful: Mask
 ) -> tuple[Floats, Mask, Mask]:
-    """Count the residuals' degrees of freedom, and add the doubtful and singular groups."""
+    """Count the residuals' degrees of freedom, and mark the doubtful and singular groups."""
     kept, is_needed = whole.cholesky.kept, ~task.dispensable
     df = whole.count - kept.sum(axis=1) - task.method.intercept
     doubtful = doubtful | (whole.active & ~kept & is_needed).any(axis=1)
+    singular = (df < 1) & ~doubtful
     if task.method.option("singular") == "error":
-        singular = singular | ((~whole.active & is_needed).any(axis=1) & ~whole.doubtful)
-    return df, doubtful, singular | ((df < 1) & ~doubtful)
+        singular |= (~whole.active & is_needed).any(axis=1) & ~whole.doubtful
+    return df, doubtful, singular
 
 
 def _refined(stack: Stack, whole: Problems, slopes: Floats) -> tuple[Floats, Floats, Floats]:
-    """Give least squares' coefficients, the roots of their covariance over σ², and the RSS."""
-    roots, residuals = whole.unscaled(whole.cholesky.inverse.mT).mT, stack.residuals(slopes)
-    if whole.cholesky.inflation.max() > _REFINED_FROM:
-        # This is a step of Björck's (1987) corrected seminormal equations.
-        xty = np.matvec(stack.values[:, :-1], stack.w * residuals)
-        slopes = slopes + np.matvec(roots, np.vecmat(xty, roots))
-        residuals = stack.residuals(slopes)
-    weighted = residuals if stack.weights is None else residuals * stack.weights
-    return slopes, roots, np.vecdot(weighted, residuals)
+    """Refine least squares by a step of Björck's (1987) corrected seminormal equations.
+
+    With the coefficients come the roots of their covariance over σ², and the RSS.
+    """
+    roots = whole.unscaled(whole.cholesky.inverse.mT).mT
+    xty = np.matvec(stack.values[:, :-1], stack.weights * stack.residuals(slopes))
+    slopes = slopes + np.matvec(roots, np.vecmat(xty, roots))
+    residuals = stack.residuals(slopes)
+    return slopes, roots, np.vecdot(stack.weights * residuals, residuals)
 
 
 def _posterior_roots(whole: Problems, scaled: Floats, rss: Floats) -> tuple[Floats, Mask]:

@@ -25,8 +25,7 @@ class Validation:
     # group the best of many values looks better than it is.
     nested_errors: Floats
     ahead: Floats | None  # as `Assignment.ahead`
-    unsplit: Mask  # the groups that cannot be split into folds
-    doubtful: Mask
+    doubtful: Mask  # the groups with a fold in doubt, or that cannot be split
 
 
 def cross_validate(
@@ -69,11 +68,11 @@ def cross_validate(
         nested_errors = errors_at(simplest(values[:, None], rss / weights, slack[:, None], method))
     errors, doubtful = errors_at(chosen[:, None]), ~np.isfinite(lines.sum(axis=(1, 2, 3)))
     nested_errors = errors if nested_errors is None else nested_errors
-    return Validation(chosen, errors, nested_errors, ahead, unsplit, doubtful)
+    return Validation(chosen, errors, nested_errors, ahead, doubtful | unsplit)
 
 
 def _assign(task: MemberTask, stack: Stack, plan: FoldPlan) -> tuple[Indices, Mask, Floats | None]:
-    """Give groups × rows of the fold that tests each row, then `unsplit` and `ahead`.
+    """Give each row's fold as groups × rows, the groups without folds, and `ahead`.
 
     A row that no fold tests gets the count of folds. A small group leaves the last folds empty.
     """

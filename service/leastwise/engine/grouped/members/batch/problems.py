@@ -53,7 +53,8 @@ class Stack:
     levels: Indices
     counts: Indices
     positions: Indices  # groups × rows
-    weights: Floats | None  # None where all are 1
+    is_real: Mask  # the cells that are not padding
+    weights: Floats
     values: Floats  # groups × (terms and target) × rows, less `origin`
     mean: Floats
     origin: Floats  # the mean, or 0 without an intercept
@@ -64,33 +65,18 @@ class Stack:
         rows, counts = by_level.pooled.rows, by_level.counts[levels]
         places, last = np.arange(counts.max()), counts[:, None] - 1
         positions = by_level.order[by_level.starts[levels, None] + places.clip(max=last)]
-        weights = None
-        if rows.weights is not None:
-            weights = rows.weights[positions] * (places <= last)
-        elif counts.min() < len(places):
-            weights = (places <= last).astype(float)
+        is_real = places <= last
+        weights = is_real * (1.0 if rows.weights is None else rows.weights[positions])
         columns = np.empty((rows.x.shape[1] + 1, *positions.shape))
         for source, column in zip([*rows.x.T, rows.y], columns, strict=True):
             source.take(positions, out=column, mode="clip")
         if task.link != IDENTITY:
             columns[-1] = task.link.forward(columns[-1])
-        if weights is None:
-            mean = columns.sum(axis=2) / counts
-        else:
-            mean = np.vecdot(columns, weights) / weights.sum(axis=1)
+        mean = np.vecdot(columns, weights) / weights.sum(axis=1)
         if intercept:
             columns -= mean[:, :, None]
         values = columns.transpose(1, 0, 2)
-        return cls(levels, counts, positions, weights, values, mean.T, mean.T * intercept)
-
-    @cached_property
-    def is_real(self) -> Mask:
-        """The cells that are not padding."""
-        return np.arange(self.positions.shape[1]) < self.counts[:, None]
-
-    @cached_property
-    def w(self) -> Floats:
-        return np.ones(self.positions.shape) if self.weights is None else self.weights
+        return cls(levels, counts, positions, is_real, weights, values, mean.T, mean.T * intercept)
 
     @cached_property
     def targets(self) -> Floats:
@@ -98,15 +84,14 @@ class Stack:
 
     @cached_property
     def cross_products(self) -> CrossProducts:
-        values, count = self.values, self.counts.astype(float)
-        weighted = values if self.weights is None else values * self.weights[:, None]
-        weight = count if self.weights is None else self.weights.sum(axis=1)
+        weight = self.weights.sum(axis=1)
         sums = (self.mean - self.origin) * weight[:, None]
-        return CrossProducts(count, weight, self.origin, sums, weighted @ values.mT)
+        products = (self.values * self.weights[:, None]) @ self.values.mT
+        return CrossProducts(self.counts.astype(float), weight, self.origin, sums, products)
 
     def cross_products_of(self, sets: Mask) -> CrossProducts:
         """Compute the cross-products of sets of rows, which are marked as groups × sets × rows."""
-        weights, rows = sets * self.w[:, None], self.values.mT
+        weights, rows = sets * self.weights[:, None], self.values.mT
         products = (weights[:, :, None] * self.values[:, None]) @ rows[:, None]
         count = (sets & self.is_real[:, None]).sum(axis=2, dtype=float)
         sums, origin = weights @ rows, self.origin[:, None]
