@@ -24,6 +24,7 @@ from leastwise.engine.grouped.members.task import MemberErrors, MemberTask
 from leastwise.engine.linalg.leverage import mean_variance, prior_penalty
 from leastwise.engine.linalg.problem import input_rounding
 from leastwise.engine.linear.lasso import LASSO_CANDIDATES
+from leastwise.engine.linear.ridge import RIDGE_CANDIDATES
 from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.response.smearing import ROWS_A_KNOT
@@ -33,6 +34,7 @@ _MOST_CELLS = 2 * BLOCK_CELLS  # of one group. A larger one is fitted as fast al
 _STACK_CELLS, _PATH_CELLS = 6 * BLOCK_CELLS, 16 * BLOCK_CELLS
 _MOST_PADDING = 1.3  # the length of a stack, over that of its shortest group
 _MOST_FOLDS = 20
+_GRID_SIZES = {"ridge": RIDGE_CANDIDATES, "lasso": LASSO_CANDIDATES}
 _EXACT = 1e-8  # an RSS under this share of the total has too few digits for its logarithm
 _PROBE_ROWS = 500
 
@@ -76,7 +78,7 @@ def _fold_plan(task: MemberTask) -> FoldPlan | None:
 def _in_stacks(task: MemberTask, levels: Indices, fits: int) -> Iterator[Indices]:
     """Yield levels of similar size, in stacks whose rows, and paths for `fits` fits, stay small."""
     method, width = task.method, len(task.design.names) + 1
-    automatic = 2 * width if method.whole_numbers else LASSO_CANDIDATES
+    automatic = _GRID_SIZES.get(method.method, 2 * width)
     values = automatic if method.asked == "auto" else np.size(method.asked)
     subsets = 4 * 2**width if method.method == "subset" else 0
     most = _PATH_CELLS // (fits * (width * (values + 4 * width) + subsets))
