@@ -20,6 +20,7 @@ class InstrumentedFit(LeastSquaresFit):
     kind = "instrumented"
 
     def finish(self, data: Dataset) -> Self:
+        """Do nothing, since the second stage was finished on its own rows."""
         return self
 
     def update(self, data: Dataset) -> Tuned:

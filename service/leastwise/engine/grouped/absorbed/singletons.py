@@ -1,4 +1,4 @@
-"""Rows that are alone in a level.
+"""Singletons, which are the rows that are alone in a level.
 
 An effect fits such a row exactly, so it tells nothing of the slopes, and counting it would flatter
 clustered errors (Correia 2015). Removing one may leave another alone.

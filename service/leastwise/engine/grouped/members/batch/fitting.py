@@ -112,7 +112,8 @@ def _fit_stack(
         criteria = method.information(whole.count[:, None], values, rss)
         chosen = simplest(values, criteria, np.zeros_like(values), method)
         doubtful |= rss.min(axis=1) < _EXACT * whole.total
-    if folds := plan and cross_validate(task, stack, plan, solve_folds, values, chosen):
+    folds = cross_validate(task, stack, plan, solve_folds, values, chosen) if plan else None
+    if folds:
         chosen, doubtful = folds.chosen, doubtful | folds.doubtful
 
     values, scaled = (own[np.arange(len(levels)), chosen] for own in (values, path))
