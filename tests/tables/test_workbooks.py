@@ -150,3 +150,12 @@ def test_dates_before_a_workbooks_first_day(from_1904):
     expected = [(day - dt.datetime(1970, 1, 1)) / dt.timedelta(days=1) for day in days]
     # Excel counts a 29 February 1900, so writers differ by a day before it.
     assert fit(file.getvalue(), features=["day"]).x[:, 0] == pytest.approx(expected, abs=1)
+
+
+def test_text_of_padded_digits_is_a_code_and_an_error_is_missing():
+    book = openpyxl.Workbook()
+    for cells in [["area", "y"], *20 * [["01067", 1], ["80331", 2], ["04109", "#DIV/0!"]]]:
+        book.active.append(cells)
+    book.save(file := io.BytesIO())
+    result = fit(file.getvalue())
+    assert (result.terms, result.usable.sum()) == (["area=80331"], 40)

@@ -29,7 +29,6 @@ _OTHER_FORMATS = {
     rb"(?s:.{257})ustar[\0 ]": "a tar archive. Send the one file in it",
     rb"SQLite format 3\0": "a SQLite database. Export the table as CSV",
 }
-_OTHER_FORMAT = re.compile(b"|".join(b"(%s)" % signature for signature in _OTHER_FORMATS))
 _BINARY_FORMAT = re.compile(
     rb"(?P<parquet>PAR1[^ -~\xa1-\xff])|(?P<arrow>ARROW1\0\0|\xff{4})|(?P<zip>PK\x03\x04)"
     rb"|(?P<xls>\xd0\xcf\x11\xe0)"
@@ -71,8 +70,9 @@ def _text_format(start: bytes) -> str:
     start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
     if re.match(rb'\{\s*"', start):
         return "jsonl"
-    if other := _OTHER_FORMAT.match(start):
-        raise InvalidData(f"The file is {[*_OTHER_FORMATS.values()][(other.lastindex or 1) - 1]}.")
+    for signature, description in _OTHER_FORMATS.items():
+        if re.match(signature, start):
+            raise InvalidData(f"The file is {description}.")
     return "csv"
 
 

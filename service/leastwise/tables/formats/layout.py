@@ -28,7 +28,7 @@ from leastwise.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The place and the shape of a table, and the notes on how they were found."""
 
     start: int  # the first row of data
@@ -55,13 +55,13 @@ class Layout:
 
 def find_layout(
     rows: Sequence[Row], header: bool | None, *, row_names: bool = False, skipped: int = 0
-) -> Layout:
+) -> TableLayout:
     """Find the table in rows of stripped cells, which come below `skipped` lines.
 
     With `row_names`, a header may lack its first name, as in R.
     """
     if header is not False and not skipped and _starts_plainly(rows):
-        return Layout(1, len(rows[0]), 0, column_names(rows[0]), rows[0], [])
+        return TableLayout(1, len(rows[0]), 0, column_names(rows[0]), rows[0], [])
     filled = [row for row in rows if any(row)]
     if not filled and skipped:
         detail = "No row lies below the lines that `skip` leaves out. Lower it."
@@ -101,7 +101,7 @@ def find_layout(
     if not (width > len(names) >= widest or (extent(names) <= width < len(names))):
         width = len(names)
     found = column_names((names + [""] * width)[:width])
-    return Layout(start, width, max(0, width - used), found, names, notes + described)
+    return TableLayout(start, width, max(0, width - used), found, names, notes + described)
 
 
 def _starts_plainly(rows: Sequence[Row]) -> bool:
@@ -125,7 +125,7 @@ def _starts_plainly(rows: Sequence[Row]) -> bool:
 
 def _without_names(
     rows: Sequence[Row], top: int, width: int, header: bool | None, skipped: int
-) -> Layout:
+) -> TableLayout:
     """Lay out a table without a header. Every row of its width is data, however empty."""
     while top and len(rows[top - 1]) == width and not has_words(rows[top - 1]):
         top -= 1
@@ -137,7 +137,7 @@ def _without_names(
     )
     notes = [Note(code="no_header", message=message)] if header is None else []
     notes += _skipped_notes(rows[:top], width, skipped)
-    return Layout(top, width, max(0, width - _used_width(rows[top:])), None, rows[top], notes)
+    return TableLayout(top, width, max(0, width - _used_width(rows[top:])), None, rows[top], notes)
 
 
 def _used_width(rows: Sequence[Row]) -> int:

@@ -62,7 +62,7 @@ def _find_encoding(source: Source) -> str:
 
 
 @dataclass(frozen=True)
-class Piece:
+class TextPiece:
     """Whole rows of UTF-8 text, whose lines end in LF or CRLF."""
 
     source: Source
@@ -104,7 +104,7 @@ class Decoder:
             yield from rest if is_utf8 else map(str.encode, codecs.iterdecode(rest, self.encoding))
 
 
-def pieces(source: Source | Stream, streamed: bool) -> Iterator[tuple[Piece, bytes]]:
+def pieces(source: Source | Stream, streamed: bool) -> Iterator[tuple[TextPiece, bytes]]:
     """Yield each piece with its text. Unless the file is streamed, there is one."""
     stored = source.path if isinstance(source, Stream) else source
     start = len(codecs.BOM_UTF8) if start_of(source, 3) == codecs.BOM_UTF8 else 0
@@ -117,13 +117,13 @@ def pieces(source: Source | Stream, streamed: bool) -> Iterator[tuple[Piece, byt
                 break
             if end := _last_row_end(data):
                 data = _plain_line_ends(data[:end])
-                yield Piece(stored, start, start + end), data
+                yield TextPiece(stored, start, start + end), data
                 start += end
             elif length > MAX_ROW_BYTES:
                 raise row_too_long()
             else:
                 length *= 2
-    last = Piece(stored, start, size_of(stored))
+    last = TextPiece(stored, start, size_of(stored))
     yield last, last.read()
 
 

@@ -26,7 +26,7 @@ _STACK_BYTES = 8 * MIB  # the system counts a thread's whole stack, though littl
 _PR_SET_PDEATHSIG = 1  # see prctl(2)
 
 
-class Call(NamedTuple):
+class ReaderCall(NamedTuple):
     """A function to run on the open file. The first call for a file says how to open it."""
 
     kind: str
@@ -47,7 +47,7 @@ class _WithoutPandas:
 
 
 def serve(parent: int) -> NoReturn:
-    """Answer each `Call` with its result or its error. None closes the file."""
+    """Answer each `ReaderCall` with its result or its error. None closes the file."""
     _die_with(parent)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not pass for a reply
@@ -73,9 +73,11 @@ def serve(parent: int) -> NoReturn:
 
 
 class _OpenFile:
+    """The reader of the one file that is open, if any is."""
+
     _reader: Any = None
 
-    def run(self, call: Call) -> Any:
+    def run(self, call: ReaderCall) -> Any:
         """Return the call's result, or its error."""
         try:
             with _memory_cap(call.most_bytes), Work(Budget(call.limits)), reading(call.kind):

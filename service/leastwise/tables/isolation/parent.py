@@ -15,7 +15,7 @@ import psutil
 
 from leastwise.core.errors import Busy, InvalidData, LeastwiseError, LimitExceeded
 from leastwise.core.work import MIB, Limits, checkpoint, limits, release, reserve
-from leastwise.tables.isolation.child import OVERHEAD_BYTES, Call
+from leastwise.tables.isolation.child import OVERHEAD_BYTES, ReaderCall
 from leastwise.tables.isolation.messages import receive, send, widen
 
 F = TypeVar("F")
@@ -84,7 +84,7 @@ class Isolated(Generic[F]):
         # A service's settings hold more than its limits, such as its key.
         plain = Limits.model_construct(**{n: getattr(allowed, n) for n in Limits.model_fields})
         try:
-            call = Call(self._kind, opening, function, arguments, plain, most_bytes, is_last)
+            call = ReaderCall(self._kind, opening, function, arguments, plain, most_bytes, is_last)
             result: R = child.ask(call, seconds)
         except BaseException as error:
             self.close()
@@ -171,7 +171,7 @@ class _Child:
             send(self._popen.stdin, None)
             _idle.append(self)
 
-    def ask(self, call: Call, seconds: float) -> Any:
+    def ask(self, call: ReaderCall, seconds: float) -> Any:
         """Make a call. An overrun raises MemoryError or TimeoutError, and a crash EOFError."""
         with self._lock:
             self._watch = watch = _Watch(call.most_bytes, seconds)

@@ -39,12 +39,12 @@ _END_OF_STREAM = b"\xff\xff\xff\xff" + bytes(4)
 def read(source: Source, options: ReadOptions) -> Table:
     most = -1 if isinstance(source, Path) else most_held(copies=3)
     with _open(source) as file:
-        schema, orders, size = file.call(_Reader.read_ahead, most)
+        schema, orders, size = file.call(_ArrowReader.read_ahead, most)
         if streamed := size > most:
-            pieces = iter(partial(file.call, _Reader.block, 2 * tables.piece_bytes()), None)
+            pieces = iter(partial(file.call, _ArrowReader.block, 2 * tables.piece_bytes()), None)
         else:
             reserve(size, "The table")
-            pieces = filter(None, [file.last_call(_Reader.block, size)])
+            pieces = filter(None, [file.last_call(_ArrowReader.block, size)])
         blocks, sizes = gather(pieces, streamed)
     table = typed_table(schema, orders, blocks, sizes, streamed, options)
     table.originals = partial(_originals, source)
@@ -58,7 +58,7 @@ def from_arrow(rows: pa.Table, options: ReadOptions) -> Table:
     return typed_table(rows.schema, level_orders(batches), blocks, [len(rows)], False, options)
 
 
-class _Reader:
+class _ArrowReader:
     """A file in the child process."""
 
     def __init__(self, source: pa.Buffer | str) -> None:
@@ -112,10 +112,10 @@ class _Reader:
         return [[spelled_out(own.column(c)) for c in columns] for own in self._cursor.take(size)]
 
 
-def _open(source: Source) -> Isolated[_Reader]:
+def _open(source: Source) -> Isolated[_ArrowReader]:
     """Open the file. It does not say how much it holds, so only the request's limits bound it."""
     advice = "Otherwise write it with fewer rows in a record batch."
-    return Isolated("Arrow IPC", partial(_Reader, portable(source)), None, advice)
+    return Isolated("Arrow IPC", partial(_ArrowReader, portable(source)), None, advice)
 
 
 def _to_block(batches: list[pa.RecordBatch], schema: pa.Schema) -> Block:
@@ -126,5 +126,5 @@ def _to_block(batches: list[pa.RecordBatch], schema: pa.Schema) -> Block:
 
 def _originals(source: Source, columns: list[int]) -> Iterator[Any]:
     with _open(source) as file:
-        while batches := file.call(_Reader.arrays, columns, 2 * tables.piece_bytes()):
+        while batches := file.call(_ArrowReader.arrays, columns, 2 * tables.piece_bytes()):
             yield from map(to_frame, batches)

@@ -91,31 +91,31 @@ class ParquetFile:
         self.source, self._kind, self._lock = source, kind, threading.Lock()
         self.reader, self.small_block = self._open(size_of(source)), None
         if footer is None:
-            footer, self.small_block = self.reader.call(_Reader.survey)
+            footer, self.small_block = self.reader.call(_ParquetReader.survey)
         self.footer = footer
         self.reader.size = size_of(source) + self.footer.unpacked
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ParquetFile, (self.source, self._kind, self.footer)
 
-    def _open(self, size: int | None) -> "Isolated[_Reader]":
+    def _open(self, size: int | None) -> "Isolated[_ParquetReader]":
         advice = "Otherwise write it with smaller pages and row groups."
-        return Isolated(self._kind, partial(_Reader, portable(self.source)), size, advice)
+        return Isolated(self._kind, partial(_ParquetReader, portable(self.source)), size, advice)
 
     def block(self, names: Sequence[str], start: int, count: int) -> Block:
         """Read `count` rows from `start`. A name that the file lacks gets an empty column."""
         call = self.reader.last_call if start + count == self.footer.rows else self.reader.call
         with self._lock:
-            return call(_Reader.block, names, start, count)
+            return call(_ParquetReader.block, names, start, count)
 
     def originals(self, columns: list[int]) -> Iterator[Any]:
         names = [self.footer.schema.field(column).name for column in columns]
         with self._open(self.reader.size) as reader:
             for cut in self.footer.cuts():
-                yield from map(to_frame, reader.call(_Reader.arrays, names, *cut))
+                yield from map(to_frame, reader.call(_ParquetReader.arrays, names, *cut))
 
 
-class _Reader:
+class _ParquetReader:
     """A file in the child process. A slice that follows the last is read on from there."""
 
     def __init__(self, source: pa.Buffer | str) -> None:

@@ -20,7 +20,7 @@ from leastwise.tables.cells.spelling import (
     reads_two_ways,
     split_currency,
 )
-from leastwise.tables.formats.layout import Layout, find_layout
+from leastwise.tables.formats.layout import TableLayout, find_layout
 from leastwise.tables.formats.lines import Row, is_comment, usual_width
 from leastwise.tables.formats.preamble import MOST_SETTINGS, count_settings
 from leastwise.tables.formats.text import lines_of, not_text, refuse_zeros
@@ -30,7 +30,6 @@ from leastwise.tables.options import ReadOptions
 _DELIMITERS = "\t;|, "
 _LINES_SEEN, _BYTES_SEEN = 40, 32_768
 _SETTINGS_BYTES = 1 << 17
-_ALL_BUT_SEPARATORS = bytes(set(range(256)) - set(_DELIMITERS.encode()))
 _COMMON_NA = ["NA", "N/A", "n/a", "?", "null", "NULL", "#N/A"]
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 # Comments with another mark than #. One line that starts with % may be names, as in "% fat".
@@ -45,7 +44,7 @@ class Dialect:
 
     delimiter: str
     decimal: Mark
-    layout: Layout
+    layout: TableLayout
     skip: int  # lines above the first row of data
     words: frozenset[int]  # columns that start with something other than numbers
     na: list[str]  # the spellings of missing that were seen
@@ -123,7 +122,7 @@ def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None
     lines = data[:_SETTINGS_BYTES].rstrip().split(b"\n", MOST_SETTINGS)
     if len(data) > _SETTINGS_BYTES or len(lines) > MOST_SETTINGS:
         lines.pop()
-    if len(lines) < 4 or _are_plainly_alike(lines[1], lines[-1]):
+    if len(lines) < 4:
         return 0, delimiter
     try:
         found = delimiter or _find_delimiter([line.decode() + "\n" for line in lines[-2:]])
@@ -134,13 +133,6 @@ def _count_settings(data: bytes, delimiter: str | None) -> tuple[int, str | None
     if not count or lines[count].count(b'"') % 2:
         return 0, delimiter
     return count, found if found in "\t;|" else delimiter
-
-
-def _are_plainly_alike(*lines: bytes) -> bool:
-    """Tell whether the lines have the same separators, and start with a number as data does."""
-    separators = {line.translate(None, _ALL_BUT_SEPARATORS) for line in lines}
-    numbered = all(line.lstrip(b' "-')[:1].isdigit() for line in lines)
-    return len(separators) == 1 and numbered
 
 
 def _first_lines(data: bytes, skip: int) -> list[str]:

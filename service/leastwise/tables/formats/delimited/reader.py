@@ -16,7 +16,7 @@ from leastwise.tables.block import Block, Text
 from leastwise.tables.formats.delimited.dialect import Dialect, find_dialect
 from leastwise.tables.formats.delimited.parsing import parse_piece, reading_bytes, to_text
 from leastwise.tables.formats.delimited.repair import Repair
-from leastwise.tables.formats.text import Decoder, Piece, not_text, pieces, refuse_zeros
+from leastwise.tables.formats.text import Decoder, TextPiece, not_text, pieces, refuse_zeros
 from leastwise.tables.options import ReadOptions
 from leastwise.tables.source import Source, Stream
 from leastwise.tables.spooling import gather, spool, unspool
@@ -34,7 +34,7 @@ def read(source: Source | Stream, options: ReadOptions) -> Table:
         texts = pieces(source, streamed)
         first = [next(texts)]
         dialect = find_dialect(first[0][1], options)
-        notes, parts = list(dialect.notes), list[_Written | int]()
+        notes, parts = list(dialect.notes), list[_WrittenPiece | int]()
         every = chain((first.pop() for _ in range(1)), texts)  # lets go of the first piece
         blocks, sizes = gather(_blocks(every, dialect, notes, parts, streamed), streamed)
     except UnicodeError:
@@ -56,7 +56,7 @@ def _is_too_large_to_hold(data: bytes) -> bool:
     return must_stream(reading_bytes(len(data), cells * len(data) // len(sample)))
 
 
-def _originals(parts: list["_Written | int"], columns: list[int]) -> Iterator[pl.DataFrame]:
+def _originals(parts: list["_WrittenPiece | int"], columns: list[int]) -> Iterator[pl.DataFrame]:
     """Yield these columns as they were written. A part that is a number is so many empty rows."""
     names = [str(column) for column in columns]
     for part in parts:
@@ -68,10 +68,10 @@ def _originals(parts: list["_Written | int"], columns: list[int]) -> Iterator[pl
 
 
 def _blocks(
-    texts: Iterator[tuple[Piece, bytes]],
+    texts: Iterator[tuple[TextPiece, bytes]],
     dialect: Dialect,
     notes: list[Note],
-    parts: list["_Written | int"],
+    parts: list["_WrittenPiece | int"],
     streamed: bool,
 ) -> Iterator[Block]:
     """Yield each piece as a block. Empty rows keep their place, but those at the end go."""
@@ -87,7 +87,7 @@ def _blocks(
                 yield Block(np.full((empty, width), np.nan))
             block, repair = parse_piece(data[:end], skip, rows + waiting, dialect)
             stem = scratch_file() if streamed else None
-            written = _Written(piece, end, skip, repair, dialect, stem)
+            written = _WrittenPiece(piece, end, skip, repair, dialect, stem)
             block = replace(block, written=written)
             if not streamed:
                 reserve(block.numbers.nbytes, "The table")
@@ -113,10 +113,10 @@ def _end_of_content(data: bytes, delimiter: str) -> int:
 
 
 @dataclass(frozen=True)
-class _Written:
+class _WrittenPiece:
     """A piece's columns as they were written, read again for the few whose numbers are codes."""
 
-    piece: Piece
+    piece: TextPiece
     end: int
     skip: int
     repair: Repair | None

@@ -16,7 +16,7 @@ from leastwise.core.errors import InvalidRequest, quoted
 from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import Floats
 from leastwise.tables.formats.json import pieces
-from leastwise.tables.formats.json.columns import Columns, Packed, merged
+from leastwise.tables.formats.json.columns import Columns, RecordRun, merged
 from leastwise.tables.formats.json.pieces import OBJECT_BYTES, Repeating
 from leastwise.tables.formats.records import may_be_rounded
 from leastwise.tables.source import count_byte
@@ -107,7 +107,7 @@ def _parse(text: bytes, arrays: dict[str, memoryview]) -> dict[str, Any]:
 def _records(array: memoryview) -> Columns:
     parts = []
     for piece in pieces.split_array(array):
-        parts.append(part := Packed.from_orjson(orjson.loads(piece)))
+        parts.append(part := RecordRun.from_orjson(orjson.loads(piece)))
         listed = len(part.numbers) * len(part.lists)
         reserve(2 * part.numbers.nbytes + OBJECT_BYTES * listed, "The JSON body")
     return merged(parts)

@@ -14,7 +14,7 @@ from leastwise.tables.names import check_width
 Columns = dict[str, Any]  # each is a list, or an array where that loses nothing
 
 
-class Packed(NamedTuple):
+class RecordRun(NamedTuple):
     """Records whose numbers are in one matrix, with NaN for null or for a key that one lacks."""
 
     keys: list[str]
@@ -22,7 +22,7 @@ class Packed(NamedTuple):
     lists: dict[str, list[Any]]
 
     @staticmethod
-    def of(records: Sequence[dict[str, Any]]) -> "Packed":
+    def of(records: Sequence[dict[str, Any]]) -> "RecordRun":
         keys = list(records[0])
         if list(chain.from_iterable(records)) != keys * len(records):
             blank = dict.fromkeys(keys := keys_of(records))
@@ -35,22 +35,22 @@ class Packed(NamedTuple):
             numeric = [as_exact_numbers(cells[at::width]) is not None for at in range(width)]
             numbers = np.fromiter(compress(cells, cycle(numeric)), float)
         lists = {key: cells[at::width] for at, key in enumerate(keys) if not numeric[at]}
-        return Packed(keys, numbers.reshape(len(records), sum(numeric)), lists)
+        return RecordRun(keys, numbers.reshape(len(records), sum(numeric)), lists)
 
     @staticmethod
-    def from_orjson(records: list[Any]) -> "Packed":
-        """Pack what orjson has read, or raise ValueError if the standard parser must read it."""
+    def from_orjson(records: list[Any]) -> "RecordRun":
+        """Take what orjson has read, or raise ValueError if the standard parser must read it."""
         if set(map(type, records)) != {dict} or not any(records):
             raise ValueError("these are not records")
-        packed = Packed.of(records)
-        for cells in packed.lists.values():
+        run = RecordRun.of(records)
+        for cells in run.lists.values():
             has_floats = float in set(map(type, cells))
             if has_floats and any(type(cell) is float and abs(cell) >= 2.0**63 for cell in cells):
                 raise ValueError("orjson makes a float of a whole number of more than 64 bits")
-        return packed
+        return run
 
 
-def merged(parts: Sequence[Packed], first_keys: Sequence[str] = ()) -> Columns:
+def merged(parts: Sequence[RecordRun], first_keys: Sequence[str] = ()) -> Columns:
     """Put each part below the last. There is a column for each key, `first_keys` included."""
     keys = list(dict.fromkeys(chain(first_keys, *(part.keys for part in parts))))
     check_width(len(keys))

@@ -16,7 +16,7 @@ from leastwise.core.errors import InvalidData
 from leastwise.core.work import checkpoint, reserve
 from leastwise.tables import table as tables
 from leastwise.tables.block import Block
-from leastwise.tables.formats.json.columns import Packed, merged
+from leastwise.tables.formats.json.columns import RecordRun, merged
 from leastwise.tables.formats.json.pieces import PIECE_BYTES, parse_exactly
 from leastwise.tables.formats.records import frame_of, from_columns, to_columns_block
 from leastwise.tables.formats.text import MAX_ROW_BYTES, Decoder, row_too_long
@@ -91,14 +91,14 @@ def _widen(block: Block, *, width: int) -> Block:
     return replace(block, numbers=numbers)
 
 
-def _batches(source: Source | Stream) -> Iterator[list[Packed]]:
+def _batches(source: Source | Stream) -> Iterator[list[RecordRun]]:
     most = max(1, tables.piece_bytes() // (4 * PIECE_BYTES))
     pieces = _pieces(source)
     for first in pieces:
         yield [first, *islice(pieces, most - 1)]
 
 
-def _pieces(source: Source | Stream) -> Iterator[Packed]:
+def _pieces(source: Source | Stream) -> Iterator[RecordRun]:
     before = 0  # lines
     with opened(source) as file:
         while text := file.read(min(PIECE_BYTES, tables.piece_bytes())):
@@ -110,7 +110,7 @@ def _pieces(source: Source | Stream) -> Iterator[Packed]:
             if len(rest) == MAX_ROW_BYTES:
                 raise row_too_long()
             if any(map(bytes.strip, lines)):
-                yield _packed(lines, before)
+                yield _run_of(lines, before)
             before += len(lines) - 1
 
 
@@ -125,13 +125,13 @@ def _refuse_a_document(lines: list[bytes]) -> None:
         )
 
 
-def _packed(lines: list[bytes], before: int) -> Packed:
+def _run_of(lines: list[bytes], before: int) -> RecordRun:
     with suppress(ValueError):
-        return Packed.from_orjson([orjson.loads(line) for line in lines if line.strip()])
+        return RecordRun.from_orjson([orjson.loads(line) for line in lines if line.strip()])
     records = [_record(line, at) for at, line in enumerate(lines, before + 1) if line.strip()]
     if not any(records):
         raise InvalidData("A stretch of the records is empty. Give every record the same keys.")
-    return Packed.of(records)
+    return RecordRun.of(records)
 
 
 def _record(line: bytes, number: int) -> dict[str, Any]:

@@ -28,10 +28,12 @@ _TIME = re.compile(r"PT(\d+)H(\d\d)M([\d.]+)S")
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    return read_workbook("an ods workbook", partial(_Workbook, source), zip_size(source), options)
+    return read_workbook("an ods workbook", partial(_Ods, source), zip_size(source), options)
 
 
-class _Workbook:
+class _Ods:
+    """A workbook whose sheets are all read when it is opened."""
+
     def __init__(self, source: Source) -> None:
         self._sheets: dict[str, Sheet] = {}
         depth = 0  # of tables, since a cell may hold one

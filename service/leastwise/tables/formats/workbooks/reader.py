@@ -14,13 +14,13 @@ from leastwise.core.work import reserve
 from leastwise.tables.block import Block
 from leastwise.tables.cells.codes import are_padded
 from leastwise.tables.cells.spelling import number_label
-from leastwise.tables.formats.layout import Layout, find_layout
+from leastwise.tables.formats.layout import TableLayout, find_layout
 from leastwise.tables.formats.preamble import MOST_SETTINGS, count_settings
 from leastwise.tables.formats.records import frame_of, to_columns_block
 from leastwise.tables.formats.workbooks.sheet import (
     Merge,
     Sheet,
-    Workbook,
+    WorkbookReader,
     check_extent,
     check_size,
     count_filled,
@@ -35,7 +35,7 @@ _ADVICE = "Otherwise delete stray cells far from the table, or send CSV or Parqu
 
 
 def read_workbook(
-    kind: str, open: Callable[[], Workbook], size: int, options: ReadOptions
+    kind: str, open: Callable[[], WorkbookReader], size: int, options: ReadOptions
 ) -> Table:
     """Read, in a child process, a workbook that unpacks to `size` bytes."""
     check_size(size)
@@ -46,11 +46,13 @@ def read_workbook(
     return table
 
 
-def _read(book: Workbook, options: ReadOptions) -> Table:
+def _read(book: WorkbookReader, options: ReadOptions) -> Table:
     if options.sheet is not None:
-        return _Grid(book.sheet(_find_sheet(book.names, options.sheet))).table(options, [])
-    grids = {name: grid for name in book.names if (grid := _Grid(book.sheet(name))).filled_rows}
-    found = [name for name, grid in grids.items() if not grid.is_remarks()] or list(grids)
+        return _SheetColumns(book.sheet(_find_sheet(book.names, options.sheet))).table(options, [])
+    sheets = {
+        name: own for name in book.names if (own := _SheetColumns(book.sheet(name))).filled_rows
+    }
+    found = [name for name, own in sheets.items() if not own.is_remarks()] or list(sheets)
     if not found:
         raise InvalidData("The workbook is empty. Send a table with at least one row.")
     if len(found) > 1:
@@ -59,8 +61,8 @@ def _read(book: Workbook, options: ReadOptions) -> Table:
             fixes=[Fix("sheet", name) for name in found[:8]],
         )
     message = f"Read the sheet {quoted(found[0])}, the only one with a table"
-    notes = [Note(code="sheet_chosen", message=message)] if len(grids) > 1 else []
-    return grids[found[0]].table(options, notes)
+    notes = [Note(code="sheet_chosen", message=message)] if len(sheets) > 1 else []
+    return sheets[found[0]].table(options, notes)
 
 
 def _find_sheet(names: list[str], wanted: str | int) -> str:
@@ -72,7 +74,7 @@ def _find_sheet(names: list[str], wanted: str | int) -> str:
     raise InvalidRequest(f"There is no sheet {quoted(wanted)}, only {listed(names)}.")
 
 
-class _Grid:
+class _SheetColumns:
     """A sheet's columns, from the first that is not empty."""
 
     def __init__(self, sheet: Sheet) -> None:
@@ -123,7 +125,7 @@ class _Grid:
         for column in range(merge.left, min(column_stop, self._left + len(self._columns))):
             self._columns[column][merge.top : merge.row_stop] = cells
 
-    def _find_layout(self, options: ReadOptions) -> tuple[int, Layout]:
+    def _find_layout(self, options: ReadOptions) -> tuple[int, TableLayout]:
         """Return the first row of data, and the table's layout."""
         rows, skip = range(self._height), options.skip
         if skip is None:

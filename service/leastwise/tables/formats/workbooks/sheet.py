@@ -30,8 +30,8 @@ class Sheet:
     number_formats: dict[int, str | int] = field(default_factory=dict)
 
 
-class Workbook(Protocol):
-    """A workbook of any format. It is opened only in a child process."""
+class WorkbookReader(Protocol):
+    """The reader of a workbook of any format. It is opened only in a child process."""
 
     names: list[str]
 

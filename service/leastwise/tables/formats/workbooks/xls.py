@@ -21,10 +21,12 @@ _ASKS_FOR_CALCULATION = 0b11  # in a formula's flags: always, or on opening
 
 def read(source: Source, options: ReadOptions) -> Table:
     kind = "an xls workbook without a password"
-    return read_workbook(kind, partial(_Workbook, source), size_of(source), options)
+    return read_workbook(kind, partial(_Xls, source), size_of(source), options)
 
 
-class _Workbook:
+class _Xls:
+    """A workbook that is open in xlrd."""
+
     def __init__(self, source: Source) -> None:
         self._book = xlrd.open_workbook(
             file_contents=start_of(source, size_of(source)),

@@ -41,10 +41,12 @@ _PLAIN_CELLS = {float, str, type(None)}
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    return read_workbook("an xlsx workbook", partial(_Workbook, source), zip_size(source), options)
+    return read_workbook("an xlsx workbook", partial(_Xlsx, source), zip_size(source), options)
 
 
-class _Workbook:
+class _Xlsx:
+    """A workbook that is open in calamine, and the settings in its workbook.xml."""
+
     def __init__(self, source: Source) -> None:
         with opened(source) as file:
             self._book = CalamineWorkbook.from_filelike(file)
