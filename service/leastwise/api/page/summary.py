@@ -141,7 +141,8 @@ def part_name(name: str, model: Model) -> str:
         if own in blueprint.features:
             return own
         part, _, date = own.removesuffix(")").partition("(")
-        return f"{date} ({part.replace('_', ' ')})" if date in blueprint.dates else None
+        is_part = part.isidentifier() and date in blueprint.dates
+        return f"{date} ({part.replace('_', ' ')})" if is_part else None
 
     pairs = ((column(name[:at]), column(name[at + 1 :])) for at, c in enumerate(name) if c == ":")
     pair = next((f"{first} with {second}" for first, second in pairs if first and second), None)
