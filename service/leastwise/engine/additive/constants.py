@@ -63,6 +63,7 @@ LEAST_PAIR_COLUMNS, USUAL_PAIR_COLUMNS, MOST_PAIR_COLUMNS, NAMED_PAIR_COLUMNS = 
 COLUMNS_FOR_EVIDENCE = 2.0
 # A round's pairs get columns while a pass stays within this many operations, and at least these.
 PASS_OPERATIONS, LEAST_ROUND_COLUMNS = 3e10, 150
+WIDE_EFFECT = 24  # columns, from which a main effect takes none of the pairs' room
 SEASON_SHARE = 0.3  # of a trend's evidence in a pair, at which the season goes first
 SEASON_FAVOUR = 1.5  # multiplies the evidence for a season of each level, which repeats
 # Curves by level: the most coefficients in all, for one level, and for one level's one curve.

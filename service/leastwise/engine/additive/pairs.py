@@ -45,10 +45,8 @@ class PairSelection:
         # The more pairs there are, the better the best looks by chance.
         self._needed = np.log(len(bases) * (len(bases) - 1) / 2) + constants.PAIR_EVIDENCE
 
-    def offer(
-        self, matrix: ModelMatrix, residuals: Floats, most: int, room: int
-    ) -> list[Candidate]:
-        """Return at most this many pairs, with about `room` shared columns between them."""
+    def offer(self, matrix: ModelMatrix, residuals: Floats, most: int) -> list[Candidate]:
+        """Return at most this many pairs to add to the matrix."""
         evidence, variances = self._tests.pairs(residuals)
         evidence = np.triu(self._cycles_first(evidence), 1)
         offers, (curves_evidence, curves) = [], self._curves(matrix, residuals)
@@ -65,7 +63,8 @@ class PairSelection:
         sizes = np.array([len(basis.frequencies) for basis in self._bases])
         wanted = np.minimum(constants.USUAL_PAIR_COLUMNS + worth * evidence, np.outer(sizes, sizes))
         wanted = np.minimum([wanted[pair] for pair in chosen], constants.MOST_PAIR_COLUMNS)
-        widths = (wanted * min(1, room / wanted.sum())).clip(constants.LEAST_PAIR_COLUMNS)
+        share = min(1, _room(matrix, len(residuals)) / wanted.sum())
+        widths = (wanted * share).clip(constants.LEAST_PAIR_COLUMNS)
         return offers + [
             (pair_block(self._bases[i], self._bases[j], int(width)), variances[i, j] / 2)
             for (i, j), width in zip(chosen, widths, strict=True)
@@ -129,6 +128,14 @@ class PairSelection:
                 block = level_curves_block(levels, other, min(room, constants.LEVEL_CURVE_WIDTH))
                 return evidence[index], (block, variances[index])
         return 0.0, None
+
+
+def _room(matrix: ModelMatrix, rows: int) -> int:
+    """Count the columns that one round's pairs may have between them."""
+    widest = np.sqrt(constants.PASS_OPERATIONS / (rows + constants.MOST_COLUMNS))
+    counted = (b for b in matrix.shared if len(b.bases) == 2 or b.width < constants.WIDE_EFFECT)
+    taken = 1 + sum(block.width for block in counted)
+    return int(max(0.6 * (widest - taken), constants.LEAST_ROUND_COLUMNS))
 
 
 def _log_bayes_factor(scores: Any, variances: Any, prior: Any) -> Floats:

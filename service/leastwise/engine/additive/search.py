@@ -220,12 +220,9 @@ class Search:
         if len(bases) < 2:
             return
         selection = PairSelection(bases, self._located, self._options.signs)
-        widest = np.sqrt(constants.PASS_OPERATIONS / (len(self._w) + constants.MOST_COLUMNS))
         per_round = constants.PAIRS_A_ROUND
         for _ in range(-(-most // per_round) + (most < per_round)):
-            matrix = self.mixed.matrix
-            room = int(max(0.6 * (widest - matrix.formed_width), constants.LEAST_ROUND_COLUMNS))
-            offers = selection.offer(matrix, self._residuals(), min(most, per_round), room)
+            offers = selection.offer(self.mixed.matrix, self._residuals(), min(most, per_round))
             for block, variance in offers:
                 self._add(block, variance)
             most -= len(offers)
