@@ -199,3 +199,15 @@ def test_a_sign_that_binds_is_noted_and_has_no_error(api):
     assert "sign_held" in codes(model)
     model = api.fit(data=table(x, y), formula="y ~ log1p(x0 + 9)", decreasing="x0")
     assert model["coefficients"] == [0]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "huber"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_dropped_term_stays_at_zero_beside_signs(api, family, seed):
+    x, y = drawn(family, 2_000, seed=seed)
+    x, options = np.column_stack([x, 2 * x[:, 0]]), {"family": family, "increasing": ["x2"]}
+    model = api.fit(x=x[:1_900], y=y[:1_900], singular="drop", **options)
+    updated = api.use("update", model, x=x[1_900:], y=y[1_900:])
+    assert model["coefficients"][3] == updated["coefficients"][3] == 0
+    without = api.fit(x=x[:, :3], y=y, **options)
+    assert updated["coefficients"][:3] == pytest.approx(without["coefficients"], abs=0.005)

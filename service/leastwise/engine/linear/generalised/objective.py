@@ -12,13 +12,14 @@ import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.core.work import parallel, reserve
-from leastwise.engine.arrays import BLOCK_CELLS, Floats, column_norms, norm, spans
+from leastwise.engine.arrays import BLOCK_CELLS, Floats, Mask, column_norms, norm, spans
 from leastwise.engine.data.dataset import Dataset, Part
 from leastwise.engine.data.factor import reduce_rows
 from leastwise.engine.data.rows import Rows, concatenate
 from leastwise.engine.data.summary import Summary, merge
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.problem import INPUT_ROUNDING, Problem
+from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.generalised.working import (
     gradient_of,
     loss_of_squares,
@@ -178,12 +179,20 @@ class Objective:
         residuals = np.linalg.lstsq((curvature / norms).T, gradient / norms)[0]
         return np.column_stack([curvature, curvature @ point + residuals])
 
-    def working_problem(self, factor: Floats) -> Problem:
-        """Make a factor a least-squares problem, in the same scaled terms as the points."""
+    @cached_property
+    def _is_independent(self) -> Mask:
+        return np.bincount(least_squares(self.problem).columns, minlength=self.problem.n_terms) > 0
+
+    def working_problem(self, factor: Floats, *, is_penalised: bool = True) -> Problem:
+        """Make a factor a least-squares problem, in the same scaled terms as the points.
+
+        With no penalty, it leaves out the terms that depend on earlier ones, as the notes say.
+        """
         own, centred = self.problem, factor[int(self.problem.intercept) :, 1:]
         norms = column_norms(centred)
         varies = norms > INPUT_ROUNDING / 2 * np.abs(factor[0, 1:])
         x, y, kept = centred[:, :-1], centred[:, -1] * varies[-1], varies[:-1]
+        kept = kept if is_penalised else kept & self._is_independent
         rounding = own.rounding * abs(factor[0, 0]) / own.summary.weight**0.5 * kept
         terms, scales, norms = own.terms[kept], own.scales[kept], norms[:-1][kept]
         return Problem(
@@ -192,7 +201,8 @@ class Objective:
 
     def solve(self, factor: Floats, values: Floats, near: Floats) -> Floats:
         """Find the least point of a quadratic approximation, with the penalty at each value."""
-        own, problem, method = self.problem, self.working_problem(factor), self.method
+        own, method = self.problem, self.method
+        problem = self.working_problem(factor, is_penalised=bool(values.any()))
         places = 1 + own.terms.searchsorted(problem.terms)
         points = np.zeros((len(values), 1 + own.n_terms))
         # From a point nearby, an active set is found sooner than the lasso's whole path.
