@@ -28,7 +28,7 @@ from leastwise.engine.linear.generalised.working import (
 )
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.linear.solvers.activeset import minimise
-from leastwise.engine.response.family import Family
+from leastwise.engine.response.family import GAUSSIAN, Family
 
 _PROBED_ROWS, _SAMPLED_ROWS = 1_000, 30_000
 _MOST_RESIDUALS = 1_000_000  # from which a robust loss takes its scale
@@ -134,15 +134,18 @@ class Objective:
 
     def linearised(self, point: Floats, family: Family) -> Quadratic:
         """Approximate the loss near a point, by one pass over the rows."""
-        is_held = self.data.count == len(self.sample)
-        found = (self._on_columns if is_held else self._on_batches)(point, family)
+        if family == GAUSSIAN and self.sample.offset is None:  # the rows' summary is the loss
+            factor = self.factor_of(self.data.summary)
+            found = Quadratic(factor, _squares(factor, point), self.sample, self.data.summary)
+        elif self.data.count == len(self.sample):
+            found = self._on_columns(point, family)
+        else:
+            found = self._on_batches(point, family)
         if self.earlier is None:
             return found
-        squares = norm(self.earlier @ np.append(point, -1)) ** 2
         factor = _reduced(np.concatenate([self.earlier, found.factor]))
-        return Quadratic(
-            factor, found.loss + loss_of_squares(squares, family), found.residuals, None
-        )
+        loss = found.loss + loss_of_squares(_squares(self.earlier, point), family)
+        return Quadratic(factor, loss, found.residuals, None)
 
     def _on_columns(self, point: Floats, family: Family) -> Quadratic:
         """Make the pass on the columns that are held, which spares the overhead of a summary."""
@@ -218,6 +221,10 @@ class Objective:
         if own.intercept:
             points[:, 0] = (factor[0, -1] - points @ factor[0, :-1]) / factor[0, 0]
         return points
+
+
+def _squares(factor: Floats, point: Floats) -> float:
+    return float(norm(factor @ np.append(point, -1)) ** 2)
 
 
 def _reduced(block: Floats) -> Floats:
