@@ -137,10 +137,8 @@ def tiles(rows: SortedRows, points: Floats, width: float, size: int) -> list[Ind
     A tile's queries share a centre and a window of rows. A smaller tile is halved too while it is
     wider than `width` and spans many rows.
     """
-    if 0 < len(points) <= size and rows.count * (len(points) + 8) <= _WORTH_A_TILE:
-        return [np.arange(len(points))]
     finished = []
-    pending = [np.arange(len(points))] if len(points) else []
+    pending = [np.arange(len(points))]
     while pending:
         tile = pending.pop()
         axis = _axis_to_halve(rows, points[tile], width, size) if len(tile) > 1 else None
@@ -164,8 +162,7 @@ def _axis_to_halve(rows: SortedRows, points: Floats, width: float, size: int) ->
 
 def _typical_sizes(deviations: Floats, fallback: Floats) -> Floats:
     """Give each line a power of two near the median of its non-zero entries."""
-    zeros = (deviations == 0).sum(axis=1)
-    middle = (zeros + deviations.shape[1] - 1) // 2
-    middle = np.minimum(np.maximum(middle, zeros), deviations.shape[1] - 1)
+    zeros, last = (deviations == 0).sum(axis=1), deviations.shape[1] - 1
+    middle = np.maximum((zeros + last) // 2, zeros).clip(max=last)
     median = np.sort(deviations, axis=1)[np.arange(len(middle)), middle]
     return np.ldexp(0.5, np.frexp(np.where(median > 0, median, fallback))[1])
