@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from leastwise.core.work import MIB, borrowed, checkpoint
+from leastwise.core.work import MIB, checkpoint, passing_memory, reserve
 from leastwise.tables.block import Block, Text
 from leastwise.tables.cells.spelling import GROUPING, Mark, number_pattern
 from leastwise.tables.formats.delimited.dialect import Dialect
@@ -35,7 +35,8 @@ def parse_piece(
     lines, width = max(0, _count_lines(data) - skip), dialect.layout.width
     # A full row takes a byte a cell, so more cells than bytes come from short or blank lines.
     cells = min(lines * width, len(data) + width)
-    with borrowed(reading_bytes(len(data), cells), "Reading the file"):
+    with passing_memory():
+        reserve(reading_bytes(len(data), cells), "Reading the file")
         quoted = b'"' in data
         may_be_regular = cells == lines * width and _may_be_regular(data, dialect.delimiter, quoted)
         if may_be_regular and not quoted and (block := _parse_plain(data, skip, dialect, lines)):

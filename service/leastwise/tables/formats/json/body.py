@@ -114,10 +114,8 @@ def _records(array: memoryview) -> Columns:
 
 
 def _long_array(array: memoryview, place: str) -> Any:
-    if (numbers := _numbers(array, place)) is None:
-        return pieces.parse_values(array)
-    reserve(numbers.nbytes, "The JSON body")
-    return numbers
+    numbers = _numbers(array, place)
+    return pieces.parse_values(array) if numbers is None else numbers
 
 
 def _short_array(values: list[Any], place: str) -> Any:

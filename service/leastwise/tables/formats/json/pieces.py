@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from leastwise.core.work import MIB, borrowed, checkpoint, reserve
+from leastwise.core.work import MIB, checkpoint, reserve
 from leastwise.engine.arrays import Floats
 from leastwise.tables.source import count_byte
 
@@ -94,15 +94,16 @@ def parse_numbers(array: bytes | memoryview) -> Floats | None:
     parser = simdjson.Parser()
     try:
         if len(array) <= PIECE_BYTES:
+            reserve(4 * len(array), "Reading the numbers")  # each takes two bytes or more
             return _numbers(array, parser)
         count = 1 + count_byte(array, ",")
-        with borrowed(8 * count, "The numbers"):
-            whole, filled, shapes = np.empty(count), 0, set()
-            for piece in split_array(array):
-                part = _numbers(piece, parser)
-                shapes.add(part.shape[1:])
-                whole[filled : filled + part.size] = part.ravel()
-                filled += part.size
+        reserve(8 * count, "Reading the numbers")
+        whole, filled, shapes = np.empty(count), 0, set()
+        for piece in split_array(array):
+            part = _numbers(piece, parser)
+            shapes.add(part.shape[1:])
+            whole[filled : filled + part.size] = part.ravel()
+            filled += part.size
         (shape,) = shapes
         return whole.reshape(-1, *shape)
     except (TypeError, ValueError, IndexError, RuntimeError):
