@@ -149,7 +149,10 @@ def test_options_for_the_service_come_in_any_order():
         ("import leastwise", "numpy sklearn"),
         (f"from leastwise.cli.direct import fit_here; fit_here({HOUSES!r}, {{}})", "fastapi httpx"),
         ("import leastwise.client", "fastapi polars matplotlib"),
-        ("from leastwise.api import create_app; create_app()", "matplotlib polars distributed"),
+        (
+            "from leastwise.api import create_app; create_app()",
+            "matplotlib polars distributed scipy.linalg scipy.special",
+        ),
     ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(start, heavy):

@@ -122,10 +122,11 @@ def prediction_columns(answer: Mapping[str, Any]) -> Cells:
     for share, values in (answer.get("quantiles") or {}).items():
         own[f"q{share}"] = np.asarray(values, float)
     count = len(own["prediction"])
-    own["flags"] = flags = [""] * count
+    flags = [""] * count
     for flag, rows in dict(answer.get("flags") or {}).items():
         for row in rows:
             flags[row] = f"{flags[row]} {flag}".lstrip()
+    own["flags"] = flags if answer.get("flags") else ""  # a frame repeats one text more quickly
     if answer.get("baseline") is not None:
         own["baseline"] = np.full(count, answer["baseline"])
         for name, values in answer["contributions"].items():

@@ -65,7 +65,7 @@ class Prediction(Displayed, parts.PerRow):
 
     def overview(self) -> list[TextTable | str]:
         found = self._columns()
-        if not any(found["flags"]):
+        if not self.flags:
             del found["flags"]
         for name in self.contributions or ():  # what is only rounding would show as 1.2e-15
             shares = found[f"contribution:{name}"]
