@@ -7,7 +7,7 @@ from leastwise.api import examples
 from leastwise.api.app import ROUTES, openapi_document
 from leastwise.api.page import fields
 from leastwise.cli import app
-from leastwise.models.assemble import FitOutput
+from leastwise.models.measurement import FitOutput
 from leastwise.models.options.sent import SentOptions, fields_of
 from leastwise.models.spec import FitSpec
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy
 
-from tests.driver import as_csv, codes
+from tests.driver import as_csv, codes, linear_data
 from tests.engine.test_families import DISTRIBUTIONS, FAMILIES, drawn, glm, line, table
 
 
@@ -211,3 +211,21 @@ def test_a_dropped_term_stays_at_zero_beside_signs(api, family, seed):
     assert model["coefficients"][3] == updated["coefficients"][3] == 0
     without = api.fit(x=x[:, :3], y=y, **options)
     assert updated["coefficients"][:3] == pytest.approx(without["coefficients"], abs=0.005)
+
+
+def test_a_term_that_a_sign_holds_at_zero_leaves_the_others_their_tests(api):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 3))
+    y = x @ [1, -1, 0.5] + rng.normal(size=300)
+    first, held, last = api.fit(x=x, y=y, increasing="*")["inference"]["anova"]
+    without = api.fit(x=x[:, [0, 2]], y=y)["inference"]["anova"]
+    assert [first["f"], last["f"]] == pytest.approx([test["f"] for test in without])
+    assert (held["df"], held["f"]) == (0, None)
+
+
+def test_a_signed_lasso_gives_an_effect_to_the_first_of_two_twins(api):
+    for seed in range(5):
+        x, y = linear_data(seed=seed)
+        twins = np.column_stack([x, 3 * x])
+        model = api.fit(x=twins, y=y, method="lasso", increasing="x0", **{"lambda": 0.01})
+        assert model["coefficients"][5:] == [0, 0, 0]

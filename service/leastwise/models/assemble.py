@@ -20,10 +20,7 @@ from leastwise.models import cautions
 from leastwise.models.drift import Distribution
 from leastwise.models.forward import Forward
 from leastwise.models.held_out import calibrate
-from leastwise.models.measurement import FitOutput as FitOutput
-from leastwise.models.measurement import Listed as Listed
-from leastwise.models.measurement import Measurement, overflow
-from leastwise.models.measurement import RowOutput as RowOutput
+from leastwise.models.measurement import FitOutput, Measurement, overflow
 from leastwise.models.model import Model, new_id
 from leastwise.models.report import Report, Result
 from leastwise.models.sample import Sample

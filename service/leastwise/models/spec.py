@@ -21,7 +21,7 @@ from leastwise.engine.resampling.plan import FoldPlan
 from leastwise.features.formula.syntax import Formula
 from leastwise.features.formula.syntax import parse as parse_formula
 from leastwise.features.options import MAX_FORMULA_LENGTH, KeyedOptions, Keys, Roles, TableOptions
-from leastwise.models.assemble import FitOutput
+from leastwise.models.measurement import FitOutput
 from leastwise.models.options.methods import Candidates, NamedOrAuto, finish, take_method
 from leastwise.models.options.roles import Groups, Time, Truth, Weights, take_roles
 from leastwise.models.options.sent import SentOptions

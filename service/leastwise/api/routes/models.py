@@ -18,8 +18,8 @@ from leastwise.api.service import service_of
 from leastwise.export import ONNX_TYPE, SQL_TYPE, ExportOptions, export
 from leastwise.features.options import RowOptions
 from leastwise.models import path, update
-from leastwise.models.assemble import RowOutput
 from leastwise.models.fit import Made, fit
+from leastwise.models.measurement import RowOutput
 from leastwise.models.model import Model
 from leastwise.models.options.methods import MethodName
 from leastwise.models.options.roles import Weights, take_roles

@@ -18,7 +18,7 @@ from leastwise.api.scored.writer import CSV, JSON, PARQUET, AnswerWriter, Keep, 
 from leastwise.api.service import service_of
 from leastwise.features.options import RowOptions
 from leastwise.models import predict
-from leastwise.models.assemble import Listed
+from leastwise.models.measurement import Listed
 from leastwise.models.model import Model
 from leastwise.models.options.roles import Weights, take_roles
 from leastwise.models.predict import PredictOptions

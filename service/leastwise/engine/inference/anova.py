@@ -78,7 +78,7 @@ class JointTests:
         self._estimates = regression.line.dense(problem.summary.n_terms)[0, self._kept]
         self._lengths = (problem.norms * problem.scales)[fit.columns]
         others, recipes = fit.columns[:0], np.zeros((len(fit.columns), 0))
-        if not fit.full_rank:
+        if len(fit.dependent):
             others, recipes = fit.dependencies()
         # Each dropped column as a sum of the kept ones, with all at unit length.
         self._dropped = problem.terms[others]

@@ -118,6 +118,7 @@ class LeastSquares:
     triangle: Floats
     inverse: Floats
     rotated_y: Floats
+    dependent: Indices  # the columns that were asked for, and left out as they depend on others
 
     @property
     def full_rank(self) -> bool:
@@ -136,9 +137,8 @@ class LeastSquares:
         return scipy.linalg.lapack.dtrtrs(self.triangle, right, trans=int(transposed))[0]
 
     def dependencies(self) -> tuple[Indices, Floats]:
-        """Give the columns left out, and each as a combination (a column) of the ones kept."""
-        problem = self.problem
-        others = np.setdiff1d(np.arange(problem.n_terms), self.columns)
+        """Give the dependent columns, and each as a combination (a column) of the ones kept."""
+        problem, others = self.problem, self.dependent
         kept = problem.x[:, self.columns]
         to_recipes = self.inverse @ (kept @ self.inverse).T
         recipes = to_recipes @ problem.x[:, others]
@@ -150,20 +150,22 @@ def least_squares(problem: Problem, columns: Indices | None = None) -> LeastSqua
     if columns is None:
         if "qr" not in problem.factorised:
             fit = least_squares(problem, np.arange(problem.n_terms))
-            problem.factorised["qr"] = fit.columns, fit.triangle, fit.inverse, fit.rotated_y
+            # Without its problem, since a cycle would hold that until a collection.
+            parts = fit.columns, fit.triangle, fit.inverse, fit.rotated_y, fit.dependent
+            problem.factorised["qr"] = parts
         return LeastSquares(problem, *problem.factorised["qr"])
     if len(columns) <= problem.most_rank:
-        fit = _factorise(problem, columns)
+        fit = _factorise(problem, columns, columns[:0])
         if is_real(problem.noise[columns], fit.inverse).all():
             return fit
     basis = Basis(problem)
     for column in columns:
         checkpoint()
         basis.add(int(column))
-    return _factorise(problem, basis.columns)
+    return _factorise(problem, basis.columns, np.setdiff1d(columns, basis.columns))
 
 
-def _factorise(problem: Problem, columns: Indices) -> LeastSquares:
+def _factorise(problem: Problem, columns: Indices, dependent: Indices) -> LeastSquares:
     size = len(columns)
     both = np.concatenate([problem.x[:, columns], problem.y[:, None]], axis=1)
     if not is_triangular(both):
@@ -172,4 +174,4 @@ def _factorise(problem: Problem, columns: Indices) -> LeastSquares:
     if size:
         inverse, failed = scipy.linalg.lapack.dtrtri(triangle)
         inverse = np.full_like(triangle, np.inf) if failed else inverse
-    return LeastSquares(problem, columns, triangle, inverse, both[:size, -1])
+    return LeastSquares(problem, columns, triangle, inverse, both[:size, -1], dependent)

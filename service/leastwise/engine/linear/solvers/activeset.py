@@ -63,7 +63,9 @@ def minimise(
             return b
         entering = violated[b[violated] == 0]
         most = max(8, len(active)) if l2 else 1
-        entering = entering[np.argsort(-excess[entering], kind="stable")[:most]]
+        # Rounded, so that the first of two equal terms enters.
+        urgency = (excess[entering] / excess[violated].max()).astype(np.float32)
+        entering = entering[np.argsort(-urgency, kind="stable")[:most]]
         _descend(problem, b, np.concatenate([active, entering]), signs, unmet, l2)
     return np.full_like(b, np.nan)
 
