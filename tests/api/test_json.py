@@ -50,6 +50,7 @@ def test_parsing_in_pieces_equals_parsing_whole(monkeypatch, random, shape, edit
 def assert_the_same_however_it_is_cut(monkeypatch, outcome):
     with monkeypatch.context() as patch:
         patch.setattr("leastwise.tables.formats.json.body._SHORT_BYTES", 10**9)
+        patch.setattr("leastwise.tables.formats.json.pieces._QUICK_BYTES", 0)
         standard = outcome()
     for size in (40, 10_000):
         with monkeypatch.context() as patch:

@@ -7,9 +7,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import orjson
 import simdjson
 
 from leastwise.core.work import MIB, checkpoint, reserve
@@ -19,6 +21,10 @@ from leastwise.tables.source import count_byte
 # A piece this long is parsed within the processor's cache, and holds the GIL only briefly.
 PIECE_BYTES = MIB // 4
 OBJECT_BYTES = 80  # that Python takes for a value
+_QUICK_BYTES = 8_000
+# Whole numbers that orjson may round have 19 digits or more, and no point before them.
+_DIGITS_AS_ZERO = re.sub(rb"[^.0]", b" ", re.sub(rb"\d", b"0", bytes(range(256))))
+_LONG_DIGITS = b" " + b"0" * 19
 _LONGEST_INTEGER = 300  # digits; a float holds no more
 _FIRST_ITEM = re.compile(rb'\[\s*([{["]?)')
 # What parts an array's items, by how the first one starts.
@@ -52,7 +58,12 @@ _STANDARD = json.JSONDecoder(object_pairs_hook=_object, parse_int=_integer)
 
 
 def parse_exactly(text: bytes) -> Any:
-    """Read a text with the standard parser, which keeps long whole numbers and takes NaN."""
+    """Read a text as the standard parser does, which keeps long whole numbers and takes NaN."""
+    if len(text) <= _QUICK_BYTES and _LONG_DIGITS not in text.translate(_DIGITS_AS_ZERO):
+        with suppress(ValueError, TypeError):
+            found = orjson.loads(text)
+            if orjson.dumps(found).count(b":") == text.count(b":"):  # so no key was repeated
+                return found
     found = _STANDARD.decode(text.decode(json.detect_encoding(text)))
     if b"\\" in text:
         json.dumps(found, ensure_ascii=False).encode()  # half a surrogate pair is not text
