@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -240,6 +240,7 @@ def _more_columns(
         weights = None if batch.weights is None else batch.weights[answered]
         flags = None if batch.flags is None else batch.flags[answered]
 
+        @cache  # opposite quantiles are the two ends of one interval
         def bounds(level: float) -> Columns:
             rows = x, weights, predictions[answered], flags
             is_exact = options.interval_method == "t"
