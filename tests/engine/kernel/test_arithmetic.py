@@ -64,12 +64,12 @@ def test_a_ridge_too_small_for_float32_is_raised():
 
 def test_the_gradient_is_that_of_the_likelihood():
     rng, rows = np.random.default_rng(0), cells(40)
-    shapes = (3,), (3, 3), (4, 3), (3,), (1,)
+    shapes = (3,), (3, 3), (3, 4), (3,), (1,)
     at = _Parameters(*(0.3 * rng.normal(size=shape) for shape in shapes))
-    waves, y = rng.normal(size=(4, 40, 3)), rows.targets[:, 0] - rows.targets.mean()
+    waves, y = rng.normal(size=(40, 3, 4)), rows.targets[:, 0] - rows.targets.mean()
 
     def loss():
-        points = (rows.points + (waves * at.warps[:, None]).sum(axis=0)) @ at.projection()
+        points = (rows.points + np.vecdot(waves, at.warps)) @ at.projection()
         r = cdist(points, points)
         matrix = np.polyval(at.polynomial()[::-1], r) * np.exp(-r)
         matrix += np.diag((np.exp(at.ridge) + LEAST_RIDGE) / rows.weights)

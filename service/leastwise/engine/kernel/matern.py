@@ -20,7 +20,7 @@ Singles = NDArray[np.float32]
 
 # Taken off a squared distance in proportion, so that rounding leaves a point at 0 from itself.
 _ROUNDING = 1e-14
-_TILE, _SMALL_TRIANGLE = 512, 64
+_TILE = 512
 
 
 def as_columns(centres: Floats) -> Floats:
@@ -122,27 +122,3 @@ def _divided(band: Singles, right: Singles, *, transposed: bool = False) -> Sing
     upper = band[:, -len(band) :].T
     solution: Singles = scipy.linalg.blas.strsm(1, upper, right, trans_a=not transposed)
     return solution
-
-
-def inverse(matrix: Singles) -> Singles | None:
-    """Invert a positive definite matrix, which is overwritten. None if rounding spoils that."""
-    factor, failed = scipy.linalg.lapack.spotrf(matrix.T, lower=True, overwrite_a=True)
-    if failed:
-        return None
-    _invert_triangle(factor)
-    lower = scipy.linalg.lapack.slauum(factor, lower=True, overwrite_c=True)[0]
-    found: Singles = lower.T + lower
-    found.flat[:: len(found) + 1] /= 2
-    return found
-
-
-def _invert_triangle(lower: Singles) -> None:
-    """Invert in place by halves, which takes half the time of LAPACK's own way."""
-    if len(lower) <= _SMALL_TRIANGLE:
-        lower[:] = scipy.linalg.lapack.strtri(lower, lower=True)[0]
-        return
-    half, times = len(lower) // 2, scipy.linalg.blas.strmm
-    first, below, last = lower[:half, :half], lower[half:, :half], lower[half:, half:]
-    _invert_triangle(first)
-    _invert_triangle(last)
-    below[:] = times(-1, last, times(1, first, below, side=1, lower=True), lower=True)
