@@ -11,22 +11,30 @@ from leastwise.models.report import Document, optional
 
 
 class Fault(Document):
+    """What is wrong with one option or field of a request."""
+
     loc: list[str | int]
     msg: str
 
 
 class OptionChange(Document):
+    """A change of one option that gets past an error."""
+
     option: str
     value: Any = Field(description="Its whole new value, or null to leave the option out.")
 
 
 class PerRow(Document):
+    """The lists of an answer that have an entry for each row sent."""
+
     predictions: Numbers | None = optional("One for each row sent; null where there is none.")
     local_intercepts: Numbers | None = optional("With `local_coefficients`.")
     local_coefficients: list[Numbers] | None = optional("Rows × terms; null where undetermined.")
 
 
 class Diagnostics(Document):
+    """How far each training row is from a least-squares fit, and how much it moves it."""
+
     residuals: Numbers
     leverage: Numbers
     cooks_distance: Numbers
@@ -57,11 +65,15 @@ class Flags(Document):
 
 
 class Drift(Document):
+    """A feature whose new rows differ from the training rows."""
+
     feature: str
     index: float = Field(description="The population stability index: 0.25 is a large change.")
 
 
 class MissingEffect(Document):
+    """The effect of a feature's absence."""
+
     effect: float
     lower: float | None
     upper: float | None
@@ -87,12 +99,16 @@ class Curve(Effect):
 
 
 class MemberModel(Document):
+    """The line and the settings of one model of `by`."""
+
     intercept: float | None
     coefficients: list[float] | None = Field(description="One for each of the model's `terms`.")
     params: dict[str, Any] = Field(description="What it chose for itself, such as `lambda`.")
 
 
 class Member(MemberModel):
+    """The model of one value of `by`."""
+
     key: str | None = Field(description="Its value of the `by` column; null for missing cells.")
     n_rows: int
     metrics: Metrics = Field(description="On its own training rows.")

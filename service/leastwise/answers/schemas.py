@@ -44,10 +44,14 @@ class DisplayedReport(Displayed, Report):
 
 
 class Fit(parts.PerRow, DisplayedReport):
+    """A new model's report, with what was asked for each training row."""
+
     diagnostics: parts.Diagnostics | None = optional("With `diagnostics`.")
 
 
 class Prediction(Displayed, parts.PerRow):
+    """The predictions for new rows, with any intervals, explanations and flags."""
+
     model: str = Field(description="The id that predicted, also when an alias was asked.")
     flags: parts.Flags | None = optional("If any row has one.")
     kept: dict[str, list[Any]] | None = optional("With `keep`: those columns, as they were sent.")
@@ -78,6 +82,8 @@ class Prediction(Displayed, parts.PerRow):
 
 
 class Evaluation(Prediction):
+    """How well a model predicts rows that came with their targets."""
+
     metrics: Metrics
     n_rows: int
     rows_dropped: int
@@ -104,12 +110,16 @@ class Evaluation(Prediction):
 
 
 class ListedModel(Listing):
+    """A model in a list, with its aliases and its held-out error."""
+
     cv_mse: float | None = Field(None, description="If the fit was cross-validated.")
     held_out_rmse: float | None = Field(None, description="The error on held-out rows.")
     aliases: list[str] = Field([], description="The names that stand for it.")
 
 
 class ModelPage(Document):
+    """One page of the stored models."""
+
     models: list[ListedModel] = Field(description="Newest first.")
     next: str | None = Field(description="Send it as `cursor` for the next page.")
 
@@ -143,6 +153,8 @@ class CoefficientPath(Displayed, Document):
 
 
 class Effects(Displayed, Document):
+    """How each part of a model moves its predictions."""
+
     baseline: float = Field(description="The prediction when every part is at its average.")
     transform: Transform = Field(description="The scale on which the parts add up.")
     effects: list[parts.Curve] = Field(description="Most important first.")
@@ -193,12 +205,16 @@ class HypothesisTest(Displayed, Document):
 
 
 class MemberPage(Document):
+    """One page of the members of a model that was fitted with `by`."""
+
     members: list[parts.Member]
     pooled: parts.MemberModel = Field(description="The fit to all the rows, which new values get.")
     next: str | None = Field(description="Send it as `cursor` for the next page.")
 
 
 class Comparison(Displayed, Document):
+    """Methods, ranked by their errors on the same held-out rows."""
+
     results: list[Result] = Field(description="Best first.")
     n_rows: int
     notes: list[Note]
@@ -257,18 +273,26 @@ class AliasEntry(Document):
 
 
 class ListedAlias(Document):
+    """A name, and the model that it stands for."""
+
     name: str
     id: str
 
 
 class Alias(ListedAlias):
+    """A name for a model, with the models that it has named."""
+
     history: list[AliasEntry] = Field([], description="Newest first, from the present model on.")
     notes: list[Note] = Field([], description="After a move: what it changes for callers.")
 
 
 class AliasList(Document):
+    """All the aliases."""
+
     aliases: list[ListedAlias]
 
 
 class Health(Document):
+    """The state of the service."""
+
     status: str

@@ -14,6 +14,8 @@ Unit = Literal["number", "date", "day of year", "level"]
 
 @dataclass(frozen=True)
 class ShownAxis:
+    """The values of one feature along which an effect is drawn."""
+
     name: str
     unit: Unit
     slots: Indices  # those within the training rows' range
@@ -23,6 +25,8 @@ class ShownAxis:
 
 @dataclass(frozen=True)
 class ShownPart:
+    """The effect of one feature or one pair, in the target's units."""
+
     summary: Effect
     axes: list[ShownAxis]
     effect: Floats
@@ -43,6 +47,8 @@ class ShownTogether:
 
 @dataclass(frozen=True)
 class Shown:
+    """All of a model's effects, ready to be listed or drawn."""
+
     baseline: float  # the prediction when every part is at its average
     parts: list[ShownPart]  # most important first
     together: ShownTogether | None = None  # in the report's effects, it is ranked among the parts

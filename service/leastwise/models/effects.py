@@ -18,6 +18,8 @@ _MOST_DAYS = 2.9e6  # from 1970, within the years that a date can spell
 
 
 class WhichMember(Options):
+    """The option that picks one member of a model."""
+
     member: str | None = Field(
         None, description="With `by`: the `key` of the member whose effects these are."
     )

@@ -35,6 +35,8 @@ _ONE = -1
 
 
 class Hypotheses(Options):
+    """The linear restrictions that are to be tested together."""
+
     hypotheses: list[Annotated[str, Field(max_length=_LONGEST)]] = Field(
         min_length=1,
         max_length=_MOST_HYPOTHESES,

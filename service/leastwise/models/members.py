@@ -10,7 +10,7 @@ from leastwise.core.errors import NotFound, quoted
 from leastwise.core.work import checkpoint, reserve
 from leastwise.engine.arrays import Floats, defined
 from leastwise.engine.facets import Coefficients
-from leastwise.engine.grouped.members.fit import BATCHED, POOLED, Member, MembersFit
+from leastwise.engine.grouped.members.fit import BATCHED, POOLED, FittedMember, MembersFit
 from leastwise.engine.grouped.members.fitting import fit_members
 from leastwise.engine.method import Fit, Method, Tuned
 from leastwise.engine.metrics import Metrics
@@ -44,6 +44,8 @@ def with_members(model: Model) -> Model:
 
 
 class Paging(Options):
+    """The options that pick one page of members."""
+
     limit: int | None = Field(
         None, ge=1, le=100_000, description="Members in a page: 1,000 in JSON, and all in CSV."
     )
@@ -99,7 +101,7 @@ def _line(intercept: Floats, coefficients: Floats) -> dict[str, Any]:
     return {"intercept": float(intercept[0]), "coefficients": coefficients[0].tolist()}
 
 
-def _described(member: Member, model: Model) -> dict[str, Any]:
+def _described(member: FittedMember, model: Model) -> dict[str, Any]:
     asked = model.report.params
     chosen = {name: own for name, own in member.method.params.items() if asked.get(name) != own}
     if asked.get("transform") == "auto":

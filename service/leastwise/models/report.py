@@ -73,6 +73,8 @@ class Listing(Document):
 
 
 class Report(Listing):
+    """All that users are told of a model."""
+
     params: dict[str, JsonValue] = Field(description="Send these back to get the same model.")
     features: list[str]
     terms: list[str]

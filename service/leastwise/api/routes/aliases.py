@@ -14,6 +14,8 @@ router = APIRouter(prefix="/v1/aliases", tags=["aliases"])
 
 
 class AliasTarget(Options):
+    """The model that an alias is to name."""
+
     id: str = Field(description="The model that the alias is to name.")
 
 

@@ -65,6 +65,8 @@ class TableWriter(AnswerWriter):
 
 
 class CsvWriter(TableWriter):
+    """A writer of scored rows as delimited text."""
+
     media_type = CSV
     delimiter = ","
     decimal_comma = False
@@ -97,6 +99,8 @@ def csv_header(names: tuple[str, ...], delimiter: str) -> bytes:
 
 
 class ParquetWriter(TableWriter):
+    """A writer of scored rows as Parquet."""
+
     media_type = PARQUET
     _file: Any = None
 

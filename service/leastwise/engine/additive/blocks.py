@@ -28,7 +28,7 @@ _KNEE = 4.0  # the frequency up to which a curve of a few even waves has its var
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class TensorBlock:
     """Columns of the model matrix, each the product of one function from each basis.
 
     In a block that is `by_level`, each level of the first basis has its own copy of every column,
@@ -65,10 +65,10 @@ class Block:
     def prior_variances(self, components: VarianceComponents) -> Floats:
         return np.array([components[name] for name in self.components]).dot(self.shapes)
 
-    def only(self, columns: Mask) -> "Block":
+    def only(self, columns: Mask) -> "TensorBlock":
         """Return a block of the marked columns."""
         functions, shapes = self.functions.compress(columns, 1), self.shapes.compress(columns, 1)
-        return Block(self.bases, functions, self.components, shapes, self.by_level)
+        return TensorBlock(self.bases, functions, self.components, shapes, self.by_level)
 
     def tabulated(self, coefficients: Floats) -> Floats:
         """Return the value at each slot or cell. By level, `coefficients` has a row for each."""
@@ -86,12 +86,12 @@ def name_of(*bases: Basis) -> BlockName:
     return tuple(basis.axis.name for basis in bases)
 
 
-def main_block(basis: Basis) -> Block:
+def main_block(basis: Basis) -> TensorBlock:
     """Make the block of a main effect."""
     own, frequencies = name_of(basis), tuple(basis.frequencies.tolist())
     names, shapes = _main_shapes(frequencies, is_curve=basis.kind != "levels")
     components = tuple((() if is_shared else own, name) for name, is_shared in names)
-    return Block((basis,), np.arange(len(frequencies))[None], components, shapes)
+    return TensorBlock((basis,), np.arange(len(frequencies))[None], components, shapes)
 
 
 @lru_cache(maxsize=256)
@@ -134,23 +134,27 @@ def _pair_components(first: Basis, second: Basis) -> tuple[Component, ...]:
     return (name_of(first, second), "product"), (name_of(first, second), "surface")
 
 
-def pair_block(first: Basis, second: Basis, width: int) -> Block:
+def pair_block(first: Basis, second: Basis, width: int) -> TensorBlock:
     """Make a tensor product, cut to the `width` columns with the most prior variance."""
     functions = np.indices((len(first.frequencies), len(second.frequencies))).reshape(2, -1)
     shapes = pair_shapes(first.frequencies[functions[0]], second.frequencies[functions[1]])
-    block = Block((first, second), functions, _pair_components(first, second), shapes)
+    block = TensorBlock((first, second), functions, _pair_components(first, second), shapes)
     promise = np.round(np.log(block.mean_squares * shapes.sum(axis=0) + 1e-300), 6)
     return block.only(np.argsort(np.argsort(-promise, kind="stable")) < width)
 
 
-def level_block(levels: Basis) -> Block:
+def level_block(levels: Basis) -> TensorBlock:
     """Make a random intercept for each of very many levels."""
     components = ((name_of(levels), "levels"),)
-    return Block((levels,), np.zeros((0, 1), np.intp), components, np.ones((1, 1)), by_level=True)
+    return TensorBlock(
+        (levels,), np.zeros((0, 1), np.intp), components, np.ones((1, 1)), by_level=True
+    )
 
 
-def level_curves_block(levels: Basis, other: Basis, width: int) -> Block:
+def level_curves_block(levels: Basis, other: Basis, width: int) -> TensorBlock:
     """Make a gentle random curve in `other` for each of very many levels."""
     frequencies = np.maximum(other.frequencies[:width], 1)
     functions, shapes = np.arange(len(frequencies))[None], frequencies ** np.array([[-4.0], [-2.0]])
-    return Block((levels, other), functions, _pair_components(levels, other), shapes, by_level=True)
+    return TensorBlock(
+        (levels, other), functions, _pair_components(levels, other), shapes, by_level=True
+    )

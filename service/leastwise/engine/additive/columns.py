@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.core.work import limits
 from leastwise.engine.additive import constants
-from leastwise.engine.additive.blocks import Block, VarianceComponents
+from leastwise.engine.additive.blocks import TensorBlock, VarianceComponents
 from leastwise.engine.additive.matrix import BYTES_A_PRODUCT, ModelMatrix, Precision
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.products import MOST_INFORMATION
@@ -24,17 +24,17 @@ class ColumnPool:
     def __init__(self) -> None:
         self.components: VarianceComponents = {}
         # For each whole block: the share of each column that the others do not already hold.
-        self.unique_shares: dict[Block, Floats] = {}
+        self.unique_shares: dict[TensorBlock, Floats] = {}
         # For each block of the latest matrix: the whole one, and the columns that it kept.
-        self._origins: dict[Block, tuple[Block, Mask]] = {}
+        self._origins: dict[TensorBlock, tuple[TensorBlock, Mask]] = {}
 
-    def add(self, block: Block, variance: float) -> None:
+    def add(self, block: TensorBlock, variance: float) -> None:
         """Admit a whole block. Its components start at this variance, unless they have one."""
         self.unique_shares[block] = np.ones(block.width)
         for component in block.components:
             self.components.setdefault(component, variance)
 
-    def remove(self, block: Block) -> None:
+    def remove(self, block: TensorBlock) -> None:
         """Drop the whole of a block of the latest matrix."""
         del self.unique_shares[self._origins[block][0]]
 

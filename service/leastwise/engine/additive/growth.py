@@ -20,7 +20,7 @@ from leastwise.engine.additive.bases import (
     resolutions,
     with_missing_slot,
 )
-from leastwise.engine.additive.blocks import Block, main_block, pair_block
+from leastwise.engine.additive.blocks import TensorBlock, main_block, pair_block
 from leastwise.engine.additive.extension import Extension, Functions
 from leastwise.engine.additive.mixed import Tables
 from leastwise.engine.additive.model import AdditiveModel
@@ -51,7 +51,7 @@ class Growth:
         }
         self.weights = {basis: np.zeros(basis.axis.slots) for basis in bases}
         self.weights |= {bases[p.axes[0]]: p.weights for p in model.parts if p.weights is not None}
-        self.added: list[Block] = []
+        self.added: list[TensorBlock] = []
         self._x, self._w, self._features = x, w, len(design.names)
         self._seasons: list[tuple[Basis, Basis, float]] = []  # with their trend, and its last date
         self._by_level = next((b.bases[0] for b in statistics.blocks if b.by_level), None)
@@ -102,7 +102,7 @@ class Growth:
                 new[basis], room = found, room - len(found) * (not by_level)
         return new
 
-    def _new_blocks(self, own: tuple[Basis, ...], new: dict[Basis, Functions]) -> list[Block]:
+    def _new_blocks(self, own: tuple[Basis, ...], new: dict[Basis, Functions]) -> list[TensorBlock]:
         """Return a main effect's new columns, or a pair's products that have a new factor."""
         if len(own) == 1:
             return [_placed(main_block(new[own[0]].alone), new[own[0]])]
@@ -169,10 +169,10 @@ class Growth:
         return tables
 
 
-def _placed(block: Block, *sides: Functions) -> Block:
+def _placed(block: TensorBlock, *sides: Functions) -> TensorBlock:
     """Move a block of the sides' functions alone to their places in the grown bases."""
     scale = min(side.prior_scale for side in sides)
-    return Block(
+    return TensorBlock(
         tuple(side.basis for side in sides),
         np.array([side.positions[own] for side, own in zip(sides, block.functions, strict=True)]),
         block.components,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from leastwise.core.caching import cached_property
 from leastwise.engine.additive.axes import Locator, interpolate
 from leastwise.engine.additive.bases import Basis
-from leastwise.engine.additive.blocks import Block, Component
+from leastwise.engine.additive.blocks import Component, TensorBlock
 from leastwise.engine.arrays import BLOCK_CELLS, Floats, Indices
 
 BYTES_A_PRODUCT = 64.0  # about eight matrices of float64
@@ -75,7 +75,7 @@ class ColumnValues(NamedTuple):
 class ModelMatrix:
     """The layout of the columns. The shared ones are a constant, the formed, then the summed."""
 
-    def __init__(self, blocks: Sequence[Block], rows: float = 0) -> None:
+    def __init__(self, blocks: Sequence[TensorBlock], rows: float = 0) -> None:
         """Lay the blocks out for a pass over this many rows."""
         self.by_level = [block for block in blocks if block.by_level]
         shared = [block for block in blocks if not block.by_level]
@@ -129,7 +129,9 @@ class ModelMatrix:
         """Form every column at these rows."""
         return self.fill(np.empty((self.width, len(rows)), precision), self.shared, rows)
 
-    def fill(self, shared: NDArray[Any], blocks: list[Block], rows: LocatedRows) -> ColumnValues:
+    def fill(
+        self, shared: NDArray[Any], blocks: list[TensorBlock], rows: LocatedRows
+    ) -> ColumnValues:
         """Write the constant and these blocks' columns into `shared`, and form those by level."""
         rows.locate(self.bases)
         shared[0], by_level = 1.0, np.empty((self.level_width, len(rows)))
@@ -144,6 +146,6 @@ class ModelMatrix:
         return ColumnValues(shared, by_level, level)
 
 
-def _spans(blocks: Sequence[Block], start: int) -> dict[Block, slice]:
+def _spans(blocks: Sequence[TensorBlock], start: int) -> dict[TensorBlock, slice]:
     ends = pairwise(accumulate((block.width for block in blocks), initial=start))
     return {block: slice(*own) for block, own in zip(blocks, ends, strict=True)}

@@ -17,7 +17,7 @@ from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import Locator, Lookup, SlotValues, totals
 from leastwise.engine.additive.bases import Basis
-from leastwise.engine.additive.blocks import FIXED, Block, VarianceComponents
+from leastwise.engine.additive.blocks import FIXED, TensorBlock, VarianceComponents
 from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix
 from leastwise.engine.additive.model import AdditivePart
 from leastwise.engine.additive.monotone import Signs, constrained
@@ -125,7 +125,7 @@ class MixedModel:
         width = self.matrix.width
         return np.bincount(column, gains / 2, width)[:width].astype(float)
 
-    def without_blocks(self, dropped: Collection[Block]) -> "MixedModel":
+    def without_blocks(self, dropped: Collection[TensorBlock]) -> "MixedModel":
         """Drop shared blocks, which keeps the order of the others' columns."""
         kept = np.ones(len(self.products.shared), bool)
         for block in dropped:
@@ -138,12 +138,12 @@ class MixedModel:
         matrix = ModelMatrix([block for block in self.matrix.blocks if block not in dropped])
         return replace(self, matrix=matrix, products=products)
 
-    def _active_in(self, block: Block) -> slice:
+    def _active_in(self, block: TensorBlock) -> slice:
         """Return where a shared block's columns lie among the posterior's active ones."""
         span = self.matrix.spans[block]
         return slice(*self.posterior.active.searchsorted((span.start, span.stop)).tolist())
 
-    def edf(self, block: Block) -> float:
+    def edf(self, block: TensorBlock) -> float:
         """Return the block's effective degrees of freedom."""
         if block.by_level:
             return max(float(self.posterior.level_edf[:, self.matrix.spans[block]].sum()), 0.0)
@@ -166,7 +166,7 @@ class MixedModel:
         `weights` has the rows' weight at each slot of each basis, in the order of the model's axes.
         """
         index = {basis: position for position, basis in enumerate(weights)}
-        blocks: dict[tuple[Basis, ...], list[Block]] = {own: [] for own in tables}
+        blocks: dict[tuple[Basis, ...], list[TensorBlock]] = {own: [] for own in tables}
         for block in self.matrix.blocks:
             blocks[block.bases].append(block)
         shift, mains, pairs = 0.0, list[AdditivePart](), list[AdditivePart]()
@@ -182,7 +182,7 @@ class MixedModel:
             shift += mean
         return shift, mains + pairs
 
-    def _variances(self, block: Block, shares: Floats) -> Floats:
+    def _variances(self, block: TensorBlock, shares: Floats) -> Floats:
         """Return the posterior variance of a centred main effect at each slot, over the noise's."""
         posterior, start = self.posterior, self.matrix.spans[block].start
         if block.by_level:

@@ -16,7 +16,7 @@ from leastwise.core.work import checkpoint
 from leastwise.engine.additive import constants
 from leastwise.engine.additive.bases import Basis
 from leastwise.engine.additive.blocks import (
-    Block,
+    TensorBlock,
     level_curves_block,
     name_of,
     pair_block,
@@ -29,7 +29,7 @@ _WITHIN_MONTH = ("day of month", "days to month end")
 _ROWS_AT_ONCE = 4_096
 
 # A block that the residuals ask for, and a first value for its variance components.
-Candidate = tuple[Block, float]
+Candidate = tuple[TensorBlock, float]
 
 
 class PairSelection:

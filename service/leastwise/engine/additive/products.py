@@ -12,7 +12,7 @@ import scipy
 from numpy.typing import NDArray
 
 from leastwise.core.work import checkpoint, cores, parallel
-from leastwise.engine.additive.blocks import Block
+from leastwise.engine.additive.blocks import TensorBlock
 from leastwise.engine.additive.matrix import LocatedRows, ModelMatrix, Precision
 from leastwise.engine.arrays import Floats, Indices, spans
 
@@ -117,7 +117,7 @@ class _Slots:
     shares: list[Floats]  # of each row at its slot and, on a curve, at the next one
 
     @classmethod
-    def of(cls, block: Block, rows: LocatedRows) -> "_Slots":
+    def of(cls, block: TensorBlock, rows: LocatedRows) -> "_Slots":
         basis, functions = block.factors[0]
         slots, fractions = rows.places[basis]
         if basis.table is not None:

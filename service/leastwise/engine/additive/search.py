@@ -14,7 +14,7 @@ from leastwise.engine.additive import constants
 from leastwise.engine.additive.axes import AxisName
 from leastwise.engine.additive.bases import Basis, Resolution, feature_bases, resolutions
 from leastwise.engine.additive.blocks import (
-    Block,
+    TensorBlock,
     level_block,
     main_block,
     pair_block,
@@ -101,7 +101,7 @@ class Search:
         noise, signs = self._known_noise, self._options.signs
         return MixedModel(matrix, products, self._pool.components, self._target, noise, signs)
 
-    def _add(self, block: Block, variance: float) -> None:
+    def _add(self, block: TensorBlock, variance: float) -> None:
         self._pool.add(block, variance)
         # A pair is centred, so a cycle that had too little evidence alone must join with it.
         for name in block.name if len(block.bases) == 2 else ():

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.core.caching import cached_property
 from leastwise.engine.additive.axes import Axis
 from leastwise.engine.additive.bases import Basis, Kind
-from leastwise.engine.additive.blocks import FIXED, Block
+from leastwise.engine.additive.blocks import FIXED, TensorBlock
 from leastwise.engine.additive.matrix import ModelMatrix
 from leastwise.engine.additive.mixed import MixedModel
 from leastwise.engine.additive.model import AdditiveModel, restore_axis_indices
@@ -22,7 +22,7 @@ class SufficientStatistics:
     """The active columns, their prior variances, and their Gram matrix over the rows so far."""
 
     bases: list[Basis]  # one for each of the model's axes
-    blocks: list[Block]  # with fixed priors: the shared in the order of `gram`, then by level
+    blocks: list[TensorBlock]  # with fixed priors: the shared in the order of `gram`, then by level
     gram: Floats
     within: Floats  # as in `CrossProducts`
     most_information: float
@@ -115,7 +115,7 @@ def _restore_basis(stored: RecordReader, axis: Axis) -> Basis:
     return Basis.plain(axis, cast(Kind, kind), table, outer)
 
 
-def _restore_block(stored: RecordReader, bases: list[Basis]) -> Block:
+def _restore_block(stored: RecordReader, bases: list[Basis]) -> TensorBlock:
     own = tuple(bases[index] for index in restore_axis_indices(stored, len(bases)))
     by_level, variances = stored.flag("by_level"), stored.positive("variances", None)
     factors = own[by_level:]
@@ -123,4 +123,4 @@ def _restore_block(stored: RecordReader, bases: list[Basis]) -> Block:
     counts = np.array([len(basis.frequencies) for basis in factors])
     stored.require(len(variances) and (functions < counts[:, None]).all(), "functions")
     stored.require(len(own) == 1 or all(basis.table is not None for basis in factors), "axes")
-    return Block(own, functions, (FIXED,), variances[None], by_level)
+    return TensorBlock(own, functions, (FIXED,), variances[None], by_level)

@@ -13,7 +13,7 @@ import numpy as np
 
 from leastwise.core.work import checkpoint
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.engine.forecast.priors import DEVIATION, LEVEL, SEASON, Settings
+from leastwise.engine.forecast.priors import DEVIATION, LEVEL, SEASON, StateSpace
 
 _STEPS_AT_ONCE = 128
 _OUTLIER = 2.5  # standard deviations
@@ -37,13 +37,13 @@ class Filtered:
     log_likelihoods: Floats
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...], settings: Settings) -> "Filtered":
+    def empty(cls, shape: tuple[int, ...], settings: StateSpace) -> "Filtered":
         states, count = settings.start.shape[1:]
         inner = (states,), (SEASON, SEASON), (), (), (), ()
         return cls(*(np.empty((*shape, *own, count)) for own in inner))
 
 
-def _gains(settings: Settings, weights: Floats) -> _Gains:
+def _gains(settings: StateSpace, weights: Floats) -> _Gains:
     """Run the recursion of the covariances, which needs none of the values."""
     covariance, (states, count) = settings.start.copy(), settings.start.shape[1:]
     shapes = (states,), (), (SEASON, SEASON)
@@ -65,7 +65,7 @@ def _gains(settings: Settings, weights: Floats) -> _Gains:
 class _EvenGains:
     """The gains of the longest series without gaps so far, which serve any shorter one."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: StateSpace) -> None:
         self._settings, self._longest = settings, _gains(settings, np.ones(0))
 
     def up_to(self, steps: int) -> _Gains:
@@ -78,7 +78,7 @@ _even_gains = lru_cache(maxsize=3)(_EvenGains)
 
 
 def filtered(
-    settings: Settings, z: Floats, weights: Floats, origins: Indices, is_robust: Mask
+    settings: StateSpace, z: Floats, weights: Floats, origins: Indices, is_robust: Mask
 ) -> Filtered:
     """Filter series × scales × steps, each of which starts at step 0 with the value 0.
 
@@ -104,7 +104,7 @@ def filtered(
 
 
 def _run(
-    settings: Settings, gains: _Gains, z: Floats, w: Floats, origins: Indices, is_robust: Mask
+    settings: StateSpace, gains: _Gains, z: Floats, w: Floats, origins: Indices, is_robust: Mask
 ) -> list[Floats]:
     """Filter series that share their gains, and return the fields of `Filtered`."""
     (count, scales, _), (width, many), period = z.shape, gains.gains.shape[1:], settings.period

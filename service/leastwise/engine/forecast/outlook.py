@@ -16,7 +16,7 @@ from leastwise.engine.arrays import Floats, Indices, Mask, spans
 from leastwise.engine.forecast.history import History
 from leastwise.engine.forecast.kalman import Filtered, filtered
 from leastwise.engine.forecast.layout import MONTH
-from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, SEASON, Settings, settings_for
+from leastwise.engine.forecast.priors import EVERY_STEP, HORIZONS, SEASON, StateSpace, settings_for
 from leastwise.engine.forecast.seasons import borrowed_seasons, extra_workdays, workday_effects
 
 # How many settings of the variances are filtered and averaged.
@@ -104,7 +104,7 @@ class _Scaled:
 
 def _forecast(
     history: History,
-    settings: Settings,
+    settings: StateSpace,
     scaled: _Scaled,
     lengths: Indices,
     backs: Indices,
@@ -161,7 +161,7 @@ def _restrained(trends: Floats, variances: Floats, origins: Indices) -> Floats:
     return np.take_along_axis(trends, np.minimum(np.arange(len(HORIZONS)), reach), 3)
 
 
-def _log_jacobians(logs: Floats, origins: Indices, settings: Settings) -> Floats:
+def _log_jacobians(logs: Floats, origins: Indices, settings: StateSpace) -> Floats:
     """Compute the term that makes the logarithms' likelihood one of the values, at each origin."""
     ages = origins[..., None] - 1 - np.arange(1, logs.shape[1])
     return -np.matvec((ages >= 0) * settings.discounts[0] ** np.abs(ages), logs[:, 1:])
@@ -179,7 +179,7 @@ def _weights(found: Filtered, log_jacobians: Floats, is_positive: Mask) -> tuple
     return weights / totals[..., None], scipy.special.softmax(evidence, axis=-1)
 
 
-def _moments(found: Filtered, weights: Floats, settings: Settings) -> list[Floats]:
+def _moments(found: Filtered, weights: Floats, settings: StateSpace) -> list[Floats]:
     """Average the settings: give the trend, the season and the variance of a forecast."""
     states, shape = found.states[..., :SEASON, :], (*weights.shape[:-1], -1)
     weighted, noise = states * weights[..., None, :], weights * found.noise

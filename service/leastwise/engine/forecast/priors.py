@@ -39,7 +39,7 @@ _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 
 
 @dataclass(frozen=True, eq=False)
-class Settings:
+class StateSpace:
     """The model's matrices, with the settings along their last axis."""
 
     start: Floats  # the states' covariance before the first step
@@ -88,7 +88,7 @@ def _even_sample(count: int) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def settings_for(step: float, period: int, count: int) -> Settings:
+def settings_for(step: float, period: int, count: int) -> StateSpace:
     """Draw this many settings for series whose steps are `step` days long."""
     shares, quarters = iter(_even_sample(count)), float(np.clip(4 * step / YEAR, *_QUARTERS))
 
@@ -118,7 +118,7 @@ def settings_for(step: float, period: int, count: int) -> Settings:
     shocks[trend[1:], trend[1:]] *= 1 - decay**2
     start[SEASON:, SEASON:], shocks[SEASON:, SEASON:] = shape * season, shape * season_change
     discounts = _DISCOUNT**quarters, _NOISE_DISCOUNT ** min(quarters, 1)
-    return Settings(start, shocks, decay, np.array(discounts))
+    return StateSpace(start, shocks, decay, np.array(discounts))
 
 
 def _season_shape(period: int, smoothness: Floats) -> Floats:

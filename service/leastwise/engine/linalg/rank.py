@@ -25,7 +25,7 @@ def is_real(noise: Floats, unit_combinations: Floats) -> Mask:
     return column_norms(noise[:, None] * unit_combinations) < 1
 
 
-class Basis:
+class OrthonormalBasis:
     """An orthonormal basis of a changing set of independent columns.
 
     `directions[i]` = x[:, columns] @ `recipes[i, :size]`. Columns enter by Gram–Schmidt
@@ -58,8 +58,8 @@ class Basis:
     def full(self) -> bool:
         return self.size == len(self._columns)
 
-    def copy(self) -> "Basis":
-        other = Basis(self.problem)
+    def copy(self) -> "OrthonormalBasis":
+        other = OrthonormalBasis(self.problem)
         other.size = self.size
         other._columns[:], other._noise[:] = self._columns, self._noise
         other._rows[: self.size] = self._rows[: self.size]
@@ -158,7 +158,7 @@ def least_squares(problem: Problem, columns: Indices | None = None) -> LeastSqua
         fit = _factorise(problem, columns, columns[:0])
         if is_real(problem.noise[columns], fit.inverse).all():
             return fit
-    basis = Basis(problem)
+    basis = OrthonormalBasis(problem)
     for column in columns:
         checkpoint()
         basis.add(int(column))

@@ -58,7 +58,7 @@ class PlainNumbers(Sequence[Term]):
 
 
 @dataclass(frozen=True)
-class Log(Scalar):
+class Logarithm(Scalar):
     """The natural logarithm of a number."""
 
     kind = function = "log"

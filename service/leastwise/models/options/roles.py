@@ -46,16 +46,22 @@ _PerRow = Annotated[_Name | _Numbers, Discriminator(_numbers_form)]
 
 
 class Weights(Options):
+    """The option that weights the rows."""
+
     weights: _PerRow | None = Field(None, description="Each row's precision: a column, or a list.")
 
 
 class Groups(Options):
+    """The option that keeps rows together in folds."""
+
     groups: Annotated[_Name | _Numbers | _Labels, Discriminator(_groups_form)] | None = Field(
         None, description="Rows of one group stay in one fold: a column, or a list."
     )
 
 
 class Time(Options):
+    """The option that orders the rows in time."""
+
     time: str | None = Field(
         None,
         description="The column of dates or numbers that orders the rows, for a model that will "
@@ -64,6 +70,8 @@ class Time(Options):
 
 
 class Truth(Options):
+    """The option that gives the noise-free targets."""
+
     truth: _PerRow | None = Field(None, description="The noise-free targets: a column, or a list.")
 
 

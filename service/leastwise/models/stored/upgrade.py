@@ -18,6 +18,8 @@ _EVEN = {
 
 
 class StoredModelV1(Document):
+    """A model as format 1 holds it."""
+
     format: Literal[1]
     report: Report
     method: dict[str, JsonValue]

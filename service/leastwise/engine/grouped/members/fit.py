@@ -45,7 +45,7 @@ POOLED, BATCHED, SEPARATE = 0, 1, 2
 
 
 @dataclass(frozen=True)
-class Member:
+class FittedMember:
     """The pooled model, or a member that was fitted alone."""
 
     method: Method  # with its chosen values
@@ -94,9 +94,9 @@ class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
     routes: Indices  # for each level, and last for one that was never seen
     noise: Floats  # for each of those: the typical size of an error, on the link's scale
     counts: Indices  # of each level's rows
-    pooled: Member
+    pooled: FittedMember
     batched: MemberLines | None
-    separate: Sequence[Member]
+    separate: Sequence[FittedMember]
     # Levels × the fields of `Metrics`, once the fit is finished.
     metrics: Floats = field(default_factory=lambda: np.zeros(0))
 
@@ -142,7 +142,7 @@ class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
 
         return self._gathered(x, Fit, of_member)
 
-    def member(self, route: int) -> Member:
+    def member(self, route: int) -> FittedMember:
         return self.pooled if route == POOLED else self.separate[route - SEPARATE]
 
     def _gathered(
@@ -224,14 +224,16 @@ class MembersFit(Keyed, ExactInference, Forecasts, Limited, LocalLines, Fit):
     def restore(cls, stored: RecordReader, method: Any, design: Design) -> Self:
         stored.require(len(design.keys) == 1, "kind")
         levels, unkeyed = len(design.keys[0]), design.unkeyed
-        separate = [Member.restore(part, method, unkeyed) for part in stored.parts("separate")]
+        separate = [
+            FittedMember.restore(part, method, unkeyed) for part in stored.parts("separate")
+        ]
         routes = stored.indices("routes", levels + 1, below=SEPARATE + len(separate))
         batched = None
         if (routes == BATCHED).any():
             stored.require(method.expands_terms and not method.is_local, "batched")
             batched = MemberLines.restore(stored.part("batched"), method, design)
         stored.require(routes[-1] == POOLED, "routes")
-        pooled = Member.restore(stored.part("pooled"), method, unkeyed)
+        pooled = FittedMember.restore(stored.part("pooled"), method, unkeyed)
         width = len(Metrics.model_fields) - (pooled.fit.form.family == GAUSSIAN)
         return cls(
             design,

@@ -12,7 +12,7 @@ from leastwise.engine.arrays import Floats, Indices, codes_of
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.grouped.members.batch.fitting import FittedStack, fit_stacks
 from leastwise.engine.grouped.members.batch.paths import solver_for
-from leastwise.engine.grouped.members.fit import BATCHED, POOLED, SEPARATE, Member, MembersFit
+from leastwise.engine.grouped.members.fit import BATCHED, POOLED, SEPARATE, FittedMember, MembersFit
 from leastwise.engine.grouped.members.lines import Lines, MemberLines
 from leastwise.engine.grouped.members.noise import NoisePrior
 from leastwise.engine.grouped.members.separate import fit_alone, held_out_rows
@@ -74,7 +74,7 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
 
     what = f"Fitting {int(waiting.sum()):,} members one by one"
     afford(_operations_alone(method, counts[waiting], terms), what, _REMEDY)
-    separate: list[Member] = []
+    separate: list[FittedMember] = []
     for level in steps(np.flatnonzero(waiting).tolist(), 0.9):
         checkpoint()
         if found := fit_alone(task, level):
@@ -82,7 +82,7 @@ def fit_members(method: Method, data: Dataset, plan: FoldPlan | None) -> Tuned:
             separate.append(found[0])
             errors.append(found[1])
 
-    members = Member(pooled.method, pooled_fit), _joined(task, stacks), separate
+    members = FittedMember(pooled.method, pooled_fit), _joined(task, stacks), separate
     fit = MembersFit(data.design, task.link, routes, np.ones(len(routes)), counts, *members)
     path = Path.unscored(0, float(rows.keyed.w.sum()))
     if not task.holds_out:

@@ -8,7 +8,7 @@ from leastwise.core.errors import InvalidData, InvalidRequest, SingularMatrix
 from leastwise.core.work import passing_memory
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.imputation import refilled_fold
-from leastwise.engine.grouped.members.fit import Member
+from leastwise.engine.grouped.members.fit import FittedMember
 from leastwise.engine.grouped.members.task import HELD_OUT_ROWS, MemberErrors, MemberTask
 from leastwise.engine.linalg.lines import LinearFits
 from leastwise.engine.linalg.rank import least_squares
@@ -20,7 +20,7 @@ from leastwise.engine.results import HeldOut
 from leastwise.engine.tuning.transformed import TransformedFit
 
 
-def fit_alone(task: MemberTask, level: int) -> tuple[Member, MemberErrors | None] | None:
+def fit_alone(task: MemberTask, level: int) -> tuple[FittedMember, MemberErrors | None] | None:
     """Fit the level's member and measure its errors. None if its rows determine no model."""
     with passing_memory():
         method, own = task.method, task.rows.member(level)
@@ -39,7 +39,7 @@ def fit_alone(task: MemberTask, level: int) -> tuple[Member, MemberErrors | None
     if errors and not errors.df[0] and method.is_local:
         return None
     settled = task.method if isinstance(method, Ols) else tuned.method
-    return Member(settled, _with_pooled_levels(task, fit), refill), errors
+    return FittedMember(settled, _with_pooled_levels(task, fit), refill), errors
 
 
 def _is_singular(task: MemberTask, method: Ols, data: Dataset) -> bool:

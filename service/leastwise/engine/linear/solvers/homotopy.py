@@ -19,7 +19,7 @@ import scipy
 from leastwise.core.work import MICROSECOND, checkpoint
 from leastwise.engine.arrays import EPSILON, Floats, Indices
 from leastwise.engine.linalg.problem import Problem
-from leastwise.engine.linalg.rank import Basis
+from leastwise.engine.linalg.rank import OrthonormalBasis
 
 # Events whose penalties agree to this are tied. A term leaves first, or else the first one enters.
 _TIE = 1 - 1e-12
@@ -88,7 +88,7 @@ class _Walk:
     """A place on the path: the active set, its signs, and the penalty at which it was reached."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.basis, self.penalty = problem, Basis(problem), np.inf
+        self.problem, self.basis, self.penalty = problem, OrthonormalBasis(problem), np.inf
         self.signs = np.zeros(problem.most_rank)
         # A correlation no larger than this is only rounding.
         self.rounding = (problem.noise + 8 * EPSILON * problem.norms) * np.linalg.norm(problem.y)

@@ -14,7 +14,7 @@ from leastwise.core.errors import Fix, LimitExceeded
 from leastwise.core.work import MIB, borrowed, checkpoint, cores, limits
 from leastwise.engine.arrays import Floats, Indices, column_norms
 from leastwise.engine.linalg.problem import Problem
-from leastwise.engine.linalg.rank import Basis, least_squares
+from leastwise.engine.linalg.rank import OrthonormalBasis, least_squares
 
 _TIE = 1 - 1e-12
 # Nodes are expanded this many at a time, or fewer where the memory budget is small.
@@ -26,7 +26,7 @@ _NUDGE = 1e-7
 
 def forward(problem: Problem, most: int) -> Floats:
     """Compute scaled coefficients for each size, adding the term that lowers the RSS most."""
-    basis = Basis(problem)
+    basis = OrthonormalBasis(problem)
     path = [np.zeros(problem.n_terms)]
     rest, residual = problem.x / problem.norms, problem.y.copy()
     squares, pending = np.ones(problem.n_terms), []

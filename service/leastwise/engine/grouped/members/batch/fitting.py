@@ -14,10 +14,10 @@ from leastwise.engine.grouped.members.batch.errors import StackErrors
 from leastwise.engine.grouped.members.batch.folds import cross_validate
 from leastwise.engine.grouped.members.batch.paths import Solver, solver_for
 from leastwise.engine.grouped.members.batch.problems import (
-    CrossProducts,
     InverseCholesky,
     Problems,
     Stack,
+    StackedProducts,
 )
 from leastwise.engine.grouped.members.lines import Lines
 from leastwise.engine.grouped.members.task import MemberErrors, MemberTask
@@ -97,7 +97,7 @@ def _fit_stack(
 ) -> FittedStack:
     method: Any = task.method
 
-    def solve_folds(trainings: CrossProducts, values: Floats) -> Floats:
+    def solve_folds(trainings: StackedProducts, values: Floats) -> Floats:
         paths = solver(problems := Problems.of(trainings, method, task.design, rounding))
         lines = problems.unscaled(paths.solve(values))
         lines[paths.doubtful] = np.nan

@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.core.errors import InvalidData
 from leastwise.engine.arrays import Floats, Indices, Mask
-from leastwise.engine.grouped.members.batch.problems import CrossProducts, Stack
+from leastwise.engine.grouped.members.batch.problems import Stack, StackedProducts
 from leastwise.engine.grouped.members.task import MemberTask
 from leastwise.engine.resampling.assignment import assign, random_pattern
 from leastwise.engine.resampling.errors import pooled_errors
@@ -32,7 +32,7 @@ def cross_validate(
     task: MemberTask,
     stack: Stack,
     plan: FoldPlan,
-    solve: Callable[[CrossProducts, Floats], Floats],
+    solve: Callable[[StackedProducts, Floats], Floats],
     values: Floats,
     chosen: Indices,
 ) -> Validation:
@@ -107,7 +107,7 @@ def _has_own_folds(task: MemberTask, stack: Stack, plan: FoldPlan) -> Mask:
     return (plan.copies == "together") & is_small & (np.diff(targets) == 0).any(axis=1)
 
 
-def _held_out_rss(tests: CrossProducts, centres: Floats, lines: Floats) -> Floats:
+def _held_out_rss(tests: StackedProducts, centres: Floats, lines: Floats) -> Floats:
     """Compute groups × folds × values of the RSS of `lines` that pass through the `centres`."""
     shifted = tests.sums - tests.weight[:, :, None] / 2 * centres
     cross = shifted[:, :, :, None] * centres[:, :, None]

@@ -29,7 +29,7 @@ _MOST_INFLATION = 1e5
 
 
 @dataclass(frozen=True)
-class CrossProducts:
+class StackedProducts:
     """The weighted sums and cross-products of [x, y] − origin, for several sets of rows."""
 
     count: Floats
@@ -38,12 +38,14 @@ class CrossProducts:
     sums: Floats
     products: Floats
 
-    def joined(self, unions: Floats) -> "CrossProducts":
+    def joined(self, unions: Floats) -> "StackedProducts":
         """Add up each group's sets into the unions that are marked as unions × sets."""
         groups, sets, width = self.sums.shape
         products = unions @ self.products.reshape(groups, sets, -1)
         count, weight, sums = self.count @ unions.T, self.weight @ unions.T, unions @ self.sums
-        return CrossProducts(count, weight, self.origin, sums, products.reshape(*sums.shape, width))
+        return StackedProducts(
+            count, weight, self.origin, sums, products.reshape(*sums.shape, width)
+        )
 
 
 @dataclass(frozen=True)
@@ -83,19 +85,19 @@ class Stack:
         return self.values[:, -1] + self.origin[:, -1:]
 
     @cached_property
-    def cross_products(self) -> CrossProducts:
+    def cross_products(self) -> StackedProducts:
         weight = self.weights.sum(axis=1)
         sums = (self.mean - self.origin) * weight[:, None]
         products = (self.values * self.weights[:, None]) @ self.values.mT
-        return CrossProducts(self.counts.astype(float), weight, self.origin, sums, products)
+        return StackedProducts(self.counts.astype(float), weight, self.origin, sums, products)
 
-    def cross_products_of(self, sets: Mask) -> CrossProducts:
+    def cross_products_of(self, sets: Mask) -> StackedProducts:
         """Compute the cross-products of sets of rows, which are marked as groups × sets × rows."""
         weights, rows = sets * self.weights[:, None], self.values.mT
         products = (weights[:, :, None] * self.values[:, None]) @ rows[:, None]
         count = (sets & self.is_real[:, None]).sum(axis=2, dtype=float)
         sums, origin = weights @ rows, self.origin[:, None]
-        return CrossProducts(count, weights.sum(axis=2), origin, sums, products)
+        return StackedProducts(count, weights.sum(axis=2), origin, sums, products)
 
     def residuals(self, coefficients: Floats) -> Floats:
         """Compute the residuals of each group's line through its `origin`."""
@@ -142,7 +144,7 @@ class Problems:
 
     @classmethod
     def of(
-        cls, sets: CrossProducts, method: LinearMethod, design: Design, rounding: Floats
+        cls, sets: StackedProducts, method: LinearMethod, design: Design, rounding: Floats
     ) -> Self:
         """Make a problem of each set of rows, whose columns have this relative `rounding`."""
         width = sets.products.shape[-1]
