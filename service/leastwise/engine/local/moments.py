@@ -12,14 +12,14 @@ from typing import Self
 import numpy as np
 
 from leastwise.core import work
-from leastwise.engine.arrays import BLOCK_CELLS, EPSILON, Floats, spans
+from leastwise.engine.arrays import EPSILON, Floats, spans
 from leastwise.engine.local.layout import SortedRows
 
 FLOOR = -600.0  # lower log-weights are raised to this: `exp` is slow where it underflows
 STRAY_WEIGHT = 1e-22  # the error of interpolation: as light as the rows that are out of reach
 _LOG_2 = math.log(2)
 _MANY_TERMS = 32  # past this, the products of all pairs of terms no longer fit in the cache
-_BLOCK_ROWS, _CELLS = 512, BLOCK_CELLS // 2  # of a block of the kernel
+_BLOCK_ROWS, _CELLS = 384, 384 * 120  # of a block of the kernel, which then stays in the cache
 _MOST_NODES = 128
 
 
@@ -136,7 +136,9 @@ class Neighbours:
                 for some, kernel in kernels:
                     sums[some] += (kernel[:, None] * weighted[:, rows]) @ plain[:, rows].T
         else:  # Multiplying out the pairs of variables pays when enough queries share the products.
-            first, second = np.tri(width).nonzero()
+            lower = np.flatnonzero(np.tri(width))
+            # Some pairs come twice, since BLAS is quickest on a multiple of 4.
+            first, second = np.divmod(np.resize(lower, -(-len(lower) // 4) * 4), width)
             pairs = np.zeros((fits, len(first)))
             for rows, kernels in self._kernel_blocks(sharpness):
                 products = weighted[first, rows] * plain[second, rows]
@@ -169,7 +171,7 @@ class Neighbours:
                 yield some, np.exp2(exponents, out=exponents)
 
         # With few variables, longer blocks of rows spread the cost of each call.
-        for rows in spans(right.shape[1], max(_BLOCK_ROWS, _CELLS // 2 // len(self.table) ** 2)):
+        for rows in spans(right.shape[1], max(_BLOCK_ROWS, _CELLS // 3 // len(self.table) ** 2)):
             work.checkpoint()
             yield rows, kernels(rows)
 
