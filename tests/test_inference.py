@@ -188,3 +188,28 @@ def test_no_test_is_made_with_another_covariance_than_the_report_has(api):
     for model in (updated, api.call("/v1/models/import", **earlier)):
         problem = api.refusal(f"/v1/models/{model['id']}/test", hypotheses=["value"])
         assert "Fit it again" in problem["detail"]
+
+
+@pytest.mark.parametrize("covariance", ["hc1", "hac"])
+def test_a_level_of_one_row_has_no_robust_error_rather_than_one_of_zero(api, covariance):
+    data = {"g": [*"a" * 9, "b"], "y": [3, 1, 4, 1, 5, 9, 2, 6, 5, 3]}
+    found = api.fit(data=data, formula="y ~ g - 1", covariance=covariance)["inference"]
+    assert found["std_errors"][0] > 0.5
+    assert found["std_errors"][1] is found["p_values"][1] is None
+
+
+def test_the_means_of_the_clusters_themselves_have_no_clustered_errors(api):
+    data = {"g": [*"abc"] * 4, "y": [0.3, 1, 4, 1, 5.7, 9, 2, 6, 5.1, 3, 5, 8]}
+    found = api.fit(data=data, formula="y ~ g", cluster="g")["inference"]
+    assert [*found["p_values"], found["f_p_value"], found["anova"][0]["p_value"]] == [None] * 5
+
+
+def test_limits_cut_the_interval_of_a_mean_and_do_not_move_it(api):
+    x, y = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 4, 3, 7]
+    asked = {"x": [[-9], [0], [4]], "interval": 0.9, "interval_for": "mean"}
+    free, held = (
+        api.use("predict", api.fit(x=x, y=y, limits=limits), **asked)
+        for limits in ("none", "natural")
+    )
+    for end in "lower", "upper":
+        assert held[end] == pytest.approx(np.maximum(free[end], 0))

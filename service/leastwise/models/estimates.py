@@ -6,7 +6,8 @@ from leastwise.core.errors import InvalidRequest
 from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Columns, Estimates
 from leastwise.engine.inference.covariance import t_quantile
-from leastwise.engine.method import facet_of
+from leastwise.engine.method import Fit, facet_of
+from leastwise.engine.tuning.wrapped import WrappedFit
 from leastwise.models.model import Model
 
 
@@ -19,7 +20,7 @@ def estimates_of(model: Model, purpose: str) -> Estimates:
             "method=ols, and without `by`."
         )
     covariance = found.covariance
-    if inference.df_residual < 1:
+    if inference.df_residual < 1 and not covariance.is_known:
         raise InvalidRequest(f"{purpose} needs more rows than coefficients. Fit on more rows.")
     asked = "cluster" if inference.clusters else model.method.params.get("covariance")
     if covariance.kind != asked or not covariance.is_known:
@@ -30,9 +31,11 @@ def estimates_of(model: Model, purpose: str) -> Estimates:
     return found
 
 
-def mean_bounds(model: Model, level: float, x: Floats, predictions: Floats) -> Columns:
-    """Compute the interval on the scale of the coefficients, and take it through the link."""
-    link, estimates = model.fit.form.sum_link, facet_of(model.fit, Estimates)
+def mean_bounds(fit: Fit, level: float, x: Floats) -> Columns:
+    """Compute the interval on the scale of the coefficients, and pass it on as a prediction is."""
+    if isinstance(fit, WrappedFit):
+        return {end: fit.function(own) for end, own in mean_bounds(fit.inner, level, x).items()}
+    link, estimates = fit.form.sum_link, facet_of(fit, Estimates)
     half = t_quantile(estimates.covariance.df, level) * np.sqrt(estimates.variance_of_mean(x))
-    centre = link.forward(predictions)
+    centre = link.forward(fit.predict(x))
     return {"lower": link.inverse(centre - half), "upper": link.inverse(centre + half)}

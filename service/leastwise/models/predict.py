@@ -235,7 +235,7 @@ def _more_columns(
     answered = slice(None) if len(rows) == count else rows
     x, columns, baseline = batch.x[answered], Columns(), Columns()
     if options.interval and options.interval_for == "mean":
-        columns |= mean_bounds(model, options.interval, x, predictions[answered])
+        columns |= mean_bounds(model.fit, options.interval, x)
     if method:
         weights = None if batch.weights is None else batch.weights[answered]
         flags = None if batch.flags is None else batch.flags[answered]

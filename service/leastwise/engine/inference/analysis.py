@@ -67,6 +67,8 @@ def analyse(regression: Regression, data: Dataset | None, asked: ErrorOptions) -
         covariance, notes = (hc1 if kind == "hc1" else hc3)(regression, data)
     else:
         covariance, notes = regression.classic_covariance(), []
+    if covariance.kind != "classic":
+        covariance = covariance.without_rounding(regression.rss / data.count)
     if data.clusters or covariance.df < regression.whitening.df_residual:
         details["df_tests"] = int(covariance.df)
     return Analysis(regression, covariance, notes, options, details)

@@ -1,6 +1,6 @@
 """The covariance of a fit's coefficients, from which every error, test and interval follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, Self, cast, get_args
 
@@ -49,8 +49,19 @@ class Covariance:
         """Compute the variance of each row's linear function, or NaN where it has none."""
         if isinstance(self.meat, float):
             return np.vecdot(directions, directions) * self.meat
-        variances = np.maximum(np.vecdot(directions @ self.meat, directions), 0)
-        return np.where(self.is_undefined(directions), np.nan, variances)
+        variances = np.vecdot(directions @ self.meat, directions)
+        is_rounding = variances < self._rounding * np.vecdot(directions, directions)
+        return np.where(is_rounding | self.is_undefined(directions), np.nan, variances)
+
+    @property
+    def _rounding(self) -> float:
+        """The variance of a unit direction under which its residuals have only cancelled."""
+        return max(_ROUNDING_SHARE * float(np.max(self.meat, initial=0)), np.finfo(float).tiny)
+
+    def without_rounding(self, noise: float) -> Self:
+        """Clear a meat that is all rounding beside the residuals' variance, `noise`."""
+        is_rounding = np.max(self.meat, initial=0) < _ROUNDING_SHARE * noise
+        return replace(self, meat=0 * self.meat) if is_rounding else self
 
     def is_undefined(self, directions: Floats) -> Mask:
         if self.undefined is None:
@@ -77,7 +88,7 @@ class Covariance:
         if too_many or self.is_undefined(directions).any() or not self.is_known:
             return np.nan
         values, vectors = np.linalg.eigh(basis.T @ self.meat @ basis)
-        if not values[0] > _ROUNDING_SHARE * values[-1]:
+        if not values[0] > max(_ROUNDING_SHARE * values[-1], self._rounding):
             return np.nan
         return float(((white @ vectors) ** 2 / values).sum())
 
