@@ -229,3 +229,64 @@ def test_a_signed_lasso_gives_an_effect_to_the_first_of_two_twins(api):
         twins = np.column_stack([x, 3 * x])
         model = api.fit(x=twins, y=y, method="lasso", increasing="x0", **{"lambda": 0.01})
         assert model["coefficients"][5:] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "huber"])
+def test_a_dropped_twin_does_not_stand_in_for_a_term_that_a_sign_holds(api, family):
+    x, y = drawn(family)
+    twins = np.column_stack([x, 2 * x[:, 1]])
+    model = api.fit(x=twins, y=y, family=family, singular="drop", increasing="x1")
+    *errors, last = api.fit(x=x[:, [0, 2]], y=y, family=family)["inference"]["std_errors"]
+    assert model["inference"]["std_errors"] == pytest.approx([*errors, None, last, None])
+
+
+def test_a_dropped_or_constant_term_is_not_blamed_on_its_sign(api):
+    x, y = drawn("poisson")
+    x = np.column_stack([x[:, 0], 2 * x[:, 0], np.zeros(len(x))])
+    model = api.fit(x=x, y=y, family="poisson", singular="drop", increasing="*")
+    assert model["coefficients"][0] > 0
+    assert "sign_held" not in codes(model)
+
+
+def test_a_saturated_table_of_counts_has_woolfs_error(api):
+    counts = np.array([10, 20, 30, 25])
+    model = api.fit(
+        csv({"a": [*"ppqq"], "b": [*"uvuv"], "n": counts}), formula="n ~ a * b", family="poisson"
+    )
+    woolf = np.sqrt((1 / counts).sum())  # of the log odds ratio
+    assert model["inference"]["std_errors"][-1] == pytest.approx(woolf)
+    assert api.use("test", model, hypotheses=["a=q:b=v"])["std_errors"] == pytest.approx([woolf])
+    assert codes(model) == ["link"]
+
+
+def test_tiny_rates_are_not_taken_for_counts_of_zero(api):
+    x, y = drawn("gamma")
+    usual, tiny = (api.fit(x=x, y=y * unit, family="poisson")["inference"] for unit in (1, 1e-9))
+    assert tiny["t_values"][1:] == pytest.approx(usual["t_values"][1:])
+
+
+def test_an_update_finds_overdispersion_and_says_which_rows_its_metrics_have(api):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(4_000, 1)), rng.poisson(20, 4_000)
+    y[2_000:] = rng.poisson(rng.gamma(10, 2, 2_000))
+    first = api.fit(x=x[:2_000], y=y[:2_000], family="poisson")
+    model = api.use("update", first, x=x[2_000:], y=y[2_000:])
+    refit = api.fit(x=x, y=y, family="poisson")["inference"]
+    assert first["inference"]["dispersion"] == 1
+    for field in "dispersion", "std_errors":
+        assert model["inference"][field] == pytest.approx(refit[field], rel=0.01)
+    assert "of the new rows" in model["notes"][codes(model).index("sampled")]["message"]
+
+
+def test_tied_targets_do_not_make_a_quantiles_rounding_significant(api):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(120, 2)), rng.gamma(9, size=120) * (rng.random(120) < 0.3)
+    assert min(api.fit(x=x, y=y, family="quantile")["inference"]["p_values"]) > 0.99
+
+
+@pytest.mark.parametrize("family", ["gamma", "huber", "quantile"])
+def test_an_exact_fit_is_noted_in_any_family(api, family):
+    x, y = drawn(family)
+    exact = np.exp(x[:, 0] / 2) if family == "gamma" else 1 + 2 * x[:, 0]
+    assert "exact_fit" in codes(api.fit(x=x, y=exact, family=family))
+    assert "exact_fit" not in codes(api.fit(x=x, y=y, family=family))

@@ -89,7 +89,10 @@ class Measurement:
         if known := fit.facet(KnownResiduals):
             return cls(scores, sample, fitted, known.residuals(), 1.0, notes)
         if len(sample) < n_rows:
-            message = f"The metrics are estimates from a seeded sample of {len(sample):,} rows."
+            source = f"a seeded sample of {len(sample):,} rows"
+            if not (has_all_rows or fit.facet(LocalLines)):
+                source = f"{len(sample):,} of the new rows, and none of the earlier ones"
+            message = f"The metrics are estimates from {source}."
             notes.append(Note(code="sampled", message=message))
         residuals = Residuals.of(fitted, sample.y, sample.weights, fit.form.family)
         share = residuals.weight / tuned.path.weight

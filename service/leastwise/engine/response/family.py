@@ -188,4 +188,4 @@ GAUSSIAN = Gaussian()
 
 def are_whole(values: Floats) -> bool:
     """Tell whether all are whole numbers, to the digits that a saved share times its trials has."""
-    return bool((np.abs(values - np.rint(values)) <= 1e-6 * np.minimum(1 + values, 1e3)).all())
+    return bool((np.abs(values - np.rint(values)) <= 1e-6 * np.minimum(2 * values, 1e3)).all())

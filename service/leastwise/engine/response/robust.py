@@ -14,6 +14,8 @@ from leastwise.engine.response.family import Family, Working
 # Huber's threshold, in standard deviations, keeps 95% of least squares' efficiency.
 HUBER_THRESHOLD = 1.345
 _NORMAL_MAD = 0.6744897501960817
+# A median residual under this share of the mean one is only the solver's tolerance.
+_TIED = 1e-8
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,11 @@ class Quantile(Robust):
         """The corner is rounded widely, for a rough fit in few steps."""
         sizes = np.maximum(np.abs(y - sums), self.scale / 4)
         return Working(0.5 / sizes, y - sums + (2 * self.level - 1) * sizes)
+
+    def scaled_to(self, residuals: Floats, w: Floats) -> Self:
+        """Take the mean absolute residual where most rows lie on the line, as tied targets do."""
+        found, mean = super().scaled_to(residuals, w), float(w @ np.abs(residuals) / w.sum())
+        return replace(self, scale=mean) if found.scale < _TIED * mean else found
 
     def slopes(self, residuals: Floats) -> Floats:
         return np.where(residuals < 0, self.level - 1, self.level)

@@ -81,7 +81,7 @@ def reweighted(data: Dataset, line: LinearFits, linearise: Linearise) -> Dataset
 
 
 def with_dispersion(
-    family: Family, regression: Regression, data: Dataset, deviance: float
+    family: Family, regression: Regression, data: Dataset | None, deviance: float
 ) -> tuple[Regression, list[Note], dict[str, Any]]:
     """Fix the dispersion at 1 for counts and outcomes, unless they clearly vary by more.
 
@@ -90,13 +90,13 @@ def with_dispersion(
     df = regression.whitening.df_residual
     estimate = regression.rss / df if df else np.nan
     details = {} if isinstance(family, Robust) else {"dispersion": defined(estimate)}
-    if not isinstance(family, Poisson | Binomial):
+    if data is None or not isinstance(family, Poisson | Binomial):
         return regression, [], details
     found = np.sum(list(data.map(partial(_count_statistics, family))), axis=0)
     fractions, shares, saturated = found.tolist()
     if fractions:
         return regression, [], details
-    if shares and scipy.special.chdtrc(df, regression.rss) < _OVERDISPERSED:
+    if shares and df and scipy.special.chdtrc(df, regression.rss) < _OVERDISPERSED:
         message = (
             f"The target varies {estimate:.3g} times as much as family={family.name} implies, so "
             "standard errors, tests and intervals were widened to match."

@@ -19,13 +19,14 @@ from leastwise.engine.inference.regression import Regression
 from leastwise.engine.inference.whitening import Whitening
 from leastwise.engine.linalg.leverage import Leverage
 from leastwise.engine.linalg.lines import LinearFits
+from leastwise.engine.linalg.problem import rounding_rss
 from leastwise.engine.linalg.rank import least_squares
 from leastwise.engine.linear.fit import LinearFit
 from leastwise.engine.linear.generalised.errors import Information, reweighted, with_dispersion
 from leastwise.engine.linear.generalised.objective import Objective
 from leastwise.engine.linear.generalised.reweighting import descend
 from leastwise.engine.linear.generalised.working import loss_of_squares, with_target
-from leastwise.engine.linear.least_squares import LeastSquaresMethod
+from leastwise.engine.linear.least_squares import EXACT_FIT, LeastSquaresMethod
 from leastwise.engine.linear.method import LinearMethod
 from leastwise.engine.method import MOST_LEVERAGE, F, Facet, Tuned
 from leastwise.engine.metrics import has_constant
@@ -107,7 +108,11 @@ class GeneralisedFit(Estimates, LinearFit):
         problem = self.method.problem(Part.without_rows(working, self.design))
         slopes = self.line.dense(working.n_terms)[0, problem.terms]
         is_free = (slopes != 0) | (signs_of(self.method, self.design)[problem.terms] == 0)
-        return Whitening(least_squares(problem, np.flatnonzero(is_free)))
+        fit = least_squares(problem, np.flatnonzero(is_free))
+        if not is_free.all():  # a dropped term must not come back in the place of a held one
+            is_free[np.intersect1d(fit.columns, least_squares(problem).dependent)] = False
+            fit = least_squares(problem, np.flatnonzero(is_free))
+        return Whitening(fit)
 
     @cached_property
     def _precision(self) -> Whitening | Leverage:
@@ -129,29 +134,33 @@ class GeneralisedFit(Estimates, LinearFit):
         is_rough = isinstance(self._precision, Leverage) and not self._precision.is_exact
         return HeldOut(rows, predictions, variance if is_rough else variance / spare)
 
-    def _analysed(self, data: Dataset | None, dispersion: float | None = None) -> Self:
-        """Estimate the errors of `ols`. A sandwich has the observed curvature for its bread."""
+    def _analysed(self, data: Dataset | None, added: Dataset | None = None) -> Self:
+        """Estimate the errors of `ols`. A sandwich has the observed curvature for its bread.
+
+        An update has no `data`. It gives the rows that it `added` if the dispersion was 1 so far.
+        """
         method, information, line = self.method, self.information, self.line
         if not isinstance(method, LeastSquaresMethod):
             return self
         whitening, design = self._whitening(self.working), self.design.without_offset
         rss = _rss(line, self.working) * information.inflation
-        regression, notes = Regression(whitening, line, rss, design, dispersion), []
+        regression, notes, details = with_dispersion(
+            information.family,
+            Regression(whitening, line, rss, design),
+            data or added,
+            self.added_loss if data else np.nan,
+        )
         if data is None:
             found = analyse(regression, None, method)
         else:
             rows = without_offset(data)
-            regression, notes, details = with_dispersion(
-                information.family, regression, rows, self.added_loss
-            )
             found = analyse(regression, reweighted(rows, line, information.expected), method)
             if found.covariance.kind != "classic" and not information.is_canonical:
                 observed = reweighted(rows, line, information.observed)
                 regression = replace(regression, whitening=self._whitening(observed.summary))
                 found = analyse(regression, observed, method.with_options(**found.options))
         if information.family != GAUSSIAN:
-            blank = dict.fromkeys(["adjusted_r2", "residual_std", "aic", "bic"])
-            details = blank | (details if data else {})
+            details = dict.fromkeys(["adjusted_r2", "residual_std", "aic", "bic"]) | details
             found = replace(found, notes=notes + found.notes, details=found.details | details)
         return replace(self, analysis=found, stored_covariance=found.covariance)
 
@@ -172,9 +181,9 @@ class GeneralisedFit(Estimates, LinearFit):
         plain = Description(notes=notes, added_loss=self.added_loss)
         if (found := self.analysis) is None:
             return plain
-        return replace(
-            plain, inference=found.inference, notes=notes + found.notes, options=found.options
-        )
+        is_exact = found.regression.rss <= rounding_rss(self.working)
+        notes += [*found.notes, *[EXACT_FIT] * (is_exact and found.regression.dispersion is None)]
+        return replace(plain, inference=found.inference, notes=notes, options=found.options)
 
     def update(self, data: Dataset) -> Tuned:
         """Refit with the earlier rows' quadratic approximation (Luo and Song 2020)."""
@@ -211,7 +220,9 @@ class GeneralisedFit(Estimates, LinearFit):
         )
         path = replace(Path.unscored(values[0], whole.weight), lines=line)
         notes.append(Note(code="updated", message=message))
-        return Tuned(self.method, fit._analysed(None, 1.0 if is_fixed else None), path, notes=notes)
+        return Tuned(
+            self.method, fit._analysed(None, rows if is_fixed else None), path, notes=notes
+        )
 
     def record(self) -> Record:
         return super().record() | {

@@ -183,7 +183,7 @@ class Objective:
         return np.column_stack([curvature, curvature @ point + residuals])
 
     @cached_property
-    def _is_independent(self) -> Mask:
+    def is_independent(self) -> Mask:
         return np.bincount(least_squares(self.problem).columns, minlength=self.problem.n_terms) > 0
 
     def working_problem(self, factor: Floats, *, is_penalised: bool = True) -> Problem:
@@ -195,7 +195,7 @@ class Objective:
         norms = column_norms(centred)
         varies = norms > INPUT_ROUNDING / 2 * np.abs(factor[0, 1:])
         x, y, kept = centred[:, :-1], centred[:, -1] * varies[-1], varies[:-1]
-        kept = kept if is_penalised else kept & self._is_independent
+        kept = kept if is_penalised else kept & self.is_independent
         rounding = own.rounding * abs(factor[0, 0]) / own.summary.weight**0.5 * kept
         terms, scales, norms = own.terms[kept], own.scales[kept], norms[:-1][kept]
         return Problem(

@@ -204,10 +204,12 @@ def _losses(family: Family, objective: Objective, lines: LinearFits) -> Floats:
 
 def _sign_notes(objective: Objective, line: LinearFits) -> list[Note]:
     """Name the terms that a sign holds at 0."""
-    names = objective.data.names
-    is_held = (objective.signs != 0) & (line.dense(len(names))[0] == 0)
+    names, terms = objective.data.names, objective.problem.terms
+    is_held = ((objective.signs != 0) & (line.dense(len(names))[0] == 0))[terms]
+    if is_held.any() and not objective.method.parameter:  # `ols` drops the dependent ones
+        is_held &= objective.is_independent
     if objective.method.norm_weights(1, 1)[0] or not is_held.any():  # the lasso has its own zeros
         return []
-    held = listed([names[term] for term in np.flatnonzero(is_held).tolist()])
+    held = listed([names[term] for term in terms[is_held].tolist()])
     message = f"Coefficient 0 for {held}: the rows alone would give the sign that was ruled out."
     return [Note(code="sign_held", message=message)]
