@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from leastwise.features.terms.number import Exposure, Number
 from leastwise.features.views.design import design_of
 from leastwise.features.views.view import View
 from leastwise.tables.cells.quantities import Notation
+from leastwise.tables.cells.spelling import PERCENT
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ class Blueprint:
     clocks: Clocks = field(default_factory=dict)
     notations: dict[str, Notation] = field(default_factory=dict)  # of the target and roles too
     percents: list[str] = field(default_factory=list)  # the columns that were written as 15%
+    currencies: dict[str, str] = field(default_factory=dict)  # of the columns that showed one
     # Of the columns that enter only through a function, whose terms know that function's range.
     raw_ranges: dict[str, Spread] = field(default_factory=dict)
     weights: str | None = None
@@ -71,6 +73,11 @@ class Blueprint:
             return self.features
         own = set(inputs_of([*view.terms, *view.keys]))
         return [name for name in self.features if name in own]
+
+    @cached_property
+    def signs(self) -> dict[str, str]:
+        """The currency or percent sign of each column that had one."""
+        return self.currencies | dict.fromkeys(self.percents, PERCENT)
 
     @cached_property
     def design(self) -> Design:
@@ -150,21 +157,21 @@ class Blueprint:
         """The columns that enter only through functions, as terms that can learn their ranges."""
         return [Number(name, seen=seen) for name, seen in self.raw_ranges.items()]
 
-    def learned(
-        self, view: View, account: Account, arguments: Sequence[Spread], **changes: Any
-    ) -> "Blueprint":
+    def learned(self, view: View, account: Account, arguments: Sequence[Spread]) -> "Blueprint":
         """Take in some rows: a view that has learned from them, and what `arguments` observed."""
         clocks = merged_clocks(self.clocks, account.zones)
+        signs = dict(sorted(account.currencies)) | self.signs
         return replace(
             self,
             view=view,
+            percents=[name for name, sign in signs.items() if sign == PERCENT],
+            currencies={name: sign for name, sign in signs.items() if sign != PERCENT},
             clocks={name: offsets for name, offsets in clocks.items() if name in self.dates},
             raw_ranges={t.column: t.seen for t in map(Number.learned, self.arguments, arguments)},
             dormant=tuple(
                 replace(term, weights=tuple(weight + account.weight for weight in term.weights))
                 for term in self.dormant
             ),
-            **changes,
         )
 
     def along(self, row: Floats, column: int, values: Floats) -> Floats:

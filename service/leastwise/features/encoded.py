@@ -102,7 +102,8 @@ def encode_new(
     screened = frames.then(partial(encode, with_terms=False)) if table.streamed else batches
     account: Account = reduce(Account.merge, screened.map(attrgetter("account")))
     merged_clocks(screening.blueprint.clocks, account.zones)  # which refuses a mix
-    notes = notes + account.notes(needs_rows=target) + screening.notes(account)
+    notes = notes + account.notes(screening.blueprint.signs, needs_rows=target)
+    notes += screening.notes(account)
     return Encoded(batches, sizes, account.counts, account.rows_dropped, notes, table)
 
 

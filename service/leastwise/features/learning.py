@@ -33,7 +33,6 @@ from leastwise.features.terms.levels import Levels
 from leastwise.features.terms.number import PlainNumbers
 from leastwise.features.views.recipe import Recipe, affordable_levels, pooled_notes
 from leastwise.features.views.view import View
-from leastwise.tables.cells.spelling import PERCENT
 from leastwise.tables.table import Table
 
 # Sequences of terms, and what each term saw in the rows, under the same names.
@@ -51,7 +50,7 @@ def learn(table: Table, options: TableOptions, roles: Roles, purpose: Purpose) -
     frames = read_frames(table, blocks, plan, roles.given() | {"target": None})
     observed, account = survey(frames, groups | {"arguments": outline.blueprint.arguments})
     merged_clocks({}, account.zones)  # which refuses a mix
-    notes = [*table.notes, *outline.notes, *account.notes(needs_rows=True)]
+    notes = [*table.notes, *outline.notes, *account.notes({}, needs_rows=True)]
     orders = plan.level_orders(table)
     groups = {name: _learned(terms, observed[name], orders) for name, terms in groups.items()}
     if plan.categories:
@@ -125,8 +124,7 @@ class Learned:
             params = {name: value for name, value in params.items() if name not in EXPANDING}
         notes = self.notes + pooled_notes(view)
         encoded = encode_training(self.table, self.frames, view, account, notes, self._instruments)
-        percents = sorted(name for name, sign in account.currencies if sign == PERCENT)
-        blueprint = self.outline.blueprint.learned(view, account, self.ranges, percents=percents)
+        blueprint = self.outline.blueprint.learned(view, account, self.ranges)
         return blueprint, encoded, params | self.roles.named()
 
     def dataset(self, blueprint: Blueprint, encoded: Encoded) -> Dataset:

@@ -149,6 +149,29 @@ def test_other_cells_stop_the_query(api, database, kind):
 
 
 @pytest.mark.parametrize(
+    ("trained", "same", "other"),
+    [
+        ("${}", "USD 2", "2 €"),
+        ("{} EUR", "€2", "2%"),
+        ("{}%", "0.02", "$2"),
+        ("${}K", "$2K", "€2K"),
+    ],
+)
+def test_new_rows_must_be_in_the_unit_of_the_fit(api, database, trained, same, other):
+    cells = [trained.format(amount) for amount in (1, 2, 5)]
+    model, frame, expected = fitted(api, cells, numeric="the cells")
+    model = api.post("/v1/models/import", json=api.read(model, "export")).json()
+    alike, unlike = (frame[1:2].assign(**{"the cells": cell}) for cell in (same, other))
+    assert_allclose(api.predict(model, data=alike.to_dict("records")), expected[1:2])
+    assert_allclose(database.predict(model, alike), expected[1:2])
+    with pytest.raises(Exception, match="the cells"):
+        database.predict(model, unlike)
+    for action in ("predict", "evaluate", "update"):
+        rows = unlike.assign(y=1).to_csv(index=False).encode()
+        assert "was fitted on" in api.refusal(f"/v1/models/{model['id']}/{action}", rows)["detail"]
+
+
+@pytest.mark.parametrize(
     ("cells", "typed", "options"),
     [
         (["3.1", "3.10", "4"], [3.1], LEVELS),

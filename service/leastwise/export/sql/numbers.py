@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from leastwise.export import spellings
 from leastwise.export.sql.cells import SourceColumn, trimmed, whole
@@ -10,6 +10,7 @@ from leastwise.export.sql.dialects import LARGEST, SqlDialect, case
 from leastwise.export.sql.steps import ITEM, Lambdas, Steps
 from leastwise.tables.cells.quantities import Notation, read_quantity
 from leastwise.tables.cells.spelling import read_amount
+from leastwise.tables.cells.units import may_stand_for
 
 _SIGNS = "% $ US$ R$ € £ ¥ ₹ ₩ ₽ ₺ ₪ USD EUR GBP CHF JPY SEK NOK DKK PLN kr zł Kč"
 _SUFFIXES = "k", "K", "m", "M", "B", "bn"
@@ -23,12 +24,11 @@ _THOUSANDS = ",___" * 5
 _TEXT, _REFUSAL = "\1", "\2"
 
 
-@cache
-def _scales() -> dict[float, list[str]]:
+def _scales(trained: str | None) -> dict[float, list[str]]:
     """Ask the service what each sign multiplies a number by, so that the two cannot differ."""
     signs = defaultdict(list, {1.0: [""]})
     for sign in _SIGNS.split():
-        if scale := read_amount(f"1{sign}", ".")[0]:
+        if may_stand_for(sign, trained) and (scale := read_amount(f"1{sign}", ".")[0]):
             signs[scale].append(sign)
     return signs
 
@@ -37,7 +37,8 @@ def read_number(column: SourceColumn) -> str:
     """Write a cell's number, which is NULL if the cell is missing."""
     dialect, blueprint, refusal = column.dialect, column.blueprint, column.refusal("a number")
     notation, is_flag = blueprint.notations.get(column.name), column.name in blueprint.flag_columns
-    reader = _reader(dialect, column.blanks, blueprint.decimal, notation, is_flag)
+    sign = blueprint.signs.get(column.name)
+    reader = _reader(dialect, column.blanks, blueprint.decimal, sign, notation, is_flag)
     number = (_inline if dialect.has_row_subqueries else _shared)(column, reader, refusal)
     if notation == "m:ss":  # a database takes 4:30 for hours and minutes
         is_time = f"{dialect.is_truth_or_time(column.cell)} AND {column.cell} IS NOT NULL"
@@ -76,16 +77,17 @@ def _reader(
     dialect: SqlDialect,
     blanks: frozenset[str],
     decimal: str | None,
+    trained: str | None,
     notation: Notation | None,
     is_flag: bool,
 ) -> str:
-    """Write the reading of _TEXT, which most columns of most models have in common."""
+    """Write the reading of _TEXT, which most columns share. `trained` is its sign in the fit."""
     scope = Steps(dialect) if dialect.has_row_subqueries else Lambdas(dialect)
     text = scope.let("text", trimmed(dialect, _TEXT))
     branches = [(dialect.is_among(dialect.lower(text), blanks), "NULL")]
     if is_flag:
         branches += [(f"{dialect.lower(text)} = '{word}'", value) for word, value in _TRUTHS]
-    amount = (_scaled if notation == "scaled" else _amount)(scope, text, decimal)
+    amount = (_scaled if notation == "scaled" else _amount)(scope, text, decimal, trained)
     if notation and notation != "scaled":
         amount = f"{amount}, {_duration(scope, text, notation)}"
     written = scope.result(case(branches, f"COALESCE({amount}, {_REFUSAL})"))
@@ -93,14 +95,14 @@ def _reader(
     return written if decimal == "," else f"COALESCE({dialect.parsed(_TEXT)}, {written})"
 
 
-def _scaled(scope: Steps, text: str, decimal: str | None) -> str:
+def _scaled(scope: Steps, text: str, decimal: str | None, trained: str | None) -> str:
     """Write the number in a text such as 52K or $1.2M, or NULL."""
     dialect = scope.dialect
     head = scope.let("head", f"RTRIM({text}, ' {''.join(_SUFFIXES)}')")
     found = {suffix: read_quantity(f"1{suffix}", "scaled", ".") for suffix in _SUFFIXES}
     factors = [(f"'{suffix}'", dialect.number(own.value)) for suffix, own in found.items() if own]
     factor = case([("''", "1"), *factors], of=f"TRIM(SUBSTR({text}, LENGTH({head}) + 1))")
-    return f"{_amount(scope, head, decimal)} * {factor}"
+    return f"{_amount(scope, head, decimal, trained)} * {factor}"
 
 
 def _duration(scope: Steps, text: str, notation: Notation) -> str:
@@ -123,9 +125,9 @@ def _duration(scope: Steps, text: str, notation: Notation) -> str:
     return case(branches)
 
 
-def _amount(scope: Steps, text: str, decimal: str | None) -> str:
+def _amount(scope: Steps, text: str, decimal: str | None, trained: str | None) -> str:
     """Write the number in a trimmed text, or NULL."""
-    dialect, among, scales = scope.dialect, scope.dialect.is_among, _scales()
+    dialect, among, scales = scope.dialect, scope.dialect.is_among, _scales(trained)
     letters = "".join(sorted({*"".join(sign for own in scales.values() for sign in own)}))
     digits = scope.let("digits", f"TRIM({text}, {dialect.text(_AROUND + letters)})")
     sign = scope.let("sign", f"TRIM(REPLACE({text}, {digits}, ''), '{_AROUND}')")

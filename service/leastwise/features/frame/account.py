@@ -1,6 +1,7 @@
 """An account of the rows that were left out, filled in or otherwise worth a note."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,9 +100,12 @@ class Account:
     def imputed_columns(self) -> set[str]:
         return set(self.affected["imputed"].columns if "imputed" in self.affected else ())
 
-    def notes(self, *, needs_rows: bool) -> list[Note]:
-        """Word the account. With `needs_rows`, refuse a table in which no row can be used."""
-        notes = check_units(self.currencies) if self.currencies else []
+    def notes(self, signs: Mapping[str, str], *, needs_rows: bool) -> list[Note]:
+        """Word the account, given the `signs` that the columns had in an earlier fit.
+
+        With `needs_rows`, refuse a table in which no row can be used.
+        """
+        notes = check_units(self.currencies, signs) if self.currencies else []
         if needs_rows and not any(self.counts):
             raise self._no_usable_rows()
         if rows := self.affected.get("dropped"):

@@ -57,7 +57,7 @@ def grow(
     parts = _date_parts_absent(old, asked)
     groups = {"terms": old.terms, "parts": parts, "arguments": blueprint.arguments}
     observed, account = survey(frames, groups)
-    notes += account.notes(needs_rows=True)
+    notes += account.notes(blueprint.signs, needs_rows=True)
 
     learned = partial(_learned, blueprint, plan.level_orders(as_read))
     terms = tuple(map(learned, old.terms, observed["terms"]))

@@ -46,7 +46,8 @@ class _Written(Document):
 
 
 # The fields that a blueprint and its record hold alike.
-_COPIED = [*_Written.model_fields, "impute", "clocks", "notations", "headers", "percents"]
+_COPIED = [*_Written.model_fields, "impute", "clocks", "notations", "headers"]
+_COPIED += ["percents", "currencies"]
 
 
 class BlueprintRecord(_Written):
@@ -76,6 +77,7 @@ class BlueprintRecord(_Written):
         description="How columns of quantities such as 52K and 1:23:45 are read.",
     )
     percents: list[str] = Field([], description="The columns that were written as percentages.")
+    currencies: dict[str, str] = Field({}, description="Of the columns that showed one.")
     raw_ranges: dict[str, Annotated[list[float], Field(min_length=4, max_length=4)]] = Field(
         {}, description="The weight, mean, least and greatest of columns inside functions."
     )
