@@ -131,8 +131,9 @@ def test_a_stored_model_reads_its_target_in_an_update(api):
     assert api.predict(updated, data={"km": ["10k"]}) == pytest.approx([3000])
 
 
-def test_typed_durations_and_their_text_stand_for_each_other(api):
-    seconds = [600, 4_000, 100_000]
+@pytest.mark.parametrize("last", [100_000, 5_184_000, 40_000_000, -900])
+def test_typed_durations_and_their_text_stand_for_each_other(api, last):
+    seconds = [600, 4_000, last]
     frame = pd.DataFrame({"t": pd.to_timedelta(seconds, "s"), "y": seconds})
     with xlsxwriter.Workbook(book := io.BytesIO()) as writer:
         sheet, elapsed = writer.add_worksheet(), writer.add_format({"num_format": "[h]:mm:ss"})

@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import struct
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -11,7 +12,7 @@ import xlsxwriter
 import xlwt
 
 from leastwise.core.errors import InvalidData, LimitExceeded
-from tests.tables.helpers import edited, fit
+from tests.tables.helpers import edited, fit, zipped
 
 FRAME = pd.DataFrame(
     {
@@ -159,3 +160,17 @@ def test_text_of_padded_digits_is_a_code_and_an_error_is_missing():
     book.save(file := io.BytesIO())
     result = fit(file.getvalue())
     assert (result.terms, result.usable.sum()) == (["area=80331"], 40)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_chart_sheet_does_not_hide_the_formulas_of_the_sheet_with_its_number(order):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet, chart = book.add_worksheet(), book.add_chart({"type": "bar"})
+        for row, cells in enumerate([["a", "y"], ["=1+1", 2], ["=1+2", 5]]):
+            sheet.write_row(row, 0, cells)
+        chart.add_series({"values": "=Sheet1!$B$2:$B$3"})
+        book.add_chartsheet().set_chart(chart)
+    with zipfile.ZipFile(file) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()[::order]}
+    with pytest.raises(InvalidData, match="never calculated"):
+        fit(zipped(parts))

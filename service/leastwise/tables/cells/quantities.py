@@ -73,7 +73,7 @@ _WITH_COLONS = re.compile(
 )
 # A workbook holds a time or a duration as a date near its day 0.
 _WORKBOOK = re.compile(r"(?:1899-12-31|1900-0[12]-[0-9]{2})(?: [0-9:.]{8,15})?")
-WORKBOOK_EPOCH = datetime(1899, 12, 31)
+WORKBOOK_EPOCH, WORKBOOK_DAYS = datetime(1899, 12, 31), 60
 _DECADE = re.compile(r"[12][0-9]{2}0s")
 _LONGEST = 100
 _MAY_BE_ONE = re.compile(r"[^0-9]{0,6}[0-9].{1,50}").fullmatch

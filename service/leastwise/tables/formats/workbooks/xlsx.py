@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from datetime import date, datetime, time, timedelta
 from functools import partial
 from itertools import chain
-from pathlib import PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
@@ -16,7 +15,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from leastwise.core.errors import LimitExceeded
 from leastwise.tables.cells.dates import SECONDS_A_DAY
-from leastwise.tables.cells.quantities import WORKBOOK_EPOCH
+from leastwise.tables.cells.quantities import WORKBOOK_DAYS, WORKBOOK_EPOCH
 from leastwise.tables.formats.packed import open_zip, zip_size
 from leastwise.tables.formats.workbooks.reader import read_workbook
 from leastwise.tables.formats.workbooks.sheet import Formulas, Merge, Sheet
@@ -84,9 +83,9 @@ class _Xlsx:
         return rows, merges
 
     def _part(self, path: str) -> bytes:
-        """Read the part with this file name, or nothing. Writers differ in folders and case."""
+        """Read the part whose path ends so, or nothing. Writers differ in folders and case."""
         with open_zip(self._source) as archive:
-            found = (own for own in archive.namelist() if _file_name(own) == _file_name(path))
+            found = (own for own in archive.namelist() if _rooted(own).endswith(_rooted(path)))
             return next(map(archive.read, found), b"")
 
     def _is_set(self, flag: str) -> bool:
@@ -108,6 +107,8 @@ def _plain(cell: CellError | int | date | time | timedelta) -> float | str | Non
     if isinstance(cell, int):
         return str(cell).lower() if isinstance(cell, bool) else float(cell)
     if isinstance(cell, timedelta):
+        if not 0 <= cell.days < WORKBOOK_DAYS:  # which would be taken for a date
+            return f"{cell.total_seconds():.3f} s"
         cell = WORKBOOK_EPOCH + cell
     elif isinstance(cell, time):
         cell = datetime.combine(WORKBOOK_EPOCH, cell)
@@ -162,5 +163,5 @@ def _attributes(xml: bytes) -> list[dict[str, str]]:
     ]
 
 
-def _file_name(path: str) -> str:
-    return PurePosixPath(path.replace("\\", "/")).name.lower()
+def _rooted(path: str) -> str:
+    return "/" + path.replace("\\", "/").lstrip("./").lower()
