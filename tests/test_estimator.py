@@ -277,3 +277,9 @@ def test_a_frame_of_plain_numbers_is_predicted_as_any_other_frame(options):
 def test_the_report_is_shown_as_the_clients_is():
     report = Regressor("ridge").fit(X, Y).report_
     assert (len(repr(report)) < 300, len(report.to_frame())) == (True, 5)
+
+
+@pytest.mark.parametrize("chosen", [{"exclude": "x0"}, {"features": ["x3", "x2", "x1", "x0"]}])
+def test_the_slopes_of_curves_are_found_whichever_columns_of_an_array_are_features(chosen):
+    fitted = Regressor("ols", degree=2, **chosen).fit(X, X @ [0, 2, -3, 0.5])
+    assert_allclose(fitted.coef_, [0, 2, -3, 0.5], atol=1e-8)

@@ -94,10 +94,8 @@ def as_table(
     return from_arrow(rows, options)
 
 
-def column_numbers(rows: InputRows, column: int) -> Any:
+def column_numbers(rows: pa.Table, column: int) -> Any:
     """Read a column as floats, with NaN for a cell that is not plainly a number."""
-    if isinstance(rows, np.ndarray):
-        return rows[:, column]
     import polars as pl
 
     return pl.Series(rows[column]).cast(float, strict=False).to_numpy()

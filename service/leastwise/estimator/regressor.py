@@ -167,7 +167,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not (curved := numbers - sole.keys()):
             return {}
         sample = np.arange(0, len(rows), 1 + len(rows) // _ROWS_FOR_SLOPES)
-        rows = rows[sample] if isinstance(rows, np.ndarray) else rows.take(sample)
+        if isinstance(rows, np.ndarray):  # whose columns need not be the model's features
+            rows = inputs.array_rows(rows[sample], self._columns, as_matrix=False)
+        else:
+            rows = rows.take(sample)
         effects = self._answer(rows, {"explain": True, "unpredictable": "null"})["contributions"]
         return {
             name: columns.slope_unit(
