@@ -165,3 +165,22 @@ def test_all_paths_agree(service, name, strategy, data, seed, gaps):
         for key in ("predictions", "lower", "upper"):
             assert_same(answer[key], batch[key], f"{key} by {path}")
         assert_same(other.get("cv_mse"), model.get("cv_mse"), f"held-out error by {path}")
+
+
+@pytest.mark.parametrize("order", [["area", "age", "w"], ["w", "area", "age"]])
+def test_unnamed_rows_never_have_their_exposure_taken_for_a_feature(service, order):
+    rows = table(0, 60, [])[[*order, "y"]]
+    model = service.fit(csv(rows), family="poisson", exposure="w")
+    assert_same(service.predict(model, x=rows.to_numpy()), model["predictions"], "whole rows")
+    x = rows[order].to_numpy()
+    if order[-1] == "w":
+        assert_same(service.predict(model, x=x), model["predictions"], "unnamed")
+    else:
+        assert "Name them" in service.refusal(f"/v1/models/{model['id']}/predict", x=x)["detail"]
+    path = f"/v2/models/{model['id']}"
+    inputs = [
+        own | {"shape": [len(rows)], "data": rows[own["name"]].tolist()}
+        for own in service.get(path).json()["inputs"]
+    ]
+    (found,) = service.call(f"{path}/infer", inputs=inputs)["outputs"]
+    assert_same(found["data"], model["predictions"], "tensors")

@@ -194,6 +194,8 @@ def _match_columns(
     names = table.header or _positional_names(table, blueprint, "target" in named)
     if names is None:
         raise _wrong_width(table, blueprint)
+    if not table.header and names is not blueprint.layout:
+        _require_one_order(blueprint)
     if not table.header and len(names) == len(features) and names != features:
         message = f"The columns were read in the order of the training rows: {listed(names)}"
         notes.append(Note(code="column_order", message=message))
@@ -220,6 +222,17 @@ def _match_columns(
         )
     roles = {role: finder.require(name, role) for role, name in named.items()}
     return columns[: len(features)], roles, notes
+
+
+def _require_one_order(blueprint: Blueprint) -> None:
+    """Refuse to guess the place of an exposure or offset, which a fit's `features` do not list."""
+    features = blueprint.features
+    trained = [name for name in blueprint.layout or features if name in features]
+    if blueprint.reported_features != features and trained != features:
+        raise InvalidData(
+            f"The columns have no names, and may be {listed(features)} or, as in the training "
+            f"rows, {listed(trained)}. Name them, with a header or `feature_names`."
+        )
 
 
 def _wrong_width(table: Table, blueprint: Blueprint) -> InvalidData:

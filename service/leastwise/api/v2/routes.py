@@ -100,9 +100,10 @@ def server_ready(request: Request) -> Response:
 @router.get("/models/{name}", summary="Model metadata")
 @described(ModelMetadata, errors=[404], error=InferenceError)
 async def model_metadata(request: Request, name: str) -> Response:
-    columns = (await service_of(request).model(name)).blueprint.columns
+    blueprint = (await service_of(request).model(name)).blueprint
+    columns = blueprint.columns
     inputs = [{"name": "x", "datatype": "FP64", "shape": [-1, len(columns)]}]
-    if any(column.kind != "number" for column in columns):
+    if blueprint.view.offsets or any(column.kind != "number" for column in columns):
         inputs = [
             {"name": c.name, "datatype": "FP64" if c.kind == "number" else "BYTES", "shape": [-1]}
             for c in columns
