@@ -240,3 +240,24 @@ def test_signs_match_nnls(api, seed):
     signs = np.array([1] + [-1] * 7)
     expected = signs * scipy.optimize.nnls(x * signs, -y)[0]
     assert updated["coefficients"] == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("case", ["strong signal", "mostly tied", "slow"])
+def test_huber_settles_on_the_scale_of_statsmodels(api, case):
+    rng = np.random.default_rng(340)
+    if case == "slow":
+        x = rng.normal(size=(rng.integers(8, 40), rng.integers(1, 5)))
+        y = x.sum(axis=1) * rng.choice([1, 30]) + rng.standard_t(3, len(x))
+    else:
+        x = rng.normal(size=(160, 3))
+        y = 50 * x[:, 0] + rng.standard_t(2, 160) if case == "strong signal" else x[:, 0] > 0.4
+    expected = sm.RLM(1.0 * y, sm.add_constant(x)).fit(conv="coefs", tol=1e-10, maxiter=1_000)
+    assert line(api.fit(x=x, y=1.0 * y, family="huber")) == pytest.approx(expected.params, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_hubers_whole_weights_are_repeated_rows(api, seed):
+    x, y = drawn("huber", 30, seed=seed)
+    w = np.random.default_rng(seed).integers(1, 6, 30)
+    repeated = api.fit(x=x.repeat(w, axis=0), y=y.repeat(w), family="huber")
+    assert line(api.fit(x=x, y=y, weights=w, family="huber")) == pytest.approx(line(repeated))

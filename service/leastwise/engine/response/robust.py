@@ -122,11 +122,18 @@ class Quantile(Robust):
 
 
 def weighted_quantile(values: Floats, w: Floats, level: float) -> float:
-    """Interpolate between the values, each of which stands at the middle of its weight."""
+    """Average the sorted values over the lightest row's weight, at this level of the total.
+
+    So whole weights equal repeated rows, and nothing jumps as two values pass each other, which
+    would keep a robust scale from settling.
+    """
     if w.min() == w.max():  # which spares the sort
         place = min(max(level * len(values) - 0.5, 0), len(values) - 1)
         ends = [math.floor(place), math.ceil(place)]
         low, high = np.partition(values, ends)[ends]
         return float(low + (high - low) * (place % 1))
     order = values.argsort()
-    return float(np.interp(level * w.sum(), w[order].cumsum() - w[order] / 2, values[order]))
+    ends = np.append(0, w[order].cumsum())
+    middle, reach = level * ends[-1], max(w.min(), 1e-9 * ends[-1]) / 2
+    shares = np.diff(ends.clip(middle - reach, middle + reach))
+    return float(np.average(values[order[shares > 0]], weights=shares[shares > 0]))

@@ -129,7 +129,10 @@ class Objective:
         offset = 0.0 if rows.offset is None else rows.offset
         if self.problem.intercept:
             point[0] = self.family.start(rows.y, rows.w, offset)
-        family = self.family.scaled_to(rows.y - offset - point[0], rows.w)
+        errors, w = rows.y - offset - point[0], rows.w
+        if 0 < w @ (errors != 0) <= w.sum() / 2:  # tied targets would leave no scale to start from
+            errors, w = errors[errors != 0], w[errors != 0]
+        family = self.family.scaled_to(errors, w)
         return point, family if self.rescales else self.family
 
     def linearised(self, point: Floats, family: Family) -> Quadratic:

@@ -18,7 +18,7 @@ _TOLERANCE, _ROBUST_TOLERANCE = 1e-6, 1e-8
 # That is enough where only the point is wanted: Newton's step leaves about its square, and a robust
 # fit is then well within the noise.
 POINT_TOLERANCE = 3e-4
-# A step this small that has stopped shrinking is rounding.
+# A step this small that has stopped shrinking is rounding, and after the most passes it will do.
 _STALLED = 1e-5
 _MOST_PASSES = 300
 _LONGEST_STEP = 4.0  # on the scale of a logarithm
@@ -76,7 +76,9 @@ def descend(
             family = family.scaled_to(quadratic.residuals.y, quadratic.residuals.w)
         length = objective.length(step, family) + abs(family.unit / found.family.unit - 1)
         is_stalled, spread = _STALLED > length >= max(lengths[-3:]), objective.spread(step)
-        is_rounding = spread <= 64 * EPSILON * objective.spread(point)
+        # A step is also 0 while the scale is so wide that no row is past Huber's threshold.
+        moved = spread + abs(family.unit - found.family.unit)
+        is_rounding = moved <= 64 * EPSILON * objective.spread(point)
         if family == GAUSSIAN or length <= tolerance or is_stalled or is_rounding:
             return found
         # The step may move only rows that the fit has all but matched at a bound.
@@ -91,7 +93,7 @@ def descend(
         lengths.append(length)
         step = _chord_steps(objective, value, found) - point if length < _REACH else step
         point = point + step / (1 if is_robust else max(1, spread / _LONGEST_STEP))
-    if found and not is_strict and np.isfinite(found.point).all():
+    if found and (not is_strict or lengths[-1] < _STALLED) and np.isfinite(found.point).all():
         return found
     raise _no_convergence(family)
 
