@@ -45,6 +45,12 @@ class Plan:
     def used(self) -> frozenset[int]:
         return frozenset([*self.numeric.values(), *self.categories.values(), *self.roles.values()])
 
+    @cached_property
+    def amounts(self) -> frozenset[int]:
+        """The columns that are read as numbers. In a label, a currency is part of the text."""
+        roles = (column for role, column in self.roles.items() if role != "groups")
+        return frozenset([*self.numeric.values(), *roles])
+
     def column_of(self, role: str) -> str:
         """Name the column that has this role, or else the role itself."""
         return self.names[self.roles[role]] if role in self.roles else role

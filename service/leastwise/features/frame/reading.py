@@ -84,7 +84,7 @@ def _read_block(plan: Plan, block: Block, start: int, given: Mapping[str, Floats
         lacking,
         any_of([*lacking.values(), weightless, unexposed]),
         impute,
-        [(plan.names[c], sign) for c, own in signs if c in plan.used for sign in own],
+        [(plan.names[c], sign) for c, own in signs if c in plan.amounts for sign in own],
         cells.zones,
     )
 
