@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from leastwise.engine.methods import METHODS
 from leastwise.engine.response.options import FamilyOptions
 from tests import graphs
-from tests.driver import Api
+from tests.driver import Api, codes
 
 FEATURES = ["area", "age", "city", "sold"]
 FORMULAS = {
@@ -184,3 +184,23 @@ def test_unnamed_rows_never_have_their_exposure_taken_for_a_feature(service, ord
     ]
     (found,) = service.call(f"{path}/infer", inputs=inputs)["outputs"]
     assert_same(found["data"], model["predictions"], "tensors")
+
+
+def test_a_record_copied_from_a_file_with_decimal_commas_is_not_read_a_thousand_times_less(service):
+    model = service.fit(b"v;y\n1,5;1,5\n1.234;1234\n20,25;20,25\n")
+    assert_same(service.predict(model, b"v;u\n1.234;a\n"), [1234], "a file")
+    refusal = service.refusal(f"/v1/models/{model['id']}/predict", data=[{"v": "1.234"}])
+    assert "two ways" in refusal["detail"]
+    assert_same(service.predict(model, data=[{"v": "1.234"}], decimal=","), [1234], "its mark")
+    assert_same(service.predict(model, data={"v": [1.234, "2.5"]}), [1.234, 2.5], "a point")
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": "offer"}])
+def test_a_currency_in_a_level_is_part_of_its_text(service, options):
+    offers = ["$5", "10%", "free delivery", "gift", "coupon"]
+    data = {"offer": offers * 4, "y": [1, 2, 3, 4, 5] * 4}
+    model = service.fit(data=data, target="y", missing="impute", **options)
+    assert codes(model) == ["exact_fit"]
+    rows = pd.DataFrame({"offer": ["10%", "$5", "€5"]})
+    assert_same(service.predict(model, csv(rows)), [2, 1, 3], "CSV")
+    assert_same(from_sql(service, model, rows), [2, 1, 3], "SQL")
