@@ -110,3 +110,11 @@ def test_a_line_wins_where_it_is_exact(api):
     data = curved_with_a_city()
     data["y"] = 0.1 * (data["city"] == "Oslo")
     assert api.fit(data=data, target="y", method="auto")["coefficients"] is not None
+
+
+@pytest.mark.parametrize("role", ["groups", "time"])
+def test_lines_are_tuned_in_a_fold_of_one_group_or_one_time(api, role):
+    x, y = linear_data(24, width=2, noise=0.1)
+    data = {"a": x[:, 0].tolist(), "b": x[:, 1].tolist(), "wave": [1, 2] * 12, "y": y.tolist()}
+    model = api.fit(method="auto", data=data, target="y", features=["a", "b"], **{role: "wave"})
+    assert all(scores(model)[name] < 0.05 for name in ("ols", "ridge", "lasso", "subset"))

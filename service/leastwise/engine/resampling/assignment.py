@@ -66,12 +66,15 @@ class Assignment:
 
 
 def assign(data: Dataset, plan: FoldPlan) -> Assignment:
+    """Make the plan's folds. Within a fold that has one time or one group, they are random."""
     if plan.split == "time":
-        return _assign_in_time(data, plan)
-    if data.grouped:
+        if not (data.is_fold and data.rows.time is not None and not np.ptp(data.rows.time)):
+            return _assign_in_time(data, plan)
+    elif data.grouped:
         groups = np.unique(np.concatenate([g for g in data.map(_distinct_groups) if g is not None]))
-        folds = _count_folds(plan, len(groups), "groups")
-        return Assignment(folds, _shuffled(len(groups), plan.seed) % folds, groups)
+        if len(groups) > 1 or not data.is_fold:
+            folds = _count_folds(plan, len(groups), "groups")
+            return Assignment(folds, _shuffled(len(groups), plan.seed) % folds, groups)
     if plan.copies == "together" and (units := originals(data)) is not None:
         folds = _count_folds(plan, count := int(units.max()) + 1, "rows")
         return Assignment(folds, (_shuffled(count, plan.seed) % folds)[units])
