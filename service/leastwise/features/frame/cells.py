@@ -82,9 +82,10 @@ class Cells:
             self.flag(rows, name, f"is {quoted(word)}, which {fault}.", fixes)
         return numbers
 
-    def truths(self, column: int) -> Floats:
+    def truths(self, column: int, way_out: str = OTHER_USES) -> Floats:
+        """Read numbers, among which a boolean is 1 or 0."""
         text = self.block.texts[column]
-        self.numbers(column, OTHER_USES, _TRUTHS)
+        self.numbers(column, way_out, _TRUTHS)
         truths = text.spread([_TRUTHS.get(value, np.nan) for value in text.values], np.nan)
         return np.fmax(self.block.numbers[:, column], truths)
 
@@ -155,10 +156,16 @@ class Cells:
             return text.spread([*map(_group_key, names)], np.nan)
         if role == "time" and column in self.plan.dates:
             return np.ascontiguousarray(self.days(column, self.plan.names[column]))
-        numbers = np.ascontiguousarray(self.numbers(column, f", or choose another `{role}`"))
+        read = self.truths if role == "target" and self._is_outcome(column) else self.numbers
+        numbers = np.ascontiguousarray(read(column, f", or choose another `{role}`"))
         if role == "weights":
             self.flag(numbers < 0, self.plan.names[column], "is negative. Weights are 0 or more.")
         return numbers
+
+    def _is_outcome(self, column: int) -> bool:
+        """Tell whether a column's words may be booleans. Among amounts, one would be a slip."""
+        numbers = self.block.numbers[:, column]
+        return column in self.block.texts and bool(np.isin(np.nan_to_num(numbers), (0, 1)).all())
 
 
 def _why_no_number(word: str, way_out: str) -> tuple[str, list[Fix]]:
