@@ -131,3 +131,31 @@ def test_a_score_with_a_top_is_no_count(api):
     x = rng.random((600, 1))
     y = 10 - rng.poisson(7 * x[:, 0] ** 2).clip(max=10)
     assert api.fit(x=x, y=y, method="auto")["params"].get("family", "gaussian") == "gaussian"
+
+
+def test_booleans_are_outcomes_of_1_and_0(api):
+    ones = pd.DataFrame(
+        {"x": np.arange(60) % 17, "y": 1 * (np.arange(60) % 17 > np.arange(60) % 13)}
+    )
+    truths = csv(ones.astype({"y": bool}))
+    model, same = (api.fit(file, target="y", method="auto") for file in (truths, csv(ones)))
+    assert model["params"]["family"] == "binomial"
+    assert api.use("evaluate", model, truths)["metrics"] == same["metrics"]
+    assert "'true'" in api.refusal(data={"x": [1, 2, 3], "y": [5, True, 7]}, target="y")["detail"]
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+@pytest.mark.parametrize("events", [1, 10])
+def test_curves_do_not_pass_through_rare_events(api, family, events):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(300, 2)), columns=["a", "b"]).assign(years=2, y=0.0)
+    rows.loc[: events - 1, "y"] = 1 if family == "poisson" else rng.gamma(2, 500, events)
+    model = api.fit(csv(rows), target="y", method="additive", family=family, exposure="years")
+    ratios = np.array(api.predict(model, csv(rows))) / rows.y.mean()
+    assert 1 / 4 < np.median(ratios) < ratios.max() < 10
+
+
+def test_no_event_at_all_is_refused_by_its_cause(api):
+    rows = csv(pd.DataFrame({"x": range(40), "years": 2, "y": 0}))
+    problem = api.refusal("/v1/models", rows, target="y", method="auto", exposure="years")
+    assert "Every target is 0" in problem["detail"]

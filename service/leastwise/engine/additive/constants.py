@@ -82,6 +82,8 @@ OWN_RESIDUAL_SHARE = 0.8
 MOST_REWEIGHTINGS, SETTLED_SHARE = 25, 0.05
 # A fit whose last step passes its own uncertainty, and this on the link's scale, is refused.
 UNSETTLED_MOVE = 0.1
+# Where most amounts are 0, the dispersion about a constant counts as this many events' evidence.
+PRIOR_EVENTS = 40
 MOST_PASSES, SETTLED_MOVE = 8, 0.2
 LONGEST_STEP = 2.0  # on the scale of a link
 QUANTILE_STEP = 0.1  # a quantile's steps are short, so they go on down to this share of that size

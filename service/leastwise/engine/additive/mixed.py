@@ -43,6 +43,7 @@ class MixedModel:
     known_noise: float | None = None  # where the residuals' squares do not measure it
     signs: Signs = field(default_factory=dict)
     smoothing: float = 1.0
+    least_noise: float = 1e-300
 
     @cached_property
     def _component_values(self) -> Floats:
@@ -65,7 +66,7 @@ class MixedModel:
     @property
     def noise(self) -> float:
         """The noise's variance at a weight of 1. It is never 0, so that it can divide."""
-        return self.known_noise or float(self.solution.noise[self.target]) or 1e-300
+        return self.known_noise or max(float(self.solution.noise[self.target]), self.least_noise)
 
     def smoothed(self, smoothing: float) -> "MixedModel":
         """Return the model with its penalties multiplied by this."""

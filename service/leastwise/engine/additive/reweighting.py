@@ -18,7 +18,7 @@ from leastwise.engine.additive.working import Linearisation, Targets, is_gross, 
 from leastwise.engine.arrays import Floats, Indices
 from leastwise.engine.data.dataset import Dataset
 from leastwise.engine.data.rows import Rows, concatenate
-from leastwise.engine.response.family import GAUSSIAN, Binomial
+from leastwise.engine.response.family import GAUSSIAN, Binomial, Poisson, are_whole
 from leastwise.engine.response.limits import with_limits
 from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.response.response import Response
@@ -70,6 +70,22 @@ class ReweightedSearch(Search):
             self._known_noise = inflation * self._robust_noise(self.family.scale / point.scale / 2)
         elif isinstance(self.family, Binomial) and np.isin(rows.y, (0, 1)).all():
             self._known_noise = 1 / self.information
+        elif self.family.link != IDENTITY and not rows.y.all():
+            self._least_noise = max(self._least_dispersion() / self.information, 1e-300)
+
+    def _least_dispersion(self) -> float:
+        """Bound the dispersion of targets with zeros.
+
+        A fit can pass through a few events and sink between them. Its residuals then show no noise,
+        which would loosen its penalties further.
+        """
+        y, w, family = self.rows.y, self._row_weights, self.family
+        if family == Poisson() and are_whole(y):  # a count's variance is at least μ·(1 − μ)
+            return float(np.average(1 - np.exp(self.sums.clip(max=0)), weights=w))
+        means, zeros = family.link.inverse(self._base), np.count_nonzero(y == 0)
+        of_constant = np.average((y - means) ** 2 / family.variance(means), weights=w)
+        trust = constants.PRIOR_EVENTS / (constants.PRIOR_EVENTS + len(y) - zeros)
+        return float(of_constant * trust * (zeros / len(y)) ** 2)
 
     def _robust_noise(self, step: float) -> float:
         """Return the scores' variance over their slope, for which the posterior is the sandwich."""
@@ -141,7 +157,8 @@ def search(data: Dataset, options: SearchOptions) -> Search:
         link = Search(sound, replace(quick, family=GAUSSIAN)).response.link
         options = replace(options, links=[link])
     found = ReweightedSearch(data, options)
-    if not found.has_converged:
+    # A fold whose targets are all 0 has no finite fit, yet it predicts them as well as any could.
+    if not found.has_converged and found.rows.y.any():
         raise InvalidData(
             f"The fit of family={options.family.name} did not converge. Check the rows for extreme "
             "values, or use another family."

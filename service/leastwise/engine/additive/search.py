@@ -57,6 +57,7 @@ class Search:
     family: Family = GAUSSIAN  # with a robust loss's scale
     information = 1.0  # an average row's working weight
     _known_noise: float | None = None
+    _least_noise = 1e-300
     _working: WorkingModel
 
     def __init__(self, data: Dataset, options: SearchOptions) -> None:
@@ -98,8 +99,8 @@ class Search:
         return [b for b in found if not (b.axis.cycle and b.axis.feature in signs)]
 
     def _mixed(self, matrix: ModelMatrix, products: CrossProducts) -> MixedModel:
-        noise, signs = self._known_noise, self._options.signs
-        return MixedModel(matrix, products, self._pool.components, self._target, noise, signs)
+        given = self._pool.components, self._target, self._known_noise, self._options.signs
+        return MixedModel(matrix, products, *given, least_noise=self._least_noise)
 
     def _add(self, block: TensorBlock, variance: float) -> None:
         self._pool.add(block, variance)
