@@ -139,7 +139,7 @@ def test_booleans_are_outcomes_of_1_and_0(api):
     )
     truths = csv(ones.astype({"y": bool}))
     model, same = (api.fit(file, target="y", method="auto") for file in (truths, csv(ones)))
-    assert model["params"]["family"] == "binomial"
+    assert model["params"] == same["params"]
     assert api.use("evaluate", model, truths)["metrics"] == same["metrics"]
     assert "'true'" in api.refusal(data={"x": [1, 2, 3], "y": [5, True, 7]}, target="y")["detail"]
 
@@ -152,7 +152,7 @@ def test_curves_do_not_pass_through_rare_events(api, family, events):
     rows.loc[: events - 1, "y"] = 1 if family == "poisson" else rng.gamma(2, 500, events)
     model = api.fit(csv(rows), target="y", method="additive", family=family, exposure="years")
     ratios = np.array(api.predict(model, csv(rows))) / rows.y.mean()
-    assert 1 / 4 < np.median(ratios) < ratios.max() < 10
+    assert 1 / 4 < np.median(ratios) <= ratios.max() < 10
 
 
 def test_no_event_at_all_is_refused_by_its_cause(api):

@@ -186,6 +186,8 @@ class Additive(FamilyOptions, AdditiveOptions):
         _require_moderate(sample.data)
         family, links = self.objective, list[Link]([IDENTITY])
         family.require(sample.extremes)
+        if not (data.is_fold or np.ptp(sample.extremes)) and sample.extremes[0] in family.bounds:
+            raise family.no_finite_fit(sample.extremes[0])
         if (family == GAUSSIAN or isinstance(family, Huber)) and data.design.offset is None:
             links = possible_links(sample.extremes)
         if self.transform != "auto":

@@ -148,7 +148,8 @@ def _rounds(
     rounds = [plain := Round(first, view, plan)]
     # A family helps the forecast of bare series only by keeping their closed days at 0.
     may_close = sample.extremes[0] == 0 and natural_family(sample.data.rows.y)
-    if plain.winner.error or (plain.is_bare_series and not may_close):
+    is_constant = not np.ptp(sample.extremes)
+    if plain.winner.error or is_constant or (plain.is_bare_series and not may_close):
         return rounds, []
     evidence, predictions = Evidence(plain.contest.tested, sample, data.count), plain.predictions
 

@@ -51,6 +51,14 @@ class Family(ABC):
                 fixes=[Fix("family", "gaussian")],
             )
 
+    def no_finite_fit(self, bound: float) -> InvalidData:
+        """Make the refusal of targets that are all at one of the `bounds`."""
+        return InvalidData(
+            f"Every target is {bound:.0f}, so family={self.name} has no finite fit. Add other "
+            "rows, or use family=gaussian.",
+            fixes=[Fix("family", "gaussian")],
+        )
+
     @abstractmethod
     def loss(self, y: Floats, mean: Floats) -> Floats:
         """Compute each row's unit deviance, or its loss."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.core.errors import Fix, InvalidData, Note, listed
+from leastwise.core.errors import Note, listed
 from leastwise.core.work import afford
 from leastwise.engine.arrays import Floats
 from leastwise.engine.data.dataset import Dataset, sample_positions
@@ -47,11 +47,7 @@ def tune_generalised(
     """Cross-validate when there is a value to choose, or `plan` is given."""
     rows, is_scored = without_offset(data), plan is not None or method.needs_cross_validation
     if _is_at_bound(method, rows) and not data.is_fold:
-        raise InvalidData(
-            f"Every target is {rows.summary.mean[-1]:.0f}, so family={method.objective.name} has "
-            "no finite fit. Add other rows, or use family=gaussian.",
-            fixes=[Fix("family", "gaussian")],
-        )
+        raise method.objective.no_finite_fit(rows.summary.mean[-1])
     _, values, _, notes = method.candidates(rows.whole, is_fold=data.is_fold)
     objective = _objective(method, data)
     values = _grid(objective) if method.asked == "auto" else values
