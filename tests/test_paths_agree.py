@@ -204,3 +204,27 @@ def test_a_currency_in_a_level_is_part_of_its_text(service, options):
     rows = pd.DataFrame({"offer": ["10%", "$5", "€5"]})
     assert_same(service.predict(model, csv(rows)), [2, 1, 3], "CSV")
     assert_same(from_sql(service, model, rows), [2, 1, 3], "SQL")
+
+
+@pytest.mark.parametrize("trained", range(3))
+def test_a_date_is_one_level_in_every_kind_of_file(service, trained):
+    days = pd.to_datetime(["2021-01-03", "1969-12-31", "2021-02-14"] * 3)
+    rows = pd.DataFrame({"day": days, "y": [1.0, 5, 2] * 3})
+    rows.to_excel(book := io.BytesIO(), index=False)
+    files = [csv(rows), rows.to_parquet(), book.getvalue()]
+    model = service.fit(files[trained], categorical="day")
+    assert [term[:14] for term in model["terms"]] == ["day=2021-01-03", "day=2021-02-14"]
+    for file in files:
+        assert_same(service.predict(model, file), rows["y"], "a file")
+        assert service.use("update", model, file)["terms"] == model["terms"]
+    for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S"):
+        texts = pd.DataFrame({"day": days.strftime(form)})
+        assert_same(from_sql(service, model, texts), rows["y"], "SQL")
+        assert_same(graphs.predict(graphs.exported(service, model), texts), rows["y"], "ONNX")
+
+
+def test_a_typed_date_finds_a_level_that_is_its_count_of_days(service):
+    """That is how 0.2.0 named the levels of typed dates."""
+    model = service.fit(b"day,y\n18630,1\n18631,5\n", categorical="day")
+    rows = pd.DataFrame({"day": pd.to_datetime([18631, 18630], unit="D")})
+    assert_same(service.predict(model, rows.to_parquet()), [5, 1], "Parquet")

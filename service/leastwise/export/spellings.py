@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from leastwise.features.blueprint import Blueprint
-from leastwise.features.terms.category import SAME_TRUTH, Category
+from leastwise.features.terms.category import MIDNIGHT, SAME_TRUTH, Category
 from leastwise.tables.cells.codes import LAST_EXACT
 from leastwise.tables.cells.spelling import fold, missing_spellings, parse_number, read_amount, tidy
 
@@ -70,7 +70,8 @@ def _spellings(key: str) -> Iterator[str]:
         for truth in (key, SAME_TRUTH[key]):
             yield from (truth, truth.upper(), truth.title())
     if ISO_DAY.match(key):
-        time = key if " " in key else f"{key} 00:00:00"
+        time = key if " " in key else key + MIDNIGHT
+        yield time.removesuffix(MIDNIGHT)
         for own in (time, time.removesuffix(":00"), f"{time}Z", f"{time}+00", f"{time}+00:00"):
             yield from (own, own.replace(" ", "T"))
 

@@ -176,7 +176,7 @@ def test_new_rows_must_be_in_the_unit_of_the_fit(api, database, trained, same, o
     [
         (["3.1", "3.10", "4"], [3.1], LEVELS),
         (["on", "off"], [True], {}),
-        (["2024-01-01", "2024-02-01"], pd.to_datetime(["2024-01-01"]), LEVELS),
+        (["2024-01-01T10:00", "2024-02-01T10:00"], pd.to_datetime(["2024-01-01 10:00"]), LEVELS),
         (["1", "2", "5"], [0.0], {"formula": "y ~ log(`the cells`) + z"}),
     ],
 )

@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -11,9 +12,24 @@ from leastwise.features.frame.frame import DayLabel, Frame, NumberLabel
 from leastwise.features.terms.levels import Levels
 from leastwise.tables.block import Text
 from leastwise.tables.cells.codes import NumberCodes, without_point_zero
+from leastwise.tables.cells.dates import SECONDS_A_DAY
 from leastwise.tables.cells.spelling import fold
 
 SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
+MIDNIGHT = " 00:00:00"
+
+
+def spelled_time(text: str) -> str:
+    """Spell a time in UTC if it has a zone, and midnight as a bare date."""
+    try:
+        if isinstance(text, DayLabel):  # which is exact to about a microsecond
+            seconds = round(float(text) * SECONDS_A_DAY, 5)
+            time = datetime(1970, 1, 1) + timedelta(seconds=seconds)
+        elif (time := datetime.fromisoformat(text)).tzinfo:
+            time = time.astimezone(UTC).replace(tzinfo=None)
+    except (ValueError, OverflowError):
+        return str(text)
+    return time.isoformat(" ").removesuffix(MIDNIGHT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +48,8 @@ class Category(Levels):
         return rows.labels[self.column]
 
     def spelled(self, text: str) -> str:
+        if isinstance(text, DayLabel):
+            return spelled_time(text)
         return without_point_zero(text) if text.endswith((".0", ",0")) else str(text)
 
     def key(self, text: str) -> str:
@@ -46,8 +64,12 @@ class Category(Levels):
             return code
         if key in SAME_TRUTH and self.codes.keys() <= SAME_TRUTH.keys():
             return self.codes.get(SAME_TRUTH[key])
+        day = key.removesuffix(MIDNIGHT)
+        if (code := self.codes.get(day, self.codes.get(day + MIDNIGHT))) is not None:
+            return code
         if self.by_value or isinstance(text, NumberLabel):
             found, codes = self._numeric_levels
+            key = text if isinstance(text, DayLabel) else key  # as earlier versions named a day
             return None if (place := found.find(key, by_value=True)) is None else codes[place]
         return None
 

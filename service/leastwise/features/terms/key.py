@@ -1,30 +1,16 @@
 """A column whose levels pick an absorbed effect, a member or a cluster, and so make no terms."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from leastwise.core.caching import cached_property
 from leastwise.engine.arrays import Floats, Mask, codes_of
-from leastwise.features.frame.frame import DayLabel
 from leastwise.features.options import KeyRole
-from leastwise.features.terms.category import Category
-from leastwise.tables.cells.dates import SECONDS_A_DAY
+from leastwise.features.terms.category import Category, spelled_time
 
 _ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:")
-
-
-def _spelled_time(text: str) -> str:
-    """Spell a time in UTC if it has a zone, and midnight as a bare date."""
-    if isinstance(text, DayLabel):  # which is exact to about a microsecond
-        seconds = round(float(text) * SECONDS_A_DAY, 5)
-        time = datetime(1970, 1, 1) + timedelta(seconds=seconds)
-    elif (time := datetime.fromisoformat(text)).tzinfo:
-        time = time.astimezone(UTC).replace(tzinfo=None)
-    return time.isoformat(" ").removesuffix(" 00:00:00")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,10 +35,8 @@ class Key(Category):
 
     def spelled(self, text: str) -> str:
         """Spell a date in one way, whether it came typed or as ISO text."""
-        if isinstance(text, DayLabel) or (":" in text and _ISO_TIME.match(text)):
-            with suppress(ValueError, OverflowError):
-                return _spelled_time(text)
-        return super().spelled(text)
+        is_time = ":" in text and _ISO_TIME.match(text)
+        return spelled_time(text) if is_time else super().spelled(text)
 
     @cached_property
     def _unfitted(self) -> Mask:

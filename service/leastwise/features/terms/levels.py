@@ -128,7 +128,7 @@ class Levels(Term):
         for text, weight in commonest_first:
             code = self.missing_code if text is None else self.code(text) if self.levels else None
             if code is None and text is not None and pooled:
-                pooled.append(text)
+                pooled.append(self.spelled(text))
                 code = self.codes[POOLED_LABEL]
             if code is None:
                 code = new.setdefault(text and self.key(text), len(levels))
