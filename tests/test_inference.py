@@ -213,3 +213,14 @@ def test_limits_cut_the_interval_of_a_mean_and_do_not_move_it(api):
     )
     for end in "lower", "upper":
         assert held[end] == pytest.approx(np.maximum(free[end], 0))
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "g"}, {"limits": "natural"}])
+def test_an_effects_band_is_the_interval_of_its_coefficient(api, options):
+    data = {"x": list(range(9)), "g": [*"abc"] * 3, "y": [0, 0, 0, 0, 1, 4, 3, 7, 9]}
+    model = api.fit(data=data, formula="y ~ x", **options)
+    found, inference = api.read(model, "effects"), model["inference"]
+    (curve,), floor = found["effects"], -found["baseline"] if "limits" in options else -np.inf
+    ends = np.outer(np.array(curve["x"]) - 4, [inference["lower"][1], inference["upper"][1]])
+    assert_allclose(curve["lower"], np.maximum(ends.min(axis=1), floor), atol=1e-6)
+    assert_allclose(curve["upper"], np.maximum(ends.max(axis=1), floor), atol=1e-6)

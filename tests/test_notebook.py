@@ -100,9 +100,8 @@ def test_a_lines_effects_are_its_coefficients_in_the_targets_units(client):
     area = found[found.name == "area"]
     distance = area.x - ROWS.area.mean()
     np.testing.assert_allclose(area.effect, distance * table.coefficient.area)
-    np.testing.assert_allclose(
-        area.upper - area.effect, 1.96 * abs(distance) * table.std_error.area
-    )
+    margin = table.upper.area - table.coefficient.area
+    np.testing.assert_allclose(area.upper - area.effect, abs(distance) * margin)
 
 
 @pytest.mark.parametrize(

@@ -242,17 +242,26 @@ def test_signs_match_nnls(api, seed):
     assert updated["coefficients"] == pytest.approx(expected, abs=1e-10)
 
 
-@pytest.mark.parametrize("case", ["strong signal", "mostly tied", "slow"])
-def test_huber_settles_on_the_scale_of_statsmodels(api, case):
+def assert_huber_is_rlm(api, x, y):
+    expected = sm.RLM(y, sm.add_constant(x)).fit(conv="coefs", tol=1e-10, maxiter=1_000)
+    assert line(api.fit(x=x, y=y, family="huber")) == pytest.approx(expected.params, abs=1e-4)
+
+
+def test_huber_goes_on_when_no_row_is_far_from_the_constant(api):
+    x = np.cbrt(np.linspace(-1, 1, 160))[:, None]
+    assert_huber_is_rlm(api, x, 500 * x[:, 0] + np.random.default_rng(0).standard_t(2, 160))
+
+
+@pytest.mark.parametrize("seed", [0, 9])
+def test_huber_finds_its_scale_when_most_targets_are_tied(api, seed):
+    x = np.random.default_rng(seed).normal(size=(160, 9))
+    assert_huber_is_rlm(api, x[:, 1:], 1.0 * (x[:, 0] + x[:, 1:].sum(axis=1) / 6 > 0.55))
+
+
+def test_huber_is_not_refused_for_converging_slowly(api):
     rng = np.random.default_rng(340)
-    if case == "slow":
-        x = rng.normal(size=(rng.integers(8, 40), rng.integers(1, 5)))
-        y = x.sum(axis=1) * rng.choice([1, 30]) + rng.standard_t(3, len(x))
-    else:
-        x = rng.normal(size=(160, 3))
-        y = 50 * x[:, 0] + rng.standard_t(2, 160) if case == "strong signal" else x[:, 0] > 0.4
-    expected = sm.RLM(1.0 * y, sm.add_constant(x)).fit(conv="coefs", tol=1e-10, maxiter=1_000)
-    assert line(api.fit(x=x, y=1.0 * y, family="huber")) == pytest.approx(expected.params, abs=1e-4)
+    x = rng.normal(size=(rng.integers(8, 40), rng.integers(1, 5)))
+    assert_huber_is_rlm(api, x, x.sum(axis=1) * rng.choice([1, 30]) + rng.standard_t(3, len(x)))
 
 
 @pytest.mark.parametrize("seed", range(12))

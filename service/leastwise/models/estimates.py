@@ -32,10 +32,15 @@ def estimates_of(model: Model, purpose: str) -> Estimates:
 
 
 def mean_bounds(fit: Fit, level: float, x: Floats) -> Columns:
-    """Compute the interval on the scale of the coefficients, and pass it on as a prediction is."""
+    """Compute the confidence interval of each row's mean."""
+    estimates = facet_of(fit, Estimates)
+    margin = t_quantile(estimates.covariance.df, level) * np.sqrt(estimates.variance_of_mean(x))
+    return {"lower": moved(fit, x, -margin), "upper": moved(fit, x, margin)}
+
+
+def moved(fit: Fit, x: Floats, shift: Floats) -> Floats:
+    """Predict with each sum shifted on the scale of the coefficients, before any limit holds."""
     if isinstance(fit, WrappedFit):
-        return {end: fit.function(own) for end, own in mean_bounds(fit.inner, level, x).items()}
-    link, estimates = fit.form.sum_link, facet_of(fit, Estimates)
-    half = t_quantile(estimates.covariance.df, level) * np.sqrt(estimates.variance_of_mean(x))
-    centre = link.forward(fit.predict(x))
-    return {"lower": link.inverse(centre - half), "upper": link.inverse(centre + half)}
+        return fit.function(moved(fit.inner, x, shift))
+    link = fit.form.sum_link
+    return link.inverse(link.forward(fit.predict(x)) + shift)

@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.core.errors import InvalidData
 from leastwise.engine.arrays import Floats
 from leastwise.engine.facets import Coefficients, Estimates
+from leastwise.engine.inference.covariance import t_quantile
 from leastwise.engine.response.family import GAUSSIAN
 from leastwise.engine.response.links import IDENTITY
 from leastwise.engine.results import Effect
@@ -22,6 +23,7 @@ from leastwise.features.frame.frame import Frame
 from leastwise.features.terms.base import Scalar
 from leastwise.features.terms.levels import Levels
 from leastwise.features.views.effects import Atom
+from leastwise.models.estimates import moved
 from leastwise.models.model import Model
 
 _POINTS, _MOST_PARTS = 41, 100
@@ -174,11 +176,10 @@ class _Profiler:
         return Effect(name=name, importance=importance, df=int(change.any(axis=0).sum()))
 
     def _main(self, sweep: _Sweep, spread: float | None) -> ShownPart:
-        change, link = self._change(sweep.raw), self.link
-        predictions = self.model.fit.predict(self.centre + change)
-        sums, margin = link.forward(predictions), _BAND * self._standard_errors(change)
-        lower, upper = (link.inverse(sums + side) - self.baseline for side in (-margin, margin))
-        effect = predictions - self.baseline
+        change, fit = self._change(sweep.raw), self.model.fit
+        x, margin = self.centre + change, self._margins(change)
+        lower, upper = (moved(fit, x, side) - self.baseline for side in (-margin, margin))
+        effect = fit.predict(x) - self.baseline
         summary = self._summary(sweep.axis.name, change, effect, sweep.rows, spread)
         return ShownPart(summary, [sweep.axis], effect, (lower, upper), sweep.rows)
 
@@ -195,18 +196,18 @@ class _Profiler:
         summary = self._summary(f"{first.axis.name}:{second.axis.name}", change, effect, rows)
         return [ShownPart(summary, [first.axis, second.axis], effect)]
 
-    def _standard_errors(self, change: Floats) -> Floats:
-        """Compute them on the scale of the link, or give NaN where the fit does not know them."""
+    def _margins(self, change: Floats) -> Floats:
+        """Compute half the band on the link's scale, or give NaN where the fit does not know it."""
         fit, sample = self.model.fit, self.model.sample
         if estimates := fit.facet(Estimates):
-            variance, noise = estimates.variance_of_mean, 1.0
+            variance, reach = estimates.variance_of_mean, t_quantile(estimates.covariance.df, 0.95)
         elif self.model.report.members or fit.form.family != GAUSSIAN:
             return np.full(len(change), np.nan)
         else:
             residuals = fit.form.link.forward(sample.actual) - fit.form.link.forward(sample.fitted)
             roots = np.sqrt(1 if sample.weights is None else sample.weights)
-            variance, noise = fit.variance, float(np.nanstd(residuals * roots))
+            variance, reach = fit.variance, _BAND * float(np.nanstd(residuals * roots))
         # The variance is quadratic in the row, so this difference leaves that of the change alone.
         both = variance(self.centre + change) + variance(self.centre - change)
-        errors: Floats = noise * np.sqrt(np.maximum(both / 2 - variance(self.centre[None]), 0))
-        return errors
+        margins: Floats = reach * np.sqrt(np.maximum(both / 2 - variance(self.centre[None]), 0))
+        return margins
