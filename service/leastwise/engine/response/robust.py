@@ -133,7 +133,7 @@ def weighted_quantile(values: Floats, w: Floats, level: float) -> float:
         low, high = np.partition(values, ends)[ends]
         return float(low + (high - low) * (place % 1))
     order = values.argsort()
-    ends = np.append(0, w[order].cumsum())
-    middle, reach = level * ends[-1], max(w.min(), 1e-9 * ends[-1]) / 2
-    shares = np.diff(ends.clip(middle - reach, middle + reach))
+    totals = np.append(0, w[order].cumsum())
+    middle, reach = level * totals[-1], max(w.min(), 1e-9 * totals[-1]) / 2
+    shares = np.diff(totals.clip(middle - reach, middle + reach))
     return float(np.average(values[order[shares > 0]], weights=shares[shares > 0]))
