@@ -7,6 +7,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -228,3 +229,17 @@ def test_a_typed_date_finds_a_level_that_is_its_count_of_days(service):
     model = service.fit(b"day,y\n18630,1\n18631,5\n", categorical="day")
     rows = pd.DataFrame({"day": pd.to_datetime([18631, 18630], unit="D")})
     assert_same(service.predict(model, rows.to_parquet()), [5, 1], "Parquet")
+
+
+def test_a_workbooks_postcodes_are_the_levels_that_it_shows(service):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["area", "y"])
+        sheet.write_column(1, 0, [117, 2139] * 6, book.add_format({"num_format": "00000"}))
+        sheet.write_column(1, 1, [1, 5] * 6)
+    model = service.fit(file.getvalue())
+    assert model["terms"] == ["area=02139"]
+    assert_same(service.predict(model, b"area\n00117\n02139\n"), [1, 5], "CSV")
+    assert_same(service.predict(model, data={"area": [117, 2139]}), [1, 5], "typed")
+    unpadded = service.fit(b"area,y\n117,1\n2139,5\n", categorical="area")
+    assert_same(service.predict(unpadded, file.getvalue()), [1, 5] * 6, "levels without zeros")

@@ -128,6 +128,7 @@ def _plan(
         selection.dates,
         table.dates,
         table.zones,
+        table.number_formats,
         skipped_rows=table.skipped_rows,
         cased=options.cased,
         missing=purpose.missing(options),

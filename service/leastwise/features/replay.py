@@ -89,6 +89,7 @@ def match(
         dates,
         days=frozenset(dates) if table.form == "matrix" else table.dates,
         zones=table.zones,
+        number_formats=table.number_formats,
         local_clocks=blueprint.local_clocks,
         flags=frozenset(places[name] for name in blueprint.flag_columns),
         missing=missing,

@@ -11,7 +11,7 @@ from leastwise.engine.arrays import Floats, Mask
 from leastwise.features.frame.frame import DayLabel, NumberLabel
 from leastwise.features.frame.plan import Plan
 from leastwise.tables.block import Block, Text
-from leastwise.tables.cells.codes import LAST_EXACT, without_point_zero
+from leastwise.tables.cells.codes import LAST_EXACT, are_padded, without_point_zero
 from leastwise.tables.cells.dates import readings, rival_formats, split_century, utc_offset, zone_of
 from leastwise.tables.cells.iso import iso_times, packed_days
 from leastwise.tables.cells.quantities import form_of
@@ -146,7 +146,12 @@ class Cells:
         if not labels.typed:
             return labels
         label = DayLabel if column in self.plan.days else NumberLabel
-        values = [label(v) if p in labels.typed else v for p, v in enumerate(labels.values)]
+        shown = str(self.plan.number_formats.get(column))  # 00000 shows 117 as the postcode 00117
+        width = len(shown) if are_padded([shown]) else 0
+        values = [
+            label(text.zfill(width)) if place in labels.typed else text
+            for place, text in enumerate(labels.values)
+        ]
         return Text(values, labels.codes)
 
     def role(self, role: str, column: int) -> Floats:

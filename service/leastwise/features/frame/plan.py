@@ -23,6 +23,7 @@ class Plan:
     dates: Mapping[int, str | None] = field(default_factory=dict)  # each one's format, if known
     days: frozenset[int] = frozenset()  # columns in which a number may stand for a date
     zones: Mapping[int, tzinfo | None] = field(default_factory=dict)  # of those columns
+    number_formats: Mapping[int, str | int] = field(default_factory=dict)  # of a workbook
     local_clocks: Clocks = field(default_factory=dict)  # that new times are put on
     flags: frozenset[int] = frozenset()  # numeric columns in which a boolean is 1 or 0
     cased: bool = False  # groups whose names differ only in letter case are different
