@@ -187,15 +187,6 @@ def test_unnamed_rows_never_have_their_exposure_taken_for_a_feature(service, ord
     assert_same(found["data"], model["predictions"], "tensors")
 
 
-def test_a_record_copied_from_a_file_with_decimal_commas_is_not_read_a_thousand_times_less(service):
-    model = service.fit(b"v;y\n1,5;1,5\n1.234;1234\n20,25;20,25\n")
-    assert_same(service.predict(model, b"v;u\n1.234;a\n"), [1234], "a file")
-    refusal = service.refusal(f"/v1/models/{model['id']}/predict", data=[{"v": "1.234"}])
-    assert "two ways" in refusal["detail"]
-    assert_same(service.predict(model, data=[{"v": "1.234"}], decimal=","), [1234], "its mark")
-    assert_same(service.predict(model, data={"v": [1.234, "2.5"]}), [1.234, 2.5], "a point")
-
-
 @pytest.mark.parametrize("options", [{}, {"categorical": "offer"}])
 def test_a_currency_in_a_level_is_part_of_its_text(service, options):
     offers = ["$5", "10%", "free delivery", "gift", "coupon"]

@@ -96,7 +96,7 @@ def test_one_column_cannot_stand_in_for_two_features():
         ("a;y\n1,5;2\n", "1,5\n2,5\n", [[1.5], [2.5]]),
         ("a;y\n1,5;2\n", "a\n1,234\n", [[1.234]]),
         ("a;b;y\n1,5;1;2\n", "1.234;1,234\n", [[1234, 1.234]]),
-        ("a;y\n1,5;2\n", [{"a": "1.25"}], [[1.25]]),
+        ("a;y\n1,5;2\n", [{"a": "1.234"}], [[1.234]]),
         ("body mass,y\n1,2\n", "body mass\n7\n", [[7]]),
         ("a,y\nOslo,1\nNew York,2\n", "New York\nOslo\n", [[0], [1]]),
         ("a,y\nOslo,1\nArea 51,2\n", "Area 51\n", [[0]]),

@@ -120,8 +120,6 @@ def _as_trained(
     same_dialect = table.delimiter == blueprint.delimiter or (table.first_row and table.width == 1)
     unsettled = table.decimal not in (".", ",")
     mark = blueprint.decimal if blueprint.decimal and same_dialect and unsettled else table.decimal
-    if (table.delimiter, mark, blueprint.decimal) == (None, "point?", ","):
-        mark = "either"  # the text 1.234 may be a program's, or copied from a file like the fit's
     if table.reread:
         changes: dict[str, Any] = {}
         may_be_one = options.delimiter is None and len(features) == 1 and not with_target
